@@ -1,0 +1,40 @@
+// The seam between data and the session: flat batches of named columns, from an input that knows its position.
+import type { MaybePromise } from '../runtime/promises.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import type { DType, Feed, Shape } from '../runtime/value.js';
+
+/** Strings never enter a graph: an encoder turns them into numbers on the host. */
+export interface TextColumn {
+  readonly shape: Shape;
+  readonly dtype: 'string';
+  readonly data: readonly string[];
+}
+
+export type Column = Feed | TextColumn;
+
+/** Columns by path: `x`, or `features/age` and `labels`. Axis 0 of each counts the examples. */
+export type Batch = Readonly<Record<string, Column>>;
+
+/** The type of each column. A batch is its own signature. */
+export type Signature = Readonly<Record<string, { readonly shape: Shape; readonly dtype: DType | 'string' }>>;
+
+/** A source of batches. */
+export interface Input {
+  /** Equal for the same source and stages in any process. Absent when that cannot be known. */
+  readonly fingerprint: string | undefined;
+  /** True when it is known never to end. */
+  readonly endless: boolean;
+  /** Why opening at a position may not give the batches that would have followed. Absent when it does. */
+  readonly inexactBecause: string | undefined;
+  /** Starts from the beginning, or from what a cursor's `position` gave. */
+  open(position?: SavedState): Cursor<Batch>;
+}
+
+/** One pass over a source. */
+export interface Cursor<Element> {
+  /** `undefined` at the end. Synchronous when the data is at hand. */
+  next(): MaybePromise<Element | undefined>;
+  /** The place just after the last element handed out, whatever has been read ahead. A copy. */
+  position(): SavedState;
+  close(): MaybePromise<void>;
+}

@@ -1,0 +1,52 @@
+// The seam between graphs and whatever runs them. An engine knows nothing of hooks, steps or user code.
+import type { Node, NodeOf } from '../graph/graph.js';
+import type { Feed, TensorData, Value } from '../runtime/value.js';
+
+/** Holds a set of variables, and compiles programs that read and assign them. */
+export interface Engine {
+  /** Creates the variable, or overwrites it with a value of the same type. The data is copied. */
+  write(name: string, value: Value): void;
+  /** A copy of the variable's elements. */
+  read(name: string): TensorData;
+  /** A variable's one element. The session reads the step after every run, so this should be cheap. */
+  readScalar(name: string): number;
+  /**
+   * Prepares to compute `outputs`, which come from one graph, and to make the assignments that they lead to.
+   * Every variable that they touch has been written, and none is assigned twice.
+   */
+  compile(outputs: readonly Node[]): Promise<Program>;
+  /** Frees the variables and every program. */
+  dispose(): void;
+}
+
+/** One step, ready to run. Its results can be read until its engine runs anything else. */
+export interface Program {
+  readonly inputs: readonly NodeOf<'input'>[];
+  /** Takes one feed for each of `inputs`, of exactly its type. A run that throws assigns nothing. */
+  run(feeds: readonly Feed[]): void;
+  /** Runs with the same effect, and measures its parts. */
+  profile(feeds: readonly Feed[]): OpTiming[];
+  /** True for every output, and for any scalar that the program computes anyway and keeps. */
+  holds(node: Node): boolean;
+  /** A copy of the elements of a node that it holds. */
+  read(node: Node): TensorData;
+  readScalar(node: Node): number;
+  dispose(): void;
+}
+
+/** The time taken by one op, or by several that were fused. */
+export interface OpTiming {
+  readonly name: string;
+  /** On the scale of `performance.now()`. */
+  readonly startMs: number;
+  readonly durationMs: number;
+}
+
+/** What every engine is created with. */
+export interface EngineOptions {
+  /** The most threads that a step may use. The default suits the machine. */
+  readonly threads?: number | undefined;
+}
+
+/** Makes an engine. It stands wherever an engine's name may, which is how an engine gets options of its own. */
+export type EngineFactory = (options: EngineOptions) => Promise<Engine>;

@@ -1,0 +1,2 @@
+// Each folder's index names what it makes public.
+export * from './runtime/index.js';

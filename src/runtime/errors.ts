@@ -1,0 +1,91 @@
+// The errors that callers may catch. Each spells out its name, because bundlers rename classes.
+
+/** The base of every error that hookstep raises on purpose. */
+export class HookstepError extends Error {
+  override name = 'HookstepError';
+}
+
+/** An option or argument is unknown, of the wrong type, or at odds with another. */
+export class InvalidArgumentError extends HookstepError {
+  override name = 'InvalidArgumentError';
+}
+
+/** The call is sound but comes at the wrong time, such as `run` on a closed session. */
+export class FailedPreconditionError extends HookstepError {
+  override name = 'FailedPreconditionError';
+}
+
+/** The input has no more batches. A scoped session takes this as a clean finish. */
+export class OutOfRangeError extends HookstepError {
+  override name = 'OutOfRangeError';
+}
+
+/** A step was cut short by something that may pass. A monitored session recovers from it. */
+export class AbortedError extends HookstepError {
+  override name = 'AbortedError';
+}
+
+/** A peer cannot be reached. A monitored session recovers from it. */
+export class UnavailableError extends HookstepError {
+  override name = 'UnavailableError';
+}
+
+/** A file, checkpoint, variable or metric that was asked for does not exist. */
+export class NotFoundError extends HookstepError {
+  override name = 'NotFoundError';
+}
+
+/** A fetch or a feed names something that the graph does not have. */
+export class UnknownFetchError extends NotFoundError {
+  override name = 'UnknownFetchError';
+}
+
+/** A table or a batch cannot be read as it stands. */
+export class DataError extends HookstepError {
+  override name = 'DataError';
+}
+
+/** A stored checkpoint, export or run log is cut off or altered. */
+export class DataLossError extends HookstepError {
+  override name = 'DataLossError';
+}
+
+/** A stored file comes from a newer hookstep. */
+export class UnsupportedVersionError extends HookstepError {
+  override name = 'UnsupportedVersionError';
+}
+
+/** A checkpoint's variables are not the model's. */
+export class CheckpointMismatchError extends HookstepError {
+  override name = 'CheckpointMismatchError';
+}
+
+/** Another process is training in the model folder. */
+export class FolderLockedError extends HookstepError {
+  override name = 'FolderLockedError';
+}
+
+/** Memory or disk space has run out, or a graph is past a stated limit. */
+export class ResourceExhaustedError extends HookstepError {
+  override name = 'ResourceExhaustedError';
+}
+
+/** A model function did something that a compiled step cannot repeat, such as reading a value. */
+export class TraceError extends HookstepError {
+  override name = 'TraceError';
+}
+
+/** The chosen engine cannot run here, or cannot run this graph. */
+export class EngineError extends HookstepError {
+  override name = 'EngineError';
+}
+
+/** Training diverged: the loss or a weight is NaN or infinite. */
+export class NanLossError extends HookstepError {
+  override name = 'NanLossError';
+}
+
+/** The text of anything that can be thrown. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

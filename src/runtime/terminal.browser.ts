@@ -1,0 +1,3 @@
+export function writeLogLine(line: string): void {
+  console.log('%s', line);
+}

@@ -1,0 +1,39 @@
+// Small pieces that error messages share.
+import { closest, distance } from 'fastest-levenshtein';
+
+const MOST_NAMES_LISTED = 30;
+const LONGEST_TEXT_SHOWN = 60;
+
+/** `"a", "b", "c"`, cut short when there are very many. */
+export function listNames(names: Iterable<string>): string {
+  const all = [...names];
+  const shown = all.slice(0, MOST_NAMES_LISTED).map((name) => JSON.stringify(name));
+  if (all.length > shown.length) shown.push(`and ${all.length - shown.length} more`);
+  return shown.join(', ') || 'none';
+}
+
+/** A name without the differences that habit from another language brings: case, `_` and `-`. */
+export function looseSpelling(name: string): string {
+  return name.toLowerCase().replace(/[_-]/g, '');
+}
+
+/** ` Did you mean "x"?` when one of `known` is near enough to be what was meant, else nothing. */
+export function didYouMean(name: string, known: Iterable<string>): string {
+  const bySpelling = new Map([...known].map((candidate) => [looseSpelling(candidate), candidate]));
+  if (bySpelling.size === 0) return '';
+  const wanted = looseSpelling(name);
+  const nearest = closest(wanted, [...bySpelling.keys()]);
+  const isNear = distance(wanted, nearest) <= Math.max(2, wanted.length / 2);
+  return isNear ? ` Did you mean "${bySpelling.get(nearest)}"?` : '';
+}
+
+/** A short account of any value, for "but got ...". */
+export function describeValue(value: unknown): string {
+  if (typeof value === 'string') {
+    return JSON.stringify(value.length > LONGEST_TEXT_SHOWN ? `${value.slice(0, LONGEST_TEXT_SHOWN)}…` : value);
+  }
+  if (typeof value === 'function') return 'a function';
+  if (Array.isArray(value)) return `a list of ${value.length}`;
+  if (typeof value === 'object' && value !== null) return 'an object';
+  return String(value);
+}

@@ -1,0 +1,96 @@
+// What can be fetched, and the types that carry a fetch through to its result.
+import type { LayerVariable, Rank, Tensor } from '@tensorflow/tfjs';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, is, rule } from '../runtime/options.js';
+import { formatShape, type Shape, type Value } from '../runtime/value.js';
+import { isHandle } from '../trace/handles.js';
+import type { UpdateOp } from '../trace/trace.js';
+
+/** A fetch whose result is known to be a `Result`. */
+export interface Fetch<Result> {
+  /** For the type checker only: it does not exist at run time. */
+  readonly fetchesAs: Result;
+}
+
+/** A tensor, variable, update op or name, or any nesting of those in arrays and objects. */
+export type Fetches =
+  | string
+  | Tensor
+  | LayerVariable
+  | UpdateOp
+  | Fetch<unknown>
+  | undefined
+  | readonly Fetches[]
+  | { readonly [key: string]: Fetches };
+
+/** The results of fetching `F`, in the same nesting. A tensor whose rank is not in its type gives either kind. */
+export type Results<F> = Fetches extends F ? unknown : KnownResults<F>;
+
+type KnownResults<F> =
+  F extends Fetch<infer Result>
+    ? Result
+    : F extends UpdateOp<infer Result>
+      ? Result
+      : F extends 'loss' | 'global_step'
+        ? number
+        : F extends string | LayerVariable
+          ? number | Value
+          : F extends { readonly rankType: infer R }
+            ? R extends Rank.R0
+              ? number
+              : Value
+            : F extends object
+              ? { -readonly [Key in keyof F]: Results<F[Key]> }
+              : undefined;
+
+/** A fetch that is worked out on the host from the results of others. */
+export class ComputedFetch<Result = unknown> implements Fetch<Result> {
+  declare readonly fetchesAs: Result;
+
+  constructor(
+    readonly from: Fetches,
+    readonly compute: (results: never) => Result,
+  ) {}
+}
+
+/** A fetch that gives `compute` of the results of `from`. It is called just before the result is handed over. */
+export function computed<const F extends Fetches, Result>(
+  from: F,
+  compute: (results: Results<F>) => Result,
+): Fetch<Result> {
+  return new ComputedFetch(from, compute);
+}
+
+const isTensorOrName = is.either(is.nonEmptyString, rule('a tensor', isHandle));
+
+function withRank(isScalar: boolean, fetch: string | Tensor | LayerVariable): unknown {
+  const caller = isScalar ? 'scalar' : 'array';
+  checkArgument(`${caller}: the argument`, fetch, isTensorOrName);
+  const check = (what: string, shape: Shape): void => {
+    if (isScalar === (shape.length === 0)) return;
+    const remedy = isScalar ? 'Reduce it first, or use array()' : 'Use scalar()';
+    throw new InvalidArgumentError(`${caller}() got ${what} of shape ${formatShape(shape)}. ${remedy}.`);
+  };
+  if (typeof fetch !== 'string') {
+    check('a tensor', fetch.shape as Shape);
+    return fetch;
+  }
+  return computed(fetch, (result: number | Value) => {
+    check(`"${fetch}", a tensor`, typeof result === 'number' ? [] : result.shape);
+    return result;
+  });
+}
+
+/** Checks that a tensor has rank 0, and types its result as a `number`. A name is checked when it is fetched. */
+export function scalar(name: string): Fetch<number>;
+export function scalar<T extends Tensor | LayerVariable>(tensor: T): T & Fetch<number>;
+export function scalar(fetch: string | Tensor | LayerVariable): unknown {
+  return withRank(true, fetch);
+}
+
+/** Checks that a tensor has rank 1 or more, and types its result as a `Value`. A name is checked when it is fetched. */
+export function array(name: string): Fetch<Value>;
+export function array<T extends Tensor | LayerVariable>(tensor: T): T & Fetch<Value>;
+export function array(fetch: string | Tensor | LayerVariable): unknown {
+  return withRank(false, fetch);
+}

@@ -1,0 +1,183 @@
+// The hook protocol: what a hook may implement, and what it is handed. The built-in hooks use nothing else.
+import type { Tensor } from '@tensorflow/tfjs';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { Direction } from '../metrics/metric.js';
+import type { Clock } from '../runtime/clock.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import type { NestedNumbers, Value } from '../runtime/value.js';
+import type { VariableInfo } from '../runtime/variables.js';
+import type { Writer } from '../sinks/writer.js';
+import type { Fetches, Results } from './fetch.js';
+
+/** What a session is for. A session made by hand counts as training. */
+export type Mode = 'train' | 'eval' | 'predict';
+
+/** Anything that can fill a tensor. */
+export type FeedValue = NestedNumbers | boolean | readonly boolean[] | ArrayLike<number> | Value | Tensor;
+
+/** Values for placeholders and feedables, by name. */
+export type Feeds = Readonly<Record<string, FeedValue>>;
+
+/** What a caller or a hook asks of one run. */
+export interface RunArgs<F extends Fetches = Fetches> {
+  readonly fetches?: F;
+  readonly feeds?: Feeds | undefined;
+}
+
+/** Why a run ended. After `signal` it is paused, and the same call goes on from there. */
+export interface StopReason {
+  readonly kind: 'maxSteps' | 'endOfInput' | 'hook' | 'signal';
+  readonly message: string;
+}
+
+/** The result of one scheduled evaluation. */
+export interface Evaluation {
+  readonly name: string;
+  readonly globalStep: number;
+  readonly metrics: Readonly<Record<string, number>>;
+  /** Which way each metric improves, for those that say. */
+  readonly directions: Readonly<Record<string, Direction>>;
+}
+
+/** A checkpoint that is safely on disk. */
+export interface SavedCheckpoint {
+  readonly path: string;
+  readonly globalStep: number;
+}
+
+/** A part of one run: waiting for input, the engine, one op within the engine, or one hook's method. */
+export interface Span {
+  readonly kind: 'input' | 'engine' | 'op' | 'hook';
+  /** The op's or the hook's name; otherwise the kind. */
+  readonly name: string;
+  readonly method?: string;
+  /** On the scale of `performance.now()`. */
+  readonly startMs: number;
+  readonly durationMs: number;
+}
+
+/** Where the time of one run went. */
+export interface RunTimings {
+  readonly globalStep: number;
+  readonly spans: readonly Span[];
+}
+
+/** The graph as `begin` sees it. */
+export interface GraphBuilder {
+  /** What can be fetched by name, other than variables. */
+  readonly tensors: Readonly<Record<string, Fetches>>;
+  /**
+   * Adds operations, and returns their fetches. `build` runs once for each trace, and may use only the tensors that it
+   * is given: the inputs and the named ones. After `begin` the graph is final, and this throws.
+   */
+  extend<Added>(build: (tensors: Readonly<Record<string, Tensor>>) => Added): Added;
+}
+
+/** The session as hooks see it. Its runs do not call hooks. */
+export interface Session {
+  /** Steps completed. */
+  readonly globalStep: number;
+  readonly mode: Mode;
+  readonly isChief: boolean;
+  readonly modelDir: string | undefined;
+  readonly clock: Required<Clock>;
+  readonly writer: Writer;
+  /** Every variable, the global step and optimizer slots included. */
+  readonly variables: readonly VariableInfo[];
+  /** The checkpoint that the session was last restored from, and whether the call that wrote it had finished. */
+  readonly restoredFrom: Restored | undefined;
+  /** Why the run is ending or pausing, once that is decided. */
+  readonly stopReason: StopReason | undefined;
+  run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
+  /** The rank of what a single fetch gives, or 0 for a computed one. Throws for one that the graph does not have. */
+  rankOf(fetch: Fetches): number;
+  getVariable(name: string): number | Value;
+  setVariable(name: string, value: FeedValue): void;
+  /** Replaces the rate or schedule of every optimizer, from the next step on. Checkpoints keep it. */
+  setLearningRate(rate: number): void;
+  /** A copy of the whole state: variables, step, input position and each hook's saved state. */
+  snapshot(): Promise<Checkpoint>;
+  /** The graph that a training step runs, one entry for each op, for display. */
+  describeGraph(): { name: string; op: string; inputs: string[] }[];
+}
+
+/** Where a restored session came from. */
+export interface Restored {
+  readonly path: string | undefined;
+  readonly globalStep: number;
+  readonly finished: boolean;
+}
+
+/** How hooks steer a run and speak to each other. */
+export interface Coordinator {
+  readonly stopRequested: boolean;
+  /** True from the step boundary at which a pause takes effect. The saver must then save. */
+  readonly pausing: boolean;
+  /** Ends the run after this step. The first reason given stands. */
+  requestStop(reason?: string | StopReason): void;
+  /** Leaves the run unfinished at the next step boundary: the state is saved, and hooks get `close` but not `end`. */
+  requestPause(message: string): void;
+  /** Times the next run, or the rest of this one if called in `beforeRun`. With `ops`, also the engine's ops. */
+  requestTimings(listener: (timings: RunTimings) => MaybePromise<void>, options?: { readonly ops?: boolean }): void;
+  /** Calls every hook's `afterEvaluation`. */
+  announceEvaluation(evaluation: Evaluation): Promise<void>;
+  /** Calls every hook's `afterCheckpoint`. */
+  announceCheckpoint(checkpoint: SavedCheckpoint): Promise<void>;
+}
+
+/** What a hook is handed during a run. One object serves the whole session, so copy what must last. */
+export interface RunContext extends Coordinator {
+  /** Steps completed: 0 in the first `beforeRun`, and 1 in the first `afterRun`. */
+  readonly globalStep: number;
+  /** The number of examples in the latest batch. */
+  readonly batchSize: number;
+  /** What the caller passed to `run`. */
+  readonly originalArgs: RunArgs;
+  readonly session: Session;
+  readonly writer: Writer;
+}
+
+/** How often a hook's per-step methods are called: after steps n, 2n, 3n and so on, or every so many seconds. */
+export type Every =
+  { readonly steps: number; readonly secs?: never } | { readonly secs: number; readonly steps?: never };
+
+/** Code that watches and steers a run. Every member is optional, and every method may be async. */
+export interface Hook {
+  /** Names it in errors, profiles and checkpoints. The default is the name of its class. */
+  readonly name?: string | undefined;
+  /** Limits `beforeRun`, `afterRun` and `betweenRuns` to the steps when it is due. Outside training, runs are counted. */
+  readonly every?: Every | undefined;
+  /** Puts it behind the other hooks in every phase, as a saver must be to hold all that a step caused. */
+  readonly runsLast?: boolean | undefined;
+  /** Once, before the session exists. The only time when the graph may be extended. */
+  begin?(graph: GraphBuilder): MaybePromise<unknown>;
+  /** After variables are initialised or restored, and again after every recovery. */
+  afterCreateSession?(session: Session, coordinator: Coordinator): MaybePromise<unknown>;
+  /** May return fetches and feeds, which join this step. */
+  beforeRun?(context: RunContext): MaybePromise<RunArgs | null | undefined | void>;
+  /** Gets the results of what `beforeRun` asked for. */
+  afterRun?(context: RunContext, values: { readonly results: unknown }): MaybePromise<unknown>;
+  /** After every hook's `afterRun`, outside the step. The place for long work. */
+  betweenRuns?(context: RunContext): MaybePromise<unknown>;
+  /** After each scheduled evaluation. */
+  afterEvaluation?(context: RunContext, evaluation: Evaluation): MaybePromise<unknown>;
+  /** Once a checkpoint is safely on disk, which may be some steps later. So it can only observe. */
+  afterCheckpoint?(context: RunContext, checkpoint: SavedCheckpoint): MaybePromise<unknown>;
+  /** On a clean finish, the end of input included. */
+  end?(session: Session): MaybePromise<unknown>;
+  /** What to keep in each checkpoint. */
+  saveState?(): MaybePromise<SavedState>;
+  /** Gets back what `saveState` gave, before `afterCreateSession`. */
+  restoreState?(state: SavedState): MaybePromise<unknown>;
+  /** Always, once, for every hook that began. `error` is what ended the run, if anything did. */
+  close?(error?: unknown): MaybePromise<unknown>;
+}
+
+/** Makes a hook from the model's named tensors. It may stand wherever a hook may. */
+export interface TensorHookFactory {
+  createFromTensors(tensors: Readonly<Record<string, Fetches>>): Hook;
+}
+
+/** A hook, or what makes one. */
+export type HookOrFactory = Hook | TensorHookFactory;

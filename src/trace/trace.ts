@@ -1,0 +1,92 @@
+// What tracing gives the rest of hookstep. Nothing outside this folder touches TF.js's internals.
+import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
+import type { Graph, Node } from '../graph/graph.js';
+import type { Json } from '../runtime/saved-state.js';
+import type { DType, Feed, Shape, TensorData, Value } from '../runtime/value.js';
+import type { VariableInfo } from '../runtime/variables.js';
+
+/** The type of each input of a traced function. A string input gets a {@link TextInput} instead of a tensor. */
+export type InputTypes = Readonly<Record<string, { readonly shape: Shape; readonly dtype: DType | 'string' }>>;
+
+/** Stands for a column of strings in a model function. Only feature columns accept it. */
+export class TextInput {
+  readonly dtype = 'string';
+
+  constructor(
+    /** The input's name in a batch. */
+    readonly key: string,
+    readonly shape: Shape,
+  ) {}
+}
+
+/** Computes one input of the graph from a batch, on the host. */
+export interface Encoder {
+  /** Enough to make the same encoder again from an export. Absent when it holds a closure. */
+  readonly spec: Json | undefined;
+  encode(batch: Readonly<Record<string, Feed | { shape: Shape; dtype: 'string'; data: readonly string[] }>>): Feed;
+}
+
+/** Changes variables when it is fetched, and only then. `Result` is what fetching it gives. */
+export class UpdateOp<Result = unknown> {
+  /** For the type checker only. */
+  declare readonly resultType?: Result;
+
+  constructor(
+    /** Leads to every assignment. */
+    readonly tensor: Tensor,
+    /** False when fetching it gives `undefined`. */
+    readonly yieldsValue: boolean,
+  ) {}
+}
+
+/** Something of a traced function's that can be fetched. */
+export type Handle = Tensor | LayerVariable | UpdateOp;
+
+/** What a handle stands for in one trace. */
+export type Target = { readonly node: Node; readonly yieldsValue: boolean } | { readonly variable: string };
+
+/** Adds operations to a finished trace. It is given the named tensors and the inputs. */
+export type Extension<Outputs = unknown> = (tensors: Readonly<Record<string, Tensor>>) => Outputs;
+
+/** One run of a function, for one set of input types, as a graph. */
+export interface Trace<Outputs = unknown> {
+  readonly graph: Graph;
+  /** What the function returned. Its tensors are handles: they have a shape and no values. */
+  readonly outputs: Outputs;
+  /** What `named` marked. */
+  readonly named: ReadonlyMap<string, Handle>;
+  /** The default of each input that `feedable` made. */
+  readonly feedables: ReadonlyMap<string, Value>;
+  /** How to compute each input that `encodedInput` made. */
+  readonly encoders: ReadonlyMap<string, Encoder>;
+  /** The variables that the function read, assigned or made. */
+  readonly variables: ReadonlySet<string>;
+  /**
+   * Finds a handle from this or another trace of the same function: by its name, by its path in what the function or
+   * an extension returned, or by its position when the ops that lead to it are the same. It never guesses.
+   */
+  resolve(handle: Handle): Target;
+  /** Runs `extension` on this trace, once however often it is asked, and gives what it returned. */
+  extend<Added>(extension: Extension<Added>): Added;
+}
+
+/** A variable as tracing knows it. Its current value is an engine's business. */
+export interface TracedVariable extends VariableInfo {
+  /** The initializer's result for this seed, or the own value of a variable that was built outside. */
+  initialValue(seed: number): Value;
+  /** Present on a variable that was built outside the traced function, where users can still reach it. */
+  readonly live?: LiveVariable;
+}
+
+/** Keeps a user's `tf.Variable` in step with an engine, at no cost until someone looks. */
+export interface LiveVariable {
+  /** Until `release`, the variable shows `owner`'s value, and assigning to it writes there. The newest owner wins. */
+  bind(owner: LiveOwner): { release(): void };
+}
+
+export interface LiveOwner {
+  /** Changes whenever the owner's variables may have. */
+  readonly version: number;
+  read(name: string): TensorData;
+  write(name: string, data: TensorData): void;
+}
