@@ -1,6 +1,13 @@
+import { sha256 } from '@noble/hashes/sha2';
+import { bytesToHex } from '@noble/hashes/utils';
+import { checkArgument, is } from '../runtime/options.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
+import { checkFinite } from './finite.js';
+import { writeCheckpointFile } from './format.js';
+import { bytesOf } from './safetensors.js';
+import { copyState } from './state.js';
 
 /** A variable and its value at the checkpoint's step. */
 export interface SavedVariable extends VariableInfo {
@@ -25,10 +32,38 @@ export class Checkpoint {
   readonly state: Readonly<Record<string, SavedState>>;
   readonly path: string | undefined;
 
+  /** Takes the variables' values as its own, and copies the state. */
   constructor({ globalStep, variables, state, path }: CheckpointContents) {
     this.globalStep = globalStep;
     this.variables = new Map(variables.map((variable) => [variable.name, variable]));
-    this.state = state;
+    this.state = copyState(state);
     this.path = path;
+  }
+
+  /** Writes one safetensors file, whole or not at all. A variable that holds NaN or infinity is a `NanLossError`. */
+  async save(path: string): Promise<void> {
+    checkArgument('Checkpoint.save: the path', path, is.nonEmptyString);
+    await checkFinite(this);
+    await writeCheckpointFile(path, { ...this, variables: [...this.variables.values()] });
+  }
+
+  /** What evaluation and export use: the model's variables alone, each replaced by its running average if it has one. */
+  forInference(): Checkpoint {
+    const all = [...this.variables.values()];
+    const averages = new Map(all.map(({ averageOf, value }) => [averageOf, value]));
+    const variables = all
+      .filter(({ role }) => role === 'model')
+      .map((variable) => ({ ...variable, value: averages.get(variable.name) ?? variable.value }));
+    return new Checkpoint({ globalStep: this.globalStep, variables, state: {} });
+  }
+
+  /** The SHA-256, in hexadecimal, of the bytes of the model's variables in the order of their names. */
+  weightsSha256(): string {
+    const hash = sha256.create();
+    for (const name of [...this.variables.keys()].sort()) {
+      const { role, value } = this.variables.get(name)!;
+      if (role === 'model') hash.update(bytesOf(value.data));
+    }
+    return bytesToHex(hash.digest());
   }
 }

@@ -1,0 +1,39 @@
+// The little that hookstep needs of a file system. `#platform/checkpoint/files` is the disk in Node, and IndexedDB in a browser.
+
+/** Text, bytes, or pieces of bytes that follow each other. */
+export type FileContents = string | Uint8Array | readonly Uint8Array[];
+
+/** A file that stays readable, as it was, even if it is removed or replaced meanwhile. */
+export interface OpenFile {
+  readonly size: number;
+  /** A copy in a buffer of its own. Shorter than `length` only at the end of the file. */
+  read(offset: number, length: number): Promise<Uint8Array<ArrayBuffer>>;
+}
+
+/** Reading what is not there throws `NotFoundError`, and a full disk `ResourceExhaustedError`. */
+export interface FileStore {
+  /** Replaces the file whole or not at all, and resolves once it would survive a power cut. Makes its folders. */
+  write(path: string, contents: FileContents): Promise<void>;
+  read(path: string): Promise<Uint8Array>;
+  readText(path: string): Promise<string>;
+  /** Lends `reader` the file, for reading in parts. */
+  open<T>(path: string, reader: (file: OpenFile) => Promise<T>): Promise<T>;
+  kindOf(path: string): Promise<'file' | 'folder' | undefined>;
+  /** The names directly inside a folder. A folder that does not exist has none. */
+  list(folder: string): Promise<string[]>;
+  /** Moves a file, or a folder to where there is none, in one step. */
+  rename(from: string, to: string): Promise<void>;
+  /** Removes a file, or a folder with all that is in it, if it exists. */
+  remove(path: string): Promise<void>;
+  /** A new, empty folder. */
+  temporaryFolder(): string;
+  join(...parts: string[]): string;
+  /** One spelling for the many that a path has. */
+  resolve(path: string): string;
+}
+
+/** The contents as pieces of bytes. */
+export function piecesOf(contents: FileContents): readonly Uint8Array[] {
+  if (typeof contents === 'string') return [new TextEncoder().encode(contents)];
+  return ArrayBuffer.isView(contents) ? [contents] : contents;
+}

@@ -1,0 +1,76 @@
+// Files as blobs in IndexedDB, keyed by path. A folder exists as long as something is in it.
+import { createStore, delMany, get, keys, promisifyRequest, set, type UseStore } from 'idb-keyval';
+import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
+import { type FileStore, piecesOf } from './file-store.js';
+
+let database: UseStore | undefined;
+const store = (): UseStore => (database ??= createStore('hookstep', 'files'));
+
+function keyOf(path: string): string {
+  const parts: string[] = [];
+  for (const part of path.split('/')) {
+    if (part === '..') parts.pop();
+    else if (part !== '' && part !== '.') parts.push(`/${part}`);
+  }
+  return parts.join('');
+}
+
+/** The file's own key, or the keys of all that is in the folder. */
+async function keysAt(key: string): Promise<string[]> {
+  return (await keys<string>(store())).filter((each) => each === key || each.startsWith(`${key}/`));
+}
+
+async function blobAt(path: string): Promise<Blob> {
+  const blob = await get<Blob>(keyOf(path), store());
+  if (!blob) throw new NotFoundError(`${path} does not exist.`);
+  return blob;
+}
+
+const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint8Array(await blob.arrayBuffer());
+
+export const files: FileStore = {
+  async write(path, contents) {
+    try {
+      await set(keyOf(path), new Blob(piecesOf(contents) as BlobPart[]), store());
+    } catch (cause) {
+      const isFull = (cause as DOMException | null)?.name === 'QuotaExceededError';
+      const Failure = isFull ? ResourceExhaustedError : FailedPreconditionError;
+      throw new Failure(`Could not write ${path} to the browser's storage: ${messageOf(cause)}`, { cause });
+    }
+  },
+  read: async (path) => bytesOf(await blobAt(path)),
+  readText: async (path) => (await blobAt(path)).text(),
+  async open(path, reader) {
+    const blob = await blobAt(path);
+    return reader({ size: blob.size, read: (offset, length) => bytesOf(blob.slice(offset, offset + length)) });
+  },
+  async kindOf(path) {
+    const [first] = await keysAt(keyOf(path));
+    if (first === undefined) return undefined;
+    return first === keyOf(path) ? 'file' : 'folder';
+  },
+  async list(folder) {
+    const key = keyOf(folder);
+    const names = (await keysAt(key)).flatMap((each) => each.slice(key.length).split('/').slice(1, 2));
+    return [...new Set(names)];
+  },
+  async rename(from, to) {
+    const source = keyOf(from);
+    const moved = await keysAt(source);
+    if (moved.length === 0) throw new NotFoundError(`${from} does not exist.`);
+    await store()('readwrite', (blobs) => {
+      for (const key of moved) {
+        const request = blobs.get(key);
+        request.onsuccess = () => {
+          blobs.delete(key);
+          blobs.put(request.result, keyOf(to) + key.slice(source.length));
+        };
+      }
+      return promisifyRequest(blobs.transaction);
+    });
+  },
+  remove: async (path) => delMany(await keysAt(keyOf(path)), store()),
+  temporaryFolder: () => `tmp/hookstep-${crypto.getRandomValues(new BigUint64Array(1))[0]!.toString(36)}`,
+  join: (...parts) => parts.join('/').replace(/\/+/g, '/'),
+  resolve: keyOf,
+};

@@ -1,0 +1,106 @@
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync } from 'node:fs';
+import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
+import { type FileStore, piecesOf } from './file-store.js';
+
+/** Node takes less than 2 GiB in one read or write. */
+const LARGEST_TRANSFER = 2 ** 30;
+
+export const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
+const isMissing = (error: unknown): boolean => ['ENOENT', 'ENOTDIR'].includes(codeOf(error));
+
+/** A handler that gives the system's error one of our names, and says which path it is about. */
+export const failedTo =
+  (verb: 'read' | 'write' | 'move' | 'remove', path: string) =>
+  (cause: unknown): never => {
+    if (verb !== 'write' && isMissing(cause)) throw new NotFoundError(`${path} does not exist.`, { cause });
+    const problem = `Could not ${verb} ${path}: ${messageOf(cause)}.`;
+    if (!['ENOSPC', 'EDQUOT', 'EFBIG'].includes(codeOf(cause))) throw new FailedPreconditionError(problem, { cause });
+    throw new ResourceExhaustedError(`${problem} Free some disk space, then run again.`, { cause });
+  };
+
+async function withHandle<T>(handle: FileHandle, body: (handle: FileHandle) => Promise<T>): Promise<T> {
+  try {
+    return await body(handle);
+  } finally {
+    await handle.close();
+  }
+}
+
+async function writeAt(handle: FileHandle, bytes: Uint8Array, position: number): Promise<void> {
+  for (let done = 0; done < bytes.length; ) {
+    const length = Math.min(bytes.length - done, LARGEST_TRANSFER);
+    done += (await handle.write(bytes, done, length, position + done)).bytesWritten;
+  }
+}
+
+async function readAt(handle: FileHandle, position: number, length: number): Promise<Uint8Array<ArrayBuffer>> {
+  const bytes = new Uint8Array(length);
+  for (let done = 0; done < length; ) {
+    const { bytesRead } = await handle.read(bytes, done, Math.min(length - done, LARGEST_TRANSFER), position + done);
+    if (bytesRead === 0) return bytes.slice(0, done);
+    done += bytesRead;
+  }
+  return bytes;
+}
+
+/** Starts every write at once: while training runs, each turn of the event loop is a long time in coming. */
+async function writeAndSync(handle: FileHandle, pieces: readonly Uint8Array[]): Promise<void> {
+  let end = 0;
+  await Promise.all(
+    pieces.map((piece) => {
+      end += piece.length;
+      return writeAt(handle, piece, end - piece.length);
+    }),
+  );
+  await handle.sync();
+}
+
+/** A new name is on disk only once its folder is. */
+async function renameDurably(from: string, to: string): Promise<void> {
+  await rename(from, to);
+  try {
+    await withHandle(await open(dirname(to), 'r'), (folder) => folder.sync());
+  } catch (error) {
+    // Windows and some network mounts cannot sync a folder.
+    if (!['EPERM', 'EISDIR', 'EINVAL', 'ENOTSUP'].includes(codeOf(error))) throw error;
+  }
+}
+
+const orIfMissing =
+  <T>(fallback: T, path: string) =>
+  (error: unknown): T =>
+    isMissing(error) ? fallback : failedTo('read', path)(error);
+
+export const files: FileStore = {
+  async write(path, contents) {
+    const temporary = `${path}.${randomBytes(6).toString('hex')}.tmp`;
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await withHandle(await open(temporary, 'wx'), (handle) => writeAndSync(handle, piecesOf(contents)));
+      await renameDurably(temporary, path);
+    } catch (error) {
+      await Promise.allSettled([rm(temporary)]);
+      failedTo('write', path)(error);
+    }
+  },
+  read: (path) => readFile(path).catch(failedTo('read', path)),
+  readText: (path) => readFile(path, 'utf8').catch(failedTo('read', path)),
+  open: async (path, reader) =>
+    withHandle(await open(path, 'r').catch(failedTo('read', path)), async (handle) =>
+      reader({
+        size: (await handle.stat()).size,
+        read: (offset, length) => readAt(handle, offset, length).catch(failedTo('read', path)),
+      }),
+    ),
+  kindOf: (path) => stat(path).then((found) => (found.isDirectory() ? 'folder' : 'file'), orIfMissing(undefined, path)),
+  list: (folder) => readdir(folder).catch(orIfMissing([], folder)),
+  rename: (from, to) => renameDurably(from, to).catch(failedTo('move', from)),
+  remove: (path) => rm(path, { recursive: true, force: true }).catch(failedTo('remove', path)),
+  temporaryFolder: () => mkdtempSync(join(tmpdir(), 'hookstep-')),
+  join,
+  resolve,
+};

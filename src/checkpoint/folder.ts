@@ -1,0 +1,153 @@
+// The checkpoints of one run, one file for each step. One trainer writes, under the lock; readers need none.
+import { files } from '#platform/checkpoint/files';
+import { acquireLock } from '#platform/checkpoint/lock';
+import { DataLossError, messageOf, NotFoundError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import { checkArgument, checkOptions, is } from '../runtime/options.js';
+import { Checkpoint } from './checkpoint.js';
+import type { FolderLock } from './folder-lock.js';
+import { readCheckpointFile } from './format.js';
+
+const CHECKPOINT_NAME = /^model\.ckpt-(0|[1-9]\d*)\.safetensors$/;
+const TEMPORARY_NAME = /^model\.ckpt-\d+\.safetensors\b.*\.tmp\b|\.[0-9a-f]{12}\.tmp$/;
+
+// By folder, because a run's saver, its session and its listeners each have a CheckpointFolder of their own.
+const locksHeld = new Map<string, FolderLock>();
+const savesInFlight = new Map<string, Promise<unknown>>();
+
+/** Which older checkpoints a save leaves in place. */
+export interface Retention {
+  /** How many to keep, the new one included. Absent, `null` and 0 keep all. */
+  readonly keepMax?: number | null | undefined;
+  /** Steps that are kept as well. */
+  readonly keepSteps?: readonly number[] | undefined;
+}
+
+/** A model folder, as far as its checkpoints go. Reading waits for a save that this process has in flight. */
+export class CheckpointFolder {
+  readonly #key: string;
+
+  constructor(readonly modelDir: string) {
+    checkArgument('CheckpointFolder: the folder', modelDir, is.nonEmptyString);
+    this.#key = files.resolve(modelDir);
+  }
+
+  /** Where the checkpoint of a step is, or would be. */
+  pathOf(step: number): string {
+    return files.join(this.modelDir, `model.ckpt-${step}.safetensors`);
+  }
+
+  /** The steps that have a file, ascending. The files are not opened. */
+  async steps(): Promise<number[]> {
+    await savesInFlight.get(this.#key);
+    return this.#listSteps();
+  }
+
+  /** Throws `NotFoundError` for a step that was never saved or has been pruned, and `DataLossError` for a damaged one. */
+  async load(step: number): Promise<Checkpoint> {
+    await savesInFlight.get(this.#key);
+    const contents = await readCheckpointFile(this.pathOf(step));
+    if (contents.globalStep === step) return new Checkpoint(contents);
+    throw new DataLossError(`${contents.path} is misnamed: it holds step ${contents.globalStep}.`);
+  }
+
+  /**
+   * The newest sound checkpoint, or `undefined` if nothing was ever saved. Damaged ones are passed over with a warning,
+   * and set aside if this process holds the lock. If all are damaged, they stay and this throws `DataLossError`.
+   */
+  async loadLatest(): Promise<Checkpoint | undefined> {
+    const failures = new Map<number, Error>();
+    for (;;) {
+      // Listed afresh each time: a file that vanished was pruned, so there is a newer one.
+      const steps = await this.steps();
+      const step = steps.findLast((each) => !failures.has(each));
+      const damaged = [...failures].filter(([each]) => steps.includes(each));
+      if (step === undefined) {
+        if (damaged.length === 0) return undefined;
+        throw new DataLossError(
+          `No checkpoint in ${this.modelDir} is sound. ${damaged.map(([, { message }]) => message).join(' ')} ` +
+            'Put back a good copy, or remove them to train from the start.',
+        );
+      }
+      try {
+        const checkpoint = await this.load(step);
+        for (const [each, error] of damaged) await this.#passOver(each, error, checkpoint);
+        return checkpoint;
+      } catch (error) {
+        if (!(error instanceof DataLossError || error instanceof NotFoundError)) throw error;
+        failures.set(step, error);
+      }
+    }
+  }
+
+  /** Writes the checkpoint under its step's name, and only then prunes older ones. Gives its path. */
+  async save(checkpoint: Checkpoint, retention: Retention = {}): Promise<string> {
+    checkOptions('CheckpointFolder.save', retention, {
+      keepMax: is.either(is.nonNegativeInteger, is.oneOf(null)),
+      keepSteps: is.listOf(is.nonNegativeInteger),
+    });
+    const saving = this.#saveAfter(savesInFlight.get(this.#key), checkpoint, retention);
+    const settled = Promise.allSettled([saving]);
+    savesInFlight.set(this.#key, settled);
+    await settled;
+    if (savesInFlight.get(this.#key) === settled) savesInFlight.delete(this.#key);
+    return saving;
+  }
+
+  /** Makes the caller the folder's one trainer, and clears what a killed one left half written. */
+  async lock(): Promise<Pick<FolderLock, 'release'>> {
+    const lock = await acquireLock(this.modelDir);
+    locksHeld.set(this.#key, lock);
+    for (const name of await files.list(this.modelDir)) {
+      if (TEMPORARY_NAME.test(name)) await tidy(files.join(this.modelDir, name));
+    }
+    return {
+      release: () => {
+        if (locksHeld.get(this.#key) === lock) locksHeld.delete(this.#key);
+        return lock.release();
+      },
+    };
+  }
+
+  async #listSteps(): Promise<number[]> {
+    const names = await files.list(this.modelDir);
+    const steps = names.map((name) => Number(CHECKPOINT_NAME.exec(name)?.[1])).filter(Number.isSafeInteger);
+    return steps.sort((a, b) => a - b);
+  }
+
+  async #saveAfter(earlier: unknown, checkpoint: Checkpoint, { keepMax, keepSteps = [] }: Retention): Promise<string> {
+    await earlier;
+    await locksHeld.get(this.#key)?.confirm();
+    const path = this.pathOf(checkpoint.globalStep);
+    await checkpoint.save(path);
+    if (!keepMax) return path;
+    // Files of later steps do not count: they may be damaged, and the one just written is known to be sound.
+    const candidates = (await this.#listSteps()).filter((step) => step <= checkpoint.globalStep);
+    const surplus = candidates.slice(0, -keepMax).filter((step) => !keepSteps.includes(step));
+    await Promise.all(surplus.map((step) => tidy(this.pathOf(step))));
+    return path;
+  }
+
+  async #passOver(step: number, { message }: Error, used: Checkpoint): Promise<void> {
+    const instead = `Using step ${used.globalStep} instead.`;
+    if (!locksHeld.has(this.#key)) return log.warn(`${message} ${instead}`);
+    const aside = `${this.pathOf(step)}.damaged`;
+    await files.rename(this.pathOf(step), aside);
+    log.warn(`${message} It has been set aside as ${aside}. ${instead}`);
+  }
+}
+
+/** A file that cannot be removed wastes space, which is no reason to stop training. */
+async function tidy(path: string): Promise<void> {
+  await files.remove(path).catch((error) => log.warn(messageOf(error)));
+}
+
+/** Reads a checkpoint file, or the newest sound checkpoint of a model folder. Nothing in it is run. */
+export async function loadCheckpoint(fileOrFolder: string): Promise<Checkpoint> {
+  checkArgument('loadCheckpoint: the path', fileOrFolder, is.nonEmptyString);
+  if ((await files.kindOf(fileOrFolder)) !== 'folder') return new Checkpoint(await readCheckpointFile(fileOrFolder));
+  const latest = await new CheckpointFolder(fileOrFolder).loadLatest();
+  if (!latest)
+    throw new NotFoundError(`There is no checkpoint in ${fileOrFolder}. Train first, or name another folder.`);
+  return latest;
+}

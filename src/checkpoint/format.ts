@@ -1,0 +1,156 @@
+// A checkpoint as a safetensors file. docs/checkpoints.md describes the format.
+import * as v from 'valibot';
+import { files } from '#platform/checkpoint/files';
+import { DataLossError, InvalidArgumentError, UnsupportedVersionError } from '../runtime/errors.js';
+import { type DType, sameShape, type TensorData, Value } from '../runtime/value.js';
+import type { CheckpointContents, SavedVariable } from './checkpoint.js';
+import { checksumOf } from './checksum.js';
+import type { OpenFile } from './file-store.js';
+import { PackedValue } from './packed-value.js';
+import {
+  bytesOf,
+  type Header,
+  layOut,
+  parseStored,
+  readHeader,
+  readTensors,
+  type StoredTensor,
+  type StoredType,
+} from './safetensors.js';
+import { decodeState, encodeState } from './state.js';
+
+const FORMAT = 'hookstep-checkpoint';
+const VERSION = 1;
+
+/** The checksum covers the whole file, with these digits in its own place. */
+const BLANK_CHECKSUM = '0'.repeat(64);
+const CHECKSUM_OFFSET = 8 + '{"__metadata__":{"checksum":"'.length;
+
+const RESERVED_NAME = /^__(metadata__$|state__\/|scales__\/)/;
+const scalesName = (variable: string): string => `__scales__/${variable}`;
+
+const STORED_TYPE_OF = { float32: 'F32', int32: 'I32', bool: 'BOOL' } as const satisfies Record<DType, StoredType>;
+
+const Digits = v.pipe(v.string(), v.digits(), v.transform(Number), v.safeInteger());
+const MetadataSchema = v.object({
+  global_step: Digits,
+  variables: v.pipe(
+    v.string(),
+    v.parseJson(),
+    v.array(
+      v.object({
+        name: v.string(),
+        role: v.picklist(['model', 'optimizer', 'learningRate', 'average', 'step']),
+        trainable: v.boolean(),
+        averageOf: v.exactOptional(v.string()),
+      }),
+    ),
+  ),
+  state: v.pipe(
+    v.string(),
+    v.parseJson(),
+    v.check((state) => typeof state === 'object' && state !== null),
+  ),
+});
+
+function tensorsOf({ name, value }: SavedVariable): [string, StoredTensor][] {
+  if (RESERVED_NAME.test(name)) {
+    throw new InvalidArgumentError(`A checkpoint keeps the name "${name}" for itself. Rename the variable.`);
+  }
+  const { shape } = value;
+  if (!(value instanceof PackedValue)) return [[name, { dtype: STORED_TYPE_OF[value.dtype], shape, data: value.data }]];
+  const { packing } = value;
+  const packed: [string, StoredTensor] = [name, { dtype: packing.dtype, shape, data: packing.data }];
+  if (packing.dtype === 'F16') return [packed];
+  return [packed, [scalesName(name), { dtype: 'F32', shape: [packing.scales.length], data: packing.scales }]];
+}
+
+function storedValue(name: string, find: (name: string) => StoredTensor): Value {
+  const { dtype, shape, data } = find(name);
+  if (dtype === 'F16') return new PackedValue(shape, { dtype, data: data as Uint16Array });
+  if (dtype === 'I8') {
+    const scales = find(scalesName(name));
+    if (scales.dtype !== 'F32' || !sameShape(scales.shape, shape.slice(-1))) {
+      throw new DataLossError(`the scales of "${name}" do not fit it`);
+    }
+    return new PackedValue(shape, { dtype, data: data as Int8Array, scales: scales.data as Float32Array });
+  }
+  const ours = (Object.keys(STORED_TYPE_OF) as DType[]).find((each) => STORED_TYPE_OF[each] === dtype);
+  if (!ours) throw new DataLossError(`the variable "${name}" is ${dtype}`);
+  return new Value(shape, ours, data as TensorData);
+}
+
+/** Writes straight from the variables' memory, which must not change meanwhile. */
+export async function writeCheckpointFile(path: string, contents: CheckpointContents): Promise<void> {
+  const tensors = new Map(contents.variables.flatMap(tensorsOf));
+  const firstOfState = tensors.size;
+  const state = encodeState(contents.state, (tensor) => {
+    const name = `__state__/${tensors.size - firstOfState}`;
+    tensors.set(name, tensor);
+    return name;
+  });
+  const variables = contents.variables.map(({ name, role, trainable, averageOf }) => ({
+    name,
+    role,
+    trainable,
+    averageOf,
+  }));
+  const metadata = {
+    checksum: BLANK_CHECKSUM,
+    format: FORMAT,
+    version: String(VERSION),
+    global_step: String(contents.globalStep),
+    variables: JSON.stringify(variables),
+    state: JSON.stringify(state),
+  };
+  const pieces = layOut(metadata, tensors);
+  pieces[0].set(new TextEncoder().encode(await checksumOf(pieces)), CHECKSUM_OFFSET);
+  await files.write(path, pieces);
+}
+
+/** Comes before the checksum, which a later version may compute in another way. */
+function checkVersion(path: string, { metadata }: Header): void {
+  if (metadata.format !== FORMAT) throw new DataLossError('its metadata is not that of a hookstep checkpoint');
+  const version = parseStored('its version', Digits, metadata.version);
+  if (version <= VERSION) return;
+  throw new UnsupportedVersionError(
+    `${path} has format version ${version}, which is newer than this hookstep reads (${VERSION}). Upgrade hookstep.`,
+  );
+}
+
+async function checkChecksum({ bytes, metadata }: Header, tensors: Iterable<StoredTensor>): Promise<void> {
+  const stored = bytes.subarray(CHECKSUM_OFFSET, CHECKSUM_OFFSET + BLANK_CHECKSUM.length);
+  const isInPlace = new TextDecoder().decode(stored) === metadata.checksum;
+  stored.fill(BLANK_CHECKSUM.charCodeAt(0));
+  const actual = await checksumOf([bytes, ...Array.from(tensors, ({ data }) => bytesOf(data))]);
+  if (!isInPlace || actual !== metadata.checksum) throw new DataLossError('its checksum does not match its contents');
+}
+
+async function readContents(path: string, file: OpenFile): Promise<CheckpointContents> {
+  const header = await readHeader(file);
+  checkVersion(path, header);
+  const tensors = await readTensors(file, header);
+  await checkChecksum(header, tensors.values());
+
+  const metadata = parseStored('its metadata', MetadataSchema, header.metadata);
+  const find = (name: string): StoredTensor => {
+    const tensor = tensors.get(name);
+    if (!tensor) throw new DataLossError(`it lacks the tensor "${name}"`);
+    return tensor;
+  };
+  const variables = metadata.variables.map((info) => {
+    const value = storedValue(info.name, find);
+    return { ...info, shape: value.shape, dtype: value.dtype, value };
+  });
+  const state = decodeState(metadata.state, find) as CheckpointContents['state'];
+  return { globalStep: metadata.global_step, variables, state, path };
+}
+
+/** Gives exactly what was written, or throws `NotFoundError`, `DataLossError` or `UnsupportedVersionError`. */
+export async function readCheckpointFile(path: string): Promise<CheckpointContents> {
+  try {
+    return await files.open(path, (file) => readContents(path, file));
+  } catch (error) {
+    throw error instanceof DataLossError ? new DataLossError(`${path} is damaged: ${error.message}.`) : error;
+  }
+}

@@ -1,0 +1,141 @@
+// One trainer to a folder. Each contender leaves an empty file, its claim, and then looks for others: of any two, at
+// least one sees its rival. No name is ever used twice, so removing a dead claim cannot race with making a live one.
+import { createHash, randomBytes, randomInt } from 'node:crypto';
+import { mkdir, readFile, readlink, stat, utimes, writeFile } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { join, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FolderLockedError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import { codeOf, failedTo, files } from './files.node.js';
+import type { FolderLock } from './folder-lock.js';
+
+const HEARTBEAT_MS = 1000;
+/** Longer than a step or a compilation holds up the heartbeat, and short enough for a restarted container to wait. */
+const SILENCE_MS = 30_000;
+/** Contenders that start together both step back, and try again after a random pause. */
+const ATTEMPTS = 6;
+const LONGEST_PAUSE_MS = 50;
+
+const CLAIM_NAME = /^trainer-([1-9]\d{0,8})-(\d+)-([0-9a-f]+)-[0-9a-f]+\.lock$/;
+const UNKNOWN_START = '0';
+
+interface Claim {
+  readonly path: string;
+  readonly pid: number;
+  /** When the process started, which tells it from a later one with the same id. */
+  readonly start: string;
+  /** The machine, boot and container in which `pid` has its meaning. */
+  readonly scope: string;
+}
+
+const orBlank = (reading: Promise<string>): Promise<string> => reading.catch(() => '');
+
+async function currentScope(): Promise<string> {
+  const boot = await orBlank(readFile('/proc/sys/kernel/random/boot_id', 'utf8'));
+  const container = await orBlank(readlink('/proc/self/ns/pid'));
+  return createHash('sha256').update([hostname(), boot, container].join()).digest('hex').slice(0, 8);
+}
+
+/** Fields 3 and 22 of proc_pid_stat(5), on systems that have it. Field 2, in brackets, may hold spaces. */
+async function processStatus(pid: number): Promise<{ isZombie: boolean; start: string }> {
+  const line = await orBlank(readFile(`/proc/${pid}/stat`, 'utf8'));
+  const fields = line.slice(line.lastIndexOf(')') + 2).split(' ');
+  return { isZombie: fields[0] === 'Z', start: fields[19] ?? UNKNOWN_START };
+}
+
+function processExists(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) === 'EPERM';
+  }
+}
+
+/** Watches a claim until its holder touches it, or has been silent for too long. */
+async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
+  const lastBeat = (): Promise<number | undefined> =>
+    stat(path).then(
+      ({ mtimeMs }) => mtimeMs,
+      () => undefined,
+    );
+  const first = await lastBeat();
+  if (first === undefined) return false;
+  const deadline = Math.min(first, Date.now()) + SILENCE_MS;
+  for (let polls = 0; Date.now() < deadline; polls++) {
+    if (polls === 20)
+      log.info(`Waiting up to ${SILENCE_MS / 1000} s for a sign of life from process ${pid}, which left ${path}.`);
+    await sleep(HEARTBEAT_MS / 10);
+    const latest = await lastBeat();
+    if (latest !== first) return latest !== undefined;
+  }
+  return false;
+}
+
+/** Asks the system where it can tell, and otherwise listens for the heartbeat. */
+async function isAlive(claim: Claim, scope: string): Promise<boolean> {
+  if (claim.scope === scope) {
+    const { isZombie, start } = await processStatus(claim.pid);
+    if (isZombie || !processExists(claim.pid)) return false;
+    if (start !== UNKNOWN_START) return start === claim.start;
+  }
+  return hasHeartbeat(claim);
+}
+
+/** The first live claim other than `own`. Dead ones are removed on the way. */
+async function findRival(folder: string, scope: string, own?: string): Promise<Claim | undefined> {
+  for (const name of await files.list(folder)) {
+    const [, pid, start, theirScope] = CLAIM_NAME.exec(name) ?? [];
+    const path = join(folder, name);
+    if (!pid || path === own) continue;
+    const claim = { path, pid: Number(pid), start: start!, scope: theirScope! };
+    if (await isAlive(claim, scope)) return claim;
+    await files.remove(path);
+  }
+  return undefined;
+}
+
+/** Leaves a claim, and keeps it fresh until it is released. */
+async function stakeClaim(path: string): Promise<FolderLock> {
+  await writeFile(path, '', { flag: 'wx' }).catch(failedTo('write', path));
+  // A beat that fails is left for `confirm` to find.
+  const heartbeat = setInterval(() => Promise.allSettled([utimes(path, new Date(), new Date())]), HEARTBEAT_MS).unref();
+  return {
+    async confirm() {
+      if (await files.kindOf(path)) return;
+      throw new FolderLockedError(
+        `${path} has been removed, so another trainer may be using the folder. Run again to resume.`,
+      );
+    },
+    async release() {
+      clearInterval(heartbeat);
+      await files.remove(path);
+    },
+  };
+}
+
+/** Makes the folder if need be. Throws `FolderLockedError`, with the holder's process id, if it is taken. */
+export async function acquireLock(modelDir: string): Promise<FolderLock> {
+  const folder = resolve(modelDir);
+  await mkdir(folder, { recursive: true }).catch(failedTo('write', modelDir));
+  const scope = await currentScope();
+  const { start } = await processStatus(process.pid);
+  for (let attempt = 1; ; attempt++) {
+    const path = join(folder, `trainer-${process.pid}-${start}-${scope}-${randomBytes(4).toString('hex')}.lock`);
+    const lock = await stakeClaim(path);
+    const rival = await findRival(folder, scope, path).catch(async (error) => {
+      await lock.release();
+      throw error;
+    });
+    if (!rival) return lock;
+    await lock.release();
+    await sleep(randomInt(LONGEST_PAUSE_MS));
+    // A rival that also stepped back has removed its claim by now. One that stays is the holder.
+    if (attempt >= ATTEMPTS || (attempt > 1 && (await files.kindOf(rival.path)))) {
+      const place = rival.scope === scope ? '' : ' on another machine or in another container';
+      throw new FolderLockedError(
+        `Process ${rival.pid}${place} is already training in ${modelDir}, and holds its lock. Stop it, or use another folder.`,
+      );
+    }
+  }
+}

@@ -1,0 +1,28 @@
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { Checkpoint } from './checkpoint.js';
+import { checkFinite } from './finite.js';
+import { packAsFloat16, packAsInt8 } from './packed-value.js';
+
+/** The options of {@link quantize}. */
+export interface QuantizeOptions {
+  /** `'int8'` has a scale for each output channel, and leaves biases and other vectors as they are. */
+  readonly dtype: 'int8' | 'float16';
+}
+
+const isCheckpoint = rule('a Checkpoint, such as loadCheckpoint gives', (value) => value instanceof Checkpoint);
+
+/**
+ * The model's weights rounded to fewer bits, which saves as a quarter or a half of their size. It can be evaluated,
+ * exported and warm-started from. It cannot be resumed, as it has neither the optimizer's nor the hooks' state.
+ */
+export async function quantize(checkpoint: Checkpoint, options: QuantizeOptions): Promise<Checkpoint> {
+  checkArgument('quantize: the checkpoint', checkpoint, isCheckpoint);
+  checkOptions('quantize', options, { dtype: is.required(is.oneOf('int8', 'float16')) });
+  const weights = checkpoint.forInference();
+  await checkFinite(weights);
+  const pack = options.dtype === 'int8' ? packAsInt8 : packAsFloat16;
+  const variables = [...weights.variables.values()].map((variable) =>
+    variable.dtype === 'float32' ? { ...variable, value: pack(variable.value) } : variable,
+  );
+  return new Checkpoint({ ...weights, variables });
+}
