@@ -1,0 +1,193 @@
+// The public face of input pipelines. Each method checks its arguments and adds one stage.
+import * as tf from '@tensorflow/tfjs';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { isPromise } from '../runtime/promises.js';
+import { ArrayTable } from './array-table.js';
+import type { Batched, RowOf } from './element-types.js';
+import { type AnyIterable, checkElement, isIterable, iterablePipeline } from './iterables.js';
+import { elementsOf, PIPELINE, type Pipeline } from './pipeline.js';
+import type { Source } from './source.js';
+import { type BatchOptions, type Padding, stacker } from './stack.js';
+import { prefetched } from './stages/prefetch.js';
+import { repeated } from './stages/repeat.js';
+import { shuffled } from './stages/shuffle.js';
+import { sliced } from './stages/slice.js';
+import { batched, filtered, mapped } from './stages/transform.js';
+import { type WithoutTensors, withoutTensors } from './structure.js';
+
+/** The options of `Dataset.shuffle`. */
+export interface ShuffleOptions {
+  /** The default is 0. */
+  readonly seed?: number;
+  /** How many neighbours are shuffled together. The default is all, or 100,000 where their number is not known. */
+  readonly bufferSize?: number;
+}
+
+const isCount = is.either(is.nonNegativeInteger, is.oneOf(Infinity));
+const isPadShape = is.listOf(is.either(is.integer, is.oneOf(null)));
+
+/**
+ * A recipe for a series of elements. It never changes, and can be read any number of times. A run saves its place in
+ * the series with each checkpoint, and goes on from there.
+ */
+export class Dataset<Element = unknown> implements AsyncIterable<Element> {
+  readonly [PIPELINE]: Pipeline;
+
+  private constructor(pipeline: Pipeline) {
+    this[PIPELINE] = pipeline;
+  }
+
+  /** One element for each row of some columns: nested lists, typed arrays, `Value`s or tensors, in any structure. */
+  static fromArrays<Columns extends object>(columns: Columns): Dataset<RowOf<Columns>> {
+    const table = new ArrayTable(columns);
+    return new Dataset({ source: table.rowNumbers, table, outline: 'fromArrays', contents: () => table.digest() });
+  }
+
+  /** The elements of an iterable, sync or async. A generator runs only once, so give a function that makes it. */
+  static fromIterable<Element>(iterable: AnyIterable<Element> | (() => AnyIterable<Element>)): Dataset<Element> {
+    checkArgument(
+      'Dataset.fromIterable: the source',
+      iterable,
+      is.either(rule('an iterable', isIterable), is.function),
+    );
+    return new Dataset(iterable instanceof Dataset ? iterable[PIPELINE] : iterablePipeline(iterable));
+  }
+
+  /** The number of elements: `Infinity` when there is no end, and `undefined` when only reading them can tell. */
+  get size(): number | undefined {
+    return this[PIPELINE].source.size;
+  }
+
+  /** Transforms each element. Tensors that `transform` returns become `Value`s; a sync one runs in `tf.tidy`. */
+  map<Result>(transform: (element: Element) => Result): Dataset<WithoutTensors<Awaited<Result>>> {
+    checkArgument('Dataset.map: the transform', transform, is.function);
+    const settle = (result: unknown) => withoutTensors(checkElement(result, 'The function given to Dataset.map'));
+    const apply = (element: unknown) => {
+      const result = transform(element as Element);
+      return isPromise(result) ? result.then(settle) : settle(result);
+    };
+    const applyTidily = (element: unknown) => {
+      let result: unknown;
+      tf.tidy(() => {
+        result = apply(element);
+      });
+      return result;
+    };
+    const isAsync = Object.prototype.toString.call(transform) === '[object AsyncFunction]';
+    const source = mapped(elementsOf(this[PIPELINE]), isAsync ? apply : applyTidily);
+    return this.#with('map', { source, table: undefined, contents: this.#contentsWith(transform) });
+  }
+
+  /** Keeps the elements that `predicate`, which may be async, accepts. */
+  filter(predicate: (element: Element) => unknown): Dataset<Element> {
+    checkArgument('Dataset.filter: the predicate', predicate, is.function);
+    const { source, table } = this[PIPELINE];
+    const accepts = (element: unknown) => predicate((table ? table.row(element as number) : element) as Element);
+    return this.#with('filter', { source: filtered(source, accepts), contents: this.#contentsWith(predicate) });
+  }
+
+  /** A random order that the seed fixes. Under a later `repeat`, each repetition has its own. */
+  shuffle(options: ShuffleOptions = {}): Dataset<Element> {
+    checkOptions('Dataset.shuffle', options, { seed: is.integer, bufferSize: is.positiveInteger });
+    const { seed = 0, bufferSize } = options;
+    return this.#with(`shuffle(${seed},${bufferSize})`, { source: shuffled(this[PIPELINE].source, seed, bufferSize) });
+  }
+
+  /** Stacks `size` elements at a time into columns, whose first axis counts the examples. */
+  batch(size: number, options: BatchOptions = {}): Dataset<Batched<Element>> {
+    checkArgument('Dataset.batch: the size', size, is.positiveInteger);
+    checkOptions('Dataset.batch', options, { dtypes: is.object, pad: is.object, dropRemainder: is.boolean });
+    for (const [name, dtype] of Object.entries(options.dtypes ?? {})) {
+      checkArgument(`Dataset.batch: the dtype of "${name}"`, dtype, is.oneOf('float32', 'int32', 'bool', 'string'));
+    }
+    for (const [name, padding] of Object.entries(options.pad ?? {})) {
+      const value = is.either(
+        rule('a number', (filler) => typeof filler === 'number'),
+        is.string,
+        is.boolean,
+      );
+      checkOptions<Padding>(`Dataset.batch: the padding of "${name}"`, padding, { shape: isPadShape, value });
+    }
+    const { source: examples, table } = this[PIPELINE];
+    const dropRemainder = options.dropRemainder ?? false;
+    const source = table
+      ? batched(examples as Source<number>, size, dropRemainder, table.batcher(size, options))
+      : batched(examples, size, dropRemainder, stacker(options));
+    return this.#with(`batch(${size},${dropRemainder})`, { source, table: undefined });
+  }
+
+  /** Everything `count` times over. The default is for ever. */
+  repeat(count = Infinity): Dataset<Element> {
+    checkArgument('Dataset.repeat: the count', count, isCount);
+    return this.#with(`repeat(${count})`, { source: repeated(this[PIPELINE].source, count) });
+  }
+
+  /** Only the first `count` elements. */
+  take(count: number): Dataset<Element> {
+    checkArgument('Dataset.take: the count', count, isCount);
+    return this.#with(`take(${count})`, { source: sliced(this[PIPELINE].source, { end: count }) });
+  }
+
+  /** All but the first `count` elements. */
+  skip(count: number): Dataset<Element> {
+    checkArgument('Dataset.skip: the count', count, is.nonNegativeInteger);
+    return this.#with(`skip(${count})`, { source: sliced(this[PIPELINE].source, { start: count }) });
+  }
+
+  /** Every `count`th element, from the one at `index`: one worker's share of the data. */
+  shard(count: number, index: number): Dataset<Element> {
+    checkArgument('Dataset.shard: the number of shards', count, is.positiveInteger);
+    checkArgument('Dataset.shard: the index', index, is.nonNegativeInteger);
+    if (index >= count) {
+      throw new InvalidArgumentError(
+        `Dataset.shard: ${count} shards have the indices 0 to ${count - 1}, not ${index}.`,
+      );
+    }
+    const source = sliced(this[PIPELINE].source, { start: index, stride: count });
+    return this.#with(`shard(${count},${index})`, { source });
+  }
+
+  /** Reads up to `count` elements ahead, so that waiting for a file or a network overlaps with training. */
+  prefetch(count = 2): Dataset<Element> {
+    checkArgument('Dataset.prefetch: the count', count, is.positiveInteger);
+    return this.#with('prefetch', { source: prefetched(this[PIPELINE].source, count) });
+  }
+
+  /**
+   * Names the data and the functions so far. A run goes on from its saved position when it meets the same id and
+   * stages again, which is how an iterable, whose contents cannot be known, gets to be resumed.
+   */
+  withId(id: string): Dataset<Element> {
+    checkArgument('Dataset.withId: the id', id, is.nonEmptyString);
+    return new Dataset({ ...this[PIPELINE], contents: () => `id ${id}` });
+  }
+
+  async *[Symbol.asyncIterator](): AsyncIterator<Element> {
+    const cursor = elementsOf(this[PIPELINE]).open(0);
+    try {
+      for (let element = await cursor.next(); element !== undefined; element = await cursor.next()) {
+        yield element as Element;
+      }
+    } finally {
+      await cursor.close();
+    }
+  }
+
+  /** Every element, in memory. */
+  async toArray(): Promise<Element[]> {
+    if (this.size === Infinity) throw new InvalidArgumentError('This dataset never ends. Call take before toArray.');
+    const elements: Element[] = [];
+    for await (const element of this) elements.push(element);
+    return elements;
+  }
+
+  #with<Next>(stage: string, changes: Partial<Pipeline>): Dataset<Next> {
+    return new Dataset({ ...this[PIPELINE], outline: `${this[PIPELINE].outline}.${stage}`, ...changes });
+  }
+
+  /** A function counts by its text. What it captures cannot be seen. */
+  #contentsWith(fn: (element: Element) => unknown): Pipeline['contents'] {
+    return () => this[PIPELINE].contents()?.concat('\n', fn.toString());
+  }
+}

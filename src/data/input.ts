@@ -1,0 +1,87 @@
+// Turns whatever a user trains on into flat batches that a session can read and resume.
+import * as tf from '@tensorflow/tfjs';
+import { DataError } from '../runtime/errors.js';
+import { checkArgument, type Rule, rule } from '../runtime/options.js';
+import { describeValue } from '../runtime/wording.js';
+import type { Batch, Column, Input } from './batch.js';
+import { isColumn, toColumn } from './columns.js';
+import { Dataset } from './dataset.js';
+import { digestOfText } from './fingerprint.js';
+import { type AnyIterable, isIterable, iterablePipeline, tfDatasetPipeline } from './iterables.js';
+import { elementsOf, PIPELINE } from './pipeline.js';
+import { mapped } from './stages/transform.js';
+import { isBranch, joinPath, labelOf } from './structure.js';
+
+/** A series of batches: a `Dataset`, a `tf.data.Dataset`, or any iterable, sync or async. */
+export type InputSource = AnyIterable<unknown> | tf.data.Dataset<tf.TensorContainer>;
+
+export const isInputSource: Rule = rule(
+  'a Dataset, a tf.data.Dataset, or an iterable of batches',
+  (value) => isIterable(value) || value instanceof tf.data.Dataset,
+);
+
+export interface InputOptions {
+  /** Reads `xs` and `ys` as `features` and `labels`, and a batch that is one bare column as `features`. */
+  readonly supervised?: boolean;
+}
+
+export function toInput(source: InputSource, { supervised = false }: InputOptions = {}): Input {
+  checkArgument('The input', source, isInputSource);
+  const pipeline =
+    source instanceof Dataset
+      ? source[PIPELINE]
+      : source instanceof tf.data.Dataset
+        ? tfDatasetPipeline(source)
+        : iterablePipeline(source);
+  const batches = mapped(elementsOf(pipeline), flattener(supervised));
+  let known: { fingerprint: string | undefined } | undefined;
+  return {
+    // It reads all the data, so it waits until a checkpoint needs it.
+    get fingerprint() {
+      if (!known) {
+        const contents = pipeline.contents();
+        known = { fingerprint: contents && digestOfText(`${pipeline.outline}\n${contents}`) };
+      }
+      return known.fingerprint;
+    },
+    endless: batches.size === Infinity,
+    inexactBecause: pipeline.inexactBecause,
+    open: (position) => batches.open(0, position),
+  };
+}
+
+/** A place in the structure of a batch. They are kept, as joining and hashing paths anew would outweigh a small step. */
+interface Place {
+  readonly path: string;
+  readonly parts: Map<string, Place>;
+}
+
+const placeAt = (path: string): Place => ({ path, parts: new Map() });
+
+/** Gives a function from a batch in any structure to its columns by path. */
+export function flattener(supervised: boolean): (element: unknown) => Batch {
+  const root = placeAt('');
+  if (supervised) root.parts.set('xs', placeAt('features')).set('ys', placeAt('labels'));
+
+  const addParts = (
+    batch: Record<string, Column>,
+    branch: Readonly<Record<string, unknown>>,
+    { path, parts }: Place,
+  ) => {
+    for (const key in branch) {
+      const part = branch[key];
+      if (part === undefined || part === null) continue;
+      const place = parts.get(key) ?? placeAt(joinPath(path, key));
+      if (!parts.has(key)) parts.set(key, place);
+      if (isColumn(part)) batch[place.path] = part;
+      else if (isBranch(part)) addParts(batch, part, place);
+      else batch[place.path] = toColumn(part, labelOf(place.path));
+    }
+    return batch;
+  };
+  return (element) => {
+    if (isBranch(element)) return addParts({}, element, root);
+    if (supervised) return { features: toColumn(element, labelOf('features')) };
+    throw new DataError(`A batch must be an object of named columns, but the input gave ${describeValue(element)}.`);
+  };
+}

@@ -1,0 +1,82 @@
+// What the stages of a dataset are made of, and the small pieces that they share.
+import { isPromise, type MaybePromise } from '../runtime/promises.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import type { Cursor } from './batch.js';
+
+/** Elements that can be read again, from the start or from a position. */
+export interface Source<Element> {
+  /** `Infinity` when it never ends, and `undefined` when only reading it can tell. */
+  readonly size: number | undefined;
+  /** `pass` tells the repetitions of a source apart, so that a shuffle can give each its own order. */
+  open(pass: number, position?: SavedState): Cursor<Element>;
+}
+
+/** A source that reaches any element directly. Its position is one number, and seeking is free. */
+export interface Sequence<Element> extends Source<Element> {
+  readonly size: number;
+  /** True when elements are cheap to reach only in rising order. */
+  readonly prefersOrder: boolean;
+  at(index: number, pass: number): MaybePromise<Element>;
+}
+
+export function isSequence<Element>(source: Source<Element>): source is Sequence<Element> {
+  return 'at' in source;
+}
+
+export function sequence<Element>(size: number, at: Sequence<Element>['at'], prefersOrder = false): Sequence<Element> {
+  const open = (pass: number, position: SavedState = 0): Cursor<Element> => {
+    let index = position as number;
+    return { next: () => (index < size ? at(index++, pass) : undefined), position: () => index, close() {} };
+  };
+  return { size, prefersOrder, at, open };
+}
+
+/** `value.then(next)`, without leaving the current tick when there is nothing to wait for. */
+export function whenReady<T, Result>(
+  value: MaybePromise<T>,
+  next: (value: T) => MaybePromise<Result>,
+): MaybePromise<Result> {
+  return isPromise(value) ? value.then(next) : next(value);
+}
+
+/** Reads until `elements` holds `count`, or the cursor ends. */
+export function readInto<Element>(
+  elements: Element[],
+  cursor: Cursor<Element>,
+  count: number,
+): MaybePromise<Element[]> {
+  while (elements.length < count) {
+    const next = cursor.next();
+    if (next === undefined) break;
+    if (!isPromise(next)) elements.push(next);
+    else {
+      return next.then((element) => {
+        if (element === undefined) return elements;
+        elements.push(element);
+        return readInto(elements, cursor, count);
+      });
+    }
+  }
+  return elements;
+}
+
+/** The next element that `accepts` takes. */
+export function findNext<Element>(
+  cursor: Pick<Cursor<Element>, 'next'>,
+  accepts: (element: Element) => MaybePromise<unknown>,
+): MaybePromise<Element | undefined> {
+  const judge = (element: Element | undefined) =>
+    element === undefined ? END : whenReady(accepts(element), (isAccepted) => (isAccepted ? { element } : undefined));
+  const continueLater = async (pending: PromiseLike<{ element?: Element } | undefined>) => {
+    let found = await pending;
+    while (!found) found = await whenReady(cursor.next(), judge);
+    return found.element;
+  };
+  for (;;) {
+    const found = whenReady<Element | undefined, { element?: Element } | undefined>(cursor.next(), judge);
+    if (isPromise(found)) return continueLater(found);
+    if (found) return found.element;
+  }
+}
+
+const END = { element: undefined };
