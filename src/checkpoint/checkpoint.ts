@@ -54,7 +54,7 @@ export class Checkpoint {
     const variables = all
       .filter(({ role }) => role === 'model')
       .map((variable) => ({ ...variable, value: averages.get(variable.name) ?? variable.value }));
-    return new Checkpoint({ globalStep: this.globalStep, variables, state: {} });
+    return new Checkpoint({ globalStep: this.globalStep, variables, state: this.state });
   }
 
   /** The SHA-256, in hexadecimal, of the bytes of the model's variables in the order of their names. */

@@ -31,7 +31,7 @@ const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint
 export const files: FileStore = {
   async write(path, contents) {
     try {
-      await set(keyOf(path), new Blob(piecesOf(contents) as BlobPart[]), store());
+      await set(keyOf(path), new Blob([...piecesOf(contents)] as BlobPart[]), store());
     } catch (cause) {
       const isFull = (cause as DOMException | null)?.name === 'QuotaExceededError';
       const Failure = isFull ? ResourceExhaustedError : FailedPreconditionError;
