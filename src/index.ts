@@ -1,2 +1,5 @@
 // Each folder's index names what it makes public.
+export * from './checkpoint/index.js';
+export * from './data/index.js';
 export * from './runtime/index.js';
+export * from './session/index.js';

@@ -6,8 +6,7 @@ import { BINARY_OPS, COMPARISON_OPS, type OpAttrs, type OpName, UNARY_OPS } from
 import { broadcastShapes, windowedShape } from './shapes.js';
 
 /** Gives `false` for operands or attributes that the op does not take. */
-type Rule<Attrs> = (attrs: Attrs, ...operands: TensorType[]) => TensorType | false;
-type TypeRule<Op extends OpName> = Rule<OpAttrs[Op]>;
+type TypeRule<Attrs> = (attrs: Attrs, ...operands: TensorType[]) => TensorType | false;
 
 const typed = (dtype: DType, shape: Shape | false): TensorType | false => shape && { shape, dtype };
 const allOf = (dtype: DType, ...operands: TensorType[]): boolean => operands.every((each) => each.dtype === dtype);
@@ -16,12 +15,14 @@ const isIds = ({ shape, dtype }: TensorType): boolean => dtype === 'int32' && sh
 const areRowsFor = (ids: TensorType, rows: TensorType): boolean => isIds(ids) && rows.shape[0] === ids.shape[0];
 const matches = (expected: Shape | false, { shape }: TensorType): boolean => expected && sameShape(expected, shape);
 
-function forEach<Op extends OpName>(ops: readonly Op[], rule: (op: Op) => TypeRule<Op>): Record<Op, TypeRule<Op>> {
-  return Object.fromEntries(ops.map((op) => [op, rule(op)])) as Record<Op, TypeRule<Op>>;
+function forEach<Op extends OpName>(
+  ops: readonly Op[],
+  rule: (op: Op) => TypeRule<unknown>,
+): Record<Op, TypeRule<unknown>> {
+  return Object.fromEntries(ops.map((op) => [op, rule(op)])) as Record<Op, TypeRule<unknown>>;
 }
 
-const logical: TypeRule<'and' | 'or'> = (_, a, b) =>
-  allOf('bool', a, b) && typed('bool', broadcastShapes(a.shape, b.shape));
+const logical: TypeRule<unknown> = (_, a, b) => allOf('bool', a, b) && typed('bool', broadcastShapes(a.shape, b.shape));
 
 function convolved(window: OpAttrs['conv'], x: Shape, filter: Shape, isDepthwise: boolean): Shape | false {
   const [height = 0, width = 0, channels = 0, last = 0] = filter;
@@ -32,27 +33,28 @@ function convolved(window: OpAttrs['conv'], x: Shape, filter: Shape, isDepthwise
 const pooled = (window: OpAttrs['maxPool'], x: Shape): Shape | false => windowedShape(x, window.size, window, x[3]!);
 
 const convolution =
-  (isDepthwise: boolean): TypeRule<'conv'> =>
+  (isDepthwise: boolean): TypeRule<OpAttrs['conv']> =>
   (window, x, filter) =>
     allOf('float32', x, filter) && typed('float32', convolved(window, x.shape, filter.shape, isDepthwise));
 
 const convolutionInputGrad =
-  (isDepthwise: boolean): TypeRule<'convInputGrad'> =>
+  (isDepthwise: boolean): TypeRule<OpAttrs['convInputGrad']> =>
   (window, dy, filter) =>
     allOf('float32', dy, filter) &&
     matches(convolved(window, window.shape, filter.shape, isDepthwise), dy) &&
     typed('float32', window.shape);
 
 const convolutionFilterGrad =
-  (isDepthwise: boolean): TypeRule<'convFilterGrad'> =>
+  (isDepthwise: boolean): TypeRule<OpAttrs['convFilterGrad']> =>
   (window, x, dy) =>
     allOf('float32', x, dy) &&
     matches(convolved(window, x.shape, window.shape, isDepthwise), dy) &&
     typed('float32', window.shape);
 
-const pooling: TypeRule<'maxPool'> = (window, x) => allOf('float32', x) && typed('float32', pooled(window, x.shape));
+const pooling: TypeRule<OpAttrs['maxPool']> = (window, x) =>
+  allOf('float32', x) && typed('float32', pooled(window, x.shape));
 
-const typeRules: { [Op in OpName]: TypeRule<Op> } = {
+const typeRules: { [Op in OpName]: TypeRule<OpAttrs[Op]> } = {
   input: (type) => type,
   variable: (type) => type,
   constant: (type) => type.data.length === sizeOf(type.shape) && type,

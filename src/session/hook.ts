@@ -38,6 +38,8 @@ export interface Evaluation {
   readonly metrics: Readonly<Record<string, number>>;
   /** Which way each metric improves, for those that say. */
   readonly directions: Readonly<Record<string, Direction>>;
+  /** The names of all the run's evaluations, in order. */
+  readonly names?: readonly string[];
 }
 
 /** A checkpoint that is safely on disk. */
@@ -90,6 +92,10 @@ export interface Session {
   /** Why the run is ending or pausing, once that is decided. */
   readonly stopReason: StopReason | undefined;
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
+  /** Like `run`, but a batch that it reads stays next in the input, so that looking does not change training. */
+  peek<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
+  /** The name of a variable or a named tensor, which is the same in every process. */
+  nameOf(fetch: Fetches): string | undefined;
   /** The rank of what a single fetch gives, or 0 for a computed one. Throws for one that the graph does not have. */
   rankOf(fetch: Fetches): number;
   getVariable(name: string): number | Value;
@@ -107,6 +113,8 @@ export interface Restored {
   readonly path: string | undefined;
   readonly globalStep: number;
   readonly finished: boolean;
+  /** Why that call stopped, if that was decided when it saved. */
+  readonly stopReason: StopReason | undefined;
 }
 
 /** How hooks steer a run and speak to each other. */
@@ -175,8 +183,8 @@ export interface Hook {
 }
 
 /** Makes a hook from the model's named tensors. It may stand wherever a hook may. */
-export interface TensorHookFactory {
-  createFromTensors(tensors: Readonly<Record<string, Fetches>>): Hook;
+export abstract class TensorHookFactory {
+  abstract createFromTensors(tensors: Readonly<Record<string, Fetches>>): Hook;
 }
 
 /** A hook, or what makes one. */

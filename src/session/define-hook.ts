@@ -1,0 +1,51 @@
+import { checkOptions, is, type Rule } from '../runtime/options.js';
+import { isPromise, type MaybePromise } from '../runtime/promises.js';
+import type { Fetches, Results } from './fetch.js';
+import type { Hook, RunArgs, RunContext } from './hook.js';
+import { checkHook, HOOK_METHODS, type HookMethod } from './hook-checks.js';
+import type { ResultsOfRequest } from './session-run-hook.js';
+
+type Request = RunArgs | null | undefined | void;
+
+/** A hook whose `afterRun` is typed by its fixed `fetches`, or else by what its `beforeRun` returns. */
+export interface HookDefinition<F extends Fetches, R extends MaybePromise<Request>>
+  extends Omit<Hook, 'beforeRun' | 'afterRun'> {
+  /** Fetched on every step when the hook is due. */
+  readonly fetches?: F;
+  beforeRun?(context: RunContext): R;
+  afterRun?(
+    context: RunContext,
+    values: { readonly results: [F] extends [undefined] ? ResultsOfRequest<Awaited<R>> : Results<F> },
+  ): MaybePromise<unknown>;
+}
+
+const methodRules = Object.fromEntries(HOOK_METHODS.map((method) => [method, is.function])) as Record<HookMethod, Rule>;
+
+/** Makes a hook from a plain object, and infers the type of `results` from what it fetches. */
+export function defineHook<const F extends Fetches = undefined, const R extends MaybePromise<Request> = undefined>(
+  definition: HookDefinition<F, R>,
+): Hook {
+  checkOptions('defineHook', definition, {
+    ...methodRules,
+    name: is.nonEmptyString,
+    every: is.object,
+    runsLast: is.boolean,
+    fetches: is.anything,
+  });
+  const { fetches, ...rest } = definition;
+  const hook: Hook = rest;
+  checkHook(hook);
+  if (fetches === undefined) return hook;
+
+  const { beforeRun } = hook;
+  const fixed: RunArgs = { fetches };
+  if (!beforeRun) return { ...hook, beforeRun: () => fixed };
+  const withFetches = (request: Request): RunArgs => ({ ...request, fetches });
+  return {
+    ...hook,
+    beforeRun(context) {
+      const request = beforeRun.call(this, context);
+      return isPromise(request) ? request.then(withFetches) : withFetches(request);
+    },
+  };
+}

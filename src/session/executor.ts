@@ -1,0 +1,210 @@
+// Runs fetches once, with no hooks: takes a batch if they need one, picks the trace for its shapes, and calls the engine.
+import type { Batch, Column, Signature } from '../data/batch.js';
+import { toColumn } from '../data/columns.js';
+import type { Program } from '../engines/engine.js';
+import type { Node, NodeOf } from '../graph/graph.js';
+import { RANDOM_KEY_INPUT, randomKey, STEP_INPUT } from '../graph/random.js';
+import { InvalidArgumentError, OutOfRangeError, UnknownFetchError } from '../runtime/errors.js';
+import { isPromise } from '../runtime/promises.js';
+import { type Feed, formatShape, sameShape, Value } from '../runtime/value.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { didYouMean, listNames } from '../runtime/wording.js';
+import type { Extension, Target, Trace } from '../trace/trace.js';
+import type { MergedFeeds } from './feeds.js';
+import { type Leaf, LeafResults } from './fetch-tree.js';
+import type { InputFeed } from './input-feed.js';
+import { type Plan, Planner } from './plan.js';
+import { isRecoverable } from './recovery.js';
+import type { StepGraph } from './step-graph.js';
+import type { Stopwatch } from './stopwatch.js';
+import type { Workspace } from './workspace.js';
+
+const NO_COLUMNS: Batch = {};
+
+export interface RunRequest {
+  readonly leaves: readonly Leaf[];
+  /** How many of the leaves are the caller's. The rest are the hooks'. */
+  readonly callerCount?: number;
+  readonly feeds: MergedFeeds | undefined;
+  readonly stopwatch?: Stopwatch | undefined;
+  /** Leaves the batch as the input's next. */
+  readonly keepsBatch?: boolean;
+}
+
+export class Executor {
+  seed = 0;
+  /** Monitored runs since the step last moved. Part of the random key, so that each batch of an evaluation draws anew. */
+  draw = 0;
+  /** The number of examples in the latest batch. */
+  batchSize = 0;
+  /** The variables of every trace that this session has used. */
+  readonly variableNames = new Set<string>([GLOBAL_STEP]);
+  readonly #extensions: Extension[] = [];
+  readonly #planners = new WeakMap<Trace, Planner>();
+  #planner: Planner;
+  readonly #step = Value.scalar(0);
+
+  constructor(
+    private readonly graph: StepGraph,
+    private readonly workspace: Workspace,
+    private readonly input: InputFeed | undefined,
+  ) {
+    this.#planner = this.#plannerFor(graph.first, graph.firstSignature);
+  }
+
+  /** Adds to the first trace now, and to each later one when it is first used. */
+  extend<Added>(extension: Extension<Added>): Added {
+    const { first } = this.graph;
+    const before = new Set(first.variables);
+    const added = first.extend(extension);
+    this.#extensions.push(extension);
+    for (const name of first.variables) {
+      this.variableNames.add(name);
+      if (!before.has(name)) this.workspace.hookVariables.add(name);
+    }
+    return added;
+  }
+
+  resolve(leaf: Leaf): Target {
+    return this.#planner.resolve(leaf);
+  }
+
+  async run({ leaves, callerCount = leaves.length, feeds, stopwatch, keepsBatch }: RunRequest): Promise<LeafResults> {
+    let plan = this.#planner.plan(leaves, callerCount);
+    let columns = feeds ? this.#columnsOf(feeds) : NO_COLUMNS;
+
+    let batch: Batch | undefined;
+    if (this.input && (feeds ? plan.required.some((name) => !columns[name]) : plan.required.length > 0)) {
+      const startMs = stopwatch && performance.now();
+      const next = keepsBatch ? this.input.peek() : this.input.next();
+      batch = isPromise(next) ? await next : next;
+      if (!batch) throw new OutOfRangeError('The input has no more batches.');
+      columns = feeds ? { ...batch, ...columns } : batch;
+      stopwatch?.record({ kind: 'input', name: 'input' }, startMs!);
+    }
+
+    if (!this.#planner.fits(columns)) {
+      columns = this.#retrace(columns);
+      plan = this.#planner.plan(leaves, callerCount);
+    }
+    // Kept apart from here on, because another run may change the trace while this one compiles.
+    const { trace } = this.#planner;
+    this.#countExamples(columns);
+
+    try {
+      while (plan.wanted.length + plan.extra.length > 0 && plan.compiled?.evicted !== false) {
+        this.workspace.defineVariables();
+        plan.compiled = await this.workspace.programs.get(plan.wanted, plan.extra);
+      }
+      return this.#execute(plan, trace, columns, stopwatch);
+    } catch (error) {
+      if (batch && !keepsBatch && isRecoverable(error)) this.input?.putBack(batch);
+      throw error;
+    }
+  }
+
+  #execute({ targets, compiled }: Plan, trace: Trace, columns: Batch, stopwatch?: Stopwatch): LeafResults {
+    const program = compiled?.program;
+    // With nothing to run, the step can only have been moved by another worker.
+    if (!program) this.workspace.noteRun();
+    // Variables are read first: a fetch sees the state from before the run's update.
+    const results = targets.map((target) => ('variable' in target ? this.readVariable(target.variable) : undefined));
+    if (!program) return new LeafResults(results);
+
+    const feeds = program.inputs.map((input) => this.#feedFor(input, trace, columns));
+    if (stopwatch) stopwatch.runProgram(program, feeds);
+    else program.run(feeds);
+    for (let place = 0; place < targets.length; place++) {
+      const target = targets[place]!;
+      if ('node' in target && target.yieldsValue) results[place] = resultOf(program, target.node);
+    }
+    this.workspace.noteRun();
+    return new LeafResults(results);
+  }
+
+  readVariable(name: string): number | Value {
+    if (name === GLOBAL_STEP) return this.workspace.globalStep;
+    const value = this.workspace.getValue(name);
+    return value.shape.length === 0 ? value.data[0]! : value;
+  }
+
+  #feedFor({ attrs: { name } }: NodeOf<'input'>, trace: Trace, columns: Batch): Feed {
+    const { globalStep } = this.workspace;
+    if (name === RANDOM_KEY_INPUT) return new Value([2], 'int32', randomKey(this.seed, globalStep, this.draw));
+    if (name === STEP_INPUT) {
+      this.#step.data[0] = globalStep;
+      return this.#step;
+    }
+    const isDeclared = name in this.graph.placeholders;
+    const feed = isDeclared ? columns[name] : this.#undeclaredFeed(name, trace, columns);
+    if (feed) return feed as Feed;
+    const source = this.input ? `The batch has only ${listNames(Object.keys(columns))}` : 'The session has no input';
+    throw new InvalidArgumentError(`These fetches need the input "${name}", which nothing feeds. ${source}.`);
+  }
+
+  #undeclaredFeed(name: string, { encoders, feedables }: Trace, columns: Batch): Column | undefined {
+    const fallback = feedables.get(name);
+    if (!fallback) return encoders.get(name)?.encode(columns);
+    const fed = columns[name] ?? fallback;
+    if (sameShape(fed.shape, fallback.shape)) return toColumn(fed, `The feed "${name}"`, fallback.dtype);
+    throw new InvalidArgumentError(
+      `The feedable "${name}" takes shape ${formatShape(fallback.shape)}, but got ${formatShape(fed.shape)}.`,
+    );
+  }
+
+  #columnsOf({ values }: MergedFeeds): Batch {
+    const { placeholders } = this.graph;
+    const { feedables } = this.#planner.trace;
+    const columns: Record<string, Column> = {};
+    for (const [name, value] of values) {
+      const type = Object.hasOwn(placeholders, name) ? placeholders[name] : feedables.get(name);
+      if (!type) {
+        const known = [...Object.keys(placeholders), ...feedables.keys()];
+        throw new UnknownFetchError(
+          `Cannot feed "${name}".${didYouMean(name, known)} The placeholders and feedables are ${listNames(known)}.`,
+        );
+      }
+      columns[name] = toColumn(value, `The feed "${name}"`, type.dtype);
+    }
+    return columns;
+  }
+
+  /** Casts the columns to their declared types, and moves to the trace for their shapes. */
+  #retrace(columns: Batch): Batch {
+    const cast = { ...columns };
+    for (const [name, { dtype }] of Object.entries(this.graph.placeholders)) {
+      if (columns[name]) cast[name] = toColumn(columns[name], `The input "${name}"`, dtype);
+    }
+    if (!this.#planner.fits(cast)) {
+      const signature = this.graph.signatureFor(cast, this.#planner.signature);
+      this.#planner = this.#plannerFor(this.graph.traced.trace(signature), signature);
+    }
+    return cast;
+  }
+
+  #plannerFor(trace: Trace, signature: Signature): Planner {
+    let planner = this.#planners.get(trace);
+    if (!planner) {
+      for (const extension of this.#extensions) trace.extend(extension);
+      for (const name of trace.variables) this.variableNames.add(name);
+      planner = new Planner(trace, signature, this.workspace.variables);
+      this.#planners.set(trace, planner);
+    }
+    return planner;
+  }
+
+  #countExamples(columns: Batch): void {
+    for (const name in this.graph.placeholders) {
+      const count = columns[name]?.shape[0];
+      if (count === undefined) continue;
+      this.batchSize = count;
+      return;
+    }
+  }
+}
+
+function resultOf(program: Program, node: Node): number | Value {
+  return node.shape.length === 0
+    ? program.readScalar(node)
+    : new Value([...node.shape], node.dtype, program.read(node));
+}

@@ -1,0 +1,86 @@
+// A session's hooks in their order, and the calls that go to all of them outside the step.
+import { messageOf } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import { AttachedHook, type HookHost } from './attached-hook.js';
+import type { GraphBuilder, Hook, HookOrFactory, TensorHookFactory } from './hook.js';
+
+type Announcement = 'afterCreateSession' | 'afterEvaluation' | 'afterCheckpoint' | 'end';
+
+export class HookList {
+  #all: AttachedHook[] = [];
+  readonly #begun: AttachedHook[] = [];
+  /** Kept for the hooks that this session lacks, which a later call may bring back. */
+  #restored: Readonly<Record<string, SavedState>> = {};
+
+  get all(): readonly AttachedHook[] {
+    return this.#all;
+  }
+
+  /** Checks every hook before any of them begins. */
+  attach(given: readonly HookOrFactory[], tensors: GraphBuilder['tensors'], host: HookHost): void {
+    const hooks = given.map((each) => new AttachedHook(toHook(each, tensors), host));
+    this.#all = [...hooks.filter(({ hook }) => !hook.runsLast), ...hooks.filter(({ hook }) => hook.runsLast)];
+  }
+
+  async begin(graph: GraphBuilder): Promise<void> {
+    for (const each of this.#all) {
+      this.#begun.push(each);
+      await each.methods.begin?.(graph);
+    }
+  }
+
+  /** Calls the method on each hook in turn. One that throws ends the round. */
+  async announce<Method extends Announcement>(
+    method: Method,
+    ...args: Parameters<NonNullable<Hook[Method]>>
+  ): Promise<void> {
+    for (const { methods } of this.#all) {
+      const call = methods[method] as ((...given: typeof args) => unknown) | undefined;
+      if (call) await call(...args);
+    }
+  }
+
+  async saveStates(): Promise<Record<string, SavedState>> {
+    const states: Record<string, SavedState> = { ...this.#restored };
+    for (const [key, { methods }] of this.#stateful()) states[key] = await methods.saveState?.();
+    return states;
+  }
+
+  async restoreStates(states: Readonly<Record<string, SavedState>>): Promise<void> {
+    this.#restored = states;
+    for (const [key, { methods }] of this.#stateful()) {
+      if (states[key] !== undefined) await methods.restoreState?.(structuredClone(states[key]));
+    }
+  }
+
+  /** Closes every hook that began, whatever throws. The run's own error matters more than one from closing. */
+  async close(...failure: [error?: unknown]): Promise<void> {
+    const errors: unknown[] = [];
+    for (const { methods, name } of this.#begun.splice(0)) {
+      try {
+        await methods.close?.(...failure);
+      } catch (error) {
+        if (failure.length === 0 && errors.length === 0) errors.push(error);
+        else if (error !== failure[0]) log.warn(`The hook "${name}" also failed as it closed: ${messageOf(error)}`);
+      }
+    }
+    if (errors.length > 0) throw errors[0];
+  }
+
+  /** Only hooks with state are numbered, so adding or removing any other moves no key. */
+  *#stateful(): Iterable<[key: string, hook: AttachedHook]> {
+    const counts = new Map<string, number>();
+    for (const each of this.#all) {
+      if (!each.methods.saveState && !each.methods.restoreState) continue;
+      const place = counts.get(each.name) ?? 0;
+      counts.set(each.name, place + 1);
+      yield [`${each.name}#${place}`, each];
+    }
+  }
+}
+
+function toHook(given: HookOrFactory, tensors: GraphBuilder['tensors']): Hook {
+  const maker = given as Partial<TensorHookFactory & { toHook(): Hook }> | null | undefined;
+  return maker?.createFromTensors?.(tensors) ?? maker?.toHook?.() ?? (given as Hook);
+}

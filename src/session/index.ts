@@ -1,0 +1,31 @@
+export type { HookErrorInfo } from './attached-hook.js';
+export { defineHook, type HookDefinition } from './define-hook.js';
+export { array, computed, type Fetch, type Fetches, type Results, scalar } from './fetch.js';
+export type {
+  Coordinator,
+  Evaluation,
+  Every,
+  Feeds,
+  FeedValue,
+  GraphBuilder,
+  Hook,
+  HookOrFactory,
+  Mode,
+  Restored,
+  RunArgs,
+  RunContext,
+  RunTimings,
+  SavedCheckpoint,
+  Session,
+  Span,
+  StopReason,
+} from './hook.js';
+export { TensorHookFactory } from './hook.js';
+export {
+  MonitoredSession,
+  type SessionOptions,
+  SingularMonitoredSession,
+  type StepContext,
+} from './monitored-session.js';
+export { type RunValues, SessionRunHook } from './session-run-hook.js';
+export { defineGraph, type Graph, type Placeholder, placeholder } from './step-graph.js';

@@ -1,0 +1,175 @@
+// The public face of the loop, for those who drive it themselves.
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { CheckpointFolder } from '../checkpoint/folder.js';
+import { type InputSource, isInputSource, toInput } from '../data/input.js';
+import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
+import { type Clock, isClock } from '../runtime/clock.js';
+import { OutOfRangeError } from '../runtime/errors.js';
+import { checkArgument, checkAtMostOne, checkOptions, is, type Rules } from '../runtime/options.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { Writer } from '../sinks/writer.js';
+import type { Fetches, Results } from './fetch.js';
+import type { Feeds, HookOrFactory, Session, StopReason } from './hook.js';
+import { InputFeed } from './input-feed.js';
+import { Loop } from './loop.js';
+import { type Graph, isGraph, type StepGraph } from './step-graph.js';
+import { Workspace } from './workspace.js';
+
+/** The options of {@link MonitoredSession.create}. */
+export interface SessionOptions {
+  readonly graph: Graph;
+  readonly hooks?: readonly HookOrFactory[] | undefined;
+  /** Batches that fill the placeholders a run does not feed. Their end is an `OutOfRangeError`. */
+  readonly input?: InputSource | undefined;
+  /** False to start the input from its beginning, whatever position the checkpoint holds. */
+  readonly resumeInput?: boolean | undefined;
+  /** A folder whose newest checkpoint is restored, on creation and on recovery. Saving is a hook's job. */
+  readonly modelDir?: string | undefined;
+  /** A checkpoint to restore instead. */
+  readonly checkpoint?: Checkpoint | undefined;
+  readonly engine?: EngineChoice | undefined;
+  readonly threads?: number | undefined;
+  /** Seeds initializers and random ops. The default is 0. */
+  readonly seed?: number | undefined;
+  readonly clock?: Clock | undefined;
+  /** What hooks get as `context.writer`. */
+  readonly writer?: Writer | undefined;
+  /** False on a cluster's other workers. Hooks can read it. */
+  readonly isChief?: boolean | undefined;
+  /** How many times in a row to recover from an `AbortedError` or an `UnavailableError`. The default is 12. */
+  readonly maxRecoveries?: number | undefined;
+}
+
+export const SESSION_RULES: Rules<SessionOptions> = {
+  graph: is.required(isGraph),
+  hooks: is.listOf(is.anything),
+  input: isInputSource,
+  resumeInput: is.boolean,
+  modelDir: is.nonEmptyString,
+  checkpoint: is.object,
+  engine: isEngineChoice,
+  threads: is.positiveInteger,
+  seed: is.integer,
+  clock: isClock,
+  writer: is.object,
+  isChief: is.boolean,
+  maxRecoveries: is.nonNegativeInteger,
+};
+
+/** What a step function is handed. */
+export interface StepContext {
+  /** Runs without hooks. */
+  readonly session: Session;
+  runWithHooks<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
+  /** Asks to stop, and leaves the step function and the scope of `use` at once, by an `OutOfRangeError`. */
+  requestStop(reason?: string): never;
+}
+
+/** Runs a graph with hooks around each run, and recovers from the faults that may pass. */
+export class MonitoredSession {
+  readonly #loop: Loop;
+  readonly #workspace: Workspace;
+  #closing: Promise<void> | undefined;
+
+  protected constructor(loop: Loop, workspace: Workspace) {
+    this.#loop = loop;
+    this.#workspace = workspace;
+  }
+
+  /** Calls the hooks' `begin`, restores or initialises the variables, and calls `afterCreateSession`. */
+  static async create(options: SessionOptions): Promise<MonitoredSession> {
+    checkOptions('MonitoredSession', options, SESSION_RULES);
+    checkAtMostOne('MonitoredSession', options, ['checkpoint', 'modelDir']);
+    const { input, resumeInput, checkpoint, engine, threads, ...shared } = options;
+    const { modelDir } = options;
+    const graph = options.graph as StepGraph;
+    const workspace = await Workspace.create(graph.traced.variables, { engine, threads, seed: options.seed });
+    try {
+      const loop = await Loop.open({
+        ...shared,
+        graph,
+        workspace,
+        input: input && new InputFeed(toInput(input), { resume: resumeInput }),
+        restore: async () => (modelDir ? new CheckpointFolder(modelDir).loadLatest() : checkpoint),
+      });
+      // biome-ignore lint/complexity/noThisInStatic: a subclass's `create` gives an instance of the subclass
+      return new this(loop, workspace);
+    } catch (error) {
+      workspace.dispose();
+      throw error;
+    }
+  }
+
+  /** Python's `with`: creates a session, runs `body` and closes, with its error if any. The end of input is no error. */
+  static async use<Options, Result>(
+    this: { create(options: Options): Promise<MonitoredSession> },
+    options: Options,
+    body: (session: MonitoredSession) => MaybePromise<Result>,
+  ): Promise<Result | undefined> {
+    checkArgument('use: the body', body, is.function);
+    // biome-ignore lint/complexity/noThisInStatic: each subclass has its own `create`
+    const session = await this.create(options);
+    return session.#loop.use(() => body(session)).finally(() => session.close());
+  }
+
+  /** Steps completed. */
+  get globalStep(): number {
+    return this.#loop.session.globalStep;
+  }
+
+  /** Why the session stopped, once it has. */
+  get stopReason(): StopReason | undefined {
+    return this.#loop.session.stopReason;
+  }
+
+  /** The session that hooks see: it runs without them, and reads and sets variables. */
+  get rawSession(): Session {
+    return this.#loop.session;
+  }
+
+  /** True once a hook has asked to stop or pause, or the session is closed. */
+  shouldStop(): boolean {
+    return this.#loop.shouldStop();
+  }
+
+  /** Computes `fetches` in one step with whatever the hooks ask for, and gives the results in the same nesting. */
+  run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
+    return this.#loop.run(fetches, feeds);
+  }
+
+  /** Runs a function that mixes runs with and without hooks. After a recovery it starts again from its top. */
+  async runStepFn<Result>(stepFn: (context: StepContext) => MaybePromise<Result>): Promise<Result> {
+    checkArgument('runStepFn: the step function', stepFn, is.function);
+    const loop = this.#loop;
+    const context: StepContext = {
+      session: loop.session,
+      runWithHooks: (fetches, feeds) => loop.runOnce(fetches, feeds),
+      requestStop(reason = 'a step function asked to stop') {
+        loop.context.requestStop(reason);
+        throw new OutOfRangeError(reason);
+      },
+    };
+    for (;;) {
+      try {
+        return await stepFn(context);
+      } catch (error) {
+        await loop.recover(error);
+      }
+    }
+  }
+
+  /** Calls the hooks' `end`, unless given the error that ended the run, and then their `close`. Once is all it does. */
+  close(error?: unknown): Promise<void> {
+    if (this.#closing) return this.#closing.catch(() => {});
+    this.#closing = this.#loop.close(error).finally(() => this.#workspace.dispose());
+    return this.#closing;
+  }
+}
+
+/** A monitored session that does not recover: every error reaches the caller. */
+export class SingularMonitoredSession extends MonitoredSession {
+  static override create(options: Omit<SessionOptions, 'maxRecoveries'>): Promise<MonitoredSession> {
+    // biome-ignore lint/complexity/noThisInStatic: `super` keeps `this`, and so the class of the result
+    return super.create({ ...options, maxRecoveries: 0 });
+  }
+}

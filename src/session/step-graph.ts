@@ -1,0 +1,102 @@
+// A function of declared inputs, traced once for each set of shapes that it meets.
+import type { Tensor } from '@tensorflow/tfjs';
+import type { Batch, Signature } from '../data/batch.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { type DType, formatShape, type Shape } from '../runtime/value.js';
+import type { Trace } from '../trace/trace.js';
+import { TracedFunction } from '../trace/traced-function.js';
+
+/** An input of a graph. A `null` length may differ from run to run. */
+export class Placeholder {
+  constructor(
+    readonly shape: readonly (number | null)[],
+    readonly dtype: DType | 'string',
+  ) {}
+}
+
+/** Declares an input of {@link defineGraph}. It is float32 unless told otherwise. */
+export function placeholder(shape: readonly (number | null)[], options: { readonly dtype?: DType } = {}): Placeholder {
+  checkArgument('placeholder: the shape', shape, is.listOf(is.either(is.positiveInteger, is.oneOf(null))));
+  checkOptions('placeholder', options, { dtype: is.oneOf('float32', 'int32', 'bool') });
+  return new Placeholder([...shape], options.dtype ?? 'float32');
+}
+
+/** A graph that sessions can run. Make one with {@link defineGraph}. */
+export interface Graph<Outputs = unknown> {
+  /** What the graph's function returned: the things to fetch. */
+  readonly outputs: Outputs;
+}
+
+export class StepGraph<Outputs = unknown> implements Graph<Outputs> {
+  /** The trace whose tensors callers and hooks hold. */
+  readonly first: Trace<Outputs>;
+  readonly outputs: Outputs;
+
+  constructor(
+    readonly traced: TracedFunction<Outputs>,
+    readonly placeholders: Readonly<Record<string, Placeholder>>,
+    readonly firstSignature: Signature,
+  ) {
+    this.first = traced.trace(firstSignature);
+    this.outputs = this.first.outputs;
+  }
+
+  /** A graph whose inputs are the columns of `sample`. Later batches may differ from it in any length. */
+  static fromSample<Outputs>(traced: TracedFunction<Outputs>, sample: Signature): StepGraph<Outputs> {
+    const signature = mapValues(sample, ({ shape, dtype }) => ({ shape, dtype }));
+    const anyLengths = (shape: Shape) => shape.map(() => null);
+    const placeholders = mapValues(sample, ({ shape, dtype }) => new Placeholder(anyLengths(shape), dtype));
+    return new StepGraph(traced, placeholders, signature);
+  }
+
+  /** The types to trace for. An input that `batch` lacks keeps its previous type, with the batch size of the others. */
+  signatureFor(batch: Batch, previous: Signature): Signature {
+    const declared = Object.entries(this.placeholders);
+    const batchSize = declared.map(([name, { shape }]) => shape[0] === null && batch[name]?.shape[0]).find(Boolean);
+    return mapValues(this.placeholders, ({ shape: allowed, dtype }, name) => {
+      const shape = batch[name]?.shape;
+      if (!shape) {
+        const kept = previous[name]!.shape;
+        return { dtype, shape: allowed[0] === null && batchSize ? kept.with(0, batchSize) : kept };
+      }
+      if (shape.length !== allowed.length || shape.some((length, axis) => length !== (allowed[axis] ?? length))) {
+        throw new InvalidArgumentError(
+          `The input "${name}" takes shape ${formatShape(allowed)}, but got ${formatShape(shape)}.`,
+        );
+      }
+      return { dtype, shape };
+    });
+  }
+}
+
+export const isGraph = rule('the result of defineGraph()', (value) => value instanceof StepGraph);
+
+// Not 1, which broadcasts and squeezes as no other length does.
+const STAND_IN_LENGTH = 2;
+
+/**
+ * Traces `build` into a graph. It runs at once, and again for each new set of input shapes, on tensors that have
+ * shapes and no values.
+ */
+export function defineGraph<Names extends string, Outputs>(
+  inputs: Readonly<Record<Names, Placeholder>>,
+  build: (inputs: Record<Names, Tensor>) => Outputs,
+): Graph<Outputs> {
+  checkArgument('defineGraph: the inputs', inputs, is.object);
+  checkArgument('defineGraph: the second argument', build, is.function);
+  const isPlaceholder = rule('the result of placeholder()', (value) => value instanceof Placeholder);
+  const signature = mapValues<Placeholder, Signature[string]>(inputs, (input, name) => {
+    checkArgument(`defineGraph: the input "${name}"`, input, isPlaceholder);
+    return { dtype: input.dtype, shape: input.shape.map((length) => length ?? STAND_IN_LENGTH) };
+  });
+  const traced = new TracedFunction((tensors) => build(tensors as Record<Names, Tensor>));
+  return new StepGraph(traced, inputs, signature);
+}
+
+function mapValues<From, To>(
+  record: Readonly<Record<string, From>>,
+  change: (value: From, key: string) => To,
+): Record<string, To> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
+}

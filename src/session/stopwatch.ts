@@ -1,0 +1,45 @@
+// Times the runs that a hook asks about. The others pay for one test of a flag.
+import type { Program } from '../engines/engine.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { Feed } from '../runtime/value.js';
+import type { RunTimings, Span } from './hook.js';
+
+interface Request {
+  readonly listener: (timings: RunTimings) => MaybePromise<void>;
+  readonly ops: boolean;
+}
+
+export class Stopwatch {
+  running = false;
+  readonly #waiting: Request[] = [];
+  #served: Request[] = [];
+  #spans: Span[] = [];
+
+  request(request: Request): void {
+    this.#waiting.push(request);
+  }
+
+  /** From here to `finish`, serves the requests made so far. */
+  startIfRequested(): void {
+    if (this.#waiting.length === 0) return;
+    this.#served.push(...this.#waiting.splice(0));
+    this.running = true;
+  }
+
+  record(part: Pick<Span, 'kind' | 'name' | 'method'>, startMs: number): void {
+    this.#spans.push({ ...part, startMs, durationMs: performance.now() - startMs });
+  }
+
+  runProgram(program: Program, feeds: readonly Feed[]): void {
+    const startMs = performance.now();
+    const ops = this.#served.some((request) => request.ops) ? program.profile(feeds) : program.run(feeds);
+    this.record({ kind: 'engine', name: 'engine' }, startMs);
+    for (const op of ops ?? []) this.#spans.push({ kind: 'op', ...op });
+  }
+
+  async finish(globalStep: number): Promise<void> {
+    const [served, spans] = [this.#served, this.#spans];
+    [this.running, this.#served, this.#spans] = [false, [], []];
+    for (const { listener } of served) await listener({ globalStep, spans });
+  }
+}

@@ -1,0 +1,159 @@
+// An engine together with a model's variables, the exact step, and the programs compiled so far.
+// It outlives sessions, so that training, evaluating and predicting in turn load and compile nothing twice.
+import type { Checkpoint, SavedVariable } from '../checkpoint/checkpoint.js';
+import { createEngine, type EngineChoice } from '../engines/create-engine.js';
+import type { Engine } from '../engines/engine.js';
+import { InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
+import { checkArgument, is } from '../runtime/options.js';
+import { formatShape, sameShape, type TensorData, Value } from '../runtime/value.js';
+import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
+import { didYouMean, listNames } from '../runtime/wording.js';
+import type { LiveOwner } from '../trace/trace.js';
+import type { VariableStore } from '../trace/variable-store.js';
+import { ProgramCache } from './program-cache.js';
+
+export interface WorkspaceOptions {
+  readonly engine?: EngineChoice | undefined;
+  readonly threads?: number | undefined;
+  /** Seeds the initializers. */
+  readonly seed?: number | undefined;
+  /** Whether layers built outside the traced function show this workspace's weights. The default is true. */
+  readonly live?: boolean | undefined;
+}
+
+export class Workspace implements LiveOwner {
+  readonly programs: ProgramCache;
+  /** Variables that a hook's extension made. They may come and go between a checkpoint and its resume. */
+  readonly hookVariables = new Set<string>();
+  version = 0;
+  readonly #engine: Engine;
+  readonly #options: WorkspaceOptions;
+  readonly #defined = new Set<string>();
+  readonly #bindings = new Map<string, { release(): void }>();
+  /** Restored values of variables that no trace has made yet, such as slots while only evaluation has run. */
+  readonly #waiting = new Map<string, SavedVariable>();
+  #globalStep = 0;
+
+  private constructor(
+    readonly variables: VariableStore,
+    engine: Engine,
+    options: WorkspaceOptions,
+  ) {
+    this.#engine = engine;
+    this.#options = options;
+    this.programs = new ProgramCache(engine);
+    this.globalStep = 0;
+  }
+
+  static async create(variables: VariableStore, options: WorkspaceOptions = {}): Promise<Workspace> {
+    return new Workspace(variables, await createEngine(options.engine, { threads: options.threads }), options);
+  }
+
+  get globalStep(): number {
+    return this.#globalStep;
+  }
+
+  set globalStep(step: number) {
+    checkArgument('The global step', step, is.nonNegativeInteger);
+    this.#globalStep = step;
+    this.#store(GLOBAL_STEP, Value.scalar(step | 0, 'int32'));
+  }
+
+  /** Takes note of a run. The engine counts steps in 32 bits, and the difference keeps the count exact past them. */
+  noteRun(): void {
+    this.version++;
+    this.#globalStep += (this.#engine.readScalar(GLOBAL_STEP) - this.#globalStep) | 0;
+  }
+
+  /** Gives each variable that has no value yet its restored or initial one. A new trace may bring new variables. */
+  defineVariables(): void {
+    for (const variable of this.variables.list()) {
+      const { name, live } = variable;
+      if (!this.#defined.has(name)) {
+        const restored = this.#waiting.get(name);
+        this.#waiting.delete(name);
+        const fits = restored && sameType(restored, variable);
+        this.#store(name, fits ? restored.value : variable.initialValue(this.#options.seed ?? 0));
+      }
+      if (live && this.#options.live !== false && !this.#bindings.has(name)) this.#bindings.set(name, live.bind(this));
+    }
+  }
+
+  /** Takes the checkpoint's step and each of its variables that fits. The others keep their values. */
+  restore({ globalStep, variables }: Checkpoint): void {
+    this.globalStep = globalStep;
+    this.#waiting.clear();
+    for (const [name, saved] of variables) {
+      this.#defined.delete(name);
+      this.#waiting.set(name, saved);
+    }
+    this.defineVariables();
+  }
+
+  /** Returns to step 0 and the initial values. */
+  reset(): void {
+    this.#defined.clear();
+    this.#waiting.clear();
+    this.globalStep = 0;
+    this.defineVariables();
+  }
+
+  describe(name: string): VariableInfo {
+    const variable = this.variables.get(name);
+    if (!variable) {
+      const known = this.variables.list().map((each) => each.name);
+      throw new NotFoundError(
+        `There is no variable "${name}".${didYouMean(name, known)} The variables are ${listNames(known)}.`,
+      );
+    }
+    const { shape, dtype, role, trainable, averageOf } = variable;
+    return { name, shape, dtype, role, trainable, ...(averageOf === undefined ? {} : { averageOf }) };
+  }
+
+  /** A copy of the variable. */
+  getValue(name: string): Value {
+    const { shape, dtype } = this.describe(name);
+    return new Value(shape, dtype, this.read(name));
+  }
+
+  setValue(name: string, value: Value): void {
+    const variable = this.describe(name);
+    if (!sameType(variable, value)) {
+      throw new InvalidArgumentError(
+        `The variable "${name}" is ${variable.dtype}${formatShape(variable.shape)}, ` +
+          `but the new value is ${value.dtype}${formatShape(value.shape)}.`,
+      );
+    }
+    this.#store(name, value);
+  }
+
+  read(name: string): TensorData {
+    if (!this.#defined.has(name)) this.defineVariables();
+    return this.#engine.read(name);
+  }
+
+  write(name: string, data: TensorData): void {
+    const { shape, dtype } = this.describe(name);
+    this.#store(name, new Value(shape, dtype, data));
+  }
+
+  /** Frees the engine. Layers built outside keep the weights that they have now. */
+  dispose(): void {
+    try {
+      for (const binding of this.#bindings.values()) binding.release();
+    } finally {
+      this.#bindings.clear();
+      this.#engine.dispose();
+    }
+  }
+
+  #store(name: string, value: Value): void {
+    this.#engine.write(name, value);
+    this.#defined.add(name);
+    this.version++;
+  }
+}
+
+function sameType(a: VariableInfo, b: Pick<VariableInfo, 'shape' | 'dtype'>): boolean {
+  return a.dtype === b.dtype && sameShape(a.shape, b.shape);
+}
