@@ -1,0 +1,73 @@
+import { checkOptions, is } from '../runtime/options.js';
+import type { Coordinator, Evaluation, Hook, RunContext, SavedCheckpoint, Session } from '../session/hook.js';
+import { RunSinks, type RunSinksOptions } from '../sinks/run-sinks.js';
+import { isSink, outcomeOf } from '../sinks/sink.js';
+import type { Writer } from '../sinks/writer.js';
+import { VitalsMonitor } from './vitals-monitor.js';
+
+/** Options of {@link SinkHook}. */
+export type SinkHookOptions = RunSinksOptions;
+
+/**
+ * Opens and closes a run's sinks, and tells them of its evaluations, checkpoints, speed and end. Give its `writer` to
+ * the session, and list it after the saver. It has no method that runs on each step.
+ */
+export class SinkHook implements Hook {
+  readonly name = 'SinkHook';
+  readonly runsLast = true;
+  /** For what the hook protocol does not announce: exports, and evaluations off the schedule. */
+  readonly sinks: RunSinks;
+  #session: Session | undefined;
+  #monitor: VitalsMonitor | undefined;
+
+  constructor(options: SinkHookOptions = {}) {
+    checkOptions(this.name, options, { modelDir: is.nonEmptyString, sinks: is.listOf(isSink) });
+    this.sinks = new RunSinks(options);
+  }
+
+  /** Writes to every sink. */
+  get writer(): Writer {
+    return this.sinks.writer;
+  }
+
+  /** The writer for the session of the evaluation called `name`. */
+  evaluationWriter(name: string): Writer {
+    return this.sinks.evaluationWriter(name);
+  }
+
+  afterCreateSession(session: Session, coordinator: Coordinator): void {
+    const { mode, globalStep, modelDir, restoredFrom } = session;
+    this.#session = session;
+    this.sinks.open({ mode, globalStep, modelDir, restoredFrom: restoredFrom?.path });
+    if (mode !== 'train') return;
+    this.#monitor?.stop();
+    this.#monitor = new VitalsMonitor(session, coordinator, (vitals) =>
+      this.sinks.broadcast((sink) => sink.vitals?.(vitals)),
+    );
+    // Which ops a step runs is known once one has run.
+    coordinator.requestTimings(() => {
+      this.sinks.broadcast((sink) => sink.graph?.(session.describeGraph()));
+      this.#monitor?.start();
+    });
+  }
+
+  afterEvaluation(_context: RunContext, evaluation: Evaluation): void {
+    this.sinks.evaluation(evaluation);
+  }
+
+  afterCheckpoint(_context: RunContext, checkpoint: SavedCheckpoint): void {
+    this.sinks.broadcast((sink) => sink.checkpoint?.(checkpoint));
+  }
+
+  /** A resumed run does not repeat the steps that a checkpoint holds, so their points must be out before it is. */
+  saveState(): undefined {
+    this.sinks.flush();
+  }
+
+  async close(error?: unknown): Promise<void> {
+    const session = this.#session;
+    this.#monitor?.stop();
+    this.#session = this.#monitor = undefined;
+    await this.sinks.close({ ...outcomeOf(error, session?.stopReason), globalStep: session?.globalStep });
+  }
+}

@@ -1,0 +1,74 @@
+// Measures a run's speed, memory and use of time. A timer drives it, so the steps that are not sampled pay nothing.
+import { inBackgroundAfter, residentMemoryBytes } from '#platform/sinks/host';
+import type { Coordinator, RunTimings, Session } from '../session/hook.js';
+import type { Vitals } from '../sinks/sink.js';
+
+/** Steps timed after each report. That is all of them when they are slow, and a negligible share when they are fast. */
+const STEPS_PER_SAMPLE = 200;
+
+/** Reports thin out as a run ages, so that a week's run does not log more of them than of its loss. */
+const secsUntilReport = (ageSecs: number): number => Math.min(Math.max(ageSecs / 300, 1), 15);
+
+const rounded = (value: number): number => Number(value.toPrecision(4));
+
+export class VitalsMonitor {
+  readonly #createdAtMs = performance.now();
+  readonly #sampledMs = new Map<string, number>();
+  #sampledSteps = 0;
+  #isSampling = false;
+  #since = { ms: 0, step: 0 };
+  #cancelTimer: (() => void) | undefined;
+
+  constructor(
+    private readonly session: Session,
+    private readonly coordinator: Coordinator,
+    private readonly onReport: (vitals: Vitals) => void,
+  ) {}
+
+  start(): void {
+    this.#cancelTimer?.();
+    this.#since = { ms: performance.now(), step: this.session.globalStep };
+    this.#sampledMs.clear();
+    this.#sampledSteps = 0;
+    if (!this.#isSampling) this.coordinator.requestTimings(this.#addSample);
+    this.#isSampling = true;
+    this.#scheduleReport();
+  }
+
+  stop(): void {
+    if (!this.#cancelTimer) return;
+    this.#cancelTimer();
+    this.#cancelTimer = undefined;
+    this.#report();
+  }
+
+  /** A step or an evaluation may outlast the timer. Its time then counts towards the next report. */
+  #scheduleReport(): void {
+    const secs = secsUntilReport((performance.now() - this.#createdAtMs) / 1000);
+    this.#cancelTimer = inBackgroundAfter(secs, () => (this.#report() ? this.start() : this.#scheduleReport()));
+  }
+
+  readonly #addSample = ({ spans }: RunTimings): void => {
+    for (const { kind, name, durationMs } of spans) {
+      if (kind === 'op') continue;
+      const part = kind === 'hook' ? `hook:${name}` : kind;
+      this.#sampledMs.set(part, (this.#sampledMs.get(part) ?? 0) + durationMs);
+    }
+    this.#isSampling = ++this.#sampledSteps < STEPS_PER_SAMPLE;
+    if (this.#isSampling) this.coordinator.requestTimings(this.#addSample);
+  };
+
+  /** Says whether there was anything to report. */
+  #report(): boolean {
+    const { globalStep } = this.session;
+    if (globalStep <= this.#since.step) return false;
+    const means = [...this.#sampledMs].map(([part, ms]) => [part, rounded(ms / this.#sampledSteps)]);
+    this.onReport({
+      globalStep,
+      stepsPerSec: rounded((1000 * (globalStep - this.#since.step)) / (performance.now() - this.#since.ms)),
+      memoryBytes: residentMemoryBytes(),
+      msPerStep: Object.fromEntries(means),
+    });
+    return true;
+  }
+}

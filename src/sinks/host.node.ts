@@ -1,0 +1,21 @@
+// What sinks ask of the process that they run in.
+import { hostname } from 'node:os';
+
+/** A variable that is set but empty counts as absent. */
+export function environmentVariable(name: string): string | undefined {
+  return process.env[name]?.trim() || undefined;
+}
+
+export function residentMemoryBytes(): number | undefined {
+  return process.memoryUsage.rss();
+}
+
+export function processIdentity(): { host: string; pid: number } | undefined {
+  return { host: hostname(), pid: process.pid };
+}
+
+/** Calls `action` after a while, without keeping the process alive for it. Gives a way to cancel. */
+export function inBackgroundAfter(secs: number, action: () => void): () => void {
+  const timer = setTimeout(action, secs * 1000).unref();
+  return () => clearTimeout(timer);
+}

@@ -1,0 +1,93 @@
+// MLflow's `log-batch` call, which refuses a whole request for one bad entry and mangles values of the wrong JSON type.
+import * as v from 'valibot';
+import { type MlflowClient, MlflowRefusal } from './mlflow-client.js';
+
+export interface MetricEntry {
+  readonly key: string;
+  readonly value: number;
+  readonly step: number;
+  /** Whole milliseconds. A point that is sent again with the same one is stored once. */
+  readonly timestamp: number;
+}
+
+export interface TextEntry {
+  readonly key: string;
+  readonly value: string;
+}
+
+interface Entries {
+  metrics: MetricEntry;
+  params: TextEntry;
+  tags: TextEntry;
+}
+
+const MOST_ENTRIES = { metrics: 1000, params: 100, tags: 100 } as const;
+const MOST_REQUEST_BYTES = 900_000;
+const LONGEST_KEY = 250;
+
+export const METRICS_PER_BATCH: number = MOST_ENTRIES.metrics;
+
+/** The nearest key that MLflow accepts. It must also be a plain relative path. */
+export function acceptedKey(key: string): string {
+  const characters = [...key.replace(/[^\p{L}\p{N}_\-.:/ ]/gu, '_')].slice(0, LONGEST_KEY);
+  const parts = characters.join('').split('/').filter(Boolean);
+  return parts.map((part) => part.replace(/^\.$|^\.\./, '_')).join('/') || '_';
+}
+
+const spellNonFinite = ({ value, ...rest }: MetricEntry | TextEntry): object => ({
+  ...rest,
+  value: Number.isFinite(value) ? value : String(value),
+});
+
+export class BatchLogger {
+  /** The server refuses a NaN that it already has. These were sent before, perhaps with success. */
+  readonly #sentNans = new WeakSet<object>();
+
+  constructor(
+    private readonly client: MlflowClient,
+    private readonly runId: string,
+    private readonly onRefusal: (key: string, reason: string) => void,
+  ) {}
+
+  /** Sends any number of entries, and gives how many were refused. It is safe to repeat. */
+  async log<Kind extends keyof Entries>(
+    kind: Kind,
+    entries: readonly Entries[Kind][],
+    signal: AbortSignal,
+  ): Promise<number> {
+    if (entries.length === 0) return 0;
+    const split = async (isFirst: (entry: Entries[Kind], index: number) => boolean): Promise<number> =>
+      (await this.log(kind, entries.filter(isFirst), signal)) +
+      (await this.log(
+        kind,
+        entries.filter((entry, index) => !isFirst(entry, index)),
+        signal,
+      ));
+    const halve = (): Promise<number> => split((_, index) => index < entries.length / 2);
+
+    const isNan = ({ value }: Entries[Kind]): boolean => Number.isNaN(value);
+    const nans = entries.filter(isNan);
+    if (nans.length > 0 && nans.length < entries.length) return split((entry) => !isNan(entry));
+    const content = { run_id: this.runId, [kind]: entries.map(spellNonFinite) };
+    const isTooBig =
+      entries.length > MOST_ENTRIES[kind] || new Blob([JSON.stringify(content)]).size > MOST_REQUEST_BYTES;
+    if (isTooBig && entries.length > 1) return halve();
+
+    const isRepeatedNan = nans.some((entry) => this.#sentNans.has(entry));
+    for (const entry of nans) this.#sentNans.add(entry);
+    try {
+      await this.client.post('runs/log-batch', content, v.unknown(), signal);
+      return 0;
+    } catch (error) {
+      if (!(error instanceof MlflowRefusal) || (error.status !== 400 && error.status !== 413)) throw error;
+      if (error.status === 413 && entries.length > 1) return halve();
+      if (isRepeatedNan) return 0;
+      for (const entry of nans) this.#sentNans.delete(entry);
+      const keys = [...new Set(entries.map(({ key }) => key))];
+      const firstKeys = new Set(keys.slice(0, keys.length / 2));
+      if (keys.length > 1) return split(({ key }) => firstKeys.has(key));
+      this.onRefusal(keys[0]!, error.message);
+      return entries.length;
+    }
+  }
+}

@@ -1,0 +1,89 @@
+import { environmentVariable } from '#platform/sinks/host';
+import { FailedPreconditionError } from '../../runtime/errors.js';
+import { checkOptions, is } from '../../runtime/options.js';
+import { type DeliveryOptions, deliveryRules } from '../outbox.js';
+import { runIdOf } from '../run-id.js';
+import { type LoggedExport, outcomeOf, type RunOutcome, type RunStart, type Sink } from '../sink.js';
+import type { ParamValue } from '../writer.js';
+import type { MlflowRunChoice } from './find-run.js';
+import { type MlflowAddress, MlflowClient } from './mlflow-client.js';
+import { MlflowRun } from './mlflow-run.js';
+
+/** Options of {@link MlflowSink}. */
+export interface MlflowSinkOptions extends MlflowAddress, MlflowRunChoice, DeliveryOptions {
+  /** Set on the run. */
+  readonly tags?: Readonly<Record<string, ParamValue>> | undefined;
+}
+
+/** Logs a run to an MLflow server: scalars, parameters, text, exports and the final status. A resumed job keeps its run. */
+export class MlflowSink implements Sink {
+  readonly name = 'MlflowSink';
+  readonly outlet = 'mlflow';
+  readonly #client: MlflowClient;
+  readonly #options: MlflowSinkOptions;
+  #run: MlflowRun | undefined;
+
+  constructor(options: MlflowSinkOptions = {}) {
+    const text = is.nonEmptyString;
+    checkOptions(this.name, options, {
+      ...{ trackingUri: text, token: text, username: text, password: text },
+      ...{ experimentName: text, experimentId: text, runId: text, runName: text, tags: is.object },
+      ...deliveryRules,
+    });
+    this.#client = new MlflowClient(options);
+    const choiceInEnvironment = {
+      experimentName: environmentVariable('MLFLOW_EXPERIMENT_NAME'),
+      experimentId: environmentVariable('MLFLOW_EXPERIMENT_ID'),
+    };
+    const { experimentName, experimentId } =
+      (options.experimentName ?? options.experimentId) ? options : choiceInEnvironment;
+    const runId = options.runId ?? environmentVariable('MLFLOW_RUN_ID');
+    this.#options = { ...options, experimentName, experimentId, runId };
+  }
+
+  open(start: RunStart): void {
+    if (this.#run) {
+      throw new FailedPreconditionError(
+        'It is logging another run. Give each run that goes on at once its own MlflowSink.',
+      );
+    }
+    const { runName = start.modelDir?.split(/[\\/]/).findLast(Boolean), tags = {} } = this.#options;
+    const id = start.id ?? runIdOf(start.modelDir);
+    this.#run = new MlflowRun(this.#client, { ...this.#options, runName }, { ...start, id });
+    this.#run.logTags(tags);
+  }
+
+  scalars(step: number, values: Readonly<Record<string, number>>): void {
+    for (const [tag, value] of Object.entries(values)) this.#openRun().logPoint(Math.trunc(step), tag, Number(value));
+  }
+
+  /** Becomes the artifact `text/<tag>/<step>.txt`. While the server is behind, only a tag's newest text waits. */
+  text(step: number, tag: string, text: string): void {
+    this.#openRun().logText(step, tag, text);
+  }
+
+  params(values: Readonly<Record<string, ParamValue>>): void {
+    this.#openRun().logParams(values);
+  }
+
+  /** Becomes the artifacts under `export/<name>`, in place of that exporter's earlier ones. */
+  export(exported: LoggedExport): void {
+    this.#openRun().logExport(exported);
+  }
+
+  flush(): void {
+    this.#run?.flush();
+  }
+
+  async close(outcome: RunOutcome = outcomeOf()): Promise<void> {
+    const run = this.#run;
+    this.#run = undefined;
+    await run?.close(outcome);
+  }
+
+  /** A sink that is used by hand needs no `open`. */
+  #openRun(): MlflowRun {
+    if (!this.#run) this.open({ mode: 'train', globalStep: 0 });
+    return this.#run!;
+  }
+}

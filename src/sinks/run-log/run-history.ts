@@ -1,0 +1,125 @@
+// What a run log means: its records folded into the history of one unbroken run.
+import type { LoggedCheckpoint, LoggedEvaluation, LoggedExport, RunOutcome, Vitals } from '../sink.js';
+import type { ParamValue } from '../writer.js';
+import type { RunRecord } from './records.js';
+import { type Curve, Series } from './series.js';
+
+/** The history of a model folder. Work that was lost in a kill and then done again is in it once. */
+export interface RunLog {
+  /** The furthest step that training is known to have reached. */
+  readonly globalStep: number;
+  readonly params: Readonly<Record<string, ParamValue>>;
+  /** The curves of training, by tag. */
+  readonly scalars: ReadonlyMap<string, Curve>;
+  /** In order of step, one for each name and step. */
+  readonly evaluations: readonly LoggedEvaluation[];
+  /** Every one that was saved, though it may since have been pruned. Paths are relative to the model folder. */
+  readonly checkpoints: readonly LoggedCheckpoint[];
+  readonly exports: readonly LoggedExport[];
+  /** Absent while training goes on, and after a kill. */
+  readonly outcome: RunOutcome | undefined;
+}
+
+type OpenRecord = Extract<RunRecord, { type: 'open' }>;
+
+export class RunHistory implements RunLog {
+  globalStep = 0;
+  params: Record<string, ParamValue> = {};
+  readonly scalars = new Map<string, Series>();
+  /** By the evaluation's name, then by tag: its metrics, and whatever its hooks logged. */
+  readonly evaluationScalars = new Map<string, Map<string, Series>>();
+  evaluations: LoggedEvaluation[] = [];
+  checkpoints: LoggedCheckpoint[] = [];
+  exports: LoggedExport[] = [];
+  vitals: Vitals[] = [];
+  outcome: RunOutcome | undefined;
+  /** Each start of training. */
+  readonly starts: OpenRecord[] = [];
+  /** When the last record was written, in seconds since the Unix epoch. */
+  updatedAt = 0;
+
+  apply(record: RunRecord): void {
+    this.updatedAt = record.time;
+    switch (record.type) {
+      case 'open':
+        if (record.mode === 'train') this.#restart(record);
+        break;
+      case 'params':
+        this.params = { ...this.params, ...record.values };
+        break;
+      case 'scalars':
+        this.#addPoints(record.evaluation, record.step, record.values);
+        if (record.evaluation === undefined) this.#reach(record.step);
+        break;
+      case 'evaluation': {
+        const { name, step, metrics, directions } = record;
+        place(this.evaluations, { name, globalStep: step, metrics, directions });
+        this.#addPoints(name, step, metrics);
+        this.#reach(step);
+        break;
+      }
+      case 'checkpoint':
+        place(this.checkpoints, { path: record.path, globalStep: record.step });
+        this.#reach(record.step);
+        break;
+      case 'export':
+        place(this.exports, { name: record.name, path: record.path, globalStep: record.step });
+        break;
+      case 'vitals': {
+        const { step, stepsPerSec, memoryBytes, msPerStep } = record;
+        place(this.vitals, { globalStep: step, stepsPerSec, memoryBytes, msPerStep });
+        this.#reach(step);
+        break;
+      }
+      case 'close':
+        this.outcome = { status: record.status, message: record.message, globalStep: record.step };
+        this.#reach(record.step ?? 0);
+        break;
+    }
+  }
+
+  /** All that lies past the step where training starts belongs to an attempt whose work is lost. */
+  #restart(start: OpenRecord): void {
+    const isKept = ({ globalStep }: { globalStep: number }): boolean => globalStep <= start.step;
+    this.evaluations = this.evaluations.filter(isKept);
+    this.checkpoints = this.checkpoints.filter(isKept);
+    this.exports = this.exports.filter(isKept);
+    this.vitals = this.vitals.filter(isKept);
+    for (const curves of [this.scalars, ...this.evaluationScalars.values()]) {
+      for (const [tag, series] of curves) {
+        series.dropAfter(start.step);
+        if (series.steps.length === 0) curves.delete(tag);
+      }
+    }
+    // A kill may have come between the save and its record.
+    if (start.restoredFrom) place(this.checkpoints, { path: start.restoredFrom, globalStep: start.step });
+    this.starts.push(start);
+    this.globalStep = start.step;
+    this.outcome = undefined;
+  }
+
+  #reach(step: number): void {
+    this.globalStep = Math.max(this.globalStep, step);
+  }
+
+  #addPoints(evaluationName: string | undefined, step: number, values: Readonly<Record<string, number>>): void {
+    const curves = evaluationName === undefined ? this.scalars : entryOf(this.evaluationScalars, evaluationName, Map);
+    for (const tag in values) entryOf(curves, tag, Series).set(step, values[tag]!);
+  }
+}
+
+function entryOf<Entry>(map: Map<string, Entry>, key: string, Empty: new () => NoInfer<Entry>): Entry {
+  if (!map.has(key)) map.set(key, new Empty());
+  return map.get(key)!;
+}
+
+/** Adds `item` in order of step, in place of one with the same step and name. */
+function place<Item extends { readonly globalStep: number; readonly name?: string }>(list: Item[], item: Item): void {
+  const end = list.findLastIndex(({ globalStep }) => globalStep <= item.globalStep) + 1;
+  for (let index = end - 1; list[index]?.globalStep === item.globalStep; index--) {
+    if (list[index]?.name !== item.name) continue;
+    list[index] = item;
+    return;
+  }
+  list.splice(end, 0, item);
+}

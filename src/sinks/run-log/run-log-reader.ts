@@ -1,0 +1,98 @@
+// Reads a run log, and goes on reading as it grows.
+import * as v from 'valibot';
+import { readFileFrom } from '#platform/sinks/files';
+import { DataLossError, UnsupportedVersionError } from '../../runtime/errors.js';
+import { checkArgument, checkOptions, is } from '../../runtime/options.js';
+import { isIntact, RUN_LOG_FILE, RUN_LOG_VERSION, recordSchema, SEPARATOR } from './records.js';
+import { RunHistory, type RunLog } from './run-history.js';
+
+/** Far beyond any real record. It keeps a file that is no run log from filling the memory. */
+const LONGEST_RECORD = 1 << 24;
+
+const laterOpening = v.object({ type: v.literal('open'), version: v.pipe(v.number(), v.gtValue(RUN_LOG_VERSION)) });
+
+/** Options of {@link readRunLog}. */
+export interface ReadRunLogOptions {
+  /** Hears of each altered record, which is then left out. Without it, the first one is thrown. */
+  readonly onDamage?: ((error: DataLossError) => void) | undefined;
+}
+
+/** Reads the history of a model folder, which is empty if nothing was logged there. */
+export async function readRunLog(modelDir: string, options: ReadRunLogOptions = {}): Promise<RunLog> {
+  checkArgument('readRunLog: the model folder', modelDir, is.nonEmptyString);
+  checkOptions('readRunLog', options, { onDamage: is.function });
+  const reader = new RunLogReader(modelDir, options);
+  await reader.catchUp();
+  return reader.history;
+}
+
+export class RunLogReader {
+  readonly history = new RunHistory();
+  readonly path: string;
+  bytesRead = 0;
+  readonly #onDamage: ReadRunLogOptions['onDamage'];
+  readonly #decoder = new TextDecoder();
+  #unfinishedLine = '';
+  #lineNumber = 1;
+
+  constructor(modelDir: string, { onDamage }: ReadRunLogOptions) {
+    this.path = `${modelDir}/${RUN_LOG_FILE}`;
+    this.#onDamage = onDamage;
+  }
+
+  /** Takes in what was appended since the last call. */
+  async catchUp(): Promise<void> {
+    for await (const bytes of readFileFrom(this.path, this.bytesRead)) {
+      this.bytesRead += bytes.length;
+      const lines = (this.#unfinishedLine + this.#decoder.decode(bytes, { stream: true })).split('\n');
+      this.#unfinishedLine = lines.pop()!;
+      for (const line of lines) this.#readLine(line);
+      if (this.#unfinishedLine.length > LONGEST_RECORD) throw this.#damage('is longer than any record');
+    }
+  }
+
+  #readLine(line: string): void {
+    const pieces = line.split(SEPARATOR);
+    // A checkout or an editor on Windows may have added the carriage return.
+    const json = pieces.pop()!.replace(/\r$/, '');
+    for (const torn of pieces) {
+      // One that lacks only its line feed, or has another byte there, is whole after all.
+      const whole = torn && [torn, torn.slice(0, -1)].find(isIntact);
+      if (whole) this.#readRecord(whole);
+    }
+    if (isIntact(json)) this.#readRecord(json);
+    else this.#report('does not match its checksum');
+    this.#lineNumber++;
+  }
+
+  #readRecord(json: string): void {
+    const content = parseJson(json);
+    const parsed = v.safeParse(recordSchema, content);
+    if (parsed.success) this.history.apply(parsed.output);
+    else if (v.is(laterOpening, content)) {
+      throw new UnsupportedVersionError(
+        `${this.path} has format version ${content.version}, and this hookstep reads up to ${RUN_LOG_VERSION}. ` +
+          'Upgrade hookstep to read it.',
+      );
+    } else this.#report(`is not a record (${parsed.issues[0].message})`);
+  }
+
+  #report(fault: string): void {
+    if (!this.#onDamage) throw this.#damage(fault);
+    this.#onDamage(this.#damage(fault));
+  }
+
+  #damage(fault: string): DataLossError {
+    return new DataLossError(
+      `${this.path} is damaged: line ${this.#lineNumber} ${fault}. Delete that line to read the rest.`,
+    );
+  }
+}
+
+function parseJson(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,112 @@
+// What a destination for a run's logs may implement. Hooks see none of this: they log through a Writer.
+import { messageOf } from '../runtime/errors.js';
+import { type Rule, rule } from '../runtime/options.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { Writer } from './writer.js';
+
+/** A server that a single hook can ask for, with `useMlflow` or `useGraphite`. */
+export type Outlet = 'mlflow' | 'graphite';
+
+/** How a run starts or resumes. */
+export interface RunStart {
+  /** Only training supersedes what was logged before, and decides the run's status. */
+  readonly mode: 'train' | 'eval' | 'predict';
+  /** Steps completed. Whatever earlier training logged past this step is about to be logged again. */
+  readonly globalStep: number;
+  readonly modelDir?: string | undefined;
+  /** The same for every process that works in the model folder. */
+  readonly id?: string | undefined;
+  /** The checkpoint that the run continues from. */
+  readonly restoredFrom?: string | undefined;
+}
+
+/** How a run ended. A paused one was stopped by a signal, and can go on. */
+export interface RunOutcome {
+  readonly status: 'finished' | 'paused' | 'failed';
+  readonly message: string;
+  readonly globalStep?: number | undefined;
+}
+
+/** The result of an evaluation. */
+export interface LoggedEvaluation {
+  readonly name: string;
+  readonly globalStep: number;
+  readonly metrics: Readonly<Record<string, number>>;
+  /** Which way each metric improves, for those that say. */
+  readonly directions?: Readonly<Record<string, 'increase' | 'decrease'>> | undefined;
+}
+
+/** A checkpoint that is safely on disk. */
+export interface LoggedCheckpoint {
+  readonly path: string;
+  readonly globalStep: number;
+}
+
+/** An exported model. `name` is its exporter's, and `path` is the folder that holds its files. */
+export interface LoggedExport extends LoggedCheckpoint {
+  readonly name: string;
+}
+
+/** One op of the training step. */
+export interface GraphNode {
+  readonly name: string;
+  readonly op: string;
+  readonly inputs: readonly string[];
+}
+
+/** How the process has been doing since the last report. */
+export interface Vitals {
+  readonly globalStep: number;
+  readonly stepsPerSec: number;
+  /** Resident memory, where the platform tells. */
+  readonly memoryBytes?: number | undefined;
+  /** What a step spent on `input`, the `engine` and each `hook:<name>`, on average over a sample of steps. */
+  readonly msPerStep: Readonly<Record<string, number>>;
+}
+
+/**
+ * A destination for a run's logs: any object with some of these methods. They should return at once. A promise is
+ * waited for only when the run closes, and an error becomes a warning.
+ */
+export interface Sink extends Partial<Writer> {
+  /** Names it in warnings. */
+  readonly name?: string | undefined;
+  /** Makes it the sink that hooks with `useMlflow` or `useGraphite` write to. */
+  readonly outlet?: Outlet | undefined;
+  /** Before anything else. */
+  open?(start: RunStart): MaybePromise<unknown>;
+  /** Where an evaluation's values go. Without it they come to this sink, as `eval/loss` or `eval_<name>/loss`. */
+  evaluationWriter?(name: string): Partial<Writer>;
+  /** Without it, the metrics arrive as the evaluation's scalars. */
+  evaluation?(evaluation: LoggedEvaluation): void;
+  checkpoint?(checkpoint: LoggedCheckpoint): void;
+  export?(exported: LoggedExport): void;
+  graph?(nodes: readonly GraphNode[]): void;
+  vitals?(vitals: Vitals): void;
+  /** Before each checkpoint: what is lost after this point will not be logged again. */
+  flush?(): MaybePromise<unknown>;
+  /** Last. The run waits for it, for less than ten seconds. */
+  close?(outcome: RunOutcome): MaybePromise<unknown>;
+}
+
+const RECEIVERS = ['scalars', 'histogram', 'text', 'params', 'evaluation', 'checkpoint', 'export', 'vitals'] as const;
+
+export const isSink: Rule = rule(`an object with one or more of the methods ${RECEIVERS.join(', ')}`, (value) =>
+  RECEIVERS.some((method) => typeof (value as Sink | null | undefined)?.[method] === 'function'),
+);
+
+/** The outcome of a run that `error` ended, or without an error, of one that stopped for `reason`. */
+export function outcomeOf(error?: unknown, reason?: { readonly kind: string; readonly message: string }): RunOutcome {
+  if (error !== undefined) return { status: 'failed', message: messageOf(error) };
+  return { status: reason?.kind === 'signal' ? 'paused' : 'finished', message: reason?.message ?? '' };
+}
+
+/** `eval` or `eval_<name>`: an evaluation's folder, and the prefix of its tags where there are no folders. */
+export function evaluationLabel(name: string): string {
+  return name === '' || name === 'eval' ? 'eval' : `eval_${name.replace(/[\\/]/g, '_')}`;
+}
+
+/** `values` under other tags. */
+export function retag<T>(values: Readonly<Record<string, T>>, tagOf: (tag: string) => string): Record<string, T> {
+  return Object.fromEntries(Object.entries(values).map(([tag, value]) => [tagOf(tag), value]));
+}

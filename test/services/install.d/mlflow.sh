@@ -1,0 +1,1 @@
+conda_env mlflow python=3.12 mlflow=3.10.1
