@@ -92,7 +92,6 @@ export class MonitoredSession {
         input: input && new InputFeed(toInput(input), { resume: resumeInput }),
         restore: async () => (modelDir ? new CheckpointFolder(modelDir).loadLatest() : checkpoint),
       });
-      // biome-ignore lint/complexity/noThisInStatic: a subclass's `create` gives an instance of the subclass
       return new this(loop, workspace);
     } catch (error) {
       workspace.dispose();

@@ -1,0 +1,42 @@
+// Lines up labels, predictions and weights, so that no metric broadcasts [n] against [n, 1] in silence.
+import * as tf from '@tensorflow/tfjs';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, type Rule, rule } from '../runtime/options.js';
+import { formatShape, sameShape } from '../runtime/value.js';
+
+/** What every metric takes. */
+export interface MetricOptions {
+  /** One for each example, or for each element. A weight of 0 leaves it out. */
+  readonly weights?: tf.Tensor | undefined;
+}
+
+export const isTensor: Rule = rule('a tensor', (value) => value instanceof tf.Tensor);
+
+/** Labels and predictions in one shape. They may differ only by axes of length 1. */
+export function pairUp(caller: string, labels: tf.Tensor, predictions: tf.Tensor): [tf.Tensor, tf.Tensor] {
+  checkArgument(`${caller}: the labels`, labels, isTensor);
+  checkArgument(`${caller}: the predictions`, predictions, isTensor);
+  const squeezed = ({ shape }: tf.Tensor): number[] => shape.filter((length) => length !== 1);
+  if (!sameShape(squeezed(labels), squeezed(predictions))) {
+    throw new InvalidArgumentError(
+      `${caller} needs one prediction for each label, but the labels are ${formatShape(labels.shape)} and the ` +
+        `predictions ${formatShape(predictions.shape)}. For scores by class, pass predictions.argMax(-1).`,
+    );
+  }
+  return [tf.reshape(labels, predictions.shape), predictions];
+}
+
+/** A weight for each element of a tensor of `shape`. Fewer axes are taken as the leading ones. */
+export function weightsFor(caller: string, shape: number[], weights: tf.Tensor | undefined): tf.Tensor {
+  if (!weights) return tf.ones(shape);
+  const aligned = shape.map((_, axis) => weights.shape[axis] ?? 1);
+  const fits = aligned.every((length, axis) => length === 1 || length === shape[axis]);
+  if (!fits || weights.shape.slice(shape.length).some((length) => length !== 1)) {
+    throw new InvalidArgumentError(
+      `${caller}: weights of shape ${formatShape(weights.shape)} do not fit values of shape ${formatShape(shape)}.`,
+    );
+  }
+  return tf.broadcastTo(tf.reshape(asFloat(weights), aligned), shape);
+}
+
+export const asFloat = (tensor: tf.Tensor): tf.Tensor => tf.cast(tensor, 'float32');

@@ -1,0 +1,37 @@
+import { type Rule, rule } from '../runtime/options.js';
+import type { Value } from '../runtime/value.js';
+import type { Metric } from './metric.js';
+
+export const isMetric: Rule = rule('a streaming metric, such as metrics.mean(values)', (value) => {
+  const { sums, result } = (value ?? {}) as Partial<Metric>;
+  return typeof sums === 'object' && typeof result === 'function';
+});
+
+/** Adds up one metric's sums over batches. */
+export class MetricTotals {
+  /** Plain data, so it can travel in a checkpoint. */
+  totals: Record<string, Float64Array> = {};
+
+  constructor(readonly metric: Metric) {
+    this.reset();
+  }
+
+  reset(): void {
+    const sums = Object.entries(this.metric.sums);
+    this.totals = Object.fromEntries(sums.map(([name, { size }]) => [name, new Float64Array(size)]));
+  }
+
+  /** Takes the results of fetching `metric.sums`. */
+  add(batch: Readonly<Record<string, number | Value>>): void {
+    for (const name in this.totals) {
+      const total = this.totals[name]!;
+      const share = batch[name]!;
+      if (typeof share === 'number') total[0]! += share;
+      else for (let place = 0; place < total.length; place++) total[place]! += share.data[place]!;
+    }
+  }
+
+  result(): number {
+    return this.metric.result(this.totals);
+  }
+}

@@ -1,0 +1,11 @@
+export { auc } from './auc.js';
+export {
+  accuracy,
+  mean,
+  meanAbsoluteError,
+  meanSquaredError,
+  precision,
+  recall,
+  recallAtK,
+  rootMeanSquaredError,
+} from './means.js';

@@ -1,0 +1,179 @@
+// Turns a loss into an update op: gradients, then the parts of a chain in order, one of which is the update rule.
+import type { LayerVariable, Scalar, Tensor, Variable } from '@tensorflow/tfjs';
+import { STEP_INPUT } from '../graph/random.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { formatShape } from '../runtime/value.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { currentTrace } from '../trace/current-trace.js';
+import { isHandle } from '../trace/handles.js';
+import { UpdateOp } from '../trace/trace.js';
+import { toDense, toGradient, totalRows } from './gradient.js';
+import { Term } from './term.js';
+import { UpdateStep } from './update-step.js';
+
+/** A learning rate as a function of the number of steps completed, written in TF.js ops. */
+export type Schedule = (step: Scalar) => Tensor;
+
+/** A number, a schedule, or a scalar of the model function's, such as a `feedable`. */
+export type LearningRate = number | Schedule | Tensor;
+
+export const isLearningRate = is.either(
+  is.nonNegative,
+  rule('a schedule', is.function.accepts),
+  rule('a tensor', isHandle),
+);
+
+/** One variable as an update rule sees it. Under a sparse gradient, every term holds only the rows looked up. */
+export interface VariableUpdate {
+  readonly weight: Term;
+  readonly gradient: Term;
+  readonly rate: Term;
+  /** How many updates there have been, this one included. */
+  count(): Term;
+  /** Keeps state for this variable: stores `next` of its old value, which starts as `fill`, and gives the new one. */
+  slot(name: string, next: (old: Term) => Term, fill?: number): Term;
+}
+
+/** An elementwise formula for the new weight. */
+export interface UpdateRule {
+  readonly name: string;
+  readonly learningRate: LearningRate;
+  /** Whether rows that the batch did not look up are left alone, slots and all. */
+  readonly sparse: boolean;
+  update(variable: VariableUpdate): Term;
+}
+
+/** A link of {@link chain} that is not the optimizer: clipping, accumulation or averaging. */
+export class OptimizerPart {
+  constructor(
+    /** @internal */
+    readonly name: string,
+    /** @internal Whether it works on the gradients or on the updated weights. */
+    readonly side: 'before' | 'after',
+    /** @internal */
+    readonly apply: (step: UpdateStep) => void,
+  ) {}
+}
+
+/** The options of {@link Optimizer.minimize}. */
+export interface MinimizeOptions {
+  /** The default is every trainable variable that the loss depends on. */
+  readonly variables?: readonly (Variable | LayerVariable | string)[] | undefined;
+  /** False to leave the global step alone. */
+  readonly advanceStep?: boolean | undefined;
+}
+
+/** Applies one update when it is fetched. */
+export class TrainOp extends UpdateOp<undefined> {
+  constructor(
+    tensor: Tensor,
+    /** By variable name, before any clipping. */
+    readonly gradients: Readonly<Record<string, Tensor>>,
+    /** The rate in force. */
+    readonly learningRate: Scalar,
+  ) {
+    super(tensor, false);
+  }
+}
+
+/** An update rule with its settings. It holds no state, so one may be made anywhere and used in any model. */
+export class Optimizer {
+  constructor(
+    /** @internal */
+    readonly rule: UpdateRule,
+    /** @internal */
+    readonly parts: readonly OptimizerPart[] = [],
+  ) {}
+
+  /** An update op that lowers `loss` and advances the global step. It adds no regularizer by itself. */
+  minimize(loss: Tensor, options: MinimizeOptions = {}): TrainOp {
+    checkOptions('minimize', options, { variables: is.listOf(is.anything), advanceStep: is.boolean });
+    const trace = currentTrace('minimize');
+    checkArgument('minimize: the loss', loss, rule('a tensor that is already computed', isHandle));
+    if (loss.rank !== 0) {
+      throw new InvalidArgumentError(
+        `minimize needs a scalar loss, but got shape ${formatShape(loss.shape)}. Reduce it first, as with loss.mean().`,
+      );
+    }
+    trace.warnOfMissingRegularizers(loss);
+    const { graph, replicas } = trace;
+    const gradients = trace.gradients(loss, options.variables && [...options.variables]);
+
+    const step = new UpdateStep(trace, trace.uniqueName(this.rule.name));
+    for (const [name, local] of gradients) {
+      const node = replicas > 1 ? new Term(graph, graph.add('allReduce', [local])).over(replicas).node : local;
+      step.addGradient(name, toGradient(graph, node), node.shape);
+    }
+    const rate = rateInForce(step, this.rule.learningRate);
+    for (const part of this.parts) if (part.side === 'before') part.apply(step);
+    applyRule(step, this.rule, rate);
+    for (const part of this.parts) if (part.side === 'after') part.apply(step);
+
+    const effects = [...step.assignments(), ...trace.forwardUpdates()];
+    if (options.advanceStep !== false) {
+      // Every optimizer builds this same node, so a run advances the step once however many it has.
+      const before = graph.variable(GLOBAL_STEP, { shape: [], dtype: 'int32' });
+      effects.push(graph.add('assign', [graph.add('add', [before, graph.scalar(1, 'int32')])], { name: GLOBAL_STEP }));
+    }
+    return new TrainOp(
+      trace.tensorOf(graph.add('after', [trace.nodeOf(loss), ...effects])),
+      Object.fromEntries([...gradients].map(([name, node]) => [name, trace.tensorOf(node)])),
+      trace.tensorOf(rate.node) as Scalar,
+    );
+  }
+}
+
+/** The rate that `setLearningRate` stored, or until then the optimizer's own. So editing the code changes the rate. */
+function rateInForce(step: UpdateStep, learningRate: LearningRate): Term {
+  const { trace } = step;
+  const stored = step.read(step.declare({ name: `${step.name}/learning_rate`, shape: [], role: 'learningRate' }, -1));
+  if (typeof learningRate === 'number') return stored.isBelow(0).choose(learningRate, stored);
+
+  const stepsDone = (): Scalar =>
+    trace.tensorOf(trace.graph.input(STEP_INPUT, { shape: [], dtype: 'float32' })) as Scalar;
+  const own = typeof learningRate === 'function' ? learningRate(stepsDone()) : learningRate;
+  const isFloatScalar = isHandle(own) && own.rank === 0 && own.dtype === 'float32';
+  if (!isFloatScalar) throw new InvalidArgumentError('A learning rate or schedule must give a float32 scalar tensor.');
+  return stored.isBelow(0).choose(stored.of(trace.nodeOf(own)), stored);
+}
+
+function applyRule(step: UpdateStep, { sparse, update }: UpdateRule, rate: Term): void {
+  for (const [name, gradient] of step.gradients) {
+    const ids = sparse ? gradient.sparse?.ids : undefined;
+    const weight = update({
+      weight: step.read(name, ids),
+      gradient: ids ? totalRows(gradient) : toDense(gradient),
+      rate,
+      count: () => step.count('updates'),
+      slot(slotName, next, fill) {
+        const slot = step.slot(name, slotName, fill);
+        const value = next(step.read(slot, ids));
+        step.write(slot, value, ids);
+        return value;
+      },
+    });
+    step.write(name, weight, ids);
+    if (step.trace.hasConstraint(name))
+      step.write(name, weight.of(step.trace.constrain(name, step.readUpdated(name).node)));
+  }
+}
+
+/**
+ * Joins parts round one optimizer, in the order in which they act: clipping and accumulation before it, averaging
+ * after it.
+ */
+export function chain(...links: readonly (Optimizer | OptimizerPart)[]): Optimizer {
+  const isLink = rule('an optimizer or a part', (link) => link instanceof Optimizer || link instanceof OptimizerPart);
+  for (const link of links) checkArgument('optimizers.chain: each argument', link, isLink);
+  const [optimizer, ...more] = links.filter((link) => link instanceof Optimizer);
+  if (!optimizer || more.length > 0) {
+    throw new InvalidArgumentError('optimizers.chain takes exactly one optimizer, such as adam(), among its parts.');
+  }
+  const parts = links.flatMap((link, place) => {
+    if (link instanceof Optimizer) return link.parts;
+    if (link.side === (place < links.indexOf(optimizer) ? 'before' : 'after')) return link;
+    throw new InvalidArgumentError(`optimizers.chain: ${link.name} belongs ${link.side} the optimizer.`);
+  });
+  return new Optimizer(optimizer.rule, parts);
+}

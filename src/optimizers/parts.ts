@@ -1,0 +1,76 @@
+// The parts that chain round an optimizer.
+import { checkArgument, checkOptions, is } from '../runtime/options.js';
+import { scaled, squaredNorm, toDense } from './gradient.js';
+import { OptimizerPart } from './optimizer.js';
+import { blend, type Term } from './term.js';
+
+/** What brings a norm down to `limit`, or 1 if it is within it. */
+function shrinkFactor(normSquared: Term, limit: number): Term {
+  return normSquared.of(limit).over(normSquared.sqrt().atLeast(limit));
+}
+
+/** Scales all gradients together so that their joint norm is at most `limit` (Pascanu et al. 2013). */
+export function clipByGlobalNorm(limit: number): OptimizerPart {
+  checkArgument('optimizers.clipByGlobalNorm: the limit', limit, is.positive);
+  return new OptimizerPart('clipByGlobalNorm', 'before', ({ gradients }) => {
+    const total = [...gradients.values()].map(squaredNorm).reduce((sum, each) => sum.plus(each));
+    for (const [name, gradient] of gradients) gradients.set(name, scaled(gradient, shrinkFactor(total, limit)));
+  });
+}
+
+/** Scales each variable's gradient so that its own norm is at most `limit`. */
+export function clipByNorm(limit: number): OptimizerPart {
+  checkArgument('optimizers.clipByNorm: the limit', limit, is.positive);
+  return new OptimizerPart('clipByNorm', 'before', ({ gradients }) => {
+    for (const [name, gradient] of gradients) {
+      gradients.set(name, scaled(gradient, shrinkFactor(squaredNorm(gradient), limit)));
+    }
+  });
+}
+
+/** Keeps every element of every gradient within ±`limit`. A row-sparse gradient becomes dense. */
+export function clipByValue(limit: number): OptimizerPart {
+  checkArgument('optimizers.clipByValue: the limit', limit, is.positive);
+  return new OptimizerPart('clipByValue', 'before', ({ gradients }) => {
+    for (const [name, gradient] of gradients) {
+      gradients.set(name, { values: toDense(gradient).atLeast(-limit).atMost(limit) });
+    }
+  });
+}
+
+/**
+ * Lets the rest of the chain act once in `steps` steps, on the mean of their gradients. The global step still counts
+ * every run. A row-sparse gradient becomes dense.
+ */
+export function accumulateGradients(steps: number): OptimizerPart {
+  checkArgument('optimizers.accumulateGradients: the number of steps', steps, is.positiveInteger);
+  return new OptimizerPart('accumulateGradients', 'before', (step) => {
+    const counter = step.declare({ name: `${step.name}/accumulated_steps`, shape: [] }, 0);
+    const count = step.read(counter).plus(1);
+    const isFilling = count.isBelow(steps);
+    step.write(counter, isFilling.choose(count, 0));
+    for (const [name, gradient] of step.gradients) {
+      const slot = step.slot(name, 'accumulated');
+      const sum = step.read(slot).plus(toDense(gradient));
+      step.write(slot, isFilling.choose(sum, 0));
+      step.gradients.set(name, { values: sum.over(count) });
+    }
+    step.gate = count.of(steps - 1).isBelow(count);
+  });
+}
+
+/** Keeps a moving average of the weights, which evaluation and export then use. `decay` defaults to 0.99. */
+export function averageWeights(options: { readonly decay?: number } = {}): OptimizerPart {
+  checkOptions('optimizers.averageWeights', options, { decay: is.fraction });
+  const { decay = 0.99 } = options;
+  return new OptimizerPart('averageWeights', 'after', (step) => {
+    // As in Keras, the first update starts the average, so the random initial weights take no part in it.
+    const isFirst = step.count('averaged_updates').equals(1);
+    for (const name of step.gradients.keys()) {
+      const weight = step.readUpdated(name);
+      const info = { name: `${name}/average`, shape: weight.node.shape, role: 'average', averageOf: name } as const;
+      const average = step.declare(info, { copyOf: name });
+      step.write(average, isFirst.choose(weight, blend(step.read(average), weight, decay)));
+    }
+  });
+}
