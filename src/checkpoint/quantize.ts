@@ -24,5 +24,7 @@ export async function quantize(checkpoint: Checkpoint, options: QuantizeOptions)
   const variables = [...weights.variables.values()].map((variable) =>
     variable.dtype === 'float32' ? { ...variable, value: pack(variable.value) } : variable,
   );
-  return new Checkpoint({ ...weights, variables });
+  // These serve only to resume, and may be as large as the weights.
+  const { hooks: _hooks, input: _input, ...state } = weights.state;
+  return new Checkpoint({ globalStep: weights.globalStep, variables, state });
 }

@@ -1,12 +1,13 @@
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
-import { HookstepError, messageOf } from '../runtime/errors.js';
+import { HookstepError, NanLossError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkExactlyOne, checkOptions, is, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import { listNames } from '../runtime/wording.js';
 import type { Coordinator, Hook, RunContext, SavedCheckpoint, Session } from '../session/hook.js';
+import { SecondOrStepTimer } from './second-or-step-timer.js';
 
 /** Hears of each save of a {@link CheckpointSaverHook}. Training waits for it, and so for the file. */
 export interface CheckpointSaverListener {
@@ -56,10 +57,10 @@ export class CheckpointSaverHook implements Hook {
   readonly #listeners: readonly CheckpointSaverListener[];
   readonly #folder: CheckpointFolder;
   #lock: { release(): Promise<void> } | undefined;
-  #coordinator: Coordinator | undefined;
+  #run: { readonly session: Session; readonly coordinator: Coordinator } | undefined;
 
-  /** The last save that the schedule asked for. Other saves do not move the schedule. */
-  #scheduled = { step: 0, secs: 0 };
+  /** Saves that it did not ask for do not move it. */
+  readonly #timer: SecondOrStepTimer;
   #restored: SaverState | undefined;
   #keptSteps: readonly number[] = [];
   #keptAtSecs = 0;
@@ -85,9 +86,11 @@ export class CheckpointSaverHook implements Hook {
     this.#listeners = options.listeners ?? [];
     this.checkpointDir = options.checkpointDir;
     this.#folder = new CheckpointFolder(options.checkpointDir);
+    this.#timer = new SecondOrStepTimer({ everySteps: options.saveSteps, everySecs: options.saveSecs });
   }
 
   async begin(): Promise<void> {
+    this.#lastSound = undefined;
     this.#lock = await this.#folder.lock();
     for (const listener of this.#listeners) await listener.begin?.();
   }
@@ -96,12 +99,13 @@ export class CheckpointSaverHook implements Hook {
     const { globalStep, restoredFrom, clock } = session;
     // An unfinished call keeps its schedule, so that listeners hear of the same steps as in an unbroken run.
     const resumedStep = restoredFrom?.finished === false ? this.#restored?.scheduledStep : undefined;
-    this.#scheduled = { step: resumedStep ?? globalStep, secs: clock.now() };
+    this.#timer.useClock(clock);
+    this.#timer.updateLastTriggeredStep(resumedStep ?? globalStep);
     this.#keptSteps = this.#restored?.keptSteps ?? [];
     this.#keptAtSecs = clock.now();
     this.#restored = undefined;
     this.#lastSound = restoredFrom?.path;
-    this.#coordinator = coordinator;
+    this.#run = { session, coordinator };
     await this.#warnOfLaterSteps(globalStep);
     await this.#save(session);
     // A folder that cannot be written to is found out before any training is at stake.
@@ -112,8 +116,10 @@ export class CheckpointSaverHook implements Hook {
     this.#heardEvaluation = true;
   }
 
-  betweenRuns(context: RunContext): Promise<void> | undefined {
-    if (this.#takeTurn(context) || this.#heardEvaluation || context.pausing) return this.#saveBetweenRuns(context);
+  betweenRuns(context: RunContext): Promise<unknown> | undefined {
+    const isDue = this.#timer.shouldTriggerForStep(context.globalStep);
+    if (isDue) this.#timer.updateLastTriggeredStep(context.globalStep);
+    if (isDue || this.#heardEvaluation || context.pausing) return this.#saveBetweenRuns(context);
     return this.#writeHasSettled ? this.#finishWrite() : undefined;
   }
 
@@ -126,7 +132,7 @@ export class CheckpointSaverHook implements Hook {
   }
 
   saveState(): SaverState {
-    const scheduledStep = this.#options.saveSteps === undefined ? undefined : this.#scheduled.step;
+    const scheduledStep = this.#options.saveSteps === undefined ? undefined : this.#timer.lastTriggeredStep();
     return { scheduledStep, keptSteps: this.#keptSteps };
   }
 
@@ -135,26 +141,16 @@ export class CheckpointSaverHook implements Hook {
   }
 
   async close(error?: unknown): Promise<void> {
+    // The other hooks have closed, so a write that ends now is not announced.
+    this.#run = undefined;
     try {
-      await this.#write;
-    } catch (writeError) {
-      if (error === undefined) throw writeError;
-      log.warn(messageOf(writeError));
+      await this.#finishWrite();
     } finally {
-      this.#write = undefined;
-      this.#writeHasSettled = false;
+      // Only now is it known which checkpoint is the last.
+      if (error instanceof NanLossError) this.#nameLastSound(error);
       await this.#lock?.release();
       this.#lock = undefined;
     }
-  }
-
-  /** Whether the schedule asks for a save now. If so, it moves on. */
-  #takeTurn({ globalStep, session: { clock } }: RunContext): boolean {
-    const { saveSteps, saveSecs = 0 } = this.#options;
-    const { step, secs } = this.#scheduled;
-    const isDue = saveSteps ? globalStep >= step + saveSteps : globalStep !== step && clock.now() >= secs + saveSecs;
-    if (isDue) this.#scheduled = { step: globalStep, secs: clock.now() };
-    return isDue;
   }
 
   async #saveBetweenRuns(context: RunContext): Promise<void> {
@@ -169,8 +165,7 @@ export class CheckpointSaverHook implements Hook {
     this.#heardEvaluation = false;
     for (const listener of this.#listeners) await listener.beforeSave?.(session, globalStep);
     await this.#startWrite(session, { isRepeat: false });
-    if (this.#listeners.length === 0) return false;
-    await this.#finishWrite();
+    if (this.#listeners.length === 0 || !(await this.#finishWrite())) return false;
     let wantsStop = false;
     for (const listener of this.#listeners) if (await listener.afterSave?.(session, globalStep)) wantsStop = true;
     return wantsStop;
@@ -194,32 +189,38 @@ export class CheckpointSaverHook implements Hook {
 
   async #writeFile(checkpoint: Checkpoint): Promise<SavedCheckpoint> {
     const { keepCheckpointMax: keepMax = DEFAULT_KEEP_MAX } = this.#options;
-    try {
-      this.#lastSound = await this.#folder.save(checkpoint, { keepMax, keepSteps: this.#keptSteps });
-      return { path: this.#lastSound, globalStep: checkpoint.globalStep };
-    } catch (error) {
-      if (error instanceof HookstepError) {
-        const earlier = this.#lastSound
-          ? `The last sound checkpoint is ${this.#lastSound}.`
-          : 'There is no earlier checkpoint.';
-        error.message += ` Step ${checkpoint.globalStep} was not saved. ${earlier}`;
-      }
-      throw error;
-    }
+    this.#lastSound = await this.#folder.save(checkpoint, { keepMax, keepSteps: this.#keptSteps });
+    return { path: this.#lastSound, globalStep: checkpoint.globalStep };
   }
 
   /** Waits for the write in flight. Its outcome is passed on only from here, so never in the middle of a step. */
-  async #finishWrite(): Promise<void> {
-    let saved: SavedCheckpoint | undefined;
-    try {
-      saved = await this.#write;
-    } finally {
-      this.#write = undefined;
-      this.#writeHasSettled = false;
-    }
-    if (!saved) return;
+  async #finishWrite(): Promise<SavedCheckpoint | undefined> {
+    const saved = await this.#write
+      ?.catch((error: unknown) => this.#reportFailure(error))
+      .finally(() => {
+        this.#write = undefined;
+        this.#writeHasSettled = false;
+      });
+    if (!saved) return undefined;
     log.debug(`Saved ${saved.path}.`);
-    await this.#coordinator?.announceCheckpoint(saved);
+    await this.#run?.coordinator.announceCheckpoint(saved);
+    return saved;
+  }
+
+  #reportFailure(error: unknown): undefined {
+    if (!(error instanceof HookstepError)) throw error;
+    this.#nameLastSound(error);
+    // A hook that answers divergence with a clean stop has chosen not to fail.
+    if (!(error instanceof NanLossError && this.#run?.session.stopReason?.kind === 'hook')) throw error;
+    log.warn(error.message);
+    return undefined;
+  }
+
+  #nameLastSound(error: Error): void {
+    if (!this.#lastSound || error.message.includes(this.#lastSound)) return;
+    const message = `${error.message} The last sound checkpoint is ${this.#lastSound}.`;
+    error.stack = error.stack?.replace(error.message, () => message);
+    error.message = message;
   }
 
   async #warnOfLaterSteps(globalStep: number): Promise<void> {

@@ -1,0 +1,7 @@
+// Asks for a folder's lock when a line comes in, prints the outcome, and holds on until its input ends.
+import { CheckpointFolder } from '../../src/checkpoint/folder.js';
+
+console.log('ready');
+process.stdin.once('data', async () => {
+  console.log(await new CheckpointFolder(process.argv[2]).lock().then(() => 'granted', String));
+});

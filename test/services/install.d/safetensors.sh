@@ -1,0 +1,1 @@
+conda_env safetensors python=3.12 safetensors numpy
