@@ -1,0 +1,97 @@
+// Gradients of kernels that only move or pick elements. Each sends `dy` back to where its elements came from.
+import * as tf from '@tensorflow/tfjs';
+import { sizeOf } from '../../runtime/value.js';
+import { parseAxis, range } from '../lowerings/axes.js';
+import { bilinearTaps, nearestTaps, type Tap } from '../lowerings/resampling.js';
+import { type Backward, type GradientRules, type InputGradients, runKernel } from './rule.js';
+
+const moveAxis = (x: tf.Tensor, from: number, to: number): tf.Tensor =>
+  tf.transpose(x, range(x.rank).toSpliced(from, 1).toSpliced(to, 0, from));
+
+const noGradient = (ids: tf.Tensor) => (): tf.Tensor => tf.fill(ids.shape, 0, 'float32');
+
+/** Undoes a gather. Along axis 0 it is a lone `scatterAdd` node, which optimizers take for a row-sparse gradient. */
+function scatterAlong(dy: tf.Tensor, ids: tf.Tensor, axis: number, length: number): tf.Tensor {
+  const rows = moveAxis(dy, axis, 0);
+  return moveAxis(tf.scatterND(tf.reshape(ids, [ids.size, 1]), rows, rows.shape.with(0, length)), 0, axis);
+}
+
+/** For any way of picking elements from `x`: picking from their places instead shows where each came from. */
+function scatterBack(dy: tf.Tensor, x: tf.Tensor, pick: (places: tf.Tensor) => tf.Tensor): tf.Tensor {
+  const places = pick(tf.reshape(tf.range(0, x.size, 1, 'int32'), x.shape));
+  return tf.reshape(scatterAlong(tf.reshape(dy, [dy.size]), places, 0, x.size), x.shape);
+}
+
+const picking =
+  (kernel: string) =>
+  ({ dy, inputs: { x }, attrs }: Backward<object>): InputGradients => ({
+    x: () => scatterBack(dy, x, (places) => runKernel(kernel, { x: places }, attrs)),
+  });
+
+const resizing =
+  (tapsFor: typeof bilinearTaps) =>
+  ({ dy, inputs: { images }, attrs }: Backward<tf.ResizeBilinearAttrs>): InputGradients => {
+    const spread = (gradient: tf.Tensor, taps: Tap[], place: number): tf.Tensor =>
+      tf.addN(
+        taps.map(({ sources, weights }) => {
+          const share = weights
+            ? tf.mul(gradient, tf.tensor([...weights], [1, 1, 1].with(place, weights.length)))
+            : gradient;
+          return scatterAlong(share, tf.tensor1d([...sources], 'int32'), place + 1, images.shape[place + 1]!);
+        }),
+      );
+    return { images: () => tapsFor(images.shape, attrs).reduce(spread, dy) };
+  };
+
+export const MOVEMENT: GradientRules = {
+  GatherV2: ({ dy, inputs: { x, indices }, attrs }: Backward<tf.GatherV2Attrs>) => ({
+    x: () => {
+      const axis = parseAxis(attrs.axis ?? 0, x.shape);
+      if (attrs.batchDims) return scatterBack(dy, x, (places) => tf.gather(places, indices, axis, attrs.batchDims));
+      return scatterAlong(tf.reshape(dy, x.shape.with(axis, indices.size)), indices, axis, x.shape[axis]!);
+    },
+    indices: noGradient(indices),
+  }),
+  GatherNd: ({ dy, inputs: { params, indices } }) => ({
+    params: () => {
+      const depth = indices.shape.at(-1)!;
+      const count = indices.size / depth;
+      const rows = tf.reshape(dy, [count, ...params.shape.slice(depth)]);
+      return tf.scatterND(tf.reshape(indices, [count, depth]), rows, params.shape);
+    },
+    indices: noGradient(indices),
+  }),
+  ScatterNd: ({ dy, inputs: { indices } }) => ({
+    updates: () => tf.gatherND(dy, indices.rank === 1 ? tf.expandDims(indices, 1) : indices),
+    indices: noGradient(indices),
+  }),
+  TopK: ({ dy, inputs: { x }, outputs: [, indices] }) => ({
+    x: () => scatterBack(dy, x, (places) => tf.gather(places, indices!, x.rank - 1, x.rank - 1)),
+  }),
+  StridedSlice: picking('StridedSlice'),
+  MirrorPad: picking('MirrorPad'),
+  DepthToSpace: picking('DepthToSpace'),
+  ResizeNearestNeighbor: resizing(nearestTaps),
+  ResizeBilinear: resizing(bilinearTaps),
+
+  Tile: ({ dy, inputs: { x }, attrs: { reps } }: Backward<tf.TileAttrs>) => ({
+    x: () => {
+      // Each axis splits into its copies and its own length. Leaving out the ones keeps a broadcast a plain sum.
+      const parts = x.shape.flatMap((length, axis) => [
+        ...(reps[axis] === 1 ? [] : [{ length: reps[axis]!, isCopies: true }]),
+        ...(reps[axis] !== 1 && length === 1 ? [] : [{ length, isCopies: false }]),
+      ]);
+      const split = tf.reshape(
+        dy,
+        parts.map(({ length }) => length),
+      );
+      const copies = range(parts.length).filter((axis) => parts[axis]!.isCopies);
+      return tf.reshape(sizeOf(reps) === 1 ? dy : tf.sum(split, copies), x.shape);
+    },
+  }),
+  // TF.js's own two fail when there is just one part.
+  Unpack: ({ dys, inputs: { value }, attrs }: Backward<tf.UnpackAttrs>) => ({
+    value: () => tf.stack(dys, parseAxis(attrs.axis, value.shape)),
+  }),
+  SplitV: ({ dys, attrs }: Backward<tf.SplitVAttrs>) => ({ x: () => tf.concat(dys, attrs.axis) }),
+};

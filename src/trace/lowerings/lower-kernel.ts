@@ -1,0 +1,89 @@
+// From one TF.js kernel to nodes of the graph: its lowering if it has one, and otherwise a call back into TF.js.
+import type { Graph, Node } from '../../graph/graph.js';
+import { TraceError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
+import type { Json } from '../../runtime/saved-state.js';
+import { Value } from '../../runtime/value.js';
+import { runKernelOnHost } from '../host-call.js';
+import { ACTIVATIONS } from './activations.js';
+import { ELEMENTWISE } from './elementwise.js';
+import { Emitter } from './emitter.js';
+import { INDEXING } from './indexing.js';
+import { LAYOUT } from './layout.js';
+import type { Lowerings, Operands } from './lowering.js';
+import { PRODUCTS } from './products.js';
+import { REDUCTIONS } from './reductions.js';
+import { WINDOWS } from './windows.js';
+
+export const LOWERINGS: Lowerings = {
+  ...ELEMENTWISE,
+  ...ACTIVATIONS,
+  ...REDUCTIONS,
+  ...LAYOUT,
+  ...INDEXING,
+  ...PRODUCTS,
+  ...WINDOWS,
+};
+
+/** Kernels whose results have a shape that their operands' values decide. */
+export const VALUE_SHAPED_KERNELS: ReadonlySet<string> = new Set([
+  'Unique',
+  'NonMaxSuppressionV3',
+  'NonMaxSuppressionV4',
+  'NonMaxSuppressionV5',
+  'RaggedGather',
+  'RaggedRange',
+  'RaggedTensorToTensor',
+  'SparseFillEmptyRows',
+  'SparseSegmentMean',
+  'SparseSegmentSum',
+]);
+
+const warnedOf = new Set<string>();
+
+function warnOfHostCall(kernel: string): void {
+  // An op's gradient kernels are the same news as the op.
+  const op = kernel.replace(/(Grad|Backprop\w+)$/, '');
+  if (warnedOf.has(op)) return;
+  warnedOf.add(op);
+  log.warn(
+    `${kernel} is not compiled, so each step makes a host call into TF.js for it. ` +
+      'The result is the same, but slower. See docs/operations.md for what is compiled.',
+  );
+}
+
+function callHost(graph: Graph, kernel: string, inputs: Readonly<Record<string, Node>>, options: object): Node[] {
+  const nodes = Object.values(inputs);
+  const isConstant = nodes.every(({ op }) => op === 'constant');
+  if (!isConstant && VALUE_SHAPED_KERNELS.has(kernel)) {
+    throw new TraceError(
+      `The shape that ${kernel} gives depends on the values that it is given, and a compiled step needs its shapes ` +
+        'beforehand. Move this op into the input pipeline, or use a mask of a fixed shape.',
+    );
+  }
+  // One run, on zeros where values are not known yet, shows the types of the results.
+  const samples = Object.entries(inputs).map(([name, node]) => [
+    name,
+    node.op === 'constant' ? new Value(node.shape, node.dtype, node.attrs.data) : Value.zeros(node),
+  ]);
+  const results = runKernelOnHost(kernel, Object.fromEntries(samples), options);
+  if (isConstant) return results.map((result) => graph.constant(result));
+
+  warnOfHostCall(kernel);
+  const given = Object.fromEntries(Object.entries(options).filter(([, option]) => option !== undefined)) as Json;
+  return results.map(({ shape, dtype }, output) =>
+    graph.add('hostCall', nodes, { kernel, operands: Object.keys(inputs), options: given, output, shape, dtype }),
+  );
+}
+
+/** One node for each of the kernel's results. `inputs` are keyed as TF.js names them, a list by '0', '1', ... */
+export function lowerKernel(
+  graph: Graph,
+  kernel: string,
+  inputs: Readonly<Record<string, Node>>,
+  attrs: object = {},
+): Node[] {
+  const lowering = LOWERINGS[kernel];
+  if (!lowering) return callHost(graph, kernel, inputs, attrs);
+  return [lowering(new Emitter(graph), inputs as Operands, attrs as never)].flat();
+}

@@ -1,0 +1,39 @@
+// Resizing an image is a weighted sum of gathers along its height, and then along its width. The lowerings and the
+// gradients both work from the taps here, so they cannot disagree.
+import type * as tf from '@tensorflow/tfjs';
+import type { Shape } from '../../runtime/value.js';
+import { range } from './axes.js';
+
+/** Place `i` of the resized axis gets `weights[i]` times place `sources[i]` of the original. */
+export interface Tap {
+  readonly sources: readonly number[];
+  /** Absent when all are 1. */
+  readonly weights?: readonly number[];
+}
+
+/** Where the pixels of each resized axis lie on the original one, whose last place is `last`. */
+function sampling(images: Shape, { size, alignCorners, halfPixelCenters }: tf.ResizeBilinearAttrs) {
+  return size.map((count, place) => {
+    const length = images[place + 1]!;
+    const spacing = alignCorners && count > 1 ? (length - 1) / (count - 1) : length / count;
+    return { last: length - 1, centres: range(count).map((pixel) => spacing * (pixel + (halfPixelCenters ? 0.5 : 0))) };
+  });
+}
+
+/** The taps for the height and for the width. */
+export function nearestTaps(images: Shape, attrs: tf.ResizeNearestNeighborAttrs): Tap[][] {
+  const snap = attrs.alignCorners ? Math.round : Math.floor;
+  return sampling(images, attrs).map(({ last, centres }) => [
+    { sources: centres.map((centre) => Math.min(snap(centre), last)) },
+  ]);
+}
+
+export function bilinearTaps(images: Shape, attrs: tf.ResizeBilinearAttrs): Tap[][] {
+  return sampling(images, attrs).map(({ last, centres }) => {
+    const places = centres.map((centre) => Math.min(Math.max(centre - (attrs.halfPixelCenters ? 0.5 : 0), 0), last));
+    return [
+      { sources: places.map(Math.floor), weights: places.map((place) => 1 - (place % 1)) },
+      { sources: places.map(Math.ceil), weights: places.map((place) => place % 1) },
+    ];
+  });
+}
