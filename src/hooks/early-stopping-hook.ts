@@ -1,0 +1,133 @@
+// What every kind of early stopping shares: which evaluations count, when to decide, and that a decision outlives a
+// kill. What to decide is a StoppingRule's business.
+import { NotFoundError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import { checkAtMostOne, is, type Rules } from '../runtime/options.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { didYouMean, listNames } from '../runtime/wording.js';
+import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../session/hook.js';
+import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
+
+/** Which evaluations an early stopper hears, and when it decides: at each of them, unless it is given a period. */
+export interface EarlyStoppingSchedule {
+  /** The default is the first evaluation spec. */
+  readonly evalName?: string | undefined;
+  readonly runEverySteps?: number | undefined;
+  readonly runEverySecs?: number | undefined;
+}
+
+export const SCHEDULE_RULES: Rules<EarlyStoppingSchedule> = {
+  evalName: is.nonEmptyString,
+  runEverySteps: is.nonNegativeInteger,
+  runEverySecs: is.nonNegative,
+};
+
+export interface StoppingRule {
+  /** Takes in one of the watched evaluations. */
+  observe(evaluation: Evaluation): void;
+  /** Why to stop, if the run should. */
+  judge(globalStep: number): MaybePromise<string | undefined>;
+  reset(): void;
+  saveState(): SavedState;
+  restoreState(state: SavedState): void;
+}
+
+type State = {
+  readonly evalName: string | undefined;
+  readonly hasStopped: boolean;
+  readonly timer: TimerState | undefined;
+  readonly rule: SavedState;
+};
+
+export class EarlyStoppingHook implements Hook {
+  readonly evalName: string | undefined;
+  /** Its options as text, by which a resumed run tells whether they have changed. */
+  readonly stoppingRule: string;
+  readonly #rule: StoppingRule;
+  readonly #timer: SecondOrStepTimer | undefined;
+  readonly #finalStep: number | undefined;
+  #hasStopped = false;
+
+  constructor(
+    readonly name: string,
+    options: EarlyStoppingSchedule & { readonly finalStep?: number | undefined },
+    rule: StoppingRule,
+  ) {
+    checkAtMostOne(name, options, ['runEverySteps', 'runEverySecs']);
+    const { runEverySteps: everySteps, runEverySecs: everySecs } = options;
+    this.evalName = options.evalName;
+    this.stoppingRule = JSON.stringify(options, Object.keys(options).sort());
+    this.#rule = rule;
+    this.#timer =
+      (everySteps ?? everySecs) === undefined ? undefined : new SecondOrStepTimer({ everySteps, everySecs });
+    this.#finalStep = options.finalStep;
+  }
+
+  begin(): void {
+    this.#hasStopped = false;
+    this.#rule.reset();
+    this.#timer?.reset();
+  }
+
+  async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
+    this.#timer?.useClock(session.clock);
+    // A run that had stopped is judged again, by the options that it has now.
+    const hadStopped = this.#hasStopped;
+    this.#hasStopped = false;
+    if (hadStopped) await this.#decide(session, coordinator);
+  }
+
+  afterEvaluation(context: RunContext, evaluation: Evaluation): Promise<void> | undefined {
+    if (!this.#watches(evaluation)) return undefined;
+    this.#rule.observe(evaluation);
+    return this.#timer ? undefined : this.#decide(context.session, context);
+  }
+
+  /** Polls here, behind the evaluator, so that a poll sees the evaluation of its own step. */
+  betweenRuns(context: RunContext): Promise<void> | undefined {
+    if (!this.#timer?.shouldTriggerForStep(context.globalStep)) return undefined;
+    this.#timer.updateLastTriggeredStep(context.globalStep);
+    return this.#decide(context.session, context);
+  }
+
+  end(): void {
+    this.#timer?.reset();
+  }
+
+  saveState(): State {
+    return {
+      evalName: this.evalName,
+      hasStopped: this.#hasStopped,
+      timer: this.#timer?.saveState(),
+      rule: this.#rule.saveState(),
+    };
+  }
+
+  restoreState(state: State): void {
+    if (state.evalName !== this.evalName) return;
+    this.#hasStopped = state.hasStopped;
+    this.#rule.restoreState(state.rule);
+    if (state.timer) this.#timer?.restoreState(state.timer);
+  }
+
+  #watches({ name, names }: Evaluation): boolean {
+    const watched = this.evalName ?? names?.[0] ?? name;
+    if (names === undefined || names.includes(watched)) return name === watched;
+    throw new NotFoundError(
+      `${this.name} watches the evaluation "${watched}", but the run has ${listNames(names)}.${didYouMean(watched, names)}`,
+    );
+  }
+
+  async #decide(session: Session, coordinator: Coordinator): Promise<void> {
+    if (this.#hasStopped) return;
+    log.debug(`${this.name}: deciding at step ${session.globalStep}`);
+    const reason = await this.#rule.judge(session.globalStep);
+    if (reason === undefined) return;
+    this.#hasStopped = true;
+    log.info(`Stopping early at step ${session.globalStep}: ${reason}.`);
+    if (this.#finalStep) session.setVariable(GLOBAL_STEP, this.#finalStep);
+    coordinator.requestStop(reason);
+  }
+}

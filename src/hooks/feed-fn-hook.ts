@@ -1,0 +1,25 @@
+import { checkOptions, is } from '../runtime/options.js';
+import { isPromise, type MaybePromise } from '../runtime/promises.js';
+import type { Feeds, Hook, RunArgs, RunContext } from '../session/hook.js';
+
+/** Where a {@link FeedFnHook} gets its feeds. */
+export interface FeedFnHookOptions {
+  /** Called once before each run. Derive the feeds from `context.globalStep`, and a resumed run gets the same ones. */
+  readonly feedFn: (context: RunContext) => MaybePromise<Feeds>;
+}
+
+/** Feeds every run with what a function returns. */
+export class FeedFnHook implements Hook {
+  readonly name = 'FeedFnHook';
+  readonly #feedFn: FeedFnHookOptions['feedFn'];
+
+  constructor(options: FeedFnHookOptions) {
+    checkOptions('FeedFnHook', options, { feedFn: is.required(is.function) });
+    this.#feedFn = options.feedFn;
+  }
+
+  beforeRun(context: RunContext): MaybePromise<RunArgs> {
+    const feeds = this.#feedFn(context);
+    return isPromise(feeds) ? feeds.then((awaited) => ({ feeds: awaited })) : { feeds };
+  }
+}

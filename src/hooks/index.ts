@@ -1,0 +1,41 @@
+export {
+  CheckpointSaverHook,
+  type CheckpointSaverHookOptions,
+  type CheckpointSaverListener,
+} from './checkpoint-saver-hook.js';
+export type { EarlyStoppingSchedule } from './early-stopping-hook.js';
+export {
+  BestMode,
+  EarlyStoppingHookFactory,
+  type EarlyStoppingHookFactoryOptions,
+} from './early-stopping-hook-factory.js';
+export { FeedFnHook, type FeedFnHookOptions } from './feed-fn-hook.js';
+export { FinalOpsHook, type FinalOpsHookOptions } from './final-ops-hook.js';
+export { defaultFormatter, type LoggedValue } from './format-value.js';
+export { GlobalStepWaiterHook, type GlobalStepWaiterHookOptions } from './global-step-waiter-hook.js';
+export { LogVariablesInitHook, type LogVariablesInitHookOptions } from './log-variables-init-hook.js';
+export { LoggingTensorHook, type LoggingTensorHookOptions } from './logging-tensor-hook.js';
+export { LoggingTensorHookFactory, type LoggingTensorHookFactoryOptions } from './logging-tensor-hook-factory.js';
+export { MonitoredTrainingSession, type TrainingSessionOptions } from './monitored-training-session.js';
+export { NanTensorHook, type NanTensorHookOptions } from './nan-tensor-hook.js';
+export { getNumParams, type NumParams, NumParamsHook, type NumParamsHookOptions } from './num-params-hook.js';
+export { PauseOnSignalHook } from './pause-on-signal-hook.js';
+export { ProfilerHook, type ProfilerHookOptions } from './profiler-hook.js';
+export { MaxResidentMemory, type MemoryOptions, ResidentMemory } from './resident-memory.js';
+export { type Elapsed, SecondOrStepTimer, type SecondOrStepTimerOptions } from './second-or-step-timer.js';
+export { SinkHook, type SinkHookOptions } from './sink-hook.js';
+export { StepCounterHook, type StepCounterHookOptions } from './step-counter-hook.js';
+export { StepsPerSecHook, type StepsPerSecHookOptions } from './steps-per-sec-hook.js';
+export { StopAtStepHook, type StopAtStepHookOptions } from './stop-at-step-hook.js';
+export {
+  makeEarlyStoppingHook,
+  type StopIfOptions,
+  stopIfHigherHook,
+  stopIfLowerHook,
+  stopIfNoDecreaseHook,
+  stopIfNoIncreaseHook,
+} from './stop-if-hooks.js';
+export type { ShouldStopFn, StoppingProgress } from './stopping-rules.js';
+export { SummarySaverHook, type SummarySaverHookOptions } from './summary-saver-hook.js';
+export { SummarySaverHookFactory, type SummarySaverHookFactoryOptions } from './summary-saver-hook-factory.js';
+export type { TaggedFetches } from './tagged-fetches.js';

@@ -1,0 +1,68 @@
+import { log } from '../runtime/logger.js';
+import { checkOptions, is, rule } from '../runtime/options.js';
+import type { Value } from '../runtime/value.js';
+import type { Hook, Session } from '../session/hook.js';
+import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
+import { defaultFormatter } from './format-value.js';
+import { isModelState } from './num-params-hook.js';
+
+const DEFAULT_BLACKLIST = ['adam', 'beta', 'stopping', 'step'];
+
+/** Which variables to report. Each list holds parts of names, and is matched against the name in lower case. */
+export interface LogVariablesInitHookOptions {
+  readonly useMlflow?: boolean | undefined;
+  /** If given, only variables that match one of these. */
+  readonly whitelist?: readonly string[] | null | undefined;
+  /** No variable that matches one of these. The default is `['adam', 'beta', 'stopping', 'step']`. */
+  readonly blacklist?: readonly string[] | null | undefined;
+}
+
+const isNameList = rule('a list of strings', (value) => value === null || is.listOf(is.string).accepts(value));
+
+/** The length of each row along the last axis. In a vector, each element is a row. */
+function rowNorms(value: number | Value): Float64Array {
+  if (typeof value === 'number') return Float64Array.of(Math.abs(value));
+  const { shape, data } = value;
+  const width = shape.length > 1 ? shape.at(-1)! : 1;
+  const squares = new Float64Array(data.length / (width || 1));
+  for (let index = 0; index < data.length; index++) squares[Math.floor(index / width)]! += data[index]! ** 2;
+  return squares.map(Math.sqrt);
+}
+
+/** Logs each variable's average norm and number of zero rows when the session is created, to show a bad start. */
+export class LogVariablesInitHook implements Hook {
+  readonly name = 'LogVariablesInitHook';
+  readonly #options: LogVariablesInitHookOptions;
+  readonly #outlets: HookOutlets;
+
+  constructor(options: LogVariablesInitHookOptions = {}) {
+    checkOptions(this.name, options, { useMlflow: is.boolean, whitelist: isNameList, blacklist: isNameList });
+    this.#options = options;
+    this.#outlets = new HookOutlets(this.name, options);
+    declareOutlets(this, this.name, options);
+  }
+
+  afterCreateSession(session: Session): void {
+    this.#outlets.open(session);
+    for (const { name } of session.variables.filter(isModelState)) {
+      if (!this.#reports(name)) continue;
+      const norms = rowNorms(session.getVariable(name));
+      const statistics = {
+        [`${name}_init_average_norm`]: norms.reduce((sum, norm) => sum + norm, 0) / norms.length,
+        [`${name}_init_num_zeros`]: norms.filter((norm) => norm === 0).length,
+      };
+      for (const [tag, value] of Object.entries(statistics)) log.info(defaultFormatter(tag, value));
+      this.#outlets.scalars(session.globalStep, statistics);
+    }
+  }
+
+  close(error?: unknown): Promise<void> {
+    return this.#outlets.close(error);
+  }
+
+  #reports(name: string): boolean {
+    const { whitelist, blacklist = DEFAULT_BLACKLIST } = this.#options;
+    const isInName = (part: string): boolean => name.toLowerCase().includes(part);
+    return (whitelist?.some(isInName) ?? true) && !blacklist?.some(isInName);
+  }
+}

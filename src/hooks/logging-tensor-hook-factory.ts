@@ -1,0 +1,31 @@
+import { checkOptions, is } from '../runtime/options.js';
+import type { Fetches } from '../session/fetch.js';
+import type { TensorHookFactory } from '../session/hook.js';
+import { declareOutlets } from '../sinks/hook-outlets.js';
+import { checkLoggingSchedule, LOGGING_RULES, type LoggingOptions, LoggingTensorHook } from './logging-tensor-hook.js';
+import { pickTensors } from './tagged-fetches.js';
+
+const OWNER = 'LoggingTensorHookFactory';
+
+/** Which of a model's named tensors to log, and when. */
+export interface LoggingTensorHookFactoryOptions extends LoggingOptions {
+  /** The default is every scalar. */
+  readonly tensors?: readonly string[] | undefined;
+}
+
+/** Makes a {@link LoggingTensorHook} for a model's named tensors and the global step. */
+export class LoggingTensorHookFactory implements TensorHookFactory {
+  readonly #options: LoggingTensorHookFactoryOptions;
+
+  constructor(options: LoggingTensorHookFactoryOptions) {
+    checkOptions(OWNER, options, { tensors: is.listOf(is.nonEmptyString), ...LOGGING_RULES });
+    checkLoggingSchedule(OWNER, options);
+    declareOutlets(this, OWNER, options);
+    this.#options = options;
+  }
+
+  createFromTensors(tensors: Readonly<Record<string, Fetches>>): LoggingTensorHook {
+    const picked = pickTensors(OWNER, tensors, this.#options.tensors);
+    return new LoggingTensorHook({ ...this.#options, tensors: picked, logGlobalStep: true });
+  }
+}

@@ -1,0 +1,109 @@
+import { checkAtMostOne, checkOptions, is, type Rule, rule } from '../runtime/options.js';
+import type { Hook, HookOrFactory } from '../session/hook.js';
+import { MonitoredSession, SESSION_RULES, type SessionOptions } from '../session/monitored-session.js';
+import { isSink, type Sink } from '../sinks/sink.js';
+import { CheckpointSaverHook } from './checkpoint-saver-hook.js';
+import { PauseOnSignalHook } from './pause-on-signal-hook.js';
+import { SinkHook } from './sink-hook.js';
+import { StepCounterHook } from './step-counter-hook.js';
+import { SummarySaverHookFactory } from './summary-saver-hook-factory.js';
+
+const OWNER = 'MonitoredTrainingSession';
+const DEFAULT_CHECKPOINT_SECS = 600;
+const DEFAULT_SUMMARY_STEPS = 100;
+
+/** A session's options, and those of the usual hooks. A period of `null` or 0 leaves its hook out. */
+export interface TrainingSessionOptions extends SessionOptions {
+  /** Restored from, and saved to by the chief. Another name for `modelDir`. */
+  readonly checkpointDir?: string | undefined;
+  /** Where event files and the run log go. The default is `checkpointDir`. */
+  readonly summaryDir?: string | undefined;
+  /** Further destinations of what hooks write. */
+  readonly sinks?: readonly Sink[] | undefined;
+  /** Run on the chief alone, before the other hooks. */
+  readonly chiefOnlyHooks?: readonly HookOrFactory[] | undefined;
+  /** The default is 600, unless `saveCheckpointSteps` is given. */
+  readonly saveCheckpointSecs?: number | null | undefined;
+  readonly saveCheckpointSteps?: number | null | undefined;
+  /** How often every named scalar is written. The default is 100, unless `saveSummariesSecs` is given. */
+  readonly saveSummariesSteps?: number | null | undefined;
+  readonly saveSummariesSecs?: number | null | undefined;
+  /** How often `global_step/sec` is written. The default is 100. */
+  readonly logStepCountSteps?: number | null | undefined;
+}
+
+type Period = number | null | undefined;
+
+const orNull = ({ expected, accepts }: Rule): Rule =>
+  rule(`${expected}, or null`, (value) => value === null || accepts(value));
+
+/** A period in steps or in seconds as savers take it, or nothing when it is turned off. */
+function periodOf(steps: Period, secs: Period, byDefault: { saveSteps?: number; saveSecs?: number }) {
+  if (steps) return { saveSteps: steps };
+  if (secs) return { saveSecs: secs };
+  return steps === undefined && secs === undefined ? byDefault : undefined;
+}
+
+function summaryHooks(options: TrainingSessionOptions): HookOrFactory[] {
+  const { saveSummariesSteps, saveSummariesSecs, logStepCountSteps = DEFAULT_SUMMARY_STEPS } = options;
+  const period = periodOf(saveSummariesSteps, saveSummariesSecs, { saveSteps: DEFAULT_SUMMARY_STEPS });
+  return [
+    ...(logStepCountSteps ? [new StepCounterHook({ everyNSteps: logStepCountSteps, logLevel: 'debug' })] : []),
+    ...(period ? [new SummarySaverHookFactory(period)] : []),
+  ];
+}
+
+function savingHooks(checkpointDir: string, options: TrainingSessionOptions): Hook[] {
+  const { saveCheckpointSteps, saveCheckpointSecs } = options;
+  const period = periodOf(saveCheckpointSteps, saveCheckpointSecs, { saveSecs: DEFAULT_CHECKPOINT_SECS });
+  return period ? [new PauseOnSignalHook(), new CheckpointSaverHook({ checkpointDir, ...period })] : [];
+}
+
+/** A monitored session with the usual hooks: on the chief it saves, pauses on a signal, and writes summaries. */
+export class MonitoredTrainingSession extends MonitoredSession {
+  static override async create(options: TrainingSessionOptions): Promise<MonitoredSession> {
+    const [inSteps, inSecs] = [orNull(is.nonNegativeInteger), orNull(is.nonNegative)];
+    checkOptions(OWNER, options, {
+      ...SESSION_RULES,
+      checkpointDir: is.nonEmptyString,
+      summaryDir: is.nonEmptyString,
+      sinks: is.listOf(isSink),
+      chiefOnlyHooks: SESSION_RULES.hooks,
+      saveCheckpointSecs: inSecs,
+      saveCheckpointSteps: inSteps,
+      saveSummariesSteps: inSteps,
+      saveSummariesSecs: inSecs,
+      logStepCountSteps: inSteps,
+    });
+    const turnedOn: Partial<TrainingSessionOptions> = Object.fromEntries(
+      Object.entries(options).filter(([, on]) => on),
+    );
+    checkAtMostOne(OWNER, turnedOn, ['checkpointDir', 'modelDir', 'checkpoint']);
+    checkAtMostOne(OWNER, turnedOn, ['saveCheckpointSteps', 'saveCheckpointSecs']);
+    checkAtMostOne(OWNER, turnedOn, ['saveSummariesSteps', 'saveSummariesSecs']);
+    checkAtMostOne(OWNER, turnedOn, ['sinks', 'writer']);
+    checkAtMostOne(OWNER, turnedOn, ['summaryDir', 'writer']);
+
+    const { modelDir = options.checkpointDir, summaryDir = modelDir, sinks, isChief = true } = options;
+    const { chiefOnlyHooks = [], hooks = [] } = options;
+    const shared = Object.fromEntries(Object.entries(options).filter(([key]) => key in SESSION_RULES));
+    const sessionOptions = { ...shared, graph: options.graph, modelDir };
+    // biome-ignore lint/complexity/noThisInStatic: `super` keeps `this`, and so the class of the result
+    const create = (more: Partial<SessionOptions>) => super.create({ ...sessionOptions, ...more });
+    if (!isChief) return create({});
+
+    const sinkHook =
+      !options.writer && (summaryDir ?? sinks) ? new SinkHook({ modelDir: summaryDir, sinks }) : undefined;
+    const writer = options.writer ?? sinkHook?.writer;
+    return create({
+      writer,
+      hooks: [
+        ...chiefOnlyHooks,
+        ...(writer ? summaryHooks(options) : []),
+        ...hooks,
+        ...(modelDir ? savingHooks(modelDir, options) : []),
+        ...(sinkHook ? [sinkHook] : []),
+      ],
+    });
+  }
+}

@@ -1,0 +1,52 @@
+import { log } from '../runtime/logger.js';
+import { checkOptions, is } from '../runtime/options.js';
+import { sizeOf } from '../runtime/value.js';
+import type { VariableInfo } from '../runtime/variables.js';
+import type { Hook, Session } from '../session/hook.js';
+import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
+
+/** How many numbers a session's variables hold. */
+export interface NumParams {
+  /** All of them: weights, moving statistics, optimizer slots and the global step. */
+  readonly global: number;
+  readonly trainable: number;
+}
+
+/** Whether it would be a variable in TensorFlow too. The cell behind `setLearningRate` is a setting. */
+export const isModelState = ({ role }: VariableInfo): boolean => role !== 'learningRate';
+
+/** Counts a session's parameters. */
+export function getNumParams({ variables }: Pick<Session, 'variables'>): NumParams {
+  const count = (included: (variable: VariableInfo) => boolean): number =>
+    variables.filter(included).reduce((sum, { shape }) => sum + sizeOf(shape), 0);
+  return { global: count(isModelState), trainable: count(({ trainable }) => trainable) };
+}
+
+/** Where the counts go besides the log. */
+export interface NumParamsHookOptions {
+  readonly useMlflow?: boolean | undefined;
+}
+
+/** Logs the number of parameters when the session is created. */
+export class NumParamsHook implements Hook {
+  readonly name = 'NumParamsHook';
+  readonly #outlets: HookOutlets;
+
+  constructor(options: NumParamsHookOptions = {}) {
+    checkOptions(this.name, options, { useMlflow: is.boolean });
+    this.#outlets = new HookOutlets(this.name, options);
+    declareOutlets(this, this.name, options);
+  }
+
+  afterCreateSession(session: Session): void {
+    const { global, trainable } = getNumParams(session);
+    log.info(`Number of parameters (global) = ${global}`);
+    log.info(`Number of parameters (trainable) = ${trainable}`);
+    this.#outlets.open(session);
+    this.#outlets.scalars(session.globalStep, { num_params_global: global, num_params_trainable: trainable });
+  }
+
+  close(error?: unknown): Promise<void> {
+    return this.#outlets.close(error);
+  }
+}

@@ -1,0 +1,31 @@
+import { type LogLevel, log } from '../runtime/logger.js';
+import { checkOptions, is } from '../runtime/options.js';
+import type { RunContext } from '../session/hook.js';
+import { formatFixed } from './format-value.js';
+import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './step-rate-hook.js';
+import { SUMMARY_RULES, type SummaryOptions } from './summary-destination.js';
+
+const TAG = 'global_step/sec';
+
+/** How often the rate is reported, and where. */
+export interface StepCounterHookOptions extends RatePeriod, SummaryOptions {
+  /** The level of its line in the log. The default is `'info'`. */
+  readonly logLevel?: LogLevel | undefined;
+}
+
+/** Logs the steps taken in a second, and writes them as the summary `global_step/sec`. */
+export class StepCounterHook extends StepRateHook {
+  readonly #logLevel: LogLevel;
+
+  constructor(options: StepCounterHookOptions = {}) {
+    const logLevel = is.oneOf(...Object.keys(log));
+    checkOptions('StepCounterHook', options, { ...RATE_PERIOD_RULES, ...SUMMARY_RULES, logLevel });
+    super('StepCounterHook', options);
+    this.#logLevel = options.logLevel ?? 'info';
+  }
+
+  protected report(context: RunContext, { stepsPerSec }: StepRate): void {
+    log[this.#logLevel](`${TAG} = ${formatFixed(stepsPerSec, 2)}`);
+    (this.destination.writer ?? context.writer).scalars(context.globalStep, { [TAG]: stepsPerSec });
+  }
+}

@@ -1,0 +1,53 @@
+import { log } from '../runtime/logger.js';
+import { checkOptions, is } from '../runtime/options.js';
+import type { RunContext, Session } from '../session/hook.js';
+import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
+import { formatFixed } from './format-value.js';
+import { REPORT_RULES, type ReportOptions } from './report-options.js';
+import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './step-rate-hook.js';
+import { SUMMARY_RULES, type SummaryOptions } from './summary-destination.js';
+
+/** How often the rates are reported, and where besides the log. */
+export interface StepsPerSecHookOptions extends RatePeriod, ReportOptions, SummaryOptions {
+  /** The default is the mean size of the batches that were run. */
+  readonly batchSize?: number | undefined;
+}
+
+/** Reports `steps_per_sec` and `examples_per_sec`. */
+export class StepsPerSecHook extends StepRateHook {
+  readonly #options: StepsPerSecHookOptions;
+  readonly #outlets: HookOutlets;
+
+  constructor(options: StepsPerSecHookOptions = {}) {
+    const batchSize = is.positive;
+    checkOptions('StepsPerSecHook', options, { batchSize, ...RATE_PERIOD_RULES, ...REPORT_RULES, ...SUMMARY_RULES });
+    super('StepsPerSecHook', options);
+    this.#options = options;
+    this.#outlets = new HookOutlets(this.name, options);
+    declareOutlets(this, this.name, options);
+  }
+
+  override afterCreateSession(session: Session): void {
+    this.#outlets.open(session);
+    super.afterCreateSession(session);
+  }
+
+  override close(error?: unknown): Promise<void> {
+    super.close();
+    return this.#outlets.close(error);
+  }
+
+  protected report({ globalStep }: RunContext, { stepsPerSec, meanBatchSize }: StepRate): void {
+    const { batchSize = meanBatchSize, skipAfterStep = Infinity } = this.#options;
+    if (globalStep >= skipAfterStep) return;
+    const rates = { steps_per_sec: stepsPerSec, examples_per_sec: batchSize * stepsPerSec };
+    log.info(
+      Object.entries(rates)
+        .map(([tag, rate]) => `${tag} = ${formatFixed(rate, 2)}`)
+        .join(', '),
+    );
+    const { writer } = this.destination;
+    writer?.scalars(globalStep, rates);
+    this.#outlets.scalars(globalStep, rates, writer ? {} : rates);
+  }
+}

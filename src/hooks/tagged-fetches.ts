@@ -1,0 +1,66 @@
+// How built-in hooks and their factories are told what to fetch.
+import { UnknownFetchError } from '../runtime/errors.js';
+import { is, type Rule, rule } from '../runtime/options.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { didYouMean, listNames } from '../runtime/wording.js';
+import { ComputedFetch, type Fetches } from '../session/fetch.js';
+import type { Session } from '../session/hook.js';
+import { isHandle } from '../trace/handles.js';
+import { UpdateOp } from '../trace/trace.js';
+
+type ByTag = Readonly<Record<string, Fetches>>;
+
+/**
+ * Tensors, variables or names, by the tag that each is reported under. In a list, each is tagged with its own name.
+ * A function chooses them once the session exists.
+ */
+export type TaggedFetches = ByTag | readonly Fetches[] | ((session: Session) => ByTag | readonly Fetches[]);
+
+export const isSingleFetch: Rule = rule(
+  'a tensor, a variable or the name of one',
+  (value) => is.nonEmptyString.accepts(value) || isHandle(value) || value instanceof ComputedFetch,
+);
+
+export const isTaggedFetches: Rule = rule(
+  'a list of tensors, variables or names, or an object with one of those under each tag',
+  (value) =>
+    is.function.accepts(value) ||
+    (typeof value === 'object' &&
+      value !== null &&
+      !isSingleFetch.accepts(value) &&
+      Object.values(value).every(isSingleFetch.accepts)),
+);
+
+/** Gives each fetch with its tag: a list's in order, an object's sorted. Throws for one that the graph lacks. */
+export function resolveTags(tagged: TaggedFetches, session: Session): [tag: string, fetch: Fetches][] {
+  const fetches = typeof tagged === 'function' ? tagged(session) : tagged;
+  for (const fetch of Object.values(fetches)) session.rankOf(fetch);
+  if (!Array.isArray(fetches)) return sortedEntries(fetches as ByTag);
+  return fetches.map((fetch: Fetches, index) => [
+    typeof fetch === 'string' ? fetch : (session.nameOf(fetch) ?? `tensor_${index}`),
+    fetch,
+  ]);
+}
+
+export function sortedEntries<T>(record: Readonly<Record<string, T>>): [string, T][] {
+  return Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
+/** What a factory's `tensors` option picks from a model's named tensors: those names, or every scalar. */
+export function pickTensors(owner: string, tensors: ByTag, names?: readonly string[]): (session: Session) => ByTag {
+  if (names === undefined) {
+    const candidates = Object.entries(tensors).filter(
+      ([name, fetch]) => name !== GLOBAL_STEP && !(fetch instanceof UpdateOp),
+    );
+    return (session) => Object.fromEntries(candidates.filter(([, fetch]) => session.rankOf(fetch) === 0));
+  }
+  return ({ variables }) => {
+    const known = [...Object.keys(tensors), ...variables.map(({ name }) => name)];
+    const unknown = names.find((name) => !known.includes(name));
+    if (unknown === undefined) return Object.fromEntries(names.map((name) => [name, tensors[name] ?? name]));
+    throw new UnknownFetchError(
+      `${owner} asks for "${unknown}", but the model has ${listNames(new Set(known))}.${didYouMean(unknown, known)} ` +
+        'Mark a tensor with named() to add it.',
+    );
+  };
+}
