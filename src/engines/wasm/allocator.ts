@@ -1,0 +1,57 @@
+// Hands out ranges of addresses: those of an engine's memory, and those of a program's scratch space.
+
+export interface Block {
+  readonly start: number;
+  readonly bytes: number;
+}
+
+// Blocks start on a cache line, so threads that write different blocks never share one.
+const ALIGNMENT = 64;
+// A vector load may run past a tensor's end by up to three elements.
+const OVERRUN_BYTES = 12;
+
+export function paddedBytes(bytes: number): number {
+  return Math.ceil((bytes + OVERRUN_BYTES) / ALIGNMENT) * ALIGNMENT;
+}
+
+export class Allocator {
+  /** In order of address. No two touch, and none touches the top. */
+  readonly #gaps: Block[] = [];
+  #top = 0;
+
+  /** The end of the highest block in use. */
+  get top(): number {
+    return this.#top;
+  }
+
+  /** Takes the smallest gap that fits. */
+  allocate(wanted: number): Block {
+    const bytes = paddedBytes(wanted);
+    const gaps = this.#gaps;
+    let best = -1;
+    for (let place = 0; place < gaps.length; place++) {
+      if (gaps[place]!.bytes >= bytes && (best < 0 || gaps[place]!.bytes < gaps[best]!.bytes)) best = place;
+      if (gaps[place]!.bytes === bytes) break;
+    }
+    if (best < 0) {
+      this.#top += bytes;
+      return { start: this.#top - bytes, bytes };
+    }
+    const gap = gaps[best]!;
+    if (gap.bytes === bytes) gaps.splice(best, 1);
+    else gaps[best] = { start: gap.start + bytes, bytes: gap.bytes - bytes };
+    return { start: gap.start, bytes };
+  }
+
+  free(block: Block): void {
+    const gaps = this.#gaps;
+    let start = block.start;
+    let end = start + block.bytes;
+    let place = gaps.findLastIndex((gap) => gap.start < start) + 1;
+    if (gaps[place]?.start === end) end += gaps.splice(place, 1)[0]!.bytes;
+    const before = gaps[place - 1];
+    if (before && before.start + before.bytes === start) start = gaps.splice(--place, 1)[0]!.start;
+    if (end === this.#top) this.#top = start;
+    else gaps.splice(place, 0, { start, bytes: end - start });
+  }
+}

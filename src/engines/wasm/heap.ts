@@ -1,0 +1,111 @@
+// An engine's memory: its variables, its programs' records and constants, and one scratch space that the programs
+// take turns to use.
+import { ResourceExhaustedError } from '../../runtime/errors.js';
+import type { DType, TensorData } from '../../runtime/value.js';
+import { Allocator, type Block, paddedBytes } from './allocator.js';
+import { MOST_PAGES, PAGE_BYTES } from './assembler/encoding.js';
+import { ELEMENT_BYTES } from './kernels/cursor.js';
+import { CONTROL_BYTES } from './threads/protocol.js';
+
+const MOST_BYTES = MOST_PAGES * PAGE_BYTES;
+
+function tooLarge(bytes: number, reason: string, cause?: unknown): ResourceExhaustedError {
+  return new ResourceExhaustedError(
+    `This model and batch need ${(bytes / 2 ** 30).toFixed(2)} GiB of memory, but ${reason}. ` +
+      `Use a smaller batch or model, or engine: 'native'.`,
+    { cause },
+  );
+}
+
+export class Heap {
+  readonly memory: WebAssembly.Memory;
+  /** Changes when memory grows or the scratch space moves. Addresses in it, and typed arrays, are then stale. */
+  version = 0;
+  floats: Float32Array;
+  ints: Int32Array;
+  readonly #allocator = new Allocator();
+  #scratch: Block;
+
+  constructor(shared: boolean) {
+    this.memory = new WebAssembly.Memory({ initial: 1, maximum: MOST_PAGES, shared });
+    this.floats = new Float32Array(this.memory.buffer);
+    this.ints = new Int32Array(this.memory.buffer);
+    this.allocate(CONTROL_BYTES);
+    this.#scratch = this.allocate(0);
+  }
+
+  get scratchStart(): number {
+    return this.#scratch.start;
+  }
+
+  /** The block holds whatever was there before. */
+  allocate(bytes: number): Block {
+    const block = this.#allocator.allocate(bytes);
+    try {
+      this.#growTo(this.#allocator.top);
+    } catch (error) {
+      this.#allocator.free(block);
+      throw error;
+    }
+    return block;
+  }
+
+  free(block: Block): void {
+    this.#allocator.free(block);
+  }
+
+  /** Keeps the contents, which are the last run's results. */
+  reserveScratch(bytes: number): void {
+    const old = this.#scratch;
+    if (paddedBytes(bytes) <= old.bytes) return;
+    // Freed first, so that it can grow where it is. If it cannot grow at all, it still fits somewhere.
+    this.free(old);
+    try {
+      this.#scratch = this.allocate(bytes);
+    } catch (error) {
+      this.#scratch = this.allocate(old.bytes - paddedBytes(0) + 1);
+      throw error;
+    } finally {
+      const from = old.start / ELEMENT_BYTES;
+      this.ints.copyWithin(this.#scratch.start / ELEMENT_BYTES, from, from + old.bytes / ELEMENT_BYTES);
+      this.version++;
+    }
+  }
+
+  /** The elements in place. A bool is 0 or -1 here. */
+  elements(address: number, size: number, dtype: DType): Float32Array | Int32Array {
+    const start = address / ELEMENT_BYTES;
+    return (dtype === 'float32' ? this.floats : this.ints).subarray(start, start + size);
+  }
+
+  write(address: number, dtype: DType, data: TensorData): void {
+    const target = this.elements(address, data.length, dtype);
+    if (dtype === 'bool') for (let index = 0; index < data.length; index++) target[index] = data[index] ? -1 : 0;
+    else target.set(data);
+  }
+
+  read(address: number, size: number, dtype: DType): TensorData {
+    const elements = this.elements(address, size, dtype);
+    return dtype === 'bool' ? new Uint8Array(elements).map((mask) => mask & 1) : elements.slice();
+  }
+
+  readScalar(address: number, dtype: DType): number {
+    const index = address / ELEMENT_BYTES;
+    if (dtype === 'float32') return this.floats[index]!;
+    return dtype === 'bool' ? this.ints[index]! & 1 : this.ints[index]!;
+  }
+
+  #growTo(bytes: number): void {
+    const missing = bytes - this.ints.byteLength;
+    if (missing <= 0) return;
+    if (bytes > MOST_BYTES) throw tooLarge(bytes, 'the wasm engine can address only 4 GiB');
+    try {
+      this.memory.grow(Math.ceil(missing / PAGE_BYTES));
+    } catch (cause) {
+      throw tooLarge(bytes, 'the wasm engine was refused that much', cause);
+    }
+    this.floats = new Float32Array(this.memory.buffer);
+    this.ints = new Int32Array(this.memory.buffer);
+    this.version++;
+  }
+}

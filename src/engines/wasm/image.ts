@@ -1,0 +1,83 @@
+// A plan as it is loaded: the kernels to assemble, the steps' records, and the constants. Addresses are kept
+// relative, because the scratch space moves when another program needs more of it.
+import { paddedBytes } from './allocator.js';
+import { ELEMENT_BYTES } from './kernels/cursor.js';
+import { RECORD_FIELDS } from './kernels/driver.js';
+import type { Kernel } from './kernels/kernel.js';
+import type { Plan } from './plan/plan.js';
+import type { Region, View } from './plan/view.js';
+import { MOST_CHUNKS } from './threads/protocol.js';
+
+/** An address, from the start of memory, of the scratch space, or of the program's own block. */
+export interface Place {
+  readonly base: 'memory' | 'scratch' | 'program';
+  readonly offset: number;
+}
+
+// Handing a chunk to another core, with its data, takes a microsecond or two. A chunk should take several.
+const CHUNK_CYCLES = 16_000;
+// More chunks than this for each thread would not bring their ends any closer together.
+const CHUNKS_PER_THREAD = 16;
+
+function chunksOf({ units, cycles }: Kernel, threads: number): number {
+  return Math.max(1, Math.min(units, Math.floor(cycles / CHUNK_CYCLES), CHUNKS_PER_THREAD * threads, MOST_CHUNKS));
+}
+
+export class Image {
+  readonly kernels: { readonly kernel: Kernel; readonly tensorCount: number }[] = [];
+  /** The records, which open the program's block. */
+  readonly words: (number | Place)[] = [];
+  /** Each step's name, and the offset at which its record ends. */
+  readonly steps: { readonly name: string; readonly end: number }[] = [];
+  /** The offsets of the constants, which follow the records. */
+  readonly constants = new Map<Region & { kind: 'constant' | 'literal' }, number>();
+  /** The work that threads can share. */
+  readonly sharedCycles: number = 0;
+  bytes: number;
+  readonly #plan: Plan;
+  readonly #addressOf: (variable: string) => number;
+
+  constructor(plan: Plan, threads: number, addressOf: (variable: string) => number) {
+    this.#plan = plan;
+    this.#addressOf = addressOf;
+    const wordCount = plan.steps.reduce((sum, { tensors }) => sum + RECORD_FIELDS.length + tensors.length, 0);
+    this.bytes = paddedBytes(wordCount * ELEMENT_BYTES);
+
+    const kernelPlaces = new Map<string, number>();
+    for (const { name, kernel, tensors } of plan.steps) {
+      const key = `${kernel.name} ${JSON.stringify(kernel.spec)}`;
+      if (!kernelPlaces.has(key)) kernelPlaces.set(key, this.kernels.push({ kernel, tensorCount: tensors.length }) - 1);
+      const fields = {
+        kernel: kernelPlaces.get(key)!,
+        units: kernel.units,
+        chunks: chunksOf(kernel, threads),
+        bytes: (RECORD_FIELDS.length + tensors.length) * ELEMENT_BYTES,
+      };
+      this.words.push(...RECORD_FIELDS.map((field) => fields[field]), ...tensors.map(({ view }) => this.placeOf(view)));
+      this.steps.push({ name, end: this.words.length * ELEMENT_BYTES });
+      if (fields.chunks > 1) this.sharedCycles += kernel.cycles;
+    }
+  }
+
+  /** Makes room for a constant that has none yet. */
+  placeOf(view: View): Place {
+    const region = this.#plan.inPlace.get(view.region) ?? view.region;
+    const offset = view.offset * ELEMENT_BYTES;
+    switch (region.kind) {
+      case 'index':
+        return { base: 'memory', offset };
+      case 'variable':
+        return { base: 'memory', offset: this.#addressOf(region.name) + offset };
+      case 'input':
+      case 'scratch':
+        return { base: 'scratch', offset: this.#plan.scratchOffsets.get(region)! + offset };
+      case 'constant':
+      case 'literal':
+        if (!this.constants.has(region)) {
+          this.constants.set(region, this.bytes);
+          this.bytes += paddedBytes(region.size * ELEMENT_BYTES);
+        }
+        return { base: 'program', offset: this.constants.get(region)! + offset };
+    }
+  }
+}

@@ -1,0 +1,82 @@
+// Reading and writing four elements of a strided tensor at a time. Every element takes four bytes, a bool too.
+import type { I32, V128 } from '../assembler/builder.js';
+import { i32, v128 } from '../assembler/instructions.js';
+
+export const LANES = 4;
+export const ELEMENT_BYTES = 4;
+
+/** A place in a tensor. Offsets and strides count elements, and are known when the code is written. */
+export interface Cursor {
+  readonly address: I32;
+  readonly offset: number;
+  readonly strides: readonly number[];
+}
+
+export function cursorAt(address: I32, strides: readonly number[]): Cursor {
+  return { address, offset: 0, strides };
+}
+
+/** Moves by a known distance, which costs no instruction. */
+export function shifted(cursor: Cursor, axis: number, count: number): Cursor {
+  return { ...cursor, offset: cursor.offset + count * cursor.strides[axis]! };
+}
+
+export function moved(cursor: Cursor, axis: number, count: I32): Cursor {
+  const bytes = cursor.strides[axis]! * ELEMENT_BYTES;
+  return bytes === 0 ? cursor : { ...cursor, address: i32.add(cursor.address, i32.mul(count, bytes)) };
+}
+
+/** An instruction's own offset cannot be negative. */
+function locate({ address, offset }: Cursor, further = 0): [address: I32, offset: number] {
+  const bytes = (offset + further) * ELEMENT_BYTES;
+  return bytes >= 0 ? [address, bytes] : [i32.add(address, bytes), 0];
+}
+
+export function loadSplat(cursor: Cursor): V128 {
+  return v128.load32Splat(...locate(cursor));
+}
+
+/** `count` elements, `stride` apart. The lanes past them hold anything: memory is laid out with room to overrun. */
+export function load(cursor: Cursor, stride: number, count: number): V128 {
+  if (stride === 0 || count === 1) return loadSplat(cursor);
+  if (stride === 1) return v128.load(...locate(cursor));
+  let lanes = loadSplat(cursor);
+  for (let lane = 1; lane < count; lane++) lanes = v128.load32Lane(...locate(cursor, lane * stride), lanes, lane);
+  return lanes;
+}
+
+export function store(cursor: Cursor, stride: number, count: number, value: V128): void {
+  if (stride === 1 && count === LANES) {
+    v128.store(...locate(cursor), value);
+    return;
+  }
+  const hasPair = stride === 1 && count >= 2;
+  if (hasPair) v128.store64Lane(...locate(cursor), value, 0);
+  for (let lane = hasPair ? 2 : 0; lane < count; lane++) {
+    v128.store32Lane(...locate(cursor, lane * stride), value, lane);
+  }
+}
+
+/** Adds to what is there. */
+export function accumulate(
+  cursor: Cursor,
+  stride: number,
+  count: number,
+  value: V128,
+  add: (a: V128, b: V128) => V128,
+): void {
+  if (stride !== 0) {
+    store(cursor, stride, count, add(load(cursor, stride, count), value));
+    return;
+  }
+  // Every lane goes to the same element.
+  for (let lane = 0; lane < count; lane++) v128.store32Lane(...locate(cursor), add(loadSplat(cursor), value), lane);
+}
+
+/** Cuts `length` elements into vectors. */
+export function vectorsOf(length: number): { start: number; count: number }[] {
+  return Array.from({ length: Math.ceil(length / LANES) }, (_, vector) => ({
+    start: vector * LANES,
+    count: Math.min(LANES, length - vector * LANES),
+  }));
+}

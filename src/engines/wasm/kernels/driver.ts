@@ -1,0 +1,75 @@
+// Runs a program: a list of steps in memory, each a record that names a kernel and holds its tensors' addresses.
+// So a module's size follows the number of different kernels, however long the graph is.
+import { buildFunction, type I32, loopWhile, mutable, when } from '../assembler/builder.js';
+import { encodeModule } from '../assembler/encoding.js';
+import { callIndirect, forRange, HOST_FUNCTIONS, i32 } from '../assembler/instructions.js';
+import { serveChunks, shareChunks } from '../threads/protocol.js';
+import { ELEMENT_BYTES } from './cursor.js';
+import type { Kernel } from './kernel.js';
+
+/** The words that open a step's record. The addresses follow. */
+export const RECORD_FIELDS = ['kernel', 'units', 'chunks', 'bytes'] as const;
+
+export interface DriverExports {
+  /** Runs the steps whose records lie from `first` up to `end`. */
+  run(first: number, end: number, programId: number): void;
+}
+
+export interface DriverOptions {
+  readonly sharesMemory: boolean;
+  /** A page's main thread may not sleep. */
+  readonly mayBlock: boolean;
+}
+
+const field = (record: I32, name: (typeof RECORD_FIELDS)[number]): I32 =>
+  i32.load(record, RECORD_FIELDS.indexOf(name) * ELEMENT_BYTES);
+
+/** Chunks get equal numbers of units, to within one. */
+function runChunk(record: I32, chunk: I32): void {
+  const [units, chunks] = [field(record, 'units'), field(record, 'chunks')];
+  const [each, spare] = [i32.divU(units, chunks), i32.remU(units, chunks)];
+  const startOf = (index: I32) => i32.add(i32.mul(each, index), i32.divU(i32.mul(spare, index), chunks));
+  callIndirect(field(record, 'kernel'), record, startOf(chunk), startOf(i32.add(chunk, 1)));
+}
+
+function run({ sharesMemory, mayBlock }: DriverOptions, first: I32, end: I32, programId: I32): void {
+  const record = mutable(first);
+  loopWhile(
+    () => i32.ne(record, end),
+    () => {
+      const chunks = field(record, 'chunks');
+      const runWhole = () => callIndirect(field(record, 'kernel'), record, 0, field(record, 'units'));
+      // A lone thread calls chunk by chunk too: V8 swaps in optimized code between calls, never during one.
+      const runInChunks = () =>
+        sharesMemory
+          ? shareChunks({ record, chunks, programId, mayBlock }, runChunk)
+          : forRange(0, chunks, (chunk) => runChunk(record, chunk));
+      when(i32.eq(chunks, 1), runWhole, runInChunks);
+      record.set(i32.add(record, field(record, 'bytes')));
+    },
+  );
+}
+
+/** The kernels keep their places in the module's table. */
+export function assemble(
+  kernels: readonly { readonly kernel: Kernel; readonly tensorCount: number }[],
+  options: DriverOptions,
+): Uint8Array<ArrayBuffer> {
+  const functions = kernels.map(({ kernel, tensorCount }, place) => ({
+    name: `${kernel.name}${place}`,
+    body: buildFunction((record, begin, end) => {
+      const addressOf = (_: unknown, tensor: number) =>
+        i32.load(record, (RECORD_FIELDS.length + tensor) * ELEMENT_BYTES);
+      kernel.emit(Array.from({ length: tensorCount }, addressOf), { begin, end });
+    }),
+  }));
+  const entries = [{ name: 'run', isExported: true, body: buildFunction((...range) => run(options, ...range)) }];
+  if (options.sharesMemory) {
+    entries.push({ name: 'serve', isExported: true, body: buildFunction((id) => serveChunks(id, runChunk)) });
+  }
+  return encodeModule({
+    imports: HOST_FUNCTIONS,
+    sharesMemory: options.sharesMemory,
+    functions: [...functions, ...entries],
+  });
+}

@@ -1,0 +1,74 @@
+// What a fused loop does for each element, as data: it can be compared, so that equal loops share their code.
+import type { V128 } from '../assembler/builder.js';
+import { f32x4, i32x4 } from '../assembler/instructions.js';
+import { accumulate, type Cursor, LANES, load, store } from './cursor.js';
+import { cyclesOf, FUNCTIONS, type FunctionName } from './elementwise.js';
+
+/** A tensor is named by its place among the kernel's tensors, and a term by its place among the terms. */
+export type Term =
+  | { readonly kind: 'load'; readonly tensor: number }
+  /** The place of the element in a tensor that starts at address 0 and is never read. */
+  | { readonly kind: 'index'; readonly tensor: number }
+  | { readonly kind: 'literal'; readonly bits: number }
+  /** What a matrix product has just summed. */
+  | { readonly kind: 'product' }
+  | { readonly kind: 'apply'; readonly name: FunctionName; readonly terms: readonly number[] };
+
+export interface Store {
+  readonly term: number;
+  readonly tensor: number;
+  /** Adds to a float32 tensor, in which places may repeat along any axis but the first. */
+  readonly accumulates: boolean;
+}
+
+export interface Formula {
+  readonly terms: readonly Term[];
+  readonly stores: readonly Store[];
+}
+
+export function apply(name: FunctionName, ...operands: V128[]): V128 {
+  const compute: (...operands: V128[]) => V128 = FUNCTIONS[name];
+  return compute(...operands);
+}
+
+function indicesAt({ address, offset }: Cursor, stride: number): V128 {
+  const ahead = Array.from({ length: LANES }, (_, lane) => offset + lane * stride);
+  return i32x4.add(i32x4.shrU(i32x4.splat(address), 2), i32x4.ofLanes(ahead));
+}
+
+/**
+ * Computes and stores `count` elements along `axis`, and gives every term. All loads come before all stores,
+ * so a result may take the place of an operand.
+ */
+export function evaluate(
+  { terms, stores }: Formula,
+  cursors: readonly Cursor[],
+  axis: number,
+  count: number,
+  product?: V128,
+): V128[] {
+  const along = (tensor: number) => [cursors[tensor]!, cursors[tensor]!.strides[axis]!] as const;
+  const values: V128[] = [];
+  for (const term of terms) {
+    if (term.kind === 'load') values.push(load(...along(term.tensor), count));
+    else if (term.kind === 'index') values.push(indicesAt(...along(term.tensor)));
+    else if (term.kind === 'literal') values.push(i32x4.of(term.bits));
+    else if (term.kind === 'product') values.push(product!);
+    else values.push(apply(term.name, ...term.terms.map((place) => values[place]!)));
+  }
+  for (const { term, tensor, accumulates } of stores) {
+    if (accumulates) accumulate(...along(tensor), count, values[term]!, f32x4.add);
+    else store(...along(tensor), count, values[term]!);
+  }
+  return values;
+}
+
+/** Roughly, for one vector. */
+export function formulaCycles({ terms, stores }: Formula): number {
+  const ofTerm = (term: Term) => (term.kind === 'apply' ? cyclesOf(term.name) : Number(term.kind === 'load'));
+  return terms.reduce((sum, term) => sum + ofTerm(term), stores.length);
+}
+
+export function overlaps({ stores }: Formula): boolean {
+  return stores.some(({ accumulates }) => accumulates);
+}

@@ -1,0 +1,19 @@
+import type { I32 } from '../assembler/builder.js';
+
+/** The part of a kernel's units that one call does. It is never empty. */
+export interface Share {
+  readonly begin: I32;
+  readonly end: I32;
+}
+
+/** Code for exact shapes and strides. Only its tensors' addresses are given when it runs, so steps can share it. */
+export interface Kernel {
+  readonly name: string;
+  /** All that the code depends on: kernels of one name and equal specs are the same. It must survive JSON. */
+  readonly spec: unknown;
+  /** How many parts the work falls into. They write different elements, so any thread may do any of them. */
+  readonly units: number;
+  /** A rough cost, which decides whether the work is worth sharing. */
+  readonly cycles: number;
+  emit(addresses: readonly I32[], share: Share): void;
+}

@@ -1,0 +1,121 @@
+import type { Reduction } from '../../../graph/ops.js';
+import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
+import type { FunctionName } from '../kernels/elementwise.js';
+import { bitsOf, type Operations } from './operations.js';
+import {
+  broadcast,
+  cut,
+  indices,
+  type Pieces,
+  pickAxes,
+  piecesOf,
+  repeated,
+  reshaped,
+  scratch,
+  type View,
+} from './view.js';
+
+const FOLDS = {
+  sum: { float32: ['add', 0], int32: ['addInt', 0] },
+  prod: { float32: ['mul', 1], int32: ['mulInt', 1] },
+  max: { float32: ['max', -Infinity], int32: ['maxInt', -(2 ** 31)] },
+  min: { float32: ['min', Infinity], int32: ['minInt', 2 ** 31 - 1] },
+} satisfies Record<Reduction, Record<string, [name: FunctionName, identity: number]>>;
+
+// How many elements go into one partial result. Along the last axis they are spread over sixteen totals.
+const PIECE_LENGTH = { acrossRows: 512, alongRows: 8192 };
+
+/** Cuts `total` into pieces of about `wanted`, all of one length if some such length divides it. */
+export function evenPieces(total: number, wanted: number): Pieces[] {
+  const longest = Math.ceil(wanted);
+  for (let length = longest; length > longest / 2; length--) if (total % length === 0) return piecesOf(total, length);
+  return piecesOf(total, longest);
+}
+
+export const countOf = (all: readonly Pieces[]): number => all.reduce((sum, { count }) => sum + count, 0);
+
+/**
+ * Folds `x` along `axes`, which keep a length of 1. A long fold goes by way of partial results, which threads can
+ * share and which lose less to rounding. Its pieces depend on the shape alone.
+ */
+export function fold(
+  ops: Operations,
+  x: View,
+  axes: readonly number[],
+  kind: Reduction,
+  dtype: DType = 'float32',
+): View {
+  const [name, identity] = FOLDS[kind][dtype === 'float32' ? dtype : 'int32'];
+  const foldedShape = x.shape.map((length, axis) => (axes.includes(axis) ? 1 : length));
+  const count = sizeOf(axes.map((axis) => x.shape[axis]!));
+  if (count === 0) return broadcast(ops.literal(identity, dtype), foldedShape);
+  if (count === 1) return x;
+
+  const foldInto = (result: View, operand: View, along: readonly number[]) => {
+    const real = [...operand.shape.keys()].filter((axis) => operand.shape[axis] !== 1);
+    const realAxes = along.map((axis) => real.indexOf(axis)).filter((axis) => axis >= 0);
+    if (realAxes.length === 0) return ops.copyInto(result, operand);
+    return ops.add({
+      kind: 'reduce',
+      fold: { name, identity: bitsOf(identity, dtype), axes: realAxes },
+      operands: [pickAxes(operand, real)],
+      result: pickAxes(broadcast(result, operand.shape), real),
+    });
+  };
+
+  const first = axes.find((axis) => x.shape[axis]! > 1)!;
+  const isAlongRows = axes.includes(x.shape.findLastIndex((length) => length > 1));
+  const pieceLength = isAlongRows ? PIECE_LENGTH.alongRows : PIECE_LENGTH.acrossRows;
+  if (count <= 2 * pieceLength) {
+    const result = scratch(foldedShape);
+    foldInto(result, x, axes);
+    return result;
+  }
+  const all = evenPieces(x.shape[first]!, (pieceLength * x.shape[first]!) / count);
+  const partials = scratch(foldedShape.with(first, countOf(all)));
+  const withinPiece = axes.map((axis) => (axis >= first ? axis + 1 : axis));
+  for (const pieces of all) {
+    const place = { start: pieces.start / all[0]!.length, count: pieces.count, length: 1 };
+    foldInto(cut(partials, first, place), cut(x, first, pieces), withinPiece);
+  }
+  return fold(ops, partials, [first], kind, dtype);
+}
+
+/** Neighbouring axes that are both folded, or both kept, become one. */
+export function reduce(ops: Operations, x: View, axes: readonly number[], kind: Reduction, dtype: DType): View {
+  const runs: { length: number; isFolded: boolean }[] = [];
+  for (const [axis, length] of x.shape.entries()) {
+    if (length === 1) continue;
+    const isFolded = axes.includes(axis);
+    runs.push({ isFolded, length: runs.at(-1)?.isFolded === isFolded ? runs.pop()!.length * length : length });
+  }
+  const merged = ops.reshape(
+    x,
+    runs.map(({ length }) => length),
+  );
+  const folded = fold(
+    ops,
+    merged,
+    [...runs.keys()].filter((axis) => runs[axis]!.isFolded),
+    kind,
+    dtype,
+  );
+  return ops.reshape(
+    folded,
+    x.shape.filter((_, axis) => !axes.includes(axis)),
+  );
+}
+
+/** The smallest place that holds the largest number, or 0 where all are NaN. */
+export function argMax(ops: Operations, x: View, axis: number, dtype: DType): View {
+  const isFloat = dtype === 'float32';
+  const length = x.shape[axis]!;
+  const numbers = isFloat ? ops.map('atLeast', ops.literal(-Infinity), x) : x;
+  const largest = repeated(reduce(ops, numbers, [axis], 'max', dtype), axis, [1]);
+  const trailing: Shape = x.shape.slice(axis + 1).map(() => 1);
+  const places = reshaped(indices([length]), [length, ...trailing])!;
+  const none = ops.literal(length, 'int32');
+  const candidates = ops.map('select', ops.map(isFloat ? 'equal' : 'equalInt', x, largest), places, none);
+  const first = reduce(ops, candidates, [axis], 'min', 'int32');
+  return ops.map('keepIf', ops.map('lessInt', first, none), first);
+}

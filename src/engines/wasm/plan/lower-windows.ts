@@ -1,0 +1,164 @@
+// Convolutions and pooling. Seen through a view of its windows, an image needs no kernel of its own and is never
+// unfolded in memory: a convolution is a product, and pooling is a fold.
+import type { OpAttrs, PoolWindow, Window } from '../../../graph/ops.js';
+import { type Shape, sizeOf } from '../../../runtime/value.js';
+import { maxPoolGradKernel } from '../kernels/max-pool-grad.js';
+import { multiply, multiplyInto } from './lower-products.js';
+import { fold } from './lower-reductions.js';
+import type { Operations } from './operations.js';
+import { broadcast, narrow, pickAxes, repeated, reshaped, scratch, type View } from './view.js';
+
+type Padding = OpAttrs['pad']['padding'];
+type Gradient = Window & { readonly shape: Shape };
+
+// The axes of a view of windows.
+const [BATCH, ROW, COLUMN, TAP_ROW, TAP_COLUMN, CHANNEL] = [0, 1, 2, 3, 4, 5];
+
+const paddingOf = ({ padding }: Window): Padding => [[0, 0], ...padding, [0, 0]];
+const grown = (shape: Shape, padding: Padding): Shape =>
+  padding.map(([before, after], axis) => before + shape[axis]! + after);
+
+function interior(padded: View, padding: Padding): View {
+  return padding.reduce(
+    (view, [before, after], axis) => narrow(view, axis, before, view.shape[axis]! - before - after),
+    padded,
+  );
+}
+
+export function pad(ops: Operations, x: View, padding: Padding, filler = ops.literal(0)): View {
+  if (padding.every(([before, after]) => before + after === 0)) return x;
+  const result = scratch(grown(x.shape, padding));
+  let inside = result;
+  for (const [axis, [before, after]] of padding.entries()) {
+    ops.copyInto(narrow(inside, axis, 0, before), filler);
+    ops.copyInto(narrow(inside, axis, before + x.shape[axis]!, after), filler);
+    inside = narrow(inside, axis, before, x.shape[axis]!);
+  }
+  ops.copyInto(inside, x);
+  return result;
+}
+
+/** The windows of images that are padded already. */
+function windowsOf(images: View, size: Shape, { strides, dilations }: Window): View {
+  const [batch, , , channels] = images.shape;
+  const [batchStride, rowStride, columnStride, channelStride] = images.strides as [number, number, number, number];
+  const places = (axis: 0 | 1) =>
+    Math.floor((images.shape[axis + 1]! - (size[axis]! - 1) * dilations[axis] - 1) / strides[axis]) + 1;
+  const steps = ([down, across]: Window['strides']) => [down * rowStride, across * columnStride];
+  return {
+    ...images,
+    shape: [batch!, places(0), places(1), size[0]!, size[1]!, channels!],
+    strides: [batchStride, ...steps(strides), ...steps(dilations), channelStride],
+  };
+}
+
+/** A convolution and its filter's gradient share the padded copy. */
+function paddedWindows(ops: Operations, x: View, size: Shape, window: Window, filler = 0): View {
+  const padded = ops.once(`pad ${window.padding} ${filler}`, x, () =>
+    pad(ops, x, paddingOf(window), ops.literal(filler)),
+  );
+  return windowsOf(padded, size, window);
+}
+
+/** Gives images of `shape`, to whose windows `addTo` has added. */
+function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo: (windows: View) => void): View {
+  const padded = ops.zeros(grown(window.shape, paddingOf(window)));
+  addTo(windowsOf(padded, size, window));
+  return interior(padded, paddingOf(window));
+}
+
+export function conv(ops: Operations, window: Window, x: View, filter: View): View {
+  const windows = paddedWindows(ops, x, filter.shape, window);
+  return multiply(ops, windows, repeated(filter, 0, windows.shape.slice(0, TAP_ROW)), TAP_ROW);
+}
+
+export function convFilterGrad(ops: Operations, window: Gradient, x: View, dy: View): View {
+  const windows = paddedWindows(ops, x, window.shape, window);
+  const byTap = pickAxes(windows, [TAP_ROW, TAP_COLUMN, CHANNEL, BATCH, ROW, COLUMN]);
+  return multiply(ops, byTap, repeated(dy, 0, window.shape.slice(0, 3)), 3);
+}
+
+/** Each pixel of `dy` adds to its window of the result. No product is wasted on strides or on a border of zeros. */
+export function convInputGrad(ops: Operations, window: Gradient, dy: View, filter: View): View {
+  return overlapAdd(ops, window, filter.shape, (windows) => {
+    if (sizeOf(dy.shape) === 0) return;
+    const [batch, rows, columns, outputs] = dy.shape as [number, number, number, number];
+    const [height, width, channels] = filter.shape as [number, number, number];
+    // Without dilation, a window's row is one run of elements.
+    const [taps, run] = window.dilations[1] === 1 ? [[height, 1], width * channels] : [[height, width], channels];
+    const target = pickAxes(reshaped(windows, [batch, rows, columns, ...taps, run])!, [
+      BATCH,
+      ROW,
+      TAP_ROW,
+      TAP_COLUMN,
+      COLUMN,
+      CHANNEL,
+    ]);
+    const weights = pickAxes(ops.reshape(filter, [...taps, run, outputs]), [0, 1, 3, 2]);
+    multiplyInto(ops, target, repeated(dy, 2, taps), repeated(repeated(weights, 2, [columns]), 0, [batch, rows]), true);
+  });
+}
+
+/** `dy` over `[batch, row, column, tap row, tap column, channel, multiplier]`. */
+function overTaps(ops: Operations, dy: View, filterShape: Shape): View {
+  return ops.reshape(dy, [...dy.shape.slice(0, 3), 1, 1, ...filterShape.slice(2)]);
+}
+
+export function depthwiseConv(ops: Operations, window: Window, x: View, filter: View): View {
+  const windows = repeated(paddedWindows(ops, x, filter.shape, window), CHANNEL + 1, [1]);
+  return fold(ops, ops.map('mul', windows, filter), [TAP_ROW, TAP_COLUMN], 'sum');
+}
+
+export function depthwiseConvFilterGrad(ops: Operations, window: Gradient, x: View, dy: View): View {
+  const windows = repeated(paddedWindows(ops, x, window.shape, window), CHANNEL + 1, [1]);
+  return fold(ops, ops.map('mul', windows, overTaps(ops, dy, window.shape)), [BATCH, ROW, COLUMN], 'sum');
+}
+
+export function depthwiseConvInputGrad(ops: Operations, window: Gradient, dy: View, filter: View): View {
+  return overlapAdd(ops, window, filter.shape, (windows) => {
+    const shares = ops.map('mul', overTaps(ops, dy, filter.shape), filter);
+    ops.addInto(repeated(windows, CHANNEL + 1, filter.shape.slice(3)), shares);
+  });
+}
+
+export function maxPool(ops: Operations, window: PoolWindow, x: View): View {
+  return fold(ops, paddedWindows(ops, x, window.size, window, -Infinity), [TAP_ROW, TAP_COLUMN], 'max');
+}
+
+/** The windows of one image of one channel that holds `inside`, and zeros in its padding. */
+function coverage(ops: Operations, window: PoolWindow, [, height, width]: Shape, inside: View): View {
+  return paddedWindows(ops, broadcast(inside, [1, height!, width!, 1]), window.size, window);
+}
+
+export function maxPoolGrad(ops: Operations, window: PoolWindow, x: View, dy: View): View {
+  const { size, strides, dilations } = window;
+  const windows = paddedWindows(ops, x, size, window, -Infinity);
+  const paddedShape = grown(x.shape, paddingOf(window));
+  const spans = size.map((length, axis) => (length - 1) * dilations[axis]! + 1);
+  const windowsOverlap = spans.some((span, axis) => span > strides[axis]!);
+  const coversAll = !windowsOverlap && sizeOf(windows.shape) === sizeOf(paddedShape);
+  const dx = coversAll ? scratch(paddedShape) : ops.zeros(paddedShape);
+
+  const isInside = broadcast(coverage(ops, window, x.shape, ops.literal(1, 'bool')), windows.shape);
+  const operands = [windows, repeated(dy, TAP_ROW, size), isInside];
+  const result = windowsOf(dx, size, window);
+  const layout = { shape: windows.shape, strides: [...operands, result].map((view) => view.strides) };
+  ops.add({ kind: 'call', kernel: maxPoolGradKernel(layout, windowsOverlap), operands, result });
+  return interior(dx, paddingOf(window));
+}
+
+/** How many elements of the image each window covers. */
+function areas(ops: Operations, window: PoolWindow, shape: Shape): View {
+  if (window.padding.flat().every((count) => count === 0)) return ops.literal(sizeOf(window.size));
+  return fold(ops, coverage(ops, window, shape, ops.literal(1)), [TAP_ROW, TAP_COLUMN], 'sum');
+}
+
+export function avgPool(ops: Operations, window: PoolWindow, x: View): View {
+  const sums = fold(ops, paddedWindows(ops, x, window.size, window), [TAP_ROW, TAP_COLUMN], 'sum');
+  return ops.map('div', sums, areas(ops, window, x.shape));
+}
+
+export function avgPoolGrad(ops: Operations, window: OpAttrs['avgPoolGrad'], dy: View): View {
+  const shares = ops.map('div', repeated(dy, TAP_ROW, [1, 1]), areas(ops, window, window.shape));
+  return overlapAdd(ops, window, window.size, (windows) => ops.addInto(windows, shares));
+}

@@ -1,0 +1,122 @@
+// The four kinds of work that every op of a graph comes down to, and a list to collect them in.
+import { broadcastShapes } from '../../../graph/shapes.js';
+import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
+import type { FunctionName } from '../kernels/elementwise.js';
+import type { Kernel } from '../kernels/kernel.js';
+import type { Fold } from '../kernels/reduce.js';
+import { broadcast, isContiguous, isWhole, type Region, reshaped, scratch, type View, viewOf } from './view.js';
+
+interface Work {
+  /** What a profile calls it. */
+  readonly label: string;
+  readonly operands: readonly View[];
+  readonly result: View;
+}
+
+/** Its operands have the result's shape. */
+export interface MapOperation extends Work {
+  readonly kind: 'map';
+  readonly name: FunctionName;
+  readonly accumulates: boolean;
+}
+
+/** The result has the operand's shape, and repeats along the folded axes. */
+export interface ReduceOperation extends Work {
+  readonly kind: 'reduce';
+  readonly fold: Fold;
+}
+
+/** `a: [...outer, ...depth]` and `b: [...outer, ...depth, columns]` give `[...outer, columns]`. */
+export interface ProductOperation extends Work {
+  readonly kind: 'product';
+  readonly accumulates: boolean;
+}
+
+/** A kernel that fuses with nothing. It gets the addresses of the operands, and then of the result. */
+export interface CallOperation extends Work {
+  readonly kind: 'call';
+  readonly kernel: Kernel;
+  /** It always runs, and no variable changes before it has. */
+  readonly mayThrow?: boolean;
+}
+
+export type Operation = MapOperation | ReduceOperation | ProductOperation | CallOperation;
+
+type Unlabelled<Each = Operation> = Each extends Operation ? Omit<Each, 'label'> : never;
+
+export function bitsOf(value: number, dtype: DType): number {
+  if (dtype === 'float32') return new Int32Array(Float32Array.of(value).buffer)[0]!;
+  return dtype === 'bool' ? -Number(value !== 0) : value | 0;
+}
+
+export class Operations {
+  readonly list: Operation[] = [];
+  /** Given to the operations that are added next. */
+  label = '';
+  readonly #literals = new Map<number, View>();
+  readonly #derived = new Map<Region, Map<string, View>>();
+
+  add(operation: Unlabelled): View {
+    const hasEffect = sizeOf(operation.result.shape) > 0 || (operation.kind === 'call' && operation.mayThrow);
+    if (hasEffect) this.list.push({ label: this.label, ...operation });
+    return operation.result;
+  }
+
+  literal(value: number, dtype: DType = 'float32'): View {
+    const bits = bitsOf(value, dtype);
+    if (!this.#literals.has(bits)) this.#literals.set(bits, viewOf({ kind: 'literal', size: 1, bits }, []));
+    return this.#literals.get(bits)!;
+  }
+
+  /** Broadcasts the operands. Along an axis where all of them repeat, it computes one element. */
+  map(name: FunctionName, ...given: View[]): View {
+    const shape = broadcastShapes(...given.map((operand) => operand.shape)) as Shape;
+    const spread = given.map((operand) => broadcast(operand, shape));
+    const varies = (axis: number) => spread.some(({ strides }) => strides[axis] !== 0);
+    const result = scratch(shape.map((length, axis) => (varies(axis) ? length : Math.min(length, 1))));
+    const operands = spread.map((operand) => ({ ...operand, shape: result.shape }));
+    return broadcast(this.add({ kind: 'map', name, operands, result, accumulates: false }), shape);
+  }
+
+  copyInto(result: View, source: View): View {
+    return this.add({
+      kind: 'map',
+      name: 'copy',
+      operands: [broadcast(source, result.shape)],
+      result,
+      accumulates: false,
+    });
+  }
+
+  /** Places in `result` may repeat along any axis but the first. */
+  addInto(result: View, source: View): void {
+    this.add({ kind: 'map', name: 'copy', operands: [broadcast(source, result.shape)], result, accumulates: true });
+  }
+
+  zeros(shape: Shape): View {
+    return this.copyInto(scratch(shape), this.literal(0));
+  }
+
+  /** Makes something of a view once, however often it is asked for. */
+  once(purpose: string, view: View, make: () => View): View {
+    if (!this.#derived.has(view.region)) this.#derived.set(view.region, new Map());
+    const made = this.#derived.get(view.region)!;
+    const key = `${purpose} ${view.offset} ${view.shape} ${view.strides}`;
+    if (!made.has(key)) made.set(key, make());
+    return made.get(key)!;
+  }
+
+  contiguous(view: View): View {
+    return isContiguous(view) ? view : this.snapshot(view);
+  }
+
+  /** The elements as a scratch region of their own, which no assignment can reach. */
+  snapshot(view: View): View {
+    if (view.region.kind === 'scratch' && isWhole(view)) return view;
+    return this.once('copy', view, () => this.copyInto(scratch(view.shape), view));
+  }
+
+  reshape(view: View, shape: Shape): View {
+    return reshaped(view, shape) ?? reshaped(this.snapshot(view), shape)!;
+  }
+}

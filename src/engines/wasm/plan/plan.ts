@@ -1,0 +1,128 @@
+// From a graph to a list of steps, with a place in memory for everything that they touch.
+import { type Node, type NodeOf, prune } from '../../../graph/graph.js';
+import { sizeOf, type TensorType } from '../../../runtime/value.js';
+import { Allocator, type Block } from '../allocator.js';
+import { ELEMENT_BYTES } from '../kernels/cursor.js';
+import { scatterKernel } from '../kernels/rows.js';
+import { fuse } from './fuse.js';
+import { type Assignment, type HostCall, Lowering } from './lower.js';
+import { rowsOf } from './lower-rows.js';
+import { Operations } from './operations.js';
+import { callStep, type Step, stepOf } from './steps.js';
+import type { Region, View } from './view.js';
+
+export interface Plan {
+  readonly steps: readonly Step[];
+  readonly inputs: ReadonlyMap<NodeOf<'input'>, View>;
+  /** The nodes that can be read after a run. Their views are contiguous. */
+  readonly held: ReadonlyMap<Node, View>;
+  readonly hostCalls: readonly HostCall[];
+  /** The results that are computed straight into a variable. */
+  readonly inPlace: ReadonlyMap<Region, Region>;
+  /** Where the inputs and the other results lie in the scratch space. */
+  readonly scratchOffsets: ReadonlyMap<Region, number>;
+  readonly scratchBytes: number;
+}
+
+export function planProgram(outputs: readonly Node[], typeOf: (variable: string) => TensorType): Plan {
+  const nodes = prune(outputs);
+  const lowering = new Lowering(nodes, typeOf);
+  const { views, assignments, hostCalls } = lowering;
+  const inputs = new Map(nodes.filter((node) => node.op === 'input').map((node) => [node, views.get(node)!]));
+  const held = holdResults(lowering, nodes, outputs);
+
+  const heldRegions = new Set([...held.values()].map(({ region }) => region));
+  const assigned = assignments.flatMap(({ value, ids }) => (ids ? [value.region, ids.region] : value.region));
+  const computing = fuse(lowering.list, new Set([...heldRegions, ...assigned])).map(stepOf);
+  const inPlace = findInPlaceUpdates(computing, assignments, heldRegions);
+  const pending = assignments.filter(({ variable, value }) => inPlace.get(value.region) !== variable.region);
+  const steps = [...computing, ...pending.flatMap(commitSteps)];
+
+  const inputRegions = [...inputs.values()].map(({ region }) => region);
+  return { steps, inputs, held, hostCalls, inPlace, ...layOutScratch(steps, inputRegions, heldRegions, inPlace) };
+}
+
+/** The outputs, and the scalars that cost nothing to keep. */
+function holdResults(lowering: Lowering, nodes: readonly Node[], outputs: readonly Node[]): Map<Node, View> {
+  const held = new Map<Node, View>();
+  for (const node of nodes) {
+    const view = lowering.views.get(node)!;
+    if (node.shape.length === 0 && view.region.size === 1 && view.region.kind !== 'variable') held.set(node, view);
+  }
+  lowering.label = 'fetch';
+  for (const node of outputs) if (!held.has(node)) held.set(node, lowering.snapshot(lowering.views.get(node)!));
+  return held;
+}
+
+/**
+ * A variable's next value can be computed straight into it once nothing can throw, and once nothing more reads the
+ * old value but the very loop that replaces it.
+ */
+function findInPlaceUpdates(
+  steps: readonly Step[],
+  assignments: readonly Assignment[],
+  held: ReadonlySet<Region>,
+): Map<Region, Region> {
+  const firstWrites = new Map<Region, number>();
+  const lastReads = new Map<Region, number>();
+  for (const [position, { tensors }] of steps.entries()) {
+    for (const { view, isWrite } of tensors) {
+      if (!isWrite) lastReads.set(view.region, position);
+      else if (!firstWrites.has(view.region)) firstWrites.set(view.region, position);
+    }
+  }
+  const lastThrow = steps.findLastIndex(({ mayThrow }) => mayThrow);
+
+  const inPlace = new Map<Region, Region>();
+  for (const { variable, value, ids } of assignments) {
+    const written = firstWrites.get(value.region) ?? -1;
+    const lastRead = lastReads.get(variable.region) ?? -1;
+    if (ids || held.has(value.region) || written <= lastThrow || written < lastRead) continue;
+    const touching = steps[written]!.tensors.filter(({ view }) =>
+      [variable.region, value.region].includes(view.region),
+    );
+    if (written > lastRead || touching.every(({ isElementwise }) => isElementwise))
+      inPlace.set(value.region, variable.region);
+  }
+  return inPlace;
+}
+
+function commitSteps({ variable, value, ids }: Assignment): Step[] {
+  if (sizeOf(value.shape) === 0) return [];
+  if (ids) return [callStep('assignRows', scatterKernel(rowsOf(value)), [ids, value], variable)];
+  const ops = new Operations();
+  ops.label = 'assign';
+  ops.copyInto(variable, value);
+  return fuse(ops.list, new Set([variable.region])).map(stepOf);
+}
+
+/** A region takes room from the first step that touches it to the last. */
+function layOutScratch(
+  steps: readonly Step[],
+  inputs: readonly Region[],
+  held: ReadonlySet<Region>,
+  inPlace: ReadonlyMap<Region, Region>,
+): Pick<Plan, 'scratchOffsets' | 'scratchBytes'> {
+  const lastUses = new Map<Region, Step>();
+  for (const step of steps) for (const { view } of step.tensors) lastUses.set(view.region, step);
+
+  const allocator = new Allocator();
+  const blocks = new Map<Region, Block>();
+  let scratchBytes = 0;
+  const place = (region: Region) => {
+    if (blocks.has(region) || inPlace.has(region) || (region.kind !== 'scratch' && region.kind !== 'input')) return;
+    blocks.set(region, allocator.allocate(region.size * ELEMENT_BYTES));
+    scratchBytes = Math.max(scratchBytes, allocator.top);
+  };
+  inputs.forEach(place);
+  for (const step of steps) {
+    const regions = new Set(step.tensors.map(({ view }) => view.region));
+    regions.forEach(place);
+    for (const region of regions) {
+      if (blocks.has(region) && lastUses.get(region) === step && !held.has(region)) allocator.free(blocks.get(region)!);
+    }
+  }
+  // No step touches an empty result.
+  held.forEach(place);
+  return { scratchBytes, scratchOffsets: new Map([...blocks].map(([region, { start }]) => [region, start])) };
+}

@@ -1,0 +1,108 @@
+// The workers of one engine. They start when there is work to share, and end when there has been none for a while.
+import { startWorker } from '#platform/engines/wasm/threads/workers';
+import { messageOf } from '../../../runtime/errors.js';
+import { log } from '../../../runtime/logger.js';
+import { CONTROL, CONTROL_BYTES, PROGRAM_ID_SHIFT } from './protocol.js';
+
+export interface ThreadSupport {
+  readonly cores: number;
+  readonly sharesMemory: boolean;
+  /** Whether the calling thread may sleep while workers finish. */
+  readonly mayBlock: boolean;
+}
+
+export interface WorkerHandle {
+  postMessage(message: unknown): void;
+  terminate(): unknown;
+}
+
+// Text, so that no bundler has a file to lose or a function to rewrite. Steps that call `rejectId` or `hostCall` are
+// never shared. A worker keeps the last few instances, for programs that take turns.
+const WORKER_SOURCE = `(() => {
+  const instances = new Map();
+  const unused = () => {};
+  return ({ serial, programId, module, memory }) => {
+    const host = { memory, pow: Math.pow, remainder: (a, b) => a % b, rejectId: unused, hostCall: unused };
+    if (!instances.has(serial)) instances.set(serial, new WebAssembly.Instance(module, { host }));
+    if (instances.size > 8) instances.delete(instances.keys().next().value);
+    instances.get(serial).exports.serve(programId);
+  };
+})()`;
+
+// A worker takes some 30 ms of processor time to start, which a short job would never win back.
+const CYCLES_BEFORE_STARTING = 3e7;
+// Idle workers would hold the memory of an engine that was dropped without being disposed.
+const IDLE_CHECK_MS = 5000;
+const NO_PROGRAM = 0;
+const MOST_PROGRAM_IDS = 2 ** (31 - PROGRAM_ID_SHIFT) - 1;
+
+export class ThreadPool {
+  readonly #memory: WebAssembly.Memory;
+  readonly #control: Int32Array;
+  readonly #serials = new WeakMap<WebAssembly.Module, number>();
+  #workerCount: number;
+  #workers: WorkerHandle[] = [];
+  #served: WebAssembly.Module | undefined;
+  #programId = NO_PROGRAM;
+  #lastSerial = 0;
+  #cyclesOffered = 0;
+  #idleCheck: ReturnType<typeof setInterval> | undefined;
+
+  constructor(memory: WebAssembly.Memory, workerCount: number) {
+    this.#memory = memory;
+    this.#control = new Int32Array(memory.buffer, 0, CONTROL_BYTES / Int32Array.BYTES_PER_ELEMENT);
+    this.#workerCount = workerCount;
+  }
+
+  /** Turns the workers to a program that is about to share `cycles` of work, and gives the id to run it with. */
+  serve(module: WebAssembly.Module, cycles: number): number {
+    this.#cyclesOffered += cycles;
+    if (module === this.#served) return this.#programId;
+    if (this.#workers.length === 0) {
+      if (this.#cyclesOffered < CYCLES_BEFORE_STARTING) return NO_PROGRAM;
+      this.#start();
+    }
+    if (!this.#serials.has(module)) this.#serials.set(module, ++this.#lastSerial);
+    this.#served = module;
+    this.#programId = (this.#programId % MOST_PROGRAM_IDS) + 1;
+    this.#announce(this.#programId);
+    const message = { serial: this.#serials.get(module), programId: this.#programId, module, memory: this.#memory };
+    for (const worker of this.#workers) worker.postMessage(message);
+    return this.#programId;
+  }
+
+  stop(): void {
+    clearInterval(this.#idleCheck);
+    this.#announce(NO_PROGRAM);
+    for (const worker of this.#workers.splice(0)) worker.terminate();
+    this.#served = undefined;
+  }
+
+  #start(): void {
+    const giveUp = (error: unknown) => {
+      if (this.#workerCount > 0) log.warn(`The wasm engine goes on with one thread: ${messageOf(error)}`);
+      this.#workerCount = 0;
+    };
+    try {
+      while (this.#workers.length < this.#workerCount) this.#workers.push(startWorker(WORKER_SOURCE, giveUp));
+    } catch (error) {
+      giveUp(error);
+    }
+    let cyclesSeen = 0;
+    clearInterval(this.#idleCheck);
+    this.#idleCheck = setInterval(() => {
+      if (this.#cyclesOffered === cyclesSeen) this.stop();
+      cyclesSeen = this.#cyclesOffered;
+    }, IDLE_CHECK_MS);
+    // A browser's timer is a number, and keeps nothing alive.
+    this.#idleCheck.unref?.();
+  }
+
+  /** Workers that serve any other program return to their messages. */
+  #announce(programId: number): void {
+    const word = (address: number) => address / Int32Array.BYTES_PER_ELEMENT;
+    Atomics.store(this.#control, word(CONTROL.offer), programId << PROGRAM_ID_SHIFT);
+    Atomics.store(this.#control, word(CONTROL.workersAsleep), 0);
+    Atomics.notify(this.#control, word(CONTROL.workersAsleep));
+  }
+}

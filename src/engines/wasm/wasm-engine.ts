@@ -1,0 +1,85 @@
+// The default engine: WebAssembly SIMD, generated for a graph's exact shapes. docs/performance.md tells how it works.
+import { threadSupport } from '#platform/engines/wasm/threads/workers';
+import type { Node } from '../../graph/graph.js';
+import { InvalidArgumentError, NotFoundError } from '../../runtime/errors.js';
+import { formatShape, sameShape, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
+import type { Engine, EngineOptions, Program } from '../engine.js';
+import { Heap } from './heap.js';
+import { ELEMENT_BYTES } from './kernels/cursor.js';
+import { planProgram } from './plan/plan.js';
+import { ThreadPool } from './threads/thread-pool.js';
+import { type Machine, WasmProgram } from './wasm-program.js';
+
+interface Variable extends TensorType {
+  readonly address: number;
+}
+
+// Steps are cut by their outputs, and few models of the size that fits here keep more threads busy.
+const MOST_DEFAULT_THREADS = 8;
+
+class WasmEngine implements Engine {
+  readonly #variables = new Map<string, Variable>();
+  readonly #machine: Machine;
+
+  constructor(options: EngineOptions) {
+    const support = threadSupport();
+    const threads = support.sharesMemory ? (options.threads ?? Math.min(support.cores, MOST_DEFAULT_THREADS)) : 1;
+    const sharesMemory = threads > 1;
+    const heap = new Heap(sharesMemory);
+    this.#machine = {
+      heap,
+      threads,
+      sharesMemory,
+      mayBlock: support.mayBlock,
+      pool: sharesMemory ? new ThreadPool(heap.memory, threads - 1) : undefined,
+      addressOf: (name) => this.#find(name).address,
+    };
+  }
+
+  write(name: string, { shape, dtype, data }: Value): void {
+    const { heap } = this.#machine;
+    if (!this.#variables.has(name)) {
+      this.#variables.set(name, { shape, dtype, address: heap.allocate(sizeOf(shape) * ELEMENT_BYTES).start });
+    }
+    const variable = this.#find(name);
+    if (variable.dtype !== dtype || !sameShape(variable.shape, shape)) {
+      throw new InvalidArgumentError(
+        `The variable "${name}" is ${variable.dtype}${formatShape(variable.shape)}, and cannot take ${dtype}${formatShape(shape)}.`,
+      );
+    }
+    heap.write(variable.address, dtype, data);
+  }
+
+  read(name: string): TensorData {
+    const { address, shape, dtype } = this.#find(name);
+    return this.#machine.heap.read(address, sizeOf(shape), dtype);
+  }
+
+  readScalar(name: string): number {
+    const { address, dtype } = this.#find(name);
+    return this.#machine.heap.readScalar(address, dtype);
+  }
+
+  async compile(outputs: readonly Node[]): Promise<Program> {
+    return WasmProgram.load(
+      planProgram(outputs, (name) => this.#find(name)),
+      this.#machine,
+    );
+  }
+
+  /** The memory itself goes when the engine and its programs are collected. */
+  dispose(): void {
+    this.#machine.pool?.stop();
+    this.#variables.clear();
+  }
+
+  #find(name: string): Variable {
+    const variable = this.#variables.get(name);
+    if (!variable) throw new NotFoundError(`The engine holds no variable "${name}".`);
+    return variable;
+  }
+}
+
+export async function createWasmEngine(options: EngineOptions): Promise<Engine> {
+  return new WasmEngine(options);
+}

@@ -1,0 +1,164 @@
+// A compiled step. Running it copies the feeds in and makes one call.
+import type { Node, NodeOf } from '../../graph/graph.js';
+import { FailedPreconditionError, InvalidArgumentError } from '../../runtime/errors.js';
+import { type Feed, sizeOf, type TensorData, Value } from '../../runtime/value.js';
+import { runHostCall } from '../../trace/host-call.js';
+import type { OpTiming, Program } from '../engine.js';
+import type { Block } from './allocator.js';
+import type { Heap } from './heap.js';
+import { Image, type Place } from './image.js';
+import { ELEMENT_BYTES } from './kernels/cursor.js';
+import { assemble, type DriverExports, type DriverOptions } from './kernels/driver.js';
+import type { Plan } from './plan/plan.js';
+import type { ThreadPool } from './threads/thread-pool.js';
+
+/** What a program needs of its engine. */
+export interface Machine extends DriverOptions {
+  readonly heap: Heap;
+  readonly threads: number;
+  readonly pool: ThreadPool | undefined;
+  addressOf(variable: string): number;
+}
+
+// Up to this many elements, a loop is faster than the call into `TypedArray.prototype.set`.
+const SHORT_FEED = 8;
+
+function rejectId(id: number, rowCount: number): never {
+  throw new InvalidArgumentError(
+    `The id ${id} is outside a table of ${rowCount} rows. Ids must be at least 0 and less than ${rowCount}.`,
+  );
+}
+
+export class WasmProgram implements Program {
+  readonly inputs: readonly NodeOf<'input'>[];
+  readonly #machine: Machine;
+  readonly #block: Block;
+  readonly #words: Image['words'];
+  readonly #steps: Image['steps'];
+  readonly #sharedCycles: number;
+  readonly #inputPlaces: readonly Place[];
+  readonly #held: ReadonlyMap<Node, Place>;
+  readonly #hostCalls: readonly { node: NodeOf<'hostCall'>; operands: Place[]; result: Place }[];
+  #code: { readonly module: WebAssembly.Module; readonly run: DriverExports['run'] } | undefined;
+  #feedTargets: (Float32Array | Int32Array)[] = [];
+  #linkedVersion = -1;
+  #isDisposed = false;
+
+  static async load(plan: Plan, machine: Machine): Promise<WasmProgram> {
+    const image = new Image(plan, machine.threads, machine.addressOf);
+    const program = new WasmProgram(plan, image, machine);
+    const host = {
+      memory: machine.heap.memory,
+      pow: Math.pow,
+      remainder: (a: number, b: number) => a % b,
+      rejectId,
+      hostCall: program.#callHost.bind(program),
+    };
+    const { module, instance } = await WebAssembly.instantiate(assemble(image.kernels, machine), { host });
+    program.#code = { module, run: instance.exports.run as DriverExports['run'] };
+    return program;
+  }
+
+  private constructor(plan: Plan, image: Image, machine: Machine) {
+    this.#machine = machine;
+    this.inputs = [...plan.inputs.keys()];
+    this.#inputPlaces = [...plan.inputs.values()].map((view) => image.placeOf(view));
+    this.#held = new Map([...plan.held].map(([node, view]) => [node, image.placeOf(view)]));
+    this.#hostCalls = plan.hostCalls.map(({ node, operands, result }) => ({
+      node,
+      operands: operands.map((view) => image.placeOf(view)),
+      result: image.placeOf(result),
+    }));
+    this.#words = image.words;
+    this.#steps = image.steps;
+    this.#sharedCycles = image.sharedCycles;
+
+    const { heap } = machine;
+    heap.reserveScratch(plan.scratchBytes);
+    this.#block = heap.allocate(image.bytes);
+    for (const [region, offset] of image.constants) {
+      if (region.kind === 'constant') heap.write(this.#block.start + offset, region.dtype, region.data);
+      else heap.write(this.#block.start + offset, 'int32', Int32Array.of(region.bits));
+    }
+  }
+
+  run(feeds: readonly Feed[]): void {
+    this.#feed(feeds);
+    const { start } = this.#block;
+    this.#code!.run(start, start + this.#words.length * ELEMENT_BYTES, this.#callWorkers());
+  }
+
+  profile(feeds: readonly Feed[]): OpTiming[] {
+    this.#feed(feeds);
+    const programId = this.#callWorkers();
+    const { start } = this.#block;
+    return this.#steps.map(({ name, end }, place) => {
+      const startMs = performance.now();
+      this.#code!.run(start + (this.#steps[place - 1]?.end ?? 0), start + end, programId);
+      return { name, startMs, durationMs: performance.now() - startMs };
+    });
+  }
+
+  holds(node: Node): boolean {
+    return this.#held.has(node);
+  }
+
+  read(node: Node): TensorData {
+    return this.#machine.heap.read(this.#addressOf(this.#held.get(node)!), sizeOf(node.shape), node.dtype);
+  }
+
+  readScalar(node: Node): number {
+    return this.#machine.heap.readScalar(this.#addressOf(this.#held.get(node)!), node.dtype);
+  }
+
+  dispose(): void {
+    if (!this.#isDisposed) this.#machine.heap.free(this.#block);
+    this.#isDisposed = true;
+  }
+
+  #addressOf({ base, offset }: Place): number {
+    if (base === 'scratch') return this.#machine.heap.scratchStart + offset;
+    return base === 'program' ? this.#block.start + offset : offset;
+  }
+
+  #feed(feeds: readonly Feed[]): void {
+    // Its records may have been overwritten by now.
+    if (this.#isDisposed) throw new FailedPreconditionError('This program has been disposed, and cannot run.');
+    const { heap } = this.#machine;
+    if (this.#linkedVersion !== heap.version) this.#link();
+    for (let place = 0; place < feeds.length; place++) {
+      const feed = feeds[place]!;
+      const target = this.#feedTargets[place]!;
+      if (feed.dtype === 'bool') heap.write(target.byteOffset, 'bool', feed.data);
+      else if (feed.copyTo) feed.copyTo(target);
+      else if (target.length > SHORT_FEED) target.set(feed.data);
+      else for (let index = 0; index < target.length; index++) target[index] = feed.data[index]!;
+    }
+  }
+
+  #link(): void {
+    const { heap } = this.#machine;
+    const records = heap.elements(this.#block.start, this.#words.length, 'int32');
+    for (const [index, word] of this.#words.entries()) {
+      records[index] = typeof word === 'number' ? word : this.#addressOf(word);
+    }
+    this.#feedTargets = this.inputs.map(({ shape, dtype }, place) =>
+      heap.elements(this.#addressOf(this.#inputPlaces[place]!), sizeOf(shape), dtype),
+    );
+    this.#linkedVersion = heap.version;
+  }
+
+  #callWorkers(): number {
+    return this.#sharedCycles > 0 ? (this.#machine.pool?.serve(this.#code!.module, this.#sharedCycles) ?? 0) : 0;
+  }
+
+  #callHost(call: number): void {
+    const { heap } = this.#machine;
+    const { node, operands, result } = this.#hostCalls[call]!;
+    const values = node.inputs.map(
+      ({ shape, dtype }, place) =>
+        new Value(shape, dtype, heap.read(this.#addressOf(operands[place]!), sizeOf(shape), dtype)),
+    );
+    heap.write(this.#addressOf(result), node.dtype, runHostCall(node.attrs, values));
+  }
+}
