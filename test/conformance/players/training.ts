@@ -1,0 +1,146 @@
+// Trains the recorded models with our optimizers, set as TensorFlow 1 or Keras 3 sets them by default.
+import { readFileSync } from 'node:fs';
+import * as tf from '@tensorflow/tfjs';
+import { defineGraph, MonitoredSession, optimizers, placeholder } from 'hookstep';
+
+const LAYERS = {
+  dense: (options, weights) => tf.layers.dense({ ...options, useBias: 'bias' in weights }),
+  conv2d: (options, weights) => tf.layers.conv2d({ ...options, useBias: 'bias' in weights }),
+  maxPool2d: (options) => tf.layers.maxPooling2d(options),
+  flatten: () => tf.layers.flatten(),
+  batchNorm: (options) => tf.layers.batchNormalization(options),
+  embedding: (options) => tf.layers.embedding(options),
+  lstm: (options) => tf.layers.lstm({ ...options, recurrentActivation: 'sigmoid' }),
+};
+
+const WEIGHT_ORDER = [
+  'embeddings',
+  'kernel',
+  'recurrentKernel',
+  'bias',
+  'gamma',
+  'beta',
+  'movingMean',
+  'movingVariance',
+];
+const weightNames = (weights = {}) => WEIGHT_ORDER.filter((name) => name in weights);
+
+const LOSSES = {
+  meanSquaredError: (labels, output) => tf.losses.meanSquaredError(labels.reshape(output.shape), output),
+  sparseSoftmaxCrossEntropy: (labels, logits) =>
+    tf.losses.softmaxCrossEntropy(tf.oneHot(labels.toInt(), logits.shape[1]).toFloat(), logits),
+};
+
+const FTRL = {
+  learningRatePower: -0.5,
+  initialAccumulatorValue: 0.1,
+  l1RegularizationStrength: 0,
+  l2RegularizationStrength: 0,
+  l2ShrinkageRegularizationStrength: 0,
+};
+const KERAS_ADAM = { beta1: 0.9, beta2: 0.999, epsilon: 1e-7, amsgrad: false };
+
+/** What the recordings list beside the given options. Ours are made from the given options alone, to test the defaults. */
+const KERAS_DEFAULTS = {
+  sgd: { momentum: 0, nesterov: false },
+  adagrad: { initialAccumulatorValue: 0.1, epsilon: 1e-7 },
+  rmsprop: { rho: 0.9, momentum: 0, epsilon: 1e-7, centered: false },
+  adam: KERAS_ADAM,
+  adamw: { ...KERAS_ADAM, weightDecay: 0.004 },
+  ftrl: { ...FTRL, beta: 0 },
+};
+
+const kerasOptimizer = ({ type, ...options }) => ({
+  settings: { ...KERAS_DEFAULTS[type], ...options },
+  optimizer: optimizers[type](options),
+});
+
+/** TensorFlow 1's defaults, and its settings as our options. */
+const V1 = {
+  sgd: [{}, ({ useNesterov, ...rest }) => ({ ...rest, nesterov: useNesterov, lazy: true })],
+  adagrad: [{ initialAccumulatorValue: 0.1 }, (settings) => ({ ...settings, epsilon: 0 })],
+  rmsprop: [
+    { decay: 0.9, momentum: 0, epsilon: 1e-10, centered: false },
+    ({ decay, ...rest }) => ({ ...rest, rho: decay, initialAccumulatorValue: 1 }),
+  ],
+  adam: [{ beta1: 0.9, beta2: 0.999, epsilon: 1e-8 }, (settings) => settings],
+  ftrl: [{ ...FTRL, beta: null }, ({ beta, ...rest }) => ({ ...rest, beta: beta ?? 0 })],
+};
+
+function v1Optimizer({ type, ...options }) {
+  const [defaults, translate] = V1[type];
+  const settings = { ...defaults, ...(type === 'sgd' && 'momentum' in options && { useNesterov: false }), ...options };
+  return { settings, optimizer: optimizers[type](translate(settings)) };
+}
+
+const rowShape = (rows) => (Array.isArray(rows[0]) ? [rows[0].length, ...rowShape(rows[0])] : []);
+
+function buildModel(layers, inputShape) {
+  const input = tf.input({ shape: inputShape });
+  const built = layers.map(({ type, weights = {}, ...options }) => LAYERS[type](options, weights));
+  const model = tf.model({ inputs: input, outputs: built.reduce((tensor, layer) => layer.apply(tensor), input) });
+  tf.tidy(() => {
+    for (const [place, { weights }] of layers.entries()) {
+      built[place].setWeights(weightNames(weights).map((name) => tf.tensor(weights[name])));
+    }
+  });
+  const readWeights = () =>
+    built.map((layer, place) => {
+      const values = layer.getWeights().map((weight) => weight.arraySync());
+      return Object.fromEntries(weightNames(layers[place].weights).map((name, at) => [name, values[at]]));
+    });
+  return { model, readWeights };
+}
+
+const normOf = (gradients) => Math.hypot(...Object.values(gradients).flatMap(({ data }) => [...data]));
+
+async function train({ layers, loss: lossName, batches, steps, globalClipNorm, probe }, chosen, engine) {
+  const [{ x: firstX, y: firstY }] = batches;
+  const { model, readWeights } = buildModel(layers, rowShape(firstX));
+  const clipping = globalClipNorm ? [optimizers.clipByGlobalNorm(globalClipNorm)] : [];
+  const inputs = { x: placeholder([null, ...rowShape(firstX)]), y: placeholder([null, ...rowShape(firstY)]) };
+  const graph = defineGraph(inputs, ({ x, y }) => {
+    const training = model.apply(x, { training: true });
+    const loss = LOSSES[lossName](y, training);
+    return { training, loss, train: optimizers.chain(...clipping, chosen.optimizer).minimize(loss) };
+  });
+  const { loss, train: trainOp, training } = graph.outputs;
+
+  const runs = [];
+  const probed = await MonitoredSession.use({ graph, engine }, async (session) => {
+    for (let step = 0; step < steps; step++) {
+      const gradients = globalClipNorm ? trainOp.gradients : undefined;
+      runs.push(await session.run({ loss, trainOp, gradients }, batches[step % batches.length]));
+    }
+    if (!probe) return undefined;
+    const inference = tf.tidy(() => model.predict(tf.tensor(probe)).arraySync());
+    return { inference, training: await session.run(training, { x: probe }) };
+  });
+  const weights = readWeights();
+  model.dispose();
+  return {
+    optimizerSettings: chosen.settings,
+    losses: runs.map((run) => run.loss),
+    weights,
+    globalNorms: globalClipNorm ? runs.map((run) => normOf(run.gradients)) : undefined,
+    probe: probed,
+  };
+}
+
+export const players = {
+  trainV1: (given, { engine }) => train(given, v1Optimizer(given.optimizer), engine),
+  trainKeras: (given, { engine }) => train(given, kerasOptimizer(given.optimizer), engine),
+};
+
+/** TensorFlow 1 sums a repeated id's gradients as we do, and was recorded on the same model and batches. */
+function asRecordedWithV1(name) {
+  const cases = JSON.parse(readFileSync(new URL('../cases/numerics.json', import.meta.url), 'utf8'));
+  const { losses, weights } = cases.find((each) => each.name === `v1: ${name}`).expect;
+  return { losses, weights };
+}
+
+export const departures = ['adagrad', 'adam'].map((optimizer) => ({
+  id: 'D14',
+  case: `keras: embedding with repeated ids under ${optimizer}`,
+  expect: () => asRecordedWithV1(`embedding with repeated ids under ${optimizer}`),
+}));

@@ -1,0 +1,14 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { scratchFolder } from '../support/folders.js';
+import { projectRoot, runScript } from '../support/processes.js';
+
+const folder = join(projectRoot, 'examples');
+
+test.each(readdirSync(folder).filter((file) => file.endsWith('.ts')))('examples/%s runs', async (file) => {
+  const { status, stdout, stderr } = await runScript(join(folder, file), [], { cwd: scratchFolder() });
+  expect(status, stderr).toBe(0);
+  expect(stdout + stderr).toMatch(/\d/);
+  expect(stdout + stderr).not.toMatch(/NaN|undefined|\[object /);
+});

@@ -1,0 +1,43 @@
+// Holds the folder table of docs/architecture.md: imports point only down it.
+import { readdirSync, readFileSync } from 'node:fs';
+import { join, posix } from 'node:path';
+import { expect, test } from 'vitest';
+import { projectRoot } from '../support/processes.js';
+
+const read = (...path) => readFileSync(join(projectRoot, ...path), 'utf8');
+
+const rows = [...read('docs/architecture.md').matchAll(/^\| ((?:`\w+\/`(?:, )?)+) \|/gm)].map(([, cell]) =>
+  cell.match(/\w+/g),
+);
+const rowOf = (folder) => rows.findIndex((row) => row.includes(folder));
+
+const imports = readdirSync(join(projectRoot, 'src'), { recursive: true })
+  .map((file) => file.replaceAll('\\', '/'))
+  .filter((file) => file.endsWith('.ts') && file.includes('/'))
+  .flatMap((file) =>
+    [...read('src', file).matchAll(/(?:from |import\()'([^']+)'/g)].map(([, specifier]) => {
+      const isOurs = specifier.startsWith('.') || specifier.startsWith('#platform/');
+      const path = specifier.startsWith('.')
+        ? posix.join(posix.dirname(file), specifier)
+        : specifier.replace('#platform/', '');
+      return { file, specifier, from: file.split('/')[0], to: isOurs ? path.split('/')[0] : undefined };
+    }),
+  );
+const offenders = (isWrong) => imports.filter(isWrong).map(({ file, specifier }) => `${file} imports ${specifier}`);
+
+test('the table lists exactly the folders of src/', () => {
+  const folders = readdirSync(join(projectRoot, 'src'), { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  expect(rows.flat().sort()).toEqual(folders.map(({ name }) => name).sort());
+});
+
+test('imports point down the table', () => {
+  const isAllowed = ({ from, to }) =>
+    !to || to === from || rowOf(to) > rowOf(from) || (from === 'cli' && to === 'index.js');
+  expect(offenders((each) => !isAllowed(each))).toEqual([]);
+});
+
+test('the graph knows nothing of TF.js', () => {
+  expect(offenders(({ from, specifier }) => ['graph', 'runtime'].includes(from) && specifier.includes('tfjs'))).toEqual(
+    [],
+  );
+});
