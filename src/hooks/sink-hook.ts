@@ -1,7 +1,7 @@
 import { checkOptions, is } from '../runtime/options.js';
 import type { Coordinator, Evaluation, Hook, RunContext, SavedCheckpoint, Session } from '../session/hook.js';
 import { RunSinks, type RunSinksOptions } from '../sinks/run-sinks.js';
-import { isSink, outcomeOf } from '../sinks/sink.js';
+import { isSink, outcomeOf, type Vitals } from '../sinks/sink.js';
 import type { Writer } from '../sinks/writer.js';
 import { VitalsMonitor } from './vitals-monitor.js';
 
@@ -39,16 +39,11 @@ export class SinkHook implements Hook {
     const { mode, globalStep, modelDir, restoredFrom } = session;
     this.#session = session;
     this.sinks.open({ mode, globalStep, modelDir, restoredFrom: restoredFrom?.path });
-    if (mode !== 'train') return;
-    this.#monitor?.stop();
-    this.#monitor = new VitalsMonitor(session, coordinator, (vitals) =>
-      this.sinks.broadcast((sink) => sink.vitals?.(vitals)),
-    );
-    // Which ops a step runs is known once one has run.
-    coordinator.requestTimings(() => {
-      this.sinks.broadcast((sink) => sink.graph?.(session.describeGraph()));
-      this.#monitor?.start();
-    });
+    if (mode !== 'train' || this.#monitor) return;
+    this.sinks.broadcast((sink) => sink.graph?.(session.describeGraph()));
+    if (!this.sinks.someHave('vitals')) return;
+    const report = (vitals: Vitals): void => this.sinks.broadcast((sink) => sink.vitals?.(vitals));
+    this.#monitor = new VitalsMonitor(session, coordinator, report);
   }
 
   afterEvaluation(_context: RunContext, evaluation: Evaluation): void {

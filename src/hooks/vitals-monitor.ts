@@ -23,10 +23,17 @@ export class VitalsMonitor {
     private readonly session: Session,
     private readonly coordinator: Coordinator,
     private readonly onReport: (vitals: Vitals) => void,
-  ) {}
+  ) {
+    // The first step includes compiling, which says nothing of the rest.
+    coordinator.requestTimings(() => this.#startPeriod());
+  }
 
-  start(): void {
+  stop(): void {
     this.#cancelTimer?.();
+    if (this.#cancelTimer) this.#report();
+  }
+
+  #startPeriod(): void {
     this.#since = { ms: performance.now(), step: this.session.globalStep };
     this.#sampledMs.clear();
     this.#sampledSteps = 0;
@@ -35,17 +42,10 @@ export class VitalsMonitor {
     this.#scheduleReport();
   }
 
-  stop(): void {
-    if (!this.#cancelTimer) return;
-    this.#cancelTimer();
-    this.#cancelTimer = undefined;
-    this.#report();
-  }
-
   /** A step or an evaluation may outlast the timer. Its time then counts towards the next report. */
   #scheduleReport(): void {
     const secs = secsUntilReport((performance.now() - this.#createdAtMs) / 1000);
-    this.#cancelTimer = inBackgroundAfter(secs, () => (this.#report() ? this.start() : this.#scheduleReport()));
+    this.#cancelTimer = inBackgroundAfter(secs, () => (this.#report() ? this.#startPeriod() : this.#scheduleReport()));
   }
 
   readonly #addSample = ({ spans }: RunTimings): void => {
@@ -61,7 +61,9 @@ export class VitalsMonitor {
   /** Says whether there was anything to report. */
   #report(): boolean {
     const { globalStep } = this.session;
-    if (globalStep <= this.#since.step) return false;
+    // A recovery takes the step back.
+    if (globalStep < this.#since.step) this.#since = { ms: performance.now(), step: globalStep };
+    if (globalStep === this.#since.step) return false;
     const means = [...this.#sampledMs].map(([part, ms]) => [part, rounded(ms / this.#sampledSteps)]);
     this.onReport({
       globalStep,

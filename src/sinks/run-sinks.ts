@@ -52,8 +52,12 @@ export class RunSinks {
     this.#members = [...inFolder, ...new Set(sinks)].map((sink) => new GuardedSink(sink));
   }
 
+  /** Opening again means that the run has recovered from a fault, and is back at an earlier step. */
   open(start: Omit<RunStart, 'id'>): void {
-    if (this.#start) return;
+    if (this.#start) {
+      if (start.mode === 'train') this.broadcast((sink) => sink.rewind?.(start.globalStep));
+      return;
+    }
     const modelDir = this.#modelDir ?? start.modelDir;
     this.#start = { ...start, modelDir, id: runIdOf(modelDir) };
     for (const guarded of [...this.#members, ...this.#guests]) guarded.open(this.#start);
@@ -83,6 +87,10 @@ export class RunSinks {
   /** Calls `action` with each sink. A sink's error does not come back. */
   broadcast(action: (sink: Sink) => MaybePromise<unknown>): void {
     this.#callEach(this.#members, action);
+  }
+
+  someHave(method: keyof Sink): boolean {
+    return this.#members.some(({ sink }) => sink[method] !== undefined);
   }
 
   flush(): void {

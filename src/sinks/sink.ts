@@ -75,6 +75,8 @@ export interface Sink extends Partial<Writer> {
   readonly outlet?: Outlet | undefined;
   /** Before anything else. */
   open?(start: RunStart): MaybePromise<unknown>;
+  /** Training has recovered from a fault, and will run the steps after `globalStep` again. */
+  rewind?(globalStep: number): void;
   /** Where an evaluation's values go. Without it they come to this sink, as `eval/loss` or `eval_<name>/loss`. */
   evaluationWriter?(name: string): Partial<Writer>;
   /** Without it, the metrics arrive as the evaluation's scalars. */

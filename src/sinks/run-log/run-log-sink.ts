@@ -34,6 +34,10 @@ export class RunLogSink implements Sink {
     this.flush();
   }
 
+  rewind(globalStep: number): void {
+    this.open({ mode: 'train', globalStep });
+  }
+
   scalars(step: number, values: Readonly<Record<string, number>>): void {
     this.#append({ type: 'scalars', step, values });
   }

@@ -13,7 +13,7 @@ const openFiles = new Map<string, EventFile>();
 export class EventFile {
   readonly #folder: string;
   readonly #file: LogFile;
-  readonly #latest = new LatestPoints();
+  #latest = new LatestPoints();
   #users = 0;
   /** TensorBoard reads one set of hyperparameters for a run, so they gather until the next flush. */
   #params: Readonly<Record<string, ParamValue>> = {};
@@ -32,8 +32,13 @@ export class EventFile {
     this.#folder = folder;
     this.#file = new LogFile(`${folder}/${nextFileName(folder)}`);
     this.append(versionRecord());
-    this.append(startRecord(firstStep));
+    this.supersedeFrom(firstStep);
     this.flush();
+  }
+
+  supersedeFrom(step: number): void {
+    this.#latest = new LatestPoints();
+    this.append(startRecord(step));
   }
 
   append(record: Uint8Array): void {

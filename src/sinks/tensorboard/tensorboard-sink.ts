@@ -29,6 +29,11 @@ export class TensorBoardSink implements Sink, Writer {
     if (mode === 'train') this.#fileFrom(globalStep + 1);
   }
 
+  rewind(globalStep: number): void {
+    this.#file?.supersedeFrom(globalStep + 1);
+    for (const sink of this.#evaluations.values()) sink.rewind(globalStep);
+  }
+
   scalars(step: number, values: Readonly<Record<string, number>>): void {
     this.#fileFrom(step).scalars(step, values);
   }

@@ -1,0 +1,95 @@
+// What the dashboard says about a run, other than its curves.
+import { existsSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { isAbsolute, join, normalize } from 'node:path';
+import type { RunHistory } from '../sinks/run-log/run-history.js';
+import type { Curve } from '../sinks/run-log/series.js';
+import { evaluationLabel, type Vitals } from '../sinks/sink.js';
+import type { MetricSummary, Reading, RunStatus, RunSummary } from './page/api.js';
+import type { WatchedRun } from './watched-runs.js';
+
+/** A run on another machine reports every 15 s or so, but not while it evaluates. */
+const LONGEST_SILENCE_SECS = 300;
+/** Older ones have nearly always been pruned, and each costs a look at the disk. */
+const MOST_FILES_CHECKED = 50;
+const RECENT_REPORTS = 120;
+
+export function summarize({ folder, history, revision, problem }: WatchedRun): RunSummary {
+  const { globalStep, scalars, vitals, outcome } = history;
+  const status = statusOf(history);
+  const loss = scalars.get('loss');
+  return {
+    name: folder,
+    revision,
+    status,
+    message: outcome?.message ?? (status === 'interrupted' ? 'the process ended without closing its log' : ''),
+    problem,
+    globalStep,
+    resumedAt: history.starts.map(({ step }) => step).filter((step) => step > 0 && step <= globalStep),
+    loss: loss && latestOf(loss),
+    stepsPerSec: median(vitals.slice(-5).map(({ stepsPerSec }) => stepsPerSec)),
+    memoryBytes: vitals.at(-1)?.memoryBytes,
+    timeSpent: averageTimes(vitals.slice(-RECENT_REPORTS)),
+    metrics: summarizeMetrics(history),
+    files: [...history.exports.slice(-MOST_FILES_CHECKED), ...history.checkpoints.slice(-MOST_FILES_CHECKED)]
+      .filter(({ path }) => !isAbsolute(path) && !normalize(path).startsWith('..') && existsSync(join(folder, path)))
+      .map(({ path, globalStep: step }) => ({ path, step }))
+      .sort((a, b) => b.step - a.step),
+    params: Object.entries(history.params).map(([name, value]) => [name, String(value)]),
+    loggedOnce: [...scalars]
+      .filter(([, { steps }]) => steps.length === 1)
+      .map(([tag, { values }]) => [tag, values[0]!]),
+  };
+}
+
+function statusOf({ outcome, starts, updatedAt }: RunHistory): RunStatus {
+  if (outcome) return outcome.status;
+  const start = starts.at(-1);
+  if (!start) return 'idle';
+  const isAlive =
+    start.process?.host === hostname()
+      ? processExists(start.process.pid)
+      : Date.now() / 1000 - updatedAt < LONGEST_SILENCE_SECS;
+  return isAlive ? 'running' : 'interrupted';
+}
+
+function processExists(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'EPERM';
+  }
+}
+
+const latestOf = ({ steps, values }: Curve): Reading => ({ step: steps.at(-1)!, value: values.at(-1)! });
+
+const median = (values: number[]): number | undefined => values.sort((a, b) => a - b)[values.length >> 1];
+
+function averageTimes(reports: readonly Vitals[]): RunSummary['timeSpent'] {
+  const totals = new Map<string, number>();
+  for (const { msPerStep } of reports) {
+    for (const [part, ms] of Object.entries(msPerStep)) totals.set(part, (totals.get(part) ?? 0) + ms);
+  }
+  return [...totals].map(([part, ms]) => ({ part, ms: ms / reports.length })).sort((a, b) => b.ms - a.ms);
+}
+
+function summarizeMetrics({ evaluations, evaluationScalars }: RunHistory): MetricSummary[] {
+  const latestByName = new Map(evaluations.map((evaluation) => [evaluation.name, evaluation]));
+  return [...latestByName.values()].flatMap(({ name, metrics, directions }) =>
+    Object.keys(metrics).map((metric) => {
+      const curve = evaluationScalars.get(name)!.get(metric)!;
+      const direction = directions?.[metric] ?? (metric === 'loss' ? 'decrease' : undefined);
+      const best = direction && bestOf(curve, direction === 'increase' ? 1 : -1);
+      return { evaluation: evaluationLabel(name), metric, latest: latestOf(curve), best };
+    }),
+  );
+}
+
+/** The first of equals wins, and NaN never does. */
+function bestOf({ steps, values }: Curve, sign: number): Reading | undefined {
+  let best: { step: number; value: number } | undefined;
+  for (const [index, value] of values.entries()) {
+    if (Number.isFinite(value) && (!best || sign * value > sign * best.value)) best = { step: steps[index]!, value };
+  }
+  return best;
+}

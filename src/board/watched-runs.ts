@@ -1,0 +1,90 @@
+// The runs below the folders that the dashboard was given, each read as its log grows.
+import { lstat, readdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf } from '../runtime/errors.js';
+import { RUN_LOG_FILE } from '../sinks/run-log/records.js';
+import type { RunHistory } from '../sinks/run-log/run-history.js';
+import { RunLogReader } from '../sinks/run-log/run-log-reader.js';
+
+/** Deep enough for `runs/<experiment>/<setting>/<seed>`. */
+const DEEPEST_SEARCH = 3;
+
+export class WatchedRun {
+  problem: string | undefined;
+  #reader: RunLogReader;
+  #fileIdentity = '';
+  #isUnreadable = false;
+  #reading: Promise<void> | undefined;
+
+  constructor(readonly folder: string) {
+    this.#reader = this.#createReader();
+  }
+
+  get history(): RunHistory {
+    return this.#reader.history;
+  }
+
+  get revision(): string {
+    return `${this.#fileIdentity}:${this.#reader.bytesRead}`;
+  }
+
+  catchUp(): Promise<void> {
+    this.#reading ??= this.#read().finally(() => {
+      this.#reading = undefined;
+    });
+    return this.#reading;
+  }
+
+  async #read(): Promise<void> {
+    try {
+      const { ino, birthtimeMs, size } = await lstat(this.#reader.path);
+      const identity = `${ino}:${birthtimeMs}`;
+      // The folder was emptied, and another run began in it.
+      if (identity !== this.#fileIdentity || size < this.#reader.bytesRead) this.#reader = this.#createReader();
+      this.#fileIdentity = identity;
+      if (size > this.#reader.bytesRead && !this.#isUnreadable) await this.#reader.catchUp();
+    } catch (error) {
+      this.problem = messageOf(error);
+      this.#isUnreadable = true;
+    }
+  }
+
+  #createReader(): RunLogReader {
+    this.problem = undefined;
+    this.#isUnreadable = false;
+    const onDamage = (error: Error): void => {
+      this.problem ??= error.message;
+    };
+    return new RunLogReader(this.folder, { onDamage });
+  }
+}
+
+export class WatchedRuns {
+  #byFolder = new Map<string, WatchedRun>();
+
+  constructor(private readonly roots: readonly string[]) {}
+
+  get all(): WatchedRun[] {
+    return [...this.#byFolder.values()];
+  }
+
+  /** Looks for runs that have come or gone, and reads on. It waits only briefly, so a long log shows as it loads. */
+  async refresh(patienceMs = 500): Promise<void> {
+    const folders = (await Promise.all(this.roots.map((root) => findRunFolders(root, DEEPEST_SEARCH)))).flat();
+    this.#byFolder = new Map(folders.map((folder) => [folder, this.#byFolder.get(folder) ?? new WatchedRun(folder)]));
+    await Promise.race([
+      Promise.all(this.all.map((run) => run.catchUp())),
+      new Promise((resolve) => setTimeout(resolve, patienceMs).unref()),
+    ]);
+  }
+}
+
+/** Links are not followed, so nothing outside `folder` is ever read. */
+async function findRunFolders(folder: string, depth: number): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  if (entries.some((entry) => entry.name === RUN_LOG_FILE && entry.isFile())) return [folder];
+  if (depth === 0) return [];
+  const inner = entries.filter((entry) => entry.isDirectory() && !/^\.|^node_modules$/.test(entry.name));
+  const names = inner.map(({ name }) => name).sort(new Intl.Collator('en', { numeric: true }).compare);
+  return (await Promise.all(names.map((name) => findRunFolders(join(folder, name), depth - 1)))).flat();
+}
