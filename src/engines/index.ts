@@ -1,0 +1,3 @@
+export type { Node as GraphNode } from '../graph/graph.js';
+export { createEngine, type EngineChoice, type EngineName } from './create-engine.js';
+export type { Engine, EngineFactory, EngineOptions, OpTiming, Program } from './engine.js';
