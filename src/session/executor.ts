@@ -27,8 +27,8 @@ export interface RunRequest {
   readonly callerCount?: number;
   readonly feeds: MergedFeeds | undefined;
   readonly stopwatch?: Stopwatch | undefined;
-  /** Leaves the batch as the input's next. */
-  readonly keepsBatch?: boolean;
+  /** A batch is taken when the fetches need one. With `peek` it also stays next; with `always` it need not be needed. */
+  readonly batchUse?: 'peek' | 'always' | undefined;
 }
 
 export class Executor {
@@ -69,14 +69,14 @@ export class Executor {
     return this.#planner.resolve(leaf);
   }
 
-  async run({ leaves, callerCount = leaves.length, feeds, stopwatch, keepsBatch }: RunRequest): Promise<LeafResults> {
+  async run({ leaves, callerCount = leaves.length, feeds, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
     let plan = this.#planner.plan(leaves, callerCount);
     let columns = feeds ? this.#columnsOf(feeds) : NO_COLUMNS;
 
     let batch: Batch | undefined;
-    if (this.input && (feeds ? plan.required.some((name) => !columns[name]) : plan.required.length > 0)) {
+    if (this.input && (batchUse === 'always' || plan.required.some((name) => !columns[name]))) {
       const startMs = stopwatch && performance.now();
-      const next = keepsBatch ? this.input.peek() : this.input.next();
+      const next = batchUse === 'peek' ? this.input.peek() : this.input.next();
       batch = isPromise(next) ? await next : next;
       if (!batch) throw new OutOfRangeError('The input has no more batches.');
       columns = feeds ? { ...batch, ...columns } : batch;
@@ -93,12 +93,11 @@ export class Executor {
 
     try {
       while (plan.wanted.length + plan.extra.length > 0 && plan.compiled?.evicted !== false) {
-        this.workspace.defineVariables();
-        plan.compiled = await this.workspace.programs.get(plan.wanted, plan.extra);
+        plan.compiled = await this.workspace.programFor(plan.wanted, plan.extra);
       }
       return this.#execute(plan, trace, columns, stopwatch);
     } catch (error) {
-      if (batch && !keepsBatch && isRecoverable(error)) this.input?.putBack(batch);
+      if (batch && batchUse !== 'peek' && isRecoverable(error)) this.input?.putBack(batch);
       throw error;
     }
   }
@@ -187,7 +186,7 @@ export class Executor {
     if (!planner) {
       for (const extension of this.#extensions) trace.extend(extension);
       for (const name of trace.variables) this.variableNames.add(name);
-      planner = new Planner(trace, signature, this.workspace.variables);
+      planner = new Planner(trace, signature, this.graph);
       this.#planners.set(trace, planner);
     }
     return planner;

@@ -39,7 +39,7 @@ export class Loop {
     this.session = new RawSession(parts, this.#executor, this.#hooks);
     this.context = new Context(this.session, this.#executor, this.#hooks);
     this.#recoveries = new RecoveryBudget(parts.maxRecoveries ?? DEFAULT_MAX_RECOVERIES, this.session.clock);
-    const named = [...parts.graph.first.named].filter(([, handle]) => !(handle instanceof UpdateOp));
+    const named = [...parts.graph.namesIn(parts.graph.first)].filter(([, handle]) => !(handle instanceof UpdateOp));
     this.#tensors = { ...Object.fromEntries(named), ...parts.tensors };
     this.#hooks.attach(parts.hooks ?? [], this.#tensors, this.context);
     this.#schedule = new Schedule(this.#hooks.all, this.session.clock);
@@ -103,8 +103,9 @@ export class Loop {
 
       // The step computes all of them at once.
       stopwatch.startIfRequested();
+      const batchUse = this.#parts.takesBatchOnEveryRun ? 'always' : undefined;
       const timer = stopwatch.running ? stopwatch : undefined;
-      const results = await this.#executor.run({ leaves, callerCount, feeds: allFeeds, stopwatch: timer });
+      const results = await this.#executor.run({ leaves, callerCount, feeds: allFeeds, stopwatch: timer, batchUse });
       this.#executor.draw = session.globalStep === stepBefore ? this.#executor.draw + 1 : 0;
       this.#completedRuns++;
 
@@ -200,7 +201,7 @@ export class Loop {
     else if (isRecovery && this.session.mode === 'train') {
       log.warn('There is no checkpoint to return to, so training starts over from step 0.');
       workspace.reset();
-    } else workspace.defineVariables();
+    } else workspace.loadModel();
     await this.#hooks.announce('afterCreateSession', this.session, this.context);
     this.#schedule.start(this.#progress());
   }

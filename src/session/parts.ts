@@ -15,6 +15,8 @@ export interface SessionParts {
   readonly hooks?: readonly HookOrFactory[] | undefined;
   /** Fills the placeholders that a run does not feed. The loop closes it. */
   readonly input?: InputFeed | undefined;
+  /** So that the input ends even when the fetches ignore it. */
+  readonly takesBatchOnEveryRun?: boolean | undefined;
   /** Called after `begin`, and for every recovery. With no checkpoint, the session starts from the workspace as it is. */
   readonly restore?: (() => Promise<Checkpoint | undefined>) | undefined;
   /** Handed to hook factories beside the graph's named tensors, and in place of those with the same name. */

@@ -6,9 +6,9 @@ import { UnknownFetchError } from '../runtime/errors.js';
 import { sameShape } from '../runtime/value.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import type { Target, Trace } from '../trace/trace.js';
-import type { VariableStore } from '../trace/variable-store.js';
 import type { Leaf } from './fetch-tree.js';
 import type { CachedProgram } from './program-cache.js';
+import type { StepGraph } from './step-graph.js';
 
 export interface Plan {
   readonly leaves: readonly Leaf[];
@@ -31,7 +31,7 @@ export class Planner {
   constructor(
     readonly trace: Trace,
     readonly signature: Signature,
-    private readonly variables: VariableStore,
+    private readonly owner: StepGraph,
   ) {
     this.#columns = Object.keys(signature);
   }
@@ -80,15 +80,17 @@ export class Planner {
   }
 
   #lookUp(name: string): Target {
-    const { graph, named, feedables } = this.trace;
+    const { graph, feedables } = this.trace;
+    const { variables } = this.owner.traced;
+    const named = this.owner.namesIn(this.trace);
     const handle = named.get(name);
     if (handle) return this.trace.resolve(handle);
-    if (this.variables.get(name)) return { variable: name };
+    if (variables.get(name)) return { variable: name };
     const input = this.#columns.includes(name) ? this.signature[name] : feedables.get(name);
     if (input && input.dtype !== 'string') {
       return { node: graph.input(name, { shape: input.shape, dtype: input.dtype }), yieldsValue: true };
     }
-    const known = [...named.keys(), ...this.variables.list().map((variable) => variable.name)];
+    const known = [...named.keys(), ...variables.list().map((variable) => variable.name)];
     throw new UnknownFetchError(
       `Nothing is named "${name}".${didYouMean(name, known)} The known names are ${listNames(known)}. ` +
         'Mark a tensor with named() to fetch it by name.',

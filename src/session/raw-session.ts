@@ -59,11 +59,11 @@ export class RawSession implements Session {
   }
 
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
-    return this.#run(fetches, feeds, false);
+    return this.#run(fetches, feeds);
   }
 
   peek<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
-    return this.#run(fetches, feeds, true);
+    return this.#run(fetches, feeds, 'peek');
   }
 
   nameOf(fetch: Fetches): string | undefined {
@@ -71,7 +71,8 @@ export class RawSession implements Session {
     if (typeof fetch === 'string') return fetch;
     const target = this.#targetOf(fetch);
     if (!target || 'variable' in target) return target?.variable;
-    return [...this.#parts.graph.first.named.keys()].find((name) => {
+    const { graph } = this.#parts;
+    return [...graph.namesIn(graph.first).keys()].find((name) => {
       const candidate = this.#executor.resolve(name);
       return 'node' in candidate && candidate.node === target.node;
     });
@@ -160,10 +161,10 @@ export class RawSession implements Session {
     if (this.closed) throw new FailedPreconditionError('The session is closed. Create a new one to run again.');
   }
 
-  async #run<F extends Fetches>(fetches: F, given: Feeds | undefined, keepsBatch: boolean): Promise<Results<F>> {
+  async #run<F extends Fetches>(fetches: F, given?: Feeds, batchUse?: 'peek'): Promise<Results<F>> {
     this.checkOpen();
     const feeds = given && new MergedFeeds().add(given, 'the caller');
-    const results = await this.#executor.run({ leaves: collectLeaves(fetches), feeds, keepsBatch });
+    const results = await this.#executor.run({ leaves: collectLeaves(fetches), feeds, batchUse });
     return results.of(fetches, 0) as Results<F>;
   }
 

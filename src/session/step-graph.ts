@@ -4,7 +4,8 @@ import type { Batch, Signature } from '../data/batch.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { type DType, formatShape, type Shape } from '../runtime/value.js';
-import type { Trace } from '../trace/trace.js';
+import { isHandle } from '../trace/handles.js';
+import type { Handle, Trace } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
 
 /** An input of a graph. A `null` length may differ from run to run. */
@@ -50,6 +51,11 @@ export class StepGraph<Outputs = unknown> implements Graph<Outputs> {
     return new StepGraph(traced, placeholders, signature);
   }
 
+  /** What can be fetched by name in one of its traces, other than variables and inputs. */
+  namesIn(trace: Trace): ReadonlyMap<string, Handle> {
+    return trace.named;
+  }
+
   /** The types to trace for. An input that `batch` lacks keeps its previous type, with the batch size of the others. */
   signatureFor(batch: Batch, previous: Signature): Signature {
     const declared = Object.entries(this.placeholders);
@@ -67,6 +73,15 @@ export class StepGraph<Outputs = unknown> implements Graph<Outputs> {
       }
       return { dtype, shape };
     });
+  }
+}
+
+/** The result of {@link defineGraph}, whose outputs also go by their keys. */
+class DefinedGraph<Outputs> extends StepGraph<Outputs> {
+  override namesIn({ outputs, named }: Trace): ReadonlyMap<string, Handle> {
+    const entries = isHandle(outputs) || Array.isArray(outputs) ? [] : Object.entries(outputs ?? {});
+    const isFree = ([key, output]: [string, unknown]): boolean => isHandle(output) && !this.traced.variables.get(key);
+    return new Map([...(entries.filter(isFree) as [string, Handle][]), ...named]);
   }
 }
 
@@ -91,7 +106,7 @@ export function defineGraph<Names extends string, Outputs>(
     return { dtype: input.dtype, shape: input.shape.map((length) => length ?? STAND_IN_LENGTH) };
   });
   const traced = new TracedFunction((tensors) => build(tensors as Record<Names, Tensor>));
-  return new StepGraph(traced, inputs, signature);
+  return new DefinedGraph(traced, inputs, signature);
 }
 
 function mapValues<From, To>(

@@ -3,6 +3,7 @@
 import type { Checkpoint, SavedVariable } from '../checkpoint/checkpoint.js';
 import { createEngine, type EngineChoice } from '../engines/create-engine.js';
 import type { Engine } from '../engines/engine.js';
+import { isAssignment, type Node, prune } from '../graph/graph.js';
 import { InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, is } from '../runtime/options.js';
 import { formatShape, sameShape, type TensorData, Value } from '../runtime/value.js';
@@ -10,7 +11,7 @@ import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import type { LiveOwner } from '../trace/trace.js';
 import type { VariableStore } from '../trace/variable-store.js';
-import { ProgramCache } from './program-cache.js';
+import { type CachedProgram, ProgramCache } from './program-cache.js';
 
 export interface WorkspaceOptions {
   readonly engine?: EngineChoice | undefined;
@@ -22,16 +23,16 @@ export interface WorkspaceOptions {
 }
 
 export class Workspace implements LiveOwner {
-  readonly programs: ProgramCache;
   /** Variables that a hook's extension made. They may come and go between a checkpoint and its resume. */
   readonly hookVariables = new Set<string>();
   version = 0;
   readonly #engine: Engine;
+  readonly #programs: ProgramCache;
   readonly #options: WorkspaceOptions;
   readonly #defined = new Set<string>();
   readonly #bindings = new Map<string, { release(): void }>();
-  /** Restored values of variables that no trace has made yet, such as slots while only evaluation has run. */
-  readonly #waiting = new Map<string, SavedVariable>();
+  /** Restored values of variables that are not in the engine yet. */
+  #waiting = new Map<string, SavedVariable>();
   #globalStep = 0;
 
   private constructor(
@@ -41,7 +42,7 @@ export class Workspace implements LiveOwner {
   ) {
     this.#engine = engine;
     this.#options = options;
-    this.programs = new ProgramCache(engine);
+    this.#programs = new ProgramCache(engine);
     this.globalStep = 0;
   }
 
@@ -65,37 +66,36 @@ export class Workspace implements LiveOwner {
     this.#globalStep += (this.#engine.readScalar(GLOBAL_STEP) - this.#globalStep) | 0;
   }
 
-  /** Gives each variable that has no value yet its restored or initial one. A new trace may bring new variables. */
-  defineVariables(): void {
-    for (const variable of this.variables.list()) {
-      const { name, live } = variable;
-      if (!this.#defined.has(name)) {
-        const restored = this.#waiting.get(name);
-        this.#waiting.delete(name);
-        const fits = restored && sameType(restored, variable);
-        this.#store(name, fits ? restored.value : variable.initialValue(this.#options.seed ?? 0));
-      }
+  /** Loads the model's variables and makes outside layers live. Slots wait until they are used, which evaluation never does. */
+  loadModel(): void {
+    for (const { name, role, live } of this.variables.list()) {
+      if (role === 'model') this.#define(name);
       if (live && this.#options.live !== false && !this.#bindings.has(name)) this.#bindings.set(name, live.bind(this));
     }
+  }
+
+  /** A program that holds the caller's `wanted` and the hooks' `extra`. */
+  programFor(wanted: readonly Node[], extra: readonly Node[]): Promise<CachedProgram> {
+    this.loadModel();
+    for (const node of prune([...wanted, ...extra])) {
+      if (node.op === 'variable' || isAssignment(node)) this.#define(node.attrs.name);
+    }
+    return this.#programs.get(wanted, extra);
   }
 
   /** Takes the checkpoint's step and each of its variables that fits. The others keep their values. */
   restore({ globalStep, variables }: Checkpoint): void {
     this.globalStep = globalStep;
-    this.#waiting.clear();
-    for (const [name, saved] of variables) {
-      this.#defined.delete(name);
-      this.#waiting.set(name, saved);
-    }
-    this.defineVariables();
+    this.#waiting = new Map(variables);
+    for (const name of variables.keys()) if (this.#defined.delete(name)) this.#define(name);
+    this.loadModel();
   }
 
   /** Returns to step 0 and the initial values. */
   reset(): void {
-    this.#defined.clear();
     this.#waiting.clear();
+    for (const name of [...this.#defined]) if (this.#defined.delete(name)) this.#define(name);
     this.globalStep = 0;
-    this.defineVariables();
   }
 
   describe(name: string): VariableInfo {
@@ -128,7 +128,7 @@ export class Workspace implements LiveOwner {
   }
 
   read(name: string): TensorData {
-    if (!this.#defined.has(name)) this.defineVariables();
+    this.#define(name);
     return this.#engine.read(name);
   }
 
@@ -147,7 +147,16 @@ export class Workspace implements LiveOwner {
     }
   }
 
+  #define(name: string): void {
+    if (this.#defined.has(name)) return;
+    const variable = this.variables.get(name)!;
+    const restored = this.#waiting.get(name);
+    const fits = restored && sameType(restored, variable);
+    this.#store(name, fits ? restored.value : variable.initialValue(this.#options.seed ?? 0));
+  }
+
   #store(name: string, value: Value): void {
+    this.#waiting.delete(name);
     this.#engine.write(name, value);
     this.#defined.add(name);
     this.version++;
