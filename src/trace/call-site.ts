@@ -1,0 +1,52 @@
+// Where in the user's code something happened, read from the stack.
+import { TraceError } from '../runtime/errors.js';
+
+const PACKAGE_URL = import.meta.url.replace(/^file:\/\//, '').replace(/(src|dist)\/trace\/[^/]*$/, '');
+const OWN_FOLDERS = [PACKAGE_URL, decodeURI(PACKAGE_URL)].flatMap((root) => [`${root}src/`, `${root}dist/`]);
+const POSITION = /([^\s(@][^(]*:\d+:\d+)\)?$/;
+
+const isInside = (frame: string, folder: string): boolean => OWN_FOLDERS.some((own) => frame.includes(own + folder));
+const isPlumbing = (frame: string): boolean => /@tensorflow[/\\_+]|tfjs-(core|layers)|node:/.test(frame);
+
+function framesOf({ stack = '' }: Error): string[] {
+  return stack.split('\n').flatMap((line) => POSITION.exec(line.replace(/^\s*at (async )?/, ''))?.[1] ?? []);
+}
+
+function wholeStack(): Error {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = Number.POSITIVE_INFINITY;
+  const error = new Error();
+  Error.stackTraceLimit = stackTraceLimit;
+  return error;
+}
+
+/** The stack at one moment. Formatting it may load source maps, so that waits until a message needs it. */
+export class CallSite {
+  readonly #error = wholeStack();
+
+  /** `file:line:column` of the innermost call that is neither TF.js's nor hookstep's. */
+  toString(): string {
+    const frames = framesOf(this.#error).filter((frame) => !isPlumbing(frame));
+    return frames.find((frame) => !isInside(frame, '')) ?? frames.at(-1) ?? 'an unknown line';
+  }
+}
+
+/** The stack as it is now, innermost first, for comparing rather than showing: source maps are not applied. */
+export function rawFrames(): string[] {
+  const { prepareStackTrace } = Error;
+  Error.prepareStackTrace = (_, calls) => calls.join('\n');
+  const frames = framesOf(wholeStack());
+  Error.prepareStackTrace = prepareStackTrace;
+  return frames;
+}
+
+/** The calls that a model function has made to get here, innermost first. `depth` is the stack's outside it. */
+export function callsBelow(depth: number): string[] {
+  const frames = rawFrames().slice(0, -depth);
+  return frames.filter((frame) => !isPlumbing(frame) && !isInside(frame, 'trace/'));
+}
+
+/** An error that names the user's line. */
+export function errorAt(message: string, site = new CallSite(), options?: ErrorOptions): TraceError {
+  return new TraceError(`${message} (at ${site})`, options);
+}

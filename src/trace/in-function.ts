@@ -1,0 +1,179 @@
+// What users call inside a graph or model function.
+import * as tf from '@tensorflow/tfjs';
+import type { Node } from '../graph/graph.js';
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { type NestedNumbers, sameShape, type TensorData, Value } from '../runtime/value.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { recordingFor } from './active.js';
+import { errorAt } from './call-site.js';
+import { currentTrace, type TraceContext, type VariableLike } from './current-trace.js';
+import { isHandle } from './handles.js';
+import { offTape } from './internals.js';
+import { penaltiesOf } from './layers/regularizers.js';
+import { isLayer } from './layers/structure.js';
+import { tensorToValue, valueToTensor } from './tensors.js';
+import { type Handle, UpdateOp } from './trace.js';
+import { checkAssignment } from './variables/recorded-variables.js';
+
+/** A tensor, or numbers to make one from. */
+export type TensorLike = tf.Tensor | Value | TensorData | NestedNumbers | boolean;
+
+/** Options of {@link variable}. */
+export interface VariableOptions {
+  /** Whether optimizers change it. Default: true, for float32. */
+  readonly trainable?: boolean;
+}
+
+const isName = rule(
+  'a string that is not empty and does not start with "@"',
+  (value) => typeof value === 'string' && /^[^@]/.test(value),
+);
+const isTensor = rule('a tensor', (value) => value instanceof tf.Tensor);
+const isVariable = rule(
+  "a variable, a layer's weight or the name of one",
+  (value) => typeof value === 'string' || value instanceof tf.Variable || value instanceof tf.LayerVariable,
+);
+const isTensorLike = rule(
+  'a tensor, a number or a list of numbers',
+  (value) =>
+    ['number', 'boolean'].includes(typeof value) ||
+    Array.isArray(value) ||
+    ArrayBuffer.isView(value) ||
+    value instanceof Value ||
+    value instanceof tf.Tensor,
+);
+
+function toTensor(value: TensorLike, dtype?: tf.DataType): tf.Tensor {
+  if (value instanceof tf.Tensor) return value;
+  return value instanceof Value ? valueToTensor(value) : tf.tensor(value as tf.TensorLike, undefined, dtype);
+}
+
+/** State that lasts from step to step. What `initialize` draws at random depends on the seed and the name. */
+export function variable<R extends tf.Rank = tf.Rank>(
+  name: string,
+  initialize: () => tf.Tensor<R>,
+  options: VariableOptions = {},
+): tf.Variable<R> {
+  checkArgument('variable: the name', name, isName);
+  checkArgument('variable: the initializer, such as () => tf.zeros([2]),', initialize, is.function);
+  checkOptions('variable', options, { trainable: is.boolean });
+  return recordingFor('variable()').variables.declare(name, initialize, options.trainable ?? true) as tf.Variable<R>;
+}
+
+/** The number of steps completed before this one, as an int32 variable. */
+export function globalStep(): tf.Variable<tf.Rank.R0> {
+  return recordingFor('globalStep()').variables.find(GLOBAL_STEP) as tf.Variable<tf.Rank.R0>;
+}
+
+/** What fetching an assignment to `V` gives. */
+type Assigned<V> =
+  V extends tf.Variable<infer R>
+    ? tf.Rank extends R
+      ? number | Value
+      : R extends tf.Rank.R0
+        ? number
+        : Value
+    : number | Value;
+
+function update<V extends VariableLike>(
+  caller: string,
+  target: V,
+  given: TensorLike,
+  combine: (old: tf.Tensor, value: tf.Tensor) => tf.Tensor,
+): UpdateOp<Assigned<V>> {
+  checkArgument(`${caller}: the variable`, target, isVariable);
+  checkArgument(`${caller}: the value`, given, isTensorLike);
+  const trace = currentTrace(`${caller}()`);
+  const old = trace.variableOf(target);
+  const name = trace.nameOf(old);
+  if (old.dtype === 'int32' && typeof given === 'number')
+    checkArgument(`${caller}: the value for "${name}"`, given, is.integer);
+  const value = typeof given === 'number' ? tf.fill(old.shape, given, old.dtype) : toTensor(given, old.dtype);
+  checkAssignment(name, old, value);
+  const node = trace.graph.add('assign', [trace.nodeOf(combine(old, value))], { name });
+  return new UpdateOp(trace.tensorOf(node), true);
+}
+
+/** An update op that sets the variable when it is fetched, and yields the new value. */
+export function assign<V extends VariableLike>(target: V, value: TensorLike): UpdateOp<Assigned<V>> {
+  return update('assign', target, value, (_, replacement) => replacement);
+}
+
+/** An update op that adds to the variable when it is fetched, and yields the new value. */
+export function assignAdd<V extends VariableLike>(target: V, value: TensorLike): UpdateOp<Assigned<V>> {
+  return update('assignAdd', target, value, tf.add);
+}
+
+function runAll(trace: TraceContext, nodes: readonly Node[]): UpdateOp<undefined> {
+  return new UpdateOp(trace.tensorOf(trace.graph.add('after', [trace.graph.scalar(0), ...nodes])), false);
+}
+
+/** One update op that runs all of `ops`, and yields nothing. */
+export function group(...ops: readonly (UpdateOp | tf.Tensor)[]): UpdateOp<undefined> {
+  const isOp = rule('an update op or a tensor', (op) => op instanceof UpdateOp || op instanceof tf.Tensor);
+  for (const op of ops) checkArgument('group: each argument', op, isOp);
+  const trace = currentTrace('group()');
+  return runAll(
+    trace,
+    ops.map((op) => trace.nodeOf(op instanceof UpdateOp ? op.tensor : op)),
+  );
+}
+
+/**
+ * An update op that stores what the function has changed so far: batch norm's moving averages, a stateful layer's
+ * state, and any `variable.assign()`. `minimize` includes it.
+ */
+export function forwardUpdates(): UpdateOp<undefined> {
+  const trace = currentTrace('forwardUpdates()');
+  return runAll(trace, trace.forwardUpdates());
+}
+
+/** Makes a tensor, variable or update op fetchable by name, and returns it. */
+export function named<H extends Handle>(name: string, handle: H): H {
+  checkArgument('named: the name', name, isName);
+  checkArgument('named: the second argument', handle, rule('a tensor, a variable or an update op', isHandle));
+  const { named: names } = recordingFor('named()');
+  if (name === GLOBAL_STEP || (names.get(name) ?? handle) !== handle) {
+    throw errorAt(`The name "${name}" is already taken. Choose another.`);
+  }
+  names.set(name, handle);
+  return handle;
+}
+
+/** A tensor that a caller or a hook may feed by name. In a run that does not, it is `defaultValue`. */
+export function feedable(name: string, defaultValue: TensorLike): tf.Tensor {
+  checkArgument('feedable: the name', name, isName);
+  checkArgument('feedable: the default', defaultValue, isTensorLike);
+  const recording = recordingFor('feedable()');
+  const tensor = recording.traced(toTensor(defaultValue));
+  if (tensor.provenance.varies) throw errorAt(`The default of "${name}" cannot depend on a batch or a variable.`);
+  const value = tensorToValue(tensor);
+  const known = recording.inputs.get(name);
+  if (!known) {
+    recording.feedables.set(name, value);
+    return recording.input(name, value);
+  }
+  const earlier = recording.feedables.get(name);
+  if (earlier && isSameValue(earlier, value)) return known;
+  throw errorAt(
+    `"${name}" is already ${earlier ? 'a feedable with another default' : 'an input'}. Choose another name.`,
+  );
+}
+
+function isSameValue(a: Value, b: Value): boolean {
+  return a.dtype === b.dtype && sameShape(a.shape, b.shape) && a.data.every((each, at) => Object.is(each, b.data[at]));
+}
+
+/** The same value, through which gradients do not pass. */
+export function stopGradient<R extends tf.Rank>(tensor: tf.Tensor<R>): tf.Tensor<R> {
+  checkArgument('stopGradient: the argument', tensor, isTensor);
+  return offTape(() => tf.clone(tensor));
+}
+
+/** The sum of the regularizers of these layers and models, or by default of every layer applied so far. */
+export function regularizationLoss(...layers: readonly tf.layers.Layer[]): tf.Scalar {
+  for (const layer of layers)
+    checkArgument('regularizationLoss: each argument', layer, rule('a layer or a model', isLayer));
+  const penalties = penaltiesOf(layers.length > 0 ? layers : recordingFor('regularizationLoss()').layers.applied);
+  return penalties.reduce((sum, penalty) => sum.add(penalty), tf.scalar(0));
+}

@@ -1,0 +1,50 @@
+// Recurrent layers keep plain tensors between calls: their states and dropout masks. A step would freeze both.
+import * as tf from '@tensorflow/tfjs';
+import { divert } from '../divert.js';
+import type { Layer, Patches } from '../internals.js';
+import type { Recording } from '../recording.js';
+import { layersIn } from './structure.js';
+
+type Masks = Partial<Record<'dropoutMask' | 'recurrentDropoutMask', tf.Tensor | tf.Tensor[] | null>>;
+
+export function divertRecurrentLayers(patches: Patches): void {
+  divert(patches, tf.RNN.prototype, 'call', ({ recording, self, original }, input, options) => {
+    if (self.stateful && !(self.states[0] instanceof tf.Variable)) keepStatesInVariables(recording, self);
+    dropMasks(self);
+    try {
+      return original(input, options);
+    } finally {
+      dropMasks(self);
+    }
+  });
+}
+
+function dropMasks(layer: Layer): void {
+  for (const cell of layersIn(layer).keys() as Iterable<Masks>) {
+    for (const key of ['dropoutMask', 'recurrentDropoutMask'] as const) {
+      if (!cell[key]) continue;
+      tf.dispose(cell[key]);
+      cell[key] = null;
+    }
+  }
+}
+
+/** For good, so that `resetStates` and TF.js's own `predict` share the state with a session. */
+function keepStatesInVariables({ variables, draws }: Recording, layer: tf.RNN): void {
+  const states = layer.states.map((state) => {
+    variables.expectWeight(
+      layer,
+      draws.initialFrom(() => state),
+    );
+    const variable = variables.make(state, false);
+    state.dispose();
+    return variable;
+  });
+  layer.states = states;
+  layer.resetStates = (given) => {
+    const values = given ? [given].flat() : [];
+    tf.tidy(() => {
+      for (const [place, state] of states.entries()) state.assign(values[place] ?? tf.zeros(state.shape));
+    });
+  };
+}

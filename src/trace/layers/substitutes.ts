@@ -1,0 +1,92 @@
+// Stock layers whose `call` cannot be traced as it stands, because it draws numbers in JavaScript, reads a value or
+// throws. Each substitute computes the same thing from traceable ops.
+import * as tf from '@tensorflow/tfjs';
+import { errorAt } from '../call-site.js';
+import { divert } from '../divert.js';
+import { Patches } from '../internals.js';
+import { unitNormal, unitUniform } from '../random-ops.js';
+
+/** The fields that the substitutes read, each from its own kind of layer. */
+interface StockLayer {
+  readonly rate: number;
+  readonly stddev: number;
+  readonly noiseShape?: number[];
+  readonly numTokens: number;
+  readonly outputMode: string;
+  gamma?: { read(): tf.Tensor | undefined };
+  beta?: { read(): tf.Tensor | undefined };
+  call(input: tf.Tensor | tf.Tensor[], options?: Options): tf.Tensor;
+}
+
+interface Options {
+  readonly training?: boolean;
+  readonly countWeights?: tf.Tensor;
+}
+
+type Substitute = (layer: StockLayer, x: tf.Tensor, options: Options, original: () => tf.Tensor) => tf.Tensor;
+
+const isDropping = ({ rate }: StockLayer, { training }: Options): boolean => !!training && rate > 0 && rate < 1;
+
+/** The value to which SELU saturates: -scale × alpha. */
+const SELU_FLOOR = -1.0507009873554805 * 1.6732632423543772;
+
+const SUBSTITUTES: Readonly<Record<string, Substitute>> = {
+  GaussianNoise: ({ stddev }, x, { training }) =>
+    training ? x.add(unitNormal('GaussianNoise', x.shape).mul(stddev)) : x,
+
+  GaussianDropout(layer, x, options) {
+    if (!isDropping(layer, options)) return x;
+    const stddev = Math.sqrt(layer.rate / (1 - layer.rate));
+    return x.mul(unitNormal('GaussianDropout', x.shape).mul(stddev).add(1));
+  },
+
+  // Klambauer et al., "Self-Normalizing Neural Networks" (2017).
+  AlphaDropout(layer, x, options) {
+    if (!isDropping(layer, options)) return x;
+    const { rate, noiseShape } = layer;
+    const shape = noiseShape?.map((length, axis) => length ?? x.shape[axis]) ?? x.shape;
+    const kept = unitUniform('AlphaDropout', shape).greaterEqual(rate).cast('float32');
+    const scale = ((1 - rate) * (1 + rate * SELU_FLOOR ** 2)) ** -0.5;
+    const dropped = x.mul(kept).add(tf.sub(1, kept).mul(SELU_FLOOR));
+    return dropped.mul(scale).sub(scale * SELU_FLOOR * rate);
+  },
+
+  // In training it reads both weights, even one that `center: false` or `scale: false` left out.
+  BatchNormalization: (layer, _x, _options, original) =>
+    Patches.during((patches) => {
+      for (const key of ['gamma', 'beta'] as const) if (!layer[key]) patches.set(layer, key, { read: () => undefined });
+      return original();
+    }),
+
+  CategoryEncoding({ numTokens, outputMode }, x, { countWeights }) {
+    if (outputMode === 'int') return x.cast('int32');
+    const needsAxis = x.rank === 0 || (outputMode === 'oneHot' && x.shape.at(-1) !== 1);
+    const given = (needsAxis ? x.expandDims(-1) : x).cast('int32');
+    if (given.rank > 2 || outputMode === 'tfIdf' || (countWeights && outputMode !== 'count')) {
+      throw errorAt("CategoryEncoding takes ids of rank 2 at most, and countWeights only with outputMode 'count'.");
+    }
+    // The stock layer reads the ids to check their range. A gather makes the engine check it instead.
+    const tokens = tf.range(0, numTokens, 1, 'int32');
+    const hits = tokens.gather(given).expandDims(-1).equal(tokens).cast('float32');
+    if (outputMode !== 'count') return hits.max(-2);
+    return (countWeights ? hits.mul(countWeights.expandDims(-1)) : hits).sum(-2);
+  },
+
+  RandomWidth: refuseRandomShape,
+  RandomHeight: refuseRandomShape,
+};
+
+function refuseRandomShape(): never {
+  throw errorAt("A step's shapes are fixed, and this layer's output has a random one. Apply it in the input pipeline.");
+}
+
+export function substituteLayers(patches: Patches): void {
+  const { classNameMap } = tf.serialization.SerializationMap.getMap();
+  for (const [kind, substitute] of Object.entries(SUBSTITUTES)) {
+    const prototype: StockLayer | undefined = classNameMap[kind]?.[0].prototype;
+    if (!prototype) continue;
+    divert(patches, prototype, 'call', ({ self, original }, input, options) =>
+      substitute(self, [input].flat()[0]!, options ?? {}, () => original(input, options)),
+    );
+  }
+}

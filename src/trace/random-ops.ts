@@ -1,0 +1,45 @@
+// Distributions built from the graph's one random primitive, so that every engine draws the same numbers.
+import * as tf from '@tensorflow/tfjs';
+import type { Shape } from '../runtime/value.js';
+import { recordingFor } from './active.js';
+import type { KernelAttrs } from './internals.js';
+import { isInitializing } from './variables/initializers.js';
+
+/** In [0, 1). In an initializer the numbers are real, and come from its seeded `Math.random`. */
+export function unitUniform(caller: string, shape: Shape): tf.Tensor {
+  return isInitializing() ? tf.randomUniform([...shape]) : recordingFor(caller).uniform(shape);
+}
+
+/** The Box-Muller transform. */
+export function unitNormal(caller: string, shape: Shape): tf.Tensor {
+  const radius = tf.sub(1, unitUniform(caller, shape)).log().mul(-2).sqrt();
+  const angle = unitUniform(caller, shape).mul(2 * Math.PI);
+  return radius.mul(angle.cos());
+}
+
+/** erf(2 / √2): the share of a normal distribution that is within two standard deviations. */
+const WITHIN_TWO = 0.9544997361;
+
+/** The central polynomial of Giles, "Approximating the erfinv function" (2010), highest power first. */
+const INVERSE_ERF = [
+  2.81022636e-8, 3.43273939e-7, -3.5233877e-6, -4.39150654e-6, 0.00021858087, -0.00125372503, -0.00417768164,
+  0.246640727, 1.50140941,
+];
+
+/** Within two standard deviations. It inverts the distribution function, since a step cannot draw again. */
+export function unitTruncatedNormal(caller: string, shape: Shape): tf.Tensor {
+  const x = unitUniform(caller, shape)
+    .mul(2 * WITHIN_TWO)
+    .sub(WITHIN_TWO);
+  const w = tf.sub(1, x.square()).log().neg().sub(2.5);
+  const polynomial = INVERSE_ERF.reduce<tf.Tensor>((sum, coefficient) => sum.mul(w).add(coefficient), tf.scalar(0));
+  return polynomial.mul(x).mul(Math.SQRT2).clipByValue(-2, 2);
+}
+
+/** TF.js's Multinomial kernel has its seed in an attribute. This is the Gumbel-max trick instead. */
+export function multinomial(scores: tf.Tensor, { numSamples, normalized }: KernelAttrs): tf.Tensor {
+  const [rows, classes] = scores.shape as [number, number];
+  const noise = unitUniform('tf.multinomial()', [rows, numSamples as number, classes]);
+  const logits = normalized ? scores.log() : scores;
+  return logits.expandDims(1).sub(noise.log().neg().log()).argMax(2);
+}

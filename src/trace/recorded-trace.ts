@@ -1,0 +1,151 @@
+// A recording as the session sees it: outputs, extensions, and what each handle stands for.
+import * as tf from '@tensorflow/tfjs';
+import { UnknownFetchError } from '../runtime/errors.js';
+import { formatShape } from '../runtime/value.js';
+import { errorAt } from './call-site.js';
+import { findHandles } from './handles.js';
+import { variableOf } from './internals.js';
+import { listen } from './listen.js';
+import { twinIn } from './positions.js';
+import type { Recording, Section } from './recording.js';
+import { type Extension, type Handle, type InputTypes, type Target, TextInput, type Trace, UpdateOp } from './trace.js';
+import { TracedTensor } from './traced-tensor.js';
+
+export type GraphFunction<Outputs> = (inputs: Record<string, tf.Tensor | TextInput>) => Outputs;
+
+export class RecordedTrace<Outputs> implements Trace<Outputs> {
+  readonly graph;
+  readonly named;
+  readonly feedables;
+  readonly encoders;
+  readonly variables;
+  readonly outputs: Outputs;
+  readonly #recording: Recording;
+  readonly #added = new Map<Extension, unknown>();
+
+  constructor(recording: Recording, fn: GraphFunction<Outputs>, types: InputTypes) {
+    this.#recording = recording;
+    this.graph = recording.graph;
+    this.named = recording.named;
+    this.feedables = recording.feedables;
+    this.encoders = recording.encoders;
+    this.variables = recording.variables.used;
+    this.outputs = this.#record(undefined, [], () => {
+      const inputs = Object.entries(types).map(([name, { shape, dtype }]) => [
+        name,
+        dtype === 'string' ? new TextInput(name, shape) : recording.input(name, { shape: [...shape], dtype }),
+      ]);
+      return fn(Object.fromEntries(inputs));
+    });
+  }
+
+  /** The extensions that have run, in order. */
+  get extensions(): Extension[] {
+    return [...this.#added.keys()];
+  }
+
+  extend<Added>(extension: Extension<Added>): Added {
+    if (!this.#added.has(extension)) {
+      const tensors = this.#namedTensors();
+      this.#added.set(
+        extension,
+        this.#record(extension, Object.values(tensors), () => extension(tensors)),
+      );
+    }
+    return this.#added.get(extension) as Added;
+  }
+
+  resolve(handle: Handle): Target {
+    const own = this.#counterpartOf(handle);
+    if (own instanceof UpdateOp) return { node: this.#recording.nodeOf(own.tensor), yieldsValue: own.yieldsValue };
+    if (!(own instanceof tf.LayerVariable || own instanceof tf.Variable)) {
+      return { node: this.#recording.nodeOf(own), yieldsValue: true };
+    }
+    const variable = this.#recording.options.store.history.names.get(variableOf(own));
+    if (variable !== undefined) return { variable };
+    throw new UnknownFetchError(`The variable "${own.name}" cannot be fetched: the graph does not use it.`);
+  }
+
+  #record<Result>(extension: Extension | undefined, given: readonly tf.Tensor[], body: () => Result): Result {
+    const recording = this.#recording;
+    const section: Section = { recording, extension, tensors: [], given: new Set(given), paths: new Map() };
+    recording.sections.push(section);
+    try {
+      return listen(recording, () => {
+        const result = body();
+        refusePromise(result);
+        section.paths = findHandles(result);
+        for (const handle of [...section.paths.values(), ...recording.named.values()]) this.#admit(handle);
+        recording.variables.finish();
+        return result;
+      });
+    } finally {
+      recording.variables.unlist();
+    }
+  }
+
+  /** Gives a returned variable its name, and copies a returned tensor from outside while it still exists. */
+  #admit(handle: Handle): void {
+    const recording = this.#recording;
+    if (handle instanceof UpdateOp) return;
+    if (handle instanceof tf.LayerVariable || handle instanceof tf.Variable)
+      recording.variables.nameOf(variableOf(handle));
+    else if (TracedTensor.is(handle) ? handle.provenance.refusal : !handle.isDisposed) recording.nodeOf(handle);
+  }
+
+  /** The inputs, the top-level outputs and what `named` marked. */
+  #namedTensors(): Record<string, tf.Tensor> {
+    const { inputs, named } = this.#recording;
+    const outputs = this.outputs instanceof tf.Tensor ? [] : Object.entries(this.outputs ?? {});
+    const tensors = [...inputs, ...outputs, ...named].map(([name, handle]) => [
+      name,
+      handle instanceof tf.LayerVariable ? variableOf(handle) : handle,
+    ]);
+    return Object.fromEntries(tensors.filter(([, tensor]) => tensor instanceof tf.Tensor));
+  }
+
+  #counterpartOf(handle: Handle): Handle {
+    if (handle instanceof tf.LayerVariable || handle instanceof tf.Variable) return handle;
+    const recording = this.#recording;
+    const tensor = handle instanceof UpdateOp ? handle.tensor : handle;
+    const what = handle instanceof UpdateOp ? 'An update op' : `A tensor of shape ${formatShape(tensor.shape)}`;
+    if (!TracedTensor.is(tensor)) {
+      if (recording.hasCaptured(tensor)) return handle;
+      throw new UnknownFetchError(`${what} cannot be fetched: it was not made by the graph or model function.`);
+    }
+    const home = tensor.provenance.section;
+    if (home.recording === recording) return handle;
+    if (home.recording.options.store !== recording.options.store) {
+      throw new UnknownFetchError(`${what} cannot be fetched: it belongs to another graph.`);
+    }
+
+    if (home.extension) this.extend(home.extension);
+    const sectionLike = ({ extension }: Section) => recording.sections.findLast((own) => own.extension === extension);
+    const lookups = [
+      [home.recording.named, recording.named],
+      ...home.recording.sections.map((section) => [section.paths, sectionLike(section)?.paths] as const),
+    ] as const;
+    for (const [theirs, ours] of lookups) {
+      for (const [key, candidate] of theirs) {
+        const found = candidate === handle && ours?.get(key);
+        if (found && found instanceof UpdateOp === handle instanceof UpdateOp) return found;
+      }
+    }
+    const twin = twinIn(sectionLike(home)!, tensor);
+    if (twin) return handle instanceof UpdateOp ? new UpdateOp(twin, handle.yieldsValue) : twin;
+    throw new UnknownFetchError(
+      `${what} comes from an earlier run of the function, and this run, for other input shapes or another mode, ` +
+        "computes nothing that is surely the same. Mark it with named('someName', tensor), or return it.",
+    );
+  }
+}
+
+function refusePromise(result: unknown): void {
+  if (!(result instanceof Promise)) return;
+  // Whatever follows its first `await` runs outside the trace and fails for that reason alone.
+  result.catch(() => {});
+  throw errorAt(
+    'A graph or model function cannot be async or return a promise: it only describes the step. Load what it needs ' +
+      'beforehand, and replace async ops such as tf.booleanMaskAsync() with a mask and tf.where().',
+  );
+}

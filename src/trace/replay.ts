@@ -1,0 +1,41 @@
+// Computes a traced tensor after all, by running its kernels on the cpu backend: for a constant that is read, for an
+// initial value, and for everything in a dry run.
+import type { Value } from '../runtime/value.js';
+import { eagerly } from './active.js';
+import { tfjsEngine } from './internals.js';
+import { tensorToValue, valueToTensor } from './tensors.js';
+import { mapOperands, operandsOf, type TracedTensor } from './traced-tensor.js';
+
+export class Replay {
+  readonly #values = new WeakMap<TracedTensor, Value>();
+  readonly #valueOfLeaf: (leaf: TracedTensor) => Value;
+
+  /** `valueOfLeaf` is asked for each input, variable and random tensor on the way. */
+  constructor(valueOfLeaf: (leaf: TracedTensor) => Value) {
+    this.#valueOfLeaf = valueOfLeaf;
+  }
+
+  valueOf(tensor: TracedTensor): Value {
+    const needed = new Set([tensor]);
+    for (const each of needed) {
+      if (!this.#values.has(each)) for (const operand of operandsOf(each)) needed.add(operand);
+    }
+    for (const each of [...needed].sort((a, b) => a.serial - b.serial)) {
+      if (!this.#values.has(each)) this.#values.set(each, this.#compute(each));
+    }
+    return this.#values.get(tensor)!;
+  }
+
+  #compute(tensor: TracedTensor): Value {
+    const { origin } = tensor.provenance;
+    if (origin.kind === 'constant') return origin.value;
+    if (origin.kind !== 'kernel') return this.#valueOfLeaf(tensor);
+    const { name, operands, attrs, outputs } = origin.call;
+    const results = eagerly(() => {
+      const real = mapOperands(operands, (operand) => valueToTensor(this.#values.get(operand)!));
+      return [tfjsEngine().runKernel(name, real, attrs)].flat().map(tensorToValue);
+    });
+    for (const [place, output] of outputs.entries()) this.#values.set(output, results[place]!);
+    return results[origin.output]!;
+  }
+}

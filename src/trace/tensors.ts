@@ -1,0 +1,25 @@
+// Between TF.js's tensors and plain values.
+import * as tf from '@tensorflow/tfjs';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { ARRAY_OF, type DType, type Feed, type TensorType, Value } from '../runtime/value.js';
+
+export function isGraphDType(dtype: string): dtype is DType {
+  return Object.hasOwn(ARRAY_OF, dtype);
+}
+
+/** Refuses the strings and complex numbers that TF.js has and a graph has not. */
+export function typeOf({ shape, dtype }: Pick<tf.Tensor, 'shape' | 'dtype'>): TensorType {
+  if (isGraphDType(dtype)) return { shape: [...shape], dtype };
+  throw new InvalidArgumentError(`A tensor must be float32, int32 or bool, but got one of dtype ${dtype}.`);
+}
+
+/** A copy of the tensor's contents. */
+export function tensorToValue(tensor: tf.Tensor): Value {
+  const { shape, dtype } = typeOf(tensor);
+  return new Value(shape, dtype, new ARRAY_OF[dtype](tensor.dataSync()));
+}
+
+/** A tensor with a copy of the value's contents. The caller disposes it. */
+export function valueToTensor({ shape, dtype, data }: Feed): tf.Tensor {
+  return tf.tensor(data.slice(), [...shape], dtype);
+}

@@ -1,0 +1,149 @@
+// A user's function, traced once for each set of input types.
+import { LRUCache } from 'lru-cache';
+import type { Graph, Node } from '../graph/graph.js';
+import { randomKey, uniformAt } from '../graph/random.js';
+import { formatShape, sizeOf, Value } from '../runtime/value.js';
+import { errorAt } from './call-site.js';
+import { checkTfjs } from './internals.js';
+import { type GraphFunction, RecordedTrace } from './recorded-trace.js';
+import { Recording, type RecordingOptions } from './recording.js';
+import type { Encoder, InputTypes, Trace } from './trace.js';
+import type { TracedTensor } from './traced-tensor.js';
+import { VariableStore } from './variable-store.js';
+import { StandIn } from './variables/stand-in.js';
+
+export const MOST_TRACES_KEPT = 32;
+
+/** A second run of a function this small costs a few milliseconds. */
+const MOST_NODES_CHECKED = 2000;
+
+export interface TracedFunctionOptions {
+  /** Shared by the modes of one model. */
+  readonly variables?: VariableStore | undefined;
+  /** True when the function builds a training step, in which dropout and batch norm should be told so. */
+  readonly training?: boolean | undefined;
+  readonly replicas?: number | undefined;
+}
+
+type Batch = Parameters<Encoder['encode']>[0];
+
+interface Run<Outputs> {
+  readonly recording: Recording;
+  readonly trace: RecordedTrace<Outputs>;
+}
+
+export class TracedFunction<Outputs> {
+  readonly variables: VariableStore;
+  readonly #fn: GraphFunction<Outputs>;
+  readonly #options: TracedFunctionOptions;
+  readonly #cache = new LRUCache<string, Run<Outputs> & { trainable: string }>({ max: MOST_TRACES_KEPT });
+  #traced = 0;
+
+  constructor(fn: GraphFunction<Outputs>, options: TracedFunctionOptions = {}) {
+    checkTfjs();
+    this.variables = options.variables ?? new VariableStore();
+    this.#fn = fn;
+    this.#options = options;
+  }
+
+  /** The same object for the same types, until it is dropped from the cache or a layer is frozen or thawed. */
+  trace(types: InputTypes): Trace<Outputs> {
+    const signature = describeTypes(types);
+    const cached = this.#cache.get(signature);
+    if (cached && cached.trainable === describeTrainable(cached.recording)) return cached.trace;
+    const run = this.#run(types);
+    if (++this.#traced === 1) this.#checkRepeatable(run, types);
+    if (this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);
+    this.#cache.set(signature, { ...run, trainable: describeTrainable(run.recording) });
+    return run.trace;
+  }
+
+  /** Runs the function so that each of its tensors can be read. No variable changes. */
+  runEagerly(batch: Batch, read: (name: string) => Value): Outputs {
+    const valueOfLeaf = ({ provenance: { origin, node, section } }: TracedTensor): Value => {
+      const { feedables, encoders } = section.recording;
+      switch (origin.kind) {
+        case 'variable':
+          return read(origin.name);
+        case 'input':
+          return (feedables.get(origin.name) ??
+            encoders.get(origin.name)?.encode(batch) ??
+            batch[origin.name]) as Value;
+        case 'random': {
+          const key = randomKey(0);
+          const data = Float32Array.from({ length: sizeOf(node.shape) }, (_, at) => uniformAt(key, origin.site, at));
+          return new Value(node.shape, 'float32', data);
+        }
+        default:
+          throw errorAt("A dry run makes no update, so an optimizer's tensors have no value in it.");
+      }
+    };
+    return this.#run(batch, { valueOfLeaf }).trace.outputs;
+  }
+
+  #run(given: InputTypes, overrides: Partial<RecordingOptions> = {}): Run<Outputs> {
+    // A batch is its own signature, and the trace must not keep its data.
+    const types = Object.fromEntries(Object.entries(given).map(([name, { shape, dtype }]) => [name, { shape, dtype }]));
+    let redrawn: Recording | undefined;
+    const redraw = (seed: number): Recording => {
+      if (redrawn?.options.seed === seed) return redrawn;
+      const again = this.#run(types, { ...overrides, seed });
+      for (const extension of trace.extensions) again.trace.extend(extension);
+      redrawn = again.recording;
+      return redrawn;
+    };
+    const { training, replicas = 1 } = this.#options;
+    const recording = new Recording({ store: this.variables, training, replicas, seed: 0, redraw, ...overrides });
+    const trace = new RecordedTrace(recording, this.#fn, types);
+    return { recording, trace };
+  }
+
+  /** A counter or a clock in the function is frozen into the step. Running it twice shows most of them. */
+  #checkRepeatable({ trace }: Run<Outputs>, types: InputTypes): void {
+    if (this.#options.training === false || trace.graph.nodes.length > MOST_NODES_CHECKED) return;
+    if (isSameGraph(trace.graph, this.#run(types).trace.graph)) return;
+    this.variables.warnOnce(
+      'unrepeatable',
+      () =>
+        'The graph or model function built a different step when it ran again, so it depends on something like a ' +
+        'counter or the time. Such a value is frozen into the step. Use globalStep(), a variable or feedable().',
+    );
+  }
+
+  #warnOfChurn(signature: string): void {
+    this.variables.warnOnce(
+      'churn',
+      () =>
+        `The function has been traced and compiled for more than ${MOST_TRACES_KEPT} input shapes, lately ` +
+        `${signature}, which is slow. Pad the batches to a few fixed shapes.`,
+    );
+  }
+}
+
+function describeTypes(types: InputTypes): string {
+  const described = Object.entries(types).map(
+    ([name, { shape, dtype }]) => `${JSON.stringify(name)}: ${dtype}${formatShape(shape)}`,
+  );
+  return described.sort().join(', ');
+}
+
+function describeTrainable({ variables }: Recording): string {
+  return variables
+    .trainable()
+    .filter((variable) => !StandIn.is(variable))
+    .map(({ id }) => id)
+    .join();
+}
+
+function isSameGraph(a: Graph, b: Graph): boolean {
+  return a.nodes.length === b.nodes.length && a.nodes.every((node, id) => isSameNode(node, b.nodes[id]!));
+}
+
+function isSameNode(a: Node, b: Node): boolean {
+  if (a.op === 'constant' && b.op === 'constant') {
+    const { data } = b.attrs;
+    return a.attrs.data.length === data.length && a.attrs.data.every((element, at) => Object.is(element, data[at]));
+  }
+  const describe = ({ op, inputs, attrs }: Node): string => JSON.stringify([op, inputs.map(({ id }) => id), attrs]);
+  return a.op === b.op && describe(a) === describe(b);
+}

@@ -1,0 +1,77 @@
+// An unnamed layer is known by its number, and a function that builds other layers on another run would hand it the
+// wrong weights in silence. This remembers where each numbered layer was constructed, and refuses such a run.
+import type * as tf from '@tensorflow/tfjs';
+import { type CallSite, errorAt } from '../call-site.js';
+
+/** Where a layer or variable was constructed inside a traced function. */
+export interface Birthplace {
+  readonly site: CallSite;
+  /** The calls that led there, innermost first. */
+  readonly calls: readonly string[];
+}
+
+/** Who holds a key. One that was built outside has no birthplace. */
+export interface Claim {
+  readonly key: string;
+  readonly isNumbered: boolean;
+  readonly birthplace: Birthplace | undefined;
+}
+
+const REMEDY = 'Give a name to each layer that is not built in every mode and in the same order.';
+
+export class NameHistory {
+  /** The name of each variable that a trace has met. */
+  readonly names = new WeakMap<tf.Variable, string>();
+  /** The key of each layer that a trace has met: `dense_1`. */
+  readonly keys = new WeakMap<object, string>();
+  readonly #claims = new Map<string, Claim>();
+  /** For each line that constructs numbered layers, the stack of each of them. */
+  readonly #stacksByLine = new Map<string | undefined, readonly string[]>();
+
+  /** Refuses a key that an earlier run gave to something else. */
+  claim(claim: Claim): void {
+    const earlier = this.#claims.get(claim.key);
+    if (!earlier) this.#claims.set(claim.key, claim);
+    else if (!isSameLayer(earlier, claim)) {
+      const other = earlier.birthplace ? `the one made at ${earlier.birthplace.site}` : 'one made outside the function';
+      const message = `This layer would take the weights of "${claim.key}", which belong to ${other}. ${REMEDY}`;
+      throw errorAt(message, claim.birthplace?.site);
+    }
+  }
+
+  /** One line may construct many layers, in a loop or a helper. Refuses a run in which they do not line up. */
+  compare(claims: readonly Claim[]): void {
+    const byLine = new Map<string | undefined, Birthplace[]>();
+    for (const { isNumbered, birthplace } of claims) {
+      if (!isNumbered || !birthplace) continue;
+      const [line] = birthplace.calls;
+      if (!byLine.has(line)) byLine.set(line, []);
+      byLine.get(line)!.push(birthplace);
+    }
+    for (const [line, birthplaces] of byLine) {
+      const stacks = birthplaces.map(({ calls }) => calls.join());
+      const earlier = this.#stacksByLine.get(line) ?? stacks;
+      if (!linesUp(earlier, stacks)) {
+        const message = `The unnamed layers made here are not those of an earlier run, and would swap weights. ${REMEDY}`;
+        throw errorAt(message, birthplaces[0]!.site);
+      }
+      if (stacks.length >= earlier.length) this.#stacksByLine.set(line, stacks);
+    }
+  }
+}
+
+function isSameLayer(a: Claim, b: Claim): boolean {
+  if (!a.birthplace || !b.birthplace || a.isNumbered !== b.isNumbered) return false;
+  return !a.isNumbered || a.birthplace.calls[0] === b.birthplace.calls[0];
+}
+
+/** As many layers may be reached by other calls, if none has moved. Extra ones must come last, from other calls. */
+function linesUp(a: readonly string[], b: readonly string[]): boolean {
+  const [shorter, longer] = a.length <= b.length ? [a, b] : [b, a];
+  const [inShorter, inLonger] = [new Set(shorter), new Set(longer)];
+  const isReachedOtherwise = (stack: string, place: number): boolean =>
+    a.length === b.length && !inShorter.has(stack) && !inLonger.has(shorter[place]!);
+  return longer.every((stack, place) =>
+    place < shorter.length ? stack === shorter[place] || isReachedOtherwise(stack, place) : !inShorter.has(stack),
+  );
+}
