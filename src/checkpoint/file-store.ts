@@ -19,6 +19,8 @@ export interface FileStore {
   /** Lends `reader` the file, for reading in parts. */
   open<T>(path: string, reader: (file: OpenFile) => Promise<T>): Promise<T>;
   kindOf(path: string): Promise<'file' | 'folder' | undefined>;
+  /** Text that changes whenever the file does, found without reading it. Absent if there is no such file. */
+  stampOf(path: string): Promise<string | undefined>;
   /** The names directly inside a folder. A folder that does not exist has none. */
   list(folder: string): Promise<string[]>;
   /** Moves a file, or a folder to where there is none, in one step. */

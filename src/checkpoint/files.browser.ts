@@ -6,6 +6,8 @@ import { type FileStore, piecesOf } from './file-store.js';
 let database: UseStore | undefined;
 const store = (): UseStore => (database ??= createStore('hookstep', 'files'));
 
+const uniqueName = (): string => crypto.getRandomValues(new BigUint64Array(1))[0]!.toString(36);
+
 function keyOf(path: string): string {
   const parts: string[] = [];
   for (const part of path.split('/')) {
@@ -31,7 +33,7 @@ const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint
 export const files: FileStore = {
   async write(path, contents) {
     try {
-      await set(keyOf(path), new Blob([...piecesOf(contents)] as BlobPart[]), store());
+      await set(keyOf(path), new File([...piecesOf(contents)] as BlobPart[], uniqueName()), store());
     } catch (cause) {
       const isFull = (cause as DOMException | null)?.name === 'QuotaExceededError';
       const Failure = isFull ? ResourceExhaustedError : FailedPreconditionError;
@@ -49,6 +51,7 @@ export const files: FileStore = {
     if (first === undefined) return undefined;
     return first === keyOf(path) ? 'file' : 'folder';
   },
+  stampOf: async (path) => (await get<File>(keyOf(path), store()))?.name,
   async list(folder) {
     const key = keyOf(folder);
     const names = (await keysAt(key)).flatMap((each) => each.slice(key.length).split('/').slice(1, 2));
@@ -70,7 +73,7 @@ export const files: FileStore = {
     });
   },
   remove: async (path) => delMany(await keysAt(keyOf(path)), store()),
-  temporaryFolder: () => `tmp/hookstep-${crypto.getRandomValues(new BigUint64Array(1))[0]!.toString(36)}`,
+  temporaryFolder: () => `tmp/hookstep-${uniqueName()}`,
   join: (...parts) => parts.join('/').replace(/\/+/g, '/'),
   resolve: keyOf,
 };

@@ -97,6 +97,8 @@ export const files: FileStore = {
       }),
     ),
   kindOf: (path) => stat(path).then((found) => (found.isDirectory() ? 'folder' : 'file'), orIfMissing(undefined, path)),
+  stampOf: (path) =>
+    stat(path).then(({ ino, size, ctimeMs }) => [ino, size, ctimeMs].join(), orIfMissing(undefined, path)),
   list: (folder) => readdir(folder).catch(orIfMissing([], folder)),
   rename: (from, to) => renameDurably(from, to).catch(failedTo('move', from)),
   remove: (path) => rm(path, { recursive: true, force: true }).catch(failedTo('remove', path)),

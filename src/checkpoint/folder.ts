@@ -43,6 +43,12 @@ export class CheckpointFolder {
     return this.#listSteps();
   }
 
+  /** Text that changes whenever the newest file does, so that a reader can keep what it loaded. Absent with no files. */
+  async stamp(): Promise<string | undefined> {
+    const newest = (await this.steps()).at(-1);
+    return newest === undefined ? undefined : `${newest}:${await files.stampOf(this.pathOf(newest))}`;
+  }
+
   /** Throws `NotFoundError` for a step that was never saved or has been pruned, and `DataLossError` for a damaged one. */
   async load(step: number): Promise<Checkpoint> {
     await savesInFlight.get(this.#key);

@@ -35,6 +35,17 @@ test('the newest checkpoint is that of the highest step, and a new folder has no
   expect(await new CheckpointFolder(join(folder.modelDir, 'new')).loadLatest()).toBeUndefined();
 });
 
+test('the stamp changes when the newest step is written again, and only then', async () => {
+  const folder = await folderWith();
+  expect(await folder.stamp()).toBeUndefined();
+  await folder.save(checkpointAt(1));
+  const stamp = await folder.stamp();
+  await folder.loadLatest();
+  expect(await folder.stamp()).toBe(stamp);
+  await folder.save(checkpointAt(1, 5));
+  expect(await folder.stamp()).not.toBe(stamp);
+});
+
 test('reading waits for a save in flight', async () => {
   const folder = await folderWith(1);
   const saving = folder.save(checkpointAt(2));

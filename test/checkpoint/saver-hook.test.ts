@@ -59,7 +59,7 @@ test('training goes on while a file is written, and the next save waits for it',
   const modelDir = scratchFolder();
   const { session, train, saved } = await openSession(modelDir, { saveSteps: 3 });
   const { write } = files;
-  let letThrough;
+  let letThrough = (_?: unknown) => {};
   const slowDisk = new Promise((resolve) => {
     letThrough = resolve;
   });

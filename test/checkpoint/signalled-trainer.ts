@@ -13,7 +13,7 @@ import {
 
 const [checkpointDir, ...signals] = process.argv.slice(2);
 const calls = [];
-let stopReason;
+let stopReason: unknown;
 let isHeard = false;
 process.on('SIGTERM', () => calls.push('user’s listener'));
 setLogger(() => {
