@@ -85,7 +85,7 @@ export class Loop {
       const stepBefore = session.globalStep;
       const leaves = collectLeaves(fetches);
       const callerCount = leaves.length;
-      let allFeeds = feeds && new MergedFeeds().add(feeds, 'the caller');
+      let allFeeds: MergedFeeds | undefined;
 
       // Before the step, each hook may add fetches and feeds.
       stopwatch.startIfRequested();
@@ -100,6 +100,7 @@ export class Loop {
         collectLeaves(request.fetches, leaves);
         if (request.feeds) allFeeds = (allFeeds ?? new MergedFeeds()).add(request.feeds, `the hook "${hook.name}"`);
       }
+      if (feeds) allFeeds = (allFeeds ?? new MergedFeeds()).add(feeds, 'the caller');
 
       // The step computes all of them at once.
       stopwatch.startIfRequested();

@@ -1,5 +1,4 @@
 // Trains the recorded models with our optimizers, set as TensorFlow 1 or Keras 3 sets them by default.
-import { readFileSync } from 'node:fs';
 import * as tf from '@tensorflow/tfjs';
 import { defineGraph, MonitoredSession, optimizers, placeholder } from 'hookstep';
 
@@ -129,18 +128,49 @@ async function train({ layers, loss: lossName, batches, steps, globalClipNorm, p
 
 export const players = {
   trainV1: (given, { engine }) => train(given, v1Optimizer(given.optimizer), engine),
-  trainKeras: (given, { engine }) => train(given, kerasOptimizer(given.optimizer), engine),
+  trainKeras: async (given, { engine }) => ({
+    ...(await train(given, kerasOptimizer(given.optimizer), engine)),
+    globalNorms: undefined,
+  }),
 };
 
-/** TensorFlow 1 sums a repeated id's gradients as we do, and was recorded on the same model and batches. */
-function asRecordedWithV1(name) {
-  const cases = JSON.parse(readFileSync(new URL('../cases/numerics.json', import.meta.url), 'utf8'));
-  const { losses, weights } = cases.find((each) => each.name === `v1: ${name}`).expect;
+/** Keras's formulas for one element: each changes `state` and gives the move, in units of the learning rate. */
+const KERAS_MOVES = {
+  adagrad(state, gradient) {
+    state.squares = (state.squares ?? 0.1) + gradient ** 2;
+    return gradient / Math.sqrt(state.squares + 1e-7);
+  },
+  adam(state, gradient, count) {
+    state.m = 0.9 * (state.m ?? 0) + 0.1 * gradient;
+    state.v = 0.999 * (state.v ?? 0) + 0.001 * gradient ** 2;
+    return ((Math.sqrt(1 - 0.999 ** count) / (1 - 0.9 ** count)) * state.m) / (Math.sqrt(state.v) + 1e-7);
+  },
+};
+
+/** What Keras would give on dense gradients, which eager TF.js has: there a repeated id's rows are already summed. */
+function trainedOnDenseGradients(_recorded, { given: { layers, loss, optimizer, batches, steps } }) {
+  const { model, readWeights } = buildModel(layers, rowShape(batches[0].x));
+  const variables = model.getWeights();
+  const states = variables.map(({ size }) => Array.from({ length: size }, () => ({})));
+  const losses = Array.from({ length: steps }, (_, step) =>
+    tf.tidy(() => {
+      const { x, y } = batches[step % batches.length];
+      const { value, grads } = tf.variableGrads(() => LOSSES[loss](tf.tensor(y), model.apply(tf.tensor(x))), variables);
+      for (const [place, variable] of variables.entries()) {
+        const move = (gradient, at) => KERAS_MOVES[optimizer.type](states[place][at], gradient, step + 1);
+        const moves = tf.tensor(grads[variable.name].dataSync().map(move), variable.shape);
+        variable.assign(variable.sub(moves.mul(optimizer.learningRate)));
+      }
+      return value.arraySync();
+    }),
+  );
+  const weights = readWeights();
+  model.dispose();
   return { losses, weights };
 }
 
-export const departures = ['adagrad', 'adam'].map((optimizer) => ({
+export const departures = Object.keys(KERAS_MOVES).map((optimizer) => ({
   id: 'D14',
   case: `keras: embedding with repeated ids under ${optimizer}`,
-  expect: () => asRecordedWithV1(`embedding with repeated ids under ${optimizer}`),
+  expect: trainedOnDenseGradients,
 }));
