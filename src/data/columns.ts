@@ -85,7 +85,8 @@ function dtypeOfCell(cell: unknown, label: string): ColumnDType {
   if (typeof cell === 'boolean') return 'bool';
   if (typeof cell === 'bigint') return 'int32';
   throw new DataError(
-    `${label} holds ${describeValue(cell)}. Give numbers, booleans, strings, lists of them, typed arrays or tensors.`,
+    `${label} holds ${describeValue(cell)}. Give numbers, booleans, strings, lists of them, typed arrays or tensors.` +
+      (typeof cell === 'object' ? ' For a list of rows that are objects, use Dataset.fromIterable.' : ''),
   );
 }
 

@@ -1,13 +1,15 @@
 // The public face of input pipelines. Each method checks its arguments and adds one stage.
 import * as tf from '@tensorflow/tfjs';
+import { csvPipeline } from '#platform/data/table-files';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { isPromise } from '../runtime/promises.js';
 import { ArrayTable } from './array-table.js';
+import type { Cursor } from './batch.js';
 import type { Batched, RowOf } from './element-types.js';
 import { type AnyIterable, checkElement, isIterable, iterablePipeline } from './iterables.js';
 import { elementsOf, PIPELINE, type Pipeline } from './pipeline.js';
-import type { Source } from './source.js';
+import { iterate, type Source } from './source.js';
 import { type BatchOptions, type Padding, stacker } from './stack.js';
 import { prefetched } from './stages/prefetch.js';
 import { repeated } from './stages/repeat.js';
@@ -15,6 +17,7 @@ import { shuffled } from './stages/shuffle.js';
 import { sliced } from './stages/slice.js';
 import { batched, filtered, mapped } from './stages/transform.js';
 import { type WithoutTensors, withoutTensors } from './structure.js';
+import type { Cell, CsvOptions, TableRow } from './table/types.js';
 
 /** The options of `Dataset.shuffle`. */
 export interface ShuffleOptions {
@@ -42,6 +45,19 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   static fromArrays<Columns extends object>(columns: Columns): Dataset<RowOf<Columns>> {
     const table = new ArrayTable(columns);
     return new Dataset({ source: table.rowNumbers, table, outline: 'fromArrays', contents: () => table.digest() });
+  }
+
+  /**
+   * One element for each row of a CSV or JSON Lines file, gzipped or not, streamed from disk. The dialect and the types
+   * of the columns are inferred. What could be read in two ways is a `TableError` that names the option to settle it.
+   */
+  static fromCsv<Features = TableRow, Label = Cell>(
+    path: string | URL,
+    options: CsvOptions & { readonly label: string },
+  ): Dataset<{ features: Features; labels: Label }>;
+  static fromCsv<Row = TableRow>(path: string | URL, options?: CsvOptions): Dataset<Row>;
+  static fromCsv(path: string | URL, options: CsvOptions = {}): Dataset {
+    return new Dataset(csvPipeline(path, options));
   }
 
   /** The elements of an iterable, sync or async. A generator runs only once, so give a function that makes it. */
@@ -163,15 +179,8 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return new Dataset({ ...this[PIPELINE], contents: () => `id ${id}` });
   }
 
-  async *[Symbol.asyncIterator](): AsyncIterator<Element> {
-    const cursor = elementsOf(this[PIPELINE]).open(0);
-    try {
-      for (let element = await cursor.next(); element !== undefined; element = await cursor.next()) {
-        yield element as Element;
-      }
-    } finally {
-      await cursor.close();
-    }
+  [Symbol.asyncIterator](): AsyncIterator<Element> {
+    return iterate(elementsOf(this[PIPELINE]).open(0) as Cursor<Element>);
   }
 
   /** Every element, in memory. */

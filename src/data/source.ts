@@ -80,3 +80,12 @@ export function findNext<Element>(
 }
 
 const END = { element: undefined };
+
+/** Reads a cursor to its end, and closes it however the reading ends. */
+export async function* iterate<Element>(cursor: Cursor<Element>): AsyncGenerator<Element> {
+  try {
+    for (let element = await cursor.next(); element !== undefined; element = await cursor.next()) yield element;
+  } finally {
+    await cursor.close();
+  }
+}

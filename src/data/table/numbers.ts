@@ -1,0 +1,73 @@
+// Numbers as spreadsheets write them. A cell is read under both decimal marks, and its column chooses between them.
+
+/** `NaN` stands for a reading that the cell rules out. */
+export interface NumberReading {
+  readonly withPoint: number;
+  readonly withComma: number;
+  /** A currency sign or `%`, or `''`. */
+  readonly symbol: string;
+  /** A word after the number, such as `mm`, or `''`. */
+  readonly unit: string;
+}
+
+const PLAIN = /^[-+]?(?:\d+|\d*\.(?:\d{1,2}|\d{4,}))$/;
+const DECORATED =
+  /^([-+]?)(\p{Sc}?) ?([-+]?)([.,]?\d(?:[\d.,' ]*[\d.,])?(?:e[-+]?\d+)?) ?(?:([%\p{Sc}])|([\p{L}°][\p{L}/]{0,7}[23]?))?$/iu;
+const LONGEST_NUMBER = 400;
+
+/** Thousands come in threes, or in twos and a last three as in India. */
+const withMarks = (decimal: string, group: string): RegExp =>
+  new RegExp(
+    `^(\\d*|[1-9]\\d{0,2}(?:[${group}' ]\\d{3})+|[1-9]\\d?(?:,\\d\\d)+,\\d{3})(?:[${decimal}](\\d*))?(e.+)?$`,
+    'i',
+  );
+const WITH_POINT = withMarks('.', ',');
+const WITH_COMMA = withMarks(',', '.');
+
+function valueOf(digits: string, pattern: RegExp, isPercentage: boolean): number {
+  const [match, whole = '', fraction = '', exponent = 'e0'] = pattern.exec(digits) ?? [];
+  if (match === undefined) return Number.NaN;
+  // Moving the exponent rounds once, so 7.3% is exactly what 0.073 is.
+  const power = Number(exponent.slice(1)) - (isPercentage ? 2 : 0);
+  const value = Number(`${whole.replace(/\D/g, '')}.${fraction}e${power}`);
+  return Number.isFinite(value) ? value : Number.NaN;
+}
+
+export function readNumber(cell: string): NumberReading | undefined {
+  if (cell.length > LONGEST_NUMBER) return undefined;
+  if (PLAIN.test(cell)) {
+    const value = Number(cell);
+    if (Number.isFinite(value))
+      return { withPoint: value, withComma: cell.includes('.') ? Number.NaN : value, symbol: '', unit: '' };
+  }
+  // Full-width digits, no-break spaces, true minus signs, Swiss apostrophes, and the brackets of accountants.
+  const text = cell
+    .normalize('NFKC')
+    .replace(/[−–]/, '-')
+    .replaceAll('’', "'")
+    .replace(/^\((.+)\)$/, '-$1');
+  const [, outerSign, prefix = '', innerSign, digits, suffix = '', unit = ''] = DECORATED.exec(text) ?? [];
+  if (digits === undefined || (outerSign && innerSign)) return undefined;
+  const sign = outerSign === '-' || innerSign === '-' ? -1 : 1;
+  const withPoint = sign * valueOf(digits, WITH_POINT, suffix === '%');
+  const withComma = sign * valueOf(digits, WITH_COMMA, suffix === '%');
+  if (Number.isNaN(withPoint) && Number.isNaN(withComma)) return undefined;
+  return { withPoint, withComma, symbol: prefix + suffix, unit };
+}
+
+/** True for digits that a number would not be written with, or that a double cannot tell from their neighbours. */
+export function isCode(cell: string): boolean {
+  return (
+    /^(?:0\d+|\d+E\d+|0\d*e\d+)$/.test(cell) ||
+    (cell.length > 15 && /^\d+$/.test(cell) && !Number.isSafeInteger(Number(cell)))
+  );
+}
+
+const GAP = /^(?:n\.?\/?a\.?|#n\/?a|<na>|[-+]?nan|nat|\(?null\)?|none|nil|missing|undefined|\\n|[?.]|[-–—]+)$/i;
+
+/** The usual spellings of a missing number or date. In a column of text they are text. */
+export const isGap = (cell: string): boolean => GAP.test(cell);
+
+/** What a formula leaves when it fails. */
+export const isFailure = (cell: string): boolean =>
+  /^(?:#[\p{L}/0]+[!?]|#{3,}|Err:\d+|[-+]?(?:inf|infinity|∞))$/iu.test(cell);

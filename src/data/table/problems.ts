@@ -1,0 +1,72 @@
+// Every message about a table says where the trouble is, and which option settles it.
+import { DataError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
+import { describeValue } from '../../runtime/wording.js';
+import type { TableOptions } from './types.js';
+
+/** Well above what tables hold, and low enough that a file of something else is refused at once. */
+export const LIMITS = { columns: 10_000, cellLength: 1_000_000, rowBytes: 16_000_000 } as const;
+
+export interface Place {
+  readonly line?: number | undefined;
+  readonly column?: string | undefined;
+}
+
+/** A table cannot be read as it stands, or could be read in more than one way. */
+export class TableError extends DataError {
+  override name = 'TableError';
+  /** Counted from 1, as an editor does. */
+  readonly line: number | undefined;
+  readonly column: string | undefined;
+  /** The options that the message recommends. */
+  readonly options: readonly (keyof TableOptions)[];
+
+  constructor(message: string, { line, column }: Place = {}, options: readonly (keyof TableOptions)[] = []) {
+    super(message);
+    this.line = line;
+    this.column = column;
+    this.options = options;
+  }
+}
+
+/** Writes a message, given a function that spells an option. */
+export type Wording = string | ((option: (setting: TableOptions) => string) => string);
+
+const spellAsObject = (setting: TableOptions): string =>
+  Object.entries(setting)
+    .map(([key, value]) => `{ ${key}: ${typeof value === 'number' ? value : JSON.stringify(value)} }`)
+    .join();
+
+/** One file, with the options it is read by. */
+export class TableFile {
+  constructor(
+    readonly path: string,
+    readonly options: TableOptions,
+  ) {}
+
+  error(place: Place, wording: Wording): TableError {
+    const recommended: (keyof TableOptions)[] = [];
+    return new TableError(this.#write(place, wording, recommended), place, recommended);
+  }
+
+  /** Says how something was read, where that is not plain from the file. */
+  note(place: Place, wording: Wording): void {
+    log.warn(this.#write(place, wording, []));
+  }
+
+  #write({ line, column }: Place, wording: Wording, recommended: string[]): string {
+    const spell = (setting: TableOptions) => {
+      recommended.push(...Object.keys(setting));
+      return (this.options.spellOption ?? spellAsObject)(setting);
+    };
+    const where = [this.path, line && `line ${line}`, column && `column ${describeValue(column)}`].filter(Boolean);
+    return `${where.join(', ')}: ${typeof wording === 'string' ? wording : wording(spell)}`;
+  }
+
+  /** The setting that leaves out `line` too. */
+  skipping(line: number): TableOptions {
+    return { skipLines: [...(this.options.skipLines ?? []), line] };
+  }
+}
+
+export const formatCount = (count: number): string => count.toLocaleString('en-US');

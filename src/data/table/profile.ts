@@ -1,0 +1,93 @@
+// Tallies what the cells of one column look like. `infer.ts` draws the conclusions.
+import { readDate } from './dates.js';
+import { isCode, isFailure, isGap, type NumberReading, readNumber } from './numbers.js';
+
+/** A cell that a message can point to. */
+export interface Sighting {
+  readonly line: number;
+  readonly cell: string;
+}
+
+/** How often a kind of cell was met, and where first. */
+export class Tally {
+  count = 0;
+  first: Sighting | undefined;
+
+  add(cell: string, line: number): void {
+    this.count++;
+    this.first ??= { cell, line };
+  }
+}
+
+/** Cells that have two readings: a point or a comma as the decimal mark, the day or the month first. */
+export class TwoReadings {
+  readonly all = new Tally();
+  readonly onlyFirst = new Tally();
+  readonly onlySecond = new Tally();
+  readonly ambiguous = new Tally();
+
+  add(cell: string, line: number, first: number, second: number): void {
+    this.all.add(cell, line);
+    if (Number.isNaN(second)) this.onlyFirst.add(cell, line);
+    else if (Number.isNaN(first)) this.onlySecond.add(cell, line);
+    else if (first !== second) this.ambiguous.add(cell, line);
+  }
+}
+
+/** Enough to tell a few values from many, in bounded memory. */
+export const MOST_DISTINCT_KEPT = 1000;
+const MOST_KINDS_KEPT = 8;
+
+export class ColumnProfile {
+  filledCount = 0;
+  /** Cells such as `NA`, which are gaps among numbers and dates. */
+  gapCount = 0;
+  readonly numbers = new TwoReadings();
+  readonly dates = new TwoReadings();
+  /** Numbers with a unit after them. */
+  readonly measures = new TwoReadings();
+  readonly words = new Tally();
+  readonly failures = new Tally();
+  readonly codes = new Tally();
+  /** Whole numbers that float32 would round. */
+  readonly longIntegers = new Tally();
+  listCount = 0;
+  hasFractions = false;
+  /** Where each unit, each currency sign or `%`, and each word was first met. */
+  readonly units = new Map<string, Sighting>();
+  readonly symbols = new Map<string, Sighting>();
+  readonly distinctWords = new Set<string>();
+  readonly distinct = new Set<string>();
+
+  /** Gives the cell's reading when it is a number. */
+  add(cell: string, line: number): NumberReading | undefined {
+    this.filledCount++;
+    if (this.distinct.size < MOST_DISTINCT_KEPT) this.distinct.add(cell);
+    const number = readNumber(cell);
+    if (number) this.#addNumber(cell, line, number);
+    else if (isGap(cell)) this.gapCount++;
+    else {
+      const date = readDate(cell);
+      if (date) this.dates.add(cell, line, date.dayFirst, date.monthFirst);
+      else this.#addWord(cell, line);
+    }
+    return number;
+  }
+
+  #addNumber(cell: string, line: number, { withPoint, withComma, symbol, unit }: NumberReading): void {
+    const kinds = unit ? this.units : this.symbols;
+    const kind = unit || symbol;
+    if (kinds.size < MOST_KINDS_KEPT && !kinds.has(kind)) kinds.set(kind, { cell, line });
+    (unit ? this.measures : this.numbers).add(cell, line, withPoint, withComma);
+    if (!Number.isInteger(withPoint) && !Number.isInteger(withComma)) this.hasFractions = true;
+    else if (isCode(cell)) this.codes.add(cell, line);
+    else if (withPoint === withComma && Math.fround(withPoint) !== withPoint) this.longIntegers.add(cell, line);
+  }
+
+  #addWord(cell: string, line: number): void {
+    this.words.add(cell, line);
+    if (this.distinctWords.size < MOST_KINDS_KEPT) this.distinctWords.add(cell);
+    if (cell.startsWith('[') && cell.endsWith(']')) this.listCount++;
+    else if (isFailure(cell)) this.failures.add(cell, line);
+  }
+}

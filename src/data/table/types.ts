@@ -1,0 +1,95 @@
+// What users say about a table, and what they get back.
+import { is, type Rules, rule } from '../../runtime/options.js';
+
+/** How a column's cells are read. Only JSON Lines has lists. */
+export type CellType = 'number' | 'date' | 'text' | 'list';
+
+/** A number (`NaN` for a gap), a date as days since 1970 in UTC, text (`''` for a gap), or a list. */
+export type Cell = number | string | readonly (number | string)[];
+
+/** One row of a table, by column name. */
+export type TableRow = Record<string, Cell>;
+
+export type DecimalMark = '.' | ',';
+export type DateOrder = 'dmy' | 'mdy';
+
+/** How to read a table. Columns are found whatever their letter case and spacing. */
+export interface TableOptions {
+  /** Only these columns, under these names. */
+  readonly columns?: readonly string[];
+  /** All but these columns. */
+  readonly ignore?: readonly string[];
+  /** The type of the columns where it is not to be inferred. */
+  readonly types?: Readonly<Record<string, CellType>>;
+  /** Any name that `TextDecoder` knows. The default is `'utf-8'`. */
+  readonly encoding?: string;
+  /** The default is whichever of comma, semicolon, tab and bar fits. */
+  readonly delimiter?: string;
+  /** The line of the column names, from 1. The default passes over titles and notes. */
+  readonly headerLine?: number;
+  /** Lines that are not data, such as units and totals. */
+  readonly skipLines?: readonly number[];
+  /** Lines that are data, although they look like totals or a footnote. */
+  readonly keepLines?: readonly number[];
+  /** What to do with a row of too few or too many cells. `'pad'` fills a short one with gaps. The default is an error. */
+  readonly raggedRows?: 'skip' | 'pad';
+  /** Further spellings of a gap, in any column. */
+  readonly missing?: readonly string[];
+  /** The decimal mark of a column that does not show its own, such as one of `1,234` alone. */
+  readonly decimal?: DecimalMark;
+  /** The order of day and month in a column that does not show its own, such as one of `03/04/2020` alone. */
+  readonly dateOrder?: DateOrder;
+  /** How many rows are read to infer the types. The default is 100,000; `Infinity` reads them all. */
+  readonly inferRows?: number;
+  /** Writes the option that a message recommends, for a program that offers these options in a form of its own. */
+  readonly spellOption?: (setting: TableOptions) => string;
+}
+
+/** The options of `Dataset.fromCsv`. */
+export interface CsvOptions extends TableOptions {
+  /** Makes each element `{ features, labels }`, with this column as the labels, instead of a plain row. */
+  readonly label?: string;
+}
+
+/** What scanning found out about one column. */
+export interface TableColumn {
+  readonly name: string;
+  readonly type: CellType;
+  /** The gaps among the scanned rows. */
+  readonly missingCount: number;
+  /** Present when the column's own cells show it. */
+  readonly decimal?: DecimalMark | undefined;
+  /** Present when the column's own cells show it. */
+  readonly dateOrder?: DateOrder | undefined;
+}
+
+/** A file whose dialect and types are known. Iterating reads its rows from disk. */
+export interface Table extends AsyncIterable<TableRow> {
+  readonly columns: readonly TableColumn[];
+  /** The rows scanned: all of them, unless there are more than `inferRows`. */
+  readonly rowCount: number;
+  /** The column of this name, in any letter case and spacing. An unknown name is an error that lists the known ones. */
+  column(name: string): TableColumn;
+}
+
+const isCellType = is.oneOf('number', 'date', 'text', 'list');
+
+export const TABLE_RULES: Rules<TableOptions> = {
+  columns: is.listOf(is.string),
+  ignore: is.listOf(is.string),
+  types: rule(
+    `an object in which each value is ${isCellType.expected}`,
+    (value) => is.object.accepts(value) && Object.values(value as object).every(isCellType.accepts),
+  ),
+  encoding: is.nonEmptyString,
+  delimiter: is.nonEmptyString,
+  headerLine: is.positiveInteger,
+  skipLines: is.listOf(is.positiveInteger),
+  keepLines: is.listOf(is.positiveInteger),
+  raggedRows: is.oneOf('skip', 'pad'),
+  missing: is.listOf(is.string),
+  decimal: is.oneOf('.', ','),
+  dateOrder: is.oneOf('dmy', 'mdy'),
+  inferRows: is.either(is.positiveInteger, is.oneOf(Infinity)),
+  spellOption: is.function,
+};

@@ -1,0 +1,264 @@
+import { gzipSync } from 'node:zlib';
+import { Dataset, NotFoundError, scanTable, TableError } from 'hookstep';
+import { describe, expect, test } from 'vitest';
+import { scratchFolder } from '../support/folders.js';
+import { captureLogs } from '../support/logs.js';
+import { csvOf, onLine5, sampleHeader, sampleRows, sampleText, sampleWith, saved } from './tables.js';
+
+const read = (contents, options) => Dataset.fromCsv(saved(contents), options).toArray();
+const column = async (cells, options, delimiter = ',') =>
+  (await read(csvOf([['x', 'other'], ...cells.map((cell) => [cell, 'a'])], { delimiter }), options)).map(({ x }) => x);
+const days = (iso) => Date.parse(iso) / 86_400_000;
+
+const clean = sampleRows.map(([species, island, length, depth, flipper, mass, sex, date]) => ({
+  species,
+  island,
+  bill_length_mm: Number(length),
+  bill_depth_mm: Number(depth),
+  flipper_length_mm: Number(flipper),
+  body_mass_g: Number(mass),
+  sex,
+  observed_on: days(date),
+}));
+const lines = sampleText.trim().split('\n');
+const withLine = (index, line) => `${lines.toSpliced(index, 0, line).join('\n')}\n`;
+const comma = (cell) => cell.replace('.', ',');
+const thousands = (mark) => (cell) => `${cell[0]}${mark}${cell.slice(1)}`;
+const european = (mark) =>
+  sampleWith({ bill_length_mm: comma, bill_depth_mm: comma, body_mass_g: thousands(mark) }, { delimiter: ';' });
+const dated = (locale, options) =>
+  sampleWith({ observed_on: (cell) => new Date(cell).toLocaleDateString(locale, { timeZone: 'UTC', ...options }) });
+const jsonLines = sampleRows.map((row, index) => JSON.stringify({ ...clean[index], observed_on: row[7] })).join('\n');
+
+test.each(
+  Object.entries({
+    'as it is': sampleText,
+    'mixed line ends and no last one': lines
+      .map((line, index) => line + ['\n', '\r\n', '\r'][index % 3])
+      .join('')
+      .trimEnd(),
+    'blank and separator-only rows': `\n${withLine(4, '  \n,,,,,,,')},,,,,,,\n\n`,
+    'trailing separators': sampleText.replaceAll('\n', ',,\n'),
+    'a trailing separator on the rows alone': lines.map((line, index) => (index ? `${line},` : line)).join('\n'),
+    tabs: sampleWith({}, { delimiter: '\t' }),
+    'bars, quotes and a byte-order mark': `\uFEFF${sampleWith({}, { delimiter: '|', quoteAll: true })}`,
+    'a sep= line': `\uFEFFsep=:\r\n${sampleWith({}, { delimiter: ':' })}`,
+    'spaces round cells and quotes': sampleWith({}, { quoteAll: true }).replaceAll(',', ' , '),
+    exponents: sampleWith({
+      body_mass_g: (cell) => Number(cell).toExponential(),
+      flipper_length_mm: (cell) => `${cell}.0`,
+    }),
+    'thousands commas': sampleWith({ body_mass_g: thousands(',') }),
+    'decimal commas and thousands points': european('.'),
+    'decimal commas and no-break spaces': european('\u202f'),
+    'decimal commas in quotes': sampleWith({ bill_length_mm: comma, bill_depth_mm: comma }),
+    'money and full-width digits': sampleWith({
+      body_mass_g: (cell) => `$${thousands(',')(cell)}.00`,
+      flipper_length_mm: (cell) => cell.replace('1', '１'),
+    }),
+    'day first': dated('en-GB'),
+    'month first, with short years': dated('en-US', { dateStyle: 'short' }),
+    'dates with dots': dated('de'),
+    'month names': dated('en-US', { dateStyle: 'full' }),
+    'short month names': dated('en-GB', { dateStyle: 'medium' }),
+    'French month names': dated('fr', { dateStyle: 'long' }),
+    'Japanese dates': dated('ja', { dateStyle: 'long' }),
+    gzip: gzipSync(sampleText),
+    'JSON Lines': jsonLines,
+    'gzipped JSON Lines': gzipSync(jsonLines),
+  }),
+)('%s: reads as the clean table, with nothing to say', async (_form, contents) => {
+  const logs = captureLogs();
+  expect(await read(contents)).toEqual(clean);
+  expect(logs.warn).toEqual([]);
+});
+
+test.each([
+  ['a title', `Penguins, by island\n\n${sampleText}`, /line 3 is taken as the header/],
+  ['export details', `Exported,2024-01-31,,,,,,\nBy,Field station,,,,,,\n${sampleText}`, /line 3 is taken/],
+  ['a title with commas over semicolons', `Penguins, 2007, Palmer\n${european('')}`, /line 2 is taken/],
+  ['group names', `Bird,Bird,Size,Size,Size,Size,Other,Other\n${sampleText}`, /line 2 is taken/],
+  ['a second header', withLine(30, lines[0]), /line 31: this row repeats the header/],
+  ['units in cells', sampleWith({ body_mass_g: (cell) => `${cell} g` }), /"body_mass_g".*without the unit "g"/],
+])('%s: reads as the clean table, and says how', async (_form, contents, note) => {
+  const logs = captureLogs();
+  expect(await read(contents)).toEqual(clean);
+  expect(logs.warn).toEqual([expect.stringMatching(note)]);
+});
+
+const totals = (name) =>
+  `${name},,${[2, 3, 4, 5].map((place) => sampleRows.reduce((sum, row) => sum + Number(row[place]), 0).toFixed(1))},,`;
+
+test.each([
+  ['a row of units', withLine(1, ',,mm,mm,mm,g,,'), 2, { skipLines: [2] }],
+  ['totals', withLine(61, 'Total,,1,2,3,4,,'), 62, { skipLines: [62] }],
+  ['totals in another language', withLine(61, totals('Yhteensä')), 62, { skipLines: [62] }],
+  ['a footnote', withLine(61, 'Source: Palmer Station,,,,,,,'), 62, { skipLines: [62] }],
+  ['a short row', withLine(4, 'Adelie,Dream'), 5, { raggedRows: 'skip' }],
+  ['a long row', withLine(4, `${lines[1]},more`), 5, { skipLines: [5] }],
+])('%s: is refused by line, and the option in the message settles it', async (_form, contents, line, options) => {
+  const error = await read(contents).catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(TableError);
+  expect(error.message).toContain(`line ${line}`);
+  expect(error.message).toContain(JSON.stringify(Object.values(options)[0]));
+  expect(await read(contents, options)).toEqual(clean);
+});
+
+describe('numbers', () => {
+  test.each(['#DIV/0!', 'Infinity', '1e999', 'about 40', '40 mm', '2020-01-01'])(
+    '%s among them is refused',
+    async (cell) => {
+      const contents = sampleWith({ bill_length_mm: onLine5(cell) });
+      await expect(read(contents)).rejects.toMatchObject({
+        line: 5,
+        column: 'bill_length_mm',
+        message: expect.stringContaining(cell),
+      });
+      expect((await read(contents, { missing: [cell] }))[3].bill_length_mm).toBeNaN();
+    },
+  );
+
+  test('the usual spellings of a gap are NaN, and counted', async () => {
+    const gaps = ['', 'NA', 'n/a', 'NaN', 'null', 'None', '#N/A', '?', '-', '.', '\\N'];
+    expect(await column(['1.5', ...gaps])).toEqual([1.5, ...gaps.map(() => Number.NaN)]);
+    const table = await scanTable(saved(sampleWith({ body_mass_g: onLine5('NA') })));
+    expect(table.column('Body Mass G')).toMatchObject({ type: 'number', missingCount: 1 });
+  });
+
+  test('signs, percentages and other groupings', async () => {
+    expect(await column(['(1,200.50)', '−3', "1'000", '1,23,456', '-$5', '+.5'])).toEqual([
+      -1200.5, -3, 1000, 123_456, -5, 0.5,
+    ]);
+    expect(await column(['7.3%', '100 %'])).toEqual([0.073, 1]);
+    await expect(column(['7.3%', '5'])).rejects.toThrow(/line 3.*not in the unit of "7.3%"/);
+    await expect(column(['1.5 kg', '900 g'])).rejects.toThrow(/not in the unit of "1.5 kg"/);
+  });
+
+  test('a mark that could be either is never guessed in silence', async () => {
+    await expect(column(['1.234'], {}, ';')).rejects.toThrow(/line 2, column "x": "1.234" is ambiguous.*decimal/);
+    expect(await column(['1.234'], { decimal: ',' }, ';')).toEqual([1234]);
+    expect(await column(['1,234', '0,5'], {}, ';')).toEqual([1.234, 0.5]);
+    await expect(column(['1.5', '2.5', '2,5'])).rejects.toThrow(/line 4.*different decimal marks/);
+    const logs = captureLogs();
+    expect(await column(['1,234'])).toEqual([1234]);
+    expect(logs.warn).toEqual([expect.stringMatching(/marking thousands/)]);
+  });
+
+  test('a lone column of decimal commas is one column', async () => {
+    expect(await read('x\n1,5\n2,5\n')).toEqual([{ x: 1.5 }, { x: 2.5 }]);
+  });
+});
+
+describe('text', () => {
+  test.each([
+    [['00501', '501', '10001']],
+    [['0E8', '0', '1E2']],
+    [['16777217', '16777216', '16777217']],
+    [['9007199254740993', '9007199254740992']],
+    [['None', 'NA', 'Minor']],
+    [['2', '4', '5more', '2', '4', '5more', '5more', '2']],
+    [['12A', '14B', '1.2.10']],
+    [['\u001b[31mred\u001b[0m', 'nul\0', '<b>x</b>', '5" pipe', ...'abcdefgh']],
+  ])('%j keeps its identity', async (cells) => {
+    expect(await column(cells)).toEqual(cells);
+  });
+
+  test('composed and decomposed accents are one category', async () => {
+    expect(await column(['Ade\u0301lie', 'Adélie', '👨‍🔧'])).toEqual(['Adélie', 'Adélie', '👨‍🔧']);
+  });
+
+  test('F18: a quoted cell holds a comma, a quote and a line break', async () => {
+    expect(await read('id,note\n1,"a, ""b\nc"\n2,d\n')).toEqual([
+      { id: 1, note: 'a, "b\nc' },
+      { id: 2, note: 'd' },
+    ]);
+  });
+
+  test('lines are counted as an editor does, past quoted line breaks', async () => {
+    await expect(read('x,y\r\n1,"a\r\nb"\r\n\r\n2\r\n')).rejects.toMatchObject({ line: 5 });
+  });
+
+  test('a stray quote never swallows rows', async () => {
+    await expect(read('x,y\n1,a\n2,"b\n3,c\n')).rejects.toThrow(/line 3: a quote is never closed/);
+    await expect(read('x,y\n1,a\n2,"b\n3,c\n4,"d\n')).rejects.toThrow(/line 3: /);
+  });
+
+  test('another encoding must be named', async () => {
+    const contents = Buffer.from('x,y\nGr\xfc\xdfe \x80,1\n', 'latin1');
+    await expect(read(contents)).rejects.toThrow(/not UTF-8.*encoding: "windows-1252"/);
+    expect(await read(contents, { encoding: 'windows-1252' })).toEqual([{ x: 'Grüße €', y: 1 }]);
+    await expect(read(contents, { encoding: 'ansi' })).rejects.toThrow(/not a known encoding/);
+  });
+});
+
+describe('dates', () => {
+  test('day and month are never guessed', async () => {
+    await expect(column(['03/04/2020', '05/06/2020'])).rejects.toThrow(/line 2, column "x".*dateOrder: "dmy"/);
+    expect(await column(['03/04/2020'], { dateOrder: 'dmy' })).toEqual([days('2020-04-03')]);
+    expect(await column(['03/04/2020', '03/14/2020'])).toEqual([days('2020-03-04'), days('2020-03-14')]);
+    await expect(column(['13/04/2020', '03/14/2020'])).rejects.toThrow(/different orders of day and month/);
+  });
+
+  test('times count, in UTC unless a zone is given', async () => {
+    const cells = ['2020-03-04T18:00:00Z', '2020-03-04 20:00+02:00', 'Mar 4, 2020, 6:00 PM', '4-Mar-20 18:00:00.000'];
+    expect(await column(cells)).toEqual(cells.map(() => days('2020-03-04') + 0.75));
+  });
+
+  test('a day that does not exist is refused', async () => {
+    await expect(read(sampleWith({ observed_on: onLine5('2009-02-30') }))).rejects.toThrow(/line 5.*is not a date/);
+  });
+});
+
+describe('columns', () => {
+  test('are found in any case, spacing and order', async () => {
+    const header = sampleHeader.map((name) => ` ${name.replaceAll('_', ' ').toUpperCase()} `);
+    const contents = csvOf([header, ...sampleRows].map((cells) => cells.toReversed()));
+    const [first] = await read(contents, { label: 'species', columns: ['body_mass_g'] });
+    expect(first).toEqual({ features: { body_mass_g: 4000 }, labels: 'Chinstrap' });
+  });
+
+  test('an unknown or doubled name is refused, and a missing one is supplied', async () => {
+    await expect(read(sampleText, { label: 'specie' })).rejects.toThrow(
+      /Did you mean "species"\? The columns are "species", "island"/,
+    );
+    await expect(read('a,b,a\n1,2,3\n')).rejects.toThrow(/columns 1 and 3 are all called "a"/);
+    expect(await read(',a,__proto__\n0,1,2\n')).toEqual([JSON.parse('{"column 1":0,"a":1,"__proto__":2}')]);
+  });
+
+  test('JSON Lines may leave keys out and hold lists', async () => {
+    const contents = '{"x":1.234}\n\n{"x":null,"tags":["a","b"],"ok":true}\n';
+    expect(await read(contents)).toEqual([
+      { x: 1.234, tags: [], ok: '' },
+      { x: Number.NaN, tags: ['a', 'b'], ok: 'true' },
+    ]);
+    await expect(read('{"x":1}\n{"x":\n')).rejects.toThrow(/line 2: JSON Lines needs one whole object/);
+  });
+
+  test('rows past those that were scanned are held to the same types', async () => {
+    await expect(column(['1', '2', 'three'], { inferRows: 2 })).rejects.toThrow(
+      /line 4, column "x": "three" is not a number/,
+    );
+    await expect(column(['1', '2', '1,234'], { inferRows: 2 })).rejects.toThrow(/line 4.*ambiguous/);
+  });
+});
+
+describe('what is not a table is refused', () => {
+  test.each([
+    ['nothing', '', /the file is empty/],
+    ['only a header', 'a,b\n', /a header, but no rows/],
+    ['zeros', Buffer.alloc(5000), /binary file/],
+    ['a workbook', Buffer.from('504b0304140000000800a1b2c3ff', 'hex'), /save it as CSV/],
+    ['a JSON list', '[{"a":1}]', /one JSON list/],
+    ['cut-off gzip', gzipSync(sampleText).subarray(0, 300), /cut off or damaged/],
+    ['too many columns', `${Array.from({ length: 10_001 }, (_, index) => `c${index}`)}\n`, /limit of 10,000/],
+    ['too long a cell', `a,b\n1,${'x'.repeat(1_000_001)}\n`, /line 2, column "b".*limit of 1,000,000/],
+    ['a line without end', gzipSync('x'.repeat(17_000_000)), /limit of 16,000,000 bytes/],
+  ])('%s', async (_form, contents, message) => {
+    await expect(read(contents)).rejects.toThrow(message);
+  });
+
+  test('a missing file, or a folder', () => {
+    expect(() => Dataset.fromCsv('no-such.csv')).toThrow(NotFoundError);
+    expect(() => Dataset.fromCsv(scratchFolder())).toThrow(/is a folder/);
+  });
+});
