@@ -1,0 +1,83 @@
+// What all feature columns share. A column is a description: it reads named features on the host, and holds no variables.
+import type { Column } from '../../data/batch.js';
+import { type Rule, rule } from '../../runtime/options.js';
+import type { Json } from '../../runtime/saved-state.js';
+import type { Shape } from '../../runtime/value.js';
+
+/** One batch of features, on the host. */
+export interface HostFeatures {
+  readonly rowCount: number;
+  get(key: string): Column;
+}
+
+/** The shape of a feature in the batch at hand, with the examples on axis 0. */
+export type ShapeOf = (key: string) => Shape;
+
+/** A column as data: `type` names the function that made it, `of` is that function's first argument. */
+export type ColumnSpec = { readonly type: string; readonly of: Json; readonly options?: Json };
+
+/** What every column that reads one feature takes. */
+export interface NamedOptions {
+  /** Stands in for the key in the column's name, and so in its variables' names and its place in an input layer. */
+  readonly name?: string | undefined;
+}
+
+/** Says how some features become a model's input. The functions of `columns` make them. */
+export abstract class FeatureColumn {
+  constructor(
+    /** TensorFlow's name for it. It orders an input layer, and names the column's variables. */
+    readonly name: string,
+    /** The features that it reads. */
+    readonly keys: readonly string[],
+    /** @internal */
+    readonly spec: ColumnSpec,
+  ) {}
+}
+
+/** A column whose numbers the host works out. */
+export interface HostDenseColumn extends FeatureColumn {
+  /** How many numbers an example gets. */
+  readonly width: number;
+  /** Writes example `i` at `offset + i * stride` of `target`, which holds zeros. */
+  write(features: HostFeatures, target: Float32Array, offset: number, stride: number): void;
+}
+
+/** Fills the slots that hold no value. It is not -1, which is a value outside the vocabulary and takes part in crosses. */
+export const ABSENT = -(2 ** 31);
+
+/** A column that gives each example a list of ids. A linear model takes it as it is; a network needs it wrapped. */
+export abstract class CategoricalColumn extends FeatureColumn {
+  /** Ids run from 0 to one less than this. */
+  abstract readonly numBuckets: number;
+  /** The feature that weights each id, if any. */
+  readonly weightFeatureKey: string | undefined = undefined;
+
+  /** @internal How many ids an example has room for. */
+  abstract slotCount(shapeOf: ShapeOf): number;
+
+  /** @internal `slotCount` ids for each example. */
+  abstract lookUp(features: HostFeatures): Int32Array;
+}
+
+export const isFeatureColumn: Rule = rule(
+  'a feature column, such as columns.numeric(key)',
+  (value) => value instanceof FeatureColumn,
+);
+
+export const isCategoricalColumn: Rule = rule(
+  'a categorical column: vocabulary, identity, hashBucket, bucketized, crossed or weighted',
+  (value) => value instanceof CategoricalColumn,
+);
+
+/** A list that is not empty. */
+export const someOf = (item: Rule): Rule =>
+  rule(
+    `a list of one or more items, each ${item.expected}`,
+    (value) => Array.isArray(value) && value.length > 0 && value.every(item.accepts),
+  );
+
+/** Ids are int32. */
+export const isBucketCount: Rule = rule(
+  'a whole number from 1 to 2³¹ − 1',
+  (value) => Number.isInteger(value) && (value as number) >= 1 && (value as number) < 2 ** 31,
+);

@@ -1,0 +1,136 @@
+// Columns that wrap a categorical one: to weight its ids, or to make them a network's input.
+import type { Tensor } from '@tensorflow/tfjs';
+import { DataError } from '../../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
+import { sizeOf } from '../../runtime/value.js';
+import {
+  CategoricalColumn,
+  FeatureColumn,
+  type HostDenseColumn,
+  type HostFeatures,
+  isCategoricalColumn,
+  type ShapeOf,
+} from './column.js';
+
+class WeightedColumn extends CategoricalColumn {
+  readonly numBuckets: number;
+  override readonly weightFeatureKey: string;
+  readonly #inner: CategoricalColumn;
+
+  constructor(inner: CategoricalColumn, weightFeatureKey: string) {
+    const spec = { type: 'weighted', of: inner.spec, options: { weightFeatureKey } };
+    super(`${inner.name}_weighted_by_${weightFeatureKey}`, [...inner.keys, weightFeatureKey], spec);
+    this.numBuckets = inner.numBuckets;
+    this.weightFeatureKey = weightFeatureKey;
+    this.#inner = inner;
+  }
+
+  slotCount(shapeOf: ShapeOf): number {
+    const [ids, weights] = [this.#inner.slotCount(shapeOf), sizeOf(shapeOf(this.weightFeatureKey).slice(1))];
+    if (ids === weights) return ids;
+    throw new DataError(
+      `An example has ${ids} values of "${this.#inner.name}" but ${weights} of "${this.weightFeatureKey}", which weights them. Pad both to one length.`,
+    );
+  }
+
+  lookUp(features: HostFeatures): Int32Array {
+    this.slotCount((key) => features.get(key).shape);
+    return this.#inner.lookUp(features);
+  }
+}
+
+/** Gives each id the weight at the same place in another feature, instead of 1. */
+export function weighted(
+  categorical: CategoricalColumn,
+  options: { readonly weightFeatureKey: string },
+): CategoricalColumn {
+  checkArgument('columns.weighted: the column', categorical, isCategoricalColumn);
+  checkArgument(
+    'columns.weighted: the column',
+    categorical.weightFeatureKey,
+    rule('one that is not weighted yet', (key) => !key),
+  );
+  checkOptions('columns.weighted', options, { weightFeatureKey: is.required(is.nonEmptyString) });
+  return new WeightedColumn(categorical, options.weightFeatureKey);
+}
+
+/** The weight of each slot of a weighted column. A missing one is 0. */
+export function weightsOf(key: string, features: HostFeatures): Float32Array {
+  const { dtype, data } = features.get(key);
+  if (dtype === 'string')
+    throw new DataError(`The feature "${key}" weights a column, so it must hold numbers, not text.`);
+  return Float32Array.from(data).map((weight) => weight || 0);
+}
+
+/** What {@link indicator} makes. */
+export class IndicatorColumn extends FeatureColumn implements HostDenseColumn {
+  readonly width: number;
+
+  constructor(readonly categorical: CategoricalColumn) {
+    super(`${categorical.name}_indicator`, categorical.keys, { type: 'indicator', of: categorical.spec });
+    this.width = categorical.numBuckets;
+  }
+
+  /** @internal */
+  write(features: HostFeatures, target: Float32Array, offset: number, stride: number): void {
+    const { weightFeatureKey } = this.categorical;
+    const ids = this.categorical.lookUp(features);
+    const weights = weightFeatureKey === undefined ? undefined : weightsOf(weightFeatureKey, features);
+    const slots = ids.length / features.rowCount;
+    for (let at = 0; at < ids.length; at++) {
+      const id = ids[at]!;
+      if (id >= 0 && id < this.width) target[offset + Math.floor(at / slots) * stride + id]! += weights?.[at] ?? 1;
+    }
+  }
+}
+
+/** One input for each id: how often the example has it, or the sum of its weights. */
+export function indicator(categorical: CategoricalColumn): IndicatorColumn {
+  checkArgument('columns.indicator: the column', categorical, isCategoricalColumn);
+  return new IndicatorColumn(categorical);
+}
+
+/** How an example's rows become one: their weighted sum, divided by nothing, the weights' sum, or their norm. */
+export type Combiner = 'sum' | 'mean' | 'sqrtn';
+
+export const isCombiner = is.oneOf('sum', 'mean', 'sqrtn');
+
+/** The options of {@link embedding}. */
+export interface EmbeddingOptions {
+  readonly dimension: number;
+  /** The default is `'mean'`. */
+  readonly combiner?: Combiner | undefined;
+  /** Gives the first table. The default is a truncated normal with a deviation of 1 / √dimension. */
+  readonly initializer?: ((shape: [numBuckets: number, dimension: number]) => Tensor) | undefined;
+  /** Rows are scaled down to this L2 norm as they are looked up. */
+  readonly maxNorm?: number | undefined;
+  readonly trainable?: boolean | undefined;
+}
+
+/** What {@link embedding} makes. */
+export class EmbeddingColumn extends FeatureColumn {
+  constructor(
+    readonly categorical: CategoricalColumn,
+    readonly options: EmbeddingOptions,
+  ) {
+    const { initializer: _, ...data } = options;
+    super(`${categorical.name}_embedding`, categorical.keys, {
+      type: 'embedding',
+      of: categorical.spec,
+      options: data,
+    });
+  }
+}
+
+/** A learnt vector for each id. An example with no id gets zeros. */
+export function embedding(categorical: CategoricalColumn, options: EmbeddingOptions): EmbeddingColumn {
+  checkArgument('columns.embedding: the column', categorical, isCategoricalColumn);
+  checkOptions('columns.embedding', options, {
+    dimension: is.required(is.positiveInteger),
+    combiner: isCombiner,
+    initializer: is.function,
+    maxNorm: is.positive,
+    trainable: is.boolean,
+  });
+  return new EmbeddingColumn(categorical, { ...options });
+}
