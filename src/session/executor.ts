@@ -69,6 +69,10 @@ export class Executor {
     return this.#planner.resolve(leaf);
   }
 
+  inputsOf(leaves: readonly Leaf[]): readonly string[] {
+    return this.#planner.plan(leaves, leaves.length).required;
+  }
+
   async run({ leaves, callerCount = leaves.length, feeds, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
     let plan = this.#planner.plan(leaves, callerCount);
     let columns = feeds ? this.#columnsOf(feeds) : NO_COLUMNS;

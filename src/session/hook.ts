@@ -94,6 +94,8 @@ export interface Session {
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
   /** Like `run`, but a batch that it reads stays next in the input, so that looking does not change training. */
   peek<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
+  /** The inputs that `fetches` need, from a feed or a batch. */
+  inputsOf(fetches: Fetches): readonly string[];
   /** The name of a variable or a named tensor, which is the same in every process. */
   nameOf(fetch: Fetches): string | undefined;
   /** The rank of what a single fetch gives, or 0 for a computed one. Throws for one that the graph does not have. */

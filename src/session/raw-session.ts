@@ -66,6 +66,10 @@ export class RawSession implements Session {
     return this.#run(fetches, feeds, 'peek');
   }
 
+  inputsOf(fetches: Fetches): readonly string[] {
+    return this.#executor.inputsOf(collectLeaves(fetches));
+  }
+
   nameOf(fetch: Fetches): string | undefined {
     if (fetch instanceof ComputedFetch) return typeof fetch.from === 'string' ? fetch.from : undefined;
     if (typeof fetch === 'string') return fetch;
