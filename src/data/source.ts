@@ -48,7 +48,7 @@ export function readInto<Element>(
   while (elements.length < count) {
     const next = cursor.next();
     if (next === undefined) break;
-    if (!isPromise(next)) elements.push(next);
+    if (typeof next === 'number' || !isPromise(next)) elements.push(next);
     else {
       return next.then((element) => {
         if (element === undefined) return elements;

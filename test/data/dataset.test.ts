@@ -185,7 +185,7 @@ describe('mistakes are named', () => {
   test('a map that returns nothing', async () => {
     await expect(
       Dataset.fromArrays([1])
-        .map(() => {})
+        .map(() => undefined)
         .toArray(),
     ).rejects.toThrow(/gave undefined/);
   });

@@ -13,7 +13,11 @@ const rows = (count) => range(count).map((x) => ({ x }));
 
 async function read(cursor, most) {
   const batches = [];
-  for (let batch; batches.length < most && (batch = await cursor.next()); ) batches.push([...batch.x.data]);
+  while (batches.length < most) {
+    const batch = await cursor.next();
+    if (!batch) break;
+    batches.push([...batch.x.data]);
+  }
   return batches;
 }
 

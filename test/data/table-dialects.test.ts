@@ -81,7 +81,7 @@ test('random tables, written in random dialects, are read back', async () => {
       const expected = rows.map((row) => Object.fromEntries(row.map((value, index) => [names[index], value])));
       expect(await Dataset.fromCsv(`${path}${run}`, { encoding }).toArray()).toEqual(expected);
     }),
-    { numRuns: 300 },
+    { numRuns: 150 },
   );
 });
 

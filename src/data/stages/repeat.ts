@@ -11,10 +11,14 @@ type Position = { repetition: number; upstream: SavedState };
 /** The source, `count` times over. An empty source stays empty, even when repeated for ever. */
 export function repeated<Element>(source: Source<Element>, count: number): Source<Element> {
   if (count === 0 || source.size === 0) return sequence(0, () => undefined as never);
+  if (source.size === Infinity && isSequence(source)) return source;
   if (isSequence(source)) {
-    const at = (index: number, pass: number) =>
-      source.at(index % source.size, passOf(pass, Math.floor(index / source.size)));
-    return sequence(source.size * count, at, source.prefersOrder);
+    const { size, at: sourceAt } = source;
+    const at = (index: number, pass: number) => {
+      const repetition = Math.floor(index / size);
+      return sourceAt(index - repetition * size, passOf(pass, repetition));
+    };
+    return sequence(size * count, at, source.prefersOrder);
   }
   return {
     size: count === Infinity ? count : source.size && source.size * count,

@@ -18,7 +18,7 @@ function permutation(length: number, key: Int32Array): Uint32Array {
   const [first = 0, second = 0] = key;
   const order = new Uint32Array(length);
   for (let index = 1; index < length; index++) {
-    const place = Math.floor(((mix(mix(index ^ first) ^ second) >>> 0) / 2 ** 32) * (index + 1));
+    const place = ((mix(mix(index ^ first) ^ second) >>> 0) * 2 ** -32 * (index + 1)) >>> 0;
     order[index] = order[place]!;
     order[place] = index;
   }

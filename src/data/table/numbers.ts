@@ -24,7 +24,7 @@ const withMarks = (decimal: string, group: string): RegExp =>
 const WITH_POINT = withMarks('.', ',');
 const WITH_COMMA = withMarks(',', '.');
 
-function valueOf(digits: string, pattern: RegExp, isPercentage: boolean): number {
+function valueUnder(digits: string, pattern: RegExp, isPercentage: boolean): number {
   const [match, whole = '', fraction = '', exponent = 'e0'] = pattern.exec(digits) ?? [];
   if (match === undefined) return Number.NaN;
   // Moving the exponent rounds once, so 7.3% is exactly what 0.073 is.
@@ -49,8 +49,8 @@ export function readNumber(cell: string): NumberReading | undefined {
   const [, outerSign, prefix = '', innerSign, digits, suffix = '', unit = ''] = DECORATED.exec(text) ?? [];
   if (digits === undefined || (outerSign && innerSign)) return undefined;
   const sign = outerSign === '-' || innerSign === '-' ? -1 : 1;
-  const withPoint = sign * valueOf(digits, WITH_POINT, suffix === '%');
-  const withComma = sign * valueOf(digits, WITH_COMMA, suffix === '%');
+  const withPoint = sign * valueUnder(digits, WITH_POINT, suffix === '%');
+  const withComma = sign * valueUnder(digits, WITH_COMMA, suffix === '%');
   if (Number.isNaN(withPoint) && Number.isNaN(withComma)) return undefined;
   return { withPoint, withComma, symbol: prefix + suffix, unit };
 }
