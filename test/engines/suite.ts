@@ -1,10 +1,14 @@
 // The one suite that every engine passes.
 import { describePrimitives } from './primitives.js';
+import { describeRandomPrograms } from './random-programs.js';
 import { describeRandomShapes } from './random-shapes.js';
 import { describeState } from './state.js';
+import { describeStockOps } from './stock-ops.js';
 
-export function describeEngine(engine) {
+export function describeEngine(engine, { takesHostCalls = true } = {}) {
   describePrimitives(engine);
   describeState(engine);
   if (engine !== 'tfjs') describeRandomShapes(engine);
+  describeStockOps(engine, { takesHostCalls });
+  describeRandomPrograms(engine);
 }

@@ -32,6 +32,8 @@ const plain =
   (_: unknown, ...operands: tf.Tensor[]): tf.Tensor =>
     op(...operands);
 
+const REDUCTIONS = { sum: tf.sum, prod: tf.prod, max: tf.max, min: tf.min };
+
 /** Among the numbers, whatever NaNs there are. */
 function firstLargest(x: tf.Tensor, axis: number): tf.Tensor {
   const numbers = x.dtype === 'float32' ? tf.where(tf.isNaN(x), Number.NEGATIVE_INFINITY, x) : x;
@@ -92,7 +94,7 @@ export const OPERATIONS: { readonly [Op in Exclude<OpName, SourceOp>]: Operation
   or: plain(tf.logicalOr),
   select: plain(tf.where),
 
-  reduce: ({ attrs: { kind, axes } }, x) => (axes.length === 0 ? x : tf[kind](x, [...axes])),
+  reduce: ({ attrs: { kind, axes } }, x) => (axes.length === 0 ? x : REDUCTIONS[kind](x, [...axes])),
   argMax: ({ attrs }, x) => firstLargest(x, attrs.axis),
 
   reshape: (_, x) => x,
