@@ -1,0 +1,56 @@
+// One eager call of the model function, for looking at its values.
+import { Value } from '../runtime/value.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import type { Mode } from '../session/hook.js';
+import { InputFeed } from '../session/input-feed.js';
+import { checkFit } from '../session/run-state.js';
+import { tensorToValue } from '../trace/tensors.js';
+import type { Core } from './core.js';
+import { columnsFor } from './features.js';
+import { type EstimatorInput, sampleOf } from './inputs.js';
+import { toLists } from './predictions.js';
+
+/** The options of `Estimator.dryRun`. */
+export interface DryRunOptions {
+  /** The default is `'train'`. */
+  readonly mode?: Mode | undefined;
+}
+
+/** What the model function gave for the batch, as far as it gave them. */
+export interface DryRunResult {
+  readonly loss: number | undefined;
+  /** Nested lists, or an object of them. */
+  readonly predictions: unknown;
+}
+
+/** The weights are those that the mode would use: the newest checkpoint's, or else those that training starts from. */
+export async function dryRun(
+  core: Core,
+  input: EstimatorInput,
+  { mode = 'train' }: DryRunOptions,
+): Promise<DryRunResult> {
+  const { model, config, warmStart } = core;
+  const feed = new InputFeed(await core.resolveInput(input, mode));
+  const batch = await sampleOf(feed, 'The input of the dry run').finally(() => feed.close());
+  const variables = model.variablesOf(model.graphFor(mode, batch));
+  const latest = await core.latest();
+  const checkpoint = mode === 'train' ? latest : latest?.forInference();
+  if (checkpoint)
+    checkFit(
+      checkpoint,
+      variables.filter(({ role, live }) => role === 'model' && !live),
+    );
+  const warm = checkpoint ? undefined : await warmStart?.valuesFor(variables);
+
+  const read = (name: string): Value => {
+    if (name === GLOBAL_STEP) return Value.scalar(checkpoint?.globalStep ?? 0, 'int32');
+    const saved = checkpoint?.variables.get(name)?.value ?? warm?.get(name);
+    return saved ?? model.variables.get(name)!.initialValue(config.seed);
+  };
+  const { loss, predictions } = model.functions[mode].runEagerly(columnsFor(mode, batch), read);
+  const values = predictions.map(({ tensor }) => tensorToValue(tensor));
+  return {
+    loss: loss && tensorToValue(loss).data[0],
+    predictions: values.length > 0 ? toLists(predictions, values) : undefined,
+  };
+}

@@ -1,0 +1,209 @@
+// The public face. Each call checks its arguments here, and does its work in the file named for it.
+
+import type { Tensor } from '@tensorflow/tfjs';
+import { files } from '#platform/checkpoint/files';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { FailedPreconditionError, InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
+import { checkArgument, checkAtMostOne, checkOptions, is } from '../runtime/options.js';
+import { Value } from '../runtime/value.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { didYouMean, listNames } from '../runtime/wording.js';
+import { evaluationLabel } from '../sinks/sink.js';
+import { type CheckpointChoice, Core, isCheckpointChoice, registerCore } from './core.js';
+import { type DryRunOptions, type DryRunResult, dryRun } from './dry-run.js';
+import { EXPORT_RULES, type ExportOptions, ModelExporter } from './exports/export-model.js';
+import { isFolderName } from './exports/exporters.js';
+import { type EstimatorHooks, isHookList } from './hook-lists.js';
+import { DEFAULT_EVALUATION_NAME, evaluateAndLog, predictFrom } from './inference.js';
+import { type EstimatorInput, isEstimatorInput } from './inputs.js';
+import { Model } from './model.js';
+import type { AnyParams, EstimatorSpec, ModelArgs } from './model-function.js';
+import type { PredictionBatch, PredictionRow, Predictions } from './predictions.js';
+import { RunConfig, type RunConfigOptions } from './run-config.js';
+import { TRAIN_RULES, type TrainOptions, type TrainResult, train } from './training.js';
+import { WarmStart, type WarmStartSettings } from './warm-start.js';
+
+/** What every estimator takes, canned ones too. */
+export interface CommonEstimatorOptions {
+  /** Where checkpoints, logs and exports go. The default is a new temporary folder. */
+  readonly modelDir?: string | undefined;
+  readonly config?: RunConfigOptions | undefined;
+  /** Weights to start from when the model folder has no checkpoint. A path or a checkpoint gives all trainable ones. */
+  readonly warmStartFrom?: string | Checkpoint | WarmStartSettings | undefined;
+}
+
+/** The options of {@link Estimator}. Its types are inferred from them. */
+export interface EstimatorOptions<MetricName extends string, Predicted extends Predictions, Features, Labels, Params>
+  extends CommonEstimatorOptions {
+  /** Runs once for each mode and each shape of batch, on tensors that have shapes and no values. */
+  readonly modelFn: (args: ModelArgs<Features, Labels, Params>) => EstimatorSpec<MetricName, Predicted>;
+  /** Handed to the model function and to input functions, and logged as the run's parameters. */
+  readonly params?: Params | undefined;
+}
+
+/** The result of an evaluation: the loss over all its examples, each metric, and the step of the weights. */
+export type Scores<MetricName extends string = never> = Record<MetricName | 'loss' | 'global_step', number>;
+
+/** The options of {@link Estimator.evaluate}. */
+export interface EvaluateOptions {
+  /** How many batches to read. The default is all. */
+  readonly steps?: number | undefined;
+  /** Keeps its results apart from those on other data. They are logged to `eval_<name>` in the model folder. */
+  readonly name?: string | undefined;
+  /** The default is the newest, or during training the weights of that moment. */
+  readonly checkpoint?: CheckpointChoice | undefined;
+  readonly hooks?: EstimatorHooks | undefined;
+}
+
+/** The options of {@link Estimator.predict}. */
+export interface PredictOptions extends Pick<EvaluateOptions, 'checkpoint' | 'hooks'> {
+  /** Which of the predictions to compute. The default is all. */
+  readonly predictKeys?: readonly string[] | undefined;
+  /** False for whole batches in place of rows. */
+  readonly yieldSingleExamples?: boolean | undefined;
+}
+
+/** A model function with a folder: trains, evaluates, predicts and exports, and resumes wherever it was cut short. */
+export class Estimator<
+  MetricName extends string = never,
+  Predicted extends Predictions = Predictions,
+  Features = Tensor,
+  Labels = Tensor,
+  Params extends object = AnyParams,
+> {
+  readonly config: RunConfig;
+  readonly params: AnyParams;
+  readonly #core: Core;
+  readonly #exporter: ModelExporter;
+
+  constructor(options: EstimatorOptions<MetricName, Predicted, Features, Labels, Params>) {
+    checkOptions('Estimator', options, {
+      modelFn: is.required(is.function),
+      modelDir: is.nonEmptyString,
+      config: is.object,
+      params: is.object,
+      warmStartFrom: is.either(is.nonEmptyString, is.object),
+    });
+    const { modelFn, params = {}, warmStartFrom } = options;
+    const config = configOf(options);
+    const model = new Model((args) => modelFn({ ...args, params, config } as ModelArgs<Features, Labels, Params>));
+    const warmStart = warmStartFrom === undefined ? undefined : new WarmStart(warmStartFrom);
+    this.config = config;
+    this.params = params;
+    this.#core = new Core(this, model, config, params, warmStart);
+    this.#exporter = new ModelExporter(this.#core);
+    registerCore(this.#core);
+  }
+
+  get modelDir(): string {
+    return this.#core.modelDir;
+  }
+
+  /** Goes on from the folder's newest checkpoint, and from its place in the same input. A signal pauses it. */
+  async train(input: EstimatorInput, options: TrainOptions = {}): Promise<TrainResult> {
+    checkArgument('train: the input', input, isEstimatorInput);
+    checkOptions('train', options, TRAIN_RULES);
+    checkAtMostOne('train', options, ['steps', 'maxSteps']);
+    return train(this.#core, input, options);
+  }
+
+  /** Scores the weights on the whole input. The result does not depend on its batch size. */
+  async evaluate(input: EstimatorInput, options: EvaluateOptions = {}): Promise<Scores<MetricName>> {
+    checkArgument('evaluate: the input', input, isEstimatorInput);
+    checkOptions('evaluate', options, {
+      steps: is.positiveInteger,
+      name: isFolderName,
+      checkpoint: isCheckpointChoice,
+      hooks: isHookList,
+    });
+    const core = this.#core;
+    const { name = DEFAULT_EVALUATION_NAME, steps, hooks } = options;
+    const checkpoint = await core.weights(options.checkpoint);
+    const request = { name, steps, hooks, checkpoint, input: await core.resolveInput(input, 'eval') };
+    return { ...(await evaluateAndLog(core, request)).metrics } as Scores<MetricName>;
+  }
+
+  /** Gives each example's predictions, and reads the input only as far as they are asked for. */
+  predict(
+    input: EstimatorInput,
+    options: PredictOptions & { readonly yieldSingleExamples: false },
+  ): AsyncGenerator<PredictionBatch<Predicted>, void>;
+  predict(input: EstimatorInput, options?: PredictOptions): AsyncGenerator<PredictionRow<Predicted>, void>;
+  async *predict(input: EstimatorInput, options: PredictOptions = {}): AsyncGenerator<unknown, void> {
+    checkArgument('predict: the input', input, isEstimatorInput);
+    checkOptions('predict', options, {
+      checkpoint: isCheckpointChoice,
+      hooks: isHookList,
+      predictKeys: is.listOf(is.string),
+      yieldSingleExamples: is.boolean,
+    });
+    const core = this.#core;
+    const { hooks, predictKeys, yieldSingleExamples = true } = options;
+    const checkpoint = await core.weights(options.checkpoint);
+    const request = { hooks, predictKeys, yieldSingleExamples, checkpoint };
+    yield* predictFrom(core, { ...request, input: await core.resolveInput(input, 'predict') });
+  }
+
+  /** Writes what `loadPredictor` reads to a folder in `exportDir` that is named for the step, and gives that folder. */
+  async exportModel(exportDir: string, options: ExportOptions = {}): Promise<string> {
+    checkArgument('exportModel: the folder', exportDir, is.nonEmptyString);
+    checkOptions('exportModel', options, EXPORT_RULES);
+    return this.#exporter.export(exportDir, options);
+  }
+
+  /** Calls the model function eagerly on the first batch, so that `print` and a debugger show values. Changes nothing. */
+  async dryRun(input: EstimatorInput, options: DryRunOptions = {}): Promise<DryRunResult> {
+    checkArgument('dryRun: the input', input, isEstimatorInput);
+    checkOptions('dryRun', options, { mode: is.oneOf('train', 'eval', 'predict') });
+    return dryRun(this.#core, input, options);
+  }
+
+  /** The variables of the newest checkpoint, in order: the global step and the optimizer's too. */
+  async getVariableNames(): Promise<string[]> {
+    return namesIn(await this.#core.checkpoint());
+  }
+
+  /** A copy of a variable in the newest checkpoint, or during training of its value at that moment. */
+  getVariableValue(name: 'global_step'): Promise<number>;
+  getVariableValue(name: string): Promise<number | Value>;
+  async getVariableValue(name: string): Promise<number | Value> {
+    checkArgument('getVariableValue: the name', name, is.nonEmptyString);
+    const checkpoint = await this.#core.checkpoint();
+    if (name === GLOBAL_STEP) return checkpoint.globalStep;
+    const value = checkpoint.variables.get(name)?.value;
+    if (value)
+      return value.shape.length === 0 ? value.data[0]! : new Value([...value.shape], value.dtype, value.data.slice());
+    const known = namesIn(checkpoint);
+    throw new NotFoundError(
+      `There is no variable "${name}".${didYouMean(name, known)} The variables are ${listNames(known)}.`,
+    );
+  }
+
+  /** The path of the folder's newest checkpoint, if it has one. */
+  async latestCheckpoint(): Promise<string | undefined> {
+    const { folder } = this.#core;
+    const step = (await folder.steps()).at(-1);
+    return step === undefined ? undefined : folder.pathOf(step);
+  }
+
+  /** Where the evaluation of that name is logged. */
+  evalDir(name: string = DEFAULT_EVALUATION_NAME): string {
+    return files.join(this.modelDir, evaluationLabel(name));
+  }
+
+  /** Frees its engines now. The `wasm` engine's memory is collected anyway. A later call starts new ones. */
+  dispose(): void {
+    if (this.#core.training) throw new FailedPreconditionError('An estimator cannot be disposed while it trains.');
+    this.#core.workspaces.dispose();
+    this.#core.forgetLatest();
+  }
+}
+
+const namesIn = ({ variables }: Checkpoint): string[] => [GLOBAL_STEP, ...variables.keys()].sort();
+
+function configOf({ modelDir, config: given }: CommonEstimatorOptions): RunConfig {
+  const config = new RunConfig(given);
+  if (modelDir === undefined) return config;
+  if (config.modelDir === undefined || config.modelDir === modelDir) return config.replace({ modelDir });
+  throw new InvalidArgumentError(`The estimator's modelDir is ${modelDir}, but its config's is ${config.modelDir}.`);
+}

@@ -1,0 +1,163 @@
+// The stored form of an export: a checkpoint of the weights, whose state describes the model. So it is one file, which
+// is written whole or not at all and has a checksum over every byte. docs/exports.md describes the format.
+import * as v from 'valibot';
+import { Checkpoint } from '../../checkpoint/checkpoint.js';
+import { loadCheckpoint } from '../../checkpoint/folder.js';
+import { isAssignment, type Node, prune } from '../../graph/graph.js';
+import { RANDOM_KEY_INPUT, STEP_INPUT } from '../../graph/random.js';
+import { ConstantPool, deserializeGraph, serializeGraph } from '../../graph/serialize.js';
+import {
+  CheckpointMismatchError,
+  DataLossError,
+  InvalidArgumentError,
+  messageOf,
+  UnsupportedVersionError,
+} from '../../runtime/errors.js';
+import type { Json } from '../../runtime/saved-state.js';
+import { sameShape, type TensorType } from '../../runtime/value.js';
+import { GLOBAL_STEP } from '../../runtime/variables.js';
+import { listNames } from '../../runtime/wording.js';
+import { nodesOf, type ServingGraph, type ServingModel } from './serving-model.js';
+
+const VERSION = 1;
+
+/** What an export holds. */
+export interface ExportContents {
+  readonly model: ServingModel;
+  readonly weights: Checkpoint;
+  readonly seed: number;
+  readonly metrics: Readonly<Record<string, number>> | undefined;
+  readonly metadata: Json | undefined;
+}
+
+const count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+const json = v.custom<Json>((value) => value !== undefined);
+
+const VersionSchema = v.object({ version: count });
+const DescriptionSchema = v.object({
+  features: v.record(
+    v.string(),
+    v.object({ shape: v.array(count), dtype: v.picklist(['float32', 'int32', 'bool', 'string']) }),
+  ),
+  outputs: v.pipe(
+    v.array(v.object({ key: v.optional(v.string()), vocabulary: v.optional(v.array(v.string())) })),
+    v.nonEmpty(),
+  ),
+  encoders: v.array(json),
+  graphs: v.pipe(
+    v.array(v.object({ batchSize: v.pipe(count, v.minValue(1)), graph: json, encoders: v.record(v.string(), count) })),
+    v.nonEmpty(),
+  ),
+  constants: v.instance(Uint8Array),
+  seed: v.number(),
+  metrics: v.optional(v.record(v.string(), v.union([v.number(), v.nan()]))),
+  metadata: v.optional(json),
+});
+
+const sameType = (a: TensorType, b: Pick<TensorType, 'shape'> & { dtype: string }): boolean =>
+  a.dtype === b.dtype && sameShape(a.shape, b.shape);
+
+/** The variables that the model reads and `weights` lack, or have in another type. */
+function unmetVariables(model: ServingModel, weights: Checkpoint): Set<string> {
+  const unmet = nodesOf(model, 'variable').filter((node) => {
+    const held =
+      node.attrs.name === GLOBAL_STEP ? { shape: [], dtype: 'int32' } : weights.variables.get(node.attrs.name);
+    return !held || !sameType(node, held);
+  });
+  return new Set(unmet.map(({ attrs }) => attrs.name));
+}
+
+/** The part of `checkpoint` that the model reads. Quantized weights stay so. */
+export function weightsFor(model: ServingModel, checkpoint: Checkpoint): Checkpoint {
+  const weights = checkpoint.forInference();
+  const unmet = unmetVariables(model, weights);
+  if (unmet.size > 0) {
+    throw new CheckpointMismatchError(
+      `The checkpoint of step ${checkpoint.globalStep} cannot be exported with this model: it lacks, or has another ` +
+        `shape for, ${listNames(unmet)}.`,
+    );
+  }
+  const read = new Set(nodesOf(model, 'variable').map(({ attrs }) => attrs.name));
+  return new Checkpoint({
+    ...weights,
+    variables: [...weights.variables.values()].filter(({ name }) => read.has(name)),
+  });
+}
+
+export async function writeExportFile(path: string, { model, weights, ...facts }: ExportContents): Promise<void> {
+  const constants = new ConstantPool();
+  // A vocabulary may be large, and every graph has the same ones.
+  const encoders = new Map<string, number>();
+  const placeOf = (spec: Json): number => {
+    const text = JSON.stringify(spec);
+    if (!encoders.has(text)) encoders.set(text, specs.push(spec) - 1);
+    return encoders.get(text)!;
+  };
+  const specs: Json[] = [];
+  const graphs = model.graphs.map((each) => ({
+    batchSize: each.batchSize,
+    graph: serializeGraph(each.outputs, constants),
+    encoders: Object.fromEntries(Object.entries(each.encoders).map(([name, spec]) => [name, placeOf(spec)])),
+  }));
+  const { features, outputs } = model;
+  const description = { version: VERSION, features, outputs, encoders: specs, graphs, constants: constants.toBytes() };
+  const state = { export: { ...description, ...facts } };
+  await new Checkpoint({ ...weights, variables: [...weights.variables.values()], state }).save(path);
+}
+
+function isFed(node: Node & { op: 'input' }, { batchSize, encoders }: ServingGraph, model: ServingModel): boolean {
+  const { name } = node.attrs;
+  if (name === RANDOM_KEY_INPUT) return sameType(node, { shape: [2], dtype: 'int32' });
+  if (name === STEP_INPUT) return sameType(node, { shape: [], dtype: 'float32' });
+  const cell = model.features[name];
+  return (
+    encoders[name] !== undefined || (!!cell?.shape && sameType(node, { ...cell, shape: [batchSize, ...cell.shape] }))
+  );
+}
+
+/** A graph can be valid by itself and still not fit the rest of the export. */
+function checkConsistency(model: ServingModel, weights: Checkpoint): void {
+  const unmet = unmetVariables(model, weights);
+  if (unmet.size > 0) throw new RangeError(`its graphs do not fit its weights ${listNames(unmet)}`);
+  for (const graph of model.graphs) {
+    const { outputs, batchSize } = graph;
+    const fits =
+      outputs.length === model.outputs.length &&
+      outputs.every(({ shape }) => shape[0] === batchSize) &&
+      prune(outputs).every((node) => (node.op === 'input' ? isFed(node, graph, model) : !isAssignment(node)));
+    if (!fits) throw new RangeError(`its graph for ${batchSize} rows does not fit its features and outputs`);
+  }
+}
+
+function parseContents(weights: Checkpoint): ExportContents {
+  const stored = v.parse(DescriptionSchema, weights.state.export);
+  const graphs = stored.graphs.map(({ batchSize, graph, encoders }) => ({
+    batchSize,
+    outputs: deserializeGraph(graph, stored.constants),
+    encoders: Object.fromEntries(Object.entries(encoders).map(([name, place]) => [name, stored.encoders[place]!])),
+  }));
+  graphs.sort((a, b) => a.batchSize - b.batchSize);
+  const model = { features: stored.features, outputs: stored.outputs, graphs };
+  checkConsistency(model, weights);
+  return { model, weights, seed: stored.seed, metrics: stored.metrics, metadata: stored.metadata };
+}
+
+/** Gives what was exported, or throws a named error. Nothing in the file is run. */
+export async function readExportFile(path: string): Promise<ExportContents> {
+  const weights = await loadCheckpoint(path);
+  const head = v.safeParse(VersionSchema, weights.state.export);
+  if (!head.success) {
+    throw new InvalidArgumentError(`${path} is a checkpoint, not an export. Export it with estimator.exportModel().`);
+  }
+  if (head.output.version > VERSION) {
+    throw new UnsupportedVersionError(
+      `${path} has export version ${head.output.version}, which is newer than this hookstep reads (${VERSION}). ` +
+        'Upgrade hookstep.',
+    );
+  }
+  try {
+    return parseContents(weights);
+  } catch (cause) {
+    throw new DataLossError(`${path} is not a valid export: ${messageOf(cause)}`, { cause });
+  }
+}

@@ -1,0 +1,74 @@
+// The exports of one exporter: a folder for each step, with one file in it. A folder without that file is no export.
+import { files } from '#platform/checkpoint/files';
+import { NotFoundError } from '../../runtime/errors.js';
+import { listNames } from '../../runtime/wording.js';
+import { type ExportContents, writeExportFile } from './export-file.js';
+
+const FILE_NAME = 'model.safetensors';
+const STEP_NAME = /^(0|[1-9]\d*)$/;
+
+export class ExportFolder {
+  constructor(readonly path: string) {}
+
+  /** The steps that have an export, ascending. */
+  async steps(): Promise<number[]> {
+    const steps = await this.#stepsWithFolders();
+    const kinds = await Promise.all(steps.map((step) => files.kindOf(this.fileOf(step))));
+    return steps.filter((_, place) => kinds[place] === 'file');
+  }
+
+  fileOf(step: number): string {
+    return files.join(this.#folderOf(step), FILE_NAME);
+  }
+
+  /** Replaces any export of the same step, so doing it again after a kill is harmless. Gives the export's folder. */
+  async write(contents: ExportContents): Promise<string> {
+    const step = contents.weights.globalStep;
+    const folder = this.#folderOf(step);
+    const halfWritten = (await files.list(folder)).filter(
+      (name) => name.startsWith(FILE_NAME) && name.endsWith('.tmp'),
+    );
+    for (const name of halfWritten) await files.remove(files.join(folder, name));
+    await writeExportFile(this.fileOf(step), contents);
+    return folder;
+  }
+
+  /**
+   * Leaves the export of `newest` and those just before it, `count` in all. Later ones come from a run that was killed
+   * before its checkpoint, and would be taken for the newest. Does nothing unless `newest` has an export.
+   */
+  async keep(newest: number, count: number): Promise<void> {
+    const steps = await this.steps();
+    if (!steps.includes(newest)) return;
+    const kept = steps.filter((step) => step <= newest).slice(-count);
+    const surplus = (await this.#stepsWithFolders()).filter((step) => !kept.includes(step));
+    for (const step of surplus) await files.remove(this.#folderOf(step));
+  }
+
+  #folderOf(step: number): string {
+    return files.join(this.path, String(step));
+  }
+
+  async #stepsWithFolders(): Promise<number[]> {
+    const names = (await files.list(this.path)).filter((name) => STEP_NAME.test(name));
+    return names.map(Number).sort((a, b) => a - b);
+  }
+}
+
+/** The file that `path` means: itself, that of an export's folder, or the newest in an exporter's folder. */
+export async function findExportFile(path: string): Promise<string> {
+  if ((await files.kindOf(path)) === 'file') return path;
+  const own = files.join(path, FILE_NAME);
+  if ((await files.kindOf(own)) === 'file') return own;
+  const folder = new ExportFolder(path);
+  const newest = (await folder.steps()).at(-1);
+  if (newest !== undefined) return folder.fileOf(newest);
+
+  const exportsDir = files.join(path, 'export');
+  const nearby = (await files.list(exportsDir)).map((name) => files.join(exportsDir, name));
+  const remedy =
+    nearby.length > 0
+      ? `It is a model folder: load one of ${listNames(nearby)}.`
+      : 'Give trainAndEvaluate an exporter, or call estimator.exportModel().';
+  throw new NotFoundError(`There is no export in ${path}. ${remedy}`);
+}

@@ -1,0 +1,84 @@
+// Makes an export of an estimator's model and one checkpoint.
+import type { Checkpoint } from '../../checkpoint/checkpoint.js';
+import { createEngine } from '../../engines/create-engine.js';
+import { FailedPreconditionError } from '../../runtime/errors.js';
+import { is, type Rule, type Rules, rule } from '../../runtime/options.js';
+import type { Json } from '../../runtime/saved-state.js';
+import { InputFeed } from '../../session/input-feed.js';
+import { type CheckpointChoice, type Core, isCheckpointChoice } from '../core.js';
+import { columnsFor, type FeatureTypes, featureTypesOf } from '../features.js';
+import { type EstimatorInput, isEstimatorInput, sampleOf } from '../inputs.js';
+import { trainingRecordOf } from '../training-record-hook.js';
+import { weightsFor } from './export-file.js';
+import { ExportFolder } from './export-folder.js';
+import { checkRowsAreIndependent } from './row-independence.js';
+import { ServingEngine } from './serving-engine.js';
+import { type ServingModel, traceServingModel } from './serving-model.js';
+
+/** The options of `Estimator.exportModel`. */
+export interface ExportOptions {
+  /** The default is the newest. A quantized one stays small. */
+  readonly checkpoint?: CheckpointChoice | undefined;
+  /** Its first batch says what features a predictor takes. The default is those of training. */
+  readonly input?: EstimatorInput | undefined;
+  /** Stored for `predictor.metrics`. */
+  readonly metrics?: Readonly<Record<string, number>> | undefined;
+  /** Stored for `predictor.metadata`. */
+  readonly metadata?: Json | undefined;
+}
+
+export const isMetadata: Rule = rule('something that JSON can hold', (value) => typeof value !== 'function');
+
+export const EXPORT_RULES: Rules<ExportOptions> = {
+  checkpoint: isCheckpointChoice,
+  input: isEstimatorInput,
+  metrics: rule(
+    'an object of numbers',
+    (value) => is.object.accepts(value) && Object.values(value as object).every((each) => typeof each === 'number'),
+  ),
+  metadata: isMetadata,
+};
+
+/** Keeps the traced model from one export to the next, as only the weights change. */
+export class ModelExporter {
+  #traced: { readonly key: string; readonly model: ServingModel; rowsAreIndependent: boolean } | undefined;
+
+  constructor(private readonly core: Core) {}
+
+  async export(exportDir: string, { checkpoint: choice, input, metrics, metadata }: ExportOptions): Promise<string> {
+    const { config, model: estimatorModel } = this.core;
+    const checkpoint = await this.core.weights(choice);
+    const features = await this.#featureTypes(checkpoint, input);
+    const key = JSON.stringify(features);
+    if (this.#traced?.key !== key) {
+      const model = traceServingModel(features, (types) => estimatorModel.functions.predict.trace(types));
+      this.#traced = { key, model, rowsAreIndependent: false };
+    }
+    const traced = this.#traced;
+    const { model } = traced;
+    const weights = weightsFor(model, checkpoint);
+    traced.rowsAreIndependent ||= await this.#checkRows(model, weights);
+    return new ExportFolder(exportDir).write({ model, weights, seed: config.seed, metrics, metadata });
+  }
+
+  async #checkRows(model: ServingModel, weights: Checkpoint): Promise<boolean> {
+    const engine = new ServingEngine(await createEngine(this.core.config.engine, { threads: 1 }), weights);
+    return checkRowsAreIndependent(model, engine).finally(() => engine.dispose());
+  }
+
+  async #featureTypes(checkpoint: Checkpoint, input: EstimatorInput | undefined): Promise<FeatureTypes> {
+    const { core } = this;
+    if (input) {
+      const feed = new InputFeed(await core.resolveInput(input, 'predict'));
+      const sample = await sampleOf(feed, 'The input for the export').finally(() => feed.close());
+      return featureTypesOf(columnsFor('predict', sample));
+    }
+    const savedIn = (from: Checkpoint | undefined) => from && trainingRecordOf(from)?.featureTypes;
+    // A quantized checkpoint has only weights, but the folder's newest still knows.
+    const types = savedIn(checkpoint) ?? core.model.featureTypes ?? savedIn(await core.latest());
+    if (types) return types;
+    throw new FailedPreconditionError(
+      'The checkpoint does not say what features the model takes. Give exportModel an "input" with a batch of them.',
+    );
+  }
+}

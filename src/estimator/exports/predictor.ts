@@ -1,0 +1,137 @@
+// Predicting from an export, with no model function.
+import type { Batch, Column } from '../../data/batch.js';
+import { createEngine, type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
+import type { NodeOf } from '../../graph/graph.js';
+import { randomKey } from '../../graph/random.js';
+import { DataError, FailedPreconditionError, NotFoundError } from '../../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
+import type { Json } from '../../runtime/saved-state.js';
+import { type Feed, formatShape, sameShape } from '../../runtime/value.js';
+import type { Encoder } from '../../trace/trace.js';
+import { encoderFromSpec } from '../columns/encoder-from-spec.js';
+import { type PredictionValue, toRows } from '../predictions.js';
+import { type ExportContents, readExportFile } from './export-file.js';
+import { findExportFile } from './export-folder.js';
+import { RowWindow } from './rows-to-batch.js';
+import { ServingEngine } from './serving-engine.js';
+import type { ServingGraph, ServingModel } from './serving-model.js';
+
+/** Where a predictor runs. */
+export interface PredictorOptions {
+  readonly engine?: EngineChoice | undefined;
+  readonly threads?: number | undefined;
+}
+
+/** An exported model, ready to predict. `Row` is the type of one example's predictions. */
+export interface Predictor<Row = Record<string, PredictionValue>> {
+  /** The file that it was read from. */
+  readonly path: string;
+  /** The step of its weights. */
+  readonly globalStep: number;
+  /** The result of the evaluation at which it was exported, if there was one. */
+  readonly metrics: Readonly<Record<string, number>> | undefined;
+  /** What the exporter was given to store. */
+  readonly metadata: Json | undefined;
+  /** Takes any number of rows: objects for named columns, arrays for a single feature array. `null` is a gap. */
+  predict(rows: readonly unknown[]): Promise<Row[]>;
+  /** Frees the weights. */
+  dispose(): void;
+}
+
+/** A larger batch is worth its padding while at least this share of it is real. */
+const LEAST_FILL = 1 / 4;
+
+class ExportedPredictor<Row> implements Predictor<Row> {
+  readonly globalStep: number;
+  readonly metrics: ExportContents['metrics'];
+  readonly metadata: Json | undefined;
+  readonly #model: ServingModel;
+  readonly #seed: number;
+  readonly #encoders: ReadonlyMap<Json, Encoder>;
+  #engine: ServingEngine | undefined;
+  #runs = 0;
+
+  constructor(
+    readonly path: string,
+    contents: ExportContents,
+    encoders: ReadonlyMap<Json, Encoder>,
+    engine: ServingEngine,
+  ) {
+    this.globalStep = contents.weights.globalStep;
+    this.metrics = contents.metrics;
+    this.metadata = contents.metadata;
+    this.#model = contents.model;
+    this.#seed = contents.seed;
+    this.#encoders = encoders;
+    this.#engine = engine;
+  }
+
+  async predict(rows: readonly unknown[]): Promise<Row[]> {
+    checkArgument('predict: the rows', rows, rule('a list with an entry for each example', Array.isArray));
+    const { graphs, outputs } = this.#model;
+    const predictions: Row[] = [];
+    while (predictions.length < rows.length) {
+      if (!this.#engine) throw new FailedPreconditionError('The predictor has been disposed. Load it again.');
+      const remaining = rows.length - predictions.length;
+      const graph = graphs.findLast(({ batchSize }) => remaining >= LEAST_FILL * batchSize) ?? graphs[0]!;
+      const window = new RowWindow(rows, predictions.length, graph.batchSize);
+      const key = randomKey(this.#seed, this.globalStep, this.#runs++);
+      const values = await this.#engine.run(graph.outputs, key, this.#feeder(graph, window));
+      predictions.push(...(toRows(outputs, values, window.count) as Row[]));
+    }
+    return predictions;
+  }
+
+  dispose(): void {
+    this.#engine?.dispose();
+    this.#engine = undefined;
+  }
+
+  #feeder({ encoders }: ServingGraph, window: RowWindow): (input: NodeOf<'input'>) => Feed {
+    const { features } = this.#model;
+    // Columns are made when an encoder reads them, so that what the model ignores may be absent or anything at all.
+    const batch: Batch = {};
+    for (const [path, type] of Object.entries(features)) {
+      let column: Column | undefined;
+      const get = () => (column ??= window.paddedColumn(path, type));
+      if (window.has(path)) Object.defineProperty(batch, path, { get, enumerable: true });
+    }
+    return ({ attrs: { name, shape, dtype } }) => {
+      const spec = encoders[name];
+      if (spec === undefined) return window.column(name, features[name]!) as Feed;
+      const feed = this.#encoders.get(spec)!.encode(batch);
+      if (feed.dtype === dtype && sameShape(feed.shape, shape)) return feed;
+      throw new DataError(
+        `The rows give "${name}" the shape ${formatShape(feed.shape.slice(1))}, but the model was exported for ` +
+          `${formatShape(shape.slice(1))}. Shorten the list, or export with an input that is padded to a greater length.`,
+      );
+    };
+  }
+}
+
+/** An exporter may prune the newest export between its being listed and read. There is a newer one then. */
+async function readNewest(path: string): Promise<[file: string, contents: ExportContents]> {
+  for (let file = await findExportFile(path); ; ) {
+    try {
+      return [file, await readExportFile(file)];
+    } catch (error) {
+      const vanished = file;
+      if (error instanceof NotFoundError) file = await findExportFile(path);
+      if (file === vanished) throw error;
+    }
+  }
+}
+
+/** Loads the newest export in an exporter's folder, such as `runs/iris/export/best`, or the very one that is named. */
+export async function loadPredictor<Row = Record<string, PredictionValue>>(
+  path: string,
+  options: PredictorOptions = {},
+): Promise<Predictor<Row>> {
+  checkArgument('loadPredictor: the path', path, is.nonEmptyString);
+  checkOptions('loadPredictor', options, { engine: isEngineChoice, threads: is.positiveInteger });
+  const [file, contents] = await readNewest(path);
+  const specs = new Set(contents.model.graphs.flatMap(({ encoders }) => Object.values(encoders)));
+  const encoders = new Map([...specs].map((spec) => [spec, encoderFromSpec(spec)]));
+  const engine = await createEngine(options.engine, { threads: options.threads });
+  return new ExportedPredictor(file, contents, encoders, new ServingEngine(engine, contents.weights));
+}

@@ -1,0 +1,88 @@
+// A model's predict mode with nothing left of its model function: graphs, and the preprocessing as data.
+import { Graph, isAssignment, type Node, prune } from '../../graph/graph.js';
+import type { OpName } from '../../graph/ops.js';
+import { InvalidArgumentError } from '../../runtime/errors.js';
+import type { Json } from '../../runtime/saved-state.js';
+import type { InputTypes, Trace } from '../../trace/trace.js';
+import { batchOf, type FeatureTypes } from '../features.js';
+import { checkRowForEachExample, type Output, type PredictedTensor } from '../predictions.js';
+
+/** One row pays for one row, and many rows pay little for the calls. A predictor pads to the size in between. */
+const BATCH_SIZES = [1, 16, 256];
+
+/** The predictions for one batch size. */
+export interface ServingGraph {
+  readonly batchSize: number;
+  /** One for each of the model's outputs. */
+  readonly outputs: readonly Node[];
+  /** The spec of the encoder that computes each input that is not a feature itself. */
+  readonly encoders: Readonly<Record<string, Json>>;
+}
+
+export interface ServingModel {
+  readonly features: FeatureTypes;
+  readonly outputs: readonly Output[];
+  /** By rising batch size. */
+  readonly graphs: readonly ServingGraph[];
+}
+
+type PredictTrace = Trace<{ readonly predictions: readonly PredictedTensor[] }>;
+
+/** Copies what `outputs` need into a new graph. `replace` may give another node for any of them. */
+export function rewrite(
+  outputs: readonly Node[],
+  replace: (graph: Graph, node: Node, operands: Node[]) => Node | undefined,
+): Node[] {
+  const graph = new Graph();
+  const copies = new Map<Node, Node>();
+  for (const node of prune(outputs)) {
+    const operands = node.inputs.map((input) => copies.get(input)!);
+    copies.set(node, replace(graph, node, operands) ?? graph.add<OpName>(node.op, operands, node.attrs));
+  }
+  return outputs.map((node) => copies.get(node)!);
+}
+
+function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
+  const traced = trace.outputs.predictions.map((prediction) => {
+    checkRowForEachExample(prediction, prediction.tensor.shape, batchSize);
+    const target = trace.resolve(prediction.tensor);
+    return 'node' in target ? target.node : trace.graph.variable(target.variable, typeOf(prediction));
+  });
+  const encoders: Record<string, Json> = {};
+  const outputs = rewrite(traced, (graph, node) => {
+    if (isAssignment(node)) {
+      throw new InvalidArgumentError(`The model cannot be exported, as predicting changes "${node.attrs.name}".`);
+    }
+    if (node.op !== 'input') return undefined;
+    const { name } = node.attrs;
+    const encoder = trace.encoders.get(name);
+    if (encoder && encoder.spec === undefined) {
+      throw new InvalidArgumentError(
+        `The model cannot be exported: its input "${name}" is computed by a function, and an export holds only ` +
+          'data. Do that work in the model function with tensors, or before the rows reach the model.',
+      );
+    }
+    if (encoder) encoders[name] = encoder.spec!;
+    // Nothing feeds a predictor, so a feedable is its default.
+    const fixed = trace.feedables.get(name);
+    return fixed && graph.constant(fixed);
+  });
+  return { batchSize, outputs, encoders };
+}
+
+const typeOf = ({ tensor }: PredictedTensor) => ({ shape: tensor.shape, dtype: tensor.dtype as Node['dtype'] });
+
+export function traceServingModel(features: FeatureTypes, trace: (types: InputTypes) => PredictTrace): ServingModel {
+  const traces = BATCH_SIZES.map((size) => trace(batchOf(size, features)));
+  return {
+    features,
+    outputs: traces[0]!.outputs.predictions.map(({ key, vocabulary }) => ({ key, vocabulary })),
+    graphs: traces.map((each, place) => servingGraph(each, BATCH_SIZES[place]!)),
+  };
+}
+
+/** The nodes of one kind that any of the model's graphs has. */
+export function nodesOf<Op extends OpName>(model: ServingModel, op: Op): Extract<Node, { op: Op }>[] {
+  const all = model.graphs.flatMap(({ outputs }) => prune(outputs));
+  return all.filter((node): node is Extract<Node, { op: Op }> => node.op === op);
+}

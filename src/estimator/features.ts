@@ -1,0 +1,64 @@
+// A batch is flat: `features`, or `features/age` and `features/city`. A model function gets it back in its own form.
+import type { Batch, Signature } from '../data/batch.js';
+import { DataError } from '../runtime/errors.js';
+import { didYouMean, listNames } from '../runtime/wording.js';
+import type { Mode } from '../session/hook.js';
+
+type Part = 'features' | 'labels';
+
+const isIn = (part: Part, path: string): boolean => path === part || path.startsWith(`${part}/`);
+
+/** `age` for `features/age`. Absent for the single feature array. */
+export function featureKeyOf(path: string): string | undefined {
+  return path === 'features' ? undefined : path.slice('features/'.length);
+}
+
+/** The columns that the model function gets. Predicting has no labels, whatever the input has. */
+export function columnsFor(mode: Mode, batch: Batch): Batch {
+  const paths = Object.keys(batch);
+  const stray = paths.find((path) => !isIn('features', path) && !isIn('labels', path))?.split('/')[0];
+  if (stray !== undefined || !paths.some((path) => isIn('features', path))) {
+    const hint = stray === undefined ? '' : didYouMean(stray, ['features', 'labels']);
+    throw new DataError(
+      `A batch must be { features, labels } or { xs, ys }, but this one has ${listNames(paths)}.${hint} ` +
+        'Any further column, such as weights, goes among the features.',
+    );
+  }
+  if (mode !== 'predict') return batch;
+  return Object.fromEntries(Object.entries(batch).filter(([path]) => isIn('features', path)));
+}
+
+/** The features or the labels of a flat batch: one column, a list of them or an object of them. */
+export function partOf(part: Part, columns: Readonly<Record<string, unknown>>): unknown {
+  if (part in columns) return columns[part];
+  const entries = Object.entries(columns)
+    .filter(([path]) => isIn(part, path))
+    .map(([path, column]) => [path.slice(part.length + 1), column] as const);
+  if (entries.length === 0) return undefined;
+  const isList = entries.every(([key], place) => key === String(place));
+  return isList ? entries.map(([, column]) => column) : Object.fromEntries(entries);
+}
+
+/** The type of one example's cell in each feature of a batch. */
+export type FeatureTypes = Signature;
+
+export function featureTypesOf(batch: Signature): FeatureTypes {
+  const features = Object.entries(batch).filter(([path]) => isIn('features', path));
+  return Object.fromEntries(features.map(([path, { shape, dtype }]) => [path, { shape: shape.slice(1), dtype }]));
+}
+
+/** `latest`, but a list that is padded batch by batch keeps the greatest length that it has had. */
+export function widen(earlier: FeatureTypes | undefined, latest: FeatureTypes): FeatureTypes {
+  const wider = ([path, type]: [string, FeatureTypes[string]]) => {
+    const before = earlier?.[path];
+    const wasLonger = before?.shape.length === 1 && type.shape.length === 1 && before.shape[0]! > type.shape[0]!;
+    return [path, wasLonger && before.dtype === type.dtype ? before : type];
+  };
+  return Object.fromEntries(Object.entries(latest).map(wider));
+}
+
+/** The signature of a batch of `size` examples. */
+export function batchOf(size: number, features: FeatureTypes): Signature {
+  const entries = Object.entries(features);
+  return Object.fromEntries(entries.map(([path, { shape, dtype }]) => [path, { shape: [size, ...shape], dtype }]));
+}

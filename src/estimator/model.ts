@@ -1,0 +1,102 @@
+// A model function as three traced functions, one for each mode, over one set of variables.
+import type { Tensor } from '@tensorflow/tfjs';
+import type { Batch, Signature } from '../data/batch.js';
+import { isAssignment, prune } from '../graph/graph.js';
+import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import type { Mode } from '../session/hook.js';
+import { StepGraph } from '../session/step-graph.js';
+import { currentTrace } from '../trace/current-trace.js';
+import { named } from '../trace/in-function.js';
+import type { TextInput, TracedVariable } from '../trace/trace.js';
+import { TracedFunction } from '../trace/traced-function.js';
+import { VariableStore } from '../trace/variable-store.js';
+import { columnsFor, type FeatureTypes, featureTypesOf, partOf, widen } from './features.js';
+import { checkSpec, type EstimatorSpec, type ModelArgs } from './model-function.js';
+import { listPredictions, type PredictedTensor } from './predictions.js';
+
+/** A checked result, in which `loss` is a scalar and `predictions` a list. */
+export interface ModelOutputs extends Omit<EstimatorSpec, 'predictions'> {
+  readonly predictions: readonly PredictedTensor[];
+  /** What a stateful layer carries from batch to batch. In training the train op has it. */
+  readonly stateUpdates: readonly Tensor[];
+}
+
+type ModelFunction = (args: Pick<ModelArgs<unknown, unknown>, 'features' | 'labels' | 'mode'>) => EstimatorSpec;
+
+export class Model {
+  readonly variables = new VariableStore();
+  readonly functions: Readonly<Record<Mode, TracedFunction<ModelOutputs>>>;
+  /** The types of a batch that training has been traced for. */
+  trainingSignature: Signature | undefined;
+  #featureTypes: FeatureTypes | undefined;
+
+  constructor(modelFn: ModelFunction) {
+    const { variables } = this;
+    const traced = (mode: Mode) =>
+      new TracedFunction((inputs) => this.#call(modelFn, mode, inputs), { variables, training: mode === 'train' });
+    this.functions = { train: traced('train'), eval: traced('eval'), predict: traced('predict') };
+  }
+
+  /** The features that training and evaluation have had, which are those that an export takes. */
+  get featureTypes(): FeatureTypes | undefined {
+    return this.#featureTypes;
+  }
+
+  noteFeatureTypes(types: FeatureTypes): void {
+    this.#featureTypes = widen(this.#featureTypes, types);
+  }
+
+  /** The graph for batches like `sample`. The model function runs only for shapes that it has not had in this mode. */
+  graphFor(mode: Mode, sample: Batch): StepGraph<ModelOutputs> {
+    const graph = StepGraph.fromSample(this.functions[mode], columnsFor(mode, sample));
+    if (mode !== 'train') return graph;
+    checkAdvancesStep(graph);
+    this.trainingSignature = graph.firstSignature;
+    return graph;
+  }
+
+  variablesOf({ first }: StepGraph<ModelOutputs>): TracedVariable[] {
+    return this.variables.list().filter(({ name }) => first.variables.has(name));
+  }
+
+  /**
+   * Unnamed layers are numbered as they come, so one that only training has would shift the weights of those after it.
+   * Tracing refuses that once it has seen both modes, which a process that never trains must first bring about.
+   */
+  recallTraining(signature: Signature): void {
+    if (this.trainingSignature) return;
+    try {
+      this.functions.train.trace(signature);
+    } catch (error) {
+      log.debug(`The model's layers are not compared with those of training: ${messageOf(error)}`);
+    }
+    this.trainingSignature = signature;
+  }
+
+  #call(modelFn: ModelFunction, mode: Mode, inputs: Record<string, Tensor | TextInput>): ModelOutputs {
+    const spec = modelFn({ features: partOf('features', inputs), labels: partOf('labels', inputs), mode });
+    checkSpec(spec, mode);
+    if (mode !== 'predict') this.noteFeatureTypes(featureTypesOf(inputs as Signature));
+    const { loss, predictions } = spec;
+    const trace = currentTrace('A model function');
+    return {
+      ...spec,
+      stateUpdates: mode === 'train' ? [] : trace.forwardUpdates().map((node) => trace.tensorOf(node)),
+      loss: loss && named('loss', loss.rank === 0 ? loss : loss.reshape([])),
+      predictions: predictions ? listPredictions(predictions) : [],
+    };
+  }
+}
+
+/** Step limits, schedules and checkpoints all go by the global step, so without it a run would never end. */
+function checkAdvancesStep({ first, outputs }: StepGraph<ModelOutputs>): void {
+  const target = first.resolve(outputs.trainOp!);
+  const nodes = 'node' in target ? prune([target.node]) : [];
+  if (nodes.some((node) => isAssignment(node) && node.attrs.name === GLOBAL_STEP)) return;
+  throw new InvalidArgumentError(
+    'The trainOp never advances the global step. Use optimizer.minimize(loss), or group your updates with ' +
+      'assignAdd(globalStep(), 1).',
+  );
+}

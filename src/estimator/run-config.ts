@@ -1,0 +1,90 @@
+import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
+import { type Clock, isClock } from '../runtime/clock.js';
+import { checkAtMostOne, checkOptions, is, type Rule, type Rules, rule } from '../runtime/options.js';
+import { isSink, type Sink } from '../sinks/sink.js';
+
+/** How an estimator runs, saves and logs. As in Python, `null` turns a period off. */
+export interface RunConfigOptions {
+  /** The same as the estimator's own `modelDir`. */
+  readonly modelDir?: string | undefined;
+  /** Seeds initializers and random ops. The default is 0. */
+  readonly seed?: number | undefined;
+  readonly engine?: EngineChoice | undefined;
+  readonly threads?: number | undefined;
+  readonly clock?: Clock | undefined;
+  /** Where to log, beside the model folder. */
+  readonly sinks?: readonly Sink[] | undefined;
+  /** It is also how often `trainAndEvaluate` evaluates, unless told otherwise. */
+  readonly saveCheckpointsSteps?: number | null | undefined;
+  /** The default is 600, unless `saveCheckpointsSteps` is given. A call's start and end are always saved. */
+  readonly saveCheckpointsSecs?: number | null | undefined;
+  /** The default is 5. 0 and `null` keep all. */
+  readonly keepCheckpointMax?: number | null | undefined;
+  /** Also keeps, for good, one checkpoint in so many hours. */
+  readonly keepCheckpointEveryNHours?: number | undefined;
+  /** How often the loss is written to the sinks. The default is 100. */
+  readonly saveSummarySteps?: number | null | undefined;
+  /** How often the loss and the speed are logged. By default that is every ten seconds. */
+  readonly logStepCountSteps?: number | null | undefined;
+  /** False to start the training input from its beginning on every call. */
+  readonly resumeInput?: boolean | undefined;
+}
+
+const orNull = ({ expected, accepts }: Rule): Rule =>
+  rule(`${expected}, or null`, (value) => value === null || accepts(value));
+
+const RULES: Rules<RunConfigOptions> = {
+  modelDir: is.nonEmptyString,
+  seed: is.integer,
+  engine: isEngineChoice,
+  threads: is.positiveInteger,
+  clock: isClock,
+  sinks: is.listOf(isSink),
+  saveCheckpointsSteps: orNull(is.positiveInteger),
+  saveCheckpointsSecs: orNull(is.nonNegative),
+  keepCheckpointMax: orNull(is.nonNegativeInteger),
+  keepCheckpointEveryNHours: is.positive,
+  saveSummarySteps: orNull(is.positiveInteger),
+  logStepCountSteps: orNull(is.positiveInteger),
+  resumeInput: is.boolean,
+};
+
+/** {@link RunConfigOptions}, checked and with their defaults. An estimator takes either. */
+export class RunConfig implements RunConfigOptions {
+  declare readonly modelDir: string | undefined;
+  declare readonly engine: EngineChoice | undefined;
+  declare readonly threads: number | undefined;
+  declare readonly clock: Clock | undefined;
+  declare readonly keepCheckpointEveryNHours: number | undefined;
+  declare readonly logStepCountSteps: number | null | undefined;
+  readonly seed: number;
+  readonly sinks: readonly Sink[];
+  readonly saveCheckpointsSteps: number | null;
+  readonly saveCheckpointsSecs: number | null;
+  readonly keepCheckpointMax: number | null;
+  readonly saveSummarySteps: number | null;
+  readonly resumeInput: boolean;
+
+  constructor(options: RunConfigOptions = {}) {
+    checkOptions('RunConfig', options, RULES);
+    const { saveCheckpointsSteps: steps, saveCheckpointsSecs: secs } = options;
+    const periods = { saveCheckpointsSteps: steps ?? undefined, saveCheckpointsSecs: secs ?? undefined };
+    checkAtMostOne('RunConfig', periods, ['saveCheckpointsSteps', 'saveCheckpointsSecs']);
+    const { seed = 0, sinks = [], keepCheckpointMax = 5, saveSummarySteps = 100, resumeInput = true } = options;
+    Object.assign(this, options);
+    this.seed = seed;
+    this.sinks = sinks;
+    this.saveCheckpointsSteps = steps ?? null;
+    this.saveCheckpointsSecs = steps === undefined && secs === undefined ? 600 : (secs ?? null);
+    this.keepCheckpointMax = keepCheckpointMax;
+    this.saveSummarySteps = saveSummarySteps;
+    this.resumeInput = resumeInput;
+  }
+
+  /** A copy with some options changed. A new period for checkpoints replaces the old one of either kind. */
+  replace(changes: RunConfigOptions): RunConfig {
+    const changesPeriod = changes.saveCheckpointsSteps !== undefined || changes.saveCheckpointsSecs !== undefined;
+    const cleared = changesPeriod ? { saveCheckpointsSteps: null, saveCheckpointsSecs: null } : {};
+    return new RunConfig({ ...this, ...cleared, ...changes });
+  }
+}

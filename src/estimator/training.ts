@@ -1,0 +1,197 @@
+// One training call, for `train` and `trainAndEvaluate` alike: finds where to start, lines up the hooks, runs the loop.
+import { files } from '#platform/checkpoint/files';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { Input } from '../data/batch.js';
+import { CheckpointSaverHook, type CheckpointSaverListener } from '../hooks/checkpoint-saver-hook.js';
+import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
+import { PauseOnSignalHook } from '../hooks/pause-on-signal-hook.js';
+import { SinkHook } from '../hooks/sink-hook.js';
+import { StepLimitHook } from '../hooks/stop-at-step-hook.js';
+import { FolderLockedError, InvalidArgumentError } from '../runtime/errors.js';
+import { is, type Rules } from '../runtime/options.js';
+import type { Hook, HookOrFactory, StopReason } from '../session/hook.js';
+import { InputFeed } from '../session/input-feed.js';
+import { Loop } from '../session/loop.js';
+import { runStateOf } from '../session/run-state.js';
+import type { StepGraph } from '../session/step-graph.js';
+import type { Workspace } from '../session/workspace.js';
+import type { RunSinks } from '../sinks/run-sinks.js';
+import type { Core } from './core.js';
+import { createHooks, type EstimatorHooks, isHookList } from './hook-lists.js';
+import { type EstimatorInput, sampleOf } from './inputs.js';
+import type { ModelOutputs } from './model.js';
+import { TrainingRecordHook, trainingRecordOf } from './training-record-hook.js';
+
+/** The options of `Estimator.train`. With no limit, training goes on until a hook or the input ends it. */
+export interface TrainOptions {
+  /** How many steps to add. A call that is cut short and made again ends where it first would have. */
+  readonly steps?: number | undefined;
+  /** The global step to stop at. */
+  readonly maxSteps?: number | undefined;
+  readonly hooks?: EstimatorHooks | undefined;
+  /** Hear of each checkpoint. */
+  readonly savingListeners?: readonly CheckpointSaverListener[] | undefined;
+  /** False to start the input from its beginning. The default is the config's. */
+  readonly resumeInput?: boolean | undefined;
+}
+
+export const TRAIN_RULES: Rules<TrainOptions> = {
+  steps: is.positiveInteger,
+  maxSteps: is.positiveInteger,
+  hooks: isHookList,
+  savingListeners: is.listOf(is.object),
+  resumeInput: is.boolean,
+};
+
+/** How a training call ended. */
+export interface TrainResult {
+  readonly globalStep: number;
+  /** The loss of the last step, or NaN if none has ever run. */
+  readonly loss: number;
+  readonly stopReason: StopReason;
+  /** The step of the checkpoint that the call started from, if there was one. */
+  readonly resumedFrom: number | undefined;
+}
+
+/** A call that is about to open its session. */
+export interface TrainingPlan {
+  readonly checkpoint: Checkpoint | undefined;
+  readonly input: Input;
+  /** The caller's and the model function's. */
+  readonly hooks: readonly HookOrFactory[];
+  readonly sinks: RunSinks;
+}
+
+/** What `trainAndEvaluate` makes of a plan: hooks to add, or the reason why there is nothing left to do. */
+export type Supervision = { readonly hooks: readonly Hook[] } | { readonly finished: StopReason };
+
+export async function train(
+  core: Core,
+  input: EstimatorInput,
+  options: TrainOptions,
+  supervise?: (plan: TrainingPlan) => Promise<Supervision>,
+): Promise<TrainResult> {
+  if (core.training) {
+    throw new FolderLockedError(`This estimator is already training in ${core.modelDir}. Await that call first.`);
+  }
+  const { config, modelDir } = core;
+  const sinkHook = new SinkHook({ modelDir, sinks: config.sinks });
+  core.training = { sinks: sinkHook.sinks };
+  let feed: InputFeed | undefined;
+  try {
+    const checkpoint = await loadAsTrainer(core);
+    const reached = checkpoint && !supervise && limitReached(checkpoint, options.maxSteps);
+    if (reached && runStateOf(checkpoint).finished) return resultOf(checkpoint, reached);
+
+    feed = new InputFeed(await core.resolveInput(input, 'train'), {
+      resume: options.resumeInput ?? config.resumeInput,
+    });
+    await feed.resume(checkpoint);
+    const graph = core.model.graphFor('train', await sampleOf(feed, 'The training input'));
+    const { trainingChiefHooks, trainingHooks } = graph.outputs;
+    const hooks = createHooks(core.estimator, trainingChiefHooks, options.hooks, trainingHooks);
+
+    const supervision = await supervise?.({ checkpoint, input: feed.input, hooks, sinks: sinkHook.sinks });
+    if (supervision && 'finished' in supervision) return resultOf(checkpoint!, supervision.finished);
+
+    const record = new TrainingRecordHook(core);
+    const loop = await Loop.open({
+      graph,
+      workspace: await prepareWorkspace(core, graph, checkpoint),
+      input: feed,
+      takesBatchOnEveryRun: true,
+      restore: restorer(core, checkpoint, feed),
+      hooks: [
+        new PauseOnSignalHook(),
+        new NanTensorHook({ lossTensor: 'loss' }),
+        record,
+        ...(supervision?.hooks ?? []),
+        ...hooks,
+        ...stepLimit(options),
+        ...saver(core, hooks, options.savingListeners),
+        sinkHook,
+      ],
+      modelDir,
+      seed: config.seed,
+      clock: config.clock,
+      writer: sinkHook.writer,
+    });
+    const resumedFrom = loop.session.restoredFrom?.globalStep;
+    const stopReason = await loop.runToEnd(graph.outputs.trainOp);
+    return { globalStep: loop.session.globalStep, loss: record.loss, stopReason, resumedFrom };
+  } finally {
+    core.training = undefined;
+    core.forgetLatest();
+    await feed?.close();
+  }
+}
+
+/** Why training that starts from `checkpoint` would not take a step, if that is its limit. */
+export function limitReached({ globalStep }: Checkpoint, maxSteps = Number.POSITIVE_INFINITY): StopReason | undefined {
+  return globalStep >= maxSteps ? { kind: 'maxSteps', message: `reached step ${maxSteps}` } : undefined;
+}
+
+function resultOf(checkpoint: Checkpoint, stopReason: StopReason): TrainResult {
+  const { globalStep } = checkpoint;
+  return { globalStep, loss: trainingRecordOf(checkpoint)?.loss ?? Number.NaN, stopReason, resumedFrom: globalStep };
+}
+
+/**
+ * The input's position is needed before the session exists, because the model is traced on the next batch. Under the
+ * lock, a second trainer is refused before it does any work, and a damaged file is set aside.
+ */
+async function loadAsTrainer({ folder }: Core): Promise<Checkpoint | undefined> {
+  if ((await folder.steps()).length === 0) return undefined;
+  const lock = await folder.lock();
+  try {
+    return await folder.loadLatest();
+  } finally {
+    await lock.release();
+  }
+}
+
+/** Gives `loaded`, unless another trainer moved the folder on before the saver locked it, or this is a recovery. */
+function restorer({ folder }: Core, loaded: Checkpoint | undefined, feed: InputFeed) {
+  let unused: { readonly checkpoint: Checkpoint | undefined } | undefined = { checkpoint: loaded };
+  return async (): Promise<Checkpoint | undefined> => {
+    const first = unused;
+    unused = undefined;
+    if (first && (await folder.steps()).at(-1) === first.checkpoint?.globalStep) return first.checkpoint;
+    if (first) await feed.close();
+    return folder.loadLatest();
+  };
+}
+
+async function prepareWorkspace(
+  { workspaces, warmStart, model }: Core,
+  graph: StepGraph<ModelOutputs>,
+  checkpoint: Checkpoint | undefined,
+): Promise<Workspace> {
+  const startingValues = checkpoint ? undefined : await warmStart?.valuesFor(model.variablesOf(graph));
+  const workspace = await workspaces.forTraining({ isFresh: !checkpoint });
+  for (const [name, value] of startingValues ?? []) workspace.setValue(name, value);
+  return workspace;
+}
+
+function stepLimit({ steps, maxSteps }: TrainOptions): Hook[] {
+  if (steps !== undefined) return [new StepLimitHook({ numSteps: steps })];
+  return maxSteps === undefined ? [] : [new StepLimitHook({ lastStep: maxSteps })];
+}
+
+/** A user's own saver for the model folder takes the place of the usual one. */
+function saver(
+  { config, modelDir }: Core,
+  hooks: readonly HookOrFactory[],
+  listeners: TrainOptions['savingListeners'],
+): Hook[] {
+  const savesHere = (hook: HookOrFactory): boolean =>
+    hook instanceof CheckpointSaverHook && files.resolve(hook.checkpointDir) === files.resolve(modelDir);
+  if (hooks.some(savesHere)) {
+    if (!listeners?.length) return [];
+    throw new InvalidArgumentError('Your CheckpointSaverHook saves this run, so give it the "savingListeners".');
+  }
+  const { saveCheckpointsSteps: saveSteps, saveCheckpointsSecs, keepCheckpointMax, keepCheckpointEveryNHours } = config;
+  const period = saveSteps ? { saveSteps } : { saveSecs: saveCheckpointsSecs ?? Number.POSITIVE_INFINITY };
+  const retention = { keepCheckpointMax, keepCheckpointEveryNHours };
+  return [new CheckpointSaverHook({ checkpointDir: modelDir, ...period, ...retention, listeners })];
+}

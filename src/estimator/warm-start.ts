@@ -1,0 +1,114 @@
+// Starts a new model from some of another's weights.
+import { Checkpoint } from '../checkpoint/checkpoint.js';
+import { loadCheckpoint } from '../checkpoint/folder.js';
+import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import { checkOptions, is, rule } from '../runtime/options.js';
+import { formatShape, type TensorType, type Value } from '../runtime/value.js';
+import type { VariableInfo } from '../runtime/variables.js';
+import { listNames } from '../runtime/wording.js';
+
+/** Which weights a model starts from when its own folder has no checkpoint. The global step always starts at 0. */
+export interface WarmStartSettings {
+  /** A model folder, a checkpoint file, or a checkpoint. */
+  readonly ckptToInitializeFrom: string | Checkpoint;
+  /**
+   * A regular expression, matched from the start of the names of trainable variables; by default all of them.
+   * A list of them also reaches the other variables, and the optimizer's.
+   */
+  readonly varsToWarmStart?: string | readonly string[] | undefined;
+  /** For each variable that has been renamed, its name in the checkpoint. */
+  readonly varNameToPrevVarName?: Readonly<Record<string, string>> | undefined;
+}
+
+const OWNER = 'warmStartFrom';
+
+const isSource = rule(
+  'a path or a Checkpoint',
+  (value) => is.nonEmptyString.accepts(value) || value instanceof Checkpoint,
+);
+
+const typeOf = ({ dtype, shape }: TensorType): string => dtype + formatShape(shape);
+
+export class WarmStart {
+  readonly #source: string | Checkpoint;
+  readonly #patterns: ReadonlyMap<string, RegExp>;
+  readonly #onlyTrainable: boolean;
+  readonly #previousNames: ReadonlyMap<string, string>;
+
+  constructor(from: string | Checkpoint | WarmStartSettings) {
+    const settings = (isSource.accepts(from) ? { ckptToInitializeFrom: from } : from) as WarmStartSettings;
+    checkOptions(OWNER, settings, {
+      ckptToInitializeFrom: is.required(isSource),
+      varsToWarmStart: is.either(is.string, is.listOf(is.string)),
+      varNameToPrevVarName: rule(
+        'an object of names',
+        (value) => is.object.accepts(value) && Object.values(value as object).every(is.string.accepts),
+      ),
+    });
+    const { varsToWarmStart = '.*', varNameToPrevVarName = {} } = settings;
+    this.#source = settings.ckptToInitializeFrom;
+    this.#patterns = new Map([varsToWarmStart].flat().map((text) => [text, compile(text)]));
+    this.#onlyTrainable = typeof varsToWarmStart === 'string';
+    this.#previousNames = new Map(Object.entries(varNameToPrevVarName));
+  }
+
+  /** The starting values of those of a model's variables that are chosen. */
+  async valuesFor(variables: readonly VariableInfo[]): Promise<Map<string, Value>> {
+    const chosen = this.#choose(variables);
+    const source = typeof this.#source === 'string' ? await loadCheckpoint(this.#source) : this.#source;
+    const where = source.path ?? `the checkpoint of step ${source.globalStep}`;
+    const values = new Map<string, Value>();
+    const faults: string[] = [];
+    for (const variable of chosen) {
+      const previousName = this.#previousNames.get(variable.name) ?? variable.name;
+      const saved = source.variables.get(previousName);
+      if (saved && typeOf(saved) === typeOf(variable)) values.set(variable.name, saved.value);
+      // The source may have had another optimizer, or none. Then ours starts afresh.
+      else if (variable.role !== 'model') continue;
+      else if (!saved) faults.push(`It has no "${previousName}".`);
+      else faults.push(`"${previousName}" is ${typeOf(saved)} there, and ${typeOf(variable)} in the model.`);
+    }
+    if (faults.length > 0) {
+      throw new CheckpointMismatchError(
+        `Cannot warm-start from ${where}. ${faults.join(' ')} Its variables are ${listNames(source.variables.keys())}. ` +
+          'Narrow "varsToWarmStart", or map the names with "varNameToPrevVarName".',
+      );
+    }
+    log.info(`Warm-starting ${listNames(values.keys())} from ${where}.`);
+    // A running average starts from its variable.
+    for (const { name, averageOf = '' } of variables) {
+      if (values.has(averageOf)) values.set(name, values.get(averageOf)!);
+    }
+    return values;
+  }
+
+  #choose(variables: readonly VariableInfo[]): VariableInfo[] {
+    const candidates = variables.filter(({ role, trainable }) =>
+      this.#onlyTrainable ? role === 'model' && trainable : role === 'model' || role === 'optimizer',
+    );
+    const names = candidates.map(({ name }) => name);
+    for (const [text, pattern] of this.#patterns) {
+      if (names.some((name) => pattern.test(name))) continue;
+      throw new InvalidArgumentError(
+        `${OWNER}: the pattern "${text}" matches no ${this.#onlyTrainable ? 'trainable ' : ''}variable. ` +
+          `It is matched from the start of these names: ${listNames(names)}.`,
+      );
+    }
+    const chosen = candidates.filter(({ name }) => [...this.#patterns.values()].some((pattern) => pattern.test(name)));
+    const unused = [...this.#previousNames.keys()].filter((key) => !chosen.some(({ name }) => name === key));
+    if (unused.length === 0) return chosen;
+    throw new InvalidArgumentError(
+      `${OWNER}: "varNameToPrevVarName" has ${listNames(unused)}, but the variables to warm-start are ` +
+        `${listNames(chosen.map(({ name }) => name))}.`,
+    );
+  }
+}
+
+function compile(pattern: string): RegExp {
+  try {
+    return new RegExp(`^(?:${pattern})`);
+  } catch (cause) {
+    throw new InvalidArgumentError(`${OWNER}: "${pattern}" is no regular expression. ${messageOf(cause)}`, { cause });
+  }
+}
