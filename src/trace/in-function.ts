@@ -11,7 +11,7 @@ import { isHandle } from './handles.js';
 import { offTape } from './internals.js';
 import { penaltiesOf } from './layers/regularizers.js';
 import { isLayer } from './layers/structure.js';
-import { tensorToValue, valueToTensor } from './tensors.js';
+import { isSameData, tensorToValue, valueToTensor } from './tensors.js';
 import { type Handle, UpdateOp } from './trace.js';
 import { checkAssignment } from './variables/recorded-variables.js';
 
@@ -161,7 +161,7 @@ export function feedable(name: string, defaultValue: TensorLike): tf.Tensor {
 }
 
 function isSameValue(a: Value, b: Value): boolean {
-  return a.dtype === b.dtype && sameShape(a.shape, b.shape) && a.data.every((each, at) => Object.is(each, b.data[at]));
+  return a.dtype === b.dtype && sameShape(a.shape, b.shape) && isSameData(a.data, b.data);
 }
 
 /** The same value, through which gradients do not pass. */

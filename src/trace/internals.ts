@@ -126,12 +126,18 @@ export function offTape<Result>(body: () => Result): Result {
 }
 
 /** Puts data on a backend and gives its id. Safe inside a kernel, which is where a lazy `dataId` is asked for. */
-export function store({ data, shape, dtype }: Feed, backend: tf.KernelBackend = cpuBackend()): object {
-  const { numDataMovesStack, tensorInfo } = tfjsEngine().state;
+export function store({ data, shape, dtype }: Feed, backend: tf.KernelBackend): object {
+  const { numDataMovesStack } = tfjsEngine().state;
   // Under IS_TEST, TF.js takes any other data that appears during a kernel for that kernel's leak.
   if (numDataMovesStack.length > 0) numDataMovesStack[numDataMovesStack.length - 1]!++;
-  const dataId = backend.write(data, [...shape], dtype);
-  tensorInfo.set(dataId, Object.assign({ backend }, { shape, dtype, bytes: data.byteLength }));
+  return backend.write(data, [...shape], dtype);
+}
+
+/** Like {@link store}, for data that no tensor counts as its own. It goes when its id is collected. */
+export function storeUncounted(value: Feed): object {
+  const info = { backend: cpuBackend(), shape: value.shape, dtype: value.dtype };
+  const dataId = store(value, info.backend);
+  tfjsEngine().state.tensorInfo.set(dataId, info);
   return dataId;
 }
 

@@ -1,7 +1,7 @@
 // Between TF.js's tensors and plain values.
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { ARRAY_OF, type DType, type Feed, type TensorType, Value } from '../runtime/value.js';
+import { ARRAY_OF, type DType, type Feed, type TensorData, type TensorType, Value } from '../runtime/value.js';
 
 export function isGraphDType(dtype: string): dtype is DType {
   return Object.hasOwn(ARRAY_OF, dtype);
@@ -11,6 +11,10 @@ export function isGraphDType(dtype: string): dtype is DType {
 export function typeOf({ shape, dtype }: Pick<tf.Tensor, 'shape' | 'dtype'>): TensorType {
   if (isGraphDType(dtype)) return { shape: [...shape], dtype };
   throw new InvalidArgumentError(`A tensor must be float32, int32 or bool, but got one of dtype ${dtype}.`);
+}
+
+export function isSameData(a: TensorData, b: TensorData): boolean {
+  return a.length === b.length && a.every((element, at) => Object.is(element, b[at]));
 }
 
 /** A copy of the tensor's contents. */

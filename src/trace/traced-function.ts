@@ -7,6 +7,7 @@ import { errorAt } from './call-site.js';
 import { checkTfjs } from './internals.js';
 import { type GraphFunction, RecordedTrace } from './recorded-trace.js';
 import { Recording, type RecordingOptions } from './recording.js';
+import { isSameData } from './tensors.js';
 import type { Encoder, InputTypes, Trace } from './trace.js';
 import type { TracedTensor } from './traced-tensor.js';
 import { VariableStore } from './variable-store.js';
@@ -36,7 +37,7 @@ export class TracedFunction<Outputs> {
   readonly variables: VariableStore;
   readonly #fn: GraphFunction<Outputs>;
   readonly #options: TracedFunctionOptions;
-  readonly #cache = new LRUCache<string, Run<Outputs> & { trainable: string }>({ max: MOST_TRACES_KEPT });
+  readonly #cache = new LRUCache<string, Run<unknown> & { trainable: string }>({ max: MOST_TRACES_KEPT });
   #traced = 0;
 
   constructor(fn: GraphFunction<Outputs>, options: TracedFunctionOptions = {}) {
@@ -50,7 +51,7 @@ export class TracedFunction<Outputs> {
   trace(types: InputTypes): Trace<Outputs> {
     const signature = describeTypes(types);
     const cached = this.#cache.get(signature);
-    if (cached && cached.trainable === describeTrainable(cached.recording)) return cached.trace;
+    if (cached && cached.trainable === describeTrainable(cached.recording)) return cached.trace as Trace<Outputs>;
     const run = this.#run(types);
     if (++this.#traced === 1) this.#checkRepeatable(run, types);
     if (this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);
@@ -99,7 +100,7 @@ export class TracedFunction<Outputs> {
   }
 
   /** A counter or a clock in the function is frozen into the step. Running it twice shows most of them. */
-  #checkRepeatable({ trace }: Run<Outputs>, types: InputTypes): void {
+  #checkRepeatable({ trace }: Run<unknown>, types: InputTypes): void {
     if (this.#options.training === false || trace.graph.nodes.length > MOST_NODES_CHECKED) return;
     if (isSameGraph(trace.graph, this.#run(types).trace.graph)) return;
     this.variables.warnOnce(
@@ -140,10 +141,7 @@ function isSameGraph(a: Graph, b: Graph): boolean {
 }
 
 function isSameNode(a: Node, b: Node): boolean {
-  if (a.op === 'constant' && b.op === 'constant') {
-    const { data } = b.attrs;
-    return a.attrs.data.length === data.length && a.attrs.data.every((element, at) => Object.is(element, data[at]));
-  }
+  if (a.op === 'constant' && b.op === 'constant') return isSameData(a.attrs.data, b.attrs.data);
   const describe = ({ op, inputs, attrs }: Node): string => JSON.stringify([op, inputs.map(({ id }) => id), attrs]);
   return a.op === b.op && describe(a) === describe(b);
 }

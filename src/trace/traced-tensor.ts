@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import type { Node } from '../graph/graph.js';
 import type { TraceError } from '../runtime/errors.js';
 import { nest, type Value } from '../runtime/value.js';
-import { type KernelAttrs, type Operands, store, tfjsEngine } from './internals.js';
+import { type KernelAttrs, type Operands, storeUncounted, tfjsEngine } from './internals.js';
 import type { Section } from './recording.js';
 
 export interface KernelCall {
@@ -48,7 +48,7 @@ export class TracedTensor extends tf.Tensor {
     // Only an op outside the trace asks for this. A constant can oblige; anything else explains why it cannot.
     Object.defineProperty(TracedTensor.prototype, 'dataId', {
       get(this: TracedTensor) {
-        this.#dataId ??= store(this.#value());
+        this.#dataId ??= storeUncounted(this.#value());
         return this.#dataId;
       },
       set() {},

@@ -1,11 +1,10 @@
 // Keeps a user's tf.Variable in step with an engine. Whatever TF.js does with a variable goes through its `dataId`,
 // so an accessor there fetches the value when it is wanted and notices an assignment. A step pays nothing.
 import type * as tf from '@tensorflow/tfjs';
-import type { TensorData, Value } from '../../runtime/value.js';
-import { eagerly } from '../active.js';
+import { type TensorData, Value } from '../../runtime/value.js';
 import { errorAt } from '../call-site.js';
 import { store, tfjsEngine } from '../internals.js';
-import { tensorToValue, typeOf } from '../tensors.js';
+import { isSameData, typeOf } from '../tensors.js';
 import type { LiveOwner } from '../trace.js';
 
 interface Binding {
@@ -13,6 +12,8 @@ interface Binding {
   readonly name: string;
   /** The owner's version when the variable last agreed with it. */
   shown?: number | undefined;
+  /** What the owner began with, if it hides another. */
+  readonly began: TensorData | undefined;
 }
 
 const links = new WeakMap<tf.Variable, LiveLink>();
@@ -21,8 +22,9 @@ export class LiveLink {
   readonly #variable: tf.Variable;
   readonly #bindings: Binding[] = [];
   #dataId: object;
-  #isBusy = false;
-  /** For a weight that a trace built: its initializer, until a seed is known or someone looks. */
+  /** An owner that is asked for its value may ask for the initial one, and TF.js asks for `dataId` as it frees. */
+  #isRefreshing = false;
+  /** For a weight that a trace built: its initializer, for as long as the variable has shown no value. */
   #initial: ((seed: number) => Value) | undefined;
 
   private constructor(variable: tf.Variable) {
@@ -33,7 +35,10 @@ export class LiveLink {
         this.#refresh();
         return this.#dataId;
       },
-      set: (dataId: object) => this.#assigned(dataId),
+      set: (dataId: object) => {
+        this.#dataId = dataId;
+        this.#writeThrough();
+      },
     });
   }
 
@@ -48,37 +53,45 @@ export class LiveLink {
   }
 
   initialValue(seed: number): Value {
-    if (this.#initial) return this.#initial(seed);
     if (this.#variable.isDisposed) throw errorAt(`The variable "${this.#variable.name}" has been disposed.`);
-    return eagerly(() => tensorToValue(this.#variable));
+    if (this.#bindings.length > 0) this.#refresh();
+    const { shape, dtype } = typeOf(this.#variable);
+    return this.#initial?.(seed) ?? new Value(shape, dtype, this.#shownData().slice());
   }
 
   bind(owner: LiveOwner, name: string): { release(): void } {
+    const hidden = this.#bindings.at(-1);
+    const binding: Binding = { owner, name, began: hidden && owner.read(name) };
+    if (hidden) hidden.shown = undefined;
+    this.#bindings.push(binding);
+    return { release: () => this.#release(binding) };
+  }
+
+  /** The variable keeps what the owner made of it. An owner that only looked leaves the one before it as it was. */
+  #release(binding: Binding): void {
     const bindings = this.#bindings;
-    const binding: Binding = { owner, name };
-    const previous = bindings.at(-1);
-    if (previous) previous.shown = undefined;
-    bindings.push(binding);
-    this.#initial = undefined;
-    return {
-      release: () => {
-        if (!bindings.includes(binding)) return;
-        if (bindings.length === 1) this.#refresh();
-        bindings.splice(bindings.indexOf(binding), 1);
-      },
-    };
+    if (!bindings.includes(binding)) return;
+    const isShown = binding === bindings.at(-1) && !this.#variable.isDisposed;
+    if (isShown) this.#refresh();
+    bindings.splice(bindings.indexOf(binding), 1);
+    if (isShown && binding.began && !isSameData(binding.began, this.#shownData())) this.#writeThrough();
+  }
+
+  #shownData(): TensorData {
+    return tfjsEngine().readSync(this.#dataId);
   }
 
   #refresh(): void {
-    if (this.#isBusy || this.#variable.isDisposed) return;
     const binding = this.#bindings.at(-1);
-    const initial = this.#initial;
-    if (binding && binding.shown !== binding.owner.version) {
-      this.#show(binding.owner.read(binding.name));
-      binding.shown = binding.owner.version;
-    } else if (initial) {
+    const isStale = binding ? binding.shown !== binding.owner.version : this.#initial;
+    if (!isStale || this.#isRefreshing || this.#variable.isDisposed) return;
+    this.#isRefreshing = true;
+    try {
+      this.#show(binding ? binding.owner.read(binding.name) : this.#initial!(0).data.slice());
       this.#initial = undefined;
-      this.#show(initial(0).data.slice());
+      if (binding) binding.shown = binding.owner.version;
+    } finally {
+      this.#isRefreshing = false;
     }
   }
 
@@ -87,20 +100,15 @@ export class LiveLink {
     const engine = tfjsEngine();
     const variable = this.#variable;
     const { backend } = engine.state.tensorInfo.get(this.#dataId)!;
-    this.#isBusy = true;
     engine.disposeTensor(variable);
     this.#dataId = store({ ...typeOf(variable), data }, backend);
-    // Tracking counts the buffer only if it is new to the engine.
-    engine.state.tensorInfo.delete(this.#dataId);
     engine.trackTensor(variable, backend);
-    this.#isBusy = false;
   }
 
-  #assigned(dataId: object): void {
-    this.#dataId = dataId;
+  #writeThrough(): void {
     const binding = this.#bindings.at(-1);
     if (!binding) return;
-    binding.owner.write(binding.name, tfjsEngine().readSync(dataId));
+    binding.owner.write(binding.name, this.#shownData());
     binding.shown = binding.owner.version;
   }
 }
