@@ -2,6 +2,7 @@
 export * from './checkpoint/index.js';
 export * from './data/index.js';
 export * from './engines/index.js';
+export * from './estimator/index.js';
 export * from './hooks/index.js';
 export * from './metrics/index.js';
 export * from './optimizers/index.js';

@@ -63,23 +63,15 @@ export class AttachedHook {
       if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', info);
       throw error;
     };
-    const guarded: Method = (...args) => {
+    const { stopwatch } = host;
+    const isPerStep = method === 'beforeRun' || method === 'afterRun' || method === 'betweenRuns';
+    return (...args) => {
       try {
-        const result = call(...args);
+        const result = isPerStep && stopwatch.running ? stopwatch.timeHook(name, method, call, args) : call(...args);
         return isPromise(result) ? result.then(undefined, rethrow) : result;
       } catch (error) {
         return rethrow(error);
       }
     };
-    const timed: Method = async (...args) => {
-      const startMs = performance.now();
-      let result = guarded(...args);
-      if (isPromise(result)) result = await result;
-      host.stopwatch.record({ kind: 'hook', name, method }, startMs);
-      return result;
-    };
-    const isPerStep = method === 'beforeRun' || method === 'afterRun' || method === 'betweenRuns';
-    const { stopwatch } = host;
-    return isPerStep ? (...args) => (stopwatch.running ? timed(...args) : guarded(...args)) : guarded;
   }
 }

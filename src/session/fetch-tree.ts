@@ -11,8 +11,8 @@ export type Leaf = string | Handle;
 
 type Branch = Readonly<Record<string, Fetches>>;
 
-function isBranch(fetches: unknown): fetches is Branch {
-  return typeof fetches === 'object' && Object.getPrototypeOf(fetches) === Object.prototype;
+function isBranch(fetches: NonNullable<Fetches>): fetches is Branch {
+  return fetches.constructor === Object;
 }
 
 /** Appends to `leaves`, and gives them back. */
@@ -49,7 +49,7 @@ export class LeafResults {
   #assemble(fetches: Fetches): unknown {
     if (fetches === undefined || fetches === null) return undefined;
     if (isBranch(fetches)) {
-      const results: Record<string, unknown> = { ...fetches };
+      const results: Record<string, unknown> = {};
       for (const key in fetches) results[key] = this.#assemble(fetches[key]);
       return results;
     }

@@ -35,7 +35,7 @@ export class StepGraph<Outputs = unknown> implements Graph<Outputs> {
   readonly outputs: Outputs;
 
   constructor(
-    readonly traced: TracedFunction<Outputs>,
+    readonly traced: Pick<TracedFunction<Outputs>, 'trace' | 'variables'>,
     readonly placeholders: Readonly<Record<string, Placeholder>>,
     readonly firstSignature: Signature,
   ) {

@@ -1,6 +1,6 @@
 // Times the runs that a hook asks about. The others pay for one test of a flag.
 import type { Program } from '../engines/engine.js';
-import type { MaybePromise } from '../runtime/promises.js';
+import { isPromise, type MaybePromise } from '../runtime/promises.js';
 import type { Feed } from '../runtime/value.js';
 import type { RunTimings, Span } from './hook.js';
 
@@ -28,6 +28,19 @@ export class Stopwatch {
 
   record(part: Pick<Span, 'kind' | 'name' | 'method'>, startMs: number): void {
     this.#spans.push({ ...part, startMs, durationMs: performance.now() - startMs });
+  }
+
+  async timeHook(
+    name: string,
+    method: string,
+    call: (...args: unknown[]) => unknown,
+    args: unknown[],
+  ): Promise<unknown> {
+    const startMs = performance.now();
+    let result = call(...args);
+    if (isPromise(result)) result = await result;
+    this.record({ kind: 'hook', name, method }, startMs);
+    return result;
   }
 
   runProgram(program: Program, feeds: readonly Feed[]): void {
