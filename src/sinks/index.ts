@@ -5,10 +5,10 @@ export type { RunLog } from './run-log/run-history.js';
 export { type ReadRunLogOptions, readRunLog } from './run-log/run-log-reader.js';
 export type { Curve } from './run-log/series.js';
 export type {
-  GraphNode,
   LoggedCheckpoint,
   LoggedEvaluation,
   LoggedExport,
+  LoggedOp,
   RunOutcome,
   RunStart,
   Sink,

@@ -44,6 +44,7 @@ export class Outbox<Item> {
   readonly #queue: Item[] = [];
   #timer: ReturnType<typeof setTimeout> | undefined;
   #draining: Promise<void> | undefined;
+  #isDue = false;
   #dropped = 0;
   #cause: string | undefined;
 
@@ -67,6 +68,7 @@ export class Outbox<Item> {
   flush(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
+    this.#isDue = true;
     this.#draining ??= this.#drain().finally(() => {
       this.#draining = undefined;
     });
@@ -117,10 +119,12 @@ export class Outbox<Item> {
   }
 
   async #drain(): Promise<void> {
-    while (this.#queue.length > 0) {
+    while (this.#isDue && this.#queue.length > 0) {
       const batch = this.#queue.splice(0, this.#destination.batchSize);
+      // What arrives during the last request waits its turn. Otherwise a quick server would get a request for each step.
+      this.#isDue = this.#queue.length > 0;
       const refused = await this.persist((signal) => this.#destination.send(batch, signal));
-      if (refused) this.#cause ??= 'it refused them';
+      if (refused && !this.#abort.signal.aborted) this.#cause ??= 'it refused them';
       this.#dropped += refused ?? batch.length;
     }
   }

@@ -48,7 +48,7 @@ export interface LoggedExport extends LoggedCheckpoint {
 }
 
 /** One op of the training step. */
-export interface GraphNode {
+export interface LoggedOp {
   readonly name: string;
   readonly op: string;
   readonly inputs: readonly string[];
@@ -83,7 +83,7 @@ export interface Sink extends Partial<Writer> {
   evaluation?(evaluation: LoggedEvaluation): void;
   checkpoint?(checkpoint: LoggedCheckpoint): void;
   export?(exported: LoggedExport): void;
-  graph?(nodes: readonly GraphNode[]): void;
+  graph?(nodes: readonly LoggedOp[]): void;
   vitals?(vitals: Vitals): void;
   /** Before each checkpoint: what is lost after this point will not be logged again. */
   flush?(): MaybePromise<unknown>;

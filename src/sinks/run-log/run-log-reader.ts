@@ -23,6 +23,7 @@ export async function readRunLog(modelDir: string, options: ReadRunLogOptions = 
   checkOptions('readRunLog', options, { onDamage: is.function });
   const reader = new RunLogReader(modelDir, options);
   await reader.catchUp();
+  reader.finish();
   return reader.history;
 }
 
@@ -51,15 +52,24 @@ export class RunLogReader {
     }
   }
 
+  /** Reads what follows the last line feed, for a caller that will not wait for more. */
+  finish(): void {
+    this.#salvage((this.#unfinishedLine + this.#decoder.decode()).split(SEPARATOR));
+  }
+
+  /** A torn record is passed over. But one that lacks only its line feed, or has another byte there, is whole after all. */
+  #salvage(pieces: readonly string[]): void {
+    for (const torn of pieces) {
+      const whole = torn && [torn, torn.slice(0, -1)].find(isIntact);
+      if (whole) this.#readRecord(whole);
+    }
+  }
+
   #readLine(line: string): void {
     const pieces = line.split(SEPARATOR);
     // A checkout or an editor on Windows may have added the carriage return.
     const json = pieces.pop()!.replace(/\r$/, '');
-    for (const torn of pieces) {
-      // One that lacks only its line feed, or has another byte there, is whole after all.
-      const whole = torn && [torn, torn.slice(0, -1)].find(isIntact);
-      if (whole) this.#readRecord(whole);
-    }
+    this.#salvage(pieces);
     if (isIntact(json)) this.#readRecord(json);
     else this.#report('does not match its checksum');
     this.#lineNumber++;

@@ -2,7 +2,7 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import crc32c from 'crc-32/crc32c.js';
 import { systemClock } from '../../runtime/clock.js';
-import type { GraphNode } from '../sink.js';
+import type { LoggedOp } from '../sink.js';
 import type { ParamValue } from '../writer.js';
 import type { Histogram } from './histogram.js';
 
@@ -115,8 +115,8 @@ export function hyperparametersRecord(params: Readonly<Record<string, ParamValue
   ]);
 }
 
-export function graphRecord(nodes: readonly GraphNode[]): Uint8Array {
-  const nodeField = ({ name, op, inputs }: GraphNode): Field =>
+export function graphRecord(nodes: readonly LoggedOp[]): Uint8Array {
+  const nodeField = ({ name, op, inputs }: LoggedOp): Field =>
     message(1, [string(1, name), string(2, op), ...inputs.map((input) => string(3, input))]);
   return record(0, message(4, nodes.map(nodeField)));
 }

@@ -1,6 +1,6 @@
 import { checkOptions, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
-import { evaluationLabel, type GraphNode, type RunStart, type Sink } from '../sink.js';
+import { evaluationLabel, type LoggedOp, type RunStart, type Sink } from '../sink.js';
 import type { ParamValue, Writer } from '../writer.js';
 import { EventFile } from './event-file.js';
 import { graphRecord, histogramRecord, textRecord } from './events.js';
@@ -51,7 +51,7 @@ export class TensorBoardSink implements Sink, Writer {
     this.#fileFrom(Number.MAX_SAFE_INTEGER).params(values);
   }
 
-  graph(nodes: readonly GraphNode[]): void {
+  graph(nodes: readonly LoggedOp[]): void {
     this.#fileFrom(Number.MAX_SAFE_INTEGER).append(graphRecord(nodes));
   }
 

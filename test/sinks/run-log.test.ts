@@ -1,0 +1,114 @@
+import { appendFileSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { DataLossError, readRunLog, UnsupportedVersionError } from 'hookstep';
+import { expect, test } from 'vitest';
+import { encodeRecord } from '../../src/sinks/run-log/records.js';
+import { RunLogSink } from '../../src/sinks/run-log/run-log-sink.js';
+import { scratchFolder } from '../support/folders.js';
+import { projectRoot } from '../support/processes.js';
+
+const fixtureDir = join(projectRoot, 'test/fixtures/run-log-v1');
+const fileIn = (modelDir) => join(modelDir, 'run-log.json-seq');
+const meaningOf = ({ globalStep, params, scalars, evaluations, checkpoints, exports, outcome }) => ({
+  ...{ globalStep, params, evaluations, checkpoints, exports, outcome },
+  scalars: Object.fromEntries([...scalars].map(([tag, { steps, values }]) => [tag, { steps, values }])),
+});
+
+/** Logs steps `from + 1` to 12, with an evaluation and then a save at every third. Gives the file's size at each save. */
+function logRun(modelDir, from) {
+  const sink = new RunLogSink(modelDir);
+  const pathAt = (step) => join(modelDir, `model.ckpt-${step}`);
+  const sizeAtSave = new Map();
+  sink.open({ mode: 'train', globalStep: from, restoredFrom: from ? pathAt(from) : undefined });
+  for (let step = from + 1; step <= 12; step++) {
+    sink.scalars(step, { 'löss ✓': 1 / step });
+    if (step % 3 !== 0) continue;
+    sink.evaluation({ name: 'eval', globalStep: step, metrics: { loss: 2 / step } });
+    sizeAtSave.set(step, readFileSync(fileIn(modelDir)).length);
+    sink.checkpoint({ path: pathAt(step), globalStep: step });
+  }
+  sink.close({ status: 'finished', message: 'done', globalStep: 12 });
+  return sizeAtSave;
+}
+
+test('the fixture of version 1 reads as it always has', async () => {
+  expect(meaningOf(await readRunLog(fixtureDir))).toEqual({
+    globalStep: 4,
+    params: { rate: 0.1, model: 'dnn' },
+    scalars: { loss: { steps: [1, 2, 3, 4], values: [1, 0.5, Number.NaN, Number.NEGATIVE_INFINITY] } },
+    evaluations: [{ name: 'eval', globalStep: 4, metrics: { auc: 0.75 }, directions: { auc: 'increase' } }],
+    checkpoints: [{ path: 'model.ckpt-2.safetensors', globalStep: 2 }],
+    exports: [{ name: 'best', path: 'export/best/4', globalStep: 4 }],
+    outcome: { status: 'finished', message: 'reached step 4', globalStep: 4 },
+  });
+});
+
+test('a folder without a log has an empty history', async () => {
+  expect(await readRunLog(scratchFolder())).toMatchObject({ globalStep: 0, evaluations: [], outcome: undefined });
+});
+
+test("cut at any byte and resumed from any earlier save, it reads as an unbroken run's", async () => {
+  const modelDir = scratchFolder();
+  const sizeAtSave = logRun(modelDir, 0);
+  const [whole, unbroken] = [readFileSync(fileIn(modelDir)), meaningOf(await readRunLog(modelDir))];
+  const resumesCleanly = fc.asyncProperty(fc.nat(whole.length), fc.nat(), async (size, choice) => {
+    writeFileSync(fileIn(modelDir), whole);
+    truncateSync(fileIn(modelDir), size);
+    const { steps = [] } = (await readRunLog(modelDir)).scalars.get('löss ✓') ?? {};
+    expect(steps).toEqual(unbroken.scalars['löss ✓'].steps.slice(0, steps.length));
+    const saves = [0, ...[...sizeAtSave].filter(([, needed]) => needed <= size).map(([step]) => step)];
+    logRun(modelDir, saves[choice % saves.length]);
+    expect(meaningOf(await readRunLog(modelDir))).toEqual(unbroken);
+  });
+  await fc.assert(resumesCleanly, { numRuns: 100 });
+});
+
+test('with any byte altered, it gives the right data or a named error', async () => {
+  const modelDir = scratchFolder();
+  logRun(modelDir, 0);
+  const [whole, unbroken] = [readFileSync(fileIn(modelDir)), meaningOf(await readRunLog(modelDir))];
+  const framing = [...whole.keys()].filter((index) => whole[index] < 0x20);
+  const place = fc.oneof(fc.nat(whole.length - 1), fc.constantFrom(...framing));
+  const byte = fc.oneof(fc.nat(255), fc.constantFrom(0x0a, 0x1e, 0x0d));
+  const isRightOrRefused = fc.asyncProperty(place, byte, async (index, value) => {
+    writeFileSync(fileIn(modelDir), Uint8Array.from(whole).fill(value, index, index + 1));
+    const result = await readRunLog(modelDir).then(meaningOf, (error) => error);
+    if (!(result instanceof DataLossError)) expect(result).toEqual(unbroken);
+  });
+  await fc.assert(isRightOrRefused, {
+    numRuns: 300,
+    examples: [
+      [whole.length - 1, 0x41],
+      [whole.length - 1, 0x1e],
+    ],
+  });
+});
+
+test('a damaged line is named, and can be passed over', async () => {
+  const modelDir = scratchFolder();
+  logRun(modelDir, 0);
+  writeFileSync(fileIn(modelDir), readFileSync(fileIn(modelDir), 'utf8').replace('0.5}', '0.6}'));
+  await expect(readRunLog(modelDir)).rejects.toThrow(/line 3 does not match its checksum/);
+  const errors = [];
+  const { evaluations } = await readRunLog(modelDir, { onDamage: (error) => errors.push(error) });
+  expect([errors.length, evaluations.length]).toEqual([1, 4]);
+});
+
+test('a newer version is refused by name', async () => {
+  const modelDir = scratchFolder();
+  appendFileSync(fileIn(modelDir), encodeRecord({ type: 'open', version: 2 }));
+  await expect(readRunLog(modelDir)).rejects.toThrow(UnsupportedVersionError);
+});
+
+test('an evaluation that is repeated replaces itself, and supersedes no training', async () => {
+  const modelDir = scratchFolder();
+  logRun(modelDir, 0);
+  const sink = new RunLogSink(modelDir);
+  sink.open({ mode: 'eval', globalStep: 6 });
+  sink.evaluation({ name: 'eval', globalStep: 6, metrics: { loss: 7 } });
+  sink.close({ status: 'failed', message: '' });
+  const { evaluations, outcome } = await readRunLog(modelDir);
+  expect(evaluations.map(({ metrics }) => metrics.loss)).toEqual([2 / 3, 7, 2 / 9, 2 / 12]);
+  expect(outcome.status).toBe('finished');
+});
