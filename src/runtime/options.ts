@@ -38,6 +38,8 @@ export const is = {
     rule(rules.map(({ expected }) => expected).join(', or '), (value) => rules.some((each) => each.accepts(value))),
   listOf: (item: Rule): Rule =>
     rule(`a list in which each item is ${item.expected}`, (value) => Array.isArray(value) && value.every(item.accepts)),
+  orNull: ({ expected, accepts }: Rule): Rule =>
+    rule(`${expected}, or null`, (value) => value === null || accepts(value)),
   required: (inner: Rule): Rule => ({ ...inner, required: true }),
 } as const;
 

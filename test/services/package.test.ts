@@ -42,7 +42,7 @@ describe.each([
 
   describe.each([
     ['this Node', () => process.execPath],
-    ['Node 24', () => installed('node24', 'node')],
+    ['Node 24', () => installed('node', 'bin/node')],
   ])('on %s', (_, node) => {
     test('F1: a model trains, and a second process reloads it with the same predictions', () => {
       const folder = scratchFolder();
