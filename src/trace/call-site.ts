@@ -5,7 +5,7 @@ const PACKAGE_URL = import.meta.url.replace(/^file:\/\//, '').replace(/(src|dist
 const OWN_FOLDERS = [PACKAGE_URL, decodeURI(PACKAGE_URL)].flatMap((root) => [`${root}src/`, `${root}dist/`]);
 const POSITION = /([^\s(@][^(]*:\d+:\d+)\)?$/;
 
-const isInside = (frame: string, folder: string): boolean => OWN_FOLDERS.some((own) => frame.includes(own + folder));
+const isOwn = (frame: string): boolean => OWN_FOLDERS.some((folder) => frame.includes(folder));
 const isPlumbing = (frame: string): boolean => /@tensorflow[/\\_+]|tfjs-(core|layers)|node:/.test(frame);
 
 function framesOf({ stack = '' }: Error): string[] {
@@ -27,7 +27,7 @@ export class CallSite {
   /** `file:line:column` of the innermost call that is neither TF.js's nor hookstep's. */
   toString(): string {
     const frames = framesOf(this.#error).filter((frame) => !isPlumbing(frame));
-    return frames.find((frame) => !isInside(frame, '')) ?? frames.at(-1) ?? 'an unknown line';
+    return frames.find((frame) => !isOwn(frame)) ?? frames.at(-1) ?? 'an unknown line';
   }
 }
 
@@ -43,7 +43,7 @@ export function rawFrames(): string[] {
 /** The calls that a model function has made to get here, innermost first. `depth` is the stack's outside it. */
 export function callsBelow(depth: number): string[] {
   const frames = rawFrames().slice(0, -depth);
-  return frames.filter((frame) => !isPlumbing(frame) && !isInside(frame, 'trace/'));
+  return frames.filter((frame) => !isPlumbing(frame) && !isOwn(frame));
 }
 
 /** An error that names the user's line. */

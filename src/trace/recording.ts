@@ -18,7 +18,7 @@ import type { VariableStore } from './variable-store.js';
 import { Draws } from './variables/draws.js';
 import { RecordedVariables } from './variables/recorded-variables.js';
 
-/** About five times an LSTM of 1,000 time steps with its gradients. */
+/** About seven times an LSTM of 1,000 time steps with its gradients. */
 export const MOST_NODES = 500_000;
 
 /** The part of a trace that the function itself made, or that one extension did. */
