@@ -1,3 +1,4 @@
+export * from './canned/index.js';
 export * from './columns/index.js';
 export type { CheckpointChoice } from './core.js';
 export type { DryRunOptions, DryRunResult } from './dry-run.js';

@@ -4,7 +4,6 @@ import { InvalidArgumentError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../../runtime/options.js';
 import { formatShape, sameShape } from '../../runtime/value.js';
 import { currentTrace } from '../../trace/current-trace.js';
-import { truncatedNormal } from '../../trace/random.js';
 import { CategoricalColumn, type FeatureColumn, type HostDenseColumn, isFeatureColumn, someOf } from './column.js';
 import { BucketizedColumn, NumericColumn } from './numeric.js';
 import { Scope } from './scope.js';
@@ -58,7 +57,7 @@ function checkShape(what: string, tensor: tf.Tensor, shape: readonly number[]): 
 
 function embed(features: TracedFeatures, { name, categorical, options }: EmbeddingColumn, scope: Scope): tf.Tensor {
   const { dimension, combiner = 'mean', maxNorm, trainable } = options;
-  const { initializer = (shape) => truncatedNormal(shape, { stddev: 1 / Math.sqrt(dimension) }) } = options;
+  const { initializer = (shape) => tf.truncatedNormal(shape, 0, 1 / Math.sqrt(dimension)) } = options;
   const shape: [number, number] = [categorical.numBuckets, dimension];
   const initialize = (): tf.Tensor => checkShape(`The initializer of "${name}"`, initializer(shape), shape);
   const table = scope.variable(`${name}/embedding_weights`, initialize, trainable);

@@ -36,6 +36,10 @@ export const isFinite32 = rule(
   'a finite number',
   (value) => typeof value === 'number' && Number.isFinite(Math.fround(value)),
 );
+export const isScale = rule(
+  'a finite number above 0',
+  (value) => isFinite32.accepts(value) && is.positive.accepts(value),
+);
 const ascends = (list: readonly number[]): boolean => list.every((each, at) => at === 0 || each > list[at - 1]!);
 
 /** What {@link numeric} makes. */
@@ -114,7 +118,7 @@ export function numeric(key: string, options: NumericOptions = {}): NumericColum
     shape: is.listOf(is.positiveInteger),
     defaultValue: isFinite32,
     mean: isFinite32,
-    std: rule('a finite number above 0', (value) => isFinite32.accepts(value) && is.positive.accepts(value)),
+    std: isScale,
     clip: rule(
       'two numbers, the lower first',
       (value) => is.listOf(is.number).accepts(value) && (value as number[]).length === 2 && ascends(value as number[]),

@@ -1,0 +1,98 @@
+// The one model function of every canned estimator: towers give logits, and a head gives them their meaning.
+import * as tf from '@tensorflow/tfjs';
+import { mean } from '../../metrics/means.js';
+import type { Metric } from '../../metrics/metric.js';
+import { is, type Rules, rule } from '../../runtime/options.js';
+import { group, named } from '../../trace/in-function.js';
+import { joinColumns } from '../columns/layers.js';
+import { NumericColumn, numeric } from '../columns/numeric.js';
+import { Scope } from '../columns/scope.js';
+import { type Features, TracedFeatures } from '../columns/traced-features.js';
+import type { CommonEstimatorOptions, EstimatorOptions } from '../estimator.js';
+import type { AnyParams, EstimatorSpec, ModelArgs } from '../model-function.js';
+import type { Predictions } from '../predictions.js';
+import type { Head, Scored } from './head.js';
+import type { Tower } from './towers.js';
+
+/** What every canned estimator takes. */
+export interface CannedOptions<Predicted, Extra extends string> extends CommonEstimatorOptions {
+  /** The feature that weights each example in the loss and the metrics. Prediction does not need it. */
+  readonly weightColumn?: string | NumericColumn | undefined;
+  /** How a batch's losses become one. The default is `'mean'`, which TensorFlow calls `'sum_over_batch_size'`. */
+  readonly lossReduction?: 'mean' | 'sum_over_batch_size' | 'sum' | undefined;
+  /** Adds this many times the sum of the squared weights, but not biases, to the loss in training. */
+  readonly l2Regularization?: number | undefined;
+  /** Further metrics. One with the name of a built-in one takes its place. */
+  readonly extraMetrics?: ((batch: Scored & { readonly predictions: Predicted }) => Record<Extra, Metric>) | undefined;
+}
+
+export const CANNED_RULES: Rules<CannedOptions<never, never>> = {
+  // The estimator checks these three.
+  modelDir: is.anything,
+  config: is.anything,
+  warmStartFrom: is.anything,
+  weightColumn: is.either(
+    is.nonEmptyString,
+    rule('a numeric column of one number', (value) => value instanceof NumericColumn && value.width === 1),
+  ),
+  lossReduction: is.oneOf('mean', 'sum_over_batch_size', 'sum'),
+  l2Regularization: is.nonNegative,
+  extraMetrics: is.function,
+};
+
+/** Biases, and batch normalization's scales and offsets, are vectors. */
+function squaredWeights(scopes: readonly Scope[]): tf.Tensor {
+  const matrices = scopes.flatMap(({ trainable }) => trainable).filter(({ rank }) => rank === 2);
+  return tf.addN(matrices.map((matrix) => tf.sum(tf.square(matrix))));
+}
+
+/** What to give `Estimator`. `owner` names the canned estimator in errors. */
+export function cannedModel<Predicted extends Predictions, Own extends string, Extra extends string>(
+  owner: string,
+  towers: readonly Tower[],
+  head: Head<Predicted, Own>,
+  options: CannedOptions<Predicted, Extra>,
+): EstimatorOptions<Own | Extra | 'average_loss', Predicted, Features, unknown, AnyParams> {
+  const { modelDir, config, warmStartFrom, lossReduction, l2Regularization, extraMetrics } = options;
+  const weightColumn = typeof options.weightColumn === 'string' ? numeric(options.weightColumn) : options.weightColumn;
+
+  function modelFn({
+    mode,
+    ...batch
+  }: ModelArgs<Features, unknown>): EstimatorSpec<Own | Extra | 'average_loss', Predicted> {
+    const features = new TracedFeatures(owner, batch.features);
+    const scopes = towers.map(({ name }) => new Scope(name));
+    const shares = towers.map((tower, at) =>
+      tower.logits(features, scopes[at]!, { units: head.units, training: mode === 'train' }),
+    );
+    const logits = named(
+      'logits',
+      shares.reduce((sum, share) => tf.add(sum, share)),
+    );
+    const predictions = head.predict(logits);
+    if (mode === 'predict') return { predictions };
+
+    const labels = head.readLabels(batch.labels);
+    const weights = weightColumn
+      ? joinColumns(features, [weightColumn], new Scope('head'))
+      : tf.ones<tf.Rank.R2>([logits.shape[0], 1]);
+    const losses = head.losses(logits, labels);
+    const weighted = weightColumn ? tf.mul(losses, weights) : losses;
+    const dataLoss = lossReduction === 'sum' ? tf.sum(weighted) : tf.mean(weighted);
+    if (mode === 'eval') {
+      const scored = { logits, labels, weights };
+      const evalMetrics = {
+        average_loss: mean(losses, { weights, direction: 'decrease' }),
+        ...head.metrics(scored, predictions),
+        ...extraMetrics?.({ ...scored, predictions }),
+      };
+      return { predictions, loss: dataLoss, evalMetrics: evalMetrics as Record<Own | Extra | 'average_loss', Metric> };
+    }
+
+    const loss = l2Regularization ? tf.add(dataLoss, tf.mul(squaredWeights(scopes), l2Regularization)) : dataLoss;
+    const updates = towers.map(({ optimizer }, at) => optimizer.minimize(loss, { variables: scopes[at]!.trainable }));
+    return { predictions, loss, trainOp: updates.length === 1 ? updates[0] : group(...updates) };
+  }
+
+  return { modelFn, modelDir, config, warmStartFrom };
+}
