@@ -24,9 +24,12 @@ export const SCHEDULE_RULES: Rules<EarlyStoppingSchedule> = {
   runEverySecs: is.nonNegative,
 };
 
+/** What is kept of an evaluation. */
+export type Heard = Pick<Evaluation, 'globalStep' | 'metrics' | 'directions'>;
+
 export interface StoppingRule {
   /** Takes in one of the watched evaluations. */
-  observe(evaluation: Evaluation): void;
+  observe(evaluation: Heard): void;
   /** Why to stop, if the run should. */
   judge(globalStep: number): MaybePromise<string | undefined>;
   reset(): void;
@@ -37,6 +40,7 @@ export interface StoppingRule {
 type State = {
   readonly evalName: string | undefined;
   readonly hasStopped: boolean;
+  readonly unread: readonly Heard[];
   readonly timer: TimerState | undefined;
   readonly rule: SavedState;
 };
@@ -49,6 +53,8 @@ export class EarlyStoppingHook implements Hook {
   readonly #timer: SecondOrStepTimer | undefined;
   readonly #finalStep: number | undefined;
   #hasStopped = false;
+  /** Evaluations that have come since the last decision. */
+  #unread: Heard[] = [];
 
   constructor(
     readonly name: string,
@@ -67,6 +73,7 @@ export class EarlyStoppingHook implements Hook {
 
   begin(): void {
     this.#hasStopped = false;
+    this.#unread = [];
     this.#rule.reset();
     this.#timer?.reset();
   }
@@ -81,7 +88,8 @@ export class EarlyStoppingHook implements Hook {
 
   afterEvaluation(context: RunContext, evaluation: Evaluation): Promise<void> | undefined {
     if (!this.#watches(evaluation)) return undefined;
-    this.#rule.observe(evaluation);
+    const { globalStep, metrics, directions } = evaluation;
+    this.#unread.push({ globalStep, metrics, directions });
     return this.#timer ? undefined : this.#decide(context.session, context);
   }
 
@@ -93,6 +101,7 @@ export class EarlyStoppingHook implements Hook {
   }
 
   end(): void {
+    this.#readEvaluations();
     this.#timer?.reset();
   }
 
@@ -100,6 +109,7 @@ export class EarlyStoppingHook implements Hook {
     return {
       evalName: this.evalName,
       hasStopped: this.#hasStopped,
+      unread: [...this.#unread],
       timer: this.#timer?.saveState(),
       rule: this.#rule.saveState(),
     };
@@ -108,6 +118,7 @@ export class EarlyStoppingHook implements Hook {
   restoreState(state: State): void {
     if (state.evalName !== this.evalName) return;
     this.#hasStopped = state.hasStopped;
+    this.#unread = [...state.unread];
     this.#rule.restoreState(state.rule);
     if (state.timer) this.#timer?.restoreState(state.timer);
   }
@@ -120,12 +131,18 @@ export class EarlyStoppingHook implements Hook {
     );
   }
 
+  #readEvaluations(): void {
+    for (const evaluation of this.#unread.splice(0)) this.#rule.observe(evaluation);
+  }
+
   async #decide(session: Session, coordinator: Coordinator): Promise<void> {
     if (this.#hasStopped) return;
     log.debug(`${this.name}: deciding at step ${session.globalStep}`);
+    this.#readEvaluations();
     const reason = await this.#rule.judge(session.globalStep);
     if (reason === undefined) return;
     this.#hasStopped = true;
+    if (coordinator.stopRequested) return;
     log.info(`Stopping early at step ${session.globalStep}: ${reason}.`);
     if (this.#finalStep) session.setVariable(GLOBAL_STEP, this.#finalStep);
     coordinator.requestStop(reason);

@@ -21,6 +21,7 @@ export { NanTensorHook, type NanTensorHookOptions } from './nan-tensor-hook.js';
 export { getNumParams, type NumParams, NumParamsHook, type NumParamsHookOptions } from './num-params-hook.js';
 export { PauseOnSignalHook } from './pause-on-signal-hook.js';
 export { ProfilerHook, type ProfilerHookOptions } from './profiler-hook.js';
+export { ProgressBarHook, type ProgressBarHookOptions } from './progress-bar-hook.js';
 export { MaxResidentMemory, type MemoryOptions, ResidentMemory } from './resident-memory.js';
 export { type Elapsed, SecondOrStepTimer, type SecondOrStepTimerOptions } from './second-or-step-timer.js';
 export { SinkHook, type SinkHookOptions } from './sink-hook.js';

@@ -1,5 +1,5 @@
 import { log } from '../runtime/logger.js';
-import { checkOptions, is, rule } from '../runtime/options.js';
+import { checkOptions, is } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
 import type { Hook, Session } from '../session/hook.js';
 import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
@@ -17,7 +17,7 @@ export interface LogVariablesInitHookOptions {
   readonly blacklist?: readonly string[] | null | undefined;
 }
 
-const isNameList = rule('a list of strings', (value) => value === null || is.listOf(is.string).accepts(value));
+const isNameList = is.orNull(is.listOf(is.string));
 
 /** The length of each row along the last axis. In a vector, each element is a row. */
 function rowNorms(value: number | Value): Float64Array {

@@ -1,10 +1,10 @@
-import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
-import type { Fetches } from '../session/fetch.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
+import { FinalValues, type Values } from './final-values.js';
 import { asNumber, defaultFormatter, type LoggedValue } from './format-value.js';
 import { REPORT_RULES, type ReportOptions } from './report-options.js';
 import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
@@ -55,7 +55,6 @@ export function checkLoggingSchedule(owner: string, options: LoggingOptions): vo
 }
 
 type State = { readonly runs: number; readonly timer: TimerState | undefined };
-type Values = readonly (LoggedValue | undefined)[];
 
 /** Logs tensors, variables and other numbers on one line, `loss = 0.5000000, step = 1`, and writes the scalars. */
 export class LoggingTensorHook implements Hook {
@@ -64,10 +63,9 @@ export class LoggingTensorHook implements Hook {
   readonly #timer: SecondOrStepTimer | undefined;
   readonly #outlets: HookOutlets;
   #tags: readonly string[] = [];
-  #whenDue: { readonly fetches: readonly Fetches[] } = { fetches: [] };
-  /** With `atEnd`, what cannot be computed once the input has ended is fetched on every run. */
-  #whenNotDue: RunArgs | undefined;
-  #latest: Values = [];
+  #request: RunArgs | undefined;
+  /** Only with `atEnd`. */
+  #final: FinalValues | undefined;
   #runs = 0;
   #isDue = false;
 
@@ -92,32 +90,29 @@ export class LoggingTensorHook implements Hook {
   afterCreateSession(session: Session): void {
     const tagged = resolveTags(this.#options.tensors ?? [], session);
     const fetches = tagged.map(([, fetch]) => fetch);
-    const isVariable = (fetch: Fetches): boolean =>
-      session.variables.some(({ name }) => name === session.nameOf(fetch));
     this.#tags = tagged.map(([tag]) => tag);
-    this.#whenDue = { fetches };
-    if (this.#options.atEnd)
-      this.#whenNotDue = { fetches: fetches.map((each) => (isVariable(each) ? undefined : each)) };
+    this.#request = { fetches };
+    this.#final = this.#options.atEnd ? new FinalValues(fetches, session) : undefined;
     this.#timer?.useClock(session.clock);
     this.#outlets.open(session);
   }
 
-  beforeRun(): RunArgs | undefined {
+  beforeRun(context: RunContext): RunArgs | undefined {
     this.#isDue = this.#timer?.shouldTriggerForStep(this.#runs) ?? false;
-    return this.#isDue ? this.#whenDue : this.#whenNotDue;
+    return this.#isDue ? this.#request : this.#final?.requestBeside(context.originalArgs);
   }
 
   afterRun(context: RunContext, { results }: { readonly results: Values | undefined }): void {
-    if (results) this.#latest = results;
+    if (results) this.#final?.remember(results);
     if (this.#isDue) {
       this.#timer!.updateLastTriggeredStep(this.#runs);
-      this.#log(context.globalStep, this.#latest);
+      this.#log(context.globalStep, results!);
     }
     this.#runs++;
   }
 
   async end(session: Session): Promise<void> {
-    if (this.#options.atEnd) this.#log(session.globalStep, await this.#finalValues(session));
+    if (this.#final) this.#log(session.globalStep, await this.#final.read());
     this.#startAfresh();
   }
 
@@ -136,21 +131,7 @@ export class LoggingTensorHook implements Hook {
 
   #startAfresh(): void {
     this.#runs = 0;
-    this.#latest = [];
     this.#timer?.reset();
-  }
-
-  /** Each value as it is now, or from the last run if it needs a batch or a feed that there no longer is. */
-  async #finalValues(session: Session): Promise<Values> {
-    const values = [];
-    for (const [index, fetch] of this.#whenDue.fetches.entries()) {
-      const value = await session.peek(fetch).catch((error: unknown) => {
-        if (lacksInput(error)) return this.#latest[index];
-        throw error;
-      });
-      values.push(value as LoggedValue | undefined);
-    }
-    return values;
   }
 
   #log(globalStep: number, values: Values): void {
@@ -173,6 +154,3 @@ export class LoggingTensorHook implements Hook {
     this.#outlets.scalars(globalStep, numbers, curves);
   }
 }
-
-const lacksInput = (error: unknown): boolean =>
-  error instanceof OutOfRangeError || error instanceof InvalidArgumentError;

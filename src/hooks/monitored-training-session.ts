@@ -1,4 +1,4 @@
-import { checkAtMostOne, checkOptions, is, type Rule, rule } from '../runtime/options.js';
+import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import type { Hook, HookOrFactory } from '../session/hook.js';
 import { MonitoredSession, SESSION_RULES, type SessionOptions } from '../session/monitored-session.js';
 import { isSink, type Sink } from '../sinks/sink.js';
@@ -34,9 +34,6 @@ export interface TrainingSessionOptions extends SessionOptions {
 
 type Period = number | null | undefined;
 
-const orNull = ({ expected, accepts }: Rule): Rule =>
-  rule(`${expected}, or null`, (value) => value === null || accepts(value));
-
 /** A period in steps or in seconds as savers take it, or nothing when it is turned off. */
 function periodOf(steps: Period, secs: Period, byDefault: { saveSteps?: number; saveSecs?: number }) {
   if (steps) return { saveSteps: steps };
@@ -62,7 +59,7 @@ function savingHooks(checkpointDir: string, options: TrainingSessionOptions): Ho
 /** A monitored session with the usual hooks: on the chief it saves, pauses on a signal, and writes summaries. */
 export class MonitoredTrainingSession extends MonitoredSession {
   static override async create(options: TrainingSessionOptions): Promise<MonitoredSession> {
-    const [inSteps, inSecs] = [orNull(is.nonNegativeInteger), orNull(is.nonNegative)];
+    const [inSteps, inSecs] = [is.orNull(is.nonNegativeInteger), is.orNull(is.nonNegative)];
     checkOptions(OWNER, options, {
       ...SESSION_RULES,
       checkpointDir: is.nonEmptyString,

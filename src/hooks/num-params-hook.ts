@@ -3,6 +3,7 @@ import { checkOptions, is } from '../runtime/options.js';
 import { sizeOf } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import type { Hook, Session } from '../session/hook.js';
+import type { MonitoredSession } from '../session/monitored-session.js';
 import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
 
 /** How many numbers a session's variables hold. */
@@ -16,7 +17,8 @@ export interface NumParams {
 export const isModelState = ({ role }: VariableInfo): boolean => role !== 'learningRate';
 
 /** Counts a session's parameters. */
-export function getNumParams({ variables }: Pick<Session, 'variables'>): NumParams {
+export function getNumParams(session: Session | MonitoredSession): NumParams {
+  const { variables } = 'rawSession' in session ? session.rawSession : session;
   const count = (included: (variable: VariableInfo) => boolean): number =>
     variables.filter(included).reduce((sum, { shape }) => sum + sizeOf(shape), 0);
   return { global: count(isModelState), trainable: count(({ trainable }) => trainable) };

@@ -1,6 +1,6 @@
 // Measures how fast the global step moves, for the two hooks that report it.
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkAtMostOne, is, type Rules, rule } from '../runtime/options.js';
+import { checkAtMostOne, is, type Rules } from '../runtime/options.js';
 import type { Hook, RunContext, Session } from '../session/hook.js';
 import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
 import { SummaryDestination, type SummaryOptions } from './summary-destination.js';
@@ -15,7 +15,7 @@ export interface RatePeriod {
 
 export const RATE_PERIOD_RULES: Rules<RatePeriod> = {
   // Python's way to choose seconds is to set the steps to None.
-  everyNSteps: rule(is.nonNegativeInteger.expected, (value) => value === null || is.nonNegativeInteger.accepts(value)),
+  everyNSteps: is.orNull(is.nonNegativeInteger),
   everyNSecs: is.nonNegative,
 };
 

@@ -2,7 +2,7 @@
 import type { Direction } from '../metrics/metric.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { Evaluation } from '../session/hook.js';
-import type { StoppingRule } from './early-stopping-hook.js';
+import type { Heard, StoppingRule } from './early-stopping-hook.js';
 import { isBetter, MetricWatch, type MetricWatchOptions, type MetricWatchState } from './metric-watch.js';
 
 interface MetricRuleOptions extends MetricWatchOptions {
@@ -25,7 +25,7 @@ abstract class MetricRule<Options extends MetricRuleOptions> implements Stopping
 
   abstract judge(globalStep: number): string | undefined;
 
-  observe(evaluation: Evaluation): void {
+  observe(evaluation: Heard): void {
     const { globalStep } = evaluation;
     if (globalStep < (this.options.observesFromStep ?? 0)) return;
     this.watch.observe(evaluation);
@@ -56,8 +56,8 @@ export class PlateauRule extends MetricRule<
     const { best } = this.watch;
     const steps = this.observed.latest - (best?.globalStep ?? this.observed.first);
     if (steps < maxSteps) return undefined;
-    if (!best) return `"${metric}" has been NaN for ${steps} steps`;
-    return `"${metric}" has not improved for ${steps} steps, since ${rounded(best.value)} at step ${best.globalStep}`;
+    if (!best) return `"${metric}" has been NaN since step ${this.observed.first}`;
+    return `"${metric}" has not improved since step ${best.globalStep}, when it was ${rounded(best.value)}`;
   }
 }
 
@@ -90,7 +90,7 @@ export class FunctionRule implements StoppingRule {
 
   constructor(private readonly shouldStop: ShouldStopFn) {}
 
-  observe({ metrics }: Evaluation): void {
+  observe({ metrics }: Heard): void {
     this.#metrics = metrics;
   }
 
