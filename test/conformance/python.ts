@@ -13,6 +13,7 @@ const PYTHON_NAMES = {
 const PYTHON_NAMES_BY_MESSAGE = [
   [/is fed by both/, 'RuntimeError'],
   [/which nothing feeds/, 'InvalidArgumentError'],
+  [/a step function asked to stop/, 'StopIteration'],
 ] as const;
 
 // Python's other way to end an input is StopIteration. JavaScript has no such exception.

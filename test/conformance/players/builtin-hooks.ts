@@ -46,7 +46,7 @@ async function playHook(given, engine, folder) {
   const hasWriter = ['StepCounterHook', 'SummarySaverHook'].includes(type);
   const sinks = hasWriter ? [run.summarySink({ marksStart: type === 'SummarySaverHook' })] : [];
 
-  let hook;
+  let hook: hookstep.Hook | undefined;
   const outcome = await run.play(() => {
     hook = construct(run, folder);
     return [hook, saves];

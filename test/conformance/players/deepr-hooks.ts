@@ -72,7 +72,8 @@ function toLoggedValue({ dtype, value }) {
   if (dtype === 'string' || dtype === 'bool') return value;
   const numbers = withNonFinite(value);
   if (!Array.isArray(numbers)) return dtype === 'float32' ? Math.fround(numbers) : numbers;
-  return new Value(tf.util.inferShape(numbers), 'float32', Float32Array.from(numbers.flat(Infinity)));
+  const shapeOf = (list) => (Array.isArray(list) ? [list.length, ...shapeOf(list[0])] : []);
+  return new Value(shapeOf(numbers), 'float32', Float32Array.from(numbers.flat(Infinity)));
 }
 
 export const claims = ({ kind, type }) =>

@@ -26,7 +26,7 @@ async function decisionAfter(history, { type, options }, engine) {
       }
     },
   };
-  let isStopped;
+  let isStopped = false;
   const error = await errorOf(() => {
     const hooks = [evaluator, MAKERS[type](ruleOptions)];
     return MonitoredSession.use({ ...counterModel({}, engine).options, hooks }, async (session) => {

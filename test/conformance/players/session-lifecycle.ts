@@ -1,4 +1,4 @@
-import { MonitoredSession, MonitoredTrainingSession, SingularMonitoredSession } from 'hookstep';
+import { type GraphBuilder, MonitoredSession, MonitoredTrainingSession, SingularMonitoredSession } from 'hookstep';
 import { counterModel } from '../counter-model.js';
 import { withFolder } from '../hook-run.js';
 import { errorName, errorNamed, errorOf } from '../python.js';
@@ -6,7 +6,7 @@ import { errorName, errorNamed, errorOf } from '../python.js';
 /** A hook that logs each call, and then does what the case's actions say. */
 function scriptedHook({ id, fetches, feeds, actions = [] }, { log, fetchesOf, namesOf }) {
   const calls = {};
-  let graph;
+  let graph: GraphBuilder;
 
   async function handle(event, { session, context }, details = {}) {
     log({ event, hook: id, ...details });
@@ -117,7 +117,7 @@ async function playSession(given, engine, folder) {
     });
   }
 
-  let unscoped;
+  let unscoped: MonitoredSession | undefined;
   const error = await errorOf(async () => {
     if (given.scoped ?? true) return Session.use(options, (session) => runProgram(given.program, session, script));
     unscoped = await Session.create(options);
