@@ -13,15 +13,11 @@ export function snapTo(actual, expected) {
 
 /** What we expect of a case: the recording, but for the keys that a departure replaces. */
 export function expectationOf(recorded: Case, departures: Departure[] = []) {
-  return departures
-    .filter((departure) => departure.case === recorded.name)
-    .reduce(
-      (expected, { expect }) => ({
-        ...expected,
-        ...(typeof expect === 'function' ? expect(expected, recorded) : expect),
-      }),
-      structuredClone(recorded.expect),
-    );
+  const expected = structuredClone(recorded.expect);
+  for (const { expect } of departures.filter((departure) => departure.case === recorded.name)) {
+    Object.assign(expected, typeof expect === 'function' ? expect(expected, recorded) : expect);
+  }
+  return expected;
 }
 
 export function applyRules(result, given: Case['given'], departures: Departure[] = []) {

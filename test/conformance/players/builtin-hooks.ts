@@ -4,6 +4,7 @@ import { errorOf, withoutNone } from '../python.js';
 
 const { CheckpointFolder, SecondOrStepTimer, StopAtStepHook } = hookstep;
 
+const CLASSES = { ...hookstep };
 const OPTIONS_THAT_FETCH = ['tensors', 'scalars', 'lossTensor', 'finalOps'];
 const OPTIONS_THAT_TAKE_NULL = ['everyNSteps', 'keepCheckpointMax'];
 
@@ -30,7 +31,7 @@ function construct(run, folder) {
     options.listeners = [{ begin() {} }, ...(options.listeners ?? []).map((listener) => listenerOf(listener, run))];
     options.checkpointDir = folder;
   }
-  return new hookstep[type](options);
+  return new CLASSES[type](options);
 }
 
 async function playHook(given, engine, folder) {

@@ -1,12 +1,25 @@
 import * as tf from '@tensorflow/tfjs';
-import * as hookstep from 'hookstep';
+import {
+  defaultFormatter,
+  defineGraph,
+  EarlyStoppingHookFactory,
+  LoggingTensorHookFactory,
+  LogVariablesInitHook,
+  MonitoredSession,
+  NumParamsHook,
+  SinkHook,
+  StepsPerSecHook,
+  SummarySaverHookFactory,
+  setLogger,
+  setVerbosity,
+  variable,
+} from 'hookstep';
 import { Value } from '../../../src/runtime/value.js';
 import { overriding } from '../counter-model.js';
 import { HookRun } from '../hook-run.js';
 import { withNonFinite, withoutNone } from '../python.js';
 
-const { defaultFormatter, defineGraph, EarlyStoppingHookFactory, LogVariablesInitHook, MonitoredSession } = hookstep;
-const { NumParamsHook, SinkHook, setLogger, setVerbosity, variable } = hookstep;
+const CLASSES = { LoggingTensorHookFactory, StepsPerSecHook, SummarySaverHookFactory };
 
 /** Starts a session that has the case's variables, and gives what `hook` then sends to MLflow and to the log. */
 async function playOnVariables(hook, variables, engine) {
@@ -77,7 +90,7 @@ function toLoggedValue({ dtype, value }) {
 }
 
 export const claims = ({ kind, type }) =>
-  kind === 'hook' ? /Factory$|^StepsPerSecHook$/.test(type) : kind !== 'earlyStopping' || type === undefined;
+  kind === 'hook' ? type in CLASSES : kind !== 'earlyStopping' || type === undefined;
 
 export const players = {
   async earlyStopping(given, { engine }) {
@@ -120,7 +133,7 @@ export const players = {
     const options = { ...withoutNone(given.options), ...(given.options.everyNSteps === null && { everyNSteps: null }) };
     for (const [name, constant] of Object.entries(options.functions ?? {})) options.functions[name] = () => constant;
     const makeHooks = () => {
-      const made = new hookstep[given.type](options);
+      const made = new CLASSES[given.type](options);
       return [made.createFromTensors?.(run.model.fetchesOf(given.tensors)) ?? made];
     };
     const isSummarising = given.type === 'SummarySaverHookFactory';
