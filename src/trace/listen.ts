@@ -11,20 +11,33 @@ import { multinomial } from './random-ops.js';
 import type { Recording } from './recording.js';
 import { isGraphDType } from './tensors.js';
 
+let isListening = false;
+
 /** Runs `body` with all that it asks of TF.js going to `recording`. */
 export function listen<Result>(recording: Recording, body: () => Result): Result {
-  return Patches.during((patches) => {
-    divertEngine(patches);
-    divertVariables(patches);
-    divertLayers(patches);
-    let result!: Result;
-    const run = (): void => {
-      recording.stackDepth = rawFrames().length;
-      result = body();
-    };
-    withCorrectedGradients(() => withRecording(recording, () => onCpu(recording.tape, () => tf.tidy(run))));
-    return result;
-  });
+  let result!: Result;
+  const run = (): void => {
+    recording.stackDepth = rawFrames().length;
+    result = body();
+  };
+  whileDiverted(() => withRecording(recording, () => onCpu(recording.tape, () => tf.tidy(run))));
+  return result;
+}
+
+/** A trace may start inside another. The diversions serve whichever is active, so one set is enough. */
+function whileDiverted(body: () => void): void {
+  if (isListening) return body();
+  isListening = true;
+  try {
+    Patches.during((patches) => {
+      divertEngine(patches);
+      divertVariables(patches);
+      divertLayers(patches);
+      withCorrectedGradients(body);
+    });
+  } finally {
+    isListening = false;
+  }
 }
 
 function divertEngine(patches: Patches): void {

@@ -39,11 +39,6 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     });
   }
 
-  /** The extensions that have run, in order. */
-  get extensions(): Extension[] {
-    return [...this.#added.keys()];
-  }
-
   extend<Added>(extension: Extension<Added>): Added {
     if (!this.#added.has(extension)) {
       const tensors = this.#namedTensors();
@@ -79,6 +74,9 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
         recording.variables.finish();
         return result;
       });
+    } catch (error) {
+      recording.sections.pop();
+      throw error;
     } finally {
       recording.variables.unlist();
     }

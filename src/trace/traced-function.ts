@@ -1,13 +1,12 @@
 // A user's function, traced once for each set of input types.
 import { LRUCache } from 'lru-cache';
-import type { Graph, Node } from '../graph/graph.js';
 import { randomKey, uniformAt } from '../graph/random.js';
 import { formatShape, sizeOf, Value } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
 import { checkTfjs } from './internals.js';
 import { type GraphFunction, RecordedTrace } from './recorded-trace.js';
 import { Recording, type RecordingOptions } from './recording.js';
-import { isSameData } from './tensors.js';
+import { isSameStep } from './repeatable.js';
 import type { Encoder, InputTypes, Trace } from './trace.js';
 import type { TracedTensor } from './traced-tensor.js';
 import { VariableStore } from './variable-store.js';
@@ -53,7 +52,7 @@ export class TracedFunction<Outputs> {
     const cached = this.#cache.get(signature);
     if (cached && cached.trainable === describeTrainable(cached.recording)) return cached.trace as Trace<Outputs>;
     const run = this.#run(types);
-    if (++this.#traced === 1) this.#checkRepeatable(run, types);
+    if (++this.#traced === 1) this.#checkRepeatable(run.recording, types);
     if (this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);
     this.#cache.set(signature, { ...run, trainable: describeTrainable(run.recording) });
     return run.trace;
@@ -62,10 +61,11 @@ export class TracedFunction<Outputs> {
   /** Runs the function so that each of its tensors can be read. No variable changes. */
   runEagerly(batch: Batch, read: (name: string) => Value): Outputs {
     const valueOfLeaf = ({ provenance: { origin, node, section } }: TracedTensor): Value => {
-      const { feedables, encoders } = section.recording;
+      const { feedables, encoders, options, variables } = section.recording;
       switch (origin.kind) {
         case 'variable':
-          return read(origin.name);
+          // A run with another seed is there to answer `read`, so it cannot ask.
+          return options.seed === 0 ? read(origin.name) : variables.initialValue(origin.name, options.seed);
         case 'input':
           return (feedables.get(origin.name) ??
             encoders.get(origin.name)?.encode(batch) ??
@@ -89,20 +89,25 @@ export class TracedFunction<Outputs> {
     const redraw = (seed: number): Recording => {
       if (redrawn?.options.seed === seed) return redrawn;
       const again = this.#run(types, { ...overrides, seed });
-      for (const extension of trace.extensions) again.trace.extend(extension);
+      for (const { extension } of recording.sections) if (extension) again.trace.extend(extension);
       redrawn = again.recording;
       return redrawn;
     };
     const { training, replicas = 1 } = this.#options;
-    const recording = new Recording({ store: this.variables, training, replicas, seed: 0, redraw, ...overrides });
-    const trace = new RecordedTrace(recording, this.#fn, types);
-    return { recording, trace };
+    const recording: Recording = new Recording({
+      store: this.variables,
+      training,
+      replicas,
+      seed: 0,
+      redraw,
+      ...overrides,
+    });
+    return { recording, trace: new RecordedTrace(recording, this.#fn, types) };
   }
 
-  /** A counter or a clock in the function is frozen into the step. Running it twice shows most of them. */
-  #checkRepeatable({ trace }: Run<unknown>, types: InputTypes): void {
-    if (this.#options.training === false || trace.graph.nodes.length > MOST_NODES_CHECKED) return;
-    if (isSameGraph(trace.graph, this.#run(types).trace.graph)) return;
+  #checkRepeatable(recording: Recording, types: InputTypes): void {
+    if (this.#options.training === false || recording.graph.nodes.length > MOST_NODES_CHECKED) return;
+    if (isSameStep(recording, this.#run(types).recording)) return;
     this.variables.warnOnce(
       'unrepeatable',
       () =>
@@ -134,14 +139,4 @@ function describeTrainable({ variables }: Recording): string {
     .filter((variable) => !StandIn.is(variable))
     .map(({ id }) => id)
     .join();
-}
-
-function isSameGraph(a: Graph, b: Graph): boolean {
-  return a.nodes.length === b.nodes.length && a.nodes.every((node, id) => isSameNode(node, b.nodes[id]!));
-}
-
-function isSameNode(a: Node, b: Node): boolean {
-  if (a.op === 'constant' && b.op === 'constant') return isSameData(a.attrs.data, b.attrs.data);
-  const describe = ({ op, inputs, attrs }: Node): string => JSON.stringify([op, inputs.map(({ id }) => id), attrs]);
-  return a.op === b.op && describe(a) === describe(b);
 }

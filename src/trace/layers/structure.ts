@@ -19,6 +19,10 @@ export interface Weight {
   readonly weight?: tf.LayerVariable;
 }
 
+export interface Constraint {
+  apply(value: tf.Tensor): tf.Tensor;
+}
+
 /** What the stock layers' parts add to a weight's path. Any other part adds the name of the field that holds it. */
 const PART_PREFIXES: Readonly<Record<string, string>> = {
   cell: '',
@@ -28,6 +32,8 @@ const PART_PREFIXES: Readonly<Record<string, string>> = {
 };
 
 export const fieldsOf = (layer: Layer): LayerFields => layer as unknown as LayerFields;
+export const constraintOf = (weight: tf.LayerVariable): Constraint | undefined =>
+  (weight as unknown as { constraint: Constraint | null }).constraint ?? undefined;
 export const isLayer = (value: unknown): value is Layer => value instanceof tf.layers.Layer;
 export const isModel = (layer: Layer): layer is tf.LayersModel => layer instanceof tf.LayersModel;
 

@@ -7,7 +7,7 @@ import { didYouMean, listNames } from '../../runtime/wording.js';
 import { eagerly } from '../active.js';
 import { CallSite, callsBelow, errorAt } from '../call-site.js';
 import { type Layer, tfjsEngine, variableOf } from '../internals.js';
-import { weightsOf } from '../layers/structure.js';
+import { type Constraint, constraintOf, weightsOf } from '../layers/structure.js';
 import type { Recording } from '../recording.js';
 import { typeOf, valueToTensor } from '../tensors.js';
 import type { TracedVariable } from '../trace.js';
@@ -249,7 +249,8 @@ export class RecordedVariables {
   }
 
   #nameTheRest(): void {
-    for (const variable of this.#declarations.keys()) this.#entryOf(variable);
+    // An unnamed variable that nothing uses, such as one of a compiled model's optimizer, is no part of the model.
+    for (const [variable, { layer }] of this.#declarations) if (layer || variable.name) this.#entryOf(variable);
   }
 
   #register(variable: tf.Variable, freshName: string): Entry {
@@ -296,13 +297,6 @@ export class RecordedVariables {
     return [...this.#entries.values()].filter(({ assignedAt }) => assignedAt);
   }
 }
-
-interface Constraint {
-  apply(value: tf.Tensor): tf.Tensor;
-}
-
-const constraintOf = (weight: tf.LayerVariable): Constraint | undefined =>
-  (weight as unknown as { constraint: Constraint | null }).constraint ?? undefined;
 
 const copyOf = ({ shape, dtype, data }: Value): Value => new Value(shape, dtype, data.slice());
 
