@@ -20,13 +20,14 @@ export function listen<Result>(recording: Recording, body: () => Result): Result
     recording.stackDepth = rawFrames().length;
     result = body();
   };
-  whileDiverted(() => withRecording(recording, () => onCpu(recording.tape, () => tf.tidy(run))));
+  const record = () => withRecording(recording, () => onCpu(recording.tape, () => tf.tidy(run)));
+  // A trace may start inside another. The diversions serve whichever is active, so one set is enough.
+  if (isListening) record();
+  else whileDiverted(record);
   return result;
 }
 
-/** A trace may start inside another. The diversions serve whichever is active, so one set is enough. */
 function whileDiverted(body: () => void): void {
-  if (isListening) return body();
   isListening = true;
   try {
     Patches.during((patches) => {
