@@ -8,6 +8,9 @@ import type { WatchedRun } from './watched-runs.js';
 /** More would slow the page. The filter reaches the rest. */
 const MOST_CHARTS = 48;
 
+/** It would repeat the first of the vitals. */
+const STEP_RATE_TAG = 'global_step/sec';
+
 const VITALS: Record<string, (vitals: Vitals) => number> = {
   'Steps per second': ({ stepsPerSec }) => stepsPerSec,
   'Memory, MiB': ({ memoryBytes = 0 }) => memoryBytes / 2 ** 20,
@@ -52,6 +55,7 @@ function sourcesByTag(runs: readonly WatchedRun[]): Map<string, Source[]> {
   const add = (tag: string, source: Source): unknown => byTag.set(tag, [...(byTag.get(tag) ?? []), source]);
   for (const { folder: run, history } of runs) {
     for (const [tag, curve] of history.scalars) {
+      if (tag === STEP_RATE_TAG) continue;
       if (curve.steps.length > 1 || tag === 'loss') add(tag, { run, evaluation: undefined, curve });
     }
     for (const [name, curves] of history.evaluationScalars) {

@@ -79,12 +79,18 @@ export class WatchedRuns {
   }
 }
 
+/** Puts `seed-9` before `seed-10`, and `rate-0.03` before `rate-0.1`. */
+function byNumbers(a: string, b: string): number {
+  const padded = (name: string): string => name.replace(/\.\d+/g, (fraction) => fraction.padEnd(12, '0'));
+  return padded(a).localeCompare(padded(b), 'en', { numeric: true });
+}
+
 /** Links are not followed, so nothing outside `folder` is ever read. */
 async function findRunFolders(folder: string, depth: number): Promise<string[]> {
   const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
   if (entries.some((entry) => entry.name === RUN_LOG_FILE && entry.isFile())) return [folder];
   if (depth === 0) return [];
   const inner = entries.filter((entry) => entry.isDirectory() && !/^\.|^node_modules$/.test(entry.name));
-  const names = inner.map(({ name }) => name).sort(new Intl.Collator('en', { numeric: true }).compare);
+  const names = inner.map(({ name }) => name).sort(byNumbers);
   return (await Promise.all(names.map((name) => findRunFolders(join(folder, name), depth - 1)))).flat();
 }

@@ -19,9 +19,15 @@ export type Zoom = readonly [from: number, to: number] | undefined;
 
 export interface View {
   readonly smoothing: number;
-  readonly isLogScale: boolean;
+  readonly scale: 'linear' | 'log' | 'fromZero';
   readonly zoom: Zoom;
 }
+
+const SCALES: Record<View['scale'], Plot.Scale> = {
+  linear: {},
+  log: { distr: 3, range: (_plot, min, max) => (min > 0 ? uPlot.rangeLog(min, max, 10, false) : [1, 10]) },
+  fromZero: { range: (_plot, _min, max) => uPlot.rangeNum(0, max || 1, 0.1, true) },
+};
 
 export class Chart {
   readonly card: HTMLElement;
@@ -46,11 +52,11 @@ export class Chart {
     this.#resizing.observe(this.#area);
   }
 
-  show(lines: readonly StyledLine[], { smoothing, isLogScale, zoom }: View): void {
+  show(lines: readonly StyledLine[], { smoothing, scale, zoom }: View): void {
     this.#lines = lines;
     this.#zoom = zoom;
     const drawable = (values: number[]): (number | undefined)[] =>
-      isLogScale ? values.map((value) => (value > 0 ? value : undefined)) : values;
+      scale === 'log' ? values.map((value) => (value > 0 ? value : undefined)) : values;
     const tables = lines.map(({ steps, lows, highs, means, evaluation }): Plot.AlignedData => {
       const bounds = evaluation ? [[], []] : [highs, lows];
       return [steps, ...[...bounds, evaluation ? means : smooth(means, smoothing)].map(drawable)];
@@ -59,14 +65,14 @@ export class Chart {
 
     // uPlot fixes its series and scales when it is made.
     const appearance = JSON.stringify([
-      isLogScale,
+      scale,
       themeColor('grid'),
       lines.map(({ color, isDashed, evaluation }) => [color, isDashed, evaluation]),
     ]);
     if (appearance === this.#appearance) this.#plot?.setData(data);
     else {
       this.#plot?.destroy();
-      this.#plot = new uPlot(this.#options(isLogScale), data, this.#area);
+      this.#plot = new uPlot(this.#options(scale), data, this.#area);
       this.#appearance = appearance;
     }
 
@@ -90,7 +96,7 @@ export class Chart {
     return { width: this.#area.clientWidth, height: this.#area.clientHeight };
   }
 
-  #options(isLogScale: boolean): Plot.Options {
+  #options(scale: View['scale']): Plot.Options {
     const axis: Plot.Axis = {
       stroke: themeColor('muted'),
       font: `11px ${getComputedStyle(document.body).fontFamily}`,
@@ -104,7 +110,7 @@ export class Chart {
       padding: [8, 16, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 4 }, sync: { key: 'steps' } },
-      scales: { x: { time: false, range: stepRange }, y: { distr: isLogScale ? 3 : 1 } },
+      scales: { x: { time: false, range: stepRange }, y: SCALES[scale] },
       axes: [
         { ...axis, size: 26, space: 70, grid: { show: false }, incrs: WHOLE_STEPS },
         { ...axis, size: 52, space: 36, grid: { stroke: themeColor('grid'), width: 1 } },

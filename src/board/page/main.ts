@@ -100,8 +100,8 @@ function showCharts(): void {
   byId('reset-zoom').hidden = zoom === undefined;
   byId('omitted').textContent =
     charts.omitted > 0 ? `${charts.omitted} more curves are not shown. Use the filter to reach them.` : '';
-  showGroup('scalars', charts.scalars, { smoothing, isLogScale: controls.logScale.checked, zoom });
-  showGroup('vitals', charts.vitals, { smoothing: 0, isLogScale: false, zoom });
+  showGroup('scalars', charts.scalars, { smoothing, scale: controls.logScale.checked ? 'log' : 'linear', zoom });
+  showGroup('vitals', charts.vitals, { smoothing: 0, scale: 'fromZero', zoom });
 }
 
 function showGroup(group: keyof typeof drawn, wanted: readonly ChartData[], view: View): void {
@@ -121,18 +121,19 @@ function showGroup(group: keyof typeof drawn, wanted: readonly ChartData[], view
 }
 
 /** Colour tells runs apart, and dashes mark evaluations. With one run on show, colour is free to mark them instead. */
-function lineStyler(): (line: Line) => StyledLine {
+function lineStyler(): (line: Line, index: number, siblings: readonly Line[]) => StyledLine {
   const names = runs.map(({ name }) => name);
   const shorten = pathShortener(names);
   const isAlone = names.filter((name) => !hiddenNames.has(name)).length === 1;
   const sources = [
     ...new Set([undefined, ...charts.scalars.flatMap(({ lines }) => lines.map(({ evaluation }) => evaluation))]),
   ];
-  return (line) => {
+  return (line, _index, siblings) => {
     const { run, evaluation } = line;
     const color = seriesColor(names.indexOf(run) + (isAlone ? sources.indexOf(evaluation) : 0));
     const label = isAlone ? (evaluation ?? 'train') : `${shorten(run)} ${evaluation ?? ''}`.trim();
-    return { ...line, label, color, isDashed: !isAlone && evaluation !== undefined };
+    const needsMarking = !isAlone && siblings.some((sibling) => sibling.evaluation === undefined);
+    return { ...line, label, color, isDashed: needsMarking && evaluation !== undefined };
   };
 }
 

@@ -15,7 +15,7 @@ export function showRunDetails(run: RunSummary, title: string): void {
   );
   const problem = run.problem ? [element('p', 'notice', run.problem)] : [];
   fill(byId('overview'), [heading, ...problem, element('div', 'tiles', ...tilesOf(run))]);
-  fill(byId('time-spent'), [element('h3', '', "Where a step's time goes"), element('div', 'rows', ...sharesOf(run))]);
+  fill(byId('time-spent'), sharesOf(run));
   fill(byId('tables'), tablesOf(run));
 }
 
@@ -54,6 +54,7 @@ function sharesOf({ timeSpent }: RunSummary): HTMLElement[] {
     const percent = Math.round((100 * ms) / total);
     const cells = [
       element('span', '', part.replace(/^hook:/, '')),
+      element('i', ''),
       element('small', '', formatDuration(ms)),
       element('b', '', `${percent}%`),
     ];

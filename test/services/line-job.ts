@@ -1,0 +1,33 @@
+// A small training job with evaluation and an export, shared by the tests that watch one from outside.
+import * as tf from '@tensorflow/tfjs';
+import { BestExporter, Dataset, Estimator, metrics, optimizers, trainAndEvaluate } from 'hookstep';
+
+const features = Array.from({ length: 32 }, (_, row) => [Math.sin(row), Math.cos(3 * row)]);
+const rows = () => Dataset.fromArrays({ features, labels: features.map(([a, b]) => [2 * a - b]) }).batch(8);
+
+function modelFn({ features, labels, mode }) {
+  const predictions = tf.layers.dense({ units: 1, name: 'line' }).apply(features);
+  if (mode === 'predict') return { predictions };
+  const loss = tf.losses.meanSquaredError(labels, predictions);
+  const trainOp = optimizers.sgd({ learningRate: 0.01 }).minimize(loss);
+  return { loss, trainOp, evalMetrics: { mae: metrics.meanAbsoluteError(labels, predictions) } };
+}
+
+/** Logs the loss as `watched` every 5 steps, and evaluates and saves every 20. Its result has those losses too. */
+export async function runLineJob({ modelDir, maxSteps, hooks = [], sinks = [] }) {
+  const losses = [];
+  const recordLoss = {
+    every: { steps: 5 },
+    beforeRun: () => ({ fetches: 'loss' }),
+    afterRun({ globalStep, writer }, { results }) {
+      losses.push([globalStep, results]);
+      writer.scalars(globalStep, { watched: results });
+    },
+  };
+  const estimator = new Estimator({ modelDir, modelFn, config: { sinks } });
+  const result = await trainAndEvaluate(estimator, {
+    train: { input: () => rows().repeat(), maxSteps, hooks: [recordLoss, ...hooks] },
+    eval: { input: rows, everySteps: 20, exporters: [new BestExporter({ name: 'best' })] },
+  });
+  return { ...result, losses };
+}
