@@ -2,8 +2,14 @@ import { didYouMean, listNames, looseSpelling } from '../../runtime/wording.js';
 import type { TableFile } from './problems.js';
 
 /** A column's name without what differs from one export of a table to the next: letter case, spaces, `_` and `-`. */
-export function columnKey(name: string): string {
+function columnKey(name: string): string {
   return looseSpelling(name.normalize('NFKC')).replace(/\s/g, '');
+}
+
+/** Names that differ in nothing else keep their case and spacing. */
+export function uniqueKeys(names: readonly string[]): string[] {
+  const keys = names.map(columnKey);
+  return keys.map((key, index) => (key !== '' && keys.indexOf(key) === keys.lastIndexOf(key) ? key : names[index]!));
 }
 
 /** The places of the names that match `wanted`: exactly if any do, and otherwise loosely. There is at least one. */

@@ -20,8 +20,11 @@ export async function scan(file: TableFile): Promise<ScannedTable> {
   const layout = await findLayout(file);
   const { profiles, rowCount } = await profileRows(file, layout);
   if (rowCount === 0) throw file.error({}, 'there is a header, but no rows of data.');
-  const columns = inferColumns(file, chooseColumns(file, layout.names, profiles), rowCount, layout.delimiter);
-  return new ScannedTable(file, layout, columns, rowCount);
+  const names = layout.names.map(
+    (name, index) => name || (profiles[index]!.filledCount > 0 ? `column ${index + 1}` : ''),
+  );
+  const columns = inferColumns(file, chooseColumns(file, names, profiles), rowCount, layout.delimiter);
+  return new ScannedTable(file, layout, names, columns, rowCount);
 }
 
 async function profileRows(file: TableFile, layout: Layout): Promise<{ profiles: ColumnProfile[]; rowCount: number }> {
@@ -60,11 +63,10 @@ async function profileRows(file: TableFile, layout: Layout): Promise<{ profiles:
 
 function chooseColumns(
   file: TableFile,
-  header: readonly string[],
+  names: readonly string[],
   profiles: readonly ColumnProfile[],
 ): ProfiledColumn[] {
   const { columns, ignore = [], types = {} } = file.options;
-  const names = header.map((name, index) => name || (profiles[index]!.filledCount > 0 ? `column ${index + 1}` : ''));
   const ignored = new Set(ignore.flatMap((name) => findColumns(file, names, name)));
   const declared = new Map(Object.entries(types).map(([name, type]) => [findColumn(file, names, name), type]));
   return (columns ?? names.filter((name, index) => name !== '' && !ignored.has(index)))
@@ -74,13 +76,23 @@ function chooseColumns(
 }
 
 export class ScannedTable implements Table {
+  readonly header: readonly string[];
   readonly columns: readonly TableColumn[];
   readonly rowCount: number;
+  readonly #byHeader: ReadonlyMap<string, TableColumn>;
   readonly #file: TableFile;
   readonly #layout: Layout;
   readonly #toRow: (record: TextRecord) => TableRow;
 
-  constructor(file: TableFile, layout: Layout, columns: readonly TypedColumn[], rowCount: number) {
+  constructor(
+    file: TableFile,
+    layout: Layout,
+    names: readonly string[],
+    columns: readonly TypedColumn[],
+    rowCount: number,
+  ) {
+    this.header = names.filter(Boolean);
+    this.#byHeader = new Map(columns.map(({ index, summary }) => [names[index]!, summary]));
     this.columns = columns.map(({ summary }) => summary);
     this.rowCount = rowCount;
     this.#file = file;
@@ -108,8 +120,10 @@ export class ScannedTable implements Table {
   }
 
   column(name: string): TableColumn {
-    const names = this.columns.map((column) => column.name);
-    return this.columns[findColumn(this.#file, names, name)]!;
+    const place = findColumn(this.#file, this.header, name);
+    const column = this.#byHeader.get(this.header[place]!);
+    if (!column) throw this.#file.error({ column: this.header[place] }, 'this column is both asked for and left out.');
+    return column;
   }
 
   /** Its position is a place in the file. */

@@ -54,6 +54,8 @@ export interface CsvOptions extends TableOptions {
 /** What scanning found out about one column. */
 export interface TableColumn {
   readonly name: string;
+  /** The name without letter case, spaces, `_` and `-`, so the same in any export of the table. It is unique. */
+  readonly key: string;
   readonly type: CellType;
   /** The gaps among the scanned rows. */
   readonly missingCount: number;
@@ -65,6 +67,9 @@ export interface TableColumn {
 
 /** A file whose dialect and types are known. Iterating reads its rows from disk. */
 export interface Table extends AsyncIterable<TableRow> {
+  /** The name of every column in the file. One that has cells but no name is called `column 1`, by its place. */
+  readonly header: readonly string[];
+  /** The columns that are read. */
   readonly columns: readonly TableColumn[];
   /** The rows scanned: all of them, unless there are more than `inferRows`. */
   readonly rowCount: number;

@@ -1,0 +1,42 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import * as v from 'valibot';
+import { loadPredictor, type Predictor, UnsupportedVersionError } from '../index.js';
+import { UsageError } from './exit-status.js';
+import type { EngineFlags } from './flags.js';
+import { RECIPE_VERSION, type Recipe, RecipeSchema } from './recipe.js';
+
+export const EXPORT_NAME = 'best';
+
+export const bestExportIn = (modelDir: string): string => join(modelDir, 'export', EXPORT_NAME);
+
+/** What classifiers and regressors predict. */
+export interface Prediction {
+  readonly classId?: number;
+  readonly probabilities?: readonly number[];
+  readonly predictions?: readonly number[];
+}
+
+/** `dir` is a model folder, or an export that was copied out of one. */
+export async function loadBestExport(
+  dir: string,
+  { engine, threads }: EngineFlags,
+): Promise<{ predictor: Predictor<Prediction>; recipe: Recipe }> {
+  if (!existsSync(dir))
+    throw new UsageError(`${dir}: there is no such folder. Name the one that "hookstep train" wrote.`);
+  const predictor = await loadPredictor<Prediction>(existsSync(bestExportIn(dir)) ? bestExportIn(dir) : dir, {
+    engine,
+    threads,
+  });
+  const stored = v.safeParse(v.object({ recipe: RecipeSchema }), predictor.metadata);
+  if (stored.success) return { predictor, recipe: stored.output.recipe };
+  predictor.dispose();
+  if (
+    v.is(v.object({ recipe: v.object({ version: v.pipe(v.number(), v.gtValue(RECIPE_VERSION)) }) }), predictor.metadata)
+  ) {
+    throw new UnsupportedVersionError(`${predictor.path} was written by a newer hookstep. Upgrade to use it.`);
+  }
+  throw new UsageError(
+    `${predictor.path} was not made by "hookstep train", so its columns are not known. Use loadPredictor.`,
+  );
+}

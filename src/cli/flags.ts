@@ -1,0 +1,182 @@
+// Every flag, with how its text is read, and the types of what commander makes of them.
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { TableOptions } from '../index.js';
+
+export interface CommonFlags {
+  readonly quiet?: boolean;
+  readonly verbose?: boolean;
+  readonly json?: boolean;
+}
+
+export interface EngineFlags {
+  readonly engine?: 'wasm' | 'native' | 'tfjs';
+  readonly threads?: number;
+}
+
+/** The options of the library's table reader that are flags of the same name. */
+export type TableFlags = Pick<
+  TableOptions,
+  | 'encoding'
+  | 'delimiter'
+  | 'headerLine'
+  | 'skipLines'
+  | 'keepLines'
+  | 'raggedRows'
+  | 'missing'
+  | 'decimal'
+  | 'dateOrder'
+>;
+
+export interface TrainFlags extends CommonFlags, EngineFlags, TableFlags {
+  readonly label: string;
+  readonly modelDir?: string;
+  readonly task?: 'classification' | 'regression';
+  readonly ignore?: readonly string[];
+  readonly numeric?: readonly string[];
+  readonly categorical?: readonly string[];
+  readonly date?: readonly string[];
+  readonly model: 'dnn' | 'linear' | 'wide-deep';
+  readonly hidden?: readonly number[];
+  readonly dropout?: number;
+  readonly maxSteps?: number;
+  readonly batchSize?: number;
+  readonly learningRate?: number;
+  readonly seed: number;
+  readonly evalData?: string;
+  readonly evalFraction?: number;
+  readonly evalEverySteps?: number;
+  readonly saveEverySteps?: number;
+  readonly logEverySteps?: number;
+  readonly patience: number;
+  readonly earlyStop: boolean;
+  readonly mlflow?: string;
+  readonly graphite?: { readonly host: string; readonly port: number };
+  readonly hooks?: string;
+}
+
+const numberThat = (expected: string, accepts: (value: number) => boolean) => (text: string) => {
+  const value = Number(text);
+  if (text.trim() !== '' && Number.isFinite(value) && accepts(value)) return value;
+  throw new InvalidArgumentError(`It must be ${expected}.`);
+};
+
+const count = numberThat('a whole number, 1 or more', (value) => Number.isSafeInteger(value) && value > 0);
+const port = numberThat('a port, from 0 to 65535', (value) => Number.isInteger(value) && value >= 0 && value < 65_536);
+const counts = (text: string): number[] => text.split(',').map(count);
+const repeatable = (text: string, earlier: readonly string[] = []): string[] => [...earlier, text];
+
+function address(text: string): TrainFlags['graphite'] {
+  const [, bracketed, host = bracketed, digits] = /^(?:\[(.+)\]|([^:/]+)):(\d+)$/.exec(text) ?? [];
+  if (!host || !digits) throw new InvalidArgumentError('It must be a host and a port, as in localhost:2003.');
+  return { host, port: port(digits) };
+}
+
+const flag = <Value>(spelling: string, description: string, parse?: (text: string, earlier: Value) => Value): Option =>
+  parse ? new Option(spelling, description).argParser(parse) : new Option(spelling, description);
+
+/** By the heading under which --help lists them. */
+type FlagGroups = Readonly<Record<string, readonly Option[]>>;
+
+export function addOptions(command: Command, groups: FlagGroups): Command {
+  for (const [heading, options] of Object.entries(groups)) {
+    for (const option of options) command.addOption(option.helpGroup(`${heading}:`));
+  }
+  return command;
+}
+
+export const COMMON_FLAGS: FlagGroups = {
+  Options: [
+    flag('--quiet', 'print no progress, only warnings and results'),
+    flag('--verbose', 'print more, and the stack trace of an error'),
+  ],
+};
+
+export const JSON_FLAG: FlagGroups = { Options: [flag('--json', 'print the result as one JSON object')] };
+
+export const PORT_FLAG: FlagGroups = {
+  Options: [flag('--port <number>', 'where to listen; 0 takes any free port', port)],
+};
+
+export const ENGINE_FLAGS: FlagGroups = {
+  Engine: [
+    flag('--engine <name>', 'what computes; by default wasm').choices(['wasm', 'native', 'tfjs']),
+    flag('--threads <count>', 'the most threads that a step may use', count),
+  ],
+};
+
+export const TYPE_FLAGS: FlagGroups = {
+  Columns: [
+    flag('--ignore <columns>', 'leave out these columns, separated by commas', repeatable),
+    flag('--numeric <columns>', 'use these as numbers', repeatable),
+    flag('--categorical <columns>', 'use these as categories, exactly as they are spelt', repeatable),
+    flag('--date <columns>', 'use these as dates', repeatable),
+  ],
+};
+
+export const TABLE_FLAGS: FlagGroups = {
+  'Reading the table (needed only when a message asks for one)': [
+    flag('--encoding <name>', 'of the text, such as windows-1252; by default utf-8'),
+    flag('--delimiter <character>', 'between cells; "tab" for a tab', (text) =>
+      /^(tab|\\t)$/i.test(text) ? '\t' : text,
+    ),
+    flag('--header-line <line>', 'the line of the column names', count),
+    flag('--skip-lines <lines>', 'lines that are not data, such as 2,104', (text, earlier: number[] = []) => [
+      ...earlier,
+      ...counts(text),
+    ]),
+    flag('--keep-lines <lines>', 'lines that are data, although they look like totals', counts),
+    flag('--ragged-rows <action>', 'for rows of too few or too many cells').choices(['skip', 'pad']),
+    flag('--missing <text>', 'a further spelling of a gap; may be repeated', repeatable),
+    flag('--decimal <mark>', 'where 1,234 could mean two things').choices(['.', ',']),
+    flag('--date-order <order>', 'where 03/04/2020 could mean two things').choices(['dmy', 'mdy']),
+  ],
+};
+
+export const TRAIN_FLAGS: FlagGroups = {
+  'What to learn': [
+    flag('--label <column>', 'the column to predict').makeOptionMandatory(),
+    flag('--task <kind>', 'by default inferred from the label').choices(['classification', 'regression']),
+    flag('--model-dir <folder>', 'where the run is kept; by default runs/ and the name of the file'),
+  ],
+  Model: [
+    flag('--model <kind>', 'a network, a linear model, or their sum')
+      .choices(['dnn', 'linear', 'wide-deep'])
+      .default('dnn'),
+    flag('--hidden <widths>', "of the network's layers, such as 64,32", counts),
+    flag(
+      '--dropout <share>',
+      'of each layer that training drops',
+      numberThat('from 0 up to, but not, 1', (value) => value >= 0 && value < 1),
+    ),
+    flag('--batch-size <rows>', 'by default from 32 to 256, by the size of the table', count),
+    flag(
+      '--learning-rate <rate>',
+      "Adam's",
+      numberThat('a number above 0', (value) => value > 0),
+    ),
+    flag(
+      '--seed <number>',
+      'fixes the held-out rows, their order and the first weights',
+      numberThat('a whole number', Number.isSafeInteger),
+    ).default(0),
+  ],
+  'Evaluating and stopping': [
+    flag('--eval-data <file>', 'a table to evaluate on').conflicts('evalFraction'),
+    flag(
+      '--eval-fraction <share>',
+      'of the rows to hold out instead; by default 0.15',
+      numberThat('between 0 and 1', (value) => value > 0 && value < 1),
+    ),
+    flag('--eval-every-steps <count>', 'by default about once for each pass over the rows', count),
+    flag('--patience <count>', 'stop after this many evaluations with no better loss', count).default(10),
+    flag('--no-early-stop', 'train until --max-steps').conflicts('patience'),
+    flag('--max-steps <count>', 'the step to stop at, also across resumes', count),
+  ],
+  'Saving and logging': [
+    flag('--save-every-steps <count>', 'besides the checkpoint after each evaluation', count),
+    flag('--log-every-steps <count>', 'print and log the training loss this often', count),
+    flag('--mlflow <url>', 'log to an MLflow server too'),
+    flag('--graphite <host:port>', 'log to Graphite too', address),
+    flag('--hooks <file>', 'a module whose default export is a list of hooks'),
+  ],
+};

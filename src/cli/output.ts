@@ -1,0 +1,71 @@
+// What the commands print. Text from a table may hold anything, and must reach a terminal only as text.
+
+/** Controls other than tab and line feed, and the marks that reverse the direction of text. */
+const UNPRINTABLE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** A result, on standard output. */
+export function print(text: string): void {
+  console.log('%s', printable(text));
+}
+
+export function printJson(result: object): void {
+  print(JSON.stringify(result, undefined, 2));
+}
+
+/** A name or a cell in a sentence, on one line and not too long. */
+export function quoted(text: string): string {
+  const characters = [...text.slice(0, 200)];
+  return JSON.stringify(characters.length > 60 ? `${characters.slice(0, 60).join('')}…` : text);
+}
+
+export function someOf(texts: readonly string[], most = 5): string {
+  const rest = texts.length > most ? ` and ${counted(texts.length - most)} more` : '';
+  return texts.slice(0, most).map(quoted).join(', ') + rest;
+}
+
+/** `1,200 rows`. */
+export function counted(count: number, singular?: string, plural = `${singular}s`): string {
+  return count.toLocaleString('en-US') + (singular ? ` ${count === 1 ? singular : plural}` : '');
+}
+
+/** To four digits, or as many as its whole part has. */
+export function rounded(value: number): string {
+  return Math.abs(value) >= 1000 && Math.abs(value) < 1e15
+    ? counted(Math.round(value))
+    : String(Number(value.toPrecision(4)));
+}
+
+/** An argument that can be pasted into a shell. */
+export function shellWord(text: string): string {
+  return /^[\p{L}\p{N}_.,:/=+-]+$/u.test(text) ? text : `'${text.replaceAll("'", "'\\''").replaceAll('\n', '\\n')}'`;
+}
+
+/** Indented lines, with their cells in columns. */
+export function aligned(rows: readonly (readonly string[])[]): string {
+  const cells = rows.map((row) => row.map((cell) => printable(cell).replaceAll('\n', '\\n').replaceAll('\t', '\\t')));
+  const widths: number[] = [];
+  for (const row of cells)
+    for (const [index, { length }] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, length);
+  return cells
+    .map((row) => `  ${row.map((cell, index) => cell.padEnd(widths[index]!)).join('  ')}`.trimEnd())
+    .join('\n');
+}
+
+export type Metrics = Readonly<Record<string, number>>;
+
+const HEADLINE_METRICS = ['loss', 'accuracy', 'auc', 'rmse', 'mae', 'r2'];
+
+/** `loss 0.21, accuracy 0.93`. */
+export function headline(metrics: Metrics): string {
+  return HEADLINE_METRICS.filter((name) => name in metrics)
+    .map((name) => `${name} ${rounded(metrics[name]!)}`)
+    .join(', ');
+}
+
+export function withoutStep({ global_step: _, ...metrics }: Metrics): Metrics {
+  return metrics;
+}

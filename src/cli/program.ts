@@ -1,0 +1,82 @@
+// Declares the commands. Each loads its code when it runs, so that --help does not wait for TF.js.
+import { createRequire } from 'node:module';
+import { inspect } from 'node:util';
+import { Command, CommanderError } from 'commander';
+import { EXIT_STATUS, exitStatusOf } from './exit-status.js';
+import {
+  addOptions,
+  COMMON_FLAGS,
+  type CommonFlags,
+  ENGINE_FLAGS,
+  JSON_FLAG,
+  PORT_FLAG,
+  TABLE_FLAGS,
+  TRAIN_FLAGS,
+  TYPE_FLAGS,
+} from './flags.js';
+import { printable } from './output.js';
+
+const EXAMPLES = `
+Examples:
+  hookstep train sales.csv --label Revenue --model-dir runs/sales
+  hookstep predict runs/sales new-rows.csv > predictions.csv`;
+
+const DATA = 'a CSV or JSON Lines file, gzipped or not';
+const DIR = 'the model folder that train wrote';
+
+/** Gives the exit status. */
+export async function runCommandLine(args: readonly string[]): Promise<number> {
+  let status: number = EXIT_STATUS.done;
+  let isVerbose = false;
+  const program = new Command('hookstep')
+    .description('Trains a model on a table, and predicts with it.')
+    .version(createRequire(import.meta.url)('../../package.json').version)
+    .addHelpText('after', EXAMPLES)
+    .exitOverride()
+    .hook('preAction', async (_program, command) => {
+      const flags = command.opts<CommonFlags>();
+      isVerbose = flags.verbose ?? false;
+      (await import('./logging.js')).setUpLogging(flags);
+    });
+
+  const command = (name: string, description: string, ...flags: Parameters<typeof addOptions>[1][]) =>
+    [...flags, COMMON_FLAGS].reduce(addOptions, program.command(name).description(description));
+
+  command(
+    'train',
+    'train on a table, or go on with a run that was cut short',
+    TRAIN_FLAGS,
+    ENGINE_FLAGS,
+    TYPE_FLAGS,
+    TABLE_FLAGS,
+    JSON_FLAG,
+  )
+    .argument('<data>', DATA)
+    .action(async (data, flags) => {
+      status = await (await import('./train-command.js')).train(data, flags);
+    });
+  command('evaluate', 'score the best export on a table with labels', ENGINE_FLAGS, TABLE_FLAGS, JSON_FLAG)
+    .argument('<dir>', DIR)
+    .argument('<data>', DATA)
+    .action(async (dir, data, flags) => (await import('./evaluate-command.js')).evaluate(dir, data, flags));
+  command('predict', 'print a prediction for each row of a table, as CSV', ENGINE_FLAGS, TABLE_FLAGS)
+    .argument('<dir>', DIR)
+    .argument('<data>', DATA)
+    .action(async (dir, data, flags) => (await import('./predict-command.js')).predict(dir, data, flags));
+  command('inspect', 'show the newest checkpoint: step, variables and evaluations', JSON_FLAG)
+    .argument('<dir>', 'a model folder, or one checkpoint')
+    .action(async (dir, flags) => (await import('./inspect-command.js')).inspect(dir, flags));
+  command('board', 'serve a live dashboard of runs, on this machine only', PORT_FLAG)
+    .argument('<dirs...>', 'model folders')
+    .action(async (dirs, flags) => (await import('./board-command.js')).board(dirs, flags));
+
+  try {
+    await program.parseAsync(args, { from: 'user' });
+    return status;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT_STATUS.done : EXIT_STATUS.badUsage;
+    const message = isVerbose || !(error instanceof Error) ? inspect(error) : error.message;
+    console.error('error: %s', printable(message));
+    return exitStatusOf(error);
+  }
+}

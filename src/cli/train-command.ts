@@ -1,0 +1,146 @@
+// `hookstep train`: one call of trainAndEvaluate, with everything about it inferred from a table.
+import { existsSync, statSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import {
+  BestExporter,
+  CheckpointFolder,
+  Dataset,
+  GraphiteSink,
+  type Hook,
+  MlflowSink,
+  ProgressBarHook,
+  type RunConfigOptions,
+  type StopReason,
+  stopIfNoDecreaseHook,
+  trainAndEvaluate,
+} from '../index.js';
+import { bestExportIn, EXPORT_NAME, loadBestExport } from './best-export.js';
+import { inEvaluationBatches } from './examples.js';
+import { EXIT_STATUS, UsageError } from './exit-status.js';
+import type { TrainFlags } from './flags.js';
+import { tell } from './logging.js';
+import { createEstimator } from './model.js';
+import { counted, headline, print, printJson, withoutStep } from './output.js';
+import { taskOf } from './recipe.js';
+import { flagName } from './tables.js';
+import { type Prepared, prepare } from './train/prepare.js';
+import { describeOutcome, describeTable, kindOf, type Outcome } from './train/report.js';
+import { checkResumable, identityHook, identityOf } from './train/resume.js';
+import { loadHooks } from './train/user-hooks.js';
+
+/** Gives the exit status. */
+export async function train(data: string, flags: TrainFlags): Promise<number> {
+  const { modelDir = join('runs', basename(data).replace(/(?<=.)\.\w+(\.gz)?$/i, '')), seed } = flags;
+  if (existsSync(modelDir) && !statSync(modelDir).isDirectory())
+    throw new UsageError(`--model-dir ${modelDir} is a file, not a folder.`);
+  const config = configOf(flags);
+  const userHooks = await loadHooks(flags.hooks);
+  const prepared = await prepare(data, flags);
+  const { recipe, settings, training, heldOut } = prepared;
+
+  const identity = identityOf(prepared, flags);
+  const checkpoint = await new CheckpointFolder(modelDir).loadLatest();
+  if (checkpoint) checkResumable(checkpoint, identity, modelDir);
+  const resumedFrom = checkpoint?.globalStep ?? null;
+  tell(describeTable(prepared, flags.task === undefined));
+  if (resumedFrom !== null) tell(`Resuming from step ${counted(resumedFrom)}.`);
+
+  const { batchSize, evalEverySteps, maxSteps } = settings;
+  const maxStepsWithoutDecrease = flags.patience * evalEverySteps;
+  const estimator = createEstimator(recipe, { modelDir, config });
+  const { globalStep, stopReason } = await trainAndEvaluate(estimator, {
+    train: {
+      // The data has just been checked against the checkpoint, under names that a header's spelling does not change.
+      input: Dataset.fromArrays(training).withId('table').shuffle({ seed }).repeat().batch(batchSize),
+      maxSteps,
+      hooks: [
+        identityHook(identity),
+        parametersHook(data, flags, prepared),
+        ...(flags.quiet
+          ? []
+          : [process.stderr.isTTY ? new ProgressBarHook({ lastStep: maxSteps }) : evaluationLinesHook]),
+        ...(flags.earlyStop ? [stopIfNoDecreaseHook({ metricName: 'loss', maxStepsWithoutDecrease })] : []),
+        ...userHooks,
+      ],
+    },
+    eval: {
+      input: inEvaluationBatches(heldOut),
+      everySteps: evalEverySteps,
+      exporters: [new BestExporter({ name: EXPORT_NAME, exportsToKeep: 1, metadata: { recipe } })],
+    },
+  }).finally(() => estimator.dispose());
+
+  const outcome = { modelDir, globalStep, stopReason, best: await readBest(modelDir, flags) };
+  if (!flags.json) print(describeOutcome(prepared, outcome));
+  else {
+    tell(describeOutcome(prepared, outcome));
+    printJson({
+      task: taskOf(recipe.label),
+      label: recipe.label.name,
+      rows: prepared.rowCount,
+      columns: Object.fromEntries(prepared.columns.map((column) => [column.name, kindOf(column)])),
+      globalStep,
+      resumedFrom,
+      stopReason,
+      bestStep: outcome.best?.globalStep ?? null,
+      metrics: outcome.best?.metrics ?? null,
+      modelDir,
+    });
+  }
+  return statusOf(stopReason);
+}
+
+function configOf(flags: TrainFlags): RunConfigOptions {
+  const { seed, engine, threads, mlflow, graphite, saveEverySteps, logEverySteps } = flags;
+  return {
+    seed,
+    engine,
+    threads,
+    sinks: [
+      ...(mlflow ? [new MlflowSink({ trackingUri: mlflow })] : []),
+      ...(graphite ? [new GraphiteSink(graphite)] : []),
+    ],
+    saveCheckpointsSteps: saveEverySteps,
+    saveSummarySteps: logEverySteps,
+    logStepCountSteps: logEverySteps,
+  };
+}
+
+/** Logs the flags, with the defaults that were worked out. A server's address may hold a password, and is left out. */
+function parametersHook(data: string, flags: TrainFlags, { recipe, settings }: Prepared): Hook {
+  const { mlflow: _url, graphite: _address, json: _json, quiet: _quiet, verbose: _verbose, ...given } = flags;
+  const {
+    model: { kind, ...model },
+    ...schedule
+  } = settings;
+  const all = Object.entries({
+    data,
+    ...given,
+    task: taskOf(recipe.label),
+    ...(kind === 'linear' ? { learningRate: model.learningRate } : model),
+    ...schedule,
+  });
+  const parameters = Object.fromEntries(
+    all.map(([option, value]) => [flagName(option).slice(2), typeof value === 'object' ? value.join() : value]),
+  );
+  return { name: 'ParametersHook', afterCreateSession: ({ writer }) => writer.params(parameters) };
+}
+
+/** Progress for a log file, where a bar cannot be redrawn. */
+const evaluationLinesHook: Hook = {
+  name: 'EvaluationLinesHook',
+  afterEvaluation: (_context, { globalStep, metrics }) =>
+    tell(`Step ${counted(globalStep)}: held-out ${headline(metrics)}`),
+};
+
+async function readBest(modelDir: string, flags: TrainFlags): Promise<Outcome['best']> {
+  if (!existsSync(bestExportIn(modelDir))) return undefined;
+  const { predictor } = await loadBestExport(modelDir, flags);
+  predictor.dispose();
+  return { globalStep: predictor.globalStep, metrics: withoutStep(predictor.metrics ?? {}) };
+}
+
+function statusOf({ kind, message }: StopReason): number {
+  if (kind !== 'signal') return EXIT_STATUS.done;
+  return message.includes('SIGTERM') ? EXIT_STATUS.SIGTERM : EXIT_STATUS.SIGINT;
+}

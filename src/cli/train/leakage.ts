@@ -1,0 +1,34 @@
+// Finds a column from which the label follows. Often it is the label in another form, and is not known beforehand.
+import { hasCategories, type LoadedColumn } from './loaded-table.js';
+
+const SAMPLE_SIZE = 10_000;
+/** A column gives the label away when it leaves less than this share of the difference between rows unexplained. */
+const MOST_UNEXPLAINED = 0.04;
+/** With fewer pairs of differing rows than this, a column could explain them by luck. */
+const FEWEST_PAIRS = 20;
+
+/** Compares the labels of rows that are alike in the column with those of any rows. `rows` are in random order. */
+export function givesLabelAway(column: LoadedColumn, label: LoadedColumn, rows: Int32Array): boolean {
+  const { values } = column;
+  const sample = rows.subarray(0, SAMPLE_SIZE).filter((row) => !Number.isNaN(values[row]));
+  const differences = (order: Int32Array, arePaired: (a: number, b: number) => boolean) => {
+    const pairs = Array.from(order.subarray(1), (row, index) => [order[index]!, row] as const);
+    return pairs
+      .filter(([a, b]) => arePaired(a, b))
+      .map(([a, b]) => Math.abs(label.values[a]! - label.values[b]!))
+      .map((difference) => (hasCategories(label) ? Math.sign(difference) : difference));
+  };
+  const mean = (numbers: readonly number[]) => numbers.reduce((sum, each) => sum + each, 0) / numbers.length;
+
+  const amongAny = differences(sample, () => true);
+  const amongAlike = differences(
+    sample.toSorted((a, b) => values[a]! - values[b]!),
+    (a, b) => !hasCategories(column) || values[a] === values[b],
+  );
+  const hasEvidence =
+    amongAny.filter(Boolean).length >= FEWEST_PAIRS && amongAlike.length >= Math.min(rows.length, SAMPLE_SIZE) / 2;
+  // Sorted by a number, the label must change once between each class and the next.
+  const unavoidable =
+    hasCategories(label) && !hasCategories(column) ? (label.categories.length - 2) / amongAlike.length : 0;
+  return hasEvidence && mean(amongAlike) - unavoidable < MOST_UNEXPLAINED * mean(amongAny);
+}

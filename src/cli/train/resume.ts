@@ -1,0 +1,114 @@
+// A run goes on only with the data and the model that it began with. Each checkpoint says what those were.
+import { createHash } from 'node:crypto';
+import * as v from 'valibot';
+import type { Checkpoint, Hook } from '../../index.js';
+import { UsageError } from '../exit-status.js';
+import type { TrainFlags } from '../flags.js';
+import { counted, shellWord, someOf } from '../output.js';
+import { taskOf } from '../recipe.js';
+import type { Prepared } from './prepare.js';
+import { defaultFraction } from './split.js';
+
+const HOOK_NAME = 'RunIdentityHook';
+
+const IdentitySchema = v.object({
+  /** Each flag with its value, whether that was given or is a default. */
+  flags: v.array(v.tuple([v.string(), v.string()])),
+  rowCount: v.number(),
+  /** The label, and then each feature. Digests are of values, so a table may be saved again in another form. */
+  columns: v.array(v.object({ name: v.string(), key: v.string(), training: v.string(), heldOut: v.string() })),
+});
+
+export type Identity = v.InferOutput<typeof IdentitySchema>;
+
+const digestOf = (cells: Float32Array | readonly string[]): string =>
+  createHash('sha256')
+    .update(cells instanceof Float32Array ? cells : JSON.stringify(cells))
+    .digest('hex')
+    .slice(0, 16);
+
+export function identityOf({ recipe, settings, training, heldOut, rowCount }: Prepared, flags: TrainFlags): Identity {
+  const { label, features, model } = recipe;
+  const network = model.kind === 'linear' ? {} : { '--hidden': model.hidden, '--dropout': model.dropout };
+  const values = {
+    '--label': label.key,
+    '--task': taskOf(label),
+    '--model': model.kind,
+    ...network,
+    '--learning-rate': model.learningRate,
+    '--batch-size': settings.batchSize,
+    '--seed': flags.seed,
+    ...(flags.evalData
+      ? { '--eval-data': 'a file' }
+      : { '--eval-fraction': flags.evalFraction ?? defaultFraction(training.labels.length + heldOut.labels.length) }),
+  };
+  const columns = [
+    { ...label, cells: [training.labels, heldOut.labels] },
+    ...features.map((feature) => ({
+      ...feature,
+      cells: [training.features[feature.name]!, heldOut.features[feature.name]!],
+    })),
+  ];
+  return {
+    flags: Object.entries(values).map(([flag, value]) => [flag, String(value)]),
+    rowCount,
+    columns: columns.map(({ name, key, cells }) => ({
+      name,
+      key,
+      training: digestOf(cells[0]!),
+      heldOut: digestOf(cells[1]!),
+    })),
+  };
+}
+
+export const identityHook = (identity: Identity): Hook => ({
+  name: HOOK_NAME,
+  saveState: () => identity,
+  restoreState() {},
+});
+
+export function checkResumable(checkpoint: Checkpoint, now: Identity, modelDir: string): void {
+  const stored = v.safeParse(v.object({ hooks: v.object({ [`${HOOK_NAME}#0`]: IdentitySchema }) }), checkpoint.state);
+  const changes = stored.success
+    ? changesBetween(Object.values(stored.output.hooks)[0]!, now)
+    : ['"hookstep train" did not start it'];
+  if (changes.length === 0) return;
+  throw new UsageError(
+    `The run in ${modelDir} cannot be resumed: ${changes.join('; ')}. ` +
+      `Go on with its own data and flags, or start afresh with another --model-dir, or remove ${shellWord(modelDir)}.`,
+  );
+}
+
+/** Only causes: another seed, say, also moves the rows between training and evaluation. */
+function changesBetween(before: Identity, now: Identity): string[] {
+  const [flagsBefore, flagsNow] = [new Map(before.flags), new Map(now.flags)];
+  const flagChanges = [...flagsNow]
+    .filter(([flag, value]) => flagsBefore.has(flag) && flagsBefore.get(flag) !== value)
+    .map(([flag, value]) => `${flag} was ${flagsBefore.get(flag)} and is now ${value}`);
+  if (flagsBefore.has('--eval-data') !== flagsNow.has('--eval-data')) {
+    flagChanges.push(
+      `--eval-data was ${flagsNow.has('--eval-data') ? 'not given, and now is' : 'given, and now is not'}`,
+    );
+  }
+  if (before.rowCount !== now.rowCount) {
+    return [`the data had ${counted(before.rowCount, 'row')} and now has ${counted(now.rowCount)}`, ...flagChanges];
+  }
+  if (flagChanges.length > 0) return flagChanges;
+
+  const earlier = new Map(before.columns.map((column) => [column.key, column]));
+  const keysNow = new Set(now.columns.map(({ key }) => key));
+  const differing = (part: 'training' | 'heldOut') =>
+    now.columns.filter((column) => (earlier.get(column.key) ?? column)[part] !== column[part]);
+  const changed = flagsNow.has('--eval-data')
+    ? differing('training')
+    : [...new Set([...differing('training'), ...differing('heldOut')])];
+  const findings = {
+    'the model would no longer use': before.columns.filter(({ key }) => !keysNow.has(key)),
+    'the model would now also use': now.columns.filter(({ key }) => !earlier.has(key)),
+    'the data has changed in': changed,
+    '--eval-data has changed in': changed.length > 0 ? [] : differing('heldOut'),
+  };
+  return Object.entries(findings)
+    .filter(([, columns]) => columns.length > 0)
+    .map(([finding, columns]) => `${finding} ${someOf(columns.map(({ name }) => name))}`);
+}

@@ -1,0 +1,41 @@
+import { Dataset } from '../../index.js';
+import { UsageError } from '../exit-status.js';
+import { counted } from '../output.js';
+import { countCategories, hasCategories, type LoadedColumn } from './loaded-table.js';
+
+const DEFAULT_FRACTION = 0.15;
+/** More held-out rows than this would only make each evaluation slower. */
+const MOST_HELD_OUT_BY_DEFAULT = 20_000;
+
+export interface Split {
+  readonly trainRows: Int32Array;
+  readonly heldOutRows: Int32Array;
+}
+
+export const defaultFraction = (rowCount: number): number =>
+  Math.min(DEFAULT_FRACTION, MOST_HELD_OUT_BY_DEFAULT / rowCount);
+
+/** Holds out a random share of each class, and leaves every class a row to train on. Both parts are in random order. */
+export async function splitRows(label: LoadedColumn, fraction: number, seed: number): Promise<Split> {
+  const { length } = label.values;
+  const rows = new Int32Array(length).map((_, row) => row);
+  const [shuffled] = await Dataset.fromArrays(rows).shuffle({ seed }).batch(length).toArray();
+  const order = shuffled!.data as Int32Array;
+
+  const sizes = hasCategories(label) ? countCategories(label) : Int32Array.of(length);
+  const quotas = sizes.map((size) => Math.max(0, Math.min(Math.round(size * fraction), size - 1)));
+  if (fraction > 0 && !quotas.some(Boolean)) {
+    const largest = sizes.indexOf(Math.max(...sizes));
+    if (sizes[largest]! < 2) {
+      throw new UsageError(`With ${counted(length, 'row')} there is none to hold out. Add rows, or pass --eval-data.`);
+    }
+    quotas[largest] = 1;
+  }
+  const isHeldOut = Uint8Array.from(order, (row) =>
+    Number(quotas[hasCategories(label) ? label.values[row]! : 0]!-- > 0),
+  );
+  return {
+    trainRows: order.filter((_, index) => !isHeldOut[index]),
+    heldOutRows: order.filter((_, index) => isHeldOut[index]),
+  };
+}
