@@ -1,9 +1,9 @@
 // One trainer to a folder. Each contender leaves an empty file, its claim, and then looks for others: of any two, at
 // least one sees its rival. No name is ever used twice, so removing a dead claim cannot race with making a live one.
 import { createHash, randomBytes, randomInt } from 'node:crypto';
-import { mkdir, readFile, readlink, stat, utimes, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, readlink, realpath, stat, utimes, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FolderLockedError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -17,7 +17,7 @@ const SILENCE_MS = 30_000;
 const ATTEMPTS = 6;
 const LONGEST_PAUSE_MS = 50;
 
-const CLAIM_NAME = /^trainer-([1-9]\d{0,8})-(\d+)-([0-9a-f]+)-[0-9a-f]+\.lock$/;
+const CLAIM_NAME = /^trainer-([1-9]\d{0,8})-(\d+)-([0-9a-f]+)-([0-9a-f]+)-[0-9a-f]+\.lock$/;
 const UNKNOWN_START = '0';
 
 interface Claim {
@@ -27,14 +27,18 @@ interface Claim {
   readonly start: string;
   /** The machine, boot and container in which `pid` has its meaning. */
   readonly scope: string;
+  /** The folder that it was made in, which tells it from a claim in a copy of the folder. */
+  readonly home: string;
 }
 
 const orBlank = (reading: Promise<string>): Promise<string> => reading.catch(() => '');
 
+const digest = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 8);
+
 async function currentScope(): Promise<string> {
   const boot = await orBlank(readFile('/proc/sys/kernel/random/boot_id', 'utf8'));
   const container = await orBlank(readlink('/proc/self/ns/pid'));
-  return createHash('sha256').update([hostname(), boot, container].join()).digest('hex').slice(0, 8);
+  return digest([hostname(), boot, container].join());
 }
 
 /** Fields 3 and 22 of proc_pid_stat(5), on systems that have it. Field 2, in brackets, may hold spaces. */
@@ -73,8 +77,9 @@ async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
 }
 
 /** Asks the system where it can tell, and otherwise listens for the heartbeat. */
-async function isAlive(claim: Claim, scope: string): Promise<boolean> {
-  if (claim.scope === scope) {
+async function isAlive(claim: Claim, own: Claim): Promise<boolean> {
+  if (claim.scope === own.scope) {
+    if (claim.home !== own.home) return false;
     const { isZombie, start } = await processStatus(claim.pid);
     if (isZombie || !processExists(claim.pid)) return false;
     if (start !== UNKNOWN_START) return start === claim.start;
@@ -83,13 +88,13 @@ async function isAlive(claim: Claim, scope: string): Promise<boolean> {
 }
 
 /** The first live claim other than `own`. Dead ones are removed on the way. */
-async function findRival(folder: string, scope: string, own?: string): Promise<Claim | undefined> {
+async function findRival(folder: string, own: Claim): Promise<Claim | undefined> {
   for (const name of await files.list(folder)) {
-    const [, pid, start, theirScope] = CLAIM_NAME.exec(name) ?? [];
+    const [, pid, start, scope, home] = CLAIM_NAME.exec(name) ?? [];
     const path = join(folder, name);
-    if (!pid || path === own) continue;
-    const claim = { path, pid: Number(pid), start: start!, scope: theirScope! };
-    if (await isAlive(claim, scope)) return claim;
+    if (!pid || path === own.path) continue;
+    const claim = { path, pid: Number(pid), start: start!, scope: scope!, home: home! };
+    if (await isAlive(claim, own)) return claim;
     await files.remove(path);
   }
   return undefined;
@@ -116,14 +121,14 @@ async function stakeClaim(path: string): Promise<FolderLock> {
 
 /** Makes the folder if need be. Throws `FolderLockedError`, with the holder's process id, if it is taken. */
 export async function acquireLock(modelDir: string): Promise<FolderLock> {
-  const folder = resolve(modelDir);
-  await mkdir(folder, { recursive: true }).catch(failedTo('write', modelDir));
-  const scope = await currentScope();
+  await mkdir(modelDir, { recursive: true }).catch(failedTo('write', modelDir));
+  const folder = await realpath(modelDir);
   const { start } = await processStatus(process.pid);
+  const self = { pid: process.pid, start, scope: await currentScope(), home: digest(folder) };
   for (let attempt = 1; ; attempt++) {
-    const path = join(folder, `trainer-${process.pid}-${start}-${scope}-${randomBytes(4).toString('hex')}.lock`);
+    const path = join(folder, `trainer-${Object.values(self).join('-')}-${randomBytes(4).toString('hex')}.lock`);
     const lock = await stakeClaim(path);
-    const rival = await findRival(folder, scope, path).catch(async (error) => {
+    const rival = await findRival(folder, { ...self, path }).catch(async (error) => {
       await lock.release();
       throw error;
     });
@@ -132,7 +137,7 @@ export async function acquireLock(modelDir: string): Promise<FolderLock> {
     await sleep(randomInt(LONGEST_PAUSE_MS));
     // A rival that also stepped back has removed its claim by now. One that stays is the holder.
     if (attempt >= ATTEMPTS || (attempt > 1 && (await files.kindOf(rival.path)))) {
-      const place = rival.scope === scope ? '' : ' on another machine or in another container';
+      const place = rival.scope === self.scope ? '' : ' on another machine or in another container';
       throw new FolderLockedError(
         `Process ${rival.pid}${place} is already training in ${modelDir}, and holds its lock. Stop it, or use another folder.`,
       );

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { existsSync, readdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CheckpointFolder, FolderLockedError } from 'hookstep';
 import { expect, onTestFinished, test } from 'vitest';
@@ -12,9 +12,12 @@ const newFolder = () => new CheckpointFolder(scratchFolder());
 /** Leaves a claim like this process's own, with some parts of its name changed. */
 async function leaveClaim(folder, changes) {
   const lock = await folder.lock();
-  const [, pid, start, scope] = readdirSync(folder.modelDir)[0].split('-');
+  const [, pid, start, scope, home] = readdirSync(folder.modelDir)[0].split('-');
   await lock.release();
-  const path = join(folder.modelDir, `trainer-${Object.values({ pid, start, scope, ...changes }).join('-')}-ab.lock`);
+  const path = join(
+    folder.modelDir,
+    `trainer-${Object.values({ pid, start, scope, home, ...changes }).join('-')}-ab.lock`,
+  );
   writeFileSync(path, '');
   return path;
 }
@@ -63,6 +66,18 @@ test.runIf(existsSync('/proc/self/stat'))('a new process with a dead holder’s 
   const claim = await leaveClaim(folder, { start: 1 });
   await (await folder.lock()).release();
   expect(existsSync(claim)).toBe(false);
+});
+
+test('a copy of a locked folder is free, and a link to it is not', async () => {
+  const folder = newFolder();
+  const lock = await folder.lock();
+  onTestFinished(() => lock.release());
+  const [copy, link] = [scratchFolder(), join(scratchFolder(), 'link')];
+  cpSync(folder.modelDir, copy, { recursive: true });
+  symlinkSync(folder.modelDir, link);
+  await (await new CheckpointFolder(copy).lock()).release();
+  expect(readdirSync(copy)).toEqual([]);
+  await expect(new CheckpointFolder(link).lock()).rejects.toThrow(FolderLockedError);
 });
 
 test('a holder on another machine counts while its heart beats', async () => {

@@ -5,8 +5,9 @@ import { expect, test } from 'vitest';
 import { richCheckpoint, savedVariable } from '../checkpoint/samples.js';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot } from '../support/processes.js';
+import { installed } from './programs.js';
 
-const python = join(process.env.HOOKSTEP_ENVS ?? join(projectRoot, '.envs'), 'safetensors/bin/python');
+const python = installed('safetensors', 'bin/python');
 
 async function readInPython(checkpoint) {
   const path = join(scratchFolder(), 'model.safetensors');

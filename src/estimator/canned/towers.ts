@@ -45,7 +45,8 @@ function linearTower(owner: string, options: LinearOptions): Tower {
   };
 }
 
-const ACTIVATIONS = ['relu', 'relu6', 'leakyRelu', 'elu', 'selu', 'sigmoid', 'softplus', 'tanh'] as const;
+const { relu, relu6, leakyRelu, elu, selu, sigmoid, softplus, tanh } = tf;
+const ACTIVATIONS = { relu, relu6, leakyRelu, elu, selu, sigmoid, softplus, tanh };
 
 /** What a network takes. */
 export interface DnnOptions {
@@ -56,7 +57,7 @@ export interface DnnOptions {
   /** The default is Adagrad at 0.05. */
   readonly optimizer?: Optimizer | undefined;
   /** The default is `'relu'`. */
-  readonly activationFn?: (typeof ACTIVATIONS)[number] | ((x: tf.Tensor) => tf.Tensor) | undefined;
+  readonly activationFn?: keyof typeof ACTIVATIONS | ((x: tf.Tensor) => tf.Tensor) | undefined;
   /** The share of each hidden layer's outputs that training drops. */
   readonly dropout?: number | undefined;
   /** Adds batch normalization behind each hidden layer. */
@@ -67,7 +68,7 @@ const DNN_RULES: Rules<DnnOptions> = {
   featureColumns: is.required(someOf(isFeatureColumn)),
   hiddenUnits: is.required(is.listOf(is.positiveInteger)),
   optimizer: isOptimizer,
-  activationFn: is.either(is.oneOf(...ACTIVATIONS), is.function),
+  activationFn: is.either(is.oneOf(...Object.keys(ACTIVATIONS)), is.function),
   dropout: rule('a number from 0 up to, but not, 1', (value) => is.fraction.accepts(value) && value !== 1),
   batchNorm: is.boolean,
 };
@@ -99,7 +100,7 @@ function dnnTower(owner: string, options: DnnOptions): Tower {
     batchNorm,
   } = options;
   const columns = denseInOrder(`${owner}: the network's columns`, options.featureColumns);
-  const activate = typeof activationFn === 'string' ? (x: tf.Tensor) => tf[activationFn](x) : activationFn;
+  const activate = typeof activationFn === 'string' ? ACTIVATIONS[activationFn] : activationFn;
   return {
     name: 'dnn',
     optimizer,

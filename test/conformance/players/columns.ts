@@ -6,7 +6,7 @@ import * as tf from '@tensorflow/tfjs';
 import * as hookstep from 'hookstep';
 import { errorName, withNonFinite, withoutNone } from '../python.js';
 
-const { Checkpoint, columns, Estimator, metrics, optimizers } = hookstep;
+const { Checkpoint, columns, Estimator, metrics, optimizers, ...cannedClasses } = hookstep;
 
 /** There is no int64 here: integers are int32 if they all fit, and otherwise their decimal text. */
 function toValue({ dtype, values }) {
@@ -167,7 +167,7 @@ function canned(given, { engine }) {
     labels: toValue(labels),
   }));
 
-  return withEstimator(hookstep[type], options, engine, async (estimator) => {
+  return withEstimator(cannedClasses[type], options, engine, async (estimator) => {
     async function evaluate(settings = {}) {
       const { rmse: _rmse, mae: _mae, r2: _r2, ...tensorflows } = await estimator.evaluate(batches, settings);
       return tensorflows;
