@@ -134,6 +134,14 @@ export class Loop {
     }
   }
 
+  /** Pauses between runs, without another step: the savers have their turn at once. */
+  async pauseNow(message: string): Promise<void> {
+    const { ending } = this.session;
+    ending.requestPause(message);
+    ending.admitPause();
+    for (const { hook, methods } of this.#hooks.all) if (hook.runsLast) await methods.betweenRuns?.(this.context);
+  }
+
   /** Rethrows `error`, unless it is one that may pass: then returns to the last checkpoint. */
   async recover(error: unknown): Promise<void> {
     await this.#recoveries.spend(error, this.session.globalStep);
