@@ -32,20 +32,16 @@ export async function dryRun(
   const { model, config, warmStart } = core;
   const feed = new InputFeed(await core.resolveInput(input, mode));
   const batch = await sampleOf(feed, 'The input of the dry run').finally(() => feed.close());
-  const variables = model.variablesOf(model.graphFor(mode, batch));
   const latest = await core.latest();
   const checkpoint = mode === 'train' ? latest : latest?.forInference();
-  if (checkpoint)
-    checkFit(
-      checkpoint,
-      variables.filter(({ role, live }) => role === 'model' && !live),
-    );
-  const warm = checkpoint ? undefined : await warmStart?.valuesFor(variables);
+  const warmValueOf = checkpoint ? undefined : await warmStart?.load();
 
+  // The function may read values, so it cannot be traced first: its variables are known only as it comes to them.
   const read = (name: string): Value => {
     if (name === GLOBAL_STEP) return Value.scalar(checkpoint?.globalStep ?? 0, 'int32');
-    const saved = checkpoint?.variables.get(name)?.value ?? warm?.get(name);
-    return saved ?? model.variables.get(name)!.initialValue(config.seed);
+    const variable = model.variables.get(name)!;
+    if (checkpoint && variable.role === 'model' && !variable.live) checkFit(checkpoint, [variable]);
+    return checkpoint?.variables.get(name)?.value ?? warmValueOf?.(variable) ?? variable.initialValue(config.seed);
   };
   const { loss, predictions } = model.functions[mode].runEagerly(columnsFor(mode, batch), read);
   const values = predictions.map(({ tensor }) => tensorToValue(tensor));

@@ -7,9 +7,8 @@ import { log } from '../runtime/logger.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Mode } from '../session/hook.js';
 import { StepGraph } from '../session/step-graph.js';
-import { currentTrace } from '../trace/current-trace.js';
-import { named } from '../trace/in-function.js';
-import type { TextInput, TracedVariable } from '../trace/trace.js';
+import { forwardUpdates, named } from '../trace/in-function.js';
+import type { TextInput, TracedVariable, UpdateOp } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
 import { VariableStore } from '../trace/variable-store.js';
 import { columnsFor, type FeatureTypes, featureTypesOf, partOf, widen } from './features.js';
@@ -20,7 +19,7 @@ import { listPredictions, type PredictedTensor } from './predictions.js';
 export interface ModelOutputs extends Omit<EstimatorSpec, 'predictions'> {
   readonly predictions: readonly PredictedTensor[];
   /** What a stateful layer carries from batch to batch. In training the train op has it. */
-  readonly stateUpdates: readonly Tensor[];
+  readonly stateUpdates: UpdateOp | undefined;
 }
 
 type ModelFunction = (args: Pick<ModelArgs<unknown, unknown>, 'features' | 'labels' | 'mode'>) => EstimatorSpec;
@@ -80,10 +79,9 @@ export class Model {
     checkSpec(spec, mode);
     if (mode !== 'predict') this.noteFeatureTypes(featureTypesOf(inputs as Signature));
     const { loss, predictions } = spec;
-    const trace = currentTrace('A model function');
     return {
       ...spec,
-      stateUpdates: mode === 'train' ? [] : trace.forwardUpdates().map((node) => trace.tensorOf(node)),
+      stateUpdates: mode === 'train' ? undefined : forwardUpdates(),
       loss: loss && named('loss', loss.rank === 0 ? loss : loss.reshape([])),
       predictions: predictions ? listPredictions(predictions) : [],
     };

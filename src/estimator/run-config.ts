@@ -1,6 +1,6 @@
 import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
 import { type Clock, isClock } from '../runtime/clock.js';
-import { checkAtMostOne, checkOptions, is, type Rule, type Rules, rule } from '../runtime/options.js';
+import { checkAtMostOne, checkOptions, is, type Rules } from '../runtime/options.js';
 import { isSink, type Sink } from '../sinks/sink.js';
 
 /** How an estimator runs, saves and logs. As in Python, `null` turns a period off. */
@@ -30,9 +30,6 @@ export interface RunConfigOptions {
   readonly resumeInput?: boolean | undefined;
 }
 
-const orNull = ({ expected, accepts }: Rule): Rule =>
-  rule(`${expected}, or null`, (value) => value === null || accepts(value));
-
 const RULES: Rules<RunConfigOptions> = {
   modelDir: is.nonEmptyString,
   seed: is.integer,
@@ -40,12 +37,12 @@ const RULES: Rules<RunConfigOptions> = {
   threads: is.positiveInteger,
   clock: isClock,
   sinks: is.listOf(isSink),
-  saveCheckpointsSteps: orNull(is.positiveInteger),
-  saveCheckpointsSecs: orNull(is.nonNegative),
-  keepCheckpointMax: orNull(is.nonNegativeInteger),
+  saveCheckpointsSteps: is.orNull(is.positiveInteger),
+  saveCheckpointsSecs: is.orNull(is.nonNegative),
+  keepCheckpointMax: is.orNull(is.nonNegativeInteger),
   keepCheckpointEveryNHours: is.positive,
-  saveSummarySteps: orNull(is.positiveInteger),
-  logStepCountSteps: orNull(is.positiveInteger),
+  saveSummarySteps: is.orNull(is.positiveInteger),
+  logStepCountSteps: is.orNull(is.positiveInteger),
   resumeInput: is.boolean,
 };
 

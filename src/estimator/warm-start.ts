@@ -53,29 +53,36 @@ export class WarmStart {
     this.#previousNames = new Map(Object.entries(varNameToPrevVarName));
   }
 
-  /** The starting values of those of a model's variables that are chosen. */
-  async valuesFor(variables: readonly VariableInfo[]): Promise<Map<string, Value>> {
-    const chosen = this.#choose(variables);
+  /** Reads the source. Gives a function from a variable to its starting value, if it is one of those chosen. */
+  async load(): Promise<(variable: VariableInfo) => Value | undefined> {
     const source = typeof this.#source === 'string' ? await loadCheckpoint(this.#source) : this.#source;
-    const where = source.path ?? `the checkpoint of step ${source.globalStep}`;
-    const values = new Map<string, Value>();
-    const faults: string[] = [];
-    for (const variable of chosen) {
+    return (variable) => {
+      if (!this.#chooses(variable)) return undefined;
       const previousName = this.#previousNames.get(variable.name) ?? variable.name;
       const saved = source.variables.get(previousName);
-      if (saved && typeOf(saved) === typeOf(variable)) values.set(variable.name, saved.value);
+      if (saved && typeOf(saved) === typeOf(variable)) return saved.value;
       // The source may have had another optimizer, or none. Then ours starts afresh.
-      else if (variable.role !== 'model') continue;
-      else if (!saved) faults.push(`It has no "${previousName}".`);
-      else faults.push(`"${previousName}" is ${typeOf(saved)} there, and ${typeOf(variable)} in the model.`);
-    }
-    if (faults.length > 0) {
+      if (variable.role !== 'model') return undefined;
+      const fault = saved
+        ? `"${previousName}" is ${typeOf(saved)} there, and ${typeOf(variable)} in the model`
+        : `it has no "${previousName}", only ${listNames(source.variables.keys())}`;
       throw new CheckpointMismatchError(
-        `Cannot warm-start from ${where}. ${faults.join(' ')} Its variables are ${listNames(source.variables.keys())}. ` +
+        `Cannot warm-start from ${source.path ?? `the checkpoint of step ${source.globalStep}`}: ${fault}. ` +
           'Narrow "varsToWarmStart", or map the names with "varNameToPrevVarName".',
       );
+    };
+  }
+
+  /** The starting values of those of a model's variables that are chosen. */
+  async valuesFor(variables: readonly VariableInfo[]): Promise<Map<string, Value>> {
+    this.#checkSettingsFit(variables);
+    const startOf = await this.load();
+    const values = new Map<string, Value>();
+    for (const variable of variables) {
+      const value = startOf(variable);
+      if (value) values.set(variable.name, value);
     }
-    log.info(`Warm-starting ${listNames(values.keys())} from ${where}.`);
+    log.info(`Warm-starting ${listNames(values.keys())}.`);
     // A running average starts from its variable.
     for (const { name, averageOf = '' } of variables) {
       if (values.has(averageOf)) values.set(name, values.get(averageOf)!);
@@ -83,24 +90,30 @@ export class WarmStart {
     return values;
   }
 
-  #choose(variables: readonly VariableInfo[]): VariableInfo[] {
-    const candidates = variables.filter(({ role, trainable }) =>
-      this.#onlyTrainable ? role === 'model' && trainable : role === 'model' || role === 'optimizer',
-    );
-    const names = candidates.map(({ name }) => name);
+  #mayChoose({ role, trainable }: VariableInfo): boolean {
+    return this.#onlyTrainable ? role === 'model' && trainable : role === 'model' || role === 'optimizer';
+  }
+
+  #chooses(variable: VariableInfo): boolean {
+    return this.#mayChoose(variable) && [...this.#patterns.values()].some((pattern) => pattern.test(variable.name));
+  }
+
+  /** A pattern or a new name that has no effect is a slip, and would leave weights random in silence. */
+  #checkSettingsFit(variables: readonly VariableInfo[]): void {
+    const candidates = variables.filter((variable) => this.#mayChoose(variable)).map(({ name }) => name);
     for (const [text, pattern] of this.#patterns) {
-      if (names.some((name) => pattern.test(name))) continue;
+      if (candidates.some((name) => pattern.test(name))) continue;
       throw new InvalidArgumentError(
         `${OWNER}: the pattern "${text}" matches no ${this.#onlyTrainable ? 'trainable ' : ''}variable. ` +
-          `It is matched from the start of these names: ${listNames(names)}.`,
+          `It is matched from the start of these names: ${listNames(candidates)}.`,
       );
     }
-    const chosen = candidates.filter(({ name }) => [...this.#patterns.values()].some((pattern) => pattern.test(name)));
-    const unused = [...this.#previousNames.keys()].filter((key) => !chosen.some(({ name }) => name === key));
-    if (unused.length === 0) return chosen;
+    const chosen = variables.filter((variable) => this.#chooses(variable)).map(({ name }) => name);
+    const unused = [...this.#previousNames.keys()].filter((name) => !chosen.includes(name));
+    if (unused.length === 0) return;
     throw new InvalidArgumentError(
       `${OWNER}: "varNameToPrevVarName" has ${listNames(unused)}, but the variables to warm-start are ` +
-        `${listNames(chosen.map(({ name }) => name))}.`,
+        `${listNames(chosen)}.`,
     );
   }
 }

@@ -87,17 +87,17 @@ export function weightsFor(model: ServingModel, checkpoint: Checkpoint): Checkpo
 export async function writeExportFile(path: string, { model, weights, ...facts }: ExportContents): Promise<void> {
   const constants = new ConstantPool();
   // A vocabulary may be large, and every graph has the same ones.
+  const specs: Json[] = [];
   const encoders = new Map<string, number>();
   const placeOf = (spec: Json): number => {
     const text = JSON.stringify(spec);
     if (!encoders.has(text)) encoders.set(text, specs.push(spec) - 1);
     return encoders.get(text)!;
   };
-  const specs: Json[] = [];
   const graphs = model.graphs.map((each) => ({
     batchSize: each.batchSize,
     graph: serializeGraph(each.outputs, constants),
-    encoders: Object.fromEntries(Object.entries(each.encoders).map(([name, spec]) => [name, placeOf(spec)])),
+    encoders: Object.fromEntries([...each.encoders].map(([name, spec]) => [name, placeOf(spec)])),
   }));
   const { features, outputs } = model;
   const description = { version: VERSION, features, outputs, encoders: specs, graphs, constants: constants.toBytes() };
@@ -111,7 +111,8 @@ function isFed(node: Node & { op: 'input' }, { batchSize, encoders }: ServingGra
   if (name === STEP_INPUT) return sameType(node, { shape: [], dtype: 'float32' });
   const cell = model.features[name];
   return (
-    encoders[name] !== undefined || (!!cell?.shape && sameType(node, { ...cell, shape: [batchSize, ...cell.shape] }))
+    encoders.get(name) !== undefined ||
+    (!!cell?.shape && sameType(node, { ...cell, shape: [batchSize, ...cell.shape] }))
   );
 }
 
@@ -134,7 +135,7 @@ function parseContents(weights: Checkpoint): ExportContents {
   const graphs = stored.graphs.map(({ batchSize, graph, encoders }) => ({
     batchSize,
     outputs: deserializeGraph(graph, stored.constants),
-    encoders: Object.fromEntries(Object.entries(encoders).map(([name, place]) => [name, stored.encoders[place]!])),
+    encoders: new Map(Object.entries(encoders).map(([name, place]) => [name, stored.encoders[place]!])),
   }));
   graphs.sort((a, b) => a.batchSize - b.batchSize);
   const model = { features: stored.features, outputs: stored.outputs, graphs };

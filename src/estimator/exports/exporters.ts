@@ -60,7 +60,7 @@ export interface ExporterOptions {
 
 const RULES: Rules<ExporterOptions> = {
   name: isFolderName,
-  exportsToKeep: is.either(is.positiveInteger, is.oneOf(null)),
+  exportsToKeep: is.orNull(is.positiveInteger),
   metadata: isMetadata,
 };
 

@@ -94,10 +94,10 @@ class ExportedPredictor<Row> implements Predictor<Row> {
     for (const [path, type] of Object.entries(features)) {
       let column: Column | undefined;
       const get = () => (column ??= window.paddedColumn(path, type));
-      if (window.has(path)) Object.defineProperty(batch, path, { get, enumerable: true });
+      Object.defineProperty(batch, path, { get, enumerable: true });
     }
     return ({ attrs: { name, shape, dtype } }) => {
-      const spec = encoders[name];
+      const spec = encoders.get(name);
       if (spec === undefined) return window.column(name, features[name]!) as Feed;
       const feed = this.#encoders.get(spec)!.encode(batch);
       if (feed.dtype === dtype && sameShape(feed.shape, shape)) return feed;
@@ -130,7 +130,7 @@ export async function loadPredictor<Row = Record<string, PredictionValue>>(
   checkArgument('loadPredictor: the path', path, is.nonEmptyString);
   checkOptions('loadPredictor', options, { engine: isEngineChoice, threads: is.positiveInteger });
   const [file, contents] = await readNewest(path);
-  const specs = new Set(contents.model.graphs.flatMap(({ encoders }) => Object.values(encoders)));
+  const specs = new Set(contents.model.graphs.flatMap(({ encoders }) => [...encoders.values()]));
   const encoders = new Map([...specs].map((spec) => [spec, encoderFromSpec(spec)]));
   const engine = await createEngine(options.engine, { threads: options.threads });
   return new ExportedPredictor(file, contents, encoders, new ServingEngine(engine, contents.weights));

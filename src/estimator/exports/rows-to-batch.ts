@@ -2,7 +2,7 @@
 import type { Column, Signature } from '../../data/batch.js';
 import { DataError } from '../../runtime/errors.js';
 import { ARRAY_OF, formatShape, type Shape, sizeOf } from '../../runtime/value.js';
-import { describeValue, didYouMean } from '../../runtime/wording.js';
+import { describeValue, listNames } from '../../runtime/wording.js';
 import { featureKeyOf } from '../features.js';
 
 type CellType = Signature[string];
@@ -40,10 +40,6 @@ export class RowWindow {
   /** How many of the rows are the caller's. */
   get count(): number {
     return this.#rows.length;
-  }
-
-  has(path: string): boolean {
-    return this.#rows.some((_, row) => this.#cell(row, path) !== undefined);
   }
 
   /** The column at `path`, in which each row has exactly `type`. */
@@ -104,7 +100,7 @@ export class RowWindow {
   #absence(row: number, path: string): DataError {
     const key = featureKeyOf(path);
     if (key === undefined) return new DataError(`Row ${this.start + row} is undefined.`);
-    const hint = didYouMean(key, Object.keys(this.#rows[row] as object)).replace('Did you mean', 'Is it misspelt as');
+    const hint = ` It has ${listNames(Object.keys(this.#rows[row] as object))}.`;
     return new DataError(
       `Row ${this.start + row} has no "${key}", which the model needs.${hint} For a gap, give null.`,
     );

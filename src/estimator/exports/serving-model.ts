@@ -16,7 +16,7 @@ export interface ServingGraph {
   /** One for each of the model's outputs. */
   readonly outputs: readonly Node[];
   /** The spec of the encoder that computes each input that is not a feature itself. */
-  readonly encoders: Readonly<Record<string, Json>>;
+  readonly encoders: ReadonlyMap<string, Json>;
 }
 
 export interface ServingModel {
@@ -48,7 +48,7 @@ function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
     const target = trace.resolve(prediction.tensor);
     return 'node' in target ? target.node : trace.graph.variable(target.variable, typeOf(prediction));
   });
-  const encoders: Record<string, Json> = {};
+  const encoders = new Map<string, Json>();
   const outputs = rewrite(traced, (graph, node) => {
     if (isAssignment(node)) {
       throw new InvalidArgumentError(`The model cannot be exported, as predicting changes "${node.attrs.name}".`);
@@ -62,7 +62,7 @@ function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
           'data. Do that work in the model function with tensors, or before the rows reach the model.',
       );
     }
-    if (encoder) encoders[name] = encoder.spec!;
+    if (encoder) encoders.set(name, encoder.spec!);
     // Nothing feeds a predictor, so a feedable is its default.
     const fixed = trace.feedables.get(name);
     return fixed && graph.constant(fixed);

@@ -1,0 +1,223 @@
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import * as tf from '@tensorflow/tfjs';
+import fc from 'fast-check';
+import {
+  Checkpoint,
+  columns,
+  Dataset,
+  DNNClassifier,
+  feedable,
+  globalStep,
+  loadCheckpoint,
+  loadPredictor,
+  optimizers,
+  quantize,
+  random,
+} from 'hookstep';
+import { describe, expect, test } from 'vitest';
+import { scratchFolder } from '../support/folders.js';
+import { collect, counter, counterFn, network, numbers, points, range } from './models.js';
+
+const FIXTURE = fileURLToPath(new URL('../fixtures/export-v1', import.meta.url));
+const FIXTURE_FILE = join(FIXTURE, '40/model.safetensors');
+
+async function exported(estimator, input, options = {}) {
+  await estimator.train(input, { steps: 5 });
+  return estimator.exportModel(join(estimator.modelDir, 'export/it'), options);
+}
+
+/** An export of the counter, with other predictions. */
+const exportPredicting = (predict) =>
+  exported(
+    counter({ modelFn: (args) => ({ ...counterFn(args), predictions: predict(args.features) }) }),
+    numbers([1, 2], 2).repeat(),
+  );
+
+test('a predictor takes any number of rows, and agrees with its estimator', async () => {
+  const estimator = network();
+  const path = await exported(estimator, points().batch(10).repeat());
+  const rows = (await collect(points(600))).map(({ features }) => features);
+  const expected = (await collect(estimator.predict(points(600).batch(600)))).map(([y]) => [expect.closeTo(y, 5)]);
+  const predictor = await loadPredictor(path);
+  for (const count of [0, 1, 3, 4, 16, 17, 64, 256, 257, 600]) {
+    expect(await predictor.predict(rows.slice(0, count))).toEqual(expected.slice(0, count));
+  }
+  const atOnce = await Promise.all([predictor.predict(rows), predictor.predict(rows.slice(300))]);
+  expect(atOnce).toEqual([expected, expected.slice(300)]);
+  predictor.dispose();
+  await expect(predictor.predict(rows)).rejects.toThrow(/has been disposed/);
+
+  const tensorsBefore = tf.memory().numTensors;
+  const reference = await loadPredictor(path, { engine: 'tfjs' });
+  expect(await reference.predict(rows.slice(0, 5))).toEqual(expected.slice(0, 5));
+  reference.dispose();
+  expect(tf.memory().numTensors).toBe(tensorsBefore);
+});
+
+test('the same step gives the same bytes, also in a process that never trained', async () => {
+  const estimator = network();
+  const path = await exported(estimator, points().batch(10).repeat());
+  const first = readFileSync(join(path, 'model.safetensors'));
+  writeFileSync(join(path, 'model.safetensors.0123456789ab.tmp'), 'half');
+  expect(await network({ modelDir: estimator.modelDir }).exportModel(join(path, '..'))).toBe(path);
+  expect(readdirSync(path)).toEqual(['model.safetensors']);
+  expect(readFileSync(join(path, 'model.safetensors'))).toEqual(first);
+  const { variables } = await loadCheckpoint(join(path, 'model.safetensors'));
+  expect(new Set([...variables.values()].map(({ role }) => role))).toEqual(new Set(['model']));
+});
+
+test('a folder gives its newest whole export', async () => {
+  const estimator = counter();
+  await exported(estimator, numbers([1]).repeat());
+  const folder = join(await exported(estimator, numbers([1]).repeat(), { metadata: { by: 'me' } }), '..');
+  mkdirSync(join(folder, '15'));
+  const predictor = await loadPredictor(folder);
+  expect(predictor).toMatchObject({ globalStep: 10, metadata: { by: 'me' }, metrics: undefined });
+  expect(await predictor.predict([1, [2], null])).toEqual([11, 12, Number.NaN]);
+  await expect(loadPredictor(estimator.modelDir)).rejects.toThrow(/It is a model folder: load one of ".*export\/it"/);
+  await expect(loadPredictor(join(folder, 'absent'))).rejects.toThrow(/There is no export in/);
+  await expect(loadPredictor(await estimator.latestCheckpoint())).rejects.toThrow(/is a checkpoint, not an export/);
+});
+
+test('a quantized checkpoint exports small, and predicts what it evaluates to', async () => {
+  const modelFn = ({ features, mode }) => {
+    const wide = tf.layers.dense({ units: 256, activation: 'tanh' }).apply(features);
+    const predictions = tf.layers.dense({ units: 256 }).apply(wide).mean(1);
+    const loss = predictions.mean();
+    return mode === 'predict'
+      ? { predictions }
+      : { loss, trainOp: optimizers.sgd({ learningRate: 0.1 }).minimize(loss) };
+  };
+  const trainer = network({ modelFn });
+  const sizeOf = (path) => statSync(join(path, 'model.safetensors')).size;
+  const fullSize = sizeOf(await exported(trainer, points().batch(10).repeat()));
+  const checkpoint = await quantize(await loadCheckpoint(trainer.modelDir), { dtype: 'int8' });
+  const estimator = network({ modelDir: trainer.modelDir, modelFn });
+  const path = await estimator.exportModel(scratchFolder(), { checkpoint });
+  expect(sizeOf(path) / fullSize).toBeLessThan(0.3);
+  const { loss } = await estimator.evaluate([{ features: [[1, 2]] }], { checkpoint });
+  expect(await (await loadPredictor(path)).predict([[1, 2]])).toEqual([expect.closeTo(loss, 5)]);
+});
+
+test('the step, a feedable and random numbers all work without a session', async () => {
+  const path = await exportPredicting((x) => ({
+    scaled: x.mul(feedable('scale', 3)).add(globalStep().toFloat()),
+    noisy: x.add(random.uniform(x.shape)),
+  }));
+  const rows = await (await loadPredictor(path)).predict([1, 1, 1, 1]);
+  expect(rows.map(({ scaled }) => scaled)).toEqual([8, 8, 8, 8]);
+  expect(new Set(rows.map(({ noisy }) => noisy)).size).toBe(4);
+});
+
+test.each([
+  ['a mean', (x) => x.sub(x.mean())],
+  ['a softmax over the batch', (x) => x.softmax()],
+  ['a running sum', (x) => x.cumsum()],
+  ['the batch size', (x) => x.div(x.shape[0])],
+])('a model whose rows interact through %s is refused', async (_how, predict) => {
+  await expect(exportPredicting(predict)).rejects.toThrow(/depends on the other rows of its batch/);
+});
+
+describe('with feature columns', () => {
+  const rows = range(20).map((row) => ({
+    features: {
+      size: row / 10,
+      colour: ['red', 'green'][row % 2],
+      tags: ['a', 'b', 'c'].slice(0, 1 + (row % 3)),
+      note: 'x',
+    },
+    labels: ['no', 'yes'][row % 2],
+  }));
+  const input = () => Dataset.fromIterable(rows).batch(10, { pad: { tags: { shape: [3], value: '' } } });
+  const classifier = (...featureColumns) =>
+    new DNNClassifier({
+      modelDir: scratchFolder(),
+      featureColumns: [
+        columns.indicator(columns.vocabulary('colour', { vocabularyList: ['red', 'green'] })),
+        columns.embedding(columns.hashBucket('tags', { hashBucketSize: 8 }), { dimension: 2 }),
+        ...featureColumns,
+      ],
+      hiddenUnits: [4],
+      labelVocabulary: ['no', 'yes'],
+    });
+
+  test('the preprocessing is inside, lists may be short, and unused features may be absent', async () => {
+    const estimator = classifier(columns.numeric('size'));
+    const predictor = await loadPredictor(await exported(estimator, input().repeat()));
+    const bare = rows.map(({ features: { note: _unused, ...features } }) => features);
+    expect(await predictor.predict(bare)).toEqual(await collect(estimator.predict(input())));
+    expect(await predictor.predict([{ ...bare[0], colour: 'mauve', tags: [] }])).toHaveLength(1);
+
+    for (const [row, message] of [
+      [{ ...bare[0], size: '3' }, /"size" in row 1 must hold a number, as in training, but has "3"/],
+      [{ colour: 'red', tags: [], Size: 1 }, /Row 1 has no "size".* It has .*"Size"/],
+      [{ ...bare[0], tags: ['a', 'b', 'c', 'd', 'e'] }, /exported for/],
+      [3, /Row 1 must be an object of features/],
+    ]) {
+      await expect(predictor.predict([bare[0], row])).rejects.toThrow(message);
+    }
+    await expect(predictor.predict([{ colour: 'red', tags: [] }])).rejects.toThrow(/size/);
+    await expect(predictor.predict(bare[0])).rejects.toThrow(/must be a list/);
+  });
+});
+
+describe('the stored format', () => {
+  test('version 1 still reads', async () => {
+    const predictor = await loadPredictor(FIXTURE);
+    const { rows, predictions } = JSON.parse(readFileSync(join(FIXTURE, 'expected.json'), 'utf8'));
+    const close = (value) => (typeof value === 'number' ? expect.closeTo(value, 5) : value);
+    expect(await predictor.predict(rows)).toEqual(
+      JSON.parse(JSON.stringify(predictions), (_key, value) => close(value)),
+    );
+  });
+
+  test('a flipped bit or a cut anywhere is a named error', async () => {
+    const sound = readFileSync(FIXTURE_FILE);
+    const path = join(scratchFolder(), 'model.safetensors');
+    const place = fc.nat(sound.length - 1);
+    const flipped = fc
+      .tuple(place, fc.nat(7))
+      .map(([at, bit]) => sound.map((byte, i) => (i === at ? byte ^ (1 << bit) : byte)));
+    const cut = place.map((length) => sound.subarray(0, length));
+    await fc.assert(
+      fc.asyncProperty(fc.oneof(flipped, cut), async (bytes) => {
+        writeFileSync(path, bytes);
+        await expect(loadPredictor(path)).rejects.toMatchObject({
+          name: expect.stringMatching(/^(DataLoss|UnsupportedVersion)Error$/),
+        });
+      }),
+      { numRuns: 200 },
+    );
+  });
+
+  /** Loads the fixture with a changed description and a checksum that is right for it. */
+  async function loadChanged(change) {
+    const { globalStep: step, variables, state } = await loadCheckpoint(FIXTURE_FILE);
+    const contents = { globalStep: step, variables: [...variables.values()], state: structuredClone(state) };
+    change(contents.state.export, contents);
+    const path = join(scratchFolder(), 'model.safetensors');
+    await new Checkpoint(contents).save(path);
+    return loadPredictor(path);
+  }
+
+  test('a newer version asks for an upgrade', async () => {
+    await expect(loadChanged((stored) => stored.version++)).rejects.toThrow(/export version 2.*Upgrade hookstep/);
+  });
+
+  const nodeOf = (stored, op) => stored.graphs[0].graph.nodes.find((node) => node[0] === op);
+  test.each([
+    ['an unknown op', (stored) => nodeOf(stored, 'matMul').splice(0, 1, 'constructor')],
+    ['an operand from the future', (stored) => nodeOf(stored, 'matMul')[1].fill(10_000)],
+    ['a missing operand', (stored) => nodeOf(stored, 'matMul')[1].pop()],
+    ['an ill-typed attribute', (stored) => Object.assign(nodeOf(stored, 'matMul')[2], { transposeA: 'yes' })],
+    ['a constant of a false size', (stored) => Object.assign(nodeOf(stored, 'constant')[2], { shape: [2 ** 40] })],
+    ['an input that nothing feeds', (stored) => Object.assign(nodeOf(stored, 'input')[2], { name: 'toString' })],
+    ['an output too few', (stored) => stored.outputs.pop()],
+    ['a missing weight', (_stored, contents) => contents.variables.pop()],
+    ['an encoder of no known kind', (stored) => stored.encoders.fill({ kind: 'script' })],
+  ])('%s is refused on reading', async (_fault, change) => {
+    await expect(loadChanged(change)).rejects.toMatchObject({ name: 'DataLossError' });
+  });
+});
