@@ -47,6 +47,8 @@ export class NumericColumn extends FeatureColumn implements HostDenseColumn {
   /** How many values an example has. */
   readonly size: number;
   readonly width: number;
+  /** @internal From a value as it came to the model's input. NaN for a missing one that has no default. */
+  readonly prepare: (raw: number) => number;
 
   constructor(
     readonly key: string,
@@ -56,6 +58,11 @@ export class NumericColumn extends FeatureColumn implements HostDenseColumn {
     super(options.name ?? key, [key], { type: 'numeric', of: key, options: onHost });
     this.size = sizeOf(options.shape ?? []);
     this.width = options.flagMissing ? 2 * this.size : this.size;
+    const { defaultValue = Number.NaN, mean = 0, std = 1, clip: [low, high] = [-Infinity, Infinity] } = options;
+    this.prepare = (raw) => {
+      const scaled = ((Number.isNaN(raw) ? defaultValue : raw) - mean) / std;
+      return Math.fround(scaled < low ? low : scaled > high ? high : scaled);
+    };
   }
 
   /** @internal */
@@ -79,22 +86,15 @@ export class NumericColumn extends FeatureColumn implements HostDenseColumn {
     return feature.data as ArrayLike<number>;
   }
 
-  /** @internal NaN for a missing value that has no default. */
-  prepare(raw: number): number {
-    const { defaultValue = Number.NaN, mean = 0, std = 1, clip } = this.options;
-    const scaled = ((Number.isNaN(raw) ? defaultValue : raw) - mean) / std;
-    return Math.fround(clip ? Math.min(Math.max(scaled, clip[0]), clip[1]) : scaled);
-  }
-
   /** @internal */
   write(features: HostFeatures, target: Float32Array, offset: number, stride: number): void {
     const values = this.read(features);
-    const { size } = this;
+    const { size, prepare } = this;
     const { flagMissing } = this.options;
     for (let from = 0, start = offset; from < values.length; start += stride) {
       for (let to = start; to < start + size; to++) {
         const raw = values[from++]!;
-        const value = this.prepare(raw);
+        const value = prepare(raw);
         if (!Number.isFinite(value)) throw this.#refusal(raw);
         target[to] = value;
         if (flagMissing && Number.isNaN(raw)) target[to + size] = 1;
