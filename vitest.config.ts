@@ -1,7 +1,13 @@
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
 // Tests import the sources by the package's own name, so they need no build.
 const conditions = ['hookstep-source', 'node', 'import'];
+
+// Where test/services/install.sh puts libtensorflow.
+const environments = process.env.HOOKSTEP_ENVS ?? fileURLToPath(new URL('.envs', import.meta.url));
+const libraries = join(environments, 'libtensorflow', 'lib');
 
 export default defineConfig({
   resolve: { conditions },
@@ -19,8 +25,23 @@ export default defineConfig({
         test: {
           name: 'services',
           include: ['test/services/**/*.test.ts'],
+          exclude: ['test/services/native/**'],
           fileParallelism: false,
           testTimeout: 600_000,
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: 'native',
+          include: ['test/services/native/**/*.test.ts'],
+          fileParallelism: false,
+          testTimeout: 300_000,
+          // A process can take a newer libstdc++ only as it starts.
+          env: {
+            HOOKSTEP_LIBTENSORFLOW: join(libraries, 'libtensorflow.so'),
+            LD_PRELOAD: join(libraries, 'libstdc++.so.6'),
+          },
         },
       },
     ],

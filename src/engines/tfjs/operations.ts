@@ -152,11 +152,13 @@ export const OPERATIONS: { readonly [Op in Exclude<OpName, SourceOp>]: Operation
   },
   avgPool: ({ attrs }, x) => {
     const patches = new Patches(x.shape, attrs.size, attrs);
-    return tf.div(tf.sum(patches.take(x), 1, true), patches.counts());
+    return tf.div(tf.sum(patches.take(x), 1, true), toTensor(patches.counts()));
   },
   avgPoolGrad: ({ attrs }, dy) => {
     const patches = new Patches(attrs.shape, attrs.size, attrs);
-    return patches.putBack(tf.tile(tf.div(tf.expandDims(byWindow(dy), 1), patches.counts()), [1, patches.taps, 1]));
+    return patches.putBack(
+      tf.tile(tf.div(tf.expandDims(byWindow(dy), 1), toTensor(patches.counts())), [1, patches.taps, 1]),
+    );
   },
 
   // The engine makes the assignments, once the whole run has succeeded.

@@ -1,11 +1,10 @@
 // Taking and adding rows by id. Every op that picks elements is written with these two.
 import * as tf from '@tensorflow/tfjs';
-import { InvalidArgumentError } from '../../runtime/errors.js';
+import { idOutside } from '../bad-id.js';
 
 export function checkIds(ids: Iterable<number>, rowCount: number): void {
   for (const id of ids) {
-    if (id >= 0 && id < rowCount) continue;
-    throw new InvalidArgumentError(`The id ${id} is outside a table of ${rowCount} rows, whose ids start at 0.`);
+    if (id < 0 || id >= rowCount) throw idOutside(id, rowCount);
   }
 }
 

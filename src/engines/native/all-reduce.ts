@@ -1,0 +1,43 @@
+// Sums over a cluster's replicas, by TensorFlow's collective ops.
+import type { Node } from '../../graph/graph.js';
+import { sizeOf } from '../../runtime/value.js';
+import { attr, type Output } from './graph-def.js';
+import type { Replicas } from './placement.js';
+import type { TensorFlowOps } from './tensorflow-ops.js';
+
+const GROUP_KEY = 1;
+
+/**
+ * Replicas match their sums up by key, and a key always goes with one type and length. So a key is made of those, and
+ * two replicas that run different programs, for the sake of their hooks, still meet.
+ */
+export function instanceKey(length: number, dtype: Output['dtype']): number {
+  return (4 * length + ['float32', 'float64', 'int32'].indexOf(dtype)) % 2 ** 31;
+}
+
+export function allReduce(ops: TensorFlowOps, x: Output, key: Output, { count, timeoutSecs }: Replicas): Output {
+  return ops.op('CollectiveReduceV2', [x, ops.scalar(count), ops.scalar(GROUP_KEY), key], {
+    merge_op: 'Add',
+    final_op: 'Id',
+    timeout_seconds: attr.float(timeoutSecs),
+  });
+}
+
+/** Sums many tensors as one, since each sum costs round trips whatever its size. */
+export function allReduceTogether(
+  ops: TensorFlowOps,
+  parts: ReadonlyMap<Node, Output>,
+  replicas: Replicas,
+): Map<Node, Output> {
+  const flat = [...parts.values()].map((part) => ops.reshape(ops.cast(part, 'float32'), [-1]));
+  const length = [...parts.keys()].reduce((total, { shape }) => total + sizeOf(shape), 0);
+  const sums = allReduce(ops, ops.concat(flat, 0), ops.scalar(instanceKey(length, 'float32')), replicas);
+  let end = 0;
+  return new Map(
+    [...parts.keys()].map((node) => {
+      const size = sizeOf(node.shape);
+      end += size;
+      return [node, ops.cast(ops.reshape(ops.slice(sums, [end - size], [size]), node.shape), node.dtype)];
+    }),
+  );
+}

@@ -1,0 +1,207 @@
+// One TensorFlow graph and the session that runs it. Every pointer that the engine holds is in here.
+import type { Shape, TensorData } from '../../runtime/value.js';
+import type { OpTiming } from '../engine.js';
+import { DATA_TYPES, type DataType, type GraphDef, type Output } from './graph-def.js';
+import type { Library, Pointer } from './library.node.js';
+import { encode, fieldOf, type Message } from './protobuf.js';
+
+const ARRAYS = { float32: Float32Array, float64: Float64Array, int32: Int32Array, bool: Uint8Array } as const;
+
+export type Elements = TensorData | Float64Array;
+
+/** A tensor on its way in. */
+export interface Argument {
+  readonly shape: Shape;
+  readonly dtype: DataType;
+  readonly data: Elements;
+  copyTo?(target: Elements): void;
+}
+
+/** What one call takes, gives and does. */
+export interface Signature {
+  readonly feeds?: readonly Output[];
+  readonly fetches?: readonly Output[];
+  readonly effects?: readonly Output[];
+  /** Waking other threads costs more than a small graph does. */
+  readonly staysOnThread?: boolean;
+}
+
+/** Gives a copy of each fetch. With `timings`, it also adds the time of each op there. */
+export type Call = (args: readonly Argument[], timings?: OpTiming[]) => Elements[];
+
+// Fields and values of RunOptions.
+const ON_THREAD: Message = { 3: -1 };
+const TRACED: Message = { 1: 1 };
+
+export class Runtime {
+  readonly #graph: Pointer;
+  readonly #onThread: Pointer;
+  #session: Pointer | undefined;
+
+  constructor(
+    private readonly library: Library,
+    private readonly target: string,
+    private readonly config: Message,
+  ) {
+    this.#graph = library.newGraph();
+    this.#onThread = this.#buffer(encode(ON_THREAD));
+  }
+
+  extend(graphDef: GraphDef): void {
+    const { library } = this;
+    const [buffer, options] = [this.#buffer(graphDef.toBytes()), library.newImportOptions()];
+    try {
+      library.checked((status) => library.importGraphDef(this.#graph, buffer, options, status));
+    } finally {
+      library.deleteImportOptions(options);
+      library.deleteBuffer(buffer);
+    }
+  }
+
+  prepare({ feeds = [], fetches = [], effects = [], staysOnThread = true }: Signature): Call {
+    const { library } = this;
+    const operation = ({ op }: Output): Pointer => library.operationByName(this.#graph, op);
+    // A TF_Output is a pointer and an index, 16 bytes in all.
+    const packed = (outputs: readonly Output[]) =>
+      BigUint64Array.from(outputs.flatMap((each) => [operation(each), BigInt(each.index)]));
+    const [inputs, outputs, targets] = [packed(feeds), packed(fetches), BigUint64Array.from(effects, operation)];
+    const [given, taken] = [new BigUint64Array(feeds.length), new BigUint64Array(fetches.length)];
+
+    const run = (args: readonly Argument[], options: Pointer | null, metadata: Pointer | null): Elements[] => {
+      const session = this.#open();
+      try {
+        // Fresh each time, because a variable that is assigned a feed keeps its memory.
+        for (let place = 0; place < given.length; place++) this.#fill(given, place, args[place]!);
+        library.checked((status) =>
+          library.sessionRun(
+            session,
+            options,
+            inputs,
+            given,
+            given.length,
+            outputs,
+            taken,
+            taken.length,
+            targets,
+            targets.length,
+            metadata,
+            status,
+          ),
+        );
+        return fetches.map(({ dtype }, place) => this.#elementsOf(taken[place]!, dtype).slice());
+      } finally {
+        this.#release(given);
+        this.#release(taken);
+      }
+    };
+    return (args, timings) =>
+      timings
+        ? this.#timed(timings, staysOnThread, (options, metadata) => run(args, options, metadata))
+        : run(args, staysOnThread ? this.#onThread : null, null);
+  }
+
+  /** Such as `/job:localhost/replica:0/task:0/device:GPU:0`. */
+  devices(): string[] {
+    const { library } = this;
+    const list = library.checked((status) => library.listDevices(this.#open(), status));
+    const name = (place: number): string => library.checked((status) => library.deviceName(list, place, status));
+    const names = Array.from({ length: library.deviceCount(list) }, (_, place) => name(place));
+    library.deleteDeviceList(list);
+    return names;
+  }
+
+  /** The next call opens a new session, which is how a peer that was started again is found. */
+  disconnect(): void {
+    const { library } = this;
+    const session = this.#session;
+    this.#session = undefined;
+    if (session === undefined) return;
+    // Closing fails when a peer is gone, and what is in this process is freed all the same.
+    library.unchecked((status) => library.closeSession(session, status));
+    library.unchecked((status) => library.deleteSession(session, status));
+  }
+
+  dispose(): void {
+    this.disconnect();
+    this.library.deleteBuffer(this.#onThread);
+    this.library.deleteGraph(this.#graph);
+  }
+
+  #open(): Pointer {
+    if (this.#session !== undefined) return this.#session;
+    const { library } = this;
+    const [options, config] = [library.newSessionOptions(), encode(this.config)];
+    try {
+      library.setTarget(options, this.target);
+      library.checked((status) => library.setConfig(options, config, config.length, status));
+      this.#session = library.checked((status) => library.newSession(this.#graph, options, status));
+      return this.#session;
+    } finally {
+      library.deleteSessionOptions(options);
+    }
+  }
+
+  #buffer(bytes: Uint8Array): Pointer {
+    return this.library.newBuffer(bytes, bytes.length);
+  }
+
+  #fill(tensors: BigUint64Array, place: number, argument: Argument): void {
+    const { shape, dtype } = argument;
+    const bytes = shape.reduce((product, length) => product * length, ARRAYS[dtype].BYTES_PER_ELEMENT);
+    tensors[place] = this.library.allocateTensor(
+      DATA_TYPES[dtype],
+      new BigInt64Array(shape.map(BigInt)),
+      shape.length,
+      bytes,
+    );
+    const elements = this.#elementsOf(tensors[place], dtype);
+    if (argument.copyTo) argument.copyTo(elements);
+    else elements.set(argument.data);
+  }
+
+  #elementsOf(tensor: Pointer, dtype: DataType): Elements {
+    const { library } = this;
+    const bytes = library.tensorByteSize(tensor);
+    return new ARRAYS[dtype](bytes === 0 ? new ArrayBuffer(0) : library.view(library.tensorData(tensor), bytes));
+  }
+
+  #release(tensors: BigUint64Array): void {
+    for (const tensor of tensors) if (tensor !== 0n) this.library.deleteTensor(tensor);
+    tensors.fill(0n);
+  }
+
+  #timed(
+    timings: OpTiming[],
+    staysOnThread: boolean,
+    run: (options: Pointer, metadata: Pointer) => Elements[],
+  ): Elements[] {
+    const { library } = this;
+    const options = this.#buffer(encode({ ...TRACED, ...(staysOnThread && ON_THREAD) }));
+    const metadata = library.newEmptyBuffer();
+    try {
+      const results = run(options, metadata);
+      // A TF_Buffer starts with a pointer and a length.
+      const [data, length] = new BigUint64Array(library.view(metadata, 16));
+      timings.push(...timingsIn(new Uint8Array(library.view(data!, Number(length))), performance.now()));
+      return results;
+    } finally {
+      library.deleteBuffer(options);
+      library.deleteBuffer(metadata);
+    }
+  }
+}
+
+/** From RunMetadata.step_stats.dev_stats.node_stats. TensorFlow has a clock of its own, so the last op ends at `endMs`. */
+function timingsIn(metadata: Uint8Array, endMs: number): OpTiming[] {
+  const stats = [1, 1, 2].reduce(
+    (messages, field) => messages.flatMap((each) => fieldOf<Uint8Array>(each, field)),
+    [metadata],
+  );
+  const ops = stats.map((each) => ({
+    name: new TextDecoder().decode(fieldOf<Uint8Array>(each, 1)[0]).split('/').at(-1)!,
+    startMs: (fieldOf<number>(each, 2)[0] ?? 0) / 1000,
+    durationMs: (fieldOf<number>(each, 5)[0] ?? 0) / 1000,
+  }));
+  const lastMs = ops.reduce((latest, { startMs, durationMs }) => Math.max(latest, startMs + durationMs), 0);
+  return ops.map((op) => ({ ...op, startMs: op.startMs - lastMs + endMs }));
+}

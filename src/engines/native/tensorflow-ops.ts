@@ -1,0 +1,77 @@
+// The TensorFlow ops that several primitives are made of, with the attributes that each needs.
+import type { Reduction } from '../../graph/ops.js';
+import type { DType, Shape } from '../../runtime/value.js';
+import { attr, GraphDef, type Output } from './graph-def.js';
+
+const INT32 = attr.type('int32');
+const REDUCTIONS = { sum: 'Sum', prod: 'Prod', max: 'Max', min: 'Min' } as const;
+
+export class TensorFlowOps extends GraphDef {
+  reshape(x: Output, shape: Shape): Output {
+    return this.op('Reshape', [x, this.integers(shape)]);
+  }
+
+  cast(x: Output, dtype: Output['dtype']): Output {
+    return this.add('Cast', [x], { dtype, attrs: { SrcT: attr.type(x.dtype), DstT: attr.type(dtype) } });
+  }
+
+  compare(type: 'Equal' | 'Less' | 'LessEqual', a: Output, b: Output): Output {
+    const operands = [a, b].map((x) => (x.dtype === 'bool' ? this.cast(x, 'int32') : x));
+    return { ...this.op(type, operands), dtype: 'bool' };
+  }
+
+  select(condition: Output, ifTrue: Output, ifFalse: Output): Output {
+    return this.op('SelectV2', [condition, ifTrue, ifFalse], {}, ifTrue.dtype);
+  }
+
+  reduce(kind: Reduction, x: Output, axes: readonly number[], keepDims = false): Output {
+    return this.op(REDUCTIONS[kind], [x, this.integers(axes)], { keep_dims: keepDims });
+  }
+
+  /** Among the numbers, whatever NaNs there are. */
+  argMax(x: Output, axis: number): Output {
+    const dtype = x.dtype as DType;
+    const lowest = this.scalar(Number.NEGATIVE_INFINITY, 'float32');
+    const numbers = dtype === 'float32' ? this.select(this.compare('Equal', x, x), x, lowest) : x;
+    const largest = this.reduce('max', dtype === 'bool' ? this.cast(x, 'int32') : numbers, [axis], true);
+    const isLargest = this.cast(this.compare('Equal', x, largest), 'int32');
+    return this.op('ArgMax', [isLargest, this.scalar(axis)], { output_type: INT32 });
+  }
+
+  slice(x: Output, begin: readonly number[], shape: Shape): Output {
+    return this.op('Slice', [x, this.integers(begin), this.integers(shape)], { Index: INT32 });
+  }
+
+  concat(parts: readonly Output[], axis: number): Output {
+    return parts.length === 1 ? parts[0]! : this.op('ConcatV2', [...parts, this.scalar(axis)], { N: parts.length });
+  }
+
+  range(length: number): Output {
+    return this.add('Range', [this.scalar(0), this.scalar(length), this.scalar(1)]);
+  }
+
+  gather(table: Output, ids: Output): Output {
+    const attrs = { Tparams: attr.type(table.dtype), Tindices: INT32, Taxis: INT32 };
+    return this.add('GatherV2', [table, ids, this.scalar(0)], { attrs });
+  }
+
+  /** Unlike `UnsortedSegmentSum`, it refuses a negative id. */
+  scatterAdd(ids: Output, rows: Output, shape: Shape): Output {
+    return this.op(
+      'ScatterNd',
+      [this.reshape(ids, [-1, 1]), rows, this.integers(shape)],
+      { Tindices: INT32 },
+      rows.dtype,
+    );
+  }
+
+  /** Each row replaced by the sum of the rows that have its id. `count` is how many there are. */
+  sumDuplicates(ids: Output, rows: Output, count: number): Output {
+    const groups = { ...this.op('Unique', [ids]), index: 1 };
+    return this.gather(this.op('UnsortedSegmentSum', [rows, groups, this.scalar(count)], { Tindices: INT32 }), groups);
+  }
+
+  matMul(a: Output, b: Output, transposeA = false, transposeB = false): Output {
+    return this.op('MatMul', [a, b], { transpose_a: transposeA, transpose_b: transposeB });
+  }
+}

@@ -1,0 +1,120 @@
+// From the nodes of a program to a TensorFlow graph that runs it in one call.
+import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.js';
+import { sizeOf, type TensorType, Value } from '../../runtime/value.js';
+import { allReduceTogether } from './all-reduce.js';
+import type { Output } from './graph-def.js';
+import type { Placement } from './placement.js';
+import type { TensorFlowOps } from './tensorflow-ops.js';
+import { TRANSLATIONS } from './translations.js';
+import { VariableOps } from './variables.js';
+
+export interface Translated {
+  readonly inputs: ReadonlyMap<NodeOf<'input'>, Output>;
+  /** The outputs, and the nodes that those merely pass on. */
+  readonly results: ReadonlyMap<Node, Output>;
+  /** What each integer scalar that is assigned holds afterwards. The step is one, and is asked for after every run. */
+  readonly counters: ReadonlyMap<string, Output>;
+  readonly assignments: readonly Output[];
+}
+
+/** The nodes in rounds. A round starts with the sums over replicas that the rounds before it lead to. */
+function inRounds(nodes: readonly Node[]): Node[][] {
+  const rounds: Node[][] = [];
+  const roundOf = new Map<Node, number>();
+  for (const node of nodes) {
+    const latest = node.inputs.reduce((round, input) => Math.max(round, roundOf.get(input)!), 0);
+    const round = node.op === 'allReduce' ? latest + 1 : latest;
+    roundOf.set(node, round);
+    rounds[round] ??= [];
+    rounds[round].push(node);
+  }
+  return rounds;
+}
+
+class Translator {
+  readonly inputs = new Map<NodeOf<'input'>, Output>();
+  readonly variables = new Map<string, VariableOps>();
+  readonly #outputs = new Map<Node, Output>();
+
+  constructor(
+    private readonly ops: TensorFlowOps,
+    private readonly placement: Placement,
+    private readonly typeOf: (variable: string) => TensorType,
+  ) {}
+
+  /** A variable is read only when its whole value is wanted, which a table's never is. */
+  outputOf(node: Node): Output {
+    return node.op === 'variable' ? this.variable(node.attrs.name).read() : this.#outputs.get(node)!;
+  }
+
+  variable(name: string): VariableOps {
+    if (!this.variables.has(name)) {
+      this.variables.set(name, new VariableOps(this.ops, name, this.typeOf(name), this.placement.sharing));
+    }
+    return this.variables.get(name)!;
+  }
+
+  addRound(nodes: readonly Node[]): void {
+    const { replicas } = this.placement;
+    const parts = new Map(
+      nodes.filter(({ op }) => op === 'allReduce').map((node) => [node, this.outputOf(node.inputs[0]!)]),
+    );
+    const sums = replicas && parts.size > 0 ? allReduceTogether(this.ops, parts, replicas) : parts;
+    for (const node of nodes) {
+      if (node.op === 'allReduce') this.#outputs.set(node, sums.get(node)!);
+      else if (node.op !== 'variable') this.#outputs.set(node, this.#translate(node));
+    }
+  }
+
+  #translate(node: Exclude<Node, { op: 'variable' | 'allReduce' }>): Output {
+    const { ops } = this;
+    if (node.op === 'input') {
+      this.inputs.set(node, ops.placeholder(node.dtype, node.shape));
+      return this.inputs.get(node)!;
+    }
+    if (isAssignment(node)) return this.outputOf(node.inputs.at(-1)!);
+    if (sizeOf(node.shape) === 0) return ops.constant(Value.zeros(node));
+    const [table, ids] = node.inputs;
+    if (node.op === 'gather' && table?.op === 'variable')
+      return this.variable(table.attrs.name).gather(this.outputOf(ids!));
+    return TRANSLATIONS[node.op](ops, node as never, ...node.inputs.map((input) => this.outputOf(input)));
+  }
+}
+
+export function translate(
+  ops: TensorFlowOps,
+  outputs: readonly Node[],
+  placement: Placement,
+  typeOf: (variable: string) => TensorType,
+): Translated {
+  const nodes = prune(outputs);
+  const translator = new Translator(ops, placement, typeOf);
+  for (const round of inRounds(nodes)) translator.addRound(round);
+
+  const held = new Set(outputs);
+  for (const node of held) if (node.op === 'after') held.add(node.inputs[0]!);
+  // TensorFlow will not fetch the very tensor that it is fed.
+  const results = new Map([...held].map((node) => [node, ops.op('Identity', [translator.outputOf(node)])]));
+
+  const pending = nodes.filter(isAssignment).map((node) => {
+    const variable = translator.variable(node.attrs.name);
+    const value = translator.outputOf(node);
+    const add =
+      node.op === 'assign'
+        ? variable.prepareAssign(value)
+        : variable.prepareAssignRows(translator.outputOf(node.inputs[0]!), value, node);
+    return { node, variable, value, add };
+  });
+  // Nothing is assigned until all has been read and computed. So every read is from before, and a failure changes nothing.
+  const reads = [...translator.variables.values()].flatMap((variable) => variable.reads);
+  const barrier = ops.add('NoOp', [], { after: [...reads, ...results.values(), ...pending.map(({ value }) => value)] });
+
+  const counters = new Map<string, Output>();
+  const assignments = pending.map(({ node, variable, add }) => {
+    const assignment = add([barrier]);
+    if (node.dtype === 'int32' && node.shape.length === 0)
+      counters.set(node.attrs.name, variable.readAfter(assignment));
+    return assignment;
+  });
+  return { inputs: translator.inputs, results, counters, assignments };
+}

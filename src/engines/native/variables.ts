@@ -1,0 +1,83 @@
+// A graph's use of TensorFlow's resource variables, which keep their values in the runtime between runs.
+import type { TensorType } from '../../runtime/value.js';
+import { attr, type OpOptions, type Output } from './graph-def.js';
+import type { Sharing } from './placement.js';
+import type { TensorFlowOps } from './tensorflow-ops.js';
+
+const INT32 = attr.type('int32');
+
+/** Each read is made once in a graph. Assignments wait for `after`. */
+export class VariableOps {
+  readonly #handle: Output;
+  readonly #device: string;
+  readonly #addsUp: boolean;
+  readonly #rows = new Map<Output, Output>();
+  #whole: Output | undefined;
+
+  constructor(
+    private readonly ops: TensorFlowOps,
+    name: string,
+    { shape, dtype }: TensorType,
+    sharing: Sharing | undefined,
+  ) {
+    this.#device = sharing?.deviceOf(name) ?? ops.device;
+    this.#addsUp = sharing?.addsUp(name) ?? false;
+    const attrs = { shared_name: name, dtype: attr.type(dtype), shape: attr.shape(shape) };
+    this.#handle = ops.add('VarHandleOp', [], { attrs, dtype, device: this.#device });
+  }
+
+  /** Every read so far. An assignment must wait for them. */
+  get reads(): Output[] {
+    return [...(this.#whole ? [this.#whole] : []), ...this.#rows.values()];
+  }
+
+  read(): Output {
+    this.#whole ??= this.#use('ReadVariableOp', []);
+    return this.#whole;
+  }
+
+  /** Only these rows leave the variable's device. */
+  gather(ids: Output): Output {
+    if (!this.#rows.has(ids)) this.#rows.set(ids, this.#use('ResourceGather', [ids], { attrs: { Tindices: INT32 } }));
+    return this.#rows.get(ids)!;
+  }
+
+  overwrite(value: Output, after: readonly Output[] = []): Output {
+    return this.#use('AssignVariableOp', [value], { after });
+  }
+
+  /** The value once `assignment` has been made, other processes' changes included. */
+  readAfter(assignment: Output): Output {
+    return this.#use('ReadVariableOp', [], { after: [assignment] });
+  }
+
+  /** Computes what the assignment needs, and gives a function that adds the assignment itself. */
+  prepareAssign(value: Output): (after: readonly Output[]) => Output {
+    if (!this.#addsUp) return (after) => this.overwrite(value, after);
+    const change = this.ops.op('Sub', [value, this.read()]);
+    return (after) => this.#use('AssignAddVariableOp', [change], { after });
+  }
+
+  prepareAssignRows(ids: Output, rows: Output, { shape }: TensorType): (after: readonly Output[]) => Output {
+    const { ops } = this;
+    // Even if nothing uses them, reading the rows finds a bad id before anything is assigned.
+    const before = this.gather(ids);
+    const scatter = (type: string, update: Output) => (after: readonly Output[]) =>
+      this.#use(type, [ids, update], { after, attrs: { Tindices: INT32 } });
+    if (!this.#addsUp) return scatter('ResourceScatterUpdate', rows);
+    // Each copy of a repeated id carries the whole change, so each adds its share.
+    const ones = ops.op('BroadcastTo', [
+      ops.scalar(1, 'float32'),
+      ops.integers(shape.map((length, axis) => (axis === 0 ? length : 1))),
+    ]);
+    return scatter(
+      'ResourceScatterAdd',
+      ops.op('RealDiv', [ops.op('Sub', [rows, before]), ops.sumDuplicates(ids, ones, shape[0]!)]),
+    );
+  }
+
+  #use(type: string, operands: readonly Output[], { attrs, after }: OpOptions = {}): Output {
+    const dtype = attr.type(this.#handle.dtype);
+    return this.ops.add(type, [this.#handle, ...operands], { attrs: { dtype, ...attrs }, after, device: this.#device });
+  }
+}

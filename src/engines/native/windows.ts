@@ -1,0 +1,181 @@
+// Convolutions and pools. TensorFlow's own kernels take the usual windows. Any other goes by way of its patches,
+// `[windows, taps, channels]`, as in the reference engine.
+import type { NodeOf } from '../../graph/graph.js';
+import type { PoolWindow, Window } from '../../graph/ops.js';
+import { type Shape, Value } from '../../runtime/value.js';
+import { WindowTaps } from '../window-taps.js';
+import type { Output } from './graph-def.js';
+import type { TensorFlowOps } from './tensorflow-ops.js';
+import type { Translation, Translations } from './translations.js';
+
+class Patches extends WindowTaps {
+  constructor(
+    private readonly ops: TensorFlowOps,
+    ...window: ConstructorParameters<typeof WindowTaps>
+  ) {
+    super(...window);
+  }
+
+  take(images: Output, paddingValue = 0): Output {
+    const { ops, channels } = this;
+    const padding = ops.constant(new Value([1, channels], 'float32', new Float32Array(channels).fill(paddingValue)));
+    return ops.gather(ops.concat([ops.reshape(images, [-1, channels]), padding], 0), this.#ids());
+  }
+
+  putBack(patches: Output): Output {
+    const { ops, channels, padding } = this;
+    const pixels = ops.scatterAdd(this.#ids(), ops.reshape(patches, [-1, channels]), [padding + 1, channels]);
+    return ops.slice(pixels, [0, 0], [padding, channels]);
+  }
+
+  /** Any tensor that has a row for each window, with `inner` as the shape of a row. */
+  byWindow(x: Output, ...inner: number[]): Output {
+    return this.ops.reshape(x, [this.windows, ...inner]);
+  }
+
+  /** A filter as a matrix, or as `[taps, channels, multiplier]`. */
+  filter(filter: Output, isDepthwise: boolean): Output {
+    return this.ops.reshape(filter, isDepthwise ? [this.taps, this.channels, -1] : [this.taps * this.channels, -1]);
+  }
+
+  #ids(): Output {
+    return this.ops.constant(new Value([this.windows, this.taps], 'int32', this.pixels));
+  }
+}
+
+const isUndilated = ({ dilations }: Window): boolean => dilations.every((dilation) => dilation === 1);
+const isUnpadded = ({ padding }: Window): boolean => padding.flat().every((count) => count === 0);
+
+function convAttrs(window: Window) {
+  const explicit = { padding: 'EXPLICIT', explicit_paddings: [0, 0, ...window.padding.flat(), 0, 0] };
+  return { strides: [1, ...window.strides, 1], ...(isUnpadded(window) ? { padding: 'VALID' } : explicit) };
+}
+
+const poolAttrs = (window: PoolWindow) => ({ ...convAttrs(window), ksize: [1, ...window.size, 1] });
+
+const USUAL = {
+  conv: isUndilated,
+  depthwise: (window: Window) => isUndilated(window) && window.strides[0] === window.strides[1],
+  pool: (window: Window) => isUndilated(window) && isUnpadded(window),
+};
+
+/** `shapesOf` gives the shapes of the images and of the window. */
+function windowed<
+  Op extends `${'conv' | 'depthwiseConv'}${'' | 'InputGrad' | 'FilterGrad'}` | `${'max' | 'avg'}Pool${'' | 'Grad'}`,
+>(
+  kind: keyof typeof USUAL,
+  shapesOf: (node: NodeOf<Op>) => [Shape, Shape],
+  usual: Translation<Op>,
+  unusual: (ops: TensorFlowOps, patches: Patches, ...operands: Output[]) => Output,
+): Translation<Op> {
+  return (ops, node, ...operands) => {
+    const window = node.attrs as Window;
+    if (USUAL[kind](window)) return usual(ops, node, ...operands);
+    return ops.reshape(unusual(ops, new Patches(ops, ...shapesOf(node), window), ...operands), node.shape);
+  };
+}
+
+const forward = ({ inputs: [x, filter] }: NodeOf<'conv' | 'depthwiseConv'>): [Shape, Shape] => [
+  x!.shape,
+  filter!.shape,
+];
+const toInput = ({ shape, inputs }: NodeOf<'convInputGrad' | 'depthwiseConvInputGrad'>): [Shape, Shape] => [
+  shape,
+  inputs[1]!.shape,
+];
+const toFilter = ({ shape, inputs }: NodeOf<'convFilterGrad' | 'depthwiseConvFilterGrad'>): [Shape, Shape] => [
+  inputs[0]!.shape,
+  shape,
+];
+const pooled = ({ attrs, inputs }: NodeOf<'maxPool' | 'maxPoolGrad' | 'avgPool'>): [Shape, Shape] => [
+  inputs[0]!.shape,
+  attrs.size,
+];
+
+const sumOfProducts = (ops: TensorFlowOps, a: Output, b: Output, axis: number): Output =>
+  ops.reduce('sum', ops.op('Mul', [a, b]), [axis]);
+
+const depthwisePatches = (patches: Patches, x: Output): Output =>
+  patches.byWindow(patches.take(x), patches.taps, patches.channels, 1);
+
+export const WINDOWS = {
+  conv: windowed<'conv'>(
+    'conv',
+    forward,
+    (ops, { attrs }, x, filter) => ops.op('Conv2D', [x, filter], convAttrs(attrs)),
+    (ops, patches, x, filter) => ops.matMul(patches.byWindow(patches.take(x), -1), patches.filter(filter, false)),
+  ),
+  convInputGrad: windowed<'convInputGrad'>(
+    'conv',
+    toInput,
+    (ops, { attrs, shape }, dy, filter) =>
+      ops.op('Conv2DBackpropInput', [ops.integers(shape), filter, dy], convAttrs(attrs), 'float32'),
+    (ops, patches, dy, filter) =>
+      patches.putBack(ops.matMul(patches.byWindow(dy, -1), patches.filter(filter, false), false, true)),
+  ),
+  convFilterGrad: windowed<'convFilterGrad'>(
+    'conv',
+    toFilter,
+    (ops, { attrs, shape }, x, dy) => ops.op('Conv2DBackpropFilter', [x, ops.integers(shape), dy], convAttrs(attrs)),
+    (ops, patches, x, dy) => ops.matMul(patches.byWindow(patches.take(x), -1), patches.byWindow(dy, -1), true),
+  ),
+
+  depthwiseConv: windowed<'depthwiseConv'>(
+    'depthwise',
+    forward,
+    (ops, { attrs }, x, filter) => ops.op('DepthwiseConv2dNative', [x, filter], convAttrs(attrs)),
+    (ops, patches, x, filter) => sumOfProducts(ops, depthwisePatches(patches, x), patches.filter(filter, true), 1),
+  ),
+  depthwiseConvInputGrad: windowed<'depthwiseConvInputGrad'>(
+    'depthwise',
+    toInput,
+    (ops, { attrs, shape }, dy, filter) =>
+      ops.op('DepthwiseConv2dNativeBackpropInput', [ops.integers(shape), filter, dy], convAttrs(attrs), 'float32'),
+    (ops, patches, dy, filter) =>
+      patches.putBack(
+        sumOfProducts(ops, patches.byWindow(dy, 1, patches.channels, -1), patches.filter(filter, true), 3),
+      ),
+  ),
+  depthwiseConvFilterGrad: windowed<'depthwiseConvFilterGrad'>(
+    'depthwise',
+    toFilter,
+    (ops, { attrs, shape }, x, dy) =>
+      ops.op('DepthwiseConv2dNativeBackpropFilter', [x, ops.integers(shape), dy], convAttrs(attrs)),
+    (ops, patches, x, dy) =>
+      sumOfProducts(ops, depthwisePatches(patches, x), patches.byWindow(dy, 1, patches.channels, -1), 0),
+  ),
+
+  maxPool: windowed<'maxPool'>(
+    'pool',
+    pooled,
+    (ops, { attrs }, x) => ops.op('MaxPool', [x], poolAttrs(attrs)),
+    (ops, patches, x) => ops.reduce('max', patches.take(x, Number.NEGATIVE_INFINITY), [1]),
+  ),
+  maxPoolGrad: windowed<'maxPoolGrad'>(
+    'pool',
+    pooled,
+    (ops, { attrs }, x, dy) =>
+      ops.op('MaxPoolGrad', [x, ops.op('MaxPool', [x], poolAttrs(attrs)), dy], poolAttrs(attrs)),
+    (ops, patches, x, dy) => {
+      const chosen = patches.byWindow(ops.argMax(patches.take(x, Number.NaN), 1), 1, -1);
+      const isChosen = ops.compare('Equal', chosen, ops.reshape(ops.range(patches.taps), [-1, 1]));
+      return patches.putBack(ops.select(isChosen, patches.byWindow(dy, 1, -1), ops.scalar(0, 'float32')));
+    },
+  ),
+  avgPool: windowed<'avgPool'>(
+    'pool',
+    pooled,
+    (ops, { attrs }, x) => ops.op('AvgPool', [x], poolAttrs(attrs)),
+    (ops, patches, x) =>
+      ops.op('RealDiv', [ops.reduce('sum', patches.take(x), [1], true), ops.constant(patches.counts())]),
+  ),
+  avgPoolGrad: windowed<'avgPoolGrad'>(
+    'pool',
+    ({ shape, attrs }) => [shape, attrs.size],
+    (ops, { attrs, shape }, dy) => ops.op('AvgPoolGrad', [ops.integers(shape), dy], poolAttrs(attrs), 'float32'),
+    (ops, patches, dy) => {
+      const shares = ops.op('RealDiv', [patches.byWindow(dy, 1, -1), ops.constant(patches.counts())]);
+      return patches.putBack(ops.op('Tile', [shares, ops.integers([1, patches.taps, 1])]));
+    },
+  ),
+} satisfies Partial<Translations>;

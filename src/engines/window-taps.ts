@@ -1,0 +1,44 @@
+import type { Window } from '../graph/ops.js';
+import { windowedShape } from '../graph/shapes.js';
+import { type Shape, sizeOf, Value } from '../runtime/value.js';
+
+/** Which pixel lies under each tap of each window, in a batch of images. Gathering those serves any window at all. */
+export class WindowTaps {
+  readonly windows: number;
+  readonly taps: number;
+  readonly channels: number;
+  /** `[windows, taps]`, with pixels numbered through the whole batch. */
+  readonly pixels: Int32Array;
+  /** Stands in `pixels` for padding: one more pixel, after the last. */
+  readonly padding: number;
+
+  constructor(
+    readonly images: Shape,
+    [rows = 1, columns = 1]: readonly number[],
+    window: Window,
+  ) {
+    const [batch = 0, height = 0, width = 0, channels = 0] = images;
+    const [, down = 0, across = 0] = windowedShape(images, [rows, columns], window, channels) as Shape;
+    const place = (axis: 0 | 1, step: number, tap: number): number =>
+      step * window.strides[axis] + tap * window.dilations[axis] - window.padding[axis][0];
+    this.windows = batch * down * across;
+    this.taps = rows * columns;
+    this.channels = channels;
+    this.padding = sizeOf(images.slice(0, 3));
+    this.pixels = Int32Array.from({ length: this.windows * this.taps }, (_, index) => {
+      const [output, tap] = [Math.floor(index / this.taps), index % this.taps];
+      const image = Math.floor(output / (down * across));
+      const y = place(0, Math.floor(output / across) % down, Math.floor(tap / columns));
+      const x = place(1, output % across, tap % columns);
+      return y >= 0 && y < height && x >= 0 && x < width ? (image * height + y) * width + x : this.padding;
+    });
+  }
+
+  /** `[windows, 1, 1]`: how many of each window's taps are not padding. */
+  counts(): Value {
+    const counts = new Float32Array(this.windows);
+    for (const [index, pixel] of this.pixels.entries())
+      if (pixel !== this.padding) counts[Math.floor(index / this.taps)]!++;
+    return new Value([this.windows, 1, 1], 'float32', counts);
+  }
+}

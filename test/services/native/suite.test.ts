@@ -1,0 +1,3 @@
+import { describeEngine } from '../../engines/suite.js';
+
+describeEngine('native', { takesHostCalls: false });
