@@ -61,7 +61,7 @@ export class NumericColumn extends FeatureColumn implements HostDenseColumn {
     const { defaultValue = Number.NaN, mean = 0, std = 1, clip: [low, high] = [-Infinity, Infinity] } = options;
     this.prepare = (raw) => {
       const scaled = ((Number.isNaN(raw) ? defaultValue : raw) - mean) / std;
-      return Math.fround(scaled < low ? low : scaled > high ? high : scaled);
+      return Math.fround(Math.min(Math.max(scaled, low), high));
     };
   }
 
