@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import { isAbsolute, join, normalize } from 'node:path';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Curve } from '../sinks/run-log/series.js';
-import { evaluationLabel, type Vitals } from '../sinks/sink.js';
+import { evaluationLabel } from '../sinks/sink.js';
 import type { MetricSummary, Reading, RunStatus, RunSummary } from './page/api.js';
 import type { WatchedRun } from './watched-runs.js';
 
@@ -29,7 +29,7 @@ export function summarize({ folder, history, revision, problem }: WatchedRun): R
     loss: loss && latestOf(loss),
     stepsPerSec: median(vitals.slice(-5).map(({ stepsPerSec }) => stepsPerSec)),
     memoryBytes: vitals.at(-1)?.memoryBytes,
-    timeSpent: averageTimes(vitals.slice(-RECENT_REPORTS)),
+    timeSpent: averageTimes(history),
     metrics: summarizeMetrics(history),
     files: [...history.exports.slice(-MOST_FILES_CHECKED), ...history.checkpoints.slice(-MOST_FILES_CHECKED)]
       .filter(({ path }) => !isAbsolute(path) && !normalize(path).startsWith('..') && existsSync(join(folder, path)))
@@ -65,12 +65,17 @@ const latestOf = ({ steps, values }: Curve): Reading => ({ step: steps.at(-1)!, 
 
 const median = (values: number[]): number | undefined => values.sort((a, b) => a - b)[values.length >> 1];
 
-function averageTimes(reports: readonly Vitals[]): RunSummary['timeSpent'] {
+/** Each report weighs as much as the steps that it covers. */
+function averageTimes({ vitals }: RunHistory): RunSummary['timeSpent'] {
   const totals = new Map<string, number>();
-  for (const { msPerStep } of reports) {
-    for (const [part, ms] of Object.entries(msPerStep)) totals.set(part, (totals.get(part) ?? 0) + ms);
+  const firstStep = vitals.at(-RECENT_REPORTS - 1)?.globalStep ?? 0;
+  let step = firstStep;
+  for (const { globalStep, msPerStep } of vitals.slice(-RECENT_REPORTS)) {
+    for (const [part, ms] of Object.entries(msPerStep))
+      totals.set(part, (totals.get(part) ?? 0) + ms * (globalStep - step));
+    step = globalStep;
   }
-  return [...totals].map(([part, ms]) => ({ part, ms: ms / reports.length })).sort((a, b) => b.ms - a.ms);
+  return [...totals].map(([part, ms]) => ({ part, ms: ms / (step - firstStep) })).sort((a, b) => b.ms - a.ms);
 }
 
 function summarizeMetrics({ evaluations, evaluationScalars }: RunHistory): MetricSummary[] {

@@ -55,7 +55,7 @@ test("deepr's hooks log a run that MLflow, carbon and both of TensorBoard's read
     },
   };
   const hooks = [
-    new LoggingTensorHook({ tensors: ['loss'], everyNIter: 5, atEnd: false, ...everywhere }),
+    new LoggingTensorHook({ tensors: ['loss'], everyNIter: 5, ...everywhere }),
     new StepsPerSecHook({ everyNSteps: 10, ...everywhere }),
     new NumParamsHook({ useMlflow: true }),
     new LogVariablesInitHook({ useMlflow: true }),
@@ -92,8 +92,8 @@ test("deepr's hooks log a run that MLflow, carbon and both of TensorBoard's read
     const { scalars, data } = await startTensorBoard(modelDir, reader);
     const json = async (...request) => (await data(...request)).json();
     await eventually(async () => {
-      expect(await scalars('.', 'train/loss')).toEqual(logged);
-      expect(await scalars('.', 'train/steps_per_sec')).toEqual(
+      expect(await scalars('.', 'loss')).toEqual(logged);
+      expect(await scalars('.', 'steps_per_sec')).toEqual(
         rates.map(([step, rate]) => [step, expect.closeTo(Math.fround(rate), 1)]),
       );
       expect(await scalars('.', 'num_params_trainable')).toEqual([[0, 3]]);

@@ -42,6 +42,14 @@ describe('F16: a tracking server neither slows nor kills training', () => {
   });
 });
 
+test('a server that asks for a pause gets it', async () => {
+  const server = await mlflowStandIn(() => [429, {}, { 'retry-after': '60' }]);
+  const sink = new MlflowSink({ trackingUri: server.uri, closeTimeoutSecs: 0.6 });
+  sink.scalars(1, { x: 1 });
+  await sink.close();
+  expect(server.requests.length).toBeLessThan(2);
+});
+
 test('closing gives up on a server that never answers', async () => {
   const logs = captureLogs();
   const server = await mlflowStandIn(() => new Promise(() => {}));
@@ -162,8 +170,13 @@ test('exports and text become artifacts', async () => {
   const sink = new MlflowSink({ trackingUri: server.uri });
   sink.export({ name: 'best', path, globalStep: 3 });
   sink.text(3, 'note', 'hello');
+  sink.text(4, 'note', 'again');
   await sink.close();
-  expect(server.artifacts).toEqual({ '0/run/export/best/inner/a%20b.json': '{}', '0/run/text/note/3.txt': 'hello' });
+  expect(server.artifacts).toEqual({
+    '0/run/export/best/inner/a%20b.json': '{}',
+    '0/run/text/note/3.txt': 'hello',
+    '0/run/text/note/4.txt': 'again',
+  });
 });
 
 describe('credentials', () => {

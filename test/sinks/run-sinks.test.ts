@@ -1,6 +1,14 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { LoggingTensorHook, MemorySink, MlflowSink, readRunLog, SinkHook, TensorBoardSink } from 'hookstep';
+import {
+  AbortedError,
+  LoggingTensorHook,
+  MemorySink,
+  MlflowSink,
+  readRunLog,
+  SinkHook,
+  TensorBoardSink,
+} from 'hookstep';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { RunSinks } from '../../src/sinks/run-sinks.js';
 import { scratchFolder } from '../support/folders.js';
@@ -127,6 +135,17 @@ describe('the model folder', () => {
     };
     await train({ steps: 3, hooks: [logStep, { betweenRuns }], modelDir });
     expect(onDisk).toEqual([1, 2, 3]);
+  });
+
+  test('forgets the steps that a recovery takes back', async () => {
+    const modelDir = scratchFolder();
+    const faults = [new AbortedError('a peer went away')];
+    const afterRun = ({ globalStep, writer }) => {
+      writer.scalars(globalStep, faults.length > 0 ? { lost: 1 } : { kept: 1 });
+      if (globalStep === 3 && faults.length > 0) throw faults.pop();
+    };
+    await train({ steps: 4, hooks: [{ afterRun }], modelDir, clock: { now: () => 0, sleep() {} } });
+    expect([...(await readRunLog(modelDir)).scalars.keys()]).toEqual(['kept']);
   });
 
   test('gets one event file for each start, which sorts last', async () => {

@@ -113,7 +113,7 @@ export class Chart {
       scales: { x: { time: false, range: stepRange }, y: SCALES[scale] },
       axes: [
         { ...axis, size: 26, space: 70, grid: { show: false }, incrs: WHOLE_STEPS },
-        { ...axis, size: 52, space: 36, grid: { stroke: themeColor('grid'), width: 1 } },
+        { ...axis, size: 52, space: 26, grid: { stroke: themeColor('grid'), width: 1 } },
       ],
       series: [{}, ...this.#lines.flatMap((line, index) => this.#seriesOf(line, index))],
       bands: this.#lines.map(({ color }, index) => ({ series: [3 * index + 1, 3 * index + 2], fill: `${color}22` })),

@@ -13,6 +13,8 @@ import type { MlflowClient } from './mlflow-client.js';
 
 const STATUSES = { finished: 'FINISHED', paused: 'KILLED', failed: 'FAILED' } as const;
 const LONGEST_VALUE = 6000;
+const MOST_WAITING_TEXTS = 1000;
+const MOST_LOSSES_NAMED = 4;
 const SERVED_ARTIFACTS = /^(?:mlflow-artifacts:(?:\/\/[^/]*)?|https?:.*\/mlflow-artifacts\/artifacts)\/(.*)$/;
 
 interface Connection {
@@ -68,7 +70,11 @@ export class MlflowRun {
 
   logText(step: number, tag: string, text: string): void {
     const path = `text/${this.#keyOf(tag)}/${step}.txt`;
-    this.#schedule(`the text ${describeValue(tag)}`, ({ run }, signal) =>
+    if (this.#chores.size >= MOST_WAITING_TEXTS) {
+      this.#failedChores.add('texts that came faster than it took them');
+      return;
+    }
+    this.#schedule(`the text ${describeValue(tag)} of step ${step}`, ({ run }, signal) =>
       this.#client.putArtifact(`${artifactRootOf(run)}/${path}`, new TextEncoder().encode(text), signal),
     );
   }
@@ -96,7 +102,9 @@ export class MlflowRun {
       });
       const hasEnded = await this.#end(outcome);
       await this.#choresDone;
-      return [...this.#failedChores, ...(hasEnded ? [] : ['the final status'])];
+      const lost = [...(hasEnded ? [] : ['the final status']), ...this.#failedChores];
+      const unnamed = lost.splice(MOST_LOSSES_NAMED).length;
+      return unnamed > 0 ? [...lost, `${unnamed} more`] : lost;
     });
   }
 

@@ -57,7 +57,7 @@ export class MlflowSink implements Sink {
     for (const [tag, value] of Object.entries(values)) this.#openRun().logPoint(Math.trunc(step), tag, Number(value));
   }
 
-  /** Becomes the artifact `text/<tag>/<step>.txt`. While the server is behind, only a tag's newest text waits. */
+  /** Becomes the artifact `text/<tag>/<step>.txt`. */
   text(step: number, tag: string, text: string): void {
     this.#openRun().logText(step, tag, text);
   }
