@@ -1,5 +1,0 @@
-// The package ships types for its main file only.
-declare module 'crc-32/crc32c.js' {
-  const crc32c: { buf(bytes: Uint8Array): number };
-  export default crc32c;
-}
