@@ -18,7 +18,7 @@ export type V128 = Local<'v128'>;
 export type Int = I32 | number;
 
 const PARAMETER_COUNT = 3;
-const OPCODES = { block: 0x02, loop: 0x03, if: 0x04, else: 0x05, br: 0x0c, brIf: 0x0d, return: 0x0f } as const;
+const OPCODES = { block: 0x02, loop: 0x03, if: 0x04, else: 0x05, brIf: 0x0d, return: 0x0f } as const;
 const LOCAL_GET = 0x20;
 const LOCAL_SET = 0x21;
 const I32_CONST = 0x41;
@@ -74,17 +74,18 @@ export function when(condition: I32, then: () => void, otherwise?: () => void): 
   emit([END]);
 }
 
-/** Runs `body` again for as long as it gives a value other than 0. */
-export function doWhile(body: () => Int): void {
-  emit([OPCODES.loop, NO_RESULT]);
-  emit([OPCODES.brIf, 0, END], body());
+/** Runs the bodies in turn, round and round, until one of them gives 0. */
+export function doWhile(...bodies: (() => Int)[]): void {
+  emit([OPCODES.block, NO_RESULT, OPCODES.loop, NO_RESULT]);
+  for (const body of bodies.slice(0, -1)) emit([I32_IS_ZERO, OPCODES.brIf, 1], body());
+  emit([OPCODES.brIf, 0, END, END], bodies.at(-1)!());
 }
 
 export function loopWhile(condition: () => I32, body: () => void): void {
-  emit([OPCODES.block, NO_RESULT, OPCODES.loop, NO_RESULT]);
-  emit([I32_IS_ZERO, OPCODES.brIf, 1], condition());
-  body();
-  emit([OPCODES.br, 0, END, END]);
+  doWhile(condition, () => {
+    body();
+    return 1;
+  });
 }
 
 export function leaveFunction(): void {

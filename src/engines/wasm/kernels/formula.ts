@@ -1,8 +1,9 @@
 // What a fused loop does for each element, as data: it can be compared, so that equal loops share their code.
 import type { V128 } from '../assembler/builder.js';
 import { f32x4, i32x4 } from '../assembler/instructions.js';
-import { accumulate, type Cursor, LANES, load, store } from './cursor.js';
+import { accumulate, type Cursor, LANES, load, shifted, store, vectorsOf } from './cursor.js';
 import { cyclesOf, FUNCTIONS, type FunctionName } from './elementwise.js';
+import type { Tile } from './loop-nest.js';
 
 /** A tensor is named by its place among the kernel's tensors, and a term by its place among the terms. */
 export type Term =
@@ -36,31 +37,45 @@ function indicesAt({ address, offset }: Cursor, stride: number): V128 {
   return i32x4.add(i32x4.shrU(i32x4.splat(address), 2), i32x4.ofLanes(ahead));
 }
 
+/** One vector's worth of a loop: `count` elements from each cursor. */
+export interface Site {
+  readonly cursors: readonly Cursor[];
+  readonly count: number;
+  readonly product?: V128;
+}
+
+/** The vectors of a tile, along `axis`. */
+export function sitesOf({ cursors, shape }: Tile, axis: number): Site[] {
+  return vectorsOf(shape[axis]!).map(({ start, count }) => ({
+    cursors: cursors.map((cursor) => shifted(cursor, axis, start)),
+    count,
+  }));
+}
+
 /**
- * Computes and stores `count` elements along `axis`, and gives every term. All loads come before all stores,
- * so a result may take the place of an operand.
+ * Computes and stores the formula at each site, and gives its last term at each. All loads come before all stores.
+ * So a result may take the place of an operand, and V8 interleaves the sites, which hides their latencies.
  */
-export function evaluate(
-  { terms, stores }: Formula,
-  cursors: readonly Cursor[],
-  axis: number,
-  count: number,
-  product?: V128,
-): V128[] {
-  const along = (tensor: number) => [cursors[tensor]!, cursors[tensor]!.strides[axis]!] as const;
-  const values: V128[] = [];
-  for (const term of terms) {
-    if (term.kind === 'load') values.push(load(...along(term.tensor), count));
-    else if (term.kind === 'index') values.push(indicesAt(...along(term.tensor)));
-    else if (term.kind === 'literal') values.push(i32x4.of(term.bits));
-    else if (term.kind === 'product') values.push(product!);
-    else values.push(apply(term.name, ...term.terms.map((place) => values[place]!)));
+export function evaluate({ terms, stores }: Formula, sites: readonly Site[], axis: number): V128[] {
+  const along = ({ cursors }: Site, tensor: number) => [cursors[tensor]!, cursors[tensor]!.strides[axis]!] as const;
+  const computed = sites.map((site) => {
+    const values: V128[] = [];
+    for (const term of terms) {
+      if (term.kind === 'load') values.push(load(...along(site, term.tensor), site.count));
+      else if (term.kind === 'index') values.push(indicesAt(...along(site, term.tensor)));
+      else if (term.kind === 'literal') values.push(i32x4.of(term.bits));
+      else if (term.kind === 'product') values.push(site.product!);
+      else values.push(apply(term.name, ...term.terms.map((place) => values[place]!)));
+    }
+    return { site, values };
+  });
+  for (const { site, values } of computed) {
+    for (const { term, tensor, accumulates } of stores) {
+      if (accumulates) accumulate(...along(site, tensor), site.count, values[term]!, f32x4.add);
+      else store(...along(site, tensor), site.count, values[term]!);
+    }
   }
-  for (const { term, tensor, accumulates } of stores) {
-    if (accumulates) accumulate(...along(tensor), count, values[term]!, f32x4.add);
-    else store(...along(tensor), count, values[term]!);
-  }
-  return values;
+  return computed.map(({ values }) => values.at(-1)!);
 }
 
 /** Roughly, for one vector. */

@@ -11,6 +11,8 @@ export interface Level {
   readonly axis: number;
   readonly step: number;
   readonly isUnrolled?: boolean;
+  /** How many times the body is written out inside the loop. */
+  readonly copies?: number;
 }
 
 /** A box of elements: its corner in each tensor, and its lengths. */
@@ -41,19 +43,26 @@ export function walk(tile: Tile, [level, ...inner]: readonly Level[], body: (til
   if (length % step > 0) visit(from(trips * step), length % step);
 }
 
-function repeat(start: readonly Cursor[], { axis, step }: Level, trips: number, body: (cursors: Cursor[]) => void) {
+/**
+ * The first address that moves also counts the trips. Its test ends each copy of the body, which keeps V8 from moving
+ * every copy's loads to the top and running out of registers. The other addresses move once for all the copies.
+ */
+function repeat(start: readonly Cursor[], level: Level, trips: number, body: (cursors: Cursor[]) => void): void {
+  const { axis, step, copies = 1 } = level;
   const moving = start.map(({ address, strides }) => {
     const bytes = strides[axis]! * step * ELEMENT_BYTES;
     return bytes === 0 ? undefined : { bytes, address: mutable(address) };
   });
-  // A moving address can count the trips, which saves an instruction and a register.
-  const counter = moving.find((each) => each) ?? { bytes: 1, address: mutable(0) };
+  const [counter = { bytes: 1, address: mutable(0) }, ...others] = moving.filter((each) => each !== undefined);
   const end = i32.add(counter.address, trips * counter.bytes);
-  doWhile(() => {
-    body(start.map((cursor, place) => ({ ...cursor, address: moving[place]?.address ?? cursor.address })));
-    for (const each of new Set([...moving, counter])) each?.address.set(i32.add(each.address, each.bytes));
+  const writeCopy = (copy: number) => {
+    const cursors = start.map((cursor, place) => ({ ...cursor, address: moving[place]?.address ?? cursor.address }));
+    body(cursors.map((cursor, place) => (moving[place] === counter ? cursor : shifted(cursor, axis, copy * step))));
+    counter.address.set(i32.add(counter.address, counter.bytes));
+    if (copy === copies - 1) for (const { address, bytes } of others) address.set(i32.add(address, copies * bytes));
     return i32.ne(counter.address, end);
-  });
+  };
+  doWhile(...Array.from({ length: copies }, (_, copy) => () => writeCopy(copy)));
 }
 
 /** Loops whose outermost levels are flattened into a kernel's units. */

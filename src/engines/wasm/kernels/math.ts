@@ -1,5 +1,5 @@
 // Transcendental functions of four float32 at a time, good to a few units in the last place.
-// The polynomials of `exp` and `log` are from Stephen Moshier's Cephes library.
+// The polynomials of 2^x and `log` are from Stephen Moshier's Cephes library.
 import type { V128 } from '../assembler/builder.js';
 import { f32x4, f64x2, i32x4, type Vector, v128 } from '../assembler/instructions.js';
 
@@ -12,58 +12,69 @@ const SMALLEST_NORMAL = 2 ** -126;
 // ln 2 in two parts, the first so short that its product with an exponent is exact.
 const LN2_HIGH = 0.693359375;
 const LN2_LOW = Math.LN2 - LN2_HIGH;
-// Adding this rounds a float to a whole number, and leaves that number in the low bits.
-const ROUNDER = 1.5 * 2 ** MANTISSA_BITS;
+// Adding this rounds a float to a whole number, and leaves that number's biased exponent in the low bits.
+const ROUNDER = 1.5 * 2 ** MANTISSA_BITS + EXPONENT_BIAS;
 
-/** The coefficients run from the highest power down. */
-function polynomial(x: V128, [first, ...rest]: readonly number[]): V128 {
-  return rest.reduce((sum, coefficient) => add(mul(sum, x), coefficient), f32x4.of(first!));
+/** The coefficients run from the highest power down. Estrin's scheme has half the latency of Horner's. */
+function polynomial(x: V128, coefficients: readonly Vector[]): V128 {
+  if (coefficients.length === 1) return f32x4.of(coefficients[0]!);
+  const pairs = coefficients.slice(0, coefficients.length % 2);
+  for (let place = pairs.length; place < coefficients.length; place += 2) {
+    pairs.push(add(mul(x, coefficients[place]!), coefficients[place + 1]!));
+  }
+  return polynomial(mul(x, x), pairs);
 }
 
 const choose = (mask: V128, ifSet: Vector, ifClear: V128): V128 => v128.select(mask, f32x4.of(ifSet), ifClear);
 const clamp = (x: V128, low: number, high: number): V128 => pmin(pmax(x, low), high);
-const powerOfTwo = (exponent: V128): V128 => i32x4.shl(i32x4.add(exponent, EXPONENT_BIAS), MANTISSA_BITS);
 export const withSignOf = (x: V128, magnitude: V128): V128 => v128.or(magnitude, v128.and(x, SIGN_BIT));
 
-/** e^x as 2^exponent × (1 + fraction). */
-function splitExp(x: V128): { exponent: V128; fraction: V128 } {
+/** 2^x - 1, for an `x` within ½ of 0. */
+function smallExp2m1(x: V128): V128 {
+  return mul(
+    x,
+    polynomial(
+      x,
+      [
+        1.5353361883195e-4, 1.339887440266574e-3, 9.61843735767464e-3, 5.550332471162809e-2, 0.2402264791363012,
+        0.6931472028550421,
+      ],
+    ),
+  );
+}
+
+export function exp(given: V128): V128 {
+  const x = clamp(given, -104, 89);
   const rounded = add(mul(x, Math.LOG2E), ROUNDER);
   const whole = sub(rounded, ROUNDER);
   const rest = sub(sub(x, mul(whole, LN2_HIGH)), mul(whole, LN2_LOW));
-  const series = polynomial(
-    rest,
-    [1.98756915e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 0.16666665459, 0.50000001201],
-  );
-  return { exponent: i32x4.sub(rounded, f32x4.of(ROUNDER)), fraction: add(mul(series, mul(rest, rest)), rest) };
+  // Scaling twice, by half of the exponent each time, reaches the subnormal numbers, 0 and infinity.
+  const biasedTwice = i32x4.add(rounded, EXPONENT_BIAS);
+  const half = i32x4.shrS(biasedTwice, 1);
+  const [first, second] = [half, i32x4.sub(biasedTwice, half)].map((bits) => i32x4.shl(bits, MANTISSA_BITS));
+  return mul(mul(add(smallExp2m1(mul(rest, Math.LOG2E)), 1), first!), second!);
 }
 
-export function exp(x: V128): V128 {
-  const { exponent, fraction } = splitExp(clamp(x, -104, 89));
-  // Scaling twice reaches the subnormal numbers, 0 and infinity.
-  const half = i32x4.shrS(exponent, 1);
-  return mul(mul(add(fraction, 1), powerOfTwo(half)), powerOfTwo(i32x4.sub(exponent, half)));
-}
-
-/** For an `x` whose e^x is a normal number. */
-function boundedExpm1(x: V128): V128 {
-  const { exponent, fraction } = splitExp(x);
-  const scale = powerOfTwo(exponent);
-  return add(mul(scale, fraction), sub(scale, 1));
+/** 2^x + addend, where 2^x is a normal number. It is cheaper than `exp`, and loses nothing to an addend of -1. */
+function exp2Plus(x: V128, addend: number): V128 {
+  const rounded = add(x, ROUNDER);
+  const scale = i32x4.shl(rounded, MANTISSA_BITS);
+  return add(mul(scale, smallExp2m1(sub(x, sub(rounded, ROUNDER)))), add(scale, addend));
 }
 
 export function expm1(x: V128): V128 {
-  return choose(lt(20, x), exp(x), boundedExpm1(clamp(x, -20, 20)));
+  return choose(lt(2, x), sub(exp(x), 1), exp2Plus(clamp(mul(x, Math.LOG2E), -30, 30), -1));
 }
 
 export function tanh(x: V128): V128 {
-  const grown = boundedExpm1(pmin(abs(add(x, x)), 20));
-  return withSignOf(x, div(grown, add(grown, 2)));
+  const grown = exp2Plus(clamp(mul(x, 2 * Math.LOG2E), -30, 30), -1);
+  return div(grown, add(grown, 2));
 }
 
 export function sigmoid(x: V128): V128 {
-  // At the upper bound the scale is infinite, and the result 0.
-  const { exponent, fraction } = splitExp(clamp(neg(x), -20, 88.7));
-  return div(1, add(mul(add(fraction, 1), powerOfTwo(exponent)), 1));
+  // At the upper bound the scale is infinite, the rest positive, and so the result 0.
+  const exponent = mul(x, -Math.LOG2E);
+  return div(1, exp2Plus(choose(lt(127, exponent), 128.25, pmax(exponent, -30)), 1));
 }
 
 export function log(x: V128): V128 {

@@ -5,7 +5,7 @@ import { type Mutable, mutable, type V128 } from '../assembler/builder.js';
 import { i32x4, v128 } from '../assembler/instructions.js';
 import { cursorAt, LANES, shifted, store, vectorsOf } from './cursor.js';
 import type { FunctionName } from './elementwise.js';
-import { apply, evaluate, type Formula, formulaCycles } from './formula.js';
+import { apply, evaluate, type Formula, formulaCycles, sitesOf } from './formula.js';
 import type { Kernel } from './kernel.js';
 import { type Layout, type Level, SharedLoops, type Tile, walk } from './loop-nest.js';
 
@@ -39,22 +39,13 @@ export function reduceKernel({ shape, strides }: Layout, formula: Formula, fold:
   function foldTile(tile: Tile): Mutable<'v128'>[] {
     const identity = i32x4.of(fold.identity);
     const totals = vectorsOf(Math.min(tile.shape[last]!, TILE_LENGTH)).map(() => mutable(identity));
-    walk(tile, folded, ({ cursors, shape: lengths }) => {
-      for (const [vector, { start, count }] of vectorsOf(lengths[last]!).entries()) {
-        let value = evaluate(
-          formula,
-          cursors.map((cursor) => shifted(cursor, last, start)),
-          last,
-          count,
-        ).at(-1)!;
-        if (foldsLanes && count < LANES) {
-          value = v128.shuffle(
-            value,
-            identity,
-            [0, 1, 2, 3].map((lane) => (lane < count ? lane : LANES + lane)),
-          );
-        }
-        totals[vector]!.set(combine(totals[vector]!, value));
+    walk(tile, folded, (part) => {
+      const sites = sitesOf(part, last);
+      for (const [vector, value] of evaluate(formula, sites, last).entries()) {
+        const { count } = sites[vector]!;
+        const lanes = [0, 1, 2, 3].map((lane) => (lane < count ? lane : LANES + lane));
+        const addend = foldsLanes && count < LANES ? v128.shuffle(value, identity, lanes) : value;
+        totals[vector]!.set(combine(totals[vector]!, addend));
       }
     });
     return totals;

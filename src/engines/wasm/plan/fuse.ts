@@ -1,7 +1,7 @@
 // Gathers operations into groups that each become one loop. Going backwards, an operation joins the first group that
 // reads its result, if that group reads it element by element. Work only ever moves later, and never past a reader,
 // so the order stays valid without any search for cycles.
-import type { Shape } from '../../../runtime/value.js';
+import { type Shape, sameShape } from '../../../runtime/value.js';
 import { cyclesOf } from '../kernels/elementwise.js';
 import type { MapOperation, Operation, ProductOperation } from './operations.js';
 import { isWhole, type Region, reshaped, type View } from './view.js';
@@ -31,7 +31,8 @@ interface Read {
 
 // Past these, addresses and values no longer fit in registers, and a loop gains nothing by being one.
 const MOST_MEMBERS = 48;
-const MOST_TENSORS = 12;
+const MOST_TENSORS = 16;
+const MOST_SIBLINGS = 4;
 // A product repeats what follows it for each vector of its tile, so that must be short.
 const MOST_CYCLES_AFTER_PRODUCT = 4;
 
@@ -76,13 +77,26 @@ export function fuse(operations: readonly Operation[], wanted: ReadonlySet<Regio
     return group;
   }
 
+  /** The parts of a concatenation tend to share their operands, and then one loop is better than several. */
+  function joinSibling(operation: Operation): OpenGroup | undefined {
+    const next = groups.at(-1);
+    const isSibling = (member: Operation) =>
+      isPlainMap(member) &&
+      member.result.region === operation.result.region &&
+      sameShape(member.result.shape, operation.result.shape);
+    if (!next || !isPlainMap(operation) || next.members.length >= MOST_SIBLINGS || !next.members.every(isSibling))
+      return undefined;
+    next.members.unshift(operation);
+    return next;
+  }
+
   for (let position = operations.length - 1; position >= 0; position--) {
     const operation = operations[position]!;
     const { region, shape } = operation.result;
     const itsReads = reads.get(region) ?? [];
     if (itsReads.length === 0 && !wanted.has(region) && !(operation.kind === 'call' && operation.mayThrow)) continue;
 
-    let group = join(operation, itsReads);
+    let group = join(operation, itsReads) ?? joinSibling(operation);
     if (!group) {
       group = { position, shape, members: [operation], stored: new Set([region]), loaded: new Set() };
       groups.push(group);

@@ -1,6 +1,7 @@
 // Decides how a product's operands should lie in memory, and whether to cut a long sum into pieces.
 import type { OpAttrs } from '../../../graph/ops.js';
 import { sizeOf } from '../../../runtime/value.js';
+import { LANES } from '../kernels/cursor.js';
 import { panelWidth } from '../kernels/product.js';
 import { countOf, evenPieces, fold } from './lower-reductions.js';
 import type { Operations } from './operations.js';
@@ -11,6 +12,7 @@ const NEAR_ROWS = 32;
 // Neither matters for a `b` that fits the first-level cache, or that is read only a few times.
 const SMALL_ELEMENTS = 2048;
 const FEW_READS = 8;
+const BAND_ROWS = 8;
 // The depth of one piece of a long sum, and the most elements that the pieces' results may take together.
 const PIECE_DEPTH = 512;
 const MOST_PARTIAL_ELEMENTS = 2 ** 21;
@@ -18,14 +20,23 @@ const MOST_PARTIAL_ELEMENTS = 2 ** 21;
 const moveAxis = (view: View, from: number, to: number): View =>
   pickAxes(view, [...view.shape.keys()].toSpliced(from, 1).toSpliced(to, 0, from));
 
+/** Where the source lies in rows, a band of them at a time, so that both sides use all of each cache line. */
+function copyPanels(ops: Operations, target: View, source: View, panelAxis: number): void {
+  const rowAxis = source.shape.length - 2;
+  const rows = source.shape[rowAxis]!;
+  for (const bands of piecesOf(rows, source.strides.at(-1) === 1 ? BAND_ROWS : rows)) {
+    const bandsFirst = (view: View) => moveAxis(cut(view, rowAxis, bands), rowAxis, panelAxis);
+    ops.copyInto(bandsFirst(target), bandsFirst(source));
+  }
+}
+
 /** Copies `b` so that each panel of columns is read in one straight run. Products that share `b` share the copy. */
-function packed(ops: Operations, b: View, outerRank: number): View {
+function packed(ops: Operations, b: View, outerRank: number, width: number): View {
   const source = distinct(b);
   const columnAxis = b.shape.length - 1;
   const [outer, depth] = [source.shape.slice(0, outerRank), source.shape.slice(outerRank, -1)];
   const columns = b.shape[columnAxis]!;
-  const width = panelWidth(columns);
-  const panels = ops.once(`pack ${outerRank} ${columns}`, source, () => {
+  const panels = ops.once(`pack ${outerRank} ${width}`, source, () => {
     const target = scratch([...outer, Math.ceil(columns / width), ...depth, width]);
     for (const pieces of piecesOf(columns, width)) {
       const part = narrow(
@@ -34,7 +45,7 @@ function packed(ops: Operations, b: View, outerRank: number): View {
         0,
         pieces.length,
       );
-      ops.copyInto(part, moveAxis(cut(source, columnAxis, pieces), columnAxis, outerRank));
+      copyPanels(ops, part, moveAxis(cut(source, columnAxis, pieces), columnAxis, outerRank), outerRank);
     }
     return target;
   });
@@ -43,16 +54,20 @@ function packed(ops: Operations, b: View, outerRank: number): View {
   return broadcast({ ...panels, shape: [...outer, ...depth, columns], strides }, b.shape);
 }
 
+/** How many rows of the result share each element of `b`. */
+const readsOf = (b: View): number => sizeOf(b.shape.slice(0, -1)) / sizeOf(distinct(b).shape.slice(0, -1));
+const liesInRows = (b: View): boolean => b.shape.at(-1) === 1 || b.strides.at(-1) === 1;
+
 function shouldPack(b: View): boolean {
-  if (b.shape.at(-1)! > 1 && b.strides.at(-1) !== 1) return true;
-  const size = sizeOf(distinct(b).shape);
-  return Math.abs(b.strides.at(-2)!) > NEAR_ROWS && size > SMALL_ELEMENTS && sizeOf(b.shape) > FEW_READS * size;
+  const hasFarRows = Math.abs(b.strides.at(-2)!) > NEAR_ROWS;
+  return !liesInRows(b) || (hasFarRows && sizeOf(distinct(b).shape) > SMALL_ELEMENTS && readsOf(b) > FEW_READS);
 }
 
 /** `a: [...outer, ...depth]` times `b: [...outer, ...depth, columns]`, into `result: [...outer, columns]`. */
 export function multiplyInto(ops: Operations, result: View, a: View, b: View, accumulates = false): View {
-  const operands = [a, shouldPack(b) ? packed(ops, b, result.shape.length - 1) : b];
-  return ops.add({ kind: 'product', operands, result, accumulates });
+  const width = panelWidth(readsOf(b), b.shape.at(-1)!);
+  const operands = [a, shouldPack(b) ? packed(ops, b, result.shape.length - 1, width) : b];
+  return ops.add({ kind: 'product', operands, result, panelWidth: width, accumulates });
 }
 
 /**
@@ -78,7 +93,14 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
 
 export function matMul(ops: Operations, { transposeA, transposeB }: OpAttrs['matMul'], a: View, b: View): View {
   const rowAxis = a.shape.length - 2;
-  const left = transposeA ? moveAxis(a, rowAxis + 1, rowAxis) : a;
-  const right = transposeB ? moveAxis(b, rowAxis + 1, rowAxis) : b;
-  return multiply(ops, left, repeated(right, rowAxis, [left.shape[rowAxis]!]), rowAxis + 1);
+  const flip = (matrix: View) => moveAxis(matrix, rowAxis + 1, rowAxis);
+  const times = (x: View, y: View) => multiply(ops, x, repeated(y, rowAxis, [x.shape[rowAxis]!]), rowAxis + 1);
+  const [left, right] = [transposeA ? flip(a) : a, transposeB ? flip(b) : b];
+  const [rows, columns] = [left.shape[rowAxis]!, right.shape.at(-1)!];
+
+  // The transposed product has the same sums. It wins where it saves packing a large `b` for a few rows, or where
+  // the columns would leave half of each vector empty.
+  const savesPacking = !liesInRows(right) && rows <= FEW_READS && columns > 4 * FEW_READS;
+  const fillsVectors = columns <= LANES / 2 && rows > 2 * LANES && liesInRows(flip(left));
+  return savesPacking || fillsVectors ? flip(times(flip(right), flip(left))) : times(left, right);
 }

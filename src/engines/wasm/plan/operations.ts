@@ -29,6 +29,7 @@ export interface ReduceOperation extends Work {
 /** `a: [...outer, ...depth]` and `b: [...outer, ...depth, columns]` give `[...outer, columns]`. */
 export interface ProductOperation extends Work {
   readonly kind: 'product';
+  readonly panelWidth: number;
   readonly accumulates: boolean;
 }
 

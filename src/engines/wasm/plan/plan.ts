@@ -1,5 +1,6 @@
 // From a graph to a list of steps, with a place in memory for everything that they touch.
 import { type Node, type NodeOf, prune } from '../../../graph/graph.js';
+import { simplify } from '../../../graph/passes/simplify.js';
 import { sizeOf, type TensorType } from '../../../runtime/value.js';
 import { Allocator, type Block } from '../allocator.js';
 import { ELEMENT_BYTES } from '../kernels/cursor.js';
@@ -25,11 +26,16 @@ export interface Plan {
 }
 
 export function planProgram(outputs: readonly Node[], typeOf: (variable: string) => TensorType): Plan {
-  const nodes = prune(outputs);
-  const lowering = new Lowering(nodes, typeOf);
-  const { views, assignments, hostCalls } = lowering;
-  const inputs = new Map(nodes.filter((node) => node.op === 'input').map((node) => [node, views.get(node)!]));
-  const held = holdResults(lowering, nodes, outputs);
+  const counterparts = simplify(outputs);
+  const lowering = new Lowering(prune(outputs.map((node) => counterparts.get(node)!)), typeOf);
+  const { assignments, hostCalls } = lowering;
+  const views = new Map<Node, View>();
+  for (const [node, counterpart] of counterparts) {
+    const view = lowering.views.get(counterpart);
+    if (view) views.set(node, view);
+  }
+  const inputs = new Map([...views].filter((entry): entry is [NodeOf<'input'>, View] => entry[0].op === 'input'));
+  const held = holdResults(lowering, views, outputs);
 
   const heldRegions = new Set([...held.values()].map(({ region }) => region));
   const assigned = assignments.flatMap(({ value, ids }) => (ids ? [value.region, ids.region] : value.region));
@@ -43,14 +49,13 @@ export function planProgram(outputs: readonly Node[], typeOf: (variable: string)
 }
 
 /** The outputs, and the scalars that cost nothing to keep. */
-function holdResults(lowering: Lowering, nodes: readonly Node[], outputs: readonly Node[]): Map<Node, View> {
+function holdResults(ops: Operations, views: ReadonlyMap<Node, View>, outputs: readonly Node[]): Map<Node, View> {
   const held = new Map<Node, View>();
-  for (const node of nodes) {
-    const view = lowering.views.get(node)!;
+  for (const [node, view] of views) {
     if (node.shape.length === 0 && view.region.size === 1 && view.region.kind !== 'variable') held.set(node, view);
   }
-  lowering.label = 'fetch';
-  for (const node of outputs) if (!held.has(node)) held.set(node, lowering.snapshot(lowering.views.get(node)!));
+  ops.label = 'fetch';
+  for (const node of outputs) if (!held.has(node)) held.set(node, ops.snapshot(views.get(node)!));
   return held;
 }
 

@@ -109,5 +109,7 @@ export function stepOf(group: Group): Step {
     b.strides.slice(0, -1).toSpliced(columnAxis, 0, b.strides.at(-1)!),
   ];
   tensors.push(plainAccess(a), plainAccess(b));
-  return step(productKernel({ shape: [...shape, ...depth], strides }, depth.length, { terms, stores }));
+  return step(
+    productKernel({ shape: [...shape, ...depth], strides }, depth.length, first.panelWidth, { terms, stores }),
+  );
 }

@@ -1,0 +1,32 @@
+// Copies a graph node by node, and lets a rule put something better in a node's place.
+import { Graph, type Node } from '../graph.js';
+import type { OpAttrs, OpName } from '../ops.js';
+
+/**
+ * Gives a replacement for `node`, or nothing to keep it. It may look at the node and at what leads to it, but never
+ * at what reads it. So a node is computed in the same way whatever else is fetched.
+ */
+export type RewriteRule = (graph: Graph, node: Node) => Node | undefined;
+
+/** The same op on other operands. */
+export function withInputs(graph: Graph, { op, attrs }: Node, inputs: readonly Node[]): Node {
+  return graph.add<OpName>(op, inputs, ...([attrs] as [OpAttrs[OpName]]));
+}
+
+/** `nodes` include their own operands, in order. Gives each one's counterpart in a new graph. */
+export function rewrite(nodes: readonly Node[], rules: readonly RewriteRule[]): Map<Node, Node> {
+  const graph = new Graph();
+  const counterparts = new Map<Node, Node>();
+  for (const node of nodes) {
+    const copy = withInputs(
+      graph,
+      node,
+      node.inputs.map((input) => counterparts.get(input)!),
+    );
+    counterparts.set(
+      node,
+      rules.reduce((current, rule) => rule(graph, current) ?? current, copy),
+    );
+  }
+  return counterparts;
+}

@@ -1,0 +1,94 @@
+// The paths that only large or lopsided shapes take: packing, blocking, swapped products and sums cut into pieces.
+import { expect, test } from 'vitest';
+import { evaluate, expectClose, integers, noise, value } from '../engines/harness.js';
+import { PLAIN, windowOf } from './graphs.js';
+
+/** Small whole numbers, so that every order of summing gives the same, exact result. */
+const whole = (shape, seed) => value(noise(shape, seed, 'int32').data, shape);
+
+async function expectAsReference(build) {
+  const [actual, expected] = [await evaluate('wasm', build), await evaluate('tfjs', build)];
+  for (const [place, each] of expected.entries()) expectClose(actual[place], each, `output ${place}`, 0);
+}
+
+test.each([
+  [1, 70, 131],
+  [2, 70, 131],
+  [7, 33, 50],
+  [37, 67, 45],
+  [131, 40, 1],
+  [131, 40, 2],
+  [13, 700, 101],
+  [5, 2053, 9],
+  [1, 4096, 1],
+  [50, 1, 50],
+])('a product of %i × %i × %i, in all four transposes, alone and stacked', (rows, depth, columns) =>
+  expectAsReference((graph, feed) =>
+    [[], [2]].flatMap((stack) =>
+      [0, 1, 2, 3].map((flags) => {
+        const [transposeA, transposeB] = [flags % 2 === 1, flags > 1];
+        const a = feed(whole([...stack, ...(transposeA ? [depth, rows] : [rows, depth])], 1));
+        const b = feed(whole([...stack, ...(transposeB ? [columns, depth] : [depth, columns])], 2));
+        return graph.add('add', [graph.add('matMul', [a, b], { transposeA, transposeB }), feed(whole([columns], 3))]);
+      }),
+    ),
+  ),
+);
+
+test('a product of operands that are reversed, repeated or one and the same', () =>
+  expectAsReference((graph, feed) => {
+    const square = feed(whole([50, 50], 1));
+    const reversed = graph.add('slice', [square], { begin: [49, 49], strides: [-1, -1], shape: [50, 50] });
+    const rows = graph.add('broadcast', [feed(whole([50], 2))], { shape: [50, 50] });
+    const columns = graph.add('broadcast', [feed(whole([50, 1], 3))], { shape: [50, 50] });
+    const filled = graph.add('broadcast', [graph.scalar(2)], { shape: [50, 50] });
+    const operands = [square, reversed, rows, columns, filled];
+    return operands.flatMap((a) => operands.map((b) => graph.add('matMul', [a, b], PLAIN)));
+  }));
+
+test.each([
+  [[17, 12, 12, 3], [3, 3, 3, 40], windowOf(1, 1)],
+  [[1, 47, 53, 2], [2, 3, 2, 5], windowOf()],
+  [[2, 9, 9, 240], [3, 3, 240, 7], windowOf(2, 1)],
+])('a convolution of %j with %j, and its gradients', (images, filterShape, window) =>
+  expectAsReference((graph, feed) => {
+    const [x, filter] = [feed(whole(images, 1)), feed(whole(filterShape, 2))];
+    const y = graph.add('conv', [x, filter], window);
+    const dy = feed(whole(y.shape, 3));
+    return [
+      y,
+      graph.add('convInputGrad', [dy, filter], { ...window, shape: images }),
+      graph.add('convFilterGrad', [x, dy], { ...window, shape: filterShape }),
+    ];
+  }),
+);
+
+test.each([
+  [[20_011], [0]],
+  [[1031, 5], [0]],
+  [[3, 17_000], [1]],
+  [[3, 1100, 2], [1]],
+  [
+    [37, 3, 601],
+    [0, 2],
+  ],
+])('sums and maxima of %j along %j', (shape, axes) =>
+  expectAsReference((graph, feed) =>
+    ['sum', 'max'].map((kind) => graph.add('reduce', [feed(whole(shape, 1))], { kind, axes })),
+  ),
+);
+
+test('a long sum does not drift', async () => {
+  const count = 2_000_003;
+  const tenths = value(new Float32Array(count).fill(0.1));
+  const [sum] = await evaluate('wasm', (graph, feed) =>
+    graph.add('reduce', [feed(tenths)], { kind: 'sum', axes: [0] }),
+  );
+  expect(sum[0] / count).toBeCloseTo(0.1, 5);
+});
+
+test('duplicates are summed among many ids that collide', () =>
+  expectAsReference((graph, feed) => {
+    const ids = integers(Array.from({ length: 700 }, (_, place) => ((place * place) % 311) * 4096));
+    return graph.add('sumDuplicates', [feed(ids), feed(whole([700, 37], 1))]);
+  }));

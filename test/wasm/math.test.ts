@@ -1,0 +1,39 @@
+import { expect, test } from 'vitest';
+import { evaluate, value } from '../engines/harness.js';
+
+const COUNT = 4000;
+const evenly = (low, high) => Array.from({ length: COUNT }, (_, place) => low + ((high - low) * place) / (COUNT - 1));
+const powers = (low, high) => evenly(low, high).map((exponent) => 10 ** exponent);
+const bothSigns = (xs) => xs.flatMap((x) => [x, -x]);
+const apply = async (op, xs) => (await evaluate('wasm', (graph, feed) => graph.add(op, [feed(value(xs))])))[0];
+
+/** Its Taylor series converges everywhere, and float64 has digits to spare. */
+function erf(x) {
+  let sum = 0;
+  for (let n = 0, term = x; n < 80; n++, term *= (-x * x) / n) sum += term / (2 * n + 1);
+  return (2 * sum) / Math.sqrt(Math.PI);
+}
+
+test.each([
+  ['exp', Math.exp, evenly(-87, 88.7), 3e-7],
+  ['expm1', Math.expm1, bothSigns(powers(-30, 1.9)), 4e-7],
+  ['log', Math.log, [...powers(-44, 38), ...evenly(0.5, 2)], 3e-7],
+  ['log1p', Math.log1p, [...powers(-30, 38), ...evenly(-0.999, 1)], 4e-7],
+  ['tanh', Math.tanh, bothSigns(powers(-30, 3)), 4e-7],
+  ['sigmoid', (x) => 1 / (1 + Math.exp(-x)), evenly(-15, 100), 1e-6],
+  ['erf', erf, bothSigns(powers(-30, 0.6)), 1e-6],
+  ['sin', Math.sin, bothSigns(powers(-30, 5)), 4e-7],
+  ['cos', Math.cos, bothSigns(powers(-3, 5)), 4e-7],
+])('%s keeps its relative accuracy over its range', async (op, exact, given, tolerance) => {
+  const xs = given.map(Math.fround);
+  const actual = await apply(op, xs);
+  const errors = xs.map((x, place) => (actual[place] === exact(x) ? 0 : Math.abs(actual[place] / exact(x) - 1)));
+  expect(Math.max(...errors)).toBeLessThan(tolerance);
+});
+
+test('functions reach their limits exactly', async () => {
+  expect([...(await apply('exp', [0, 88.8, -200, -103]))]).toEqual([1, Infinity, 0, Math.fround(Math.exp(-103))]);
+  expect([...(await apply('tanh', [0, 10, -10, Infinity, -Infinity]))]).toEqual([0, 1, -1, 1, -1]);
+  expect([...(await apply('sigmoid', [0, 20, -90, Infinity, -Infinity]))]).toEqual([0.5, 1, 0, 1, 0]);
+  expect([...(await apply('cos', [0, Math.PI, Infinity]))]).toEqual([1, -1, NaN]);
+});
