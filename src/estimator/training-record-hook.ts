@@ -68,11 +68,16 @@ export class TrainingRecordHook implements Hook {
   afterRun(context: RunContext, { results }: { readonly results: number }): void {
     const { globalStep } = context;
     this.loss = results;
+    if (globalStep < this.#summaryAt && globalStep < this.#rateAt) return;
+    // One record for both, as a record costs as much as a few small steps.
+    const values: Record<string, number> = {};
     if (globalStep >= this.#summaryAt) {
       this.#summaryAt = nextMultiple(globalStep, this.#core.config.saveSummarySteps);
-      context.writer.scalars(globalStep, { loss: results });
+      values.loss = results;
     }
-    if (globalStep >= this.#rateAt) this.#reportRate(context);
+    const rate = globalStep >= this.#rateAt ? this.#measureRate(context) : Number.NaN;
+    if (Number.isFinite(rate)) values['global_step/sec'] = rate;
+    context.writer.scalars(globalStep, values);
   }
 
   saveState(): TrainingRecord {
@@ -92,16 +97,18 @@ export class TrainingRecordHook implements Hook {
     this.#core.training!.session = undefined;
   }
 
-  #reportRate({ globalStep, session, writer }: RunContext): void {
+  /** Also logs a line, if one is due. */
+  #measureRate({ globalStep, session }: RunContext): number {
     const secs = session.clock.now();
     const rate = (globalStep - this.#since.step) / (secs - this.#since.secs);
     this.#since = { step: globalStep, secs };
     this.#rateAt = nextMultiple(globalStep, this.#rateSteps);
-    if (Number.isFinite(rate)) writer.scalars(globalStep, { 'global_step/sec': rate });
     const wasAskedFor = this.#core.config.logStepCountSteps !== undefined;
-    if (!wasAskedFor && secs < this.#loggedAtSecs + DEFAULT_SECS_BETWEEN_LINES) return;
-    this.#loggedAtSecs = secs;
-    log.info(`global_step = ${globalStep}, loss = ${this.loss.toFixed(7)}, global_step/sec = ${rate.toFixed(2)}`);
+    if (wasAskedFor || secs >= this.#loggedAtSecs + DEFAULT_SECS_BETWEEN_LINES) {
+      this.#loggedAtSecs = secs;
+      log.info(`global_step = ${globalStep}, loss = ${this.loss.toFixed(7)}, global_step/sec = ${rate.toFixed(2)}`);
+    }
+    return rate;
   }
 }
 

@@ -1,13 +1,12 @@
 // One training call, for `train` and `trainAndEvaluate` alike: finds where to start, lines up the hooks, runs the loop.
-import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Input } from '../data/batch.js';
-import { CheckpointSaverHook, type CheckpointSaverListener } from '../hooks/checkpoint-saver-hook.js';
+import type { CheckpointSaverHookOptions, CheckpointSaverListener } from '../hooks/checkpoint-saver-hook.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
-import { PauseOnSignalHook } from '../hooks/pause-on-signal-hook.js';
+import { loadAsTrainer, restorerFor, withUsualHooks } from '../hooks/resumable-run.js';
 import { SinkHook } from '../hooks/sink-hook.js';
 import { StepLimitHook } from '../hooks/stop-at-step-hook.js';
-import { FolderLockedError, InvalidArgumentError } from '../runtime/errors.js';
+import { FolderLockedError } from '../runtime/errors.js';
 import { is, type Rules } from '../runtime/options.js';
 import type { Hook, HookOrFactory, StopReason } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
@@ -79,7 +78,7 @@ export async function train(
   core.training = { sinks: sinkHook.sinks };
   let feed: InputFeed | undefined;
   try {
-    const checkpoint = await loadAsTrainer(core);
+    const checkpoint = await loadAsTrainer(core.folder);
     const reached = checkpoint && !supervise && limitReached(checkpoint, options.maxSteps);
     if (reached && runStateOf(checkpoint).finished) return resultOf(checkpoint, reached);
 
@@ -95,22 +94,14 @@ export async function train(
     if (supervision && 'finished' in supervision) return resultOf(checkpoint!, supervision.finished);
 
     const record = new TrainingRecordHook(core);
+    const ours = [new NanTensorHook({ lossTensor: 'loss' }), record, ...(supervision?.hooks ?? [])];
     const loop = await Loop.open({
       graph,
       workspace: await prepareWorkspace(core, graph, checkpoint),
       input: feed,
       takesBatchOnEveryRun: true,
-      restore: restorer(core, checkpoint, feed),
-      hooks: [
-        new PauseOnSignalHook(),
-        new NanTensorHook({ lossTensor: 'loss' }),
-        record,
-        ...(supervision?.hooks ?? []),
-        ...hooks,
-        ...stepLimit(options),
-        ...saver(core, hooks, options.savingListeners),
-        sinkHook,
-      ],
+      restore: restorerFor(core.folder, checkpoint, feed),
+      hooks: withUsualHooks([...ours, ...hooks, ...stepLimit(options)], savingOptions(core, options), sinkHook),
       modelDir,
       seed: config.seed,
       clock: config.clock,
@@ -136,32 +127,6 @@ function resultOf(checkpoint: Checkpoint, stopReason: StopReason): TrainResult {
   return { globalStep, loss: trainingRecordOf(checkpoint)?.loss ?? Number.NaN, stopReason, resumedFrom: globalStep };
 }
 
-/**
- * The input's position is needed before the session exists, because the model is traced on the next batch. Under the
- * lock, a second trainer is refused before it does any work, and a damaged file is set aside.
- */
-async function loadAsTrainer({ folder }: Core): Promise<Checkpoint | undefined> {
-  if ((await folder.steps()).length === 0) return undefined;
-  const lock = await folder.lock();
-  try {
-    return await folder.loadLatest();
-  } finally {
-    await lock.release();
-  }
-}
-
-/** Gives `loaded`, unless another trainer moved the folder on before the saver locked it, or this is a recovery. */
-function restorer({ folder }: Core, loaded: Checkpoint | undefined, feed: InputFeed) {
-  let unused: { readonly checkpoint: Checkpoint | undefined } | undefined = { checkpoint: loaded };
-  return async (): Promise<Checkpoint | undefined> => {
-    const first = unused;
-    unused = undefined;
-    if (first && (await folder.steps()).at(-1) === first.checkpoint?.globalStep) return first.checkpoint;
-    if (first) await feed.close();
-    return folder.loadLatest();
-  };
-}
-
 async function prepareWorkspace(
   { workspaces, warmStart, model }: Core,
   graph: StepGraph<ModelOutputs>,
@@ -178,20 +143,9 @@ function stepLimit({ steps, maxSteps }: TrainOptions): Hook[] {
   return maxSteps === undefined ? [] : [new StepLimitHook({ lastStep: maxSteps })];
 }
 
-/** A user's own saver for the model folder takes the place of the usual one. */
-function saver(
-  { config, modelDir }: Core,
-  hooks: readonly HookOrFactory[],
-  listeners: TrainOptions['savingListeners'],
-): Hook[] {
-  const savesHere = (hook: HookOrFactory): boolean =>
-    hook instanceof CheckpointSaverHook && files.resolve(hook.checkpointDir) === files.resolve(modelDir);
-  if (hooks.some(savesHere)) {
-    if (!listeners?.length) return [];
-    throw new InvalidArgumentError('Your CheckpointSaverHook saves this run, so give it the "savingListeners".');
-  }
+function savingOptions({ config, modelDir }: Core, { savingListeners }: TrainOptions): CheckpointSaverHookOptions {
   const { saveCheckpointsSteps: saveSteps, saveCheckpointsSecs, keepCheckpointMax, keepCheckpointEveryNHours } = config;
   const period = saveSteps ? { saveSteps } : { saveSecs: saveCheckpointsSecs ?? Number.POSITIVE_INFINITY };
   const retention = { keepCheckpointMax, keepCheckpointEveryNHours };
-  return [new CheckpointSaverHook({ checkpointDir: modelDir, ...period, ...retention, listeners })];
+  return { checkpointDir: modelDir, ...period, ...retention, listeners: savingListeners };
 }
