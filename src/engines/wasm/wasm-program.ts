@@ -1,8 +1,9 @@
 // A compiled step. Running it copies the feeds in and makes one call.
 import type { Node, NodeOf } from '../../graph/graph.js';
-import { FailedPreconditionError, InvalidArgumentError } from '../../runtime/errors.js';
+import { FailedPreconditionError } from '../../runtime/errors.js';
 import { type Feed, sizeOf, type TensorData, Value } from '../../runtime/value.js';
 import { runHostCall } from '../../trace/host-call.js';
+import { idOutside } from '../bad-id.js';
 import type { OpTiming, Program } from '../engine.js';
 import type { Block } from './allocator.js';
 import type { Heap } from './heap.js';
@@ -24,9 +25,7 @@ export interface Machine extends DriverOptions {
 const SHORT_FEED = 8;
 
 function rejectId(id: number, rowCount: number): never {
-  throw new InvalidArgumentError(
-    `The id ${id} is outside a table of ${rowCount} rows. Ids must be at least 0 and less than ${rowCount}.`,
-  );
+  throw idOutside(id, rowCount);
 }
 
 export class WasmProgram implements Program {

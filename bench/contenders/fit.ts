@@ -1,0 +1,20 @@
+// usage: fit.js ENGINE WORKLOAD. The same call as in tfjs.ts, through hookstep.
+import type { EngineName } from 'hookstep';
+import { fit, type Logs } from 'hookstep/keras';
+import { WORKLOADS, type WorkloadName } from '../specs.js';
+import { buildModel, buildRows, compiled } from '../workloads.js';
+import { startStopwatch } from './stopwatch.js';
+
+const [engine, name] = process.argv.slice(2) as [EngineName, WorkloadName];
+const workload = WORKLOADS[name];
+const model = compiled(buildModel(workload), workload);
+const { xs, y } = buildRows(workload);
+
+const tick = startStopwatch();
+await fit(model, xs, y, {
+  batchSize: workload.batchSize,
+  epochs: 1e6,
+  verbose: 0,
+  engine,
+  callbacks: [{ onBatchEnd: (_: number, logs: Logs) => tick(logs.loss!) }],
+});

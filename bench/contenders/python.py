@@ -1,0 +1,249 @@
+"""usage: python.py estimator|keras|torch|jax WORKLOAD_AS_JSON
+
+Trains one of the workloads of specs.ts in a Python framework, reads the loss on the host after every step, and
+prints what stopwatch.ts prints.
+"""
+
+import json
+import os
+import resource
+import sys
+import tempfile
+import time
+from functools import partial
+
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+import numpy as np
+
+FRAMEWORK, SPEC = sys.argv[1], json.loads(sys.argv[2])
+FRONT, HIDDEN, CLASSES, RATE = SPEC["front"], SPEC["hidden"], SPEC["classes"], SPEC["learningRate"]
+BATCH_SIZE, USES_ADAGRAD = SPEC["batchSize"], SPEC["optimizer"] == "adagrad"
+VOCABULARY_SIZES = (100_000, 20_000)
+WARM_UP_SECS, COUNTED_SECS = 1, 3
+
+random = np.random.default_rng(0)
+ROWS = 50 * BATCH_SIZE
+if FRONT == "embeddings":
+    X = np.stack([random.integers(size, size=ROWS) for size in VOCABULARY_SIZES], 1).astype("int32")
+else:
+    X = random.random((ROWS, *SPEC["shape"]), dtype="float32")
+Y = random.integers(CLASSES, size=ROWS).astype("int32")
+BATCHES = [(X[start : start + BATCH_SIZE], Y[start : start + BATCH_SIZE]) for start in range(0, ROWS, BATCH_SIZE)]
+
+
+class Stopwatch:
+    def __init__(self):
+        self.called_at = time.perf_counter()
+        self.first_step_at = self.counting_from = None
+        self.steps = 0
+
+    def tick(self, loss):
+        assert np.isfinite(float(loss))
+        now = time.perf_counter()
+        self.first_step_at = self.first_step_at or now
+        if self.counting_from is None:
+            if now - self.first_step_at >= WARM_UP_SECS:
+                self.counting_from = now
+            return
+        self.steps += 1
+        if now - self.counting_from < COUNTED_SECS:
+            return
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        measurement = {
+            "stepsPerSecond": self.steps / (now - self.counting_from),
+            "firstStepMs": 1000 * (self.first_step_at - self.called_at),
+            "peakMegabytes": peak / (2**20 if sys.platform == "darwin" else 2**10),
+        }
+        print(json.dumps(measurement), flush=True)
+        os._exit(0)
+
+
+def repeat(step, batches):
+    stopwatch = Stopwatch()
+    while True:
+        for x, y in batches:
+            stopwatch.tick(step(x, y))
+
+
+def tensorflow_input(tf):
+    return tf.data.Dataset.from_tensor_slices((X, Y)).batch(BATCH_SIZE, drop_remainder=True).cache().repeat().prefetch(2)
+
+
+def keras_logits(layers, x):
+    if FRONT == "convolutions":
+        for filters in (16, 32):
+            x = layers.MaxPooling2D()(layers.Conv2D(filters, 3, activation="relu")(x))
+        x = layers.Flatten()(x)
+    elif FRONT == "embeddings":
+        x = layers.Concatenate()([layers.Embedding(size, 32)(x[:, k]) for k, size in enumerate(VOCABULARY_SIZES)])
+    elif FRONT == "lstm":
+        x = layers.LSTM(64)(x)
+    for units in HIDDEN:
+        x = layers.Dense(units, activation="relu")(x)
+    return layers.Dense(CLASSES)(x)
+
+
+def run_estimator():
+    import tensorflow as tf
+
+    v1 = tf.compat.v1
+
+    def model_fn(features, labels, mode):
+        logits = keras_logits(tf.keras.layers, features)
+        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
+
+        class ReadLoss(v1.train.SessionRunHook):
+            def before_run(self, context):
+                return v1.train.SessionRunArgs(loss)
+
+            def after_run(self, context, values):
+                stopwatch.tick(values.results)
+
+        optimizer = (v1.train.AdagradOptimizer if USES_ADAGRAD else v1.train.AdamOptimizer)(RATE)
+        train_op = optimizer.minimize(loss, global_step=v1.train.get_global_step())
+        return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, training_hooks=[ReadLoss()])
+
+    estimator = tf.estimator.Estimator(model_fn, tempfile.mkdtemp())
+    stopwatch = Stopwatch()
+    estimator.train(lambda: tensorflow_input(tf))
+
+
+def run_keras():
+    import keras
+    import tensorflow as tf
+
+    inputs = keras.Input(X.shape[1:], dtype=str(X.dtype))
+    model = keras.Model(inputs, keras_logits(keras.layers, inputs))
+    optimizer = (keras.optimizers.Adagrad if USES_ADAGRAD else keras.optimizers.Adam)(RATE)
+    model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    stopwatch = Stopwatch()
+    read_loss = keras.callbacks.LambdaCallback(on_train_batch_end=lambda _, logs: stopwatch.tick(logs["loss"]))
+    model.fit(tensorflow_input(tf), steps_per_epoch=10**8, callbacks=[read_loss], verbose=0)
+
+
+def run_torch():
+    import torch
+    from torch import nn
+
+    class Embeddings(nn.ModuleList):
+        def forward(self, ids):
+            return torch.cat([table(ids[:, k]) for k, table in enumerate(self)], 1)
+
+    class LastOutput(nn.LSTM):
+        def forward(self, x):
+            return super().forward(x)[0][:, -1]
+
+    layers = []
+    if FRONT == "convolutions":
+        for channels, filters in ((1, 16), (16, 32)):
+            layers += [nn.Conv2d(channels, filters, 3), nn.ReLU(), nn.MaxPool2d(2)]
+        layers.append(nn.Flatten())
+    elif FRONT == "embeddings":
+        layers.append(Embeddings(nn.Embedding(size, 32, sparse=True) for size in VOCABULARY_SIZES))
+    elif FRONT == "lstm":
+        layers.append(LastOutput(X.shape[-1], 64, batch_first=True))
+    for units in HIDDEN:
+        layers += [nn.LazyLinear(units), nn.ReLU()]
+    model = nn.Sequential(*layers, nn.LazyLinear(CLASSES))
+
+    batches = [(torch.tensor(x), torch.tensor(y).long()) for x, y in BATCHES]
+    if FRONT == "convolutions":
+        batches = [(x.permute(0, 3, 1, 2), y) for x, y in batches]
+    model(batches[0][0])
+    model = model.to(memory_format=torch.channels_last)
+    if USES_ADAGRAD:
+        # The fused update does not take sparse gradients.
+        fused = FRONT != "embeddings" or None
+        optimizer = torch.optim.Adagrad(model.parameters(), RATE, initial_accumulator_value=0.1, fused=fused)
+    else:
+        optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
+
+    def step(x, y):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    repeat(step, batches)
+
+
+def run_jax():
+    import jax
+    import jax.numpy as jnp
+
+    def weight(*shape):
+        return jnp.asarray(random.normal(0, np.prod(shape[:-1]) ** -0.5, shape), "float32")
+
+    def layer(*shape):
+        return weight(*shape), jnp.zeros(shape[-1])
+
+    def convolutions(layers, x):
+        for kernel, bias in layers:
+            x = jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+            x = jax.lax.reduce_window(jax.nn.relu(x + bias), -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        return x.reshape(BATCH_SIZE, -1)
+
+    def lstm(layers, x):
+        [(kernel, bias)] = layers
+
+        def cell(state, row):
+            i, f, g, o = jnp.split(jnp.concatenate([row, state[0]], 1) @ kernel + bias, 4, 1)
+            carry = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+            return (jax.nn.sigmoid(o) * jnp.tanh(carry), carry), None
+
+        return jax.lax.scan(cell, (jnp.zeros((BATCH_SIZE, 64)),) * 2, x.swapaxes(0, 1))[0][0]
+
+    front, front_shapes, width = {
+        "none": (lambda _, x: x, [], X.shape[-1]),
+        "embeddings": (lambda _, x: x, [], 64),
+        "convolutions": (convolutions, [(3, 3, 1, 16), (3, 3, 16, 32)], 800),
+        "lstm": (lstm, [(X.shape[-1] + 64, 256)], 64),
+    }[FRONT]
+    widths = (width, *HIDDEN, CLASSES)
+    params = {"front": [layer(*shape) for shape in front_shapes], "dense": [layer(*pair) for pair in zip(widths, widths[1:])]}
+    tables = [(weight(size, 32), jnp.full((size, 32), 0.1)) for size in VOCABULARY_SIZES if FRONT == "embeddings"]
+
+    def loss_of(params, x, y):
+        x = front(params["front"], x)
+        *hidden, last = params["dense"]
+        for kernel, bias in hidden:
+            x = jax.nn.relu(x @ kernel + bias)
+        return -jnp.take_along_axis(jax.nn.log_softmax(x @ last[0] + last[1]), y[:, None], 1).mean()
+
+    def update_rows(table, squares, ids, gradient):
+        squares = squares.at[ids].add(gradient * gradient)
+        return table.at[ids].add(-RATE * gradient / jnp.sqrt(squares[ids])), squares
+
+    @partial(jax.jit, donate_argnums=0)
+    def update(state, x, y):
+        params, means, squares, count, tables = state
+        if tables:
+            rows = jnp.concatenate([table[x[:, k]] for k, (table, _) in enumerate(tables)], 1)
+            loss, (gradients, row_gradients) = jax.value_and_grad(loss_of, (0, 1))(params, rows, y)
+            parts = jnp.split(row_gradients, len(tables), 1)
+            tables = [update_rows(*tables[k], x[:, k], part) for k, part in enumerate(parts)]
+        else:
+            loss, gradients = jax.value_and_grad(loss_of)(params, x, y)
+        each = jax.tree.map
+        if USES_ADAGRAD:
+            squares = each(lambda v, g: v + g * g, squares, gradients)
+            params = each(lambda p, g, v: p - RATE * g / jnp.sqrt(v + 0.1), params, gradients, squares)
+        else:
+            means = each(lambda m, g: 0.9 * m + 0.1 * g, means, gradients)
+            squares = each(lambda v, g: 0.999 * v + 0.001 * g * g, squares, gradients)
+            rate = RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+            params = each(lambda p, m, v: p - rate * m / (jnp.sqrt(v) + 1e-7), params, means, squares)
+        return (params, means, squares, count + 1, tables), loss
+
+    state = (params, jax.tree.map(jnp.zeros_like, params), jax.tree.map(jnp.zeros_like, params), jnp.float32(1), tables)
+
+    def step(x, y):
+        nonlocal state
+        state, loss = update(state, x, y)
+        return loss
+
+    repeat(step, [(jnp.asarray(x), jnp.asarray(y)) for x, y in BATCHES])
+
+
+{"estimator": run_estimator, "keras": run_keras, "torch": run_torch, "jax": run_jax}[FRAMEWORK]()
