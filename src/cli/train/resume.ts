@@ -103,8 +103,8 @@ function changesBetween(before: Identity, now: Identity): string[] {
     ? differing('training')
     : [...new Set([...differing('training'), ...differing('heldOut')])];
   const findings = {
-    'the model would no longer use': before.columns.filter(({ key }) => !keysNow.has(key)),
-    'the model would now also use': now.columns.filter(({ key }) => !earlier.has(key)),
+    'by --ignore or the data, the model would no longer use': before.columns.filter(({ key }) => !keysNow.has(key)),
+    'by --ignore or the data, the model would now also use': now.columns.filter(({ key }) => !earlier.has(key)),
     'the data has changed in': changed,
     '--eval-data has changed in': changed.length > 0 ? [] : differing('heldOut'),
   };
