@@ -8,6 +8,8 @@ import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { CONTROL_BYTES } from './threads/protocol.js';
 
 const MOST_BYTES = MOST_PAGES * PAGE_BYTES;
+// 256 MiB, which is several times what sets off a collection.
+const MOST_BALLAST_PAGES = 4096;
 
 function tooLarge(bytes: number, reason: string, cause?: unknown): ResourceExhaustedError {
   return new ResourceExhaustedError(
@@ -24,12 +26,18 @@ export class Heap {
   floats: Float32Array;
   ints: Int32Array;
   readonly #allocator = new Allocator();
+  /**
+   * V8 leaves shared memory out of its count, and would let dead engines pile up uncollected. It does count this
+   * unshared twin, whose pages are never touched and so take no room.
+   */
+  readonly #ballast: WebAssembly.Memory | undefined;
   #scratch: Block;
 
   constructor(shared: boolean) {
     this.memory = new WebAssembly.Memory({ initial: 1, maximum: MOST_PAGES, shared });
     this.floats = new Float32Array(this.memory.buffer);
     this.ints = new Int32Array(this.memory.buffer);
+    this.#ballast = shared ? new WebAssembly.Memory({ initial: 1 }) : undefined;
     this.allocate(CONTROL_BYTES);
     this.#scratch = this.allocate(0);
   }
@@ -100,7 +108,9 @@ export class Heap {
     if (missing <= 0) return;
     if (bytes > MOST_BYTES) throw tooLarge(bytes, 'the wasm engine can address only 4 GiB');
     try {
-      this.memory.grow(Math.ceil(missing / PAGE_BYTES));
+      const pages = Math.ceil(missing / PAGE_BYTES);
+      this.#ballast?.grow(Math.min(pages, MOST_BALLAST_PAGES - this.#ballast.buffer.byteLength / PAGE_BYTES));
+      this.memory.grow(pages);
     } catch (cause) {
       throw tooLarge(bytes, 'the wasm engine was refused that much', cause);
     }
