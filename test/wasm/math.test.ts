@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { evaluate, value } from '../engines/harness.js';
+import { compile, evaluate, value, withEngine } from '../engines/harness.js';
 
 const COUNT = 4000;
 const evenly = (low, high) => Array.from({ length: COUNT }, (_, place) => low + ((high - low) * place) / (COUNT - 1));
@@ -37,3 +37,15 @@ test('functions reach their limits exactly', async () => {
   expect([...(await apply('sigmoid', [0, 20, -90, Infinity, -Infinity]))]).toEqual([0.5, 1, 0, 1, 0]);
   expect([...(await apply('cos', [0, Math.PI, Infinity]))]).toEqual([1, -1, NaN]);
 });
+
+test('a moving average decays to 0, and not into the subnormal numbers', () =>
+  withEngine('wasm', async (engine) => {
+    const average = value([1e-36, -1e-36, 1e-30, NaN]);
+    engine.write('average', average);
+    const { run } = await compile(engine, (graph, feed) => {
+      const decayed = graph.add('mul', [graph.variable('average', average), graph.scalar(0.9)]);
+      return graph.add('assign', [graph.add('add', [decayed, feed(value([0]))])], { name: 'average' });
+    });
+    for (let step = 0; step < 60; step++) run();
+    expect([...engine.read('average')].map(Math.sign)).toEqual([0, 0, 1, NaN]);
+  }));

@@ -65,6 +65,7 @@ export const FUNCTIONS = {
   /** These two keep a NaN in their first operand only. */
   atLeast: f32x4.pmax,
   atMost: f32x4.pmin,
+  flushSubnormal: (x) => v128.andNot(x, i32x4.eq(v128.and(x, f32x4.of(Infinity)), 0)),
   equal: f32x4.eq,
   less: f32x4.lt,
   lessEqual: f32x4.le,

@@ -98,6 +98,20 @@ const bounded =
     return isNumber(b) ? ops.map(name, a, b) : ops.map(name, b, a);
   };
 
+const isDecayedVariable = ({ op, inputs }: Node): boolean =>
+  op === 'mul' &&
+  inputs.some((input) => input.op === 'variable') &&
+  inputs.some((input) => input.op === 'constant' && input.shape.length === 0);
+
+/**
+ * The moving average of a dead unit's gradient decays into the subnormal numbers and stays there, and processors
+ * are many times slower on those. TensorFlow flushes them all to zero. WebAssembly has no such mode.
+ */
+const addition: Rule<'add'> = (ops, node, operands) => {
+  const sum = arithmetic(ops, node, operands);
+  return node.dtype === 'float32' && node.inputs.some(isDecayedVariable) ? ops.map('flushSubnormal', sum) : sum;
+};
+
 const arithmeticRules = Object.fromEntries(
   [...UNARY_OPS, ...BINARY_OPS, ...COMPARISON_OPS].map((op) => [op, arithmetic]),
 ) as Record<UnaryOp | BinaryOp | ComparisonOp, typeof arithmetic>;
@@ -126,6 +140,7 @@ const rules: { [Op in OpName]: Rule<Op> } = {
   },
 
   ...arithmeticRules,
+  add: addition,
   max: bounded('atLeast'),
   min: bounded('atMost'),
   cast: (ops, { inputs, dtype }, [x]) => cast(ops, x, inputs[0]!.dtype, dtype),
