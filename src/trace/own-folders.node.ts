@@ -1,0 +1,7 @@
+const root = import.meta.url.replace(/^file:\/\//, '').replace(/(src|dist)\/trace\/[^/]*$/, '');
+
+/** Where hookstep's code is, in each way that a stack may spell it. */
+export const OWN_FOLDERS: readonly string[] = [root, decodeURI(root)].flatMap((each) => [
+  `${each}src/`,
+  `${each}dist/`,
+]);
