@@ -10,6 +10,7 @@ import { GLOBAL_STEP } from '../runtime/variables.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import { evaluationLabel } from '../sinks/sink.js';
 import { type CheckpointChoice, Core, isCheckpointChoice, registerCore } from './core.js';
+import { withSharedModelDir } from './distributed/model-dir.js';
 import { type DryRunOptions, type DryRunResult, dryRun } from './dry-run.js';
 import { EXPORT_RULES, type ExportOptions, ModelExporter } from './exports/export-model.js';
 import { isFolderName } from './exports/exporters.js';
@@ -85,7 +86,7 @@ export class Estimator<
       warmStartFrom: is.either(is.nonEmptyString, is.object),
     });
     const { modelFn, params = {}, warmStartFrom } = options;
-    const config = configOf(options);
+    const config = withSharedModelDir(configOf(options));
     const model = new Model((args) => modelFn({ ...args, params, config } as ModelArgs<Features, Labels, Params>));
     const warmStart = warmStartFrom === undefined ? undefined : new WarmStart(warmStartFrom);
     this.config = config;

@@ -30,11 +30,17 @@ export class Model {
   /** The types of a batch that training has been traced for. */
   trainingSignature: Signature | undefined;
   #featureTypes: FeatureTypes | undefined;
+  readonly #traced: (mode: Mode, replicas?: number) => TracedFunction<ModelOutputs>;
 
   constructor(modelFn: ModelFunction) {
     const { variables } = this;
-    const traced = (mode: Mode) =>
-      new TracedFunction((inputs) => this.#call(modelFn, mode, inputs), { variables, training: mode === 'train' });
+    const traced = (mode: Mode, replicas?: number) =>
+      new TracedFunction((inputs) => this.#call(modelFn, mode, inputs), {
+        variables,
+        training: mode === 'train',
+        replicas,
+      });
+    this.#traced = traced;
     this.functions = { train: traced('train'), eval: traced('eval'), predict: traced('predict') };
   }
 
@@ -47,9 +53,13 @@ export class Model {
     this.#featureTypes = widen(this.#featureTypes, types);
   }
 
-  /** The graph for batches like `sample`. The model function runs only for shapes that it has not had in this mode. */
-  graphFor(mode: Mode, sample: Batch): StepGraph<ModelOutputs> {
-    const graph = StepGraph.fromSample(this.functions[mode], columnsFor(mode, sample));
+  /**
+   * The graph for batches like `sample`. The model function runs only for shapes that it has not had in this mode.
+   * With several `replicas`, its gradients are their mean.
+   */
+  graphFor(mode: Mode, sample: Batch, replicas = 1): StepGraph<ModelOutputs> {
+    const traced = replicas > 1 ? this.#traced(mode, replicas) : this.functions[mode];
+    const graph = StepGraph.fromSample(traced, columnsFor(mode, sample));
     if (mode !== 'train') return graph;
     checkAdvancesStep(graph);
     this.trainingSignature = graph.firstSignature;

@@ -28,6 +28,8 @@ export interface RunConfigOptions {
   readonly logStepCountSteps?: number | null | undefined;
   /** False to start the training input from its beginning on every call. */
   readonly resumeInput?: boolean | undefined;
+  /** How long a process of a cluster waits for another. The default is `HOOKSTEP_PEER_TIMEOUT_SECS`, or else 60. */
+  readonly peerTimeoutSecs?: number | undefined;
 }
 
 const RULES: Rules<RunConfigOptions> = {
@@ -44,6 +46,7 @@ const RULES: Rules<RunConfigOptions> = {
   saveSummarySteps: is.orNull(is.positiveInteger),
   logStepCountSteps: is.orNull(is.positiveInteger),
   resumeInput: is.boolean,
+  peerTimeoutSecs: is.positive,
 };
 
 /** {@link RunConfigOptions}, checked and with their defaults. An estimator takes either. */
@@ -54,6 +57,7 @@ export class RunConfig implements RunConfigOptions {
   declare readonly clock: Clock | undefined;
   declare readonly keepCheckpointEveryNHours: number | undefined;
   declare readonly logStepCountSteps: number | null | undefined;
+  declare readonly peerTimeoutSecs: number | undefined;
   readonly seed: number;
   readonly sinks: readonly Sink[];
   readonly saveCheckpointsSteps: number | null;
