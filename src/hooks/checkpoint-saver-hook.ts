@@ -15,7 +15,7 @@ export interface CheckpointSaverListener {
   begin?(): MaybePromise<unknown>;
   /** Before the state is copied, so what it changes is saved. */
   beforeSave?(session: Session, globalStep: number): MaybePromise<unknown>;
-  /** Once the file is on disk. `true` stops the run, except at the save that starts a session. */
+  /** Once the file is on disk. `true` stops the run, except at the extra saves of a call's start and of a pause. */
   afterSave?(session: Session, globalStep: number): MaybePromise<unknown>;
   /** On a clean finish, after the last save. */
   end?(session: Session, globalStep: number): MaybePromise<unknown>;
@@ -41,7 +41,12 @@ const isListener = rule(`an object with one or more of the methods ${listNames(L
   LISTENER_METHODS.some((name) => typeof (value as CheckpointSaverListener | null)?.[name] === 'function'),
 );
 
-type SaverState = { readonly scheduledStep: number | undefined; readonly keptSteps: readonly number[] };
+type SaverState = {
+  readonly scheduledStep: number | undefined;
+  readonly keptSteps: readonly number[];
+  /** Listeners answer after the file is written, so it cannot hold their stop. A resumed run asks them again. */
+  readonly listenersMayStop: boolean;
+};
 
 /**
  * Saves when the session starts, on its schedule, after each scheduled evaluation, on a pause and at the end. Training
@@ -64,7 +69,8 @@ export class CheckpointSaverHook implements Hook {
   #restored: SaverState | undefined;
   #keptSteps: readonly number[] = [];
   #keptAtSecs = 0;
-  #heardEvaluation = false;
+  #isSaveRequested = false;
+  #listenersMayStop = false;
   #lastSavedStep: number | undefined;
   #lastSound: string | undefined;
 
@@ -98,42 +104,49 @@ export class CheckpointSaverHook implements Hook {
   async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
     const { globalStep, restoredFrom, clock } = session;
     // An unfinished call keeps its schedule, so that listeners hear of the same steps as in an unbroken run.
-    const resumedStep = restoredFrom?.finished === false ? this.#restored?.scheduledStep : undefined;
+    const resumed = restoredFrom?.finished === false ? this.#restored : undefined;
     this.#timer.useClock(clock);
-    this.#timer.updateLastTriggeredStep(resumedStep ?? globalStep);
+    this.#timer.updateLastTriggeredStep(resumed?.scheduledStep ?? globalStep);
     this.#keptSteps = this.#restored?.keptSteps ?? [];
     this.#keptAtSecs = clock.now();
     this.#restored = undefined;
     this.#lastSound = restoredFrom?.path;
     this.#run = { session, coordinator };
     await this.#warnOfLaterSteps(globalStep);
-    await this.#save(session);
+    await this.#save(session, { listenersMayStop: resumed?.listenersMayStop ?? false });
     // A folder that cannot be written to is found out before any training is at stake.
     await this.#finishWrite();
   }
 
+  /** Saves at the end of this step, whatever the schedule. */
+  requestSave(): void {
+    this.#isSaveRequested = true;
+  }
+
   afterEvaluation(): void {
-    this.#heardEvaluation = true;
+    this.requestSave();
   }
 
   betweenRuns(context: RunContext): Promise<unknown> | undefined {
     const isDue = this.#timer.shouldTriggerForStep(context.globalStep);
     if (isDue) this.#timer.updateLastTriggeredStep(context.globalStep);
-    if (isDue || this.#heardEvaluation || context.pausing) return this.#saveBetweenRuns(context);
+    const isPlanned = isDue || this.#isSaveRequested;
+    if (isPlanned || context.pausing) return this.#saveBetweenRuns(context, isPlanned);
     return this.#writeHasSettled ? this.#finishWrite() : undefined;
   }
 
   async end(session: Session): Promise<void> {
+    this.#listenersMayStop = false;
     // A step that was saved already is written again, because only this snapshot says that the call has finished.
     if (session.globalStep === this.#lastSavedStep) await this.#startWrite(session, { isRepeat: true });
-    else await this.#save(session);
+    else await this.#save(session, { listenersMayStop: false });
     await this.#finishWrite();
     for (const listener of this.#listeners) await listener.end?.(session, session.globalStep);
   }
 
   saveState(): SaverState {
     const scheduledStep = this.#options.saveSteps === undefined ? undefined : this.#timer.lastTriggeredStep();
-    return { scheduledStep, keptSteps: this.#keptSteps };
+    return { scheduledStep, keptSteps: this.#keptSteps, listenersMayStop: this.#listenersMayStop };
   }
 
   restoreState(state: SavedState): void {
@@ -153,22 +166,23 @@ export class CheckpointSaverHook implements Hook {
     }
   }
 
-  async #saveBetweenRuns(context: RunContext): Promise<void> {
-    const wantsStop = await this.#save(context.session);
-    if (wantsStop) context.requestStop(`a listener asked to stop after the save of step ${context.globalStep}`);
+  /** A save that only a pause brought about must not change where the run ends. */
+  async #saveBetweenRuns(context: RunContext, isPlanned: boolean): Promise<void> {
+    await this.#save(context.session, { listenersMayStop: isPlanned });
     if (context.pausing) await this.#finishWrite();
   }
 
-  /** Gives whether a listener asks to stop. */
-  async #save(session: Session): Promise<boolean> {
+  async #save(session: Session, { listenersMayStop }: { listenersMayStop: boolean }): Promise<void> {
     const { globalStep } = session;
-    this.#heardEvaluation = false;
+    this.#isSaveRequested = false;
+    this.#listenersMayStop = listenersMayStop;
     for (const listener of this.#listeners) await listener.beforeSave?.(session, globalStep);
     await this.#startWrite(session, { isRepeat: false });
-    if (this.#listeners.length === 0 || !(await this.#finishWrite())) return false;
+    if (this.#listeners.length === 0 || !(await this.#finishWrite())) return;
     let wantsStop = false;
     for (const listener of this.#listeners) if (await listener.afterSave?.(session, globalStep)) wantsStop = true;
-    return wantsStop;
+    if (!wantsStop || !listenersMayStop) return;
+    this.#run?.coordinator.requestStop(`a listener asked to stop after the save of step ${globalStep}`);
   }
 
   async #startWrite(session: Session, { isRepeat }: { isRepeat: boolean }): Promise<void> {

@@ -1,11 +1,19 @@
 // The values to log when a run ends. By then the input may have run out, so those that need it are kept along the way.
 import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
+import { Value } from '../runtime/value.js';
 import type { Fetches } from '../session/fetch.js';
 import type { RunArgs, Session } from '../session/hook.js';
 import type { LoggedValue } from './format-value.js';
 
 /** One for each fetch. `undefined` where there is none to be had. */
 export type Values = readonly (LoggedValue | undefined)[];
+
+/** The latest values as a checkpoint holds them. */
+export type SavedValues = readonly (
+  | Exclude<LoggedValue, Value>
+  | Pick<Value, 'shape' | 'dtype' | 'data'>
+  | undefined
+)[];
 
 export class FinalValues {
   readonly #fetches: readonly Fetches[];
@@ -34,6 +42,17 @@ export class FinalValues {
 
   remember(values: Values): void {
     for (let index = 0; index < values.length; index++) this.#latest[index] = values[index] ?? this.#latest[index];
+  }
+
+  /** A run that is resumed at the end of its input takes no step in which to get them again. */
+  saveState(): SavedValues {
+    return this.#latest.map((value) => (typeof value === 'object' ? { ...value } : value));
+  }
+
+  restoreState(saved: SavedValues): void {
+    this.remember(
+      saved.map((each) => (typeof each === 'object' ? new Value(each.shape, each.dtype, each.data) : each)),
+    );
   }
 
   /** Each value as it is now or, if it needs a batch or a feed that there no longer is, as it last was. */

@@ -1,10 +1,10 @@
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
-import type { Hook, Session } from '../session/hook.js';
-import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
+import type { Session } from '../session/hook.js';
 import { defaultFormatter } from './format-value.js';
 import { isModelState } from './num-params-hook.js';
+import { StartReportHook } from './start-report-hook.js';
 
 const DEFAULT_BLACKLIST = ['adam', 'beta', 'stopping', 'step'];
 
@@ -30,34 +30,29 @@ function rowNorms(value: number | Value): Float64Array {
 }
 
 /** Logs each variable's average norm and number of zero rows when the session is created, to show a bad start. */
-export class LogVariablesInitHook implements Hook {
-  readonly name = 'LogVariablesInitHook';
+export class LogVariablesInitHook extends StartReportHook {
   readonly #options: LogVariablesInitHookOptions;
-  readonly #outlets: HookOutlets;
 
   constructor(options: LogVariablesInitHookOptions = {}) {
-    checkOptions(this.name, options, { useMlflow: is.boolean, whitelist: isNameList, blacklist: isNameList });
+    checkOptions('LogVariablesInitHook', options, {
+      useMlflow: is.boolean,
+      whitelist: isNameList,
+      blacklist: isNameList,
+    });
+    super('LogVariablesInitHook', options);
     this.#options = options;
-    this.#outlets = new HookOutlets(this.name, options);
-    declareOutlets(this, this.name, options);
   }
 
-  afterCreateSession(session: Session): void {
-    this.#outlets.open(session);
+  protected report(session: Session): Record<string, number> {
+    const statistics: Record<string, number> = {};
     for (const { name } of session.variables.filter(isModelState)) {
       if (!this.#reports(name)) continue;
       const norms = rowNorms(session.getVariable(name));
-      const statistics = {
-        [`${name}_init_average_norm`]: norms.reduce((sum, norm) => sum + norm, 0) / norms.length,
-        [`${name}_init_num_zeros`]: norms.filter((norm) => norm === 0).length,
-      };
-      for (const [tag, value] of Object.entries(statistics)) log.info(defaultFormatter(tag, value));
-      this.#outlets.scalars(session.globalStep, statistics);
+      statistics[`${name}_init_average_norm`] = norms.reduce((sum, norm) => sum + norm, 0) / norms.length;
+      statistics[`${name}_init_num_zeros`] = norms.filter((norm) => norm === 0).length;
     }
-  }
-
-  close(error?: unknown): Promise<void> {
-    return this.#outlets.close(error);
+    for (const [tag, value] of Object.entries(statistics)) log.info(defaultFormatter(tag, value));
+    return statistics;
   }
 
   #reports(name: string): boolean {

@@ -4,7 +4,7 @@ import { checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/o
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
-import { FinalValues, type Values } from './final-values.js';
+import { FinalValues, type SavedValues, type Values } from './final-values.js';
 import { asNumber, defaultFormatter, type LoggedValue } from './format-value.js';
 import { REPORT_RULES, type ReportOptions } from './report-options.js';
 import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
@@ -54,7 +54,11 @@ export function checkLoggingSchedule(owner: string, options: LoggingOptions): vo
   }
 }
 
-type State = { readonly runs: number; readonly timer: TimerState | undefined };
+type State = {
+  readonly runs: number;
+  readonly timer: TimerState | undefined;
+  readonly final: { readonly tags: readonly string[]; readonly values: SavedValues } | undefined;
+};
 
 /** Logs tensors, variables and other numbers on one line, `loss = 0.5000000, step = 1`, and writes the scalars. */
 export class LoggingTensorHook implements Hook {
@@ -66,6 +70,7 @@ export class LoggingTensorHook implements Hook {
   #request: RunArgs | undefined;
   /** Only with `atEnd`. */
   #final: FinalValues | undefined;
+  #restoredFinal: State['final'];
   #runs = 0;
   #isDue = false;
 
@@ -93,6 +98,8 @@ export class LoggingTensorHook implements Hook {
     this.#tags = tagged.map(([tag]) => tag);
     this.#request = { fetches };
     this.#final = this.#options.atEnd ? new FinalValues(fetches, session) : undefined;
+    const restored = this.#restoredFinal;
+    if (restored) this.#final?.restoreState(this.#tags.map((tag) => restored.values[restored.tags.indexOf(tag)]));
     this.#timer?.useClock(session.clock);
     this.#outlets.open(session);
   }
@@ -117,10 +124,12 @@ export class LoggingTensorHook implements Hook {
   }
 
   saveState(): State {
-    return { runs: this.#runs, timer: this.#timer?.saveState() };
+    const final = this.#final && { tags: this.#tags, values: this.#final.saveState() };
+    return { runs: this.#runs, timer: this.#timer?.saveState(), final };
   }
 
-  restoreState({ runs, timer }: State): void {
+  restoreState({ runs, timer, final }: State): void {
+    this.#restoredFinal = final;
     this.#runs = runs;
     if (timer) this.#timer?.restoreState(timer);
   }
@@ -131,6 +140,7 @@ export class LoggingTensorHook implements Hook {
 
   #startAfresh(): void {
     this.#runs = 0;
+    this.#final = this.#restoredFinal = undefined;
     this.#timer?.reset();
   }
 

@@ -2,9 +2,9 @@ import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import { sizeOf } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
-import type { Hook, Session } from '../session/hook.js';
+import type { Session } from '../session/hook.js';
 import type { MonitoredSession } from '../session/monitored-session.js';
-import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
+import { StartReportHook } from './start-report-hook.js';
 
 /** How many numbers a session's variables hold. */
 export interface NumParams {
@@ -30,25 +30,16 @@ export interface NumParamsHookOptions {
 }
 
 /** Logs the number of parameters when the session is created. */
-export class NumParamsHook implements Hook {
-  readonly name = 'NumParamsHook';
-  readonly #outlets: HookOutlets;
-
+export class NumParamsHook extends StartReportHook {
   constructor(options: NumParamsHookOptions = {}) {
-    checkOptions(this.name, options, { useMlflow: is.boolean });
-    this.#outlets = new HookOutlets(this.name, options);
-    declareOutlets(this, this.name, options);
+    checkOptions('NumParamsHook', options, { useMlflow: is.boolean });
+    super('NumParamsHook', options);
   }
 
-  afterCreateSession(session: Session): void {
+  protected report(session: Session): Record<string, number> {
     const { global, trainable } = getNumParams(session);
     log.info(`Number of parameters (global) = ${global}`);
     log.info(`Number of parameters (trainable) = ${trainable}`);
-    this.#outlets.open(session);
-    this.#outlets.scalars(session.globalStep, { num_params_global: global, num_params_trainable: trainable });
-  }
-
-  close(error?: unknown): Promise<void> {
-    return this.#outlets.close(error);
+    return { num_params_global: global, num_params_trainable: trainable };
   }
 }

@@ -1,7 +1,7 @@
 import { files } from '#platform/checkpoint/files';
 import { log } from '../runtime/logger.js';
 import { checkExactlyOne, checkOptions, is } from '../runtime/options.js';
-import type { Hook, RunContext, RunTimings, Session } from '../session/hook.js';
+import type { Coordinator, Hook, RunContext, RunTimings, Session } from '../session/hook.js';
 import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
 import { SAVE_PERIOD_RULES, type SavePeriod } from './summary-saver-hook.js';
 
@@ -44,8 +44,10 @@ export class ProfilerHook implements Hook {
     this.#timer.reset();
   }
 
-  afterCreateSession(session: Session): void {
+  afterCreateSession(session: Session, coordinator: Coordinator): void {
     this.#timer.useClock(session.clock);
+    // The checkpoint came between a request and its run.
+    if (this.#timer.lastTriggeredStep() === session.globalStep + 1) this.#profileNextRun(session, coordinator);
   }
 
   /** Asks a run ahead, so that the trace also holds the `beforeRun` of hooks that come earlier in the list. */
@@ -55,7 +57,7 @@ export class ProfilerHook implements Hook {
     if (this.#timer.lastTriggeredStep() === undefined) this.#timer.updateLastTriggeredStep(globalStep);
     if (!this.#timer.shouldTriggerForStep(globalStep + 1)) return;
     this.#timer.updateLastTriggeredStep(globalStep + 1);
-    context.requestTimings((timings) => this.#save(timings, this.#outputDir ?? session.modelDir ?? '.'), { ops: true });
+    this.#profileNextRun(session, context);
   }
 
   end(): void {
@@ -68,6 +70,10 @@ export class ProfilerHook implements Hook {
 
   restoreState(state: TimerState): void {
     this.#timer.restoreState(state);
+  }
+
+  #profileNextRun({ modelDir }: Session, coordinator: Coordinator): void {
+    coordinator.requestTimings((timings) => this.#save(timings, this.#outputDir ?? modelDir ?? '.'), { ops: true });
   }
 
   async #save(timings: RunTimings, folder: string): Promise<void> {

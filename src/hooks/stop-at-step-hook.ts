@@ -1,4 +1,5 @@
 import { checkExactlyOne, checkOptions, is } from '../runtime/options.js';
+import type { SavedState } from '../runtime/saved-state.js';
 import type { Coordinator, Hook, RunContext, Session, StopReason } from '../session/hook.js';
 
 /** Give exactly one of the two. */
@@ -32,7 +33,9 @@ export class StopAtStepHook implements Hook {
     this.#lastStep = undefined;
   }
 
-  afterCreateSession({ globalStep }: Session, coordinator: Coordinator): void {
+  afterCreateSession({ globalStep, restoredFrom }: Session, coordinator: Coordinator): void {
+    // A call without this hook may have carried an old target to its own finish.
+    if (restoredFrom?.finished) this.#lastStep = undefined;
     this.#lastStep ??= this.#options.lastStep ?? globalStep + this.#options.numSteps!;
     this.#stepBeforeRun = globalStep;
     if (globalStep >= this.#lastStep) this.#stop(coordinator);
@@ -67,4 +70,9 @@ export class StopAtStepHook implements Hook {
 export class StepLimitHook extends StopAtStepHook {
   override readonly name = 'StepLimitHook';
   protected override readonly stopKind = 'maxSteps';
+
+  /** Whether `state` was saved by a hook with the same options. */
+  hasRuleOf(state: SavedState): boolean {
+    return (state as State | undefined)?.stoppingRule === this.stoppingRule;
+  }
 }

@@ -1,8 +1,13 @@
+import { readdirSync } from 'node:fs';
 import {
+  CheckpointSaverHook,
   LoggingTensorHook,
+  LogVariablesInitHook,
   MemorySink,
   NanLossError,
   NanTensorHook,
+  NumParamsHook,
+  ProfilerHook,
   StepCounterHook,
   StopAtStepHook,
   stopIfNoDecreaseHook,
@@ -13,10 +18,16 @@ import { captureLogs } from '../support/logs.js';
 import { Crash, crashAfter, evaluator, ROWS, regressionInput, train } from './models.js';
 
 /** What a job logs and where it ends, when it is run again after each of `crashes`. */
-async function outcomeOf(makeHooks, crashes) {
+async function outcomeOf(makeHooks, crashes, options = {}) {
   const logs = captureLogs();
   const sink = new MemorySink();
-  const job = { checkpointDir: scratchFolder(), saveCheckpointSteps: 1, saveSummariesSteps: 4, sinks: [sink] };
+  const job = {
+    checkpointDir: scratchFolder(),
+    saveCheckpointSteps: 1,
+    saveSummariesSteps: 4,
+    sinks: [sink],
+    ...options,
+  };
   for (const step of crashes) {
     await expect(train({ ...job, hooks: [crashAfter(step), ...makeHooks()] })).rejects.toThrow(Crash);
   }
@@ -24,6 +35,7 @@ async function outcomeOf(makeHooks, crashes) {
   return {
     globalStep,
     stopReason,
+    timelines: readdirSync(job.checkpointDir).filter((name) => name.startsWith('timeline')),
     lines: logs.info.filter((line) => line.startsWith('cost')),
     points: sink.points.map(({ step, tag, value }) => [step, tag, tag === 'global_step/sec' ? 'any rate' : value]),
   };
@@ -39,6 +51,19 @@ describe('a run that is cut short and resumed is the same as an unbroken one', (
     const unbroken = await outcomeOf(makeHooks, []);
     expect([unbroken.globalStep, unbroken.lines.length, unbroken.points.length]).toEqual([11, 4, 4 + 3 + 2]);
     expect(await outcomeOf(makeHooks, [2, 5, 8, 11])).toEqual(unbroken);
+  });
+
+  test('in what it reports of its start, its profiles, and its last values when the input has run out', async () => {
+    const makeHooks = () => [
+      new NumParamsHook(),
+      new LogVariablesInitHook(),
+      new ProfilerHook({ saveSteps: 2 }),
+      new LoggingTensorHook({ tensors: { cost: 'loss', rows: 'predictions' }, atEnd: true }),
+    ];
+    const oneEpoch = { input: regressionInput() };
+    const unbroken = await outcomeOf(makeHooks, [], oneEpoch);
+    expect([unbroken.globalStep, unbroken.timelines.length, unbroken.lines.length]).toEqual([6, 2, 1]);
+    expect(await outcomeOf(makeHooks, [2, 6], oneEpoch)).toEqual(unbroken);
   });
 
   test('in its patience, its polling and its decision to stop', async () => {
@@ -81,5 +106,39 @@ describe('divergence', () => {
     const hooks = [new NanTensorHook({ lossTensor: 'predictions', failOnNanLoss: false })];
     expect((await train({ ...options, hooks })).stopReason.message).toMatch(/diverged at step 5/);
     expect((await train({ ...options, maxRuns: 0 })).globalStep).toBe(4);
+  });
+});
+
+test('a target that another call carried to its finish is not taken up again', async () => {
+  const job = { checkpointDir: scratchFolder(), saveCheckpointSteps: 1 };
+  const fiveSteps = () => new StopAtStepHook({ numSteps: 5 });
+  await expect(train({ ...job, hooks: [crashAfter(2), fiveSteps()] })).rejects.toThrow(Crash);
+  await train({ ...job, maxRuns: 8 });
+  expect((await train({ ...job, hooks: [fiveSteps()] })).globalStep).toBe(15);
+});
+
+describe('a saver’s listener', () => {
+  const run = (modelDir, { afterSave = () => {}, hooks = [] } = {}) => {
+    const listeners = [{ afterSave }, { afterSave: (_session, step) => step >= 5 }];
+    return train({
+      modelDir,
+      hooks: [...hooks, new CheckpointSaverHook({ checkpointDir: modelDir, saveSteps: 4, listeners })],
+    });
+  };
+
+  test('stops the run though a kill came between the file and its answer', async () => {
+    const modelDir = scratchFolder();
+    const afterSave = (session) => crashAfter(8).end(session);
+    await expect(run(modelDir, { afterSave })).rejects.toThrow(Crash);
+    await expect(run(modelDir, { afterSave })).rejects.toThrow(Crash);
+    expect((await run(modelDir)).globalStep).toBe(8);
+    expect((await run(modelDir)).globalStep).toBe(12);
+  });
+
+  test('does not stop it sooner for a pause', async () => {
+    const modelDir = scratchFolder();
+    const pause = { afterRun: ({ globalStep, requestPause }) => globalStep === 6 && requestPause('paused') };
+    expect((await run(modelDir, { hooks: [pause] })).stopReason.kind).toBe('signal');
+    expect((await run(modelDir)).globalStep).toBe(8);
   });
 });
