@@ -25,6 +25,7 @@ const VERSION = 1;
 /** The checksum covers the whole file, with these digits in its own place. */
 const BLANK_CHECKSUM = '0'.repeat(64);
 const CHECKSUM_OFFSET = 8 + '{"__metadata__":{"checksum":"'.length;
+const VERSION_OFFSET = CHECKSUM_OFFSET + `${BLANK_CHECKSUM}","format":"${FORMAT}","version":"`.length;
 
 const RESERVED_NAME = /^__(metadata__$|state__\/|scales__\/)/;
 const scalesName = (variable: string): string => `__scales__/${variable}`;
@@ -109,28 +110,37 @@ export async function writeCheckpointFile(path: string, contents: CheckpointCont
 }
 
 /** Comes before the checksum, which a later version may compute in another way. */
-function checkVersion(path: string, { metadata }: Header): void {
+async function checkVersion(path: string, file: OpenFile, header: Header): Promise<void> {
+  const { metadata } = header;
   if (metadata.format !== FORMAT) throw new DataLossError('its metadata is not that of a hookstep checkpoint');
   const version = parseStored('its version', Digits, metadata.version);
   if (version <= VERSION) return;
+  // One flipped bit makes a 1 a 3. Then, and only then, the checksum is right with our own digit in that place.
+  header.bytes[VERSION_OFFSET] = String(VERSION).charCodeAt(0);
+  const [asOurs] = await Promise.allSettled([readSoundTensors(file, header)]);
+  if (asOurs.status === 'fulfilled') {
+    throw new DataLossError(`it claims the newer version ${version}, but its checksum is that of version ${VERSION}`);
+  }
   throw new UnsupportedVersionError(
     `${path} has format version ${version}, which is newer than this hookstep reads (${VERSION}). Upgrade hookstep.`,
   );
 }
 
-async function checkChecksum({ bytes, metadata }: Header, tensors: Iterable<StoredTensor>): Promise<void> {
+async function readSoundTensors(file: OpenFile, header: Header): Promise<Map<string, StoredTensor>> {
+  const { bytes, metadata } = header;
+  const tensors = await readTensors(file, header);
   const stored = bytes.subarray(CHECKSUM_OFFSET, CHECKSUM_OFFSET + BLANK_CHECKSUM.length);
   const isInPlace = new TextDecoder().decode(stored) === metadata.checksum;
   stored.fill(BLANK_CHECKSUM.charCodeAt(0));
-  const actual = await checksumOf([bytes, ...Array.from(tensors, ({ data }) => bytesOf(data))]);
+  const actual = await checksumOf([bytes, ...Array.from(tensors.values(), ({ data }) => bytesOf(data))]);
   if (!isInPlace || actual !== metadata.checksum) throw new DataLossError('its checksum does not match its contents');
+  return tensors;
 }
 
 async function readContents(path: string, file: OpenFile): Promise<CheckpointContents> {
   const header = await readHeader(file);
-  checkVersion(path, header);
-  const tensors = await readTensors(file, header);
-  await checkChecksum(header, tensors.values());
+  await checkVersion(path, file, header);
+  const tensors = await readSoundTensors(file, header);
 
   const metadata = parseStored('its metadata', MetadataSchema, header.metadata);
   const find = (name: string): StoredTensor => {

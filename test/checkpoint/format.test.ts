@@ -118,12 +118,13 @@ describe('a saved checkpoint', () => {
   });
 
   test('has the documented checksum, wherever its pieces are cut', async () => {
-    const block = 8 * 2 ** 20;
-    const bytes = Buffer.alloc(3 * block, 'a checksum of 23 bytes.');
+    const block = 2 ** 20;
+    const bytes = Buffer.alloc(40 * block, 'a checksum of 23 bytes.');
     const sha256 = (data) => createHash('sha256').update(data).digest();
     for (const cuts of [
       [0, 5, 5, block + 9, 2 * block],
       [0, 7, 2 * block + 1, 2 * block + 3],
+      [0, ...Array.from({ length: 70 }, (_, index) => (index + 1) * (block / 2 + 1))],
     ]) {
       const whole = bytes.subarray(0, cuts.at(-1));
       const digests = [];
@@ -205,6 +206,12 @@ describe('reading', () => {
   test('tells the user of a newer version to upgrade', async () => {
     const newer = await withHeader((metadata) => Object.assign(metadata, { version: '2' }));
     await expect(loadBytes(newer)).rejects.toThrow(/format version 2, .* Upgrade hookstep/);
+  });
+
+  test('does not take a damaged version for a newer one', async () => {
+    const bytes = readFileSync(FIXTURE);
+    bytes[bytes.indexOf('"version":"1"') + '"version":"'.length] ^= 2;
+    await expect(loadBytes(bytes)).rejects.toThrow(/is damaged: it claims the newer version 3/);
   });
 
   test('names a path that holds nothing', async () => {

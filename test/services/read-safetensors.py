@@ -6,7 +6,7 @@ import sys
 
 from safetensors import safe_open
 
-BLOCK = 8 * 2**20
+BLOCK = 2**20
 
 with open(sys.argv[1], "rb") as file:
     data = bytearray(file.read())
