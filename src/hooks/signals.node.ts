@@ -2,17 +2,30 @@ import { constants } from 'node:os';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
+/**
+ * Under `npm run` and `npx`, one Ctrl-C can arrive twice within a millisecond: from the terminal, and passed on by npm.
+ * Nobody presses a key again so soon. It could still be a program that means it, so the pause gets only a short time.
+ */
+const ECHO_MS = 20;
+const GRACE_AFTER_ECHO_MS = 1000;
+
 /** Calls `pause` on the first SIGINT or SIGTERM, and exits on the next. Gives the function that stops listening. */
 export function listenForSignals(pause: (signal: string) => void): () => void {
-  let heardOne = false;
+  let first: { readonly signal: string; readonly atMs: number } | undefined;
+  let grace: NodeJS.Timeout | undefined;
   const listener = (signal: NodeJS.Signals): void => {
     // The status by which a shell reports death by that signal.
-    if (heardOne) process.exit(128 + constants.signals[signal]);
-    heardOne = true;
-    pause(signal);
+    const exit = (): never => process.exit(128 + constants.signals[signal]);
+    if (!first) {
+      pause(signal);
+      first = { signal, atMs: performance.now() };
+    } else if (!grace && signal === first.signal && performance.now() - first.atMs < ECHO_MS) {
+      grace = setTimeout(exit, GRACE_AFTER_ECHO_MS);
+    } else exit();
   };
   for (const signal of SIGNALS) process.on(signal, listener);
   return () => {
+    clearTimeout(grace);
     for (const signal of SIGNALS) process.off(signal, listener);
   };
 }

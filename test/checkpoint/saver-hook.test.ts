@@ -195,6 +195,13 @@ test('F10: SIGTERM saves, the user’s listener runs too, and none of ours is le
   expect(await loadCheckpoint(modelDir)).toMatchObject({ globalStep: 3, state: { finished: false } });
 });
 
+test('one Ctrl-C that arrives twice, as it does through npm, still saves', async () => {
+  const modelDir = scratchFolder();
+  const { status } = await startScript('test/checkpoint/signalled-trainer.ts', [modelDir, 'SIGINT', 'echo']).finished;
+  expect(status).toBe(0);
+  expect((await loadCheckpoint(modelDir)).globalStep).toBe(3);
+});
+
 test('a second signal exits at once', async () => {
   const modelDir = scratchFolder();
   const ended = await startScript('test/checkpoint/signalled-trainer.ts', [modelDir, 'SIGTERM', 'SIGINT']).finished;

@@ -1,4 +1,5 @@
 // Trains without end, and is sent the signals named on the command line while step 3 is under way.
+// `echo` is a SIGINT that comes right behind the first.
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as tf from '@tensorflow/tfjs';
 import {
@@ -11,13 +12,15 @@ import {
   setLogger,
 } from 'hookstep';
 
-const [checkpointDir, ...signals] = process.argv.slice(2);
+const [checkpointDir, ...words] = process.argv.slice(2);
+const signals = words.filter((word) => word !== 'echo');
 const calls = [];
 let stopReason: unknown;
 let isHeard = false;
 process.on('SIGTERM', () => calls.push('user’s listener'));
 setLogger(() => {
   isHeard = true;
+  if (words.includes('echo')) queueMicrotask(() => process.emit('SIGINT', 'SIGINT'));
 });
 
 const sender = {
