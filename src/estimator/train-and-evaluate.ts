@@ -1,3 +1,4 @@
+import { readTfConfig } from '../cluster/tf-config.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
@@ -5,6 +6,7 @@ import { didYouMean, listNames } from '../runtime/wording.js';
 import type { HookOrFactory, StopReason } from '../session/hook.js';
 import { runStateOf } from '../session/run-state.js';
 import { coreOf, isEstimator } from './core.js';
+import { type Call, type CallResult, runRole } from './distributed/run-role.js';
 import type { Estimator, Scores } from './estimator.js';
 import { EvalJob, type EvalSpec } from './eval-job.js';
 import {
@@ -14,7 +16,7 @@ import {
   evaluatorStateOf,
   type PastEvaluation,
 } from './evaluator-hook.js';
-import { areAmong, standingStop, stoppersOf } from './finished-call.js';
+import { areAmong, type CallTerms, standingStop, stoppersOf } from './finished-call.js';
 import { type EstimatorInput, isEstimatorInput } from './inputs.js';
 import type { Predictions } from './predictions.js';
 import { type Supervision, TRAIN_RULES, type TrainingPlan, type TrainOptions, train } from './training.js';
@@ -67,9 +69,45 @@ function checkWatchedNames(hooks: readonly HookOrFactory[], names: readonly stri
   }
 }
 
+async function runInOneProcess({ core, jobs, listeners, train: spec, termsOf }: Call): Promise<CallResult> {
+  let results: { readonly history: readonly PastEvaluation[] } = { history: [] };
+  const supervise = async (plan: TrainingPlan): Promise<Supervision> => {
+    const { checkpoint, sinks } = plan;
+    const terms = termsOf(plan);
+    const saved = checkpoint && evaluatorStateOf(checkpoint);
+    const final = saved?.history.filter(({ globalStep }) => globalStep === checkpoint?.globalStep) ?? [];
+    // A plain `train` carries the state along, but has not evaluated its last step.
+    const earlier = final.length > 0 ? saved : undefined;
+    const stop = standingStop(plan, terms, earlier?.terms);
+    const lacksNothing =
+      earlier &&
+      runStateOf(checkpoint!).finished &&
+      areAmong(
+        jobs.map(({ name }) => name),
+        final.map(({ name }) => name),
+      ) &&
+      areAmong(terms.exporters, earlier.terms.exporters);
+    if (stop && lacksNothing) {
+      log.info(
+        `Training in ${core.modelDir} has already finished, at step ${checkpoint!.globalStep}: ${stop.message}.`,
+      );
+      results = earlier;
+      return { finished: stop };
+    }
+    for (const job of jobs) await job.begin(sinks);
+    const evaluator = new EvaluatorHook({ core, jobs, listeners, sinks, terms, standingStop: stop });
+    results = evaluator;
+    return { hooks: [evaluator, new ExportHook(evaluator, jobs, sinks)] };
+  };
+  const { input, ...options } = spec;
+  const { globalStep, stopReason } = await train(core, input, options, supervise);
+  return { globalStep, stopReason, history: results.history };
+}
+
 /**
  * Trains, and between steps evaluates, calls the listeners, exports and saves. After a kill or a signal the same call
- * goes on exactly; after a finish it trains no further, and gives the same result.
+ * goes on exactly; after a finish it trains no further, and gives the same result. Under `TF_CONFIG`, the
+ * process plays its role in a cluster instead.
  */
 export async function trainAndEvaluate<MetricName extends string, const Name extends string = 'eval'>(
   estimator: Estimator<MetricName, Predictions>,
@@ -92,40 +130,15 @@ export async function trainAndEvaluate<MetricName extends string, const Name ext
   checkDistinct('evaluations', names);
   checkDistinct('exporters', exporters);
 
-  let results: { readonly history: readonly PastEvaluation[] } = { history: [] };
-  const supervise = async (plan: TrainingPlan): Promise<Supervision> => {
-    const { checkpoint, sinks } = plan;
+  const termsOf = (plan: TrainingPlan): CallTerms => {
     checkWatchedNames(plan.hooks, names);
-    const terms = { maxSteps: options.train.maxSteps, stoppers: stoppersOf(plan, listeners.length), exporters };
-    const saved = checkpoint && evaluatorStateOf(checkpoint);
-    const final = saved?.history.filter(({ globalStep }) => globalStep === checkpoint?.globalStep) ?? [];
-    // A plain `train` carries the state along, but has not evaluated its last step.
-    const earlier = final.length > 0 ? saved : undefined;
-    const stop = standingStop(plan, terms, earlier?.terms);
-    const lacksNothing =
-      earlier &&
-      runStateOf(checkpoint!).finished &&
-      areAmong(
-        names,
-        final.map(({ name }) => name),
-      ) &&
-      areAmong(exporters, earlier.terms.exporters);
-    if (stop && lacksNothing) {
-      log.info(
-        `Training in ${core.modelDir} has already finished, at step ${checkpoint!.globalStep}: ${stop.message}.`,
-      );
-      results = earlier;
-      return { finished: stop };
-    }
-    for (const job of jobs) await job.begin(sinks);
-    const evaluator = new EvaluatorHook({ core, jobs, listeners, sinks, terms, standingStop: stop });
-    results = evaluator;
-    return { hooks: [evaluator, new ExportHook(evaluator, jobs, sinks)] };
+    return { maxSteps: options.train.maxSteps, stoppers: stoppersOf(plan, listeners.length), exporters };
   };
-  const { input, ...trainOptions } = options.train;
-  const { globalStep, stopReason } = await train(core, input, trainOptions, supervise);
+  const call = { core, jobs, listeners, train: options.train, termsOf };
+  const { cluster } = readTfConfig();
+  const { globalStep, stopReason, history } = await (cluster ? runRole(call, cluster) : runInOneProcess(call));
 
-  const ours = results.history.filter(({ name }) => names.includes(name));
+  const ours = history.filter(({ name }) => names.includes(name));
   const evaluations = Object.fromEntries(ours.map(({ name, metrics }) => [name, { ...metrics }]));
   const metrics = evaluations[names[0]!] ?? {};
   return { globalStep, stopReason, metrics, evaluations } as TrainAndEvaluateResult<MetricName, Name>;

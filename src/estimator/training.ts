@@ -1,7 +1,12 @@
 // One training call, for `train` and `trainAndEvaluate` alike: finds where to start, lines up the hooks, runs the loop.
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { runAlone, type Trainer } from '../cluster/trainer.js';
 import type { Input } from '../data/batch.js';
-import type { CheckpointSaverHookOptions, CheckpointSaverListener } from '../hooks/checkpoint-saver-hook.js';
+import {
+  CheckpointSaverHook,
+  type CheckpointSaverHookOptions,
+  type CheckpointSaverListener,
+} from '../hooks/checkpoint-saver-hook.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
 import { loadAsTrainer, restorerFor, withUsualHooks } from '../hooks/resumable-run.js';
 import { SinkHook } from '../hooks/sink-hook.js';
@@ -10,10 +15,9 @@ import { FolderLockedError } from '../runtime/errors.js';
 import { is, type Rules } from '../runtime/options.js';
 import type { Hook, HookOrFactory, StopReason } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
-import { Loop } from '../session/loop.js';
 import { runStateOf } from '../session/run-state.js';
 import type { StepGraph } from '../session/step-graph.js';
-import type { Workspace } from '../session/workspace.js';
+import { Workspace } from '../session/workspace.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import type { Core } from './core.js';
 import { createHooks, type EstimatorHooks, isHookList } from './hook-lists.js';
@@ -59,63 +63,92 @@ export interface TrainingPlan {
   /** The caller's and the model function's. */
   readonly hooks: readonly HookOrFactory[];
   readonly sinks: RunSinks;
+  /** Has the run saved at the end of the step that is under way. */
+  requestSave(): void;
 }
 
 /** What `trainAndEvaluate` makes of a plan: hooks to add, or the reason why there is nothing left to do. */
 export type Supervision = { readonly hooks: readonly Hook[] } | { readonly finished: StopReason };
 
+/** A cluster's evaluator logs its own results. The chief only hears of them. */
+class ClusterSinkHook extends SinkHook {
+  override afterEvaluation(): void {}
+}
+
+/** `trainer` is this process's part in a cluster, if it is in one. There, only the chief writes anything. */
 export async function train(
   core: Core,
   input: EstimatorInput,
   options: TrainOptions,
   supervise?: (plan: TrainingPlan) => Promise<Supervision>,
+  trainer?: Trainer,
 ): Promise<TrainResult> {
   if (core.training) {
     throw new FolderLockedError(`This estimator is already training in ${core.modelDir}. Await that call first.`);
   }
-  const { config, modelDir } = core;
-  const sinkHook = new SinkHook({ modelDir, sinks: config.sinks });
+  const { config, modelDir, folder } = core;
+  const { isChief = true, rank = 0, replicas } = trainer ?? {};
+  const sinkHook = new (trainer ? ClusterSinkHook : SinkHook)(isChief ? { modelDir, sinks: config.sinks } : {});
   core.training = { sinks: sinkHook.sinks };
   let feed: InputFeed | undefined;
+  let workspace: Workspace | undefined;
   try {
-    const checkpoint = await loadAsTrainer(core.folder);
+    const checkpoint = await (isChief ? loadAsTrainer(folder) : folder.loadLatest());
     const reached = checkpoint && !supervise && limitReached(checkpoint, options.maxSteps);
     if (reached && runStateOf(checkpoint).finished) return resultOf(checkpoint, reached);
 
-    feed = new InputFeed(await core.resolveInput(input, 'train'), {
-      resume: options.resumeInput ?? config.resumeInput,
-    });
+    const whole = await core.resolveInput(input, 'train');
+    feed = new InputFeed(trainer?.shard(whole) ?? whole, { resume: options.resumeInput ?? config.resumeInput });
     await feed.resume(checkpoint);
-    const graph = core.model.graphFor('train', await sampleOf(feed, 'The training input'));
-    const { trainingChiefHooks, trainingHooks } = graph.outputs;
-    const hooks = createHooks(core.estimator, trainingChiefHooks, options.hooks, trainingHooks);
+    const graph = core.model.graphFor('train', await sampleOf(feed, 'The training input'), replicas);
+    const chiefHooks = createHooks(core.estimator, graph.outputs.trainingChiefHooks);
+    const hooks = createHooks(core.estimator, options.hooks, graph.outputs.trainingHooks);
 
-    const supervision = await supervise?.({ checkpoint, input: feed.input, hooks, sinks: sinkHook.sinks });
+    let lineUp: readonly HookOrFactory[] = [];
+    const requestSave = (): void => lineUp.findLast(isSaver)?.requestSave();
+    const plan = {
+      checkpoint,
+      input: feed.input,
+      hooks: [...chiefHooks, ...hooks],
+      sinks: sinkHook.sinks,
+      requestSave,
+    };
+    const supervision = await supervise?.(plan);
     if (supervision && 'finished' in supervision) return resultOf(checkpoint!, supervision.finished);
 
     const record = new TrainingRecordHook(core);
     const ours = [new NanTensorHook({ lossTensor: 'loss' }), record, ...(supervision?.hooks ?? [])];
-    const loop = await Loop.open({
-      graph,
-      workspace: await prepareWorkspace(core, graph, checkpoint),
-      input: feed,
-      takesBatchOnEveryRun: true,
-      restore: restorerFor(core.folder, checkpoint, feed),
-      hooks: withUsualHooks([...ours, ...hooks, ...stepLimit(options)], savingOptions(core, options), sinkHook),
-      modelDir,
-      seed: config.seed,
-      clock: config.clock,
-      writer: sinkHook.writer,
-    });
-    const resumedFrom = loop.session.restoredFrom?.globalStep;
-    const stopReason = await loop.runToEnd(graph.outputs.trainOp);
-    return { globalStep: loop.session.globalStep, loss: record.loss, stopReason, resumedFrom };
+    const wanted = [...ours, ...(isChief ? plan.hooks : hooks), ...stepLimit(options)];
+    lineUp = withUsualHooks(wanted, savingOptions(core, options), sinkHook).filter((hook) => isChief || !isSaver(hook));
+    workspace = await prepareWorkspace(core, graph, checkpoint, trainer);
+    const session = await (trainer ?? { run: runAlone }).run(
+      {
+        graph,
+        workspace,
+        input: feed,
+        takesBatchOnEveryRun: true,
+        restore: restorerFor(folder, checkpoint, feed),
+        hooks: lineUp,
+        isChief,
+        modelDir,
+        // Each worker draws dropout masks of its own.
+        seed: config.seed + rank,
+        clock: config.clock,
+        writer: sinkHook.writer,
+      },
+      graph.outputs.trainOp,
+    );
+    const { globalStep, stopReason, restoredFrom } = session;
+    return { globalStep, loss: record.loss, stopReason: stopReason!, resumedFrom: restoredFrom?.globalStep };
   } finally {
     core.training = undefined;
     core.forgetLatest();
     await feed?.close();
+    if (trainer) workspace?.dispose();
   }
 }
+
+const isSaver = (hook: HookOrFactory): hook is CheckpointSaverHook => hook instanceof CheckpointSaverHook;
 
 /** Why training that starts from `checkpoint` would not take a step, if that is its limit. */
 export function limitReached({ globalStep }: Checkpoint, maxSteps = Number.POSITIVE_INFINITY): StopReason | undefined {
@@ -128,12 +161,18 @@ function resultOf(checkpoint: Checkpoint, stopReason: StopReason): TrainResult {
 }
 
 async function prepareWorkspace(
-  { workspaces, warmStart, model }: Core,
+  { workspaces, warmStart, model, config }: Core,
   graph: StepGraph<ModelOutputs>,
   checkpoint: Checkpoint | undefined,
+  trainer: Trainer | undefined,
 ): Promise<Workspace> {
   const startingValues = checkpoint ? undefined : await warmStart?.valuesFor(model.variablesOf(graph));
-  const workspace = await workspaces.forTraining({ isFresh: !checkpoint });
+  // A cluster's engine is tied to its peers, so it is not kept for the next call.
+  if (trainer) workspaces.dispose();
+  const { threads, seed } = config;
+  const workspace = await (trainer
+    ? Workspace.create(model.variables, { engine: trainer.engineFor(model.variablesOf(graph)), threads, seed })
+    : workspaces.forTraining({ isFresh: !checkpoint }));
   for (const [name, value] of startingValues ?? []) workspace.setValue(name, value);
   return workspace;
 }

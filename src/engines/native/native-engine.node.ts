@@ -35,6 +35,8 @@ interface Variable {
 }
 
 export class NativeEngine implements Engine {
+  /** The variables that have been written from outside, since whoever watches for that last cleared it. */
+  readonly written = new Set<string>();
   readonly #runtime: Runtime;
   readonly #placement: Placement;
   readonly #variables = new Map<string, Variable>();
@@ -53,6 +55,7 @@ export class NativeEngine implements Engine {
     const { shape, dtype } = value;
     if (!this.#variables.has(name)) this.#variables.set(name, this.#declare(name, { shape, dtype }));
     this.#counters.delete(name);
+    this.written.add(name);
     if (this.#placement.sharing?.ownsVariables !== false) this.#variable(name).write([value]);
   }
 

@@ -1,0 +1,139 @@
+// Training against parameter servers. Each process steps at its own pace, on variables that the servers hold and that
+// only the chief initialises and restores.
+import { createPlacedEngine } from '#platform/cluster/host';
+import type { EngineFactory } from '../engines/engine.js';
+import type { NativeEngine } from '../engines/native/native-engine.node.js';
+import type { Sharing } from '../engines/native/placement.js';
+import { VariableOps } from '../engines/native/variables.js';
+import { sizeOf } from '../runtime/value.js';
+import type { VariableInfo } from '../runtime/variables.js';
+import type { Fetches } from '../session/fetch.js';
+import type { Hook, Session } from '../session/hook.js';
+import { Loop } from '../session/loop.js';
+import type { SessionParts } from '../session/parts.js';
+import { isRecoverable } from '../session/recovery.js';
+import { describeTask, type Task, taskName } from './tf-config.js';
+import { Trainer } from './trainer.js';
+
+/** Exists on a server from when the chief has put the variables there. A server that is started again has lost it. */
+const READY = '@ready';
+
+const deviceOn = (server: Task): string => `${taskName(server)}/device:CPU:0`;
+
+/** The largest variable first, each to the server that holds the least. Every process comes to the same answer. */
+export function spread(variables: readonly VariableInfo[], serverCount: number): Map<string, number> {
+  const loads = new Array<number>(serverCount).fill(0);
+  const bySize = variables.toSorted((a, b) => sizeOf(b.shape) - sizeOf(a.shape) || (a.name < b.name ? -1 : 1));
+  return new Map(
+    bySize.map(({ name, shape }) => {
+      const server = loads.indexOf(Math.min(...loads));
+      loads[server]! += sizeOf(shape);
+      return [name, server];
+    }),
+  );
+}
+
+export class AsynchronousTrainer extends Trainer {
+  #engine!: NativeEngine;
+  /** For the chief it makes the marks of readiness, and for a worker it throws unless they are there. */
+  #ready!: () => unknown;
+
+  override engineFor(variables: readonly VariableInfo[]): EngineFactory {
+    const { member } = this;
+    const { servers } = member.cluster;
+    const device = this.device();
+    const places = spread(variables, servers.length);
+    // An optimizer's slots are not among these: a stale change could make a mean square negative.
+    const summed = new Set(
+      variables.filter(({ role, trainable }) => trainable || role === 'step').map(({ name }) => name),
+    );
+    const sharing: Sharing = {
+      ownsVariables: this.isChief,
+      deviceOf: (name) => deviceOn(servers[places.get(name) ?? 0]!),
+      addsUp: (name) => summed.has(name),
+    };
+    return async ({ threads }) => {
+      const target = await member.startServer();
+      this.#engine = await createPlacedEngine(
+        { target, device, sharing, config: member.sessionConfig(servers) },
+        threads,
+      );
+      const call = this.#engine.define((ops) => {
+        const marks = servers.map(
+          (server) =>
+            new VariableOps(
+              ops,
+              READY,
+              { shape: [], dtype: 'int32' },
+              { ...sharing, deviceOf: () => deviceOn(server) },
+            ),
+        );
+        return this.isChief
+          ? { effects: marks.map((mark) => mark.overwrite(ops.scalar(1))) }
+          : { fetches: marks.map((mark) => mark.read()) };
+      });
+      this.#ready = () => call([]);
+      await this.#connect().catch((error: unknown) => {
+        this.#engine.dispose();
+        throw error;
+      });
+      return this.#engine;
+    };
+  }
+
+  override async run(parts: SessionParts, step: Fetches): Promise<Session> {
+    const { workspace, hooks = [], restore } = parts;
+    const name = 'ParameterServerHook';
+    // A worker's hooks must start from the servers' step, which is past the checkpoint's.
+    const joins: Hook = { name, afterCreateSession: () => workspace.noteRun() };
+    const opens: Hook = { name, runsLast: true, afterCreateSession: () => this.#ready() };
+    const loop = await Loop.open({
+      ...parts,
+      hooks: this.isChief ? [...hooks, opens] : [joins, ...hooks],
+      restore: async () => {
+        await this.#connect();
+        return restore?.();
+      },
+    });
+    await loop.use(async () => {
+      while (await this.#goesOn(loop)) {
+        try {
+          await loop.runOnce(step);
+        } catch (error) {
+          // Waited for out here, so that a server that never returns costs one timeout, and not one for each retry.
+          if (isRecoverable(error)) await this.#connect();
+          await loop.recover(error);
+        }
+      }
+    });
+    return loop.session;
+  }
+
+  async #goesOn(loop: Loop): Promise<boolean> {
+    const reason = this.member.chiefsOutcome()?.stopReason;
+    if (reason?.kind === 'signal') await loop.pauseNow(reason.message);
+    else if (reason) loop.context.requestStop(reason);
+    return !loop.shouldStop();
+  }
+
+  /** Returns with a new session, in which every server answers. */
+  #connect(): Promise<void> {
+    const { member } = this;
+    const { servers, trainers } = member.cluster;
+    return member.waitFor(async () => {
+      const absent = await member.absentAmong(servers);
+      if (absent) return absent;
+      try {
+        this.#engine.disconnect();
+        if (this.isChief) this.#engine.devices();
+        else this.#ready();
+        return undefined;
+      } catch (error) {
+        if (!isRecoverable(error)) throw error;
+        return this.isChief
+          ? servers.map(describeTask).join(' and ')
+          : `${describeTask(trainers[0]!)} to put the variables on the parameter servers`;
+      }
+    });
+  }
+}

@@ -1,0 +1,12 @@
+// A page has no TF_CONFIG, so it is never part of a cluster.
+import { EngineError } from '../runtime/errors.js';
+
+export function readSetting(): undefined {
+  return undefined;
+}
+
+function refuse(): never {
+  throw new EngineError('A cluster needs Node.js.');
+}
+
+export { refuse as createPlacedEngine, refuse as isListening, refuse as startServer };

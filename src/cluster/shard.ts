@@ -1,0 +1,32 @@
+import type { Batch, Input } from '../data/batch.js';
+
+/**
+ * Deals the batches out in rounds, one to each of `count` workers, and keeps those of worker `index`. A last round that
+ * is short is dropped. Every worker reads whole rounds, so one saved position serves all, however many they are later.
+ */
+export function shard(input: Input, count: number, index: number): Input {
+  if (count === 1) return input;
+  return {
+    get fingerprint() {
+      return input.fingerprint;
+    },
+    endless: input.endless,
+    inexactBecause: input.inexactBecause,
+    open(position) {
+      const cursor = input.open(position);
+      return {
+        async next() {
+          let own: Batch | undefined;
+          for (let worker = 0; worker < count; worker++) {
+            const batch = await cursor.next();
+            if (!batch) return undefined;
+            if (worker === index) own = batch;
+          }
+          return own;
+        },
+        position: () => cursor.position(),
+        close: () => cursor.close(),
+      };
+    },
+  };
+}

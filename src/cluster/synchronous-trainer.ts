@@ -1,0 +1,137 @@
+// Data parallelism by all-reduce. Every process holds the whole model, and applies the mean of everyone's gradients.
+// Before each step they all vote, and that is how they stop, pause and stay alike.
+import { createPlacedEngine } from '#platform/cluster/host';
+import type { EngineFactory } from '../engines/engine.js';
+import { allReduce, instanceKey } from '../engines/native/all-reduce.js';
+import type { NativeEngine } from '../engines/native/native-engine.node.js';
+import { systemClock } from '../runtime/clock.js';
+import { FailedPreconditionError, messageOf, UnavailableError } from '../runtime/errors.js';
+import { ARRAY_OF, sizeOf } from '../runtime/value.js';
+import type { VariableInfo } from '../runtime/variables.js';
+import type { Fetches } from '../session/fetch.js';
+import type { Session } from '../session/hook.js';
+import { Loop } from '../session/loop.js';
+import type { SessionParts } from '../session/parts.js';
+import { isRecoverable } from '../session/recovery.js';
+import type { Workspace } from '../session/workspace.js';
+import { describeTask } from './tf-config.js';
+import { Trainer } from './trainer.js';
+
+/** What a process can vote for, by its number. The lowest above 0 wins, so a stop beats a pause. */
+const WISHES = [
+  { kind: undefined, what: 'goes on' },
+  { kind: 'maxSteps', what: 'reached the last step' },
+  { kind: 'hook', what: 'was stopped by a hook' },
+  { kind: 'endOfInput', what: 'ran out of input' },
+  { kind: 'signal', what: 'was paused by a signal' },
+] as const;
+
+// A peer may still be fetching this process's part of the last vote, and would take its exit for a fault.
+const PARTING_SECS = 0.25;
+
+export class SynchronousTrainer extends Trainer {
+  override readonly replicas = this.member.cluster.trainers.length;
+  #engine!: NativeEngine;
+  #sum!: (values: Float64Array) => Float64Array;
+  #variables: readonly VariableInfo[] = [];
+  #hasVoted = false;
+
+  override engineFor(variables: readonly VariableInfo[]): EngineFactory {
+    const { member } = this;
+    const device = this.device();
+    const replicas = { count: this.replicas, timeoutSecs: member.timeoutSecs };
+    this.#variables = variables.filter(({ role }) => role !== 'step');
+    return async ({ threads }) => {
+      const target = await member.startServer();
+      await member.waitFor(() => member.absentAmong(member.cluster.trainers));
+      this.#engine = await createPlacedEngine({ target, device, replicas, config: member.sessionConfig([]) }, threads);
+      const call = this.#engine.define((ops) => {
+        const feeds = [ops.placeholder('float64'), ops.placeholder('int32', [])] as const;
+        return { feeds, fetches: [allReduce(ops, ...feeds, replicas)] };
+      });
+      this.#sum = (data) =>
+        call([
+          { shape: [data.length], dtype: 'float64', data },
+          { shape: [], dtype: 'int32', data: Int32Array.of(instanceKey(data.length, 'float64')) },
+        ])[0] as Float64Array;
+      return this.#engine;
+    };
+  }
+
+  override async run(parts: SessionParts, step: Fetches): Promise<Session> {
+    // One process cannot go back to a checkpoint by itself. The job does, when all are started again.
+    const loop = await Loop.open({ ...parts, maxRecoveries: 0 });
+    await loop.use(async () => {
+      try {
+        while (await this.#vote(loop, parts)) await loop.run(step);
+      } catch (error) {
+        throw isRecoverable(error) ? await this.#lostPeer(error) : error;
+      }
+    });
+    await systemClock.sleep(PARTING_SECS);
+    return loop.session;
+  }
+
+  /** Whether all go on. Each fills its own places in one list, so that their sum tells everyone everything. */
+  async #vote(loop: Loop, { workspace, input }: SessionParts): Promise<boolean> {
+    const { replicas, rank } = this;
+    if (!loop.shouldStop() && !(await input!.peek()))
+      loop.context.requestStop({ kind: 'endOfInput', message: 'the input ran out' });
+    const ballot = new Float64Array(2 * replicas + this.#variables.length);
+    ballot[rank] = WISHES.findIndex(({ kind }) => kind === loop.session.stopReason?.kind);
+    ballot[replicas + rank] = workspace.globalStep;
+    for (const [place, { name }] of this.#variables.entries()) {
+      ballot[2 * replicas + place] = Number(!this.#hasVoted || this.#engine.written.has(name));
+    }
+
+    const tally = this.#sum(ballot);
+    const [wishes, steps] = [tally.subarray(0, replicas), tally.subarray(replicas, 2 * replicas)];
+    if (!this.#hasVoted) this.#checkSameStart(steps);
+    this.#hasVoted = true;
+    if (workspace.globalStep !== steps[0]) workspace.globalStep = steps[0]!;
+    this.#copyFromChief(
+      workspace,
+      this.#variables.filter((_, place) => tally[2 * replicas + place]! > 0),
+    );
+
+    const wish = Math.min(...wishes.filter((each) => each > 0));
+    const { kind, what } = WISHES[wish] ?? WISHES[0];
+    if (!kind) return true;
+    const message = `${describeTask(this.member.cluster.trainers[wishes.indexOf(wish)]!)} ${what}`;
+    if (kind !== 'signal') loop.context.requestStop({ kind, message });
+    else if (!loop.shouldStop()) await loop.pauseNow(message);
+    return false;
+  }
+
+  /** At the start, and whenever a hook has set a variable. Otherwise the replicas would drift apart unseen. */
+  #copyFromChief(workspace: Workspace, variables: readonly VariableInfo[]): void {
+    for (const { name, shape, dtype } of variables) {
+      if (sizeOf(shape) === 0) continue;
+      const values = this.#sum(
+        this.isChief ? Float64Array.from(workspace.read(name)) : new Float64Array(sizeOf(shape)),
+      );
+      if (!this.isChief) workspace.write(name, new ARRAY_OF[dtype](values));
+    }
+    this.#engine.written.clear();
+  }
+
+  #checkSameStart(steps: Float64Array): void {
+    const place = steps.findIndex((step) => step !== steps[0]);
+    if (place < 0) return;
+    throw new FailedPreconditionError(
+      `The chief starts at step ${steps[0]}, but ${describeTask(this.member.cluster.trainers[place]!)} at step ` +
+        `${steps[place]}. Every process must see the same model folder.`,
+    );
+  }
+
+  async #lostPeer(cause: Error): Promise<UnavailableError> {
+    const { member } = this;
+    const absent = await member.absentAmong(member.cluster.trainers);
+    const problem = absent
+      ? `Lost ${absent}.`
+      : `A worker has failed, or has kept the others waiting for more than "peerTimeoutSecs", ${member.timeoutSecs} s. ${messageOf(cause)}`;
+    return new UnavailableError(`${problem} Start every process again, and the job goes on from its last checkpoint.`, {
+      cause,
+    });
+  }
+}

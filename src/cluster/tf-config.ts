@@ -1,0 +1,148 @@
+// TF_CONFIG: which processes make up a job, and which of them this one is. The rules are those of Estimator's RunConfig.
+import * as v from 'valibot';
+import { readSetting } from '#platform/cluster/host';
+import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
+import { describeValue, listNames } from '../runtime/wording.js';
+
+const ROLES = ['chief', 'worker', 'ps', 'evaluator'] as const;
+
+export type Role = (typeof ROLES)[number];
+
+export interface Task {
+  readonly role: Role;
+  readonly index: number;
+  /** `host:port`. An evaluator needs none. */
+  readonly address: string | undefined;
+}
+
+export interface Cluster {
+  /** This process. It is the same object as in the lists. */
+  readonly self: Task;
+  /** The chief, and then the workers. */
+  readonly trainers: readonly Task[];
+  readonly servers: readonly Task[];
+  readonly listsEvaluator: boolean;
+}
+
+export interface TfConfig {
+  /** Absent for a process that runs alone. */
+  readonly cluster: Cluster | undefined;
+  readonly modelDir: string | undefined;
+}
+
+const must = (expected: string) => (issue: { input: unknown }) =>
+  issue.input === undefined
+    ? `is missing. It must be ${expected}`
+    : `must be ${expected}, but is ${describeValue(issue.input)}`;
+
+const isObject = (value: unknown): boolean => typeof value === 'object' && value !== null && !Array.isArray(value);
+const anObject = v.custom<Record<string, unknown>>(isObject, must('an object'));
+
+const isAddress = (value: unknown): boolean => {
+  const port = typeof value === 'string' && /^(?:[\w.-]+|\[[\da-f:.]+\]):(\d+)$/i.exec(value)?.[1];
+  return Number(port) >= 1 && Number(port) <= 65_535;
+};
+
+const SCHEMA = v.pipe(
+  anObject,
+  v.object({
+    cluster: v.optional(
+      v.pipe(
+        anObject,
+        v.record(v.string(), v.array(v.custom<string>(isAddress, must('"host:port"')), must('a list of addresses'))),
+      ),
+      {},
+    ),
+    task: v.optional(
+      v.pipe(
+        anObject,
+        v.object({
+          type: v.optional(v.string(must('a string'))),
+          index: v.optional(
+            v.custom<number | string>(
+              (value) => typeof value !== 'object' && /^\d+$/.test(String(value)),
+              must('a whole number, 0 or more'),
+            ),
+          ),
+        }),
+      ),
+      {},
+    ),
+    model_dir: v.optional(v.pipe(v.string(must('a path')), v.nonEmpty(must('a path')))),
+    service: v.optional(anObject),
+  }),
+);
+
+type Parsed = v.InferOutput<typeof SCHEMA>;
+
+function refuse(field: string | null, problem: string): never {
+  throw new InvalidArgumentError(`TF_CONFIG${field ? `: "${field}"` : ''} ${problem}.`);
+}
+
+function clusterOf({ cluster: jobs, task: { type, index: given } }: Parsed): Cluster | undefined {
+  const index = Number(given ?? 0);
+  if (Object.keys(jobs).length === 0) {
+    if ((type ?? 'worker') !== 'worker') refuse('task.type', `is "${type}", which needs a "cluster"`);
+    if (index !== 0) refuse('task.index', `is ${index}, which needs a "cluster"`);
+    return undefined;
+  }
+  // "master" is the chief's old name.
+  const chiefJob = jobs.master ? 'master' : 'chief';
+  if (jobs.master && jobs.chief) refuse('cluster.master', 'cannot go with "cluster.chief". Keep the chief');
+  if (jobs[chiefJob]?.length !== 1) {
+    refuse(`cluster.${chiefJob}`, `must list exactly one address, but lists ${jobs[chiefJob]?.length ?? 'none'}`);
+  }
+  if (type === undefined) refuse('task.type', `is missing. It must be one of ${listNames(ROLES)}`);
+  if (given === undefined) refuse('task.index', 'is missing. The first task of each type is 0');
+  const role = type === 'master' ? 'chief' : ROLES.find((each) => each === type);
+  if (!role) refuse('task.type', `must be one of ${listNames(ROLES)}, but is "${type}"`);
+
+  const tasksOf = (each: Role): Task[] =>
+    (jobs[each === 'chief' ? chiefJob : each] ?? []).map((address, place) => ({ role: each, index: place, address }));
+  const [trainers, servers] = [[...tasksOf('chief'), ...tasksOf('worker')], tasksOf('ps')];
+  const tasks = [...trainers, ...servers];
+  const repeated = tasks.find((task) => tasks.find(({ address }) => address === task.address) !== task);
+  if (repeated)
+    refuse(`cluster.${repeated.role}`, `gives ${repeated.address} to a second task. Each needs an address of its own`);
+  const listsEvaluator = tasksOf('evaluator').length > 0;
+
+  if (role === 'evaluator') {
+    if (jobs.master) refuse('task.type', 'is "evaluator", which needs a "chief" in place of the "master"');
+    if (index > 0) refuse('task.index', `is ${index}, but a job has only one evaluator, 0`);
+    return { self: { role, index, address: undefined }, trainers, servers, listsEvaluator };
+  }
+  const count = jobs[type]?.length;
+  if (!count) refuse('task.type', `is "${type}", but the cluster has only ${listNames(Object.keys(jobs))}`);
+  const self = tasks.find((task) => task.role === role && task.index === index);
+  return self
+    ? { self, trainers, servers, listsEvaluator }
+    : refuse('task.index', `is ${index}, but "cluster.${type}" has only the tasks 0 to ${count - 1}`);
+}
+
+export function parseTfConfig(text: string): TfConfig {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch (error) {
+    refuse(null, `is not JSON (${messageOf(error)}). Unset it to run alone`);
+  }
+  const parsed = v.safeParse(SCHEMA, json);
+  if (!parsed.success) refuse(v.getDotPath(parsed.issues[0]), parsed.issues[0].message);
+  return { cluster: clusterOf(parsed.output), modelDir: parsed.output.model_dir };
+}
+
+export function readTfConfig(): TfConfig {
+  return parseTfConfig(readSetting('TF_CONFIG') ?? '{}');
+}
+
+/** `worker 1 (10.0.0.3:2222)`. */
+export function describeTask({ role, index, address }: Task): string {
+  return (
+    (role === 'chief' || role === 'evaluator' ? `the ${role}` : `${role} ${index}`) + (address ? ` (${address})` : '')
+  );
+}
+
+/** As TensorFlow names it. */
+export function taskName({ role, index }: Task): string {
+  return `/job:${role}/replica:0/task:${index}`;
+}
