@@ -1,10 +1,34 @@
 // Files as blobs in IndexedDB, keyed by path. A folder exists as long as something is in it.
+// An http(s) address is a file too, for reading only: that is how a model that was trained elsewhere reaches a page.
 import { createStore, delMany, get, keys, promisifyRequest, set, type UseStore } from 'idb-keyval';
-import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
+import {
+  FailedPreconditionError,
+  InvalidArgumentError,
+  messageOf,
+  NotFoundError,
+  ResourceExhaustedError,
+} from '../runtime/errors.js';
 import { type FileStore, piecesOf } from './file-store.js';
 
 let database: UseStore | undefined;
-const store = (): UseStore => (database ??= createStore('hookstep', 'files'));
+
+/** Closes when the page or another tab deletes the database, which would otherwise wait for ever. */
+function openDatabase(): UseStore {
+  const use = createStore('hookstep', 'files');
+  return (mode, callback) =>
+    use(mode, (blobs) => {
+      const { db } = blobs.transaction;
+      db.onversionchange = () => {
+        db.close();
+        database = undefined;
+      };
+      return callback(blobs);
+    });
+}
+
+const store = (): UseStore => (database ??= openDatabase());
+
+const isAddress = (path: string): boolean => /^https?:\/\//i.test(path);
 
 const uniqueName = (): string => crypto.getRandomValues(new BigUint64Array(1))[0]!.toString(36);
 
@@ -22,7 +46,21 @@ async function keysAt(key: string): Promise<string[]> {
   return (await keys<string>(store())).filter((each) => each === key || each.startsWith(`${key}/`));
 }
 
+async function download(address: string): Promise<Blob> {
+  const fail = (cause: unknown): never => {
+    const remedy = "Check the address, and that its server allows this page's origin.";
+    throw new FailedPreconditionError(`Could not download ${address}: ${messageOf(cause)}. ${remedy}`, { cause });
+  };
+  const response = await fetch(address).catch(fail);
+  // A development server answers with the application's page for any path that it does not know.
+  if (response.status === 404 || (response.ok && response.headers.get('content-type')?.startsWith('text/html'))) {
+    throw new NotFoundError(`There is no file at ${address}. Give the address of the file itself, not of its folder.`);
+  }
+  return response.ok ? response.blob().catch(fail) : fail(`the server answered with status ${response.status}`);
+}
+
 async function blobAt(path: string): Promise<Blob> {
+  if (isAddress(path)) return download(path);
   const blob = await get<Blob>(keyOf(path), store());
   if (!blob) throw new NotFoundError(`${path} does not exist.`);
   return blob;
@@ -32,6 +70,9 @@ const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint
 
 export const files: FileStore = {
   async write(path, contents) {
+    if (isAddress(path)) {
+      throw new InvalidArgumentError(`Cannot write to ${path}: an address can only be read. Use a path, like runs/a.`);
+    }
     try {
       await set(keyOf(path), new File([...piecesOf(contents)] as BlobPart[], uniqueName()), store());
     } catch (cause) {
@@ -47,6 +88,7 @@ export const files: FileStore = {
     return reader({ size: blob.size, read: (offset, length) => bytesOf(blob.slice(offset, offset + length)) });
   },
   async kindOf(path) {
+    if (isAddress(path)) return 'file';
     const [first] = await keysAt(keyOf(path));
     if (first === undefined) return undefined;
     return first === keyOf(path) ? 'file' : 'folder';
@@ -74,6 +116,6 @@ export const files: FileStore = {
   },
   remove: async (path) => delMany(await keysAt(keyOf(path)), store()),
   temporaryFolder: () => `tmp/hookstep-${uniqueName()}`,
-  join: (...parts) => parts.join('/').replace(/\/+/g, '/'),
+  join: (...parts) => parts.join('/').replace(/(?<!:)\/+/g, '/'),
   resolve: keyOf,
 };
