@@ -1,8 +1,7 @@
 // Where in the user's code something happened, read from the stack.
+import { OWN_FOLDERS } from '#platform/trace/own-folders';
 import { TraceError } from '../runtime/errors.js';
 
-const PACKAGE_URL = import.meta.url.replace(/^file:\/\//, '').replace(/(src|dist)\/trace\/[^/]*$/, '');
-const OWN_FOLDERS = [PACKAGE_URL, decodeURI(PACKAGE_URL)].flatMap((root) => [`${root}src/`, `${root}dist/`]);
 const POSITION = /([^\s(@][^(]*:\d+:\d+)\)?$/;
 
 const isOwn = (frame: string): boolean => OWN_FOLDERS.some((folder) => frame.includes(folder));

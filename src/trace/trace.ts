@@ -81,7 +81,15 @@ export interface TracedVariable extends VariableInfo {
 /** Keeps a user's `tf.Variable` in step with an engine, at no cost until someone looks. */
 export interface LiveVariable {
   /** Until `release`, the variable shows `owner`'s value, and assigning to it writes there. The newest owner wins. */
-  bind(owner: LiveOwner): { release(): void };
+  bind(owner: LiveOwner): LiveBinding;
+}
+
+export interface LiveBinding {
+  /** False while a newer owner has the variable. */
+  readonly isShown: boolean;
+  /** Whether it took the variable from another owner. */
+  readonly hidesAnother: boolean;
+  release(): void;
 }
 
 export interface LiveOwner {

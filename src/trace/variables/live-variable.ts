@@ -5,7 +5,7 @@ import { type TensorData, Value } from '../../runtime/value.js';
 import { errorAt } from '../call-site.js';
 import { store, tfjsEngine } from '../internals.js';
 import { isSameData, typeOf } from '../tensors.js';
-import type { LiveOwner } from '../trace.js';
+import type { LiveBinding, LiveOwner } from '../trace.js';
 
 interface Binding {
   readonly owner: LiveOwner;
@@ -59,12 +59,19 @@ export class LiveLink {
     return this.#initial?.(seed) ?? new Value(shape, dtype, this.#shownData().slice());
   }
 
-  bind(owner: LiveOwner, name: string): { release(): void } {
+  bind(owner: LiveOwner, name: string): LiveBinding {
     const hidden = this.#bindings.at(-1);
     const binding: Binding = { owner, name, began: hidden && owner.read(name) };
     if (hidden) hidden.shown = undefined;
     this.#bindings.push(binding);
-    return { release: () => this.#release(binding) };
+    const bindings = this.#bindings;
+    return {
+      get isShown() {
+        return binding === bindings.at(-1);
+      },
+      hidesAnother: hidden !== undefined,
+      release: () => this.#release(binding),
+    };
   }
 
   /** The variable keeps what the owner made of it. An owner that only looked leaves the one before it as it was. */

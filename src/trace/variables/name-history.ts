@@ -26,7 +26,7 @@ export class NameHistory {
   readonly keys = new WeakMap<object, string>();
   readonly #claims = new Map<string, Claim>();
   /** For each line that constructs numbered layers, the stack of each of them. */
-  readonly #stacksByLine = new Map<string | undefined, readonly string[]>();
+  readonly #stacksByLine = new Map<string, readonly string[]>();
 
   /** Refuses a key that an earlier run gave to something else. */
   claim(claim: Claim): void {
@@ -41,10 +41,11 @@ export class NameHistory {
 
   /** One line may construct many layers, in a loop or a helper. Refuses a run in which they do not line up. */
   compare(claims: readonly Claim[]): void {
-    const byLine = new Map<string | undefined, Birthplace[]>();
-    for (const { isNumbered, birthplace } of claims) {
+    const byLine = new Map<string, Birthplace[]>();
+    for (const { key, isNumbered, birthplace } of claims) {
       if (!isNumbered || !birthplace) continue;
-      const [line] = birthplace.calls;
+      // Each kind is numbered apart. In a bundle, where our frames look like the user's, all share one line.
+      const line = `${key.replace(/_\d+$/, '')} at ${birthplace.calls[0]}`;
       if (!byLine.has(line)) byLine.set(line, []);
       byLine.get(line)!.push(birthplace);
     }
