@@ -1,0 +1,170 @@
+// A callback as a hook, for sessions that know nothing of epochs or of a TF.js model: an Estimator's, or a user's own.
+import type * as tf from '@tensorflow/tfjs';
+import { whenReady } from '../data/source.js';
+import type { Direction } from '../metrics/metric.js';
+import { TrainOp } from '../optimizers/optimizer.js';
+import { checkOptions, is } from '../runtime/options.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import type { Fetches } from '../session/fetch.js';
+import { collectLeaves } from '../session/fetch-tree.js';
+import type { Evaluation, GraphBuilder, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
+import { hookName } from '../session/hook-checks.js';
+import { CallbackList, type Listener } from './callback-list.js';
+import type { Logs, PredictLogs } from './events.js';
+import { type CallbackParams, type Host, NO_PARAMS } from './host.js';
+import { SessionModel } from './session-model.js';
+
+/** The options of `Callback.toHook`. */
+export interface ToHookOptions {
+  /** Also ends an epoch after so many steps. Without it, and with no evaluations, a whole call is one epoch. */
+  readonly stepsPerEpoch?: number | undefined;
+}
+
+type Progress = { epoch: number; batch: number; lossSum: number; examples: number };
+type HookState = { readonly progress: Progress; readonly callback: Record<string, SavedState> };
+type Results = { readonly loss?: number; readonly outputs?: PredictLogs['outputs']; readonly rate?: number };
+
+const EVENTS = {
+  train: ['onTrainBegin', 'onTrainBatchBegin', 'onTrainBatchEnd', 'onTrainEnd'],
+  eval: ['onTestBegin', 'onTestBatchBegin', 'onTestBatchEnd', 'onTestEnd'],
+  predict: ['onPredictBegin', 'onPredictBatchBegin', 'onPredictBatchEnd', 'onPredictEnd'],
+} as const;
+
+export class CallbackHook implements Hook, Host {
+  readonly name: string;
+  readonly directions: Record<string, Direction> = { loss: 'decrease', val_loss: 'decrease' };
+  params: CallbackParams;
+  session!: Session;
+  readonly #callbacks: CallbackList;
+  #model!: SessionModel;
+  #tensors: GraphBuilder['tensors'] = {};
+  #request: RunArgs | undefined;
+  #batchBegin: ((batch: number, logs: Logs) => unknown) | undefined;
+  #batchEnd: ((batch: number, logs: never) => unknown) | undefined;
+  #progress: Progress = { epoch: 0, batch: 0, lossSum: 0, examples: 0 };
+  #lastLogs = {} as Logs;
+  #restored: HookState | undefined;
+  #hasBegun = false;
+
+  constructor(callback: Listener, options: ToHookOptions) {
+    checkOptions('toHook', options, { stepsPerEpoch: is.positiveInteger });
+    this.name = hookName(callback);
+    this.params = { ...NO_PARAMS, steps: options.stepsPerEpoch ?? null };
+    this.#callbacks = new CallbackList([callback]);
+  }
+
+  get model(): tf.LayersModel {
+    return this.#model as unknown as tf.LayersModel;
+  }
+
+  get rate(): Host['rate'] {
+    return this.session.mode === 'train' ? this.#model.rate : undefined;
+  }
+
+  get epoch(): number {
+    return this.#progress.epoch;
+  }
+
+  begin({ tensors }: GraphBuilder): void {
+    this.#tensors = tensors;
+    this.#progress = { epoch: 0, batch: 0, lossSum: 0, examples: 0 };
+    this.#request = this.#restored = undefined;
+    this.#lastLogs = {} as Logs;
+    this.#hasBegun = false;
+  }
+
+  async afterCreateSession(session: Session): Promise<void> {
+    const [begin, batchBegin, batchEnd] = EVENTS[session.mode];
+    if (!this.#hasBegun) {
+      [this.session, this.#model, this.#hasBegun] = [session, new SessionModel(session), true];
+      [this.#batchBegin, this.#batchEnd] = [this.#callbacks.emitter(batchBegin), this.#callbacks.emitter(batchEnd)];
+      this.#callbacks.attach(this);
+      await this.#callbacks.emit(begin, {} as Logs);
+    }
+    if (!this.#restored) return;
+    this.#progress = this.#restored.progress;
+    await this.#callbacks.restoreStates(this.#restored.callback);
+  }
+
+  beforeRun(context: RunContext): MaybePromise<RunArgs> {
+    if (!this.#request) return this.#planFetches(context).then(() => this.beforeRun(context));
+    const { epoch, batch } = this.#progress;
+    const beginsEpoch = batch === 0 && this.session.mode === 'train';
+    return whenReady(beginsEpoch ? this.#callbacks.emit('onEpochBegin', epoch, {} as Logs) : undefined, () =>
+      whenReady(this.#batchBegin?.(batch, {} as Logs), () => this.#request!),
+    );
+  }
+
+  afterRun(context: RunContext, { results: { loss, outputs, rate } }: { readonly results: Results }): unknown {
+    const progress = this.#progress;
+    const { batchSize: size } = context;
+    const batch = progress.batch++;
+    progress.lossSum += (loss ?? Number.NaN) * (size || 1);
+    progress.examples += size || 1;
+    this.#model.ownRate = rate;
+    const logs = this.session.mode === 'predict' ? { outputs } : { batch, size, ...(loss !== undefined && { loss }) };
+    return whenReady(this.#batchEnd?.(batch, logs as never), () => this.#settle(context));
+  }
+
+  betweenRuns(context: RunContext): unknown {
+    const isDue = this.session.mode === 'train' && this.#progress.batch === this.params.steps;
+    return isDue && this.#endEpoch({}).then(() => this.#settle(context));
+  }
+
+  async afterEvaluation(context: RunContext, { name, names = [name], metrics, directions }: Evaluation): Promise<void> {
+    if (name !== names[0] || this.#progress.batch === 0) return;
+    const own = Object.entries(metrics).filter(([metric]) => metric !== GLOBAL_STEP);
+    for (const [metric, direction] of Object.entries(directions)) this.directions[`val_${metric}`] = direction;
+    await this.#endEpoch(Object.fromEntries(own.map(([metric, value]) => [`val_${metric}`, value])));
+    this.#settle(context);
+  }
+
+  async end({ mode }: Session): Promise<void> {
+    if (mode === 'train' && this.#progress.batch > 0) await this.#endEpoch({});
+    await this.#callbacks.emit(EVENTS[mode][3], mode === 'eval' ? this.#meanLoss() : this.#lastLogs);
+  }
+
+  async saveState(): Promise<HookState> {
+    return { progress: this.#progress, callback: await this.#callbacks.saveStates() };
+  }
+
+  restoreState(state: SavedState): void {
+    this.#restored = state as HookState;
+  }
+
+  async close(...failure: [error?: unknown]): Promise<void> {
+    try {
+      await this.#callbacks.close(...failure);
+    } finally {
+      this.#model?.releaseTensors();
+    }
+  }
+
+  /** Only a run shows which optimizer trains, and with that what the learning rate is before anything has set it. */
+  async #planFetches({ originalArgs, session }: RunContext): Promise<void> {
+    const rate = collectLeaves(originalArgs.fetches).find((leaf) => leaf instanceof TrainOp)?.learningRate;
+    if (rate) this.#model.ownRate = await session.peek(rate);
+    // In an evaluation, the tensor named `loss` that hooks are handed is a running mean. The name is the batch's.
+    const loss: Fetches = 'loss' in this.#tensors ? 'loss' : undefined;
+    this.#request = { fetches: { loss, rate, outputs: session.mode === 'predict' ? originalArgs.fetches : undefined } };
+  }
+
+  async #endEpoch(validation: Readonly<Record<string, number>>): Promise<void> {
+    const { epoch } = this.#progress;
+    this.#lastLogs = { ...this.#meanLoss(), ...validation };
+    await this.#callbacks.emit('onEpochEnd', epoch, this.#lastLogs);
+    this.#progress = { epoch: epoch + 1, batch: 0, lossSum: 0, examples: 0 };
+  }
+
+  #meanLoss(): Logs {
+    const { lossSum, examples } = this.#progress;
+    return ('loss' in this.#tensors ? { loss: lossSum / examples } : {}) as Logs;
+  }
+
+  #settle({ requestStop }: RunContext): void {
+    this.#model.releaseTensors();
+    if (this.#model.stopTraining) requestStop(`the callback "${this.name}" set stopTraining`);
+  }
+}

@@ -1,0 +1,146 @@
+// The callbacks of one call: ours, TF.js's and plain objects. An event costs only the calls of those that listen to it,
+// and nothing is awaited until one of them returns a promise.
+import * as tf from '@tensorflow/tfjs';
+import { isPromise } from '../runtime/promises.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import type { HookErrorInfo } from '../session/attached-hook.js';
+import type { Hook } from '../session/hook.js';
+import { hookName } from '../session/hook-checks.js';
+import { CallbackEvents, type EventName } from './events.js';
+import { type Host, replaceHost } from './host.js';
+
+/** Whatever has some of a callback's members. */
+export type Listener = Partial<CallbackEvents> &
+  Pick<Hook, 'name' | 'saveState' | 'restoreState' | 'close'> & {
+    setModel?(model: Host['model']): void;
+    setParams?(params: Host['params']): void;
+  };
+
+type Emitted = Exclude<EventName, 'onBatchBegin' | 'onBatchEnd'>;
+type Emit<Event extends Emitted> = (...args: Parameters<CallbackEvents[Event]>) => Promise<void> | undefined;
+
+const ALIASES: Partial<Record<EventName, EventName>> = {
+  onTrainBatchBegin: 'onBatchBegin',
+  onTrainBatchEnd: 'onBatchEnd',
+};
+
+/** The method under which the callback listens to `event`, other than a base class's empty one. */
+function methodFor(callback: Listener, event: EventName): EventName | undefined {
+  const bases: Partial<CallbackEvents>[] = [CallbackEvents.prototype, tf.Callback.prototype];
+  return [event, ALIASES[event]].find(
+    (name) => name && callback[name] && bases.every((base) => base[name] !== callback[name]),
+  );
+}
+
+export class CallbackList {
+  readonly #callbacks: readonly Listener[];
+  #host: Host | undefined;
+  #outerHosts: (Host | undefined)[] = [];
+
+  constructor(callbacks: readonly Listener[]) {
+    this.#callbacks = callbacks;
+  }
+
+  attach(host: Host): void {
+    this.#host = host;
+    this.#outerHosts = this.#callbacks.map((callback) => replaceHost(callback, host));
+    for (const callback of this.#callbacks) {
+      callback.setParams?.(host.params);
+      callback.setModel?.(host.model);
+    }
+  }
+
+  /** A function that raises `event`, or `undefined` if nothing listens to it. */
+  emitter<Event extends Emitted>(event: Event): Emit<Event> | undefined {
+    const listeners = this.#callbacks.flatMap((callback) => {
+      const method = methodFor(callback, event);
+      return method
+        ? { callback, method, call: (callback[method] as (...args: unknown[]) => unknown).bind(callback) }
+        : [];
+    });
+    if (listeners.length === 0) return undefined;
+
+    const blame = (place: number, error: unknown): never => {
+      const { callback, method } = listeners[place]!;
+      const info: HookErrorInfo = { hook: hookName(callback), method, globalStep: this.#host!.session.globalStep };
+      if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', info);
+      throw error;
+    };
+    const callFrom = (start: number, first: unknown, second: unknown): Promise<void> | undefined => {
+      for (let place = start; place < listeners.length; place++) {
+        let result: unknown;
+        try {
+          result = listeners[place]!.call(first, second);
+        } catch (error) {
+          blame(place, error);
+        }
+        if (!isPromise(result)) continue;
+        return Promise.resolve(result).then(
+          () => callFrom(place + 1, first, second),
+          (error) => blame(place, error),
+        );
+      }
+      return undefined;
+    };
+    return ((first: unknown, second: unknown) => callFrom(0, first, second)) as unknown as Emit<Event>;
+  }
+
+  /** For an event that comes once. */
+  async emit<Event extends Emitted>(event: Event, ...args: Parameters<CallbackEvents[Event]>): Promise<void> {
+    await this.emitter(event)?.(...args);
+  }
+
+  async saveStates(): Promise<Record<string, SavedState>> {
+    const states: Record<string, SavedState> = {};
+    for (const [key, callback] of this.#stateful()) states[key] = await callback.saveState?.();
+    return states;
+  }
+
+  async restoreStates(states: Readonly<Record<string, SavedState>>): Promise<void> {
+    for (const [key, callback] of this.#stateful()) {
+      if (states[key] !== undefined) await callback.restoreState?.(states[key]);
+    }
+  }
+
+  /** Closes every callback, whatever throws, and hands each back to the call that it may also be part of. */
+  async close(...failure: [error?: unknown]): Promise<void> {
+    if (!this.#host) return;
+    const errors: unknown[] = [];
+    for (const [place, callback] of [...this.#callbacks.entries()].reverse()) {
+      const outer = this.#outerHosts[place];
+      try {
+        if (!outer) await callback.close?.(...failure);
+      } catch (error) {
+        errors.push(error);
+      }
+      replaceHost(callback, outer);
+      if (!outer) continue;
+      callback.setParams?.(outer.params);
+      callback.setModel?.(outer.model);
+    }
+    this.#host = undefined;
+    if (errors.length > 0) throw errors[0];
+  }
+
+  /** Keyed as hooks are, by name and place among those of that name, so adding another callback moves no key. */
+  #stateful(): [key: string, callback: Listener][] {
+    const stateful = this.#callbacks
+      .map((callback) => (callback instanceof tf.EarlyStopping ? stateOfStock(callback) : callback))
+      .filter(({ saveState }) => saveState);
+    const names = stateful.map(hookName);
+    return stateful.map((callback, place) => {
+      const namesakes = names.slice(0, place).filter((name) => name === names[place]);
+      return [`${names[place]}#${namesakes.length}`, callback];
+    });
+  }
+}
+
+/** `tf.callbacks.earlyStopping` cannot save itself, and would otherwise lose its patience on a resume. */
+function stateOfStock(stock: object): Listener {
+  const fields = stock as Record<string, number>;
+  return {
+    name: 'tf.EarlyStopping',
+    saveState: () => ({ wait: fields.wait, best: fields.best, stoppedEpoch: fields.stoppedEpoch }),
+    restoreState: (state) => Object.assign(fields, state),
+  };
+}

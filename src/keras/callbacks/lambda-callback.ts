@@ -1,0 +1,18 @@
+import { checkOptions, is, type Rules } from '../../runtime/options.js';
+import { Callback } from '../callback.js';
+import { type CallbackEvents, EVENT_NAMES } from '../events.js';
+
+/** A function for any of the events. Within one that is not an arrow function, `this` is the callback. */
+export type LambdaCallbackOptions = Partial<CallbackEvents> & ThisType<Callback>;
+
+/** A callback made of functions. */
+export class LambdaCallback extends Callback {
+  readonly name: string = 'LambdaCallback';
+
+  constructor(options: LambdaCallbackOptions = {}) {
+    super();
+    const rules = Object.fromEntries(EVENT_NAMES.map((event) => [event, is.function]));
+    checkOptions(this.name, options, rules as Rules<LambdaCallbackOptions>);
+    for (const event of EVENT_NAMES) if (options[event]) Object.assign(this, { [event]: options[event] });
+  }
+}

@@ -1,0 +1,58 @@
+// How callbacks watch one of an epoch's values: Keras's options in front of the watch that hooks and exporters use.
+import { isBetter, MetricWatch } from '../../hooks/metric-watch.js';
+import { is, type Rules } from '../../runtime/options.js';
+import type { Logs } from '../events.js';
+import { hostOf } from '../host.js';
+
+/** Which value a callback watches. */
+export interface MonitorOptions {
+  /** The default is `val_loss`. */
+  readonly monitor?: string | undefined;
+  /** Whether lower or higher is better. With `auto`, the default, the metric must have a direction of its own. */
+  readonly mode?: 'auto' | 'min' | 'max' | undefined;
+  /** 1 logs what the callback does. */
+  readonly verbose?: number | undefined;
+}
+
+export const MONITOR_RULES: Rules<MonitorOptions> = {
+  monitor: is.nonEmptyString,
+  mode: is.oneOf('auto', 'min', 'max'),
+  verbose: is.nonNegativeInteger,
+};
+
+const DIRECTIONS = { auto: undefined, min: 'decrease', max: 'increase' } as const;
+
+export class Monitor extends MetricWatch {
+  readonly metric: string;
+  readonly #callback: object;
+  readonly #minDelta: number;
+
+  constructor(
+    callback: { readonly name: string },
+    { monitor = 'val_loss', mode = 'auto' }: MonitorOptions,
+    minDelta = 0,
+  ) {
+    const directionOption = 'mode: "min" or "max"';
+    super({ owner: callback.name, metric: monitor, direction: DIRECTIONS[mode], directionOption, minDelta });
+    this.metric = monitor;
+    this.#callback = callback;
+    this.#minDelta = minDelta;
+  }
+
+  /** `undefined` where the value exists but these logs lack it, as in an epoch without validation. */
+  valueIn(logs: Logs): number | undefined {
+    const { metrics } = hostOf(this.#callback).params;
+    const exists = this.best !== undefined || metrics.includes(this.metric);
+    return exists ? logs[this.metric] : this.read(logs);
+  }
+
+  /** Takes in the logs, and says whether they are the best so far. */
+  improves(logs: Logs): boolean {
+    const { session, directions } = hostOf(this.#callback);
+    return this.observe({ globalStep: session.globalStep, metrics: logs, directions });
+  }
+
+  beats(value: number, other: number): boolean {
+    return isBetter(this.directionOf(hostOf(this.#callback).directions), value, other, this.#minDelta);
+  }
+}

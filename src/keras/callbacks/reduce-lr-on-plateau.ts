@@ -1,0 +1,74 @@
+import type { MetricWatchState } from '../../hooks/metric-watch.js';
+import { log } from '../../runtime/logger.js';
+import { checkOptions, is, rule } from '../../runtime/options.js';
+import type { SavedState } from '../../runtime/saved-state.js';
+import { Callback } from '../callback.js';
+import type { Logs } from '../events.js';
+import { MONITOR_RULES, Monitor, type MonitorOptions } from './monitor.js';
+
+/** The options of {@link ReduceLROnPlateau}. */
+export interface ReduceLROnPlateauOptions extends MonitorOptions {
+  /** What the rate is multiplied by. The default is 0.1. */
+  readonly factor?: number | undefined;
+  /** How many epochs in a row may fail to improve. The default is 10. */
+  readonly patience?: number | undefined;
+  /** How much better than the best a value must be to count. The default is 0.0001. */
+  readonly minDelta?: number | undefined;
+  /** Epochs to let pass after each cut. */
+  readonly cooldown?: number | undefined;
+  /** The rate is never cut below this. */
+  readonly minLr?: number | undefined;
+}
+
+type State = { readonly watch: MetricWatchState; readonly wait: number; readonly cooling: number };
+
+/** Cuts the learning rate whenever a value has stopped improving. It adds `learning_rate` to each epoch's logs. */
+export class ReduceLROnPlateau extends Callback {
+  readonly name: string = 'ReduceLROnPlateau';
+  readonly #options: ReduceLROnPlateauOptions;
+  readonly #monitor: Monitor;
+  #wait = 0;
+  #cooling = 0;
+
+  constructor(options: ReduceLROnPlateauOptions = {}) {
+    super();
+    checkOptions(this.name, options, {
+      ...MONITOR_RULES,
+      factor: rule('a number from 0 up to, but not, 1', (value) => is.fraction.accepts(value) && value !== 1),
+      patience: is.nonNegativeInteger,
+      minDelta: is.number,
+      cooldown: is.nonNegativeInteger,
+      minLr: is.nonNegative,
+    });
+    this.#options = options;
+    this.#monitor = new Monitor(this, options, Math.abs(options.minDelta ?? 1e-4));
+  }
+
+  override onTrainBegin(): void {
+    this.#monitor.reset();
+    this.#wait = this.#cooling = 0;
+  }
+
+  override onEpochEnd(epoch: number, logs: Logs): void {
+    const { factor = 0.1, patience = 10, cooldown = 0, minLr = 0, verbose } = this.#options;
+    const rate = this.learningRate;
+    logs.learning_rate = rate;
+    if (this.#monitor.valueIn(logs) === undefined) return;
+    if (this.#cooling > 0) [this.#cooling, this.#wait] = [this.#cooling - 1, 0];
+    if (this.#monitor.improves(logs)) this.#wait = 0;
+    else if (this.#cooling === 0 && ++this.#wait >= patience && Math.fround(rate) > Math.fround(minLr)) {
+      this.learningRate = Math.max(rate * factor, minLr);
+      [this.#cooling, this.#wait] = [cooldown, 0];
+      if (verbose) log.info(`Epoch ${epoch + 1}: cutting the learning rate to ${this.learningRate}.`);
+    }
+  }
+
+  override saveState(): State {
+    return { watch: this.#monitor.saveState(), wait: this.#wait, cooling: this.#cooling };
+  }
+
+  override restoreState(saved: SavedState): void {
+    const { watch, wait, cooling } = saved as State;
+    if (this.#monitor.restoreState(watch)) [this.#wait, this.#cooling] = [wait, cooling];
+  }
+}

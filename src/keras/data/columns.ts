@@ -1,0 +1,153 @@
+// Matches a user's data to a model's inputs and outputs, and refuses what does not fit before any step sees it.
+import type * as tf from '@tensorflow/tfjs';
+import type { Batch, Column } from '../../data/batch.js';
+import { DataError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
+import { type Feed, formatShape, Value } from '../../runtime/value.js';
+import { listNames } from '../../runtime/wording.js';
+import { inputsOf, type Port, type ScoredOutput, scoredOutputsOf } from '../model/compiled-model.js';
+
+/** `features` for a model's only input, and otherwise `features/0`, `features/1` and so on. Hooks fetch them so. */
+export function columnName(kind: string, place: number, count: number): string {
+  return count === 1 ? kind : `${kind}/${place}`;
+}
+
+export const hasSparseLabels = ({ lossName }: ScoredOutput): boolean => lossName === 'sparseCategoricalCrossentropy';
+
+/** The column that `batch` has for a port, by its place or by its name. */
+function find(batch: Batch, kind: string, ports: readonly Port[], place: number): Column | undefined {
+  return (ports.length === 1 && batch[kind]) || (batch[`${kind}/${place}`] ?? batch[`${kind}/${ports[place]!.name}`]);
+}
+
+export class ColumnMatcher {
+  readonly #inputs: readonly Port[];
+  readonly #outputs: readonly ScoredOutput[];
+  readonly #warned = new Set<ScoredOutput>();
+
+  /** `source` names the data in messages: `the training data`. */
+  constructor(
+    model: tf.LayersModel,
+    readonly source: string,
+    { labelled }: { readonly labelled: boolean },
+  ) {
+    this.#inputs = inputsOf(model);
+    this.#outputs = labelled ? scoredOutputsOf(model) : [];
+  }
+
+  /** Takes the columns of `features`, `labels` and `sampleWeight`, and gives them under {@link columnName}s. */
+  match(batch: Batch): Record<string, Feed> {
+    const columns: Record<string, Feed> = {};
+    const rows = { count: 0, of: '' };
+    const admit = (name: string, label: string, column: Feed): void => {
+      const count = column.shape[0] ?? 0;
+      if (!rows.of) Object.assign(rows, { count, of: `${label} (shape ${formatShape(column.shape)})` });
+      if (count !== rows.count) {
+        this.#refuse(
+          `there are ${count} rows in ${label} (shape ${formatShape(column.shape)}), but ${rows.count} in ${rows.of}.`,
+        );
+      }
+      columns[name] = column;
+    };
+
+    for (const [place, { name, shape }] of this.#inputs.entries()) {
+      const label = `the input "${name}"`;
+      const column = this.#shaped(label, this.#required(batch, 'features', this.#inputs, place), shape);
+      admit(columnName('features', place, this.#inputs.length), label, column);
+    }
+    const outputs = this.#outputs;
+    for (const [place, output] of outputs.entries()) {
+      const label = `the labels of "${output.name}"`;
+      admit(columnName('labels', place, outputs.length), label, this.#labels(label, batch, place));
+      const weights = batch.sampleWeight ?? find(batch, 'sampleWeight', outputs, place);
+      const weightsLabel = `the sample weights of "${output.name}"`;
+      if (weights)
+        admit(columnName('sampleWeight', place, outputs.length), weightsLabel, this.#weights(weightsLabel, weights));
+    }
+    if (outputs.length > 0) this.#refuseStrayWeights(batch);
+    return columns;
+  }
+
+  #required(batch: Batch, kind: 'features' | 'labels', ports: readonly Port[], place: number): Column {
+    const column = find(batch, kind, ports, place);
+    if (column && !batch[`${kind}/${ports.length}`]) return column;
+    const names = listNames(ports.map(({ name }) => name));
+    const [what, key] = kind === 'features' ? ['input', 'xs'] : ['output', 'ys'];
+    return this.#refuse(
+      `the model needs ${kind} (or ${key}) for ${ports.length === 1 ? `one ${what}` : `${ports.length} ${what}s`}, ` +
+        `${names}, but the columns are ${listNames(Object.keys(batch))}. Give a tensor for each, in a list or by name.`,
+    );
+  }
+
+  #labels(label: string, batch: Batch, place: number): Feed {
+    const output = this.#outputs[place]!;
+    const { lossName, shape } = output;
+    const given = this.#required(batch, 'labels', this.#outputs, place);
+    const classes = shape.at(-1);
+    if (hasSparseLabels(output)) {
+      const labels = this.#shaped(label, given, shape.with(-1, 1), ' One-hot rows need "categoricalCrossentropy".');
+      const stray = labels.data.find((id) => !(Number.isInteger(id) && id >= 0 && id < (classes ?? Infinity)));
+      if (stray === undefined) return labels;
+      const range = classes
+        ? `has shape ${formatShape(shape)}, so its classes are 0 to ${classes - 1}`
+        : 'takes classes';
+      this.#refuse(`${label} hold ${stray}, but that output ${range}.`);
+    }
+    const isCategorical = lossName === 'categoricalCrossentropy';
+    if (isCategorical && classes === 1) {
+      this.#refuse(
+        `"${output.name}" has one unit, which "categoricalCrossentropy" cannot train. Use "binaryCrossentropy".`,
+      );
+    }
+    const hint = isCategorical ? ' Class numbers need "sparseCategoricalCrossentropy", or tf.oneHot.' : '';
+    const labels = this.#shaped(label, given, shape, hint);
+    const stray = lossName === 'binaryCrossentropy' ? labels.data.find((share) => share < 0 || share > 1) : undefined;
+    if (stray !== undefined && !this.#warned.has(output)) {
+      this.#warned.add(output);
+      log.warn(`In ${this.source}, ${label} hold ${stray}, but "binaryCrossentropy" expects labels from 0 to 1.`);
+    }
+    return labels;
+  }
+
+  #weights(label: string, given: Column): Feed {
+    const { shape, data } = this.#numbers(label, given);
+    const stray = data.find((weight) => !Number.isFinite(weight));
+    if (stray !== undefined) this.#refuse(`${label} hold ${stray}. A weight must be a finite number.`);
+    const isColumnVector = shape.length > 1 && shape.at(-1) === 1;
+    return new Value(isColumnVector ? shape.slice(0, -1) : shape, 'float32', Float32Array.from(data));
+  }
+
+  /** A misspelt output's weights would otherwise be ignored in silence. */
+  #refuseStrayWeights(batch: Batch): void {
+    for (const path in batch) {
+      if (!path.startsWith('sampleWeight/')) continue;
+      const names = this.#outputs.map(({ name }) => name);
+      if (names.some((name, place) => path === `sampleWeight/${name}` || path === `sampleWeight/${place}`)) continue;
+      this.#refuse(`"${path}" is for none of the model's outputs, which are ${listNames(names)}.`);
+    }
+  }
+
+  /** A last axis of length 1 may be left out, so a plain list does for one number in each row. */
+  #shaped(label: string, given: Column, expected: Port['shape'], hint = ''): Feed {
+    const column = this.#numbers(label, given);
+    if (column.shape[0] === 0) this.#refuse(`${label} has no rows. The data is empty.`);
+    const lacksLastAxis =
+      column.shape.length === expected.length - 1 && (column.shape.length === 1 || expected.at(-1) === 1);
+    const shape = lacksLastAxis ? [...column.shape, 1] : column.shape;
+    const fits =
+      shape.length === expected.length && shape.every((length, axis) => !axis || length === (expected[axis] ?? length));
+    if (!fits) {
+      this.#refuse(`${label} must have shape ${formatShape(expected)}, but got ${formatShape(column.shape)}.${hint}`);
+    }
+    return lacksLastAxis ? new Value(shape, column.dtype, column.data) : column;
+  }
+
+  #numbers(label: string, column: Column): Feed {
+    return column.dtype === 'string'
+      ? this.#refuse(`${label} must be numbers, but got strings. Encode them first.`)
+      : column;
+  }
+
+  #refuse(problem: string): never {
+    throw new DataError(`In ${this.source}, ${problem}`);
+  }
+}

@@ -1,0 +1,207 @@
+// Epochs, as a hook on the session loop. An epoch begins before its first step, and it ends, validation and all, at the
+// boundary after its last. So a checkpoint holds either none of an epoch's end or all of it.
+import type * as tf from '@tensorflow/tfjs';
+import { whenReady } from '../data/source.js';
+import type { Direction } from '../metrics/metric.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import type { Coordinator, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
+import type { CallbackList } from './callback-list.js';
+import type { EpochStream } from './data/epoch-stream.js';
+import type { Logs } from './events.js';
+import type { CallbackParams, Host } from './host.js';
+import { type BatchResults, Tally, type TallyState } from './model/tally.js';
+import type { Trainer } from './model/trainer.js';
+import { adoptAverages } from './optimizers/averages.js';
+
+export interface EpochHookOptions {
+  readonly trainer: Trainer;
+  readonly stream: EpochStream;
+  readonly callbacks: CallbackList;
+  readonly params: Omit<CallbackParams, 'metrics' | 'doValidation'> & { readonly epochs: number };
+  readonly validation: { isDueAfter(epoch: number): boolean; run(): Promise<Logs> } | undefined;
+  /** Called once everything that an epoch's end causes has happened. */
+  afterEpoch(): void;
+}
+
+type EpochState = {
+  readonly epoch: number;
+  readonly batch: number;
+  readonly tally: TallyState;
+  readonly lastLogs: Readonly<Record<string, number>>;
+  readonly stoppedBecause: string | undefined;
+  /** Absent while the rate is the one that the run began with, so that editing the code changes it. */
+  readonly changedRate: number | undefined;
+  readonly callbacks: Readonly<Record<string, SavedState>>;
+};
+
+const withValidation = <T>(record: Readonly<Record<string, T>>): Record<string, T> =>
+  Object.fromEntries(Object.entries(record).map(([name, value]) => [`val_${name}`, value]));
+
+const numbersIn = (logs: object): Record<string, number> =>
+  Object.fromEntries(Object.entries(logs).filter(([, value]) => typeof value === 'number'));
+
+/** List it before the user's hooks, and its `boundary` after them, where it sees any request to stop. */
+export class EpochHook implements Hook, Host {
+  readonly name = 'fit';
+  readonly boundary: Hook = { name: 'fit', betweenRuns: (context) => this.#betweenRuns(context) };
+  readonly model: tf.LayersModel;
+  readonly params: CallbackParams;
+  readonly rate: Trainer['rate'];
+  readonly directions: Readonly<Record<string, Direction>>;
+  session!: Session;
+  epoch: number;
+
+  readonly #options: EpochHookOptions;
+  readonly #tally: Tally;
+  readonly #request: RunArgs;
+  readonly #emit;
+  #coordinator: Coordinator | undefined;
+  #restored: EpochState | undefined;
+  #firstRate: number | undefined;
+  #batch = 0;
+  #lastLogs = {} as Logs;
+  #stoppedBecause: string | undefined;
+  #endsEpoch = false;
+
+  constructor(options: EpochHookOptions) {
+    const { trainer, callbacks, params, validation } = options;
+    this.#options = options;
+    this.#tally = new Tally(trainer.graph.outputs.reports);
+    this.#request = { fetches: this.#tally.fetches };
+    this.#emit = {
+      epochBegin: callbacks.emitter('onEpochBegin'),
+      epochEnd: callbacks.emitter('onEpochEnd'),
+      batchBegin: callbacks.emitter('onTrainBatchBegin'),
+      batchEnd: callbacks.emitter('onTrainBatchEnd'),
+    };
+    const { names, directions } = this.#tally;
+    const metrics = validation ? [...names, ...names.map((name) => `val_${name}`)] : names;
+    this.model = trainer.runtime.model;
+    this.params = { ...params, metrics, doValidation: validation !== undefined };
+    this.rate = trainer.rate;
+    this.directions = { ...directions, ...withValidation(directions) };
+    this.epoch = params.initialEpoch;
+    this.#firstRate = this.rate.setting;
+  }
+
+  async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
+    const { trainer, callbacks, params } = this.#options;
+    const restored = this.#restored;
+    const isRecovery = this.#coordinator !== undefined;
+    [this.session, this.#coordinator, this.#restored] = [session, coordinator, undefined];
+    trainer.countSteps();
+    this.rate.store();
+    this.model.stopTraining = false;
+    if (!isRecovery) {
+      callbacks.attach(this);
+      await callbacks.emit('onTrainBegin', {} as Logs);
+    }
+    // After `onTrainBegin`, which is where callbacks start afresh.
+    if (restored) await this.#resume(restored);
+    if (this.#stoppedBecause !== undefined) coordinator.requestStop(this.#stoppedBecause);
+    else if (this.epoch >= params.epochs) this.#stopAtLastEpoch();
+  }
+
+  beforeRun(): MaybePromise<RunArgs> {
+    if (this.#batch > 0) return this.#beginBatch();
+    this.#tally.reset();
+    return whenReady(this.#emit.epochBegin?.(this.epoch, {} as Logs), this.#beginBatch);
+  }
+
+  afterRun({ batchSize }: RunContext, { results }: { readonly results: BatchResults }): MaybePromise<void> {
+    const batch = this.#batch++;
+    this.#options.trainer.countSteps();
+    this.#tally.add(results, batchSize);
+    return whenReady(this.#emit.batchEnd?.(batch, this.#tally.batchLogs(results, batch, batchSize)), this.#lookAhead);
+  }
+
+  async end(session: Session): Promise<void> {
+    // A stop that came after the boundary, as from a saver's listener, leaves its epoch open.
+    if (this.#batch > 0) await this.#endEpoch();
+    if (session.globalStep > 0) adoptAverages(session);
+    await this.#options.callbacks.emit('onTrainEnd', this.#lastLogs);
+    this.rate.reconcile();
+  }
+
+  async saveState(): Promise<EpochState> {
+    const { setting } = this.rate;
+    return {
+      epoch: this.epoch,
+      batch: this.#batch,
+      tally: this.#tally.saveState(),
+      lastLogs: numbersIn(this.#lastLogs),
+      stoppedBecause: this.#stoppedBecause,
+      changedRate: setting === this.#firstRate ? undefined : setting,
+      callbacks: await this.#options.callbacks.saveStates(),
+    };
+  }
+
+  restoreState(state: SavedState): void {
+    this.#restored = state as EpochState;
+  }
+
+  close(...failure: [error?: unknown]): Promise<void> {
+    return this.#options.callbacks.close(...failure);
+  }
+
+  async #resume({ epoch, batch, tally, lastLogs, stoppedBecause, changedRate, callbacks }: EpochState): Promise<void> {
+    [this.epoch, this.#batch, this.#lastLogs, this.#stoppedBecause] = [epoch, batch, lastLogs as Logs, stoppedBecause];
+    this.#tally.restoreState(tally);
+    if (changedRate !== undefined) [this.rate.setting, this.#firstRate] = [changedRate, undefined];
+    await this.#options.callbacks.restoreStates(callbacks);
+  }
+
+  readonly #beginBatch = (): MaybePromise<RunArgs> =>
+    whenReady(this.#emit.batchBegin?.(this.#batch, {} as Logs), this.#requestStep);
+
+  readonly #requestStep = (): RunArgs => {
+    this.rate.noticeChange();
+    return this.#request;
+  };
+
+  readonly #lookAhead = (): MaybePromise<void> =>
+    whenReady(this.model.stopTraining || this.#options.stream.endsEpoch(), this.#noteEnd);
+
+  readonly #noteEnd = (endsEpoch: boolean): void => {
+    this.#endsEpoch = endsEpoch;
+  };
+
+  #betweenRuns(context: RunContext): Promise<void> | undefined {
+    return this.#endsEpoch || context.stopRequested || this.model.stopTraining ? this.#endEpoch() : undefined;
+  }
+
+  async #endEpoch(): Promise<void> {
+    const { validation, params, afterEpoch } = this.#options;
+    const { session, epoch } = this;
+    const logs = this.#tally.logs();
+    session.writer.scalars(session.globalStep, logs);
+    if (validation?.isDueAfter(epoch)) Object.assign(logs, withValidation(await this.#validate(validation.run)));
+    await this.#emit.epochEnd?.(epoch, logs);
+    this.#lastLogs = logs;
+
+    if (this.model.stopTraining) this.#coordinator!.requestStop(`a callback set stopTraining in epoch ${epoch + 1}`);
+    // `epochs` may be raised and the run taken further. Any other stop is final.
+    if (this.#coordinator!.stopRequested) this.#stoppedBecause = session.stopReason!.message;
+    [this.epoch, this.#batch, this.#endsEpoch] = [epoch + 1, 0, false];
+    if (this.epoch >= params.epochs) this.#stopAtLastEpoch();
+    afterEpoch();
+  }
+
+  async #validate(run: () => Promise<Logs>): Promise<Logs> {
+    const { globalStep } = this.session;
+    const putBack = adoptAverages(this.session);
+    const metrics = await run().finally(putBack);
+    await this.#coordinator!.announceEvaluation({
+      name: 'eval',
+      globalStep,
+      metrics,
+      directions: this.#tally.directions,
+    });
+    return metrics;
+  }
+
+  #stopAtLastEpoch(): void {
+    this.#coordinator!.requestStop({ kind: 'maxSteps', message: `finished epoch ${this.epoch}` });
+  }
+}

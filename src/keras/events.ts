@@ -1,0 +1,97 @@
+// The events that a callback may listen to.
+import type { Value } from '../runtime/value.js';
+
+/** Values by name: `loss`, each metric, and after validation `val_loss` and so on. Empty where something begins. */
+export interface Logs {
+  loss: number;
+  [name: string]: number;
+}
+
+/** What `onPredictBatchEnd` gets. */
+export interface PredictLogs {
+  /** That batch's predictions: a list, for a model with several outputs. */
+  readonly outputs: Value | readonly Value[];
+}
+
+/** Keras's events, each of which does nothing until it is overridden. Any of them may be async. */
+export class CallbackEvents {
+  /** Once for each call, a resumed one included. */
+  onTrainBegin(_logs: Logs): unknown {
+    return undefined;
+  }
+
+  /** On a clean finish, with the last epoch's logs. Not after an error or a signal. */
+  onTrainEnd(_logs: Logs): unknown {
+    return undefined;
+  }
+
+  /** Epochs count from 0. It does not come again when a run resumes in the middle of the epoch. */
+  onEpochBegin(_epoch: number, _logs: Logs): unknown {
+    return undefined;
+  }
+
+  /** After validation. What it adds to `logs` reaches later callbacks and the history. */
+  onEpochEnd(_epoch: number, _logs: Logs): unknown {
+    return undefined;
+  }
+
+  /** Batches count from 0 in each epoch. */
+  onTrainBatchBegin(batch: number, logs: Logs): unknown {
+    return this.onBatchBegin(batch, logs);
+  }
+
+  /** `logs` holds that batch's values, with `batch` and `size`. */
+  onTrainBatchEnd(batch: number, logs: Logs): unknown {
+    return this.onBatchEnd(batch, logs);
+  }
+
+  /** TF.js's name for `onTrainBatchBegin`. */
+  onBatchBegin(_batch: number, _logs: Logs): unknown {
+    return undefined;
+  }
+
+  /** TF.js's name for `onTrainBatchEnd`. */
+  onBatchEnd(_batch: number, _logs: Logs): unknown {
+    return undefined;
+  }
+
+  /** Before an evaluation or a validation. */
+  onTestBegin(_logs: Logs): unknown {
+    return undefined;
+  }
+
+  /** With the result, which has no `val_` in its names. */
+  onTestEnd(_logs: Logs): unknown {
+    return undefined;
+  }
+
+  onTestBatchBegin(_batch: number, _logs: Logs): unknown {
+    return undefined;
+  }
+
+  onTestBatchEnd(_batch: number, _logs: Logs): unknown {
+    return undefined;
+  }
+
+  onPredictBegin(_logs: Logs): unknown {
+    return undefined;
+  }
+
+  onPredictEnd(_logs: Logs): unknown {
+    return undefined;
+  }
+
+  onPredictBatchBegin(_batch: number, _logs: Logs): unknown {
+    return undefined;
+  }
+
+  onPredictBatchEnd(_batch: number, _logs: PredictLogs): unknown {
+    return undefined;
+  }
+}
+
+export type EventName = keyof CallbackEvents;
+
+export const EVENT_NAMES = Object.getOwnPropertyNames(CallbackEvents.prototype).filter(
+  (name) => name !== 'constructor',
+) as EventName[];

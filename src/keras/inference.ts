@@ -1,0 +1,122 @@
+// `evaluate`, `evaluateDataset` and `predict`.
+import * as tf from '@tensorflow/tfjs';
+import type { InputSource } from '../data/input.js';
+import { checkOptions, is, type Rules } from '../runtime/options.js';
+import { ARRAY_OF, type Value } from '../runtime/value.js';
+import { CallbackList } from './callback-list.js';
+import { withProgress } from './callbacks/progbar-logger.js';
+import {
+  type Batches,
+  DEFAULT_BATCH_SIZE,
+  datasetBatches,
+  type ModelData,
+  rowCountOf,
+  type Table,
+  tableBatches,
+  toTable,
+} from './data/batches.js';
+import type { Logs } from './events.js';
+import { LISTENER_RULES, type ListenerArgs, sortListeners } from './listeners.js';
+import { checkCompiled, checkModel } from './model/compiled-model.js';
+import { ENGINE_RULES, type EngineArgs } from './model/model-runtime.js';
+import type { AddedMetrics } from './model/steps.js';
+import { isAddedMetrics } from './model/trainer.js';
+import { checkEnds, type Pass, predictPass, testPass } from './passes.js';
+import { withoutNulls } from './stock-args.js';
+
+/** The arguments of {@link predict}. */
+export interface PredictArgs extends EngineArgs, Omit<ListenerArgs, 'verbose'> {
+  /** The default is 32. */
+  readonly batchSize?: number | undefined;
+  /** The most batches to read. */
+  readonly steps?: number | undefined;
+  /** Shows a progress bar. */
+  readonly verbose?: number | boolean | undefined;
+}
+
+/** The arguments of {@link evaluate}. */
+export interface EvaluateArgs extends PredictArgs {
+  /** A weight for each example's loss. With several outputs, also a list of those, or one for each output's name. */
+  readonly sampleWeight?: ModelData | undefined;
+  /** Streaming metrics by name, beside the compiled ones: `{ auc: metrics.auc }`. */
+  readonly metrics?: AddedMetrics | undefined;
+}
+
+/** The arguments of {@link evaluateDataset}. */
+export interface EvaluateDatasetArgs extends Omit<EvaluateArgs, 'batchSize' | 'steps' | 'sampleWeight'> {
+  /** The most batches to read. A dataset that never ends needs it. */
+  readonly batches?: number | undefined;
+}
+
+const COMMON_RULES = { ...ENGINE_RULES, ...LISTENER_RULES, verbose: is.either(LISTENER_RULES.verbose, is.boolean) };
+const PREDICT_RULES: Rules<PredictArgs> = { ...COMMON_RULES, batchSize: is.positiveInteger, steps: is.positiveInteger };
+
+/** The loss and each metric by name, over all of `x` and `y`. As in TF.js, the loss leaves the regularizers out. */
+export async function evaluate(
+  model: tf.LayersModel,
+  x: ModelData,
+  y: ModelData,
+  given: EvaluateArgs = {},
+): Promise<Logs> {
+  const args = withoutNulls(given);
+  checkCompiled('evaluate', model);
+  checkOptions('evaluate', args, { ...PREDICT_RULES, sampleWeight: is.anything, metrics: isAddedMetrics });
+  const source = 'the evaluation data';
+  const table = toTable(model, source, { features: x, labels: y, sampleWeight: args.sampleWeight });
+  return testPass(model, passOverTable(model, source, table, args), args.metrics);
+}
+
+/** {@link evaluate} for a `Dataset`, a `tf.data.Dataset` or any iterable of batches. */
+export async function evaluateDataset(
+  model: tf.LayersModel,
+  dataset: InputSource,
+  given: EvaluateDatasetArgs = {},
+): Promise<Logs> {
+  const args = withoutNulls(given);
+  checkCompiled('evaluateDataset', model);
+  checkOptions('evaluateDataset', args, { ...COMMON_RULES, batches: is.positiveInteger, metrics: isAddedMetrics });
+  const batches = datasetBatches(model, 'the evaluation data', dataset);
+  checkEnds(batches, args.batches, 'batches');
+  return testPass(model, passOver(batches, args.batches, args), args.metrics);
+}
+
+/** The model's output for each row of `x`, or a list for several outputs. The caller disposes it, as in TF.js. */
+export async function predict(
+  model: tf.LayersModel,
+  x: ModelData,
+  given: PredictArgs = {},
+): Promise<tf.Tensor | tf.Tensor[]> {
+  const args = withoutNulls(given);
+  checkModel('predict', model);
+  checkOptions('predict', args, PREDICT_RULES);
+  const source = 'the data to predict for';
+  const batches = await predictPass(model, passOverTable(model, source, toTable(model, source, { features: x }), args));
+  const outputs = model.outputs.map((_, place) => joinRows(batches.map((batch) => batch[place]!)));
+  return outputs.length === 1 ? outputs[0]! : outputs;
+}
+
+function passOverTable(model: tf.LayersModel, source: string, table: Table, args: PredictArgs): Pass {
+  const { batchSize = DEFAULT_BATCH_SIZE, steps } = args;
+  const pass = passOver(tableBatches(model, source, table, { batchSize }), steps, args);
+  return { ...pass, params: { ...pass.params, samples: rowCountOf(table), batchSize } };
+}
+
+function passOver(batches: Batches, limit: number | undefined, args: PredictArgs): Pass {
+  const verbose = Number(args.verbose ?? 0);
+  const { callbacks, hooks } = sortListeners({ ...args, verbose });
+  const { engine, threads } = args;
+  const list = new CallbackList(withProgress(callbacks, verbose));
+  return { batches, limit, callbacks: list, hooks, params: { verbose }, engine, threads };
+}
+
+function joinRows(parts: readonly Value[]): tf.Tensor {
+  const { shape, dtype } = parts[0]!;
+  const data = new ARRAY_OF[dtype](parts.reduce((size, part) => size + part.data.length, 0));
+  let [offset, rows] = [0, 0];
+  for (const part of parts) {
+    data.set(part.data, offset);
+    offset += part.data.length;
+    rows += part.shape[0]!;
+  }
+  return tf.tensor(data, shape.with(0, rows), dtype);
+}

@@ -1,0 +1,85 @@
+// Sorts what a call was given into callbacks and session hooks, whichever list each came in, and checks the callbacks.
+import * as tf from '@tensorflow/tfjs';
+import { distance } from 'fastest-levenshtein';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, is, type Rules } from '../runtime/options.js';
+import { describeValue, listNames, looseSpelling } from '../runtime/wording.js';
+import type { HookOrFactory } from '../session/hook.js';
+import { HOOK_METHODS, hookName } from '../session/hook-checks.js';
+import type { Listener } from './callback-list.js';
+import { type CallbackEvents, EVENT_NAMES, type EventName } from './events.js';
+
+/** A `Callback`, one of TF.js's, or a plain object with some of their methods. A session hook may stand here too. */
+export type CallbackLike =
+  Partial<CallbackEvents> | tf.Callback | tf.CustomCallback | tf.CustomCallbackArgs | HookOrFactory;
+
+/** Who hears of a call. */
+export interface ListenerArgs {
+  /** Called in their order. */
+  readonly callbacks?: CallbackLike | readonly CallbackLike[] | undefined;
+  /** Session hooks. They may fetch `loss`, each compiled metric, `features`, `labels`, `predictions` and the weights. */
+  readonly hooks?: readonly HookOrFactory[] | undefined;
+  /** 0 is silent, 1 shows a progress bar, and 2 a line for each epoch. The default is 1 in training, and otherwise 0. */
+  readonly verbose?: number | undefined;
+}
+
+export const LISTENER_RULES: Rules<ListenerArgs> = {
+  callbacks: is.either(is.object, is.listOf(is.anything)),
+  hooks: is.listOf(is.anything),
+  verbose: is.oneOf(0, 1, 2),
+};
+
+const HOOK_ONLY = [...HOOK_METHODS, 'createFromTensors', 'createFromEstimator'].filter(
+  (method) => !['saveState', 'restoreState', 'close'].includes(method),
+);
+
+export function sortListeners(
+  { callbacks = [], hooks = [] }: ListenerArgs,
+  yieldEvery?: tf.ModelFitArgs['yieldEvery'],
+): { callbacks: Listener[]; hooks: HookOrFactory[] } {
+  const given: object[] = [callbacks].flat();
+  for (const each of given) checkIsObject(each);
+  const isCallback = (each: object): boolean => EVENT_NAMES.some((event) => event in each);
+  const isHook = (each: object): boolean => !isCallback(each) && HOOK_ONLY.some((method) => method in each);
+  const misplaced = hooks.filter((each) => is.object.accepts(each) && isCallback(each));
+  const listeners: Listener[] = [...given.filter((each) => !isHook(each)), ...misplaced];
+  for (const listener of listeners) checkMethods(listener);
+  return {
+    callbacks: listeners.flatMap((listener) => [listener, ...yieldListener(listener, yieldEvery)]),
+    hooks: [...given.filter(isHook), ...hooks.filter((each) => !misplaced.includes(each))],
+  };
+}
+
+/** The loop yields by itself, so all that is left of `yieldEvery` is how often TF.js's `onYield` is called. */
+function yieldListener(listener: object, yieldEvery: tf.ModelFitArgs['yieldEvery']): Listener[] {
+  const { onYield } = listener as tf.CustomCallbackArgs;
+  return onYield ? [new tf.CustomCallback({ onYield: onYield.bind(listener) }, yieldEvery) as object] : [];
+}
+
+function checkIsObject(callback: unknown): void {
+  if (is.object.accepts(callback)) return;
+  const remedy = typeof callback === 'function' ? ' Construct it with new, or give { onEpochEnd: yourFunction }.' : '';
+  throw new InvalidArgumentError(`A callback is an object with methods, but got ${describeValue(callback)}.${remedy}`);
+}
+
+/** A misspelt event would otherwise never be called, in silence. */
+function checkMethods(callback: Listener): void {
+  const owner = `The callback "${hookName(callback)}"`;
+  for (const event of EVENT_NAMES)
+    if (callback[event] != null) checkArgument(`${owner}: ${event}`, callback[event], is.function);
+  for (let level = callback; level && level !== Object.prototype; level = Object.getPrototypeOf(level)) {
+    for (const name of Object.getOwnPropertyNames(level)) {
+      if (!name.startsWith('on') || EVENT_NAMES.includes(name as EventName)) continue;
+      const spelling = looseSpelling(name).replace(/start$/, 'begin');
+      const meant = EVENT_NAMES.find((event) => distance(spelling, looseSpelling(event)) <= 1);
+      if (!meant) continue;
+      throw new InvalidArgumentError(`${owner} has a method "${name}", which is never called. Name it "${meant}".`);
+    }
+  }
+  const keys = Object.keys(callback);
+  if (keys.length === 0 || [...EVENT_NAMES, 'onYield', 'saveState', 'close'].some((method) => method in callback))
+    return;
+  throw new InvalidArgumentError(
+    `${owner} has ${listNames(keys)} and none of the events, which are ${listNames(EVENT_NAMES)}.`,
+  );
+}

@@ -1,0 +1,101 @@
+// What a TF.js model takes and gives, and what `compile` left in its private fields.
+import * as tf from '@tensorflow/tfjs';
+import type { Direction, Metric } from '../../metrics/metric.js';
+import * as streaming from '../../metrics/namespace.js';
+import { FailedPreconditionError } from '../../runtime/errors.js';
+import { checkArgument, rule } from '../../runtime/options.js';
+
+/** Makes a streaming metric from one batch: `metrics.auc`, or a function round one that needs options. */
+export type MetricFunction = (labels: tf.Tensor, predictions: tf.Tensor) => Metric;
+
+type Score = (labels: tf.Tensor, predictions: tf.Tensor) => tf.Tensor;
+
+/** One input or output of a model. */
+export interface Port {
+  readonly name: string;
+  readonly shape: readonly (number | null)[];
+}
+
+export interface ScoredOutput extends Port {
+  readonly loss: Score;
+  /** Absent for a loss that was given as a function. */
+  readonly lossName: string | undefined;
+}
+
+export interface CompiledMetric {
+  readonly name: string;
+  readonly output: number;
+  readonly score: Score | MetricFunction;
+  readonly direction: Direction | undefined;
+}
+
+interface PrivateFields {
+  isTraining: boolean;
+  readonly lossFunctions?: readonly Score[];
+  readonly metricsTensors: readonly (readonly [Score, output: number])[];
+  readonly collectedTrainableWeights: readonly tf.LayerVariable[];
+}
+
+type Core = Pick<tf.LayersModel, 'loss' | 'metrics' | 'metricsNames'> & PrivateFields;
+
+/** A sequential model hands its work to a functional one, which it makes anew for each `compile`. */
+export function coreOf(model: tf.LayersModel): Core {
+  return ((model as unknown as { model?: Core }).model ?? model) as Core;
+}
+
+export function checkModel(caller: string, model: tf.LayersModel): void {
+  const isModel = rule('a tf.LayersModel, such as tf.sequential() gives', (value) => value instanceof tf.LayersModel);
+  checkArgument(`${caller}: the model`, model, isModel);
+  if (!model.built) model.build([]);
+}
+
+export function checkCompiled(caller: string, model: tf.LayersModel): void {
+  checkModel(caller, model);
+  if (coreOf(model).lossFunctions) return;
+  throw new FailedPreconditionError(`${caller} needs a compiled model. Call model.compile({ optimizer, loss }) first.`);
+}
+
+export function inputsOf({ inputs, inputNames }: tf.LayersModel): Port[] {
+  return inputs.map(({ shape }, place) => ({ name: inputNames[place]!, shape }));
+}
+
+export function scoredOutputsOf(model: tf.LayersModel): ScoredOutput[] {
+  const { loss, lossFunctions = [] } = coreOf(model);
+  return model.outputs.map(({ shape }, place) => {
+    const name = model.outputNames[place]!;
+    const given = Array.isArray(loss) ? loss[place] : typeof loss === 'object' ? loss[name] : loss;
+    return { name, shape, loss: lossFunctions[place]!, lossName: typeof given === 'string' ? given : undefined };
+  });
+}
+
+/** The compiled metrics and then `added`, without the outputs' losses. A name may occur twice. */
+export function metricsOf(model: tf.LayersModel, added: Readonly<Record<string, MetricFunction>>): CompiledMetric[] {
+  const { metricsTensors, metricsNames, metrics } = coreOf(model);
+  const { outputNames } = model;
+  const prefixOf = (output: number): string => (outputNames.length > 1 ? `${outputNames[output]}_` : '');
+  const given: unknown[] = typeof metrics === 'object' ? Object.values(metrics ?? {}).flat() : [metrics];
+  const compiled = metricsTensors.map(([score, output], place) => {
+    const name = nameIn(streaming, score) ?? metricsNames[place + 1]!.slice(prefixOf(output).length);
+    // What a user called a function says nothing of its direction.
+    const stockName = given.includes(score) ? nameIn(tf.metrics, score) : name;
+    return { name: prefixOf(output) + name, output, score, direction: stockName ? directionOf(stockName) : undefined };
+  });
+  const further = outputNames.flatMap((_, output) =>
+    Object.entries(added).map(([name, score]) => ({
+      name: prefixOf(output) + name,
+      output,
+      score,
+      direction: undefined,
+    })),
+  );
+  return [...compiled.slice(outputNames.length > 1 ? outputNames.length : 0), ...further];
+}
+
+function nameIn(namespace: object, member: unknown): string | undefined {
+  return Object.entries(namespace).find(([, candidate]) => candidate === member)?.[0];
+}
+
+/** Of TF.js's own metrics. The rest of them are errors, and so is its cosine proximity, which is negated. */
+function directionOf(stockName: string): Direction {
+  return /^(acc|.*Accuracy|precision|recall|r2Score)$/.test(stockName) ? 'increase' : 'decrease';
+}

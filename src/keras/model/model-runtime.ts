@@ -1,0 +1,176 @@
+// All that is kept for one model between calls: its traces, and an engine with its variables and compiled programs.
+import type * as tf from '@tensorflow/tfjs';
+import type { Batch } from '../../data/batch.js';
+import { type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
+import { FailedPreconditionError } from '../../runtime/errors.js';
+import { is, type Rules } from '../../runtime/options.js';
+import type { Value } from '../../runtime/value.js';
+import { StepGraph } from '../../session/step-graph.js';
+import { Workspace } from '../../session/workspace.js';
+import { variableOf } from '../../trace/internals.js';
+import type { LiveBinding } from '../../trace/trace.js';
+import { TracedFunction } from '../../trace/traced-function.js';
+import { VariableStore } from '../../trace/variable-store.js';
+import type { Columns } from './steps.js';
+
+/** Where a model's steps run. */
+export interface EngineArgs {
+  /** The default is `wasm` for `fit` and `fitDataset`, and otherwise the engine that the model last ran on. */
+  readonly engine?: EngineChoice | undefined;
+  /** The most threads that a step may use. It does not change the result. */
+  readonly threads?: number | undefined;
+}
+
+export const ENGINE_RULES: Rules<EngineArgs> = { engine: isEngineChoice, threads: is.positiveInteger };
+
+// An engine holds memory and perhaps threads, and nothing says when its model is no longer wanted.
+const MOST_IDLE_ENGINES = 16;
+
+const runtimes = new WeakMap<tf.LayersModel, ModelRuntime>();
+/** The least recently used first. */
+const withEngines = new Set<ModelRuntime>();
+
+export class ModelRuntime {
+  readonly variables = new VariableStore();
+  readonly #weights: ReadonlySet<tf.LayerVariable>;
+  readonly #optimizer: tf.Optimizer | undefined;
+  readonly #kept = new Map<string, { readonly dependencies: readonly unknown[]; readonly value: unknown }>();
+  readonly #bindings = new Map<string, LiveBinding>();
+  #choice: EngineArgs = {};
+  #starting: Promise<Workspace> | undefined;
+  #workspace: Workspace | undefined;
+  /** The optimizer's state and step while there is no engine. */
+  #parked = { values: new Map<string, Value>(), globalStep: 0 };
+  #calls = 0;
+
+  private constructor(readonly model: tf.LayersModel) {
+    this.#weights = new Set(model.weights);
+    this.#optimizer = model.optimizer;
+  }
+
+  /** A model gets a new one when it is compiled with another optimizer, or gains or loses a layer. */
+  static of(model: tf.LayersModel): ModelRuntime {
+    const known = runtimes.get(model);
+    const runtime = known && (known.#calls > 0 || known.#isCurrent()) ? known : new ModelRuntime(model);
+    if (runtime.#isDisposed()) throw new FailedPreconditionError(`The model "${model.name}" has been disposed.`);
+    if (known && known !== runtime) known.#stopEngine();
+    runtimes.set(model, runtime);
+    return runtime;
+  }
+
+  get globalStep(): number {
+    return (this.#workspace ?? this.#parked).globalStep;
+  }
+
+  /** A copy of one of the optimizer's variables, if it has that one. */
+  optimizerValue(name: string): Value | undefined {
+    return this.variables.get(name) && (this.#workspace?.getValue(name) ?? this.#parked.values.get(name));
+  }
+
+  /** What `make` gave the last time for `key`, unless one of `dependencies` has changed since. */
+  keep<Kept>(key: string, dependencies: readonly unknown[], make: () => Kept): Kept {
+    const kept = this.#kept.get(key);
+    const before = kept?.dependencies;
+    if (before?.length === dependencies.length && before.every((each, place) => each === dependencies[place])) {
+      return kept!.value as Kept;
+    }
+    const value = make();
+    this.#kept.set(key, { dependencies, value });
+    return value;
+  }
+
+  /** The graph of `step` for batches like `sample`. Its traces are kept for as long as `dependencies` stay the same. */
+  graphOf<Outputs>(
+    mode: 'train' | 'test' | 'predict',
+    dependencies: readonly unknown[],
+    step: (columns: Columns) => Outputs,
+    sample: Batch,
+  ): StepGraph<Outputs> {
+    const options = { variables: this.variables, training: mode === 'train' };
+    const traced = this.keep(
+      mode,
+      dependencies,
+      () => new TracedFunction((inputs) => step(inputs as Columns), options),
+    );
+    return StepGraph.fromSample(traced, sample);
+  }
+
+  /** Runs `body` with an engine that holds the model's weights, and that the model shows. Trace first. */
+  async use<Result>(choice: EngineArgs, body: (workspace: Workspace) => Promise<Result>): Promise<Result> {
+    // A call from a callback joins the engine of the call that is under way.
+    if (this.#calls++ === 0) this.#choose(choice);
+    try {
+      this.#starting ??= this.#startEngine();
+      const workspace = await this.#starting;
+      this.#bindWeights(workspace);
+      return await body(workspace);
+    } finally {
+      if (--this.#calls === 0) this.#idle();
+    }
+  }
+
+  #choose({ engine = this.#choice.engine ?? 'wasm', threads = this.#choice.threads }: EngineArgs): void {
+    if (engine !== this.#choice.engine || threads !== this.#choice.threads) this.#stopEngine();
+    this.#choice = { engine, threads };
+    withEngines.delete(this);
+    for (const other of withEngines) {
+      if (withEngines.size > MOST_IDLE_ENGINES || other.#isDisposed()) other.#stopEngine();
+    }
+  }
+
+  async #startEngine(): Promise<Workspace> {
+    const workspace = await Workspace.create(this.variables, { ...this.#choice, live: false });
+    workspace.globalStep = this.#parked.globalStep;
+    for (const [name, value] of this.#parked.values) workspace.setValue(name, value);
+    this.#parked.values.clear();
+    this.#workspace = workspace;
+    return workspace;
+  }
+
+  #stopEngine(): void {
+    const workspace = this.#workspace;
+    if (!workspace) return;
+    const state = this.variables.list().filter(({ role }) => role !== 'model' && role !== 'step');
+    const values = new Map(state.map(({ name }) => [name, workspace.getValue(name)]));
+    this.#parked = { values, globalStep: workspace.globalStep };
+    for (const binding of this.#bindings.values()) binding.release();
+    this.#bindings.clear();
+    withEngines.delete(this);
+    this.#workspace = this.#starting = undefined;
+    workspace.dispose();
+  }
+
+  /** Only a weight that something else has held since the last call is copied. */
+  #bindWeights(workspace: Workspace): void {
+    for (const { name, live, initialValue } of this.variables.list()) {
+      const binding = this.#bindings.get(name);
+      if (!live || binding?.isShown) continue;
+      const value = initialValue(0);
+      binding?.release();
+      workspace.setValue(name, value);
+      this.#bindings.set(name, live.bind(workspace));
+    }
+  }
+
+  /** A layer that is shared goes back to the model that held it, which may be in the middle of training. */
+  #idle(): void {
+    for (const [name, binding] of this.#bindings) {
+      if (!binding.hidesAnother) continue;
+      binding.release();
+      this.#bindings.delete(name);
+    }
+    if (this.#workspace) withEngines.add(this);
+    else [this.#starting, this.#choice] = [undefined, {}];
+  }
+
+  #isCurrent(): boolean {
+    const { weights, optimizer } = this.model;
+    const hasSameWeights = new Set(weights).size === this.#weights.size && weights.every((w) => this.#weights.has(w));
+    return hasSameWeights && optimizer === this.#optimizer;
+  }
+
+  #isDisposed(): boolean {
+    for (const weight of this.#weights) if (variableOf(weight).isDisposed) return true;
+    return false;
+  }
+}

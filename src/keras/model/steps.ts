@@ -1,0 +1,136 @@
+// The three functions of a model that are traced: a training step, a test step and a prediction.
+import * as tf from '@tensorflow/tfjs';
+import type { Direction, Metric } from '../../metrics/metric.js';
+import { isMetric } from '../../metrics/metric-totals.js';
+import type { Optimizer, TrainOp } from '../../optimizers/optimizer.js';
+import { DataError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
+import { formatShape, sameShape } from '../../runtime/value.js';
+import { currentTrace } from '../../trace/current-trace.js';
+import { forwardUpdates, named, regularizationLoss } from '../../trace/in-function.js';
+import type { UpdateOp } from '../../trace/trace.js';
+import { columnName, hasSparseLabels } from '../data/columns.js';
+import { coreOf, type MetricFunction, metricsOf, type ScoredOutput, scoredOutputsOf } from './compiled-model.js';
+
+export type Columns = Readonly<Record<string, tf.Tensor | undefined>>;
+export type AddedMetrics = Readonly<Record<string, MetricFunction>>;
+
+/** One entry of the logs: a batch's mean, or a streaming metric. */
+export interface Report {
+  readonly name: string;
+  readonly value: tf.Tensor | Metric;
+  readonly direction: Direction | undefined;
+}
+
+export interface TestStep {
+  /** The loss first. */
+  readonly reports: readonly Report[];
+  readonly update: UpdateOp;
+}
+
+export interface TrainStep extends TestStep {
+  readonly update: TrainOp;
+  /** The variables' names for the weights that were trainable at `compile`, in that order. */
+  readonly weightNames: readonly string[];
+}
+
+export interface PredictStep {
+  readonly predictions: readonly tf.Tensor[];
+  readonly update: UpdateOp;
+}
+
+export function trainStep(
+  model: tf.LayersModel,
+  columns: Columns,
+  optimizer: Optimizer,
+  metrics: AddedMetrics,
+): TrainStep {
+  const { loss: fitLoss, reports } = score(model, columns, forward(model, columns, true), metrics);
+  const penalty = regularizationLoss(model);
+  const trace = currentTrace('fit');
+  const loss = trace.nodeOf(penalty).op === 'constant' ? fitLoss : fitLoss.add(penalty);
+  const weights = coreOf(model).collectedTrainableWeights;
+  return {
+    reports: withLoss(loss, reports),
+    update: optimizer.minimize(loss, { variables: weights.filter(({ trainable }) => trainable) }),
+    weightNames: weights.map((weight) => trace.nameOf(weight)),
+  };
+}
+
+/** As in TF.js, the loss of a test leaves the regularizers out. */
+export function testStep(model: tf.LayersModel, columns: Columns, metrics: AddedMetrics): TestStep {
+  const { loss, reports } = score(model, columns, forward(model, columns, false), metrics);
+  return { reports: withLoss(loss, reports), update: forwardUpdates() };
+}
+
+export function predictStep(model: tf.LayersModel, columns: Columns): PredictStep {
+  return { predictions: forward(model, columns, false), update: forwardUpdates() };
+}
+
+function forward(model: tf.LayersModel, columns: Columns, training: boolean): tf.Tensor[] {
+  const inputs = model.inputs.map((_, place, all) => columns[columnName('features', place, all.length)]!);
+  const outputs = [model.apply(inputs.length > 1 ? inputs : inputs[0]!, { training })].flat() as tf.Tensor[];
+  return outputs.map((output, place) => named(columnName('predictions', place, outputs.length), output));
+}
+
+function score(model: tf.LayersModel, columns: Columns, predictions: readonly tf.Tensor[], added: AddedMetrics) {
+  const outputs = scoredOutputsOf(model);
+  const labels = outputs.map((output, place) =>
+    labelsFor(output, columns[columnName('labels', place, outputs.length)]!, predictions[place]!),
+  );
+  const losses = outputs.map((output, place) => {
+    const weights = columns[columnName('sampleWeight', place, outputs.length)];
+    const each = output.loss(labels[place]!, predictions[place]!);
+    return tf.mean(weights ? weighted(output, each, weights) : each);
+  });
+  const outputLosses = losses.map(
+    (value, place): Report => ({ name: `${outputs[place]!.name}_loss`, value, direction: 'decrease' }),
+  );
+  const metrics = metricsOf(model, added).map(({ name, output, score: measure, direction }): Report => {
+    const value = measure(labels[output]!, predictions[output]!);
+    return isMetric.accepts(value)
+      ? { name, value, direction: (value as Metric).direction }
+      : { name, value: tf.mean(value as tf.Tensor), direction };
+  });
+  return {
+    loss: losses.reduce((sum, each) => sum.add(each)),
+    reports: outputs.length > 1 ? [...outputLosses, ...metrics] : metrics,
+  };
+}
+
+/** Only now are the lengths known that the model leaves open, and a stock loss would broadcast a misfit in silence. */
+function labelsFor(output: ScoredOutput, labels: tf.Tensor, predictions: tf.Tensor): tf.Tensor {
+  if (output.lossName === undefined) return labels;
+  const expected = hasSparseLabels(output) ? predictions.shape.with(-1, 1) : predictions.shape;
+  if (sameShape(labels.shape, expected)) return labels.dtype === 'float32' ? labels : labels.cast('float32');
+  throw new DataError(
+    `The labels of "${output.name}" must have shape ${formatShape(expected)} for this batch, ` +
+      `but have ${formatShape(labels.shape)}.`,
+  );
+}
+
+function weighted({ name }: ScoredOutput, losses: tf.Tensor, weights: tf.Tensor): tf.Tensor {
+  if (losses.rank === 0) {
+    log.warn(`The loss of "${name}" is one number for a whole batch, so weights can only scale it by their mean.`);
+    return losses.mul(weights);
+  }
+  if (!sameShape(weights.shape, losses.shape.slice(0, weights.rank))) {
+    throw new DataError(
+      `The sample weights of "${name}" have shape ${formatShape(weights.shape)}, ` +
+        `which does not fit its losses of shape ${formatShape(losses.shape)}.`,
+    );
+  }
+  return losses.mul(weights.reshape(losses.shape.map((_, axis) => weights.shape[axis] ?? 1)));
+}
+
+/** Numbers repeated names as TF.js does, and lets hooks fetch each batch mean by its name. */
+function withLoss(loss: tf.Tensor, others: readonly Report[]): Report[] {
+  const namesakes = (name: string) => others.filter((other) => other.name === name);
+  const numbered = others.map((report) => {
+    const isTaken = report.name === 'loss' || namesakes(report.name).length > 1;
+    return isTaken ? { ...report, name: `${report.name}_${namesakes(report.name).indexOf(report)}` } : report;
+  });
+  const reports: Report[] = [{ name: 'loss', value: loss, direction: 'decrease' }, ...numbered];
+  for (const { name, value } of reports) if (name && value instanceof tf.Tensor) named(name, value);
+  return reports;
+}

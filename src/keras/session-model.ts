@@ -1,0 +1,74 @@
+// What stands in for `this.model` where a callback runs as a hook: the part of a model that a session can answer for.
+import type * as tf from '@tensorflow/tfjs';
+import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
+import { Value } from '../runtime/value.js';
+import type { VariableInfo } from '../runtime/variables.js';
+import type { Session } from '../session/hook.js';
+import { valueToTensor } from '../trace/tensors.js';
+
+/** A copy of each of the model's variables, trainable or not. */
+export function readWeights(session: Session): (VariableInfo & { readonly value: Value })[] {
+  return weightsIn(session).map((variable) => {
+    const value = session.getVariable(variable.name);
+    return { ...variable, value: typeof value === 'number' ? Value.scalar(value, variable.dtype) : value };
+  });
+}
+
+const weightsIn = ({ variables }: Session): VariableInfo[] => variables.filter(({ role }) => role === 'model');
+
+export class SessionModel {
+  stopTraining = false;
+  /** The rate that the optimizer gave itself for the latest step. */
+  ownRate: number | undefined;
+  readonly rate: { value: number };
+  readonly optimizer: { readonly iterations: number };
+  readonly #session: Session;
+  readonly #lent: tf.Tensor[] = [];
+
+  constructor(session: Session) {
+    this.#session = session;
+    const currentRate = (): number => this.#currentRate();
+    this.rate = {
+      get value() {
+        return currentRate();
+      },
+      set value(rate) {
+        session.setLearningRate(rate);
+      },
+    };
+    this.optimizer = {
+      get iterations() {
+        return session.globalStep;
+      },
+    };
+  }
+
+  /** Copies, which last until the end of the step. */
+  getWeights(): tf.Tensor[] {
+    const tensors = readWeights(this.#session).map(({ value }) => valueToTensor(value));
+    this.#lent.push(...tensors);
+    return tensors;
+  }
+
+  setWeights(tensors: readonly tf.Tensor[]): void {
+    const weights = weightsIn(this.#session);
+    if (tensors.length !== weights.length) {
+      throw new InvalidArgumentError(`setWeights got ${tensors.length} tensors for ${weights.length} variables.`);
+    }
+    for (const [place, { name }] of weights.entries()) this.#session.setVariable(name, tensors[place]!);
+  }
+
+  releaseTensors(): void {
+    while (this.#lent.length > 0) this.#lent.pop()!.dispose();
+  }
+
+  #currentRate(): number {
+    const variable = this.#session.variables.find(({ role }) => role === 'learningRate');
+    const stored = variable ? (this.#session.getVariable(variable.name) as number) : -1;
+    const rate = stored >= 0 ? stored : this.ownRate;
+    if (rate !== undefined) return rate;
+    throw new FailedPreconditionError(
+      'The learning rate is not known yet. Under a hook it is from onEpochBegin on, if the train op comes from minimize().',
+    );
+  }
+}
