@@ -16,7 +16,7 @@ export async function evaluate(
   const { predictor, recipe } = await loadBestExport(dir, flags);
   const { path, globalStep } = predictor;
   predictor.dispose();
-  const { rowCount, ...examples } = await readExamples(recipe, data, flags);
+  const { rowCount, examples } = await readExamples(recipe, data, flags);
 
   // An estimator logs each evaluation in its folder. This one is no part of the run's history.
   const modelDir = await mkdtemp(join(tmpdir(), 'hookstep-'));

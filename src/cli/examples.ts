@@ -63,7 +63,7 @@ export async function readExamples(
   recipe: Recipe,
   path: string,
   flags: TableFlags,
-): Promise<Examples & { rowCount: number }> {
+): Promise<{ examples: Examples; rowCount: number }> {
   const { label, features } = recipe;
   const table = await openTableFor(recipe.notation, [label, ...features], path, flags);
   const reader = new FeatureReader(features);
@@ -90,5 +90,5 @@ export async function readExamples(
   const [labels, ...others] = columns.map(
     ({ name, cells }) => [name, Array.isArray(cells) ? cells.slice(0, count) : cells.subarray(0, count)] as const,
   );
-  return { features: Object.fromEntries(others), labels: labels![1], rowCount: table.rowCount };
+  return { examples: { features: Object.fromEntries(others), labels: labels![1] }, rowCount: table.rowCount };
 }

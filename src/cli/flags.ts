@@ -141,8 +141,8 @@ export const TRAIN_FLAGS: FlagGroups = {
   Model: [
     flag('--model <kind>', 'a network, a linear model, or their sum')
       .choices(['dnn', 'linear', 'wide-deep'])
-      .default('dnn'),
-    flag('--hidden <widths>', "of the network's layers, such as 64,32", counts),
+      .default('wide-deep'),
+    flag('--hidden <widths>', "of the network's layers, such as 64,32; by default 128", counts),
     flag(
       '--dropout <share>',
       'of each layer that training drops',
@@ -151,7 +151,7 @@ export const TRAIN_FLAGS: FlagGroups = {
     flag('--batch-size <rows>', 'by default from 32 to 256, by the size of the table', count),
     flag(
       '--learning-rate <rate>',
-      "Adam's",
+      "Adam's; by default 0.003, or 0.01 for a linear model",
       numberThat('a number above 0', (value) => value > 0),
     ),
     flag(
@@ -168,7 +168,7 @@ export const TRAIN_FLAGS: FlagGroups = {
       numberThat('between 0 and 1', (value) => value > 0 && value < 1),
     ),
     flag('--eval-every-steps <count>', 'by default about once for each pass over the rows', count),
-    flag('--patience <count>', 'stop after this many evaluations with no better loss', count).default(10),
+    flag('--patience <count>', 'stop after this many evaluations with no better loss', count).default(15),
     flag('--no-early-stop', 'train until --max-steps').conflicts('patience'),
     flag('--max-steps <count>', 'the step to stop at, also across resumes', count),
   ],

@@ -69,6 +69,9 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
   command('board', 'serve a live dashboard of runs, on this machine only', PORT_FLAG)
     .argument('<dirs...>', 'model folders')
     .action(async (dirs, flags) => (await import('./board-command.js')).board(dirs, flags));
+  command('doctor', 'say which engines work here, and how to get the rest', JSON_FLAG).action(async (flags) =>
+    (await import('./doctor-command.js')).doctor(flags),
+  );
 
   try {
     await program.parseAsync(args, { from: 'user' });

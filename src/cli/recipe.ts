@@ -16,7 +16,7 @@ const categories = {
 };
 
 const FeatureSchema = v.variant('kind', [
-  v.object({ kind: v.literal('numeric'), ...column, ...scale, hasGaps: v.boolean(), quantiles: v.array(v.number()) }),
+  v.object({ kind: v.literal('numeric'), ...column, ...scale, hasGaps: v.boolean() }),
   v.object({ kind: v.literal('categorical'), ...column, ...categories }),
 ]);
 
@@ -36,6 +36,7 @@ export const RecipeSchema = v.object({
     hidden: v.array(v.number()),
     dropout: v.number(),
     learningRate: v.number(),
+    weightDecay: v.number(),
   }),
   /** How the training table was written. A later table that leaves a doubt is taken to be written alike. */
   notation: v.object({

@@ -6,12 +6,9 @@ import {
   CheckpointFolder,
   Dataset,
   GraphiteSink,
-  type Hook,
   MlflowSink,
-  ProgressBarHook,
   type RunConfigOptions,
   type StopReason,
-  stopIfNoDecreaseHook,
   trainAndEvaluate,
 } from '../index.js';
 import { bestExportIn, EXPORT_NAME, loadBestExport } from './best-export.js';
@@ -20,13 +17,12 @@ import { EXIT_STATUS, UsageError } from './exit-status.js';
 import type { TrainFlags } from './flags.js';
 import { tell } from './logging.js';
 import { createEstimator } from './model.js';
-import { counted, headline, print, printJson, withoutStep } from './output.js';
+import { counted, print, printJson, withoutStep } from './output.js';
 import { taskOf } from './recipe.js';
-import { flagName } from './tables.js';
-import { type Prepared, prepare } from './train/prepare.js';
+import { loadHooks, parametersHook, progressHook, stoppingHooks } from './train/hooks.js';
+import { prepare } from './train/prepare.js';
 import { describeOutcome, describeTable, kindOf, type Outcome } from './train/report.js';
 import { checkResumable, identityHook, identityOf } from './train/resume.js';
-import { loadHooks } from './train/user-hooks.js';
 
 /** Gives the exit status. */
 export async function train(data: string, flags: TrainFlags): Promise<number> {
@@ -46,7 +42,6 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
   if (resumedFrom !== null) tell(`Resuming from step ${counted(resumedFrom)}.`);
 
   const { batchSize, evalEverySteps, maxSteps } = settings;
-  const maxStepsWithoutDecrease = flags.patience * evalEverySteps;
   const estimator = createEstimator(recipe, { modelDir, config });
   const { globalStep, stopReason } = await trainAndEvaluate(estimator, {
     train: {
@@ -56,10 +51,8 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
       hooks: [
         identityHook(identity),
         parametersHook(data, flags, prepared),
-        ...(flags.quiet
-          ? []
-          : [process.stderr.isTTY ? new ProgressBarHook({ lastStep: maxSteps }) : evaluationLinesHook]),
-        ...(flags.earlyStop ? [stopIfNoDecreaseHook({ metricName: 'loss', maxStepsWithoutDecrease })] : []),
+        ...(flags.quiet ? [] : [progressHook(maxSteps)]),
+        ...(flags.earlyStop ? stoppingHooks(flags.patience, prepared) : []),
         ...userHooks,
       ],
     },
@@ -105,33 +98,6 @@ function configOf(flags: TrainFlags): RunConfigOptions {
     logStepCountSteps: logEverySteps,
   };
 }
-
-/** Logs the flags, with the defaults that were worked out. A server's address may hold a password, and is left out. */
-function parametersHook(data: string, flags: TrainFlags, { recipe, settings }: Prepared): Hook {
-  const { mlflow: _url, graphite: _address, json: _json, quiet: _quiet, verbose: _verbose, ...given } = flags;
-  const {
-    model: { kind, ...model },
-    ...schedule
-  } = settings;
-  const all = Object.entries({
-    data,
-    ...given,
-    task: taskOf(recipe.label),
-    ...(kind === 'linear' ? { learningRate: model.learningRate } : model),
-    ...schedule,
-  });
-  const parameters = Object.fromEntries(
-    all.map(([option, value]) => [flagName(option).slice(2), typeof value === 'object' ? value.join() : value]),
-  );
-  return { name: 'ParametersHook', afterCreateSession: ({ writer }) => writer.params(parameters) };
-}
-
-/** Progress for a log file, where a bar cannot be redrawn. */
-const evaluationLinesHook: Hook = {
-  name: 'EvaluationLinesHook',
-  afterEvaluation: (_context, { globalStep, metrics }) =>
-    tell(`Step ${counted(globalStep)}: held-out ${headline(metrics)}`),
-};
 
 async function readBest(modelDir: string, flags: TrainFlags): Promise<Outcome['best']> {
   if (!existsSync(bestExportIn(modelDir))) return undefined;

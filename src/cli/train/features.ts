@@ -18,11 +18,9 @@ export type Verdict =
   | { readonly source: TableColumn; readonly leftOutAs: string };
 
 /** The commonest categories are kept. The rest share the place of a gap, as unseen ones do later. */
-const MOST_CATEGORIES = 50_000;
+const MOST_CATEGORIES = 20_000;
 /** With fewer rows, values that all differ or run in sequence say little. */
 const FEWEST_ROWS_FOR_IDS = 20;
-const QUANTILE_COUNT = 10;
-const QUANTILE_SAMPLE = 10_000;
 
 const ID_NAME = /(?:^|[^\p{L}])(?:id|uid|index|key|row|rownames|serial|unnamed|no|nr)(?:$|[^\p{L}]+\d*$)/iu;
 const CODE_NAME = /(?:^|[^\p{L}])(?:id|code|zip|zipcode|postcode|sku)$/iu;
@@ -50,7 +48,7 @@ export function judgeColumn(column: LoadedColumn, trainRows: Int32Array, isDecla
   return {
     source,
     column,
-    feature: { kind: 'numeric', name, key, cells, ...scale, hasGaps, quantiles: quantilesOf(column, trainRows) },
+    feature: { kind: 'numeric', name, key, cells, ...scale, hasGaps },
   };
 }
 
@@ -96,13 +94,4 @@ export function scaleOf({ values }: NumberColumn, rows: Int32Array): { mean: num
     squares += offset * (value - mean);
   }
   return { mean, std: Math.fround(Math.sqrt(squares / count)) || 1 };
-}
-
-/** `rows` are in random order, so their start is a fair sample. */
-function quantilesOf({ values }: NumberColumn, rows: Int32Array): number[] {
-  const sample = Float32Array.from(rows.subarray(0, QUANTILE_SAMPLE), (row) => values[row]!)
-    .filter(Number.isFinite)
-    .sort();
-  const at = (step: number) => sample[Math.floor(((step + 1) * sample.length) / QUANTILE_COUNT)] ?? 0;
-  return [...new Set(Array.from({ length: QUANTILE_COUNT - 1 }, (_, step) => at(step)))];
 }

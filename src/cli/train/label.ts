@@ -2,7 +2,7 @@
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { warn } from '../logging.js';
-import { counted, quoted, shellWord } from '../output.js';
+import { counted, quoted, shellWord, someOf } from '../output.js';
 import type { Label } from '../recipe.js';
 import { scaleOf } from './features.js';
 import {
@@ -38,11 +38,15 @@ export function settleTask(column: LoadedColumn, task: TrainFlags['task'], isExa
         `too many to learn as classes (the limit is ${counted(MOST_CLASSES)}). If they are amounts, pass --task regression.`,
     );
   }
+  const counts = countCategories(settled);
+  const lone = settled.categories.filter((_, id) => counts[id] === 1);
+  if (lone.length > 0)
+    warn(`Only one row has the label ${someOf(lone)}, which is too few to learn from. Is it misspelt?`);
   const gap = settled.categories.findIndex((category) => LIKELY_GAP.test(category));
   if (gap >= 0) {
     const category = settled.categories[gap]!;
     warn(
-      `${quoted(category)}, the label of ${counted(countCategories(settled)[gap]!, 'row')}, is taken as a class. ` +
+      `${quoted(category)}, the label of ${counted(counts[gap]!, 'row')}, is taken as a class. ` +
         `If it marks a gap, pass --missing ${shellWord(category)}.`,
     );
   }

@@ -61,11 +61,12 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
     );
   }
 
-  const settings = settingsFor(flags, trainRows.length);
+  const features = used.map(({ feature }) => feature);
+  const settings = settingsFor(flags, features, trainRows.length);
   const recipe: Recipe = {
     version: RECIPE_VERSION,
     label: describeLabel(label, trainRows, isExactLabel),
-    features: used.map(({ feature }) => feature),
+    features,
     model: settings.model,
     notation: {
       missing: [...(flags.missing ?? [])],
@@ -79,14 +80,14 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
   });
   // Line numbers are those of the training file.
   const otherFile = { ...flags, headerLine: undefined, skipLines: undefined, keepLines: undefined };
-  const { features, labels } = evalData ? await readExamples(recipe, evalData, otherFile) : examplesAt(heldOutRows);
+  const heldOut = evalData ? (await readExamples(recipe, evalData, otherFile)).examples : examplesAt(heldOutRows);
   return {
     rowCount: table.rowCount,
     columns,
     recipe,
     settings,
     training: examplesAt(trainRows),
-    heldOut: { features, labels },
+    heldOut,
   };
 }
 

@@ -4,6 +4,7 @@ import { bestExportIn } from '../best-export.js';
 import { MOST_ONE_HOT } from '../model.js';
 import { aligned, counted, headline, type Metrics, quoted, rounded, shellWord, someOf } from '../output.js';
 import { taskOf } from '../recipe.js';
+import { baselineOf } from './baseline.js';
 import type { ColumnReport, Prepared } from './prepare.js';
 
 const MS_PER_DAY = 86_400_000;
@@ -49,36 +50,20 @@ export function describeTable(
   ].join('\n');
 }
 
-/** What always predicting the training labels' frequencies, or their mean, would score on the held-out rows. */
-function baselineOf({ recipe: { label }, training, heldOut }: Prepared): Metrics {
-  const { length } = heldOut.labels;
-  if (label.kind === 'numeric') {
-    const squares = (heldOut.labels as Float32Array).reduce((sum, value) => sum + (value - label.mean) ** 2, 0);
-    return { rmse: Math.sqrt(squares / length) };
-  }
-  const counts = new Map<string, number>();
-  for (const name of training.labels as string[]) counts.set(name, (counts.get(name) ?? 0) + 1);
-  const [commonest] = [...counts].reduce((leader, entry) => (entry[1] > leader[1] ? entry : leader));
-  const labels = heldOut.labels as string[];
-  return {
-    loss: labels.reduce((sum, name) => sum - Math.log(counts.get(name)! / training.labels.length), 0) / length,
-    accuracy: labels.filter((name) => name === commonest).length / length,
-  };
-}
-
 export interface Outcome {
   readonly modelDir: string;
   readonly globalStep: number;
   readonly stopReason: StopReason;
-  /** Absent when a signal came before the first evaluation. */
+  /** Absent when a signal came before the first evaluation, and in a cluster's other tasks. */
   readonly best: { readonly globalStep: number; readonly metrics: Metrics } | undefined;
 }
 
 export function describeOutcome(prepared: Prepared, { modelDir, globalStep, stopReason, best }: Outcome): string {
   const step = counted(globalStep);
-  if (stopReason.kind === 'signal' || !best) {
+  if (stopReason.kind === 'signal') {
     return `Paused at step ${step} (${stopReason.message}) and saved in ${modelDir}. The same command goes on from there.`;
   }
+  if (!best) return `Finished at step ${step}. This task of the cluster does not export.`;
   const mayImprove = stopReason.kind === 'maxSteps' && best.globalStep === globalStep;
   return [
     `Finished at step ${step}. The best model is that of step ${counted(best.globalStep)}${mayImprove ? ', so a higher --max-steps may improve it' : ''}.`,

@@ -1,6 +1,7 @@
 // The defaults of training. docs/command-line.md has the scores that they reach.
 import type { TrainFlags } from '../flags.js';
-import type { Recipe } from '../recipe.js';
+import { EMBEDDING_DIMENSION, MOST_ONE_HOT } from '../model.js';
+import type { Feature, Recipe } from '../recipe.js';
 
 export interface Settings {
   readonly model: Recipe['model'];
@@ -12,15 +13,34 @@ export interface Settings {
 const clamp = (value: number, low: number, high: number): number => Math.min(Math.max(value, low), high);
 
 /** Evaluations come about once for each pass over the rows, at round steps, and not too rarely on a large table. */
-const EVALUATION_STEPS = { unit: 50, most: 2000 };
+const EVALUATION_STEPS = { unit: 100, most: 2000 };
 const MOST_EVALUATIONS = 200;
 
-export function settingsFor(flags: TrainFlags, trainRowCount: number): Settings {
+export function settingsFor(flags: TrainFlags, features: readonly Feature[], trainRowCount: number): Settings {
   const kind = flags.model;
-  const { hidden = [128, 64], dropout = 0, learningRate = kind === 'linear' ? 0.01 : 0.001 } = flags;
+  const { hidden = [128], dropout = 0, learningRate = kind === 'linear' ? 0.01 : 0.003 } = flags;
   const { batchSize = clamp(2 ** Math.floor(Math.log2(trainRowCount / 256)), 32, 256) } = flags;
+  const weightDecay = weightDecayFor(features, trainRowCount);
   const { unit, most } = EVALUATION_STEPS;
   const period = clamp(unit * Math.round(trainRowCount / batchSize / unit), unit, most);
   const { evalEverySteps = period, maxSteps = MOST_EVALUATIONS * period } = flags;
-  return { model: { kind, hidden: [...hidden], dropout, learningRate }, batchSize, evalEverySteps, maxSteps };
+  return {
+    model: { kind, hidden: [...hidden], dropout, learningRate, weightDecay },
+    batchSize,
+    evalEverySteps,
+    maxSteps,
+  };
+}
+
+/**
+ * A network learns noise by heart when it has many inputs and few rows, so its weights decay by their ratio. Where a
+ * line is all that the rows support, that leaves the linear part. The constants were tuned on real and generated tables.
+ */
+function weightDecayFor(features: readonly Feature[], rowCount: number): number {
+  const inputsOf = (feature: Feature): number => {
+    if (feature.kind === 'numeric') return 1;
+    // A one-hot input is mostly 0, and counts for less.
+    return feature.vocabulary.length <= MOST_ONE_HOT ? feature.vocabulary.length / 3 : EMBEDDING_DIMENSION;
+  };
+  return Math.min((55 * features.reduce((sum, feature) => sum + inputsOf(feature), 0)) / rowCount, 2);
 }
