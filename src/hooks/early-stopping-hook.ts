@@ -28,6 +28,8 @@ export const SCHEDULE_RULES: Rules<EarlyStoppingSchedule> = {
 export type Heard = Pick<Evaluation, 'globalStep' | 'metrics' | 'directions'>;
 
 export interface StoppingRule {
+  /** For a rule that judges by a metric: throws if it could not judge by this evaluation. */
+  check?(evaluation: Heard): void;
   /** Takes in one of the watched evaluations. */
   observe(evaluation: Heard): void;
   /** Why to stop, if the run should. */
@@ -39,6 +41,7 @@ export interface StoppingRule {
 
 type State = {
   readonly evalName: string | undefined;
+  readonly hasHeard: boolean;
   readonly hasStopped: boolean;
   readonly unread: readonly Heard[];
   readonly timer: TimerState | undefined;
@@ -52,6 +55,7 @@ export class EarlyStoppingHook implements Hook {
   readonly #rule: StoppingRule;
   readonly #timer: SecondOrStepTimer | undefined;
   readonly #finalStep: number | undefined;
+  #hasHeard = false;
   #hasStopped = false;
   /** Evaluations that have come since the last decision. */
   #unread: Heard[] = [];
@@ -72,7 +76,7 @@ export class EarlyStoppingHook implements Hook {
   }
 
   begin(): void {
-    this.#hasStopped = false;
+    this.#hasHeard = this.#hasStopped = false;
     this.#unread = [];
     this.#rule.reset();
     this.#timer?.reset();
@@ -89,6 +93,9 @@ export class EarlyStoppingHook implements Hook {
   afterEvaluation(context: RunContext, evaluation: Evaluation): Promise<void> | undefined {
     if (!this.#watches(evaluation)) return undefined;
     const { globalStep, metrics, directions } = evaluation;
+    // A poll would find a misspelt metric too, but the next one may be a long way off.
+    if (!this.#timer?.shouldTriggerForStep(context.globalStep)) this.#rule.check?.(evaluation);
+    this.#hasHeard = true;
     this.#unread.push({ globalStep, metrics, directions });
     return this.#timer ? undefined : this.#decide(context.session, context);
   }
@@ -103,11 +110,17 @@ export class EarlyStoppingHook implements Hook {
   end(): void {
     this.#readEvaluations();
     this.#timer?.reset();
+    if (this.#hasHeard || !this.#rule.check) return;
+    log.warn(
+      `${this.name} heard of no evaluation, so it could not have stopped the run. ` +
+        'It belongs in the "train.hooks" of trainAndEvaluate.',
+    );
   }
 
   saveState(): State {
     return {
       evalName: this.evalName,
+      hasHeard: this.#hasHeard,
       hasStopped: this.#hasStopped,
       unread: [...this.#unread],
       timer: this.#timer?.saveState(),
@@ -117,6 +130,7 @@ export class EarlyStoppingHook implements Hook {
 
   restoreState(state: State): void {
     if (state.evalName !== this.evalName) return;
+    this.#hasHeard = state.hasHeard;
     this.#hasStopped = state.hasStopped;
     this.#unread = [...state.unread];
     this.#rule.restoreState(state.rule);

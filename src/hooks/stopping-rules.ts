@@ -25,6 +25,11 @@ abstract class MetricRule<Options extends MetricRuleOptions> implements Stopping
 
   abstract judge(globalStep: number): string | undefined;
 
+  check({ metrics, directions }: Heard): void {
+    this.watch.read(metrics);
+    this.watch.directionOf(directions);
+  }
+
   observe(evaluation: Heard): void {
     const { globalStep } = evaluation;
     if (globalStep < (this.options.observesFromStep ?? 0)) return;

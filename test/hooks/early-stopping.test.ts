@@ -10,6 +10,7 @@ import {
 import { describe, expect, test } from 'vitest';
 import { MetricWatch } from '../../src/hooks/metric-watch.js';
 import { scratchFolder } from '../support/folders.js';
+import { captureLogs } from '../support/logs.js';
 import { evaluator, train } from './models.js';
 
 const reporting = (metric, values, directions = {}) =>
@@ -105,4 +106,21 @@ test('a watch takes neither NaN, a tie, nor a gain within its margin for a best'
   const verdicts = [NaN, 3, 3, 2.5, NaN, 2].map((loss, globalStep) => watch.observe({ globalStep, metrics: { loss } }));
   expect(verdicts).toEqual([false, true, false, false, false, true]);
   expect(watch.best).toEqual({ value: 2, globalStep: 5 });
+});
+
+test('a misspelt metric is refused at the first evaluation, not at a poll that is far off', async () => {
+  const stopper = stopIfHigherHook({ metricName: 'los', threshold: 1, runEverySteps: 1000 });
+  const later = evaluator((step) => (step === 3 ? { metrics: { loss: 1 } } : undefined));
+  await expect(train({ hooks: [later, stopper], maxRuns: 9 })).rejects.toMatchObject({
+    message: expect.stringContaining('Did you mean "loss"'),
+    hookstep: { globalStep: 3 },
+  });
+});
+
+test('a stopper that never hears of an evaluation says where it belongs', async () => {
+  const logs = captureLogs();
+  const stopper = () => stopIfHigherHook({ metricName: 'loss', threshold: 5 });
+  await train({ hooks: [reporting('loss', [1]), stopper()], maxRuns: 2 });
+  await train({ hooks: [stopper()], maxRuns: 2 });
+  expect(logs.warn).toEqual([expect.stringContaining('It belongs in the "train.hooks" of trainAndEvaluate')]);
 });
