@@ -7,6 +7,10 @@ import { encode, type Message } from '../engines/native/protobuf.js';
 import { EngineError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 
+import { endpointOf } from './address.js';
+
+export { whileWatching } from './watchdog.node.js';
+
 const PROBE_TIMEOUT_MS = 2000;
 
 export function readSetting(name: string): string | undefined {
@@ -15,9 +19,7 @@ export function readSetting(name: string): string | undefined {
 
 /** Whether anything accepts connections at `host:port`. TensorFlow would wait for it for ever, and not say for whom. */
 export function isListening(address: string): Promise<boolean> {
-  const split = address.lastIndexOf(':');
-  const host = address.slice(0, split).replace(/^\[|\]$/g, '');
-  const socket = connect({ host, port: Number(address.slice(split + 1)), timeout: PROBE_TIMEOUT_MS });
+  const socket = connect({ ...endpointOf(address), timeout: PROBE_TIMEOUT_MS });
   return new Promise<boolean>((resolve) => {
     socket.on('connect', () => resolve(true));
     for (const failure of ['error', 'timeout']) socket.on(failure, () => resolve(false));
@@ -44,7 +46,7 @@ export async function startServer(address: string, serverDef: Message): Promise<
     });
   }
   log.warn(
-    `TensorFlow's server is listening on port ${address.split(':').at(-1)} of every interface, with no authentication. ` +
+    `TensorFlow's server is listening on port ${endpointOf(address).port} of every interface, with no authentication. ` +
       'Whoever reaches that port can run code as this user, so keep the job on a private network.',
   );
   return targets.get(address)!;

@@ -1,6 +1,6 @@
 // Data parallelism by all-reduce. Every process holds the whole model, and applies the mean of everyone's gradients.
 // Before each step they all vote, and that is how they stop, pause and stay alike.
-import { createPlacedEngine } from '#platform/cluster/host';
+import { createPlacedEngine, whileWatching } from '#platform/cluster/host';
 import type { EngineFactory } from '../engines/engine.js';
 import { allReduce, instanceKey } from '../engines/native/all-reduce.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
@@ -9,11 +9,12 @@ import { FailedPreconditionError, messageOf, UnavailableError } from '../runtime
 import { ARRAY_OF, sizeOf } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
-import type { Session } from '../session/hook.js';
+import type { Session, StopReason } from '../session/hook.js';
 import { Loop } from '../session/loop.js';
 import type { SessionParts } from '../session/parts.js';
 import { isRecoverable } from '../session/recovery.js';
 import type { Workspace } from '../session/workspace.js';
+import { endpointOf } from './address.js';
 import { describeTask } from './tf-config.js';
 import { Trainer } from './trainer.js';
 
@@ -61,19 +62,28 @@ export class SynchronousTrainer extends Trainer {
   override async run(parts: SessionParts, step: Fetches): Promise<Session> {
     // One process cannot go back to a checkpoint by itself. The job does, when all are started again.
     const loop = await Loop.open({ ...parts, maxRecoveries: 0 });
-    await loop.use(async () => {
-      try {
-        while (await this.#vote(loop, parts)) await loop.run(step);
-      } catch (error) {
-        throw isRecoverable(error) ? await this.#lostPeer(error) : error;
+    const { self, trainers } = this.member.cluster;
+    const peers = trainers.filter((task) => task !== self).map(({ address }) => endpointOf(address!));
+    const stepTogether = async (): Promise<StopReason> => {
+      for (;;) {
+        const decision = await this.#vote(loop, parts);
+        if (decision) return decision;
+        await loop.run(step);
       }
+    };
+    await loop.use(async () => {
+      const decision = await whileWatching(this.#engine, peers, stepTogether).catch(async (error: unknown) => {
+        throw isRecoverable(error) ? await this.#lostPeer(error) : error;
+      });
+      if (decision.kind !== 'signal') loop.context.requestStop(decision);
+      else if (!loop.shouldStop()) await loop.pauseNow(decision.message);
     });
     await systemClock.sleep(PARTING_SECS);
     return loop.session;
   }
 
-  /** Whether all go on. Each fills its own places in one list, so that their sum tells everyone everything. */
-  async #vote(loop: Loop, { workspace, input }: SessionParts): Promise<boolean> {
+  /** Why all must stop, if they must. Each fills its own places in one list, so that their sum tells everyone everything. */
+  async #vote(loop: Loop, { workspace, input }: SessionParts): Promise<StopReason | undefined> {
     const { replicas, rank } = this;
     if (!loop.shouldStop() && !(await input!.peek()))
       loop.context.requestStop({ kind: 'endOfInput', message: 'the input ran out' });
@@ -96,11 +106,7 @@ export class SynchronousTrainer extends Trainer {
 
     const wish = Math.min(...wishes.filter((each) => each > 0));
     const { kind, what } = WISHES[wish] ?? WISHES[0];
-    if (!kind) return true;
-    const message = `${describeTask(this.member.cluster.trainers[wishes.indexOf(wish)]!)} ${what}`;
-    if (kind !== 'signal') loop.context.requestStop({ kind, message });
-    else if (!loop.shouldStop()) await loop.pauseNow(message);
-    return false;
+    return kind && { kind, message: `${describeTask(this.member.cluster.trainers[wishes.indexOf(wish)]!)} ${what}` };
   }
 
   /** At the start, and whenever a hook has set a variable. Otherwise the replicas would drift apart unseen. */

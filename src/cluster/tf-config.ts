@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { readSetting } from '#platform/cluster/host';
 import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { describeValue, listNames } from '../runtime/wording.js';
+import { isAddress } from './address.js';
 
 const ROLES = ['chief', 'worker', 'ps', 'evaluator'] as const;
 
@@ -37,11 +38,6 @@ const must = (expected: string) => (issue: { input: unknown }) =>
 
 const isObject = (value: unknown): boolean => typeof value === 'object' && value !== null && !Array.isArray(value);
 const anObject = v.custom<Record<string, unknown>>(isObject, must('an object'));
-
-const isAddress = (value: unknown): boolean => {
-  const port = typeof value === 'string' && /^(?:[\w.-]+|\[[\da-f:.]+\]):(\d+)$/i.exec(value)?.[1];
-  return Number(port) >= 1 && Number(port) <= 65_535;
-};
 
 const SCHEMA = v.pipe(
   anObject,

@@ -7,6 +7,7 @@ import {
   type CheckpointSaverHookOptions,
   type CheckpointSaverListener,
 } from '../hooks/checkpoint-saver-hook.js';
+import { completeKilledCall, repeatsCall } from '../hooks/killed-call.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
 import { loadAsTrainer, restorerFor, withUsualHooks } from '../hooks/resumable-run.js';
 import { SinkHook } from '../hooks/sink-hook.js';
@@ -94,11 +95,15 @@ export async function train(
   let workspace: Workspace | undefined;
   try {
     const checkpoint = await (isChief ? loadAsTrainer(folder) : folder.loadLatest());
+    const killed = isChief ? await completeKilledCall(folder, checkpoint, config.sinks) : undefined;
     const reached = checkpoint && !supervise && limitReached(checkpoint, options.maxSteps);
     if (reached && runStateOf(checkpoint).finished) return resultOf(checkpoint, reached);
 
     const whole = await core.resolveInput(input, 'train');
     feed = new InputFeed(trainer?.shard(whole) ?? whole, { resume: options.resumeInput ?? config.resumeInput });
+    if (killed && !supervise && repeatsCall(killed, feed.input.fingerprint, stepLimit(options)[0])) {
+      return resultOf(checkpoint!, killed.stopReason!);
+    }
     await feed.resume(checkpoint);
     const graph = core.model.graphFor('train', await sampleOf(feed, 'The training input'), replicas);
     const chiefHooks = createHooks(core.estimator, graph.outputs.trainingChiefHooks);
@@ -177,7 +182,7 @@ async function prepareWorkspace(
   return workspace;
 }
 
-function stepLimit({ steps, maxSteps }: TrainOptions): Hook[] {
+function stepLimit({ steps, maxSteps }: TrainOptions): StepLimitHook[] {
   if (steps !== undefined) return [new StepLimitHook({ numSteps: steps })];
   return maxSteps === undefined ? [] : [new StepLimitHook({ lastStep: maxSteps })];
 }

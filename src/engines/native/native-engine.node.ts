@@ -1,10 +1,10 @@
 // The engine on libtensorflow. Variables live in its runtime, and each program is a part of one graph.
 import { type Node, type NodeOf, prune } from '../../graph/graph.js';
-import { EngineError, FailedPreconditionError, NotFoundError } from '../../runtime/errors.js';
+import { EngineError, NotFoundError } from '../../runtime/errors.js';
 import { type Feed, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
 import { listNames } from '../../runtime/wording.js';
 import type { Engine, EngineOptions, OpTiming, Program } from '../engine.js';
-import { type Library, loadLibrary } from './library.node.js';
+import { type Library, loadLibrary, type Pointer } from './library.node.js';
 import { deviceName, type NativeEngineOptions } from './options.js';
 import type { Placement } from './placement.js';
 import type { Message } from './protobuf.js';
@@ -15,6 +15,9 @@ import { VariableOps } from './variables.js';
 
 // With no tensor larger than this, running ops side by side gains less than handing them between threads costs.
 const LARGEST_ON_THREAD = 2 ** 15;
+
+// Freeing them copies every variable, and the programs that are left start cold, so it waits for a few.
+const MOST_DISPOSED_PROGRAMS = 16;
 
 /** A ConfigProto. */
 const sessionConfig = (threads: number | undefined): Message => ({
@@ -43,7 +46,6 @@ export class NativeEngine implements Engine {
   /** Integer scalars as the last run left them, which spares a call to read the step. */
   readonly #counters = new Map<string, number>();
   #scopes = 0;
-  #isDisposed = false;
 
   constructor(library: Library, placement: Placement, { threads }: EngineOptions) {
     this.#placement = placement;
@@ -71,6 +73,8 @@ export class NativeEngine implements Engine {
   }
 
   async compile(outputs: readonly Node[]): Promise<Program> {
+    // A cluster's session must last, and ends with its training call anyway.
+    if (!this.#placement.target && this.#runtime.unwantedParts >= MOST_DISPOSED_PROGRAMS) this.#freeDisposedPrograms();
     const ops = this.#newScope();
     const { inputs, results, counters, assignments } = translate(
       ops,
@@ -79,24 +83,33 @@ export class NativeEngine implements Engine {
       (name) => this.#variable(name).type,
     );
     const isSmall = prune(outputs).every(({ op, shape }) => op === 'variable' || sizeOf(shape) <= LARGEST_ON_THREAD);
-    const call = this.#prepare(ops, {
+    const release = this.#runtime.extend(ops);
+    const call = this.#runtime.prepare({
       feeds: [...inputs.values()],
       fetches: [...results.values(), ...counters.values()],
       effects: assignments,
       staysOnThread: isSmall,
     });
     const names = [...counters.keys()];
-    return new NativeProgram([...inputs.keys()], [...results.keys()], (feeds, timings) => {
+    const run: Call = (feeds, timings) => {
       const fetched = call(feeds, timings);
       for (const [place, name] of names.entries()) this.#counters.set(name, fetched[results.size + place]![0]!);
       return fetched;
-    });
+    };
+    return new NativeProgram([...inputs.keys()], [...results.keys()], run, release);
   }
 
   /** Adds ops that are not a program's, such as a cluster's own, and gives the call that runs them. */
   define(build: (ops: TensorFlowOps) => Signature): Call {
     const ops = this.#newScope();
-    return this.#prepare(ops, build(ops));
+    const signature = build(ops);
+    this.#runtime.extend(ops);
+    return this.#runtime.prepare(signature);
+  }
+
+  /** The TF_Session. Closing it from another thread is the one way to interrupt a call. */
+  session(): Pointer {
+    return this.#runtime.session();
   }
 
   devices(): string[] {
@@ -110,8 +123,7 @@ export class NativeEngine implements Engine {
   }
 
   dispose(): void {
-    if (!this.#isDisposed) this.#runtime.dispose();
-    this.#isDisposed = true;
+    this.#runtime.dispose();
   }
 
   #declare(name: string, type: TensorType): Variable {
@@ -119,8 +131,9 @@ export class NativeEngine implements Engine {
     const variable = new VariableOps(ops, name, type, this.#placement.sharing);
     const value = ops.placeholder(type.dtype, type.shape);
     const [whole, assignment] = [variable.read(), variable.overwrite(value)];
-    const read = this.#prepare(ops, { fetches: [whole] });
-    return { type, read, write: this.#guarded(this.#runtime.prepare({ feeds: [value], effects: [assignment] })) };
+    this.#runtime.extend(ops);
+    const read = this.#runtime.prepare({ fetches: [whole] });
+    return { type, read, write: this.#runtime.prepare({ feeds: [value], effects: [assignment] }) };
   }
 
   #variable(name: string): Variable {
@@ -130,25 +143,14 @@ export class NativeEngine implements Engine {
   }
 
   #newScope(): TensorFlowOps {
-    this.#checkAlive();
     return new TensorFlowOps(`s${this.#scopes++}`, this.#placement.device);
   }
 
-  #prepare(ops: TensorFlowOps, signature: Signature): Call {
-    this.#runtime.extend(ops);
-    return this.#guarded(this.#runtime.prepare(signature));
-  }
-
-  /** A call on a graph that has been freed would crash the process. */
-  #guarded(call: Call): Call {
-    return (args, timings) => {
-      this.#checkAlive();
-      return call(args, timings);
-    };
-  }
-
-  #checkAlive(): void {
-    if (this.#isDisposed) throw new FailedPreconditionError('The engine has been disposed.');
+  #freeDisposedPrograms(): void {
+    const kept = [...this.#variables.values()];
+    const values = kept.map(({ type, read }) => ({ ...type, data: read([])[0]! }));
+    this.#runtime.rebuild();
+    for (const [place, { write }] of kept.entries()) write([values[place]!]);
   }
 }
 
@@ -160,6 +162,7 @@ class NativeProgram implements Program {
     readonly inputs: readonly NodeOf<'input'>[],
     held: readonly Node[],
     private readonly call: Call,
+    private readonly release: () => void,
   ) {
     this.#places = new Map(held.map((node, place) => [node, place]));
   }
@@ -188,6 +191,7 @@ class NativeProgram implements Program {
 
   dispose(): void {
     this.#results = [];
+    this.release();
   }
 }
 

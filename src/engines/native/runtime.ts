@@ -1,4 +1,5 @@
 // One TensorFlow graph and the session that runs it. Every pointer that the engine holds is in here.
+import { FailedPreconditionError } from '../../runtime/errors.js';
 import type { Shape, TensorData } from '../../runtime/value.js';
 import type { OpTiming } from '../engine.js';
 import { DATA_TYPES, type DataType, type GraphDef, type Output } from './graph-def.js';
@@ -34,7 +35,11 @@ const ON_THREAD: Message = { 3: -1 };
 const TRACED: Message = { 1: 1 };
 
 export class Runtime {
-  readonly #graph: Pointer;
+  unwantedParts = 0;
+  readonly #parts = new Set<Uint8Array>();
+  #graph: Pointer;
+  #rebuilds = 0;
+  #isDisposed = false;
   readonly #onThread: Pointer;
   #session: Pointer | undefined;
 
@@ -47,15 +52,24 @@ export class Runtime {
     this.#onThread = this.#buffer(encode(ON_THREAD));
   }
 
-  extend(graphDef: GraphDef): void {
-    const { library } = this;
-    const [buffer, options] = [this.#buffer(graphDef.toBytes()), library.newImportOptions()];
-    try {
-      library.checked((status) => library.importGraphDef(this.#graph, buffer, options, status));
-    } finally {
-      library.deleteImportOptions(options);
-      library.deleteBuffer(buffer);
-    }
+  /** Gives a function that marks the ops as no longer wanted. They stay until `rebuild`. */
+  extend(graphDef: GraphDef): () => void {
+    const part = graphDef.toBytes();
+    this.#import(part);
+    this.#parts.add(part);
+    return () => {
+      if (this.#parts.delete(part)) this.unwantedParts++;
+    };
+  }
+
+  /** A graph only grows, so freeing ops takes a new one. The session goes too, and its variables with it. */
+  rebuild(): void {
+    this.disconnect();
+    this.library.deleteGraph(this.#graph);
+    this.#graph = this.library.newGraph();
+    this.#rebuilds++;
+    this.unwantedParts = 0;
+    for (const part of this.#parts) this.#import(part);
   }
 
   prepare({ feeds = [], fetches = [], effects = [], staysOnThread = true }: Signature): Call {
@@ -64,11 +78,19 @@ export class Runtime {
     // A TF_Output is a pointer and an index, 16 bytes in all.
     const packed = (outputs: readonly Output[]) =>
       BigUint64Array.from(outputs.flatMap((each) => [operation(each), BigInt(each.index)]));
-    const [inputs, outputs, targets] = [packed(feeds), packed(fetches), BigUint64Array.from(effects, operation)];
+    const lookUp = () => ({
+      rebuilds: this.#rebuilds,
+      inputs: packed(feeds),
+      outputs: packed(fetches),
+      targets: BigUint64Array.from(effects, operation),
+    });
+    let found = lookUp();
     const [given, taken] = [new BigUint64Array(feeds.length), new BigUint64Array(fetches.length)];
 
     const run = (args: readonly Argument[], options: Pointer | null, metadata: Pointer | null): Elements[] => {
-      const session = this.#open();
+      const session = this.session();
+      if (found.rebuilds !== this.#rebuilds) found = lookUp();
+      const { inputs, outputs, targets } = found;
       try {
         // Fresh each time, because a variable that is assigned a feed keeps its memory.
         for (let place = 0; place < given.length; place++) this.#fill(given, place, args[place]!);
@@ -100,10 +122,26 @@ export class Runtime {
         : run(args, staysOnThread ? this.#onThread : null, null);
   }
 
+  /** Opened on demand. */
+  session(): Pointer {
+    if (this.#session !== undefined) return this.#session;
+    this.#checkAlive();
+    const { library } = this;
+    const [options, config] = [library.newSessionOptions(), encode(this.config)];
+    try {
+      library.setTarget(options, this.target);
+      library.checked((status) => library.setConfig(options, config, config.length, status));
+      this.#session = library.checked((status) => library.newSession(this.#graph, options, status));
+      return this.#session;
+    } finally {
+      library.deleteSessionOptions(options);
+    }
+  }
+
   /** Such as `/job:localhost/replica:0/task:0/device:GPU:0`. */
   devices(): string[] {
     const { library } = this;
-    const list = library.checked((status) => library.listDevices(this.#open(), status));
+    const list = library.checked((status) => library.listDevices(this.session(), status));
     const name = (place: number): string => library.checked((status) => library.deviceName(list, place, status));
     const names = Array.from({ length: library.deviceCount(list) }, (_, place) => name(place));
     library.deleteDeviceList(list);
@@ -122,23 +160,29 @@ export class Runtime {
   }
 
   dispose(): void {
+    if (this.#isDisposed) return;
+    this.#isDisposed = true;
+    this.#parts.clear();
     this.disconnect();
     this.library.deleteBuffer(this.#onThread);
     this.library.deleteGraph(this.#graph);
   }
 
-  #open(): Pointer {
-    if (this.#session !== undefined) return this.#session;
+  #import(part: Uint8Array): void {
+    this.#checkAlive();
     const { library } = this;
-    const [options, config] = [library.newSessionOptions(), encode(this.config)];
+    const [buffer, options] = [this.#buffer(part), library.newImportOptions()];
     try {
-      library.setTarget(options, this.target);
-      library.checked((status) => library.setConfig(options, config, config.length, status));
-      this.#session = library.checked((status) => library.newSession(this.#graph, options, status));
-      return this.#session;
+      library.checked((status) => library.importGraphDef(this.#graph, buffer, options, status));
     } finally {
-      library.deleteSessionOptions(options);
+      library.deleteImportOptions(options);
+      library.deleteBuffer(buffer);
     }
+  }
+
+  /** Using a graph that has been freed would crash the process. */
+  #checkAlive(): void {
+    if (this.#isDisposed) throw new FailedPreconditionError('The engine has been disposed.');
   }
 
   #buffer(bytes: Uint8Array): Pointer {

@@ -1,0 +1,42 @@
+// An all-reduce blocks the main thread, and TensorFlow does not notice when a peer that it waits for has died. So another
+// thread knocks on the peers' ports, and closes the session once one is shut, which fails the call that is under way.
+import { createRequire } from 'node:module';
+import { Worker } from 'node:worker_threads';
+import { loadLibrary } from '../engines/native/library.node.js';
+import type { NativeEngine } from '../engines/native/native-engine.node.js';
+
+// As text, so that it needs no file of its own wherever the package is bundled to. A port that only fails to answer may
+// be a passing fault of the network, and is left to the timeout.
+const SOURCE = `
+  const { connect } = require('node:net');
+  const { setTimeout: sleep } = require('node:timers/promises');
+  const { koffi, library, session, peers } = require('node:worker_threads').workerData;
+  const tensorflow = require(koffi).load(library);
+  const status = tensorflow.func('void *TF_NewStatus()')();
+  const closeSession = tensorflow.func('void TF_CloseSession(void *, void *)');
+
+  const isShut = (peer) => new Promise((resolve) => {
+    const socket = connect(peer, () => socket.destroy());
+    socket.on('error', ({ code }) => resolve(code === 'ECONNREFUSED')).on('close', () => resolve(false));
+  });
+  async function watch(peer) {
+    for (let refusals = 0; refusals < 2; refusals = (await isShut(peer)) ? refusals + 1 : 0) await sleep(500);
+  }
+  Promise.race(peers.map(watch)).then(() => closeSession(session, status));
+`;
+
+/** Runs `body`, during which the engine's session must not be replaced. */
+export async function whileWatching<Result>(
+  engine: NativeEngine,
+  peers: readonly { readonly host: string; readonly port: number }[],
+  body: () => Promise<Result>,
+): Promise<Result> {
+  const koffi = createRequire(import.meta.url).resolve('koffi');
+  const workerData = { koffi, library: (await loadLibrary()).path, session: engine.session(), peers };
+  const watchdog = new Worker(SOURCE, { eval: true, execArgv: [], workerData });
+  try {
+    return await body();
+  } finally {
+    await watchdog.terminate();
+  }
+}
