@@ -136,6 +136,7 @@ export const atomic = {
     compute('i32', threads(0x48, ...at(0)), address, expected, value),
   wait: (address: Int, expected: Int): I32 =>
     compute('i32', [...I64_FOR_EVER, ...threads(1, ...at(0))], address, expected),
+  fence: (): void => emit(threads(3, 0)),
   notifyAll: (address: Int): I32 => compute('i32', threads(0, ...at(0)), address, -1),
 };
 

@@ -32,6 +32,7 @@ interface Read {
 // Past these, addresses and values no longer fit in registers, and a loop gains nothing by being one.
 const MOST_MEMBERS = 48;
 const MOST_TENSORS = 16;
+const MOST_CYCLES = 200;
 const MOST_SIBLINGS = 4;
 // A product repeats what follows it for each vector of its tile, so that must be short.
 const MOST_CYCLES_AFTER_PRODUCT = 4;
@@ -45,13 +46,14 @@ const isPlainMap = (operation: Operation): operation is MapOperation =>
 function jointShape(group: OpenGroup, operation: MapOperation | ProductOperation): Shape | undefined {
   const { members, loaded, stored } = group;
   if (members[0]!.kind === 'product' || members.length >= MOST_MEMBERS) return undefined;
+  const cycles = members.reduce((sum, member) => sum + (member.kind === 'map' ? cyclesOf(member.name) : 0), 0);
   if (operation.kind === 'map') {
+    if (cycles + cyclesOf(operation.name) > MOST_CYCLES) return undefined;
     const added = operation.operands.filter(({ region }) => region.kind !== 'literal' && !loaded.has(region));
     if (loaded.size + stored.size + added.length - 1 > MOST_TENSORS) return undefined;
     if (fit(operation.operands, group.shape)) return group.shape;
   }
   if (!members.every(isPlainMap) || !fit(members.flatMap(viewsOf), operation.result.shape)) return undefined;
-  const cycles = members.reduce((sum, { name }) => sum + cyclesOf(name), 0);
   return operation.kind === 'map' || cycles <= MOST_CYCLES_AFTER_PRODUCT ? operation.result.shape : undefined;
 }
 

@@ -20,7 +20,7 @@ export const PROGRAM_ID_SHIFT = 16;
 const FRONT_SHIFT = 8;
 
 // About 100 µs: longer than the usual gap between two shared steps, and short beside a time slice.
-const POLLS_BEFORE_SLEEP = 200_000;
+const POLLS_BEFORE_SLEEP = 5000;
 
 type RunChunk = (record: I32, chunk: I32) => void;
 
@@ -41,6 +41,8 @@ function awaitChange(address: number, seen: Int, asleep: number): void {
   const isUnchanged = () => i32.eq(atomic.load(address), seen);
   const polls = mutable(POLLS_BEFORE_SLEEP);
   doWhile(() => {
+    // WebAssembly has no pause. A fence also stalls, and leaves the core to its other hardware thread.
+    atomic.fence();
     polls.set(i32.sub(polls, 1));
     return i32.select(isUnchanged(), polls, 0);
   });
