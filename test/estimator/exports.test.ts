@@ -15,8 +15,10 @@ import {
   optimizers,
   quantize,
   random,
+  variable,
 } from 'hookstep';
 import { describe, expect, test } from 'vitest';
+import { currentTrace } from '../../src/trace/current-trace.js';
 import { scratchFolder } from '../support/folders.js';
 import { collect, counter, counterFn, network, numbers, points, range } from './models.js';
 
@@ -118,8 +120,72 @@ test.each([
   ['a softmax over the batch', (x) => x.softmax()],
   ['a running sum', (x) => x.cumsum()],
   ['the batch size', (x) => x.div(x.shape[0])],
+  ['a mean that only large values bring out', (x) => x.add(x.mean().sub(100).relu())],
+  ['a product that only large values bring out', (x) => tf.outerProduct(x, x).sub(100).relu().sum(1)],
 ])('a model whose rows interact through %s is refused', async (_how, predict) => {
   await expect(exportPredicting(predict)).rejects.toThrow(/depends on the other rows of its batch/);
+});
+
+test('rows go together where the graph keeps them apart, and one at a time where there is no telling', async () => {
+  const batchSizesFor = async (predict) => {
+    const predictor = await loadPredictor(await exportPredicting(predict));
+    expect(await predictor.predict([200, 300, 400, 500])).toEqual([200, 300, 400, 500]);
+    return (await loadCheckpoint(predictor.path)).state.export.graphs.map(({ batchSize }) => batchSize);
+  };
+  const stacked = (x) => tf.concat([x, tf.ones(x.shape)]).reshape([2, -1]);
+  expect(
+    await batchSizesFor((x) =>
+      stacked(x)
+        .transpose()
+        .matMul([[1], [0]])
+        .flatten(),
+    ),
+  ).toEqual([1, 16, 256]);
+  expect(await batchSizesFor((x) => x.add(x.reverse().sub(x).sub(10).relu()))).toEqual([1]);
+  expect(
+    await batchSizesFor((x) =>
+      x.add(
+        x
+          .sub(100)
+          .relu()
+          .mul(x.shape[0] - 1),
+      ),
+    ),
+  ).toEqual([1]);
+});
+
+test('a stateful layer carries its state through an evaluation or a prediction, and cannot be exported', async () => {
+  const summing = { units: 1, activation: 'linear', kernelInitializer: 'ones', recurrentInitializer: 'ones' };
+  const estimator = network({
+    modelFn({ features }) {
+      const loss = tf.layers
+        .simpleRNN({ ...summing, stateful: true })
+        .apply(features)
+        .sum();
+      return { loss, predictions: loss.reshape([1]), trainOp: optimizers.sgd({ learningRate: 0 }).minimize(loss) };
+    },
+  });
+  const ones = range(3).map(() => ({ features: [[[1]]] }));
+  await estimator.train(ones);
+  for (const _again of range(2)) {
+    expect(await estimator.evaluate(ones)).toMatchObject({ loss: 5 });
+    expect(await collect(estimator.predict(ones))).toEqual([4, 5, 6]);
+  }
+  await expect(estimator.exportModel(scratchFolder())).rejects.toThrow(/cannot be exported.*a stateful layer/);
+});
+
+test('a model that changes a variable as it predicts is refused', async () => {
+  const predict = (x) => {
+    variable('seen', () => tf.scalar(0)).assign(x.sum());
+    return x;
+  };
+  await expect(exportPredicting(predict)).rejects.toThrow(/predicting changes "seen"/);
+});
+
+test('preprocessing that is a closure, not data, is refused', async () => {
+  const encode = ({ features }) => features;
+  const predict = (x) => currentTrace('test').encodedInput('mine', { shape: x.shape, dtype: 'float32' }, { encode });
+  await expect(exportPredicting(predict)).rejects.toThrow(/"mine" is computed by a function/);
 });
 
 describe('with feature columns', () => {
@@ -155,13 +221,30 @@ describe('with feature columns', () => {
     for (const [row, message] of [
       [{ ...bare[0], size: '3' }, /"size" in row 1 must hold a number, as in training, but has "3"/],
       [{ colour: 'red', tags: [], Size: 1 }, /Row 1 has no "size".* It has .*"Size"/],
-      [{ ...bare[0], tags: ['a', 'b', 'c', 'd', 'e'] }, /exported for/],
       [3, /Row 1 must be an object of features/],
     ]) {
       await expect(predictor.predict([bare[0], row])).rejects.toThrow(message);
     }
     await expect(predictor.predict([{ colour: 'red', tags: [] }])).rejects.toThrow(/size/);
     await expect(predictor.predict(bare[0])).rejects.toThrow(/must be a list/);
+  });
+
+  test('a list may be longer than any in training', async () => {
+    const weighted = columns.weighted(columns.hashBucket('tags', { hashBucketSize: 5 }), { weightFeatureKey: 'w' });
+    const estimator = classifier(columns.embedding(weighted, { dimension: 2, combiner: 'sqrtn', maxNorm: 0.5 }));
+    const rowOf = (length) => ({
+      colour: 'red',
+      tags: range(length).map(String),
+      w: range(length).map((at) => at + 1),
+    });
+    const batchOf = (length) => Dataset.fromIterable([{ features: rowOf(length), labels: 'no' }]).batch(1);
+    const predictor = await loadPredictor(await exported(estimator, batchOf(2)));
+    const lengths = [2, 2, 2, 2, 3, 2, 37];
+    const expected = [];
+    for (const length of lengths) expected.push(...(await collect(estimator.predict(batchOf(length)))));
+    expect((await predictor.predict(lengths.map(rowOf))).map(({ logits }) => logits)).toEqual(
+      expected.map(({ logits }) => [expect.closeTo(logits[0], 5)]),
+    );
   });
 });
 

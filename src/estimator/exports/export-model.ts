@@ -11,7 +11,7 @@ import { type EstimatorInput, isEstimatorInput, sampleOf } from '../inputs.js';
 import { trainingRecordOf } from '../training-record-hook.js';
 import { weightsFor } from './export-file.js';
 import { ExportFolder } from './export-folder.js';
-import { checkRowsAreIndependent } from './row-independence.js';
+import { withIndependentRows } from './row-independence.js';
 import { ServingEngine } from './serving-engine.js';
 import { type ServingModel, traceServingModel } from './serving-model.js';
 
@@ -41,29 +41,26 @@ export const EXPORT_RULES: Rules<ExportOptions> = {
 
 /** Keeps the traced model from one export to the next, as only the weights change. */
 export class ModelExporter {
-  #traced: { readonly key: string; readonly model: ServingModel; rowsAreIndependent: boolean } | undefined;
+  #traced: { readonly key: string; readonly model: ServingModel } | undefined;
 
   constructor(private readonly core: Core) {}
 
   async export(exportDir: string, { checkpoint: choice, input, metrics, metadata }: ExportOptions): Promise<string> {
-    const { config, model: estimatorModel } = this.core;
     const checkpoint = await this.core.weights(choice);
     const features = await this.#featureTypes(checkpoint, input);
     const key = JSON.stringify(features);
-    if (this.#traced?.key !== key) {
-      const model = traceServingModel(features, (types) => estimatorModel.functions.predict.trace(types));
-      this.#traced = { key, model, rowsAreIndependent: false };
-    }
-    const traced = this.#traced;
-    const { model } = traced;
+    const model = this.#traced?.key === key ? this.#traced.model : await this.#trace(features, checkpoint);
+    this.#traced = { key, model };
     const weights = weightsFor(model, checkpoint);
-    traced.rowsAreIndependent ||= await this.#checkRows(model, weights);
-    return new ExportFolder(exportDir).write({ model, weights, seed: config.seed, metrics, metadata });
+    return new ExportFolder(exportDir).write({ model, weights, seed: this.core.config.seed, metrics, metadata });
   }
 
-  async #checkRows(model: ServingModel, weights: Checkpoint): Promise<boolean> {
-    const engine = new ServingEngine(await createEngine(this.core.config.engine, { threads: 1 }), weights);
-    return checkRowsAreIndependent(model, engine).finally(() => engine.dispose());
+  async #trace(features: FeatureTypes, checkpoint: Checkpoint): Promise<ServingModel> {
+    const { config, model: estimatorModel } = this.core;
+    const model = traceServingModel(features, (types) => estimatorModel.functions.predict.trace(types));
+    const weights = weightsFor(model, checkpoint);
+    const engine = new ServingEngine(await createEngine(config.engine, { threads: 1 }), weights);
+    return withIndependentRows(model, engine).finally(() => engine.dispose());
   }
 
   async #featureTypes(checkpoint: Checkpoint, input: EstimatorInput | undefined): Promise<FeatureTypes> {

@@ -1,18 +1,19 @@
 // Predicting from an export, with no model function.
 import type { Batch, Column } from '../../data/batch.js';
 import { createEngine, type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
-import type { NodeOf } from '../../graph/graph.js';
+import { type Node, type NodeOf, prune } from '../../graph/graph.js';
 import { randomKey } from '../../graph/random.js';
 import { DataError, FailedPreconditionError, NotFoundError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
 import type { Json } from '../../runtime/saved-state.js';
-import { type Feed, formatShape, sameShape } from '../../runtime/value.js';
+import { type Feed, formatShape, sameShape, sizeOf } from '../../runtime/value.js';
 import type { Encoder } from '../../trace/trace.js';
 import { encoderFromSpec } from '../columns/encoder-from-spec.js';
 import { type PredictionValue, toRows } from '../predictions.js';
 import { type ExportContents, readExportFile } from './export-file.js';
 import { findExportFile } from './export-folder.js';
-import { RowWindow } from './rows-to-batch.js';
+import { padSlots, slotsFor, withSlots } from './longer-lists.js';
+import { hasLongerList, RowWindow } from './rows-to-batch.js';
 import { ServingEngine } from './serving-engine.js';
 import type { ServingGraph, ServingModel } from './serving-model.js';
 
@@ -48,6 +49,8 @@ class ExportedPredictor<Row> implements Predictor<Row> {
   readonly #model: ServingModel;
   readonly #seed: number;
   readonly #encoders: ReadonlyMap<Json, Encoder>;
+  /** The outputs for a single row, by the slots of its lists. */
+  readonly #roomier = new Map<string, readonly Node[]>();
   #engine: ServingEngine | undefined;
   #runs = 0;
 
@@ -68,15 +71,24 @@ class ExportedPredictor<Row> implements Predictor<Row> {
 
   async predict(rows: readonly unknown[]): Promise<Row[]> {
     checkArgument('predict: the rows', rows, rule('a list with an entry for each example', Array.isArray));
-    const { graphs, outputs } = this.#model;
+    const { features, graphs, outputs } = this.#model;
     const predictions: Row[] = [];
     while (predictions.length < rows.length) {
       if (!this.#engine) throw new FailedPreconditionError('The predictor has been disposed. Load it again.');
-      const remaining = rows.length - predictions.length;
-      const graph = graphs.findLast(({ batchSize }) => remaining >= LEAST_FILL * batchSize) ?? graphs[0]!;
-      const window = new RowWindow(rows, predictions.length, graph.batchSize);
-      const key = randomKey(this.#seed, this.globalStep, this.#runs++);
-      const values = await this.#engine.run(graph.outputs, key, this.#feeder(graph, window));
+      const start = predictions.length;
+      // A row with a longer list goes alone, so that its length changes neither the cost nor the padding of another.
+      const ahead = rows.slice(start, start + graphs.at(-1)!.batchSize);
+      const firstLong = ahead.findIndex((row) => hasLongerList(row, features));
+      const count = firstLong < 0 ? ahead.length : Math.max(firstLong, 1);
+      const graph = graphs.findLast(({ batchSize }) => count >= LEAST_FILL * batchSize) ?? graphs[0]!;
+      const window = new RowWindow(ahead.slice(0, Math.min(count, graph.batchSize)), start, graph.batchSize);
+      const encoded = this.#encode(graph, window);
+      const values = await this.#engine.run(
+        firstLong === 0 ? this.#makeRoom(graph, encoded) : graph.outputs,
+        randomKey(this.#seed, this.globalStep, this.#runs++),
+        ({ attrs }) =>
+          fit(attrs, encoded.get(attrs.name) ?? (window.column(attrs.name, features[attrs.name]!) as Feed)),
+      );
       predictions.push(...(toRows(outputs, values, window.count) as Row[]));
     }
     return predictions;
@@ -87,26 +99,41 @@ class ExportedPredictor<Row> implements Predictor<Row> {
     this.#engine = undefined;
   }
 
-  #feeder({ encoders }: ServingGraph, window: RowWindow): (input: NodeOf<'input'>) => Feed {
-    const { features } = this.#model;
+  /** The inputs that feature columns compute, by name. */
+  #encode({ encoders }: ServingGraph, window: RowWindow): Map<string, Feed> {
     // Columns are made when an encoder reads them, so that what the model ignores may be absent or anything at all.
     const batch: Batch = {};
-    for (const [path, type] of Object.entries(features)) {
+    for (const [path, type] of Object.entries(this.#model.features)) {
       let column: Column | undefined;
       const get = () => (column ??= window.paddedColumn(path, type));
       Object.defineProperty(batch, path, { get, enumerable: true });
     }
-    return ({ attrs: { name, shape, dtype } }) => {
-      const spec = encoders.get(name);
-      if (spec === undefined) return window.column(name, features[name]!) as Feed;
-      const feed = this.#encoders.get(spec)!.encode(batch);
-      if (feed.dtype === dtype && sameShape(feed.shape, shape)) return feed;
-      throw new DataError(
-        `The rows give "${name}" the shape ${formatShape(feed.shape.slice(1))}, but the model was exported for ` +
-          `${formatShape(shape.slice(1))}. Shorten the list, or export with an input that is padded to a greater length.`,
-      );
-    };
+    return new Map([...encoders].map(([name, spec]) => [name, this.#encoders.get(spec)!.encode(batch)]));
   }
+
+  /** The graph's outputs with enough slots for one row's `encoded` inputs, which are padded to fill them. */
+  #makeRoom({ outputs }: ServingGraph, encoded: Map<string, Feed>): readonly Node[] {
+    const slots = new Map<string, number>();
+    for (const node of prune(outputs)) {
+      if (node.op !== 'input') continue;
+      const { name } = node.attrs;
+      const feed = encoded.get(name);
+      if (!feed || feed.data.length <= sizeOf(node.shape)) continue;
+      slots.set(name, slotsFor(feed.data.length));
+      encoded.set(name, padSlots(feed, slots.get(name)!));
+    }
+    const key = JSON.stringify([...slots]);
+    if (!this.#roomier.has(key)) this.#roomier.set(key, withSlots(outputs, slots));
+    return this.#roomier.get(key)!;
+  }
+}
+
+function fit({ name, shape, dtype }: NodeOf<'input'>['attrs'], feed: Feed): Feed {
+  if (feed.dtype === dtype && sameShape(feed.shape, shape)) return feed;
+  throw new DataError(
+    `The rows give "${name}" the shape ${formatShape(feed.shape.slice(1))}, but the model was exported for ` +
+      `${formatShape(shape.slice(1))}.`,
+  );
 }
 
 /** An exporter may prune the newest export between its being listed and read. There is a newer one then. */

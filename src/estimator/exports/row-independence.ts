@@ -1,12 +1,14 @@
 // A predictor splits and pads the rows that it is given, which is sound only if no row's result depends on the others.
-// This tries it on made-up inputs: a batch must give what its rows give one at a time.
+// The graph mostly says so. Made-up inputs catch more: a batch must give what its rows give one at a time.
 import { type Node, type NodeOf, prune } from '../../graph/graph.js';
 import { randomKey, uniformAt } from '../../graph/random.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
 import { ARRAY_OF, sizeOf, type TensorData, Value } from '../../runtime/value.js';
-import { describeOutput } from '../predictions.js';
+import { describeOutput, type Output } from '../predictions.js';
+import { rowDependence } from './row-dependence.js';
 import type { ServingEngine } from './serving-engine.js';
-import { rewrite, type ServingModel } from './serving-model.js';
+import { rewrite, type ServingGraph, type ServingModel } from './serving-model.js';
 
 /** Of an output's largest element. Engines may sum in another order for another batch size. */
 const TOLERANCE = 1e-3;
@@ -35,8 +37,28 @@ function agree(a: TensorData, b: TensorData): boolean {
   return a.length === b.length && a.every((x, at) => Object.is(x, b[at]) || Math.abs(x - b[at]!) <= TOLERANCE * scale);
 }
 
-/** Throws if rows interact. Gives false if these weights cannot show it, because every row gets the same result. */
-export async function checkRowsAreIndependent(model: ServingModel, engine: ServingEngine): Promise<boolean> {
+function refusal(output: Output): InvalidArgumentError {
+  return new InvalidArgumentError(
+    `The model cannot be exported. ${describeOutput(output)} for a row depends on the other rows of its batch, and a ` +
+      'predictor splits and pads batches. Look for a reduction or a product over axis 0.',
+  );
+}
+
+/** Throws if rows interact. Where that can be neither shown nor ruled out, keeps only the graph for a single row. */
+export async function withIndependentRows(model: ServingModel, engine: ServingEngine): Promise<ServingModel> {
+  const [single, batch, larger] = model.graphs as [ServingGraph, ServingGraph, ServingGraph];
+  const verdicts = rowDependence(larger, batch);
+  if (verdicts.includes('dependent')) throw refusal(model.outputs[verdicts.indexOf('dependent')]!);
+  await compareOnMadeUpRows(model, engine);
+  if (!verdicts.includes('unknown')) return model;
+  log.info(
+    `${describeOutput(model.outputs[verdicts.indexOf('unknown')]!)} is not known to keep the rows of a batch apart, ` +
+      'so the export takes them one at a time.',
+  );
+  return { ...model, graphs: [single] };
+}
+
+async function compareOnMadeUpRows(model: ServingModel, engine: ServingEngine): Promise<void> {
   const [single, batch] = model.graphs.slice(0, 2).map(({ outputs }) => withWrappingIds(outputs)) as [Node[], Node[]];
   const { batchSize } = model.graphs[1]!;
   // Random numbers go by an element's place in the batch, so only the first row draws the same ones both ways.
@@ -45,18 +67,11 @@ export async function checkRowsAreIndependent(model: ServingModel, engine: Servi
   const together = await engine.run(batch, KEY, (input) => madeUpRows(input, 0, batchSize));
   const rowOf = ({ data }: Value, row: number): TensorData =>
     data.subarray((row * data.length) / batchSize, ((row + 1) * data.length) / batchSize);
-  let rowsDiffer = false;
   for (let row = 0; row < batchSize; row++) {
     const alone = await engine.run(single, KEY, (input) => madeUpRows(input, row, 1));
     for (const [place, value] of together.entries()) {
-      rowsDiffer ||= !agree(rowOf(value, 0), rowOf(value, row));
       if ((isRandom[place] && row > 0) || agree(rowOf(value, row), alone[place]!.data)) continue;
-      throw new InvalidArgumentError(
-        `The model cannot be exported. ${describeOutput(model.outputs[place]!)} for a row depends on the other rows ` +
-          'of its batch, and a predictor splits and pads batches. Look for a reduction over axis 0, or for batch ' +
-          "normalization that is in training mode when mode is 'predict'.",
-      );
+      throw refusal(model.outputs[place]!);
     }
   }
-  return rowsDiffer;
 }

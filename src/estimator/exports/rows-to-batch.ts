@@ -25,16 +25,28 @@ function toElement(cell: unknown, dtype: CellType['dtype']): Element | undefined
 
 const ELEMENT_NAMES = { string: 'a string', float32: 'a number', int32: 'a 32-bit whole number', bool: 'a boolean' };
 
-/** Some consecutive rows of a call, filled up to a size that the export has a graph for by repeating the last. */
+/** Whether the row has a list that is longer than those of training. */
+export function hasLongerList(row: unknown, features: Signature): boolean {
+  for (const path in features) {
+    const { shape } = features[path]!;
+    if (shape.length !== 1) continue;
+    const key = featureKeyOf(path);
+    const cell = key === undefined ? row : (row as Record<string, unknown> | null | undefined)?.[key];
+    if (isList(cell) && cell.length > shape[0]!) return true;
+  }
+  return false;
+}
+
+/** Some consecutive rows of a call, from `start` on, filled up to `size` by repeating the last. */
 export class RowWindow {
   readonly #rows: readonly unknown[];
 
   constructor(
-    allRows: readonly unknown[],
+    rows: readonly unknown[],
     private readonly start: number,
     private readonly size: number,
   ) {
-    this.#rows = allRows.slice(start, start + size);
+    this.#rows = rows;
   }
 
   /** How many of the rows are the caller's. */

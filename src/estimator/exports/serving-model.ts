@@ -1,10 +1,11 @@
 // A model's predict mode with nothing left of its model function: graphs, and the preprocessing as data.
 import { Graph, isAssignment, type Node, prune } from '../../graph/graph.js';
 import type { OpName } from '../../graph/ops.js';
-import { InvalidArgumentError } from '../../runtime/errors.js';
+import { InvalidArgumentError, TraceError } from '../../runtime/errors.js';
 import type { Json } from '../../runtime/saved-state.js';
 import type { InputTypes, Trace } from '../../trace/trace.js';
 import { batchOf, type FeatureTypes } from '../features.js';
+import type { ModelOutputs } from '../model.js';
 import { checkRowForEachExample, type Output, type PredictedTensor } from '../predictions.js';
 
 /** One row pays for one row, and many rows pay little for the calls. A predictor pads to the size in between. */
@@ -26,7 +27,7 @@ export interface ServingModel {
   readonly graphs: readonly ServingGraph[];
 }
 
-type PredictTrace = Trace<{ readonly predictions: readonly PredictedTensor[] }>;
+type PredictTrace = Trace<Pick<ModelOutputs, 'predictions' | 'stateUpdates'>>;
 
 /** Copies what `outputs` need into a new graph. `replace` may give another node for any of them. */
 export function rewrite(
@@ -48,11 +49,16 @@ function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
     const target = trace.resolve(prediction.tensor);
     return 'node' in target ? target.node : trace.graph.variable(target.variable, typeOf(prediction));
   });
+  const updates = trace.resolve(trace.outputs.stateUpdates!);
+  const change = prune('node' in updates ? [...traced, updates.node] : traced).find(isAssignment);
+  if (change) {
+    throw new InvalidArgumentError(
+      `The model cannot be exported, as predicting changes "${change.attrs.name}". Look for a stateful layer, or for ` +
+        "batch normalization that is in training mode when mode is 'predict'.",
+    );
+  }
   const encoders = new Map<string, Json>();
   const outputs = rewrite(traced, (graph, node) => {
-    if (isAssignment(node)) {
-      throw new InvalidArgumentError(`The model cannot be exported, as predicting changes "${node.attrs.name}".`);
-    }
     if (node.op !== 'input') return undefined;
     const { name } = node.attrs;
     const encoder = trace.encoders.get(name);
@@ -73,7 +79,18 @@ function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
 const typeOf = ({ tensor }: PredictedTensor) => ({ shape: tensor.shape, dtype: tensor.dtype as Node['dtype'] });
 
 export function traceServingModel(features: FeatureTypes, trace: (types: InputTypes) => PredictTrace): ServingModel {
-  const traces = BATCH_SIZES.map((size) => trace(batchOf(size, features)));
+  const traces = BATCH_SIZES.map((size) => {
+    try {
+      return trace(batchOf(size, features));
+    } catch (cause) {
+      if (!(cause instanceof TraceError)) throw cause;
+      throw new InvalidArgumentError(
+        'The model cannot be exported. A predictor takes any number of rows, which a stateful layer or a fixed batch ' +
+          `size does not allow, and for a batch of ${size} the model function failed: ${cause.message}`,
+        { cause },
+      );
+    }
+  });
   return {
     features,
     outputs: traces[0]!.outputs.predictions.map(({ key, vocabulary }) => ({ key, vocabulary })),

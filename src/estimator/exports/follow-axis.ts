@@ -1,0 +1,75 @@
+// Follows one axis of an operand, such as the examples of a batch, through an op.
+import type { Node, NodeOf } from '../../graph/graph.js';
+import { BINARY_OPS, COMPARISON_OPS, UNARY_OPS } from '../../graph/ops.js';
+import { stridesOf } from '../../graph/shapes.js';
+
+/** Where the followed axis lies. A reshape may fuse it with others: then its index moves once in `step` places. */
+export interface Place {
+  readonly axis: number;
+  readonly step: number;
+  readonly length: number;
+}
+
+/** `'merged'` if the op combines the entries along it, and `'lost'` if there is no telling. */
+export type Fate = Place | 'merged' | 'lost';
+
+const ELEMENTWISE = new Set<string>([
+  ...UNARY_OPS,
+  ...BINARY_OPS,
+  ...COMPARISON_OPS,
+  ...['cast', 'not', 'and', 'or', 'select', 'broadcast'],
+]);
+
+/** What `node` makes of the axis that its operand number `operand` has at `place`. */
+export function followAxis(node: Node, operand: number, place: Place): Fate {
+  const { axis } = place;
+  const period = place.step * place.length;
+  const { shape } = node.inputs[operand]!;
+  const keptIf = (isKept: boolean): Fate => (isKept ? place : 'lost');
+  if (ELEMENTWISE.has(node.op)) return { ...place, axis: axis + node.shape.length - shape.length };
+  switch (node.op) {
+    case 'reduce':
+    case 'argMax': {
+      const dropped = node.op === 'reduce' ? node.attrs.axes : [node.attrs.axis];
+      return dropped.includes(axis) ? 'merged' : { ...place, axis: axis - dropped.filter((at) => at < axis).length };
+    }
+    case 'reshape':
+      return afterReshape(node, place);
+    case 'transpose':
+      return { ...place, axis: node.attrs.permutation.indexOf(axis) };
+    case 'slice': {
+      const { begin, strides } = node.attrs;
+      return keptIf(strides[axis] === 1 && begin[axis]! % period === 0 && node.shape[axis]! % period === 0);
+    }
+    case 'pad':
+      return keptIf(node.shape[axis] === shape[axis]);
+    case 'concat':
+      return keptIf(node.inputs.every((part) => part.shape[axis]! % period === 0));
+    case 'gather':
+      return keptIf(operand === 1 || axis > 0);
+    case 'matMul':
+      return afterProduct(node, operand, place);
+    case 'conv':
+    case 'convInputGrad':
+    case 'depthwiseConv':
+    case 'maxPool':
+    case 'avgPool':
+      return keptIf(operand === 0 && axis === 0);
+    default:
+      return 'lost';
+  }
+}
+
+function afterReshape({ inputs, shape }: NodeOf<'reshape'>, { axis: before, step, length }: Place): Fate {
+  const stride = step * stridesOf(inputs[0]!.shape)[before]!;
+  const strides = stridesOf(shape);
+  const axis = strides.findIndex((own, at) => stride % own === 0 && (own * shape[at]!) % (stride * length) === 0);
+  return axis < 0 ? 'lost' : { axis, step: stride / strides[axis]!, length };
+}
+
+function afterProduct({ attrs, shape }: NodeOf<'matMul'>, operand: number, place: Place): Fate {
+  const rowsAxis = shape.length - 2;
+  if (place.axis < rowsAxis) return place;
+  const isSummedOverRows = operand === 0 ? attrs.transposeA : !attrs.transposeB;
+  return (place.axis === rowsAxis) === isSummedOverRows ? 'merged' : { ...place, axis: rowsAxis + operand };
+}

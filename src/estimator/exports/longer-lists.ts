@@ -1,0 +1,53 @@
+// An export's graphs have room for lists as long as those of training. A feature column looks up each entry of a list
+// and adds them up, with empty slots counting for nothing, so the ops up to that sum can be made again with more slots.
+import type { Node, NodeOf } from '../../graph/graph.js';
+import { DataError } from '../../runtime/errors.js';
+import { ARRAY_OF, type Feed, Value } from '../../runtime/value.js';
+import { followAxis, type Place } from './follow-axis.js';
+import { rewrite } from './serving-model.js';
+
+/** A power of two, so that lists of many lengths need few programs. */
+export const slotsFor = (length: number): number => 2 ** Math.ceil(Math.log2(length));
+
+/** The same outputs for inputs `[rows, slots]` that have the given numbers of slots, by name. */
+export function withSlots(outputs: readonly Node[], slots: ReadonlyMap<string, number>): Node[] {
+  const stretched = new Map<Node, Place & { readonly input: string }>();
+  return rewrite(outputs, (graph, node, operands) => {
+    const place = node.op === 'input' ? slotsOf(node) : follow(node);
+    if (!place) return undefined;
+    stretched.set(node, place);
+    if (node.op !== 'input' && node.op !== 'reshape' && node.op !== 'broadcast') return undefined;
+    const shape = node.shape.with(place.axis, (node.shape[place.axis]! / place.length) * slots.get(place.input)!);
+    return graph.add(node.op, operands, { ...node.attrs, shape });
+  });
+
+  function slotsOf({ attrs: { name }, shape }: NodeOf<'input'>) {
+    if (!slots.has(name)) return undefined;
+    // An axis of length 1 cannot be told from any other.
+    if (shape[1] === 1) throw refusal(name, 1);
+    return { axis: 1, step: 1, length: shape[1]!, input: name };
+  }
+
+  function follow(node: Node) {
+    const operand = node.inputs.findIndex((input) => stretched.has(input));
+    if (operand < 0) return undefined;
+    const before = stretched.get(node.inputs[operand]!)!;
+    const fate = followAxis(node, operand, before);
+    if (fate === 'lost') throw refusal(before.input, before.length);
+    return fate === 'merged' ? undefined : { ...before, ...fate };
+  }
+}
+
+function refusal(input: string, length: number): DataError {
+  return new DataError(
+    `The export has room for lists of ${length} in "${input}", and a row has a longer one. Shorten it, or give ` +
+      'exportModel an "input" whose lists are padded to a greater length.',
+  );
+}
+
+/** One row of ids or weights, filled up with empty slots. */
+export function padSlots({ dtype, data }: Feed, slots: number): Value {
+  const padded = new ARRAY_OF[dtype](slots).fill(dtype === 'int32' ? -1 : 0);
+  padded.set(data);
+  return new Value([1, slots], dtype, padded);
+}

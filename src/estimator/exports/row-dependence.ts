@@ -1,0 +1,66 @@
+// Reads from a model's graphs whether one row's prediction can depend on the rest of its batch, whatever the weights.
+import { type Node, prune } from '../../graph/graph.js';
+import { sameShape } from '../../runtime/value.js';
+import { type Fate, followAxis, type Place } from './follow-axis.js';
+import type { ServingGraph } from './serving-model.js';
+
+/** `'unknown'` is for what cannot be followed, such as a host call, or a constant that goes by the batch size. */
+export type RowDependence = 'independent' | 'dependent' | 'unknown';
+
+/** A verdict for each output. Two graphs for different batch sizes show which axes count the rows. */
+export function rowDependence(graph: ServingGraph, other: ServingGraph): RowDependence[] {
+  const twins = pairNodes(graph.outputs, other.outputs);
+  // A node that is the same for every row has no entry.
+  const fates = new Map<Node, Fate>();
+  for (const node of prune(graph.outputs)) {
+    const followed = node.inputs.flatMap((input, operand) => {
+      const fate = fates.get(input);
+      return typeof fate === 'object' ? followAxis(node, operand, fate) : (fate ?? []);
+    });
+    const fate = followed.length > 0 ? combine(followed) : origin(node, twins.get(node), graph.batchSize);
+    if (fate) fates.set(node, twins.has(node) || fate === 'merged' ? fate : 'lost');
+  }
+  return graph.outputs.map((output) => {
+    const fate = fates.get(output);
+    if (fate === 'merged') return 'dependent';
+    return typeof fate === 'object' && fate.axis === 0 ? 'independent' : 'unknown';
+  });
+}
+
+/** Each node's counterpart in the other graph, where it has exactly one. */
+function pairNodes(outputs: readonly Node[], others: readonly Node[]): Map<Node, Node> {
+  const twins = new Map<Node, Node>();
+  const unpaired = new Set<Node>();
+  const pairs = outputs.map((node, place) => [node, others[place]!] as const);
+  for (const [node, twin] of pairs) {
+    const isAlike = node.op === twin.op && node.inputs.length === twin.inputs.length;
+    if (!isAlike || (twins.get(node) ?? twin) !== twin) unpaired.add(node);
+    if (!isAlike || twins.has(node)) continue;
+    twins.set(node, twin);
+    for (const [operand, input] of node.inputs.entries()) pairs.push([input, twin.inputs[operand]!]);
+  }
+  for (const node of unpaired) twins.delete(node);
+  return twins;
+}
+
+/** Operands that have the rows on different axes pair each row with every other. */
+function combine(fates: readonly Fate[]): Fate {
+  if (fates.includes('merged')) return 'merged';
+  if (fates.includes('lost')) return 'lost';
+  const [first, ...rest] = fates as [Place, ...Place[]];
+  if (rest.some(({ axis }) => axis !== first.axis)) return 'merged';
+  return rest.every(({ step }) => step === first.step) ? first : 'lost';
+}
+
+/** For a node none of whose operands has the rows: where it brings them in, if it does. */
+function origin(node: Node, twin: Node | undefined, batchSize: number): Fate | undefined {
+  if (!twin) return 'lost';
+  if (sameShape(node.shape, twin.shape)) {
+    if (node.op !== 'constant' || twin.op !== 'constant') return undefined;
+    return node.attrs.data.every((element, at) => Object.is(element, twin.attrs.data[at])) ? undefined : 'lost';
+  }
+  const [axis, ...more] = [...node.shape.keys()].filter((at) => node.shape[at] !== twin.shape[at]);
+  const isSource = node.op === 'input' || node.op === 'broadcast' || node.op === 'random';
+  if (!isSource || axis === undefined || more.length > 0 || node.shape[axis] !== batchSize) return 'lost';
+  return { axis, step: 1, length: batchSize };
+}
