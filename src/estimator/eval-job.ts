@@ -34,7 +34,8 @@ export type ExportersState = Readonly<
   Record<string, { readonly own: SavedState; readonly newest: Newest | undefined }>
 >;
 
-type Newest = Pick<LoggedExport, 'path' | 'globalStep'>;
+/** A path in the exporter's folder is kept without that folder, so that a model folder can be moved. */
+type Newest = Pick<LoggedExport, 'path' | 'globalStep'> & { readonly isInFolder: boolean };
 
 export class EvalJob {
   readonly name: string;
@@ -92,10 +93,15 @@ export class EvalJob {
       const exportDir = files.join(modelDir, 'export', name);
       const path = await exporter.export({ estimator, exportDir, checkpoint, evaluation, isTheFinalExport });
       const hasExported = typeof path === 'string';
-      if (hasExported) this.#newest.set(name, { path, globalStep: checkpoint.globalStep });
+      if (hasExported) {
+        const isInFolder = path.startsWith(exportDir);
+        const kept = isInFolder ? path.slice(exportDir.length) : path;
+        this.#newest.set(name, { path: kept, isInFolder, globalStep: checkpoint.globalStep });
+      }
       // At the end the sinks hear of it again, in case a kill came before they had uploaded it.
       const newest = this.#newest.get(name);
-      if (newest && (hasExported || isTheFinalExport)) sinks.export({ name, ...newest });
+      if (!newest || !(hasExported || isTheFinalExport)) continue;
+      sinks.export({ name, path: (newest.isInFolder ? exportDir : '') + newest.path, globalStep: newest.globalStep });
     }
   }
 

@@ -3,6 +3,7 @@ import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { checkArgument, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session, StopReason } from '../session/hook.js';
+import { refuseNearMisses } from '../session/hook-checks.js';
 import { runStateOf } from '../session/run-state.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import type { Core } from './core.js';
@@ -43,6 +44,7 @@ export type EvaluatorState = {
 };
 
 const NAME = 'EvaluatorHook';
+const LISTENER_METHODS = ['beforeEvaluation', 'afterEvaluation'] as const;
 
 export function evaluatorStateOf(checkpoint: Checkpoint): EvaluatorState | undefined {
   return runStateOf(checkpoint).hooks[`${NAME}#0`] as EvaluatorState | undefined;
@@ -78,6 +80,10 @@ export class EvaluatorHook implements Hook {
   #coordinator!: Coordinator;
 
   constructor(options: EvaluatorOptions) {
+    for (const listener of options.listeners) {
+      const absent = LISTENER_METHODS.filter((method) => listener[method] === undefined);
+      refuseNearMisses('A listener', listener, absent);
+    }
     this.#options = options;
     this.#entries = options.jobs.map((job) => ({ job, schedule: new EvalSchedule(job.spec, options.core.config) }));
   }
@@ -148,7 +154,9 @@ export class EvaluatorHook implements Hook {
     this.#directions[name] = evaluation.directions;
     if (job.exporters.length > 0) this.unexported.set(job, checkpoint);
 
-    for (const listener of listeners) await listener.afterEvaluation?.({ ...context, checkpoint, metrics });
+    for (const listener of listeners) {
+      await listener.afterEvaluation?.({ ...context, checkpoint, metrics: { ...metrics } });
+    }
     await this.#coordinator.announceEvaluation({ ...evaluation, names: jobs.map((each) => each.name) });
   }
 }

@@ -9,7 +9,7 @@ import { formatShape } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Mode } from '../session/hook.js';
 import { isHandle } from '../trace/handles.js';
-import { UpdateOp } from '../trace/trace.js';
+import { TextInput, UpdateOp } from '../trace/trace.js';
 import { type EstimatorHooks, isHookList } from './hook-lists.js';
 import { isPredictions, type Predictions } from './predictions.js';
 import type { RunConfig } from './run-config.js';
@@ -64,12 +64,20 @@ const RULES: Rules<EstimatorSpec> = {
 
 const NEEDED = { train: ['loss', 'trainOp'], eval: ['loss'], predict: ['predictions'] } as const;
 
-export function checkSpec(spec: EstimatorSpec, mode: Mode): void {
-  if (isPromise(spec)) {
+/** As with Python's `None`, a part that is `null` is absent. */
+export function checkedSpec(result: EstimatorSpec, mode: Mode): EstimatorSpec {
+  if (isPromise(result)) {
     throw new InvalidArgumentError('A model function cannot be async. Load what it needs before making the estimator.');
   }
   const isResult = rule('an object such as { loss, trainOp }', (value) => is.object.accepts(value) && !isHandle(value));
-  checkArgument(OWNER, spec, isResult);
+  checkArgument(OWNER, result, isResult);
+  const spec: EstimatorSpec = Object.fromEntries(Object.entries(result).map(([key, part]) => [key, part ?? undefined]));
+  if ([spec.predictions, ...Object.values(spec.predictions ?? {})].some((each) => each instanceof TextInput)) {
+    throw new InvalidArgumentError(
+      `${OWNER}: a column of strings cannot be a prediction, as strings never enter the graph. Rows come in the order ` +
+        'of the input, so join them by place. To predict words, use lookUp().',
+    );
+  }
   checkOptions(OWNER, spec, RULES);
   const absent = NEEDED[mode].find((key) => spec[key] === undefined);
   if (absent) throw new InvalidArgumentError(`${OWNER} needs "${absent}" when mode is '${mode}'.`);
@@ -83,4 +91,5 @@ export function checkSpec(spec: EstimatorSpec, mode: Mode): void {
     if (name !== 'loss' && name !== GLOBAL_STEP) continue;
     throw new InvalidArgumentError(`${OWNER}: every evaluation reports "${name}" already. Rename the metric.`);
   }
+  return spec;
 }

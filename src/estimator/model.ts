@@ -2,8 +2,9 @@
 import type { Tensor } from '@tensorflow/tfjs';
 import type { Batch, Signature } from '../data/batch.js';
 import { isAssignment, prune } from '../graph/graph.js';
-import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
+import { HookstepError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
+import { formatShape } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Mode } from '../session/hook.js';
 import { StepGraph } from '../session/step-graph.js';
@@ -12,7 +13,7 @@ import type { TextInput, TracedVariable, UpdateOp } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
 import { VariableStore } from '../trace/variable-store.js';
 import { columnsFor, type FeatureTypes, featureTypesOf, partOf, widen } from './features.js';
-import { checkSpec, type EstimatorSpec, type ModelArgs } from './model-function.js';
+import { checkedSpec, type EstimatorSpec, type ModelArgs } from './model-function.js';
 import { listPredictions, type PredictedTensor } from './predictions.js';
 
 /** A checked result, in which `loss` is a scalar and `predictions` a list. */
@@ -58,8 +59,17 @@ export class Model {
    * With several `replicas`, its gradients are their mean.
    */
   graphFor(mode: Mode, sample: Batch, replicas = 1): StepGraph<ModelOutputs> {
-    const traced = replicas > 1 ? this.#traced(mode, replicas) : this.functions[mode];
-    const graph = StepGraph.fromSample(traced, columnsFor(mode, sample));
+    const columns = columnsFor(mode, sample);
+    const fork = () => this.#traced(mode, replicas);
+    let graph: StepGraph<ModelOutputs>;
+    try {
+      graph = StepGraph.fromSample(replicas > 1 ? fork() : this.functions[mode], columns, fork);
+    } catch (error) {
+      // The error is the user's or TF.js's, and goes on as it is. Its cause is often an input that is not batched.
+      if (!(error instanceof HookstepError))
+        log.warn(`The model function failed in '${mode}' on ${describe(columns)}.`);
+      throw error;
+    }
     if (mode !== 'train') return graph;
     checkAdvancesStep(graph);
     this.trainingSignature = graph.firstSignature;
@@ -85,8 +95,8 @@ export class Model {
   }
 
   #call(modelFn: ModelFunction, mode: Mode, inputs: Record<string, Tensor | TextInput>): ModelOutputs {
-    const spec = modelFn({ features: partOf('features', inputs), labels: partOf('labels', inputs), mode });
-    checkSpec(spec, mode);
+    const result = modelFn({ features: partOf('features', inputs), labels: partOf('labels', inputs), mode });
+    const spec = checkedSpec(result, mode);
     if (mode !== 'predict') this.noteFeatureTypes(featureTypesOf(inputs as Signature));
     const { loss, predictions } = spec;
     return {
@@ -96,6 +106,11 @@ export class Model {
       predictions: predictions ? listPredictions(predictions) : [],
     };
   }
+}
+
+function describe(batch: Batch): string {
+  const columns = Object.entries(batch).map(([path, { dtype, shape }]) => `${path}: ${dtype}${formatShape(shape)}`);
+  return `a batch of { ${columns.join(', ')} }`;
 }
 
 /** Step limits, schedules and checkpoints all go by the global step, so without it a run would never end. */

@@ -43,8 +43,8 @@ const RULES: Rules<RunConfigOptions> = {
   saveCheckpointsSecs: is.orNull(is.nonNegative),
   keepCheckpointMax: is.orNull(is.nonNegativeInteger),
   keepCheckpointEveryNHours: is.positive,
-  saveSummarySteps: is.orNull(is.positiveInteger),
-  logStepCountSteps: is.orNull(is.positiveInteger),
+  saveSummarySteps: is.orNull(is.nonNegativeInteger),
+  logStepCountSteps: is.orNull(is.nonNegativeInteger),
   resumeInput: is.boolean,
   peerTimeoutSecs: is.positive,
 };

@@ -26,7 +26,7 @@ export function trainingRecordOf(checkpoint: Checkpoint): TrainingRecord | undef
 }
 
 const nextMultiple = (step: number, period: number | null): number =>
-  period === null ? Number.POSITIVE_INFINITY : (Math.floor(step / period) + 1) * period;
+  period ? (Math.floor(step / period) + 1) * period : Number.POSITIVE_INFINITY;
 
 /** Logs the parameters, the loss and the speed, and keeps the last loss and the features' types in each checkpoint. */
 export class TrainingRecordHook implements Hook {
@@ -51,8 +51,8 @@ export class TrainingRecordHook implements Hook {
     const { globalStep, clock, writer } = session;
     const { config, params, training } = this.#core;
     training!.session = session;
-    const plain = Object.entries(params).filter(([, value]) => [value].flat().every(isParamValue));
-    if (plain.length > 0) writer.params(Object.fromEntries(plain) as Record<string, ParamValue>);
+    const plain = loggableParams(params);
+    if (plain.length > 0) writer.params(Object.fromEntries(plain));
     // A curve starts at the first step, however long its period.
     this.#summaryAt =
       globalStep === 0 && config.saveSummarySteps ? 1 : nextMultiple(globalStep, config.saveSummarySteps);
@@ -113,3 +113,11 @@ export class TrainingRecordHook implements Hook {
 }
 
 const isParamValue = (value: unknown): boolean => ['string', 'number', 'boolean'].includes(typeof value);
+
+/** Plain values and lists of them, and those of a group such as `optimizer: { rate }` as `optimizer.rate`. */
+function loggableParams(params: object, group?: string): [string, ParamValue][] {
+  return Object.entries(params).flatMap(([key, value]): [string, ParamValue][] => {
+    if ([value].flat().every(isParamValue)) return [[group === undefined ? key : `${group}.${key}`, value]];
+    return group === undefined && value?.constructor === Object ? loggableParams(value, key) : [];
+  });
+}

@@ -1,8 +1,9 @@
+import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is, type Rule } from '../runtime/options.js';
 import { isPromise, type MaybePromise } from '../runtime/promises.js';
 import type { Fetches, Results } from './fetch.js';
 import type { Hook, RunArgs, RunContext } from './hook.js';
-import { checkHook, HOOK_METHODS, type HookMethod } from './hook-checks.js';
+import { checkHook, HOOK_METHODS, type HookMethod, hookName } from './hook-checks.js';
 import type { ResultsOfRequest } from './session-run-hook.js';
 
 type Request = RunArgs | null | undefined | void;
@@ -40,7 +41,12 @@ export function defineHook<const F extends Fetches = undefined, const R extends 
   const { beforeRun } = hook;
   const fixed: RunArgs = { fetches };
   if (!beforeRun) return { ...hook, beforeRun: () => fixed };
-  const withFetches = (request: Request): RunArgs => ({ ...request, fetches });
+  const withFetches = (request: Request): RunArgs => {
+    if (request?.fetches === undefined) return { ...request, fetches };
+    throw new InvalidArgumentError(
+      `The hook "${hookName(hook)}" has fixed "fetches", and its beforeRun returned more. Give them in one place.`,
+    );
+  };
   return {
     ...hook,
     beforeRun(context) {

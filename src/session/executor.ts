@@ -23,7 +23,7 @@ const NO_COLUMNS: Batch = {};
 
 export interface RunRequest {
   readonly leaves: readonly Leaf[];
-  /** How many of the leaves are the caller's. The rest are the hooks'. */
+  /** For a run with hooks: how many of the leaves are the caller's. The rest are the hooks'. */
   readonly callerCount?: number;
   readonly feeds: MergedFeeds | undefined;
   readonly stopwatch?: Stopwatch | undefined;
@@ -35,13 +35,16 @@ export class Executor {
   seed = 0;
   /** Monitored runs since the step last moved. Part of the random key, so that each batch of an evaluation draws anew. */
   draw = 0;
-  /** The number of examples in the latest batch. */
+  /** The number of examples in the latest run with hooks. A hook's own runs leave it alone. */
   batchSize = 0;
   /** The variables of every trace that this session has used. */
   readonly variableNames = new Set<string>([GLOBAL_STEP]);
   readonly #extensions: Extension[] = [];
   readonly #planners = new WeakMap<Trace, Planner>();
   #planner: Planner;
+  #traced: StepGraph['traced'];
+  /** The inputs that may count examples. Those whose first length is open come first. */
+  readonly #counted: readonly string[];
   readonly #step = Value.scalar(0);
 
   constructor(
@@ -49,18 +52,25 @@ export class Executor {
     private readonly workspace: Workspace,
     private readonly input: InputFeed | undefined,
   ) {
+    this.#traced = graph.traced;
     this.#planner = this.#plannerFor(graph.first, graph.firstSignature);
+    const isFixed = (name: string): number => Number(graph.placeholders[name]!.shape[0] !== null);
+    this.#counted = Object.keys(graph.placeholders).sort((a, b) => isFixed(a) - isFixed(b));
   }
 
-  /** Adds to the first trace now, and to each later one when it is first used. */
+  /** Adds to the first trace now, and to each later one when it is first used. The next session sees none of it. */
   extend<Added>(extension: Extension<Added>): Added {
-    const { first } = this.graph;
+    if (this.#traced === this.graph.traced) {
+      this.#traced = this.graph.fork();
+      this.#planner = this.#plannerFor(this.#traced.trace(this.graph.firstSignature), this.graph.firstSignature);
+    }
+    const first = this.#planner.trace;
     const before = new Set(first.variables);
     const added = first.extend(extension);
     this.#extensions.push(extension);
     for (const name of first.variables) {
       this.variableNames.add(name);
-      if (!before.has(name)) this.workspace.hookVariables.add(name);
+      if (!before.has(name)) this.workspace.addHookVariable(name);
     }
     return added;
   }
@@ -70,10 +80,10 @@ export class Executor {
   }
 
   inputsOf(leaves: readonly Leaf[]): readonly string[] {
-    return this.#planner.plan(leaves, leaves.length).required;
+    return this.#planner.plan(leaves).required;
   }
 
-  async run({ leaves, callerCount = leaves.length, feeds, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
+  async run({ leaves, callerCount, feeds, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
     let plan = this.#planner.plan(leaves, callerCount);
     let columns = feeds ? this.#columnsOf(feeds) : NO_COLUMNS;
 
@@ -93,7 +103,7 @@ export class Executor {
     }
     // Kept apart from here on, because another run may change the trace while this one compiles.
     const { trace } = this.#planner;
-    this.#countExamples(columns);
+    if (callerCount !== undefined) this.#countExamples(columns);
 
     try {
       while (plan.wanted.length + plan.extra.length > 0 && plan.compiled?.evicted !== false) {
@@ -180,7 +190,7 @@ export class Executor {
     }
     if (!this.#planner.fits(cast)) {
       const signature = this.graph.signatureFor(cast, this.#planner.signature);
-      this.#planner = this.#plannerFor(this.graph.traced.trace(signature), signature);
+      this.#planner = this.#plannerFor(this.#traced.trace(signature), signature);
     }
     return cast;
   }
@@ -197,7 +207,7 @@ export class Executor {
   }
 
   #countExamples(columns: Batch): void {
-    for (const name in this.graph.placeholders) {
+    for (const name of this.#counted) {
       const count = columns[name]?.shape[0];
       if (count === undefined) continue;
       this.batchSize = count;

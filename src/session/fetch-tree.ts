@@ -12,14 +12,16 @@ export type Leaf = string | Handle;
 type Branch = Readonly<Record<string, Fetches>>;
 
 function isBranch(fetches: NonNullable<Fetches>): fetches is Branch {
-  return fetches.constructor === Object;
+  const prototype: unknown = Object.getPrototypeOf(fetches);
+  return prototype === Object.prototype || prototype === null;
 }
 
 /** Appends to `leaves`, and gives them back. */
 export function collectLeaves(fetches: Fetches, leaves: Leaf[] = []): Leaf[] {
   if (fetches === undefined || fetches === null) return leaves;
-  if (isBranch(fetches)) for (const key in fetches) collectLeaves(fetches[key], leaves);
-  else if (typeof fetches === 'string' || isHandle(fetches)) leaves.push(fetches);
+  if (typeof fetches === 'string') leaves.push(fetches);
+  else if (isBranch(fetches)) for (const key in fetches) collectLeaves(fetches[key], leaves);
+  else if (isHandle(fetches)) leaves.push(fetches);
   else if (Array.isArray(fetches)) for (const item of fetches) collectLeaves(item, leaves);
   else if (fetches instanceof ComputedFetch) collectLeaves(fetches.from, leaves);
   else {
@@ -48,6 +50,7 @@ export class LeafResults {
 
   #assemble(fetches: Fetches): unknown {
     if (fetches === undefined || fetches === null) return undefined;
+    if (typeof fetches === 'string') return this.#results[this.#next++];
     if (isBranch(fetches)) {
       const results: Record<string, unknown> = {};
       for (const key in fetches) results[key] = this.#assemble(fetches[key]);

@@ -46,11 +46,11 @@ export function checkHook(hook: Hook): void {
   for (const method of present) checkArgument(`${owner}: ${method}`, hook[method], is.function);
 
   const others = functionNames(hook).filter((name) => !HOOK_METHODS.includes(name as HookMethod));
-  for (const name of others) {
-    const meant = HOOK_METHODS.find((method) => !present.includes(method) && isNearMiss(name, method));
-    if (meant)
-      throw new InvalidArgumentError(`${owner} has a method "${name}", which is never called. Name it "${meant}".`);
-  }
+  refuseNearMisses(
+    owner,
+    hook,
+    HOOK_METHODS.filter((method) => !present.includes(method)),
+  );
   if (others.includes('createFromEstimator')) {
     throw new InvalidArgumentError(
       `${owner} is made from an estimator, so it stands only in an estimator's hook lists.`,
@@ -62,13 +62,28 @@ export function checkHook(hook: Hook): void {
     );
   }
 
+  if ('fetches' in hook && !present.includes('beforeRun') && hook.afterRun?.length === 2) {
+    throw new InvalidArgumentError(
+      `${owner} has "fetches", which only defineHook reads. Wrap it in defineHook, or return { fetches } from beforeRun.`,
+    );
+  }
+
   if (hook.every === undefined) return;
   const every: { steps?: number; secs?: number } = hook.every;
   checkOptions(`${owner}: "every"`, every, { steps: is.positiveInteger, secs: is.positive });
   checkExactlyOne(`${owner}: "every"`, every, ['steps', 'secs']);
 }
 
-function isNearMiss(name: string, method: HookMethod): boolean {
+/** Refuses a method that was surely meant to be one of the `absent` ones. */
+export function refuseNearMisses(owner: string, object: object, absent: readonly string[]): void {
+  for (const name of functionNames(object)) {
+    const meant = absent.find((method) => name !== method && isNearMiss(name, method));
+    if (!meant) continue;
+    throw new InvalidArgumentError(`${owner} has a method "${name}", which is never called. Name it "${meant}".`);
+  }
+}
+
+function isNearMiss(name: string, method: string): boolean {
   const allowedSlips = method.length >= SHORTEST_NAME_WITH_TYPOS ? 1 : 0;
   return !name.startsWith('_') && distance(looseSpelling(name), looseSpelling(method)) <= allowedSlips;
 }

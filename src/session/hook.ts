@@ -1,5 +1,5 @@
 // The hook protocol: what a hook may implement, and what it is handed. The built-in hooks use nothing else.
-import type { Tensor } from '@tensorflow/tfjs';
+import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Direction } from '../metrics/metric.js';
 import type { Clock } from '../runtime/clock.js';
@@ -100,8 +100,9 @@ export interface Session {
   nameOf(fetch: Fetches): string | undefined;
   /** The rank of what a single fetch gives, or 0 for a computed one. Throws for one that the graph does not have. */
   rankOf(fetch: Fetches): number;
-  getVariable(name: string): number | Value;
-  setVariable(name: string, value: FeedValue): void;
+  /** A copy of a variable, which is given by its name or as itself. */
+  getVariable(variable: string | Tensor | LayerVariable): number | Value;
+  setVariable(variable: string | Tensor | LayerVariable, value: FeedValue): void;
   /** Replaces the rate or schedule of every optimizer, from the next step on. Checkpoints keep it. */
   setLearningRate(rate: number): void;
   /** A copy of the whole state: variables, step, input position and each hook's saved state. */

@@ -1,11 +1,11 @@
 // The public face of the loop, for those who drive it themselves.
-import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
 import { type InputSource, isInputSource, toInput } from '../data/input.js';
 import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
 import { type Clock, isClock } from '../runtime/clock.js';
-import { OutOfRangeError } from '../runtime/errors.js';
-import { checkArgument, checkAtMostOne, checkOptions, is, type Rules } from '../runtime/options.js';
+import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
+import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { Writer } from '../sinks/writer.js';
 import type { Fetches, Results } from './fetch.js';
@@ -20,7 +20,7 @@ export interface SessionOptions {
   readonly graph: Graph;
   readonly hooks?: readonly HookOrFactory[] | undefined;
   /** Batches that fill the placeholders a run does not feed. Their end is an `OutOfRangeError`. */
-  readonly input?: InputSource | undefined;
+  readonly input?: InputSource | (() => MaybePromise<InputSource>) | undefined;
   /** False to start the input from its beginning, whatever position the checkpoint holds. */
   readonly resumeInput?: boolean | undefined;
   /** A folder whose newest checkpoint is restored, on creation and on recovery. Saving is a hook's job. */
@@ -43,10 +43,10 @@ export interface SessionOptions {
 export const SESSION_RULES: Rules<SessionOptions> = {
   graph: is.required(isGraph),
   hooks: is.listOf(is.anything),
-  input: isInputSource,
+  input: is.either(isInputSource, is.function),
   resumeInput: is.boolean,
   modelDir: is.nonEmptyString,
-  checkpoint: is.object,
+  checkpoint: rule('a Checkpoint, such as loadCheckpoint gives', (value) => value instanceof Checkpoint),
   engine: isEngineChoice,
   threads: is.positiveInteger,
   seed: is.integer,
@@ -72,6 +72,9 @@ export class MonitoredSession {
   #closing: Promise<void> | undefined;
 
   protected constructor(loop: Loop, workspace: Workspace) {
+    if (!(loop instanceof Loop)) {
+      throw new InvalidArgumentError('A session is not made with new. Use await MonitoredSession.create(options).');
+    }
     this.#loop = loop;
     this.#workspace = workspace;
   }
@@ -83,13 +86,15 @@ export class MonitoredSession {
     const { input, resumeInput, checkpoint, engine, threads, ...shared } = options;
     const { modelDir } = options;
     const graph = options.graph as StepGraph;
+    const feed =
+      input && new InputFeed(toInput(typeof input === 'function' ? await input() : input), { resume: resumeInput });
     const workspace = await Workspace.create(graph.traced.variables, { engine, threads, seed: options.seed });
     try {
       const loop = await Loop.open({
         ...shared,
         graph,
         workspace,
-        input: input && new InputFeed(toInput(input), { resume: resumeInput }),
+        input: feed,
         restore: async () => (modelDir ? new CheckpointFolder(modelDir).loadLatest() : checkpoint),
       });
       return new this(loop, workspace);
@@ -133,7 +138,9 @@ export class MonitoredSession {
 
   /** Computes `fetches` in one step with whatever the hooks ask for, and gives the results in the same nesting. */
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
-    return this.#loop.run(fetches, feeds);
+    // A misspelt output, in a loop that waits for a stop, would otherwise spin for ever.
+    if (fetches === undefined) return Promise.reject(new InvalidArgumentError('run: the fetches are undefined.'));
+    return this.#loop.run<F>(fetches, feeds);
   }
 
   /** Runs a function that mixes runs with and without hooks. After a recovery it starts again from its top. */

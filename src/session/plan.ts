@@ -47,7 +47,7 @@ export class Planner {
   }
 
   /** The first `callerCount` leaves are the caller's, and the rest are the hooks'. */
-  plan(leaves: readonly Leaf[], callerCount: number): Plan {
+  plan(leaves: readonly Leaf[], callerCount = leaves.length): Plan {
     if (this.#latest && sameLeaves(this.#latest.leaves, leaves)) return this.#latest;
     const key = leaves.map((leaf) => this.#entryOf(leaf).number).join();
     this.#latest = this.#plans.get(key) ?? this.#makePlan(leaves, callerCount);

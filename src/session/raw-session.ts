@@ -1,9 +1,10 @@
 // The session without its hooks: runs, variables, and the whole state into and out of a checkpoint.
+import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { toColumn } from '../data/columns.js';
 import { isAssignment, type Node, prune } from '../graph/graph.js';
 import { type Clock, completeClock } from '../runtime/clock.js';
-import { FailedPreconditionError } from '../runtime/errors.js';
+import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, is } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
@@ -88,13 +89,14 @@ export class RawSession implements Session {
     return ('node' in target ? target.node : this.#parts.workspace.describe(target.variable)).shape.length;
   }
 
-  getVariable(name: string): number | Value {
+  getVariable(variable: string | Tensor | LayerVariable): number | Value {
     this.checkOpen();
-    return this.#executor.readVariable(name);
+    return this.#executor.readVariable(this.#variableName(variable));
   }
 
-  setVariable(name: string, value: FeedValue): void {
+  setVariable(variable: string | Tensor | LayerVariable, value: FeedValue): void {
     this.checkOpen();
+    const name = this.#variableName(variable);
     const { workspace } = this.#parts;
     if (name === GLOBAL_STEP) workspace.globalStep = value as number;
     else workspace.setValue(name, toColumn(value, `The value for "${name}"`, workspace.describe(name).dtype) as Value);
@@ -170,6 +172,13 @@ export class RawSession implements Session {
     const feeds = given && new MergedFeeds().add(given, 'the caller');
     const results = await this.#executor.run({ leaves: collectLeaves(fetches), feeds, batchUse });
     return results.of(fetches, 0) as Results<F>;
+  }
+
+  #variableName(variable: string | Tensor | LayerVariable): string {
+    if (typeof variable === 'string') return variable;
+    const target = this.#targetOf(variable);
+    if (target && 'variable' in target) return target.variable;
+    throw new InvalidArgumentError("Only a variable, or a variable's name, can be read or set. Fetch other tensors.");
   }
 
   #targetOf(fetch: Fetches): Target | undefined {

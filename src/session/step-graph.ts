@@ -7,6 +7,7 @@ import { type DType, formatShape, type Shape } from '../runtime/value.js';
 import { isHandle } from '../trace/handles.js';
 import type { Handle, Trace } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
+import { VariableStore } from '../trace/variable-store.js';
 
 /** An input of a graph. A `null` length may differ from run to run. */
 export class Placeholder {
@@ -18,7 +19,8 @@ export class Placeholder {
 
 /** Declares an input of {@link defineGraph}. It is float32 unless told otherwise. */
 export function placeholder(shape: readonly (number | null)[], options: { readonly dtype?: DType } = {}): Placeholder {
-  checkArgument('placeholder: the shape', shape, is.listOf(is.either(is.positiveInteger, is.oneOf(null))));
+  checkArgument('placeholder: the shape', shape, rule('a list of lengths, such as [null, 2]', Array.isArray));
+  for (const length of shape) checkArgument('placeholder: a length', length, is.orNull(is.positiveInteger));
   checkOptions('placeholder', options, { dtype: is.oneOf('float32', 'int32', 'bool') });
   return new Placeholder([...shape], options.dtype ?? 'float32');
 }
@@ -29,26 +31,34 @@ export interface Graph<Outputs = unknown> {
   readonly outputs: Outputs;
 }
 
+type Traced<Outputs> = Pick<TracedFunction<Outputs>, 'trace' | 'variables'>;
+
 export class StepGraph<Outputs = unknown> implements Graph<Outputs> {
   /** The trace whose tensors callers and hooks hold. */
   readonly first: Trace<Outputs>;
   readonly outputs: Outputs;
 
   constructor(
-    readonly traced: Pick<TracedFunction<Outputs>, 'trace' | 'variables'>,
+    readonly traced: Traced<Outputs>,
     readonly placeholders: Readonly<Record<string, Placeholder>>,
     readonly firstSignature: Signature,
+    /** The same function on the same variables, with traces that no other session has. */
+    readonly fork: () => Traced<Outputs> = () => traced,
   ) {
     this.first = traced.trace(firstSignature);
     this.outputs = this.first.outputs;
   }
 
   /** A graph whose inputs are the columns of `sample`. Later batches may differ from it in any length. */
-  static fromSample<Outputs>(traced: TracedFunction<Outputs>, sample: Signature): StepGraph<Outputs> {
+  static fromSample<Outputs>(
+    traced: Traced<Outputs>,
+    sample: Signature,
+    fork?: () => Traced<Outputs>,
+  ): StepGraph<Outputs> {
     const signature = mapValues(sample, ({ shape, dtype }) => ({ shape, dtype }));
     const anyLengths = (shape: Shape) => shape.map(() => null);
     const placeholders = mapValues(sample, ({ shape, dtype }) => new Placeholder(anyLengths(shape), dtype));
-    return new StepGraph(traced, placeholders, signature);
+    return new StepGraph(traced, placeholders, signature, fork);
   }
 
   /** What can be fetched by name in one of its traces, other than variables and inputs. */
@@ -105,8 +115,9 @@ export function defineGraph<Names extends string, Outputs>(
     checkArgument(`defineGraph: the input "${name}"`, input, isPlaceholder);
     return { dtype: input.dtype, shape: input.shape.map((length) => length ?? STAND_IN_LENGTH) };
   });
-  const traced = new TracedFunction((tensors) => build(tensors as Record<Names, Tensor>));
-  return new DefinedGraph(traced, inputs, signature);
+  const variables = new VariableStore();
+  const fork = () => new TracedFunction((tensors) => build(tensors as Record<Names, Tensor>), { variables });
+  return new DefinedGraph(fork(), inputs, signature, fork);
 }
 
 function mapValues<From, To>(

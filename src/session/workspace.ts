@@ -60,6 +60,12 @@ export class Workspace implements LiveOwner {
     this.#store(GLOBAL_STEP, Value.scalar(step | 0, 'int32'));
   }
 
+  /** It starts afresh, or from the checkpoint, whatever an earlier session's hook left under that name. */
+  addHookVariable(name: string): void {
+    this.hookVariables.add(name);
+    if (!this.variables.get(name)!.live) this.#defined.delete(name);
+  }
+
   /** Takes note of a run. The engine counts steps in 32 bits, and the difference keeps the count exact past them. */
   noteRun(): void {
     this.version++;

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { assignAdd, computed, defineGraph, globalStep, placeholder, variable } from 'hookstep';
 import { createEngine } from '../../src/engines/create-engine.js';
 import { isAssignment, prune } from '../../src/graph/graph.js';
+import { isRecoverable } from '../../src/session/recovery.js';
 import { errorNamed, withNonFinite } from './python.js';
 
 function counterGraph(stepIncrement) {
@@ -40,11 +41,6 @@ function watchedEngine(name, beforeTraining) {
   };
 }
 
-function* batchesOf(inputs) {
-  if (inputs) for (const x of withNonFinite(inputs)) yield { x };
-  else for (;;) yield { x: 1 };
-}
-
 /** Session options for a case's counter model, and `fetchesOf`, which turns the case's names into fetches. */
 export function counterModel(given, engine) {
   const { inputs, initialStep = 0, stepIncrement = 1, clock: readings = [0], failures = [] } = given;
@@ -59,18 +55,25 @@ export function counterModel(given, engine) {
     return Object.fromEntries(Object.entries(names).map(([key, name]) => [key, fetchesOf(name)]));
   };
 
-  let [attempts, steps] = [0, 0];
+  let [attempts, steps, taken] = [0, 0, 0];
+  function* batches() {
+    const values = inputs && withNonFinite(inputs);
+    while (!values || taken < values.length) yield { x: values ? values[taken++] : 1 };
+  }
   const beforeTraining = () => {
     attempts++;
     const failure = failures.find(({ attempt }) => attempt === attempts);
-    if (failure) throw errorNamed(failure.error);
-    steps++;
+    if (!failure) return void steps++;
+    const error = errorNamed(failure.error);
+    // A case's failure has no effect, but a session keeps the batch only of a run that it may retry.
+    if (!isRecoverable(error)) taken--;
+    throw error;
   };
   const clock = { now: () => readings[Math.min(steps, readings.length - 1)], sleep() {} };
 
   return {
     fetchesOf,
-    options: { graph, clock, input: batchesOf(inputs), engine: watchedEngine(engine, beforeTraining) },
+    options: { graph, clock, input: batches(), engine: watchedEngine(engine, beforeTraining) },
     /** Goes first in the list of hooks. */
     startingStep: { afterCreateSession: (session) => session.setVariable('global_step', initialStep) },
   };

@@ -377,3 +377,40 @@ describe('bad input is refused by name', () => {
     expect(await collect(estimator.predict(input, { yieldSingleExamples: false }))).toEqual([{ sum: 3 }]);
   });
 });
+
+test("an evaluation hook's own variable starts afresh in each evaluation", async () => {
+  const estimator = counter();
+  await estimator.train(ones, { steps: 1 });
+  let total;
+  const totals = [];
+  const hook = {
+    begin: ({ extend }) =>
+      (total = extend(({ loss }) =>
+        assignAdd(
+          variable('mine', () => tf.scalar(0)),
+          loss,
+        ),
+      )),
+    beforeRun: () => ({ fetches: total }),
+    end: (session) => totals.push(session.getVariable('mine')),
+  };
+  for (const _again of range(2)) await estimator.evaluate(numbers([1, 2, 3], 2), { hooks: [hook] });
+  expect(totals).toEqual([4.5, 4.5]);
+});
+
+test('habits from Python work: null for an absent part, 0 for no period, and grouped parameters', async () => {
+  const logged = [];
+  const sinks = [{ params: (params) => logged.push(params), scalars: (_step, values) => logged.push(values) }];
+  await counter({
+    modelFn: (args) => ({ ...counterFn(args), predictions: null, trainingHooks: null }),
+    params: { optimizer: { rate: 0.5 } },
+    config: { sinks, saveSummarySteps: 0, logStepCountSteps: 0 },
+  }).train(ones, { steps: 2 });
+  expect(logged).toEqual([{ 'optimizer.rate': 0.5 }]);
+});
+
+test("when TF.js refuses the input, the log shows the batch's shapes", async () => {
+  const logs = captureLogs();
+  await expect(network().train(points())).rejects.toThrow(/expected min_ndim=2/);
+  expect(logs.warn).toEqual([expect.stringContaining('{ features: float32[2], labels: float32[1] }')]);
+});

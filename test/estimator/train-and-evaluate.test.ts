@@ -312,3 +312,29 @@ describe('bad options are refused before the first step', () => {
     expect(readdirSync(estimator.modelDir)).toEqual([]);
   });
 });
+
+test("a listener's misspelt method is refused, and what it does to its metrics reaches nobody", async () => {
+  const heard = [];
+  const hooks = [{ afterEvaluation: (_context, { metrics }) => heard.push(metrics.loss) }];
+  const afterEvaluation = ({ metrics }) => Object.assign(metrics, { loss: -1 });
+  const run = (listener) =>
+    trainAndEvaluate(counter(), { train: { input: one, hooks }, eval: { input: one }, listeners: [listener] });
+  await expect(run({ afterEvaluation, before_evaluation() {} })).rejects.toThrow(/Name it "beforeEvaluation"/);
+  await run({ afterEvaluation });
+  expect(heard).toEqual([1]);
+});
+
+test('a run that goes on in a copy of its folder tells the sinks of the export in the copy', async () => {
+  const paths = [];
+  const config = { sinks: [{ export: ({ path }) => paths.push(path) }] };
+  const run = (modelDir, hooks) =>
+    trainAndEvaluate(counter({ modelDir, config }), {
+      train: { input: ones, maxSteps: 3, hooks },
+      eval: { input: one, everySteps: 1, exporters: [new BestExporter()] },
+    });
+  const [original, copy] = [scratchFolder(), scratchFolder()];
+  await run(original, [pauseAt(2)]);
+  cpSync(original, copy, { recursive: true });
+  await run(copy, []);
+  expect(paths).toEqual([original, copy].map((folder) => join(folder, 'export/best/1')));
+});

@@ -167,3 +167,62 @@ test('hooks that read the loss on different schedules share one program', async 
   await runSteps(await open({ graph, hooks, engine }), graph, 30);
   expect(compiled).toBe(1);
 });
+
+test("what a hook adds to the graph is its session's alone, so the next may add it again", async () => {
+  const graph = counterGraph();
+  const countRuns = async () => {
+    let count;
+    const counts = [];
+    const build = () =>
+      named(
+        'count',
+        assignAdd(
+          variable('runs', () => tf.scalar(0)),
+          1,
+        ),
+      );
+    const hook = {
+      begin: ({ extend }) => (count = extend(build)),
+      beforeRun: () => ({ fetches: count }),
+      afterRun: (_context, { results }) => counts.push(results),
+    };
+    const session = await open({ graph, hooks: [hook] });
+    for (const x of [[1], [1, 2, 3]]) await session.run(graph.outputs.train, { x });
+    return counts;
+  };
+  expect([await countRuns(), await countRuns()]).toEqual([
+    [1, 2],
+    [1, 2],
+  ]);
+  expect((await open({ graph })).rawSession.variables.map(({ name }) => name)).toEqual(['global_step', 'total']);
+});
+
+test("batchSize is that of the run's batch, whatever else is fed or run", async () => {
+  const graph = defineGraph({ scale: placeholder([2]), x: placeholder([null]) }, ({ scale, x }) => ({
+    y: x.mul(scale.sum()),
+  }));
+  const sizes = [];
+  const hooks = [
+    { afterRun: ({ session }) => session.run('y', { scale: [1, 1], x: [1] }) },
+    { afterRun: ({ batchSize }) => sizes.push(batchSize) },
+  ];
+  await (await open({ graph, hooks })).run('y', { scale: [1, 1], x: [1, 2, 3] });
+  expect(sizes).toEqual([3]);
+});
+
+test('an input may be a function, a variable may stand for its name, and any key may hold a fetch', async () => {
+  const graph = defineGraph({ x: placeholder([]) }, ({ x }) => ({ x, w: variable('w', () => tf.scalar(1)) }));
+  const session = await open({ graph, input: async () => [{ x: 7 }] });
+  session.rawSession.setVariable(graph.outputs.w, 2);
+  expect(session.rawSession.getVariable(graph.outputs.w)).toBe(2);
+  expect(await session.run({ constructor: 'x' })).toEqual({ constructor: 7 });
+});
+
+test.each([
+  [/"fetches", which only defineHook reads/, [{ fetches: 'total', afterRun: (_context, _values) => {} }], 'total'],
+  [/Give them in one place/, [defineHook({ fetches: 'total', beforeRun: () => ({ fetches: 'sum' }) })], 'total'],
+  [/the fetches are undefined/, [], undefined],
+])('fetches are never dropped in silence: %s', async (message, hooks, fetches) => {
+  const run = MonitoredSession.use({ graph: counterGraph(), hooks }, (session) => session.run(fetches));
+  await expect(run).rejects.toThrow(message);
+});
