@@ -3,7 +3,6 @@ import { existsSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import {
   BestExporter,
-  CheckpointFolder,
   Dataset,
   GraphiteSink,
   MlflowSink,
@@ -22,7 +21,7 @@ import { taskOf } from './recipe.js';
 import { loadHooks, parametersHook, progressHook, stoppingHooks } from './train/hooks.js';
 import { prepare } from './train/prepare.js';
 import { describeOutcome, describeTable, kindOf, type Outcome } from './train/report.js';
-import { checkResumable, identityHook, identityOf } from './train/resume.js';
+import { checkResumable, findCheckpoint, identityHook, identityOf } from './train/resume.js';
 
 /** Gives the exit status. */
 export async function train(data: string, flags: TrainFlags): Promise<number> {
@@ -31,11 +30,11 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
     throw new UsageError(`--model-dir ${modelDir} is a file, not a folder.`);
   const config = configOf(flags);
   const userHooks = await loadHooks(flags.hooks);
+  const checkpoint = await findCheckpoint(modelDir);
   const prepared = await prepare(data, flags);
   const { recipe, settings, training, heldOut } = prepared;
 
   const identity = identityOf(prepared, flags);
-  const checkpoint = await new CheckpointFolder(modelDir).loadLatest();
   if (checkpoint) checkResumable(checkpoint, identity, modelDir);
   const resumedFrom = checkpoint?.globalStep ?? null;
   tell(describeTable(prepared, flags.task === undefined));

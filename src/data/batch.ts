@@ -26,8 +26,8 @@ export interface Input {
   readonly endless: boolean;
   /** Why opening at a position may not give the batches that would have followed. Absent when it does. */
   readonly inexactBecause: string | undefined;
-  /** Starts from the beginning, or from what a cursor's `position` gave. */
-  open(position?: SavedState): Cursor<Batch>;
+  /** Starts from the beginning, or from what a cursor's `position` gave. Each `pass` is shuffled in its own order. */
+  open(position?: SavedState, pass?: number): Cursor<Batch>;
 }
 
 /** One pass over a source. */

@@ -46,7 +46,7 @@ export function toInput(source: InputSource, { supervised = false }: InputOption
     },
     endless: batches.size === Infinity,
     inexactBecause: pipeline.inexactBecause,
-    open: (position) => batches.open(0, position),
+    open: (position, pass = 0) => batches.open(pass, position),
   };
 }
 

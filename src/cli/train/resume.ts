@@ -1,7 +1,7 @@
 // A run goes on only with the data and the model that it began with. Each checkpoint says what those were.
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
-import type { Checkpoint, Hook } from '../../index.js';
+import { type Checkpoint, CheckpointFolder, type Hook } from '../../index.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { counted, shellWord, someOf } from '../output.js';
@@ -66,6 +66,19 @@ export const identityHook = (identity: Identity): Hook => ({
   saveState: () => identity,
   restoreState() {},
 });
+
+/** Under the lock, a second trainer is refused before it reads a large table, and a damaged file is set aside. */
+export async function findCheckpoint(modelDir: string): Promise<Checkpoint | undefined> {
+  const folder = new CheckpointFolder(modelDir);
+  if ((await folder.steps()).length === 0) return undefined;
+  // The tasks of a cluster share the folder, and the lock is their chief's.
+  const lock = process.env.TF_CONFIG ? undefined : await folder.lock();
+  try {
+    return await folder.loadLatest();
+  } finally {
+    await lock?.release();
+  }
+}
 
 export function checkResumable(checkpoint: Checkpoint, now: Identity, modelDir: string): void {
   const stored = v.safeParse(v.object({ hooks: v.object({ [`${HOOK_NAME}#0`]: IdentitySchema }) }), checkpoint.state);

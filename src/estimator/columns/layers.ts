@@ -7,7 +7,7 @@ import { currentTrace } from '../../trace/current-trace.js';
 import { CategoricalColumn, type FeatureColumn, type HostDenseColumn, isFeatureColumn, someOf } from './column.js';
 import { BucketizedColumn, NumericColumn } from './numeric.js';
 import { Scope } from './scope.js';
-import { type Features, type Lookup, TracedFeatures } from './traced-features.js';
+import { type Lookup, TracedFeatures } from './traced-features.js';
 import { type Combiner, EmbeddingColumn, IndicatorColumn, isCombiner } from './wrappers.js';
 
 /** A column that a network can take. */
@@ -99,7 +99,7 @@ export interface InputLayerOptions {
 
 /** The input of a network, `[examples, width]`: the columns side by side, in the order of their names. */
 export function inputLayer(
-  features: Features,
+  features: object,
   featureColumns: readonly FeatureColumn[],
   options: InputLayerOptions = {},
 ): tf.Tensor2D {
@@ -152,7 +152,7 @@ export function sumColumns(
  * SGD, Adagrad, FTRL and lazy Adam touch only the rows that a batch looks up.
  */
 export function linearModel(
-  features: Features,
+  features: object,
   featureColumns: readonly FeatureColumn[],
   options: LinearModelOptions = {},
 ): tf.Tensor2D {

@@ -32,11 +32,11 @@ export class TracedFeatures {
   readonly #trace: TraceContext;
   readonly #features: Features;
 
-  constructor(caller: string, features: Features) {
+  constructor(caller: string, features: object) {
     this.#caller = caller;
     this.#trace = currentTrace(caller);
     checkArgument(`${caller}: the features`, features, areNamed);
-    this.#features = features;
+    this.#features = features as Features;
   }
 
   /** Whether the host can read the column's features, or the model function computed one of them. */
