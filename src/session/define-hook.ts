@@ -2,15 +2,15 @@ import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is, type Rule } from '../runtime/options.js';
 import { isPromise, type MaybePromise } from '../runtime/promises.js';
 import type { Fetches, Results } from './fetch.js';
-import type { Hook, RunArgs, RunContext } from './hook.js';
+import type { Hook, HookState, RunArgs, RunContext } from './hook.js';
 import { checkHook, HOOK_METHODS, type HookMethod, hookName } from './hook-checks.js';
 import type { ResultsOfRequest } from './session-run-hook.js';
 
 type Request = RunArgs | null | undefined | void;
 
 /** A hook whose `afterRun` is typed by its fixed `fetches`, or else by what its `beforeRun` returns. */
-export interface HookDefinition<F extends Fetches, R extends MaybePromise<Request>>
-  extends Omit<Hook, 'beforeRun' | 'afterRun'> {
+export interface HookDefinition<F extends Fetches, R extends MaybePromise<Request>, State extends HookState = HookState>
+  extends Omit<Hook, 'beforeRun' | 'afterRun' | 'saveState' | 'restoreState'> {
   /** Fetched on every step when the hook is due. */
   readonly fetches?: F;
   beforeRun?(context: RunContext): R;
@@ -18,14 +18,18 @@ export interface HookDefinition<F extends Fetches, R extends MaybePromise<Reques
     context: RunContext,
     values: { readonly results: [F] extends [undefined] ? ResultsOfRequest<Awaited<R>> : Results<F> },
   ): MaybePromise<unknown>;
+  saveState?(): MaybePromise<State>;
+  restoreState?(state: State): MaybePromise<unknown>;
 }
 
 const methodRules = Object.fromEntries(HOOK_METHODS.map((method) => [method, is.function])) as Record<HookMethod, Rule>;
 
-/** Makes a hook from a plain object, and infers the type of `results` from what it fetches. */
-export function defineHook<const F extends Fetches = undefined, const R extends MaybePromise<Request> = undefined>(
-  definition: HookDefinition<F, R>,
-): Hook {
+/** Makes a hook from a plain object, and infers the type of `results` from what it fetches, and that of its state. */
+export function defineHook<
+  const F extends Fetches = undefined,
+  const R extends MaybePromise<Request> = undefined,
+  State extends HookState = HookState,
+>(definition: HookDefinition<F, R, State>): Hook {
   checkOptions('defineHook', definition, {
     ...methodRules,
     name: is.nonEmptyString,

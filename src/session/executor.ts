@@ -111,7 +111,9 @@ export class Executor {
       }
       return this.#execute(plan, trace, columns, stopwatch);
     } catch (error) {
-      if (batch && batchUse !== 'peek' && isRecoverable(error)) this.input?.putBack(batch);
+      // A batch is kept for a retry, or when it was taken only in the hope that it had a feed that is missing.
+      const isUnspent = isRecoverable(error) || !plan.required.some((name) => batch?.[name]);
+      if (batch && batchUse !== 'peek' && isUnspent) this.input?.putBack(batch);
       throw error;
     }
   }

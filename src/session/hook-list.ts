@@ -43,7 +43,7 @@ export class HookList {
 
   async saveStates(): Promise<Record<string, SavedState>> {
     const states: Record<string, SavedState> = { ...this.#restored };
-    for (const [key, { methods }] of this.#stateful()) states[key] = await methods.saveState?.();
+    for (const [key, { methods }] of this.#stateful()) states[key] = (await methods.saveState?.()) as SavedState;
     return states;
   }
 

@@ -153,6 +153,9 @@ export interface RunContext extends Coordinator {
 export type Every =
   { readonly steps: number; readonly secs?: never } | { readonly secs: number; readonly steps?: never };
 
+/** JSON, non-finite numbers and typed arrays. `object` lets in an interface, which is checked when it is saved. */
+export type HookState = SavedState | object;
+
 /** Code that watches and steers a run. Every member is optional, and every method may be async. */
 export interface Hook {
   /** Names it in errors, profiles and checkpoints. The default is the name of its class. */
@@ -178,9 +181,9 @@ export interface Hook {
   /** On a clean finish, the end of input included. */
   end?(session: Session): MaybePromise<unknown>;
   /** What to keep in each checkpoint. */
-  saveState?(): MaybePromise<SavedState>;
+  saveState?(): MaybePromise<HookState>;
   /** Gets back what `saveState` gave, before `afterCreateSession`. */
-  restoreState?(state: SavedState): MaybePromise<unknown>;
+  restoreState?(state: HookState): MaybePromise<unknown>;
   /** Always, once, for every hook that began. `error` is what ended the run, if anything did. */
   close?(error?: unknown): MaybePromise<unknown>;
 }

@@ -10,6 +10,7 @@ export type {
   GraphBuilder,
   Hook,
   HookOrFactory,
+  HookState,
   Mode,
   Restored,
   RunArgs,

@@ -1,11 +1,11 @@
 import type { MaybePromise } from '../runtime/promises.js';
-import type { SavedState } from '../runtime/saved-state.js';
 import type { Results } from './fetch.js';
 import type {
   Coordinator,
   Evaluation,
   GraphBuilder,
   Hook,
+  HookState,
   RunArgs,
   RunContext,
   SavedCheckpoint,
@@ -50,10 +50,10 @@ export class SessionRunHook implements Hook {
   end(_session: Session): MaybePromise<unknown> {
     return;
   }
-  saveState(): MaybePromise<SavedState> {
+  saveState(): MaybePromise<HookState> {
     return;
   }
-  restoreState(_state: SavedState): MaybePromise<unknown> {
+  restoreState(_state: HookState): MaybePromise<unknown> {
     return;
   }
   close(_error?: unknown): MaybePromise<unknown> {

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import {
   BestExporter,
   type Dataset,
+  defineHook,
   EarlyStoppingHookFactory,
   Estimator,
   LoggingTensorHookFactory,
@@ -11,6 +12,7 @@ import {
   type ModelArgs,
   metrics,
   optimizers,
+  SessionRunHook,
   trainAndEvaluate,
 } from 'hookstep';
 
@@ -92,3 +94,17 @@ const [typed] = await (await loadPredictor<{ classId: number }>('export')).predi
 is<number | undefined>(typed?.classId);
 // @ts-expect-error: a misspelt prediction
 typed?.classID;
+
+interface Tally {
+  count: number;
+}
+declare const tally: Tally;
+defineHook({ saveState: () => tally, restoreState: (state) => is<number>(state.count) });
+export class Tallying extends SessionRunHook {
+  override saveState(): Tally {
+    return tally;
+  }
+  override restoreState({ count }: Tally): void {
+    tally.count = count;
+  }
+}

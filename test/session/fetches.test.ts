@@ -226,3 +226,10 @@ test.each([
   const run = MonitoredSession.use({ graph: counterGraph(), hooks }, (session) => session.run(fetches));
   await expect(run).rejects.toThrow(message);
 });
+
+test('a run that lacks a feed does not use up a batch that it had no use for', async () => {
+  const graph = defineGraph({ x: placeholder([]), a: placeholder([]) }, (inputs) => inputs);
+  const session = await open({ graph, input: [{ x: 1 }, { x: 2 }] });
+  await expect(session.run('a')).rejects.toThrow(/"a", which nothing feeds/);
+  expect(await session.run('x')).toBe(1);
+});
