@@ -33,6 +33,7 @@ export function describeValue(value: unknown): string {
     return JSON.stringify(value.length > LONGEST_TEXT_SHOWN ? `${value.slice(0, LONGEST_TEXT_SHOWN)}…` : value);
   }
   if (typeof value === 'function') return 'a function';
+  if (value instanceof Promise) return 'a promise (is an `await` missing?)';
   if (Array.isArray(value)) return `a list of ${value.length}`;
   if (typeof value === 'object' && value !== null) return 'an object';
   return String(value);
