@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
-import { checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
+import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
@@ -34,6 +34,8 @@ export interface LoggingTensorHookOptions extends LoggingOptions {
 
 const isLoggedFunction = (value: unknown): boolean =>
   is.function.accepts(value) || is.function.accepts((value as { read?: unknown } | null)?.read);
+
+const isLoggable = rule('a number', (value) => ['number', 'string', 'boolean'].includes(typeof value));
 
 export const LOGGING_RULES: Rules<LoggingOptions> = {
   functions: rule(
@@ -152,7 +154,9 @@ export class LoggingTensorHook implements Hook {
     );
     if (logGlobalStep) entries = sortedEntries({ ...Object.fromEntries(entries), [GLOBAL_STEP]: globalStep });
     for (const [tag, source] of sortedEntries(functions)) {
-      entries.push([tag, typeof source === 'function' ? source() : source.read()]);
+      const value = typeof source === 'function' ? source() : source.read();
+      checkArgument(`${this.name}: what the function "${tag}" returns`, value, isLoggable);
+      entries.push([tag, value]);
     }
     if (entries.length === 0) return;
     log.info(entries.map(([tag, value]) => formatter(tag, value)).join(', '));
