@@ -1,0 +1,109 @@
+// Runs jobs as real processes, kills them at seeded moments, and starts them again until they finish. The crash test and
+// bench/crash-soak.ts share it. The jobs use the built package, which starts several times sooner than the sources.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
+import fc from 'fast-check';
+import { readRunLog } from 'hookstep';
+import { outcomeOf } from './outcome.js';
+
+const beside = (name) => fileURLToPath(new URL(name, import.meta.url));
+
+const script = (name, call) => (modelDir, table) => [beside(name), call, modelDir, table];
+
+/** `command` gives Node's arguments. */
+export const JOBS = {
+  // Once this call has returned, the same call asks for as many steps again.
+  'train with steps': { command: script('estimator-job.mjs', 'steps'), isRelative: true },
+  'trainAndEvaluate with early stopping': { command: script('estimator-job.mjs', 'earlyStop') },
+  'trainAndEvaluate to the end of its input': { command: script('estimator-job.mjs', 'endOfInput') },
+  'fit on arrays': { command: script('fit-job.mjs', 'arrays') },
+  'fitDataset on a stream': { command: script('fit-job.mjs', 'stream') },
+  'the command line': {
+    command: (modelDir, table) => [
+      ...[beside('../../../dist/cli/main.js'), 'train', table, '--label', 'label', '--model-dir', modelDir, '--json'],
+      ...'--hidden 16,8 --dropout 0.2 --learning-rate 0.01 --patience 4 --max-steps 500'.split(' '),
+      ...'--eval-every-steps 25 --save-every-steps 11 --log-every-steps 5'.split(' '),
+      ...['--hooks', beside('moments.mjs')],
+    ],
+  },
+};
+
+/** Kills and pauses that come from outside, after a random time of training. */
+const SIGNAL_OF = { timer: 'SIGKILL', pause: 'SIGTERM' };
+const MOMENT_KINDS = ['step', 'save', 'evaluation', 'export', 'log', 'file'];
+
+/** Runs the job once. The blow falls at the `amount`th moment of its kind or, from outside, after `amount` ms. */
+async function attempt(job, { modelDir, table }, { kind, amount }) {
+  const args = ['--import', beside('moments.mjs'), ...job.command(modelDir, table)];
+  const env = { ...process.env, CRASH_AT: `${kind} ${amount}`, CRASH_FOLDER: modelDir };
+  const child = spawn(process.execPath, args, { env, stdio: ['ignore', 'pipe', 'pipe', 'pipe'] });
+  const tally = {};
+  const stepTimes = [];
+  let timer;
+  createInterface(child.stdio[3]).on('line', (line) => {
+    for (const label of line.split(' ')) tally[label] = (tally[label] ?? 0) + 1;
+    if (!line.startsWith('step')) return;
+    stepTimes.push(performance.now());
+    if (kind in SIGNAL_OF) timer ??= setTimeout(() => child.kill(SIGNAL_OF[kind]), amount);
+  });
+  const [stdout, stderr, [status, signal]] = await Promise.all([
+    text(child.stdout),
+    text(child.stderr),
+    once(child, 'close'),
+  ]);
+  clearTimeout(timer);
+  if (!signal && status !== 0 && status !== 143) throw new Error(`The job in ${modelDir} failed:\n${stderr}`);
+  const trainingMs = stepTimes.at(-1) - stepTimes[0];
+  return { hasFinished: status === 0, stdout, tally: { ...tally, timer: trainingMs, pause: trainingMs } };
+}
+
+async function outcomeWithResult({ modelDir }, stdout) {
+  const { resumedFrom: _step, ...result } = JSON.parse(stdout.replaceAll(modelDir, ''));
+  return { result, ...(await outcomeOf(modelDir)) };
+}
+
+const NO_BLOW = { kind: 'none', amount: 0 };
+
+/** Also gives `tally`: how many moments of each kind the job has, and for how long it trains. */
+export async function runUnbroken(job, place) {
+  const { stdout, tally } = await attempt(job, place, NO_BLOW);
+  return { outcome: await outcomeWithResult(place, stdout), tally };
+}
+
+/** A blow before the first step, one of each kind along the way in a random order, and two after the last step. */
+function planBlows(tally, seed) {
+  const kinds = [...MOMENT_KINDS, ...Object.keys(SIGNAL_OF)].filter((kind) => tally[kind] > 2);
+  const blow = (kind, most) =>
+    fc.record({ kind: fc.constant(kind), amount: fc.integer({ min: 1, max: Math.ceil(most) }) });
+  const plans = fc
+    .shuffledSubarray(kinds, { minLength: kinds.length })
+    .chain((order) =>
+      fc.tuple(
+        blow('start', tally.start),
+        ...order.map((kind) => blow(kind, tally[kind] / kinds.length)),
+        blow('end', tally.end / 2),
+        blow('end', tally.end),
+      ),
+    );
+  return fc.sample(plans, { seed, numRuns: 1, unbiased: true })[0];
+}
+
+const hasReturned = async ({ modelDir }) => (await readRunLog(modelDir)).outcome?.status === 'finished';
+
+/** Starts the job again after each blow of the seed's plan. Gives the blows that landed, and what is to be compared. */
+export async function runBroken(job, place, unbroken, seed) {
+  const landed = [];
+  for (const blow of [...planBlows(unbroken.tally, seed), NO_BLOW]) {
+    const { hasFinished, stdout } = await attempt(job, place, blow);
+    if (hasFinished) return { landed, actual: await outcomeWithResult(place, stdout), expected: unbroken.outcome };
+    landed.push(blow);
+    if (job.isRelative && (await hasReturned(place))) {
+      const { result: _neverPrinted, ...expected } = unbroken.outcome;
+      return { landed, actual: await outcomeOf(place.modelDir), expected };
+    }
+  }
+  throw new Error(`The job in ${place.modelDir} was stopped by something else.`);
+}
