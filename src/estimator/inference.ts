@@ -131,6 +131,8 @@ export async function* predictFrom(core: Core, request: PredictionRequest): Asyn
     loop = await Loop.open({
       ...sharedParts(core, request.checkpoint),
       mode: 'predict',
+      // A retry would go on with the next batch, and the rows would no longer line up with the input.
+      maxRecoveries: 0,
       graph,
       workspace,
       input,

@@ -2,7 +2,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is, rule } from '../runtime/options.js';
-import { asFloat, isTensor, type MetricOptions, pairUp, weightsFor } from './examples.js';
+import { asFloat, isTensor, type MetricOptions, pairUp, weightedSum, weightsFor } from './examples.js';
 import type { Metric } from './metric.js';
 
 /** The options of {@link auc}. */
@@ -54,7 +54,7 @@ export function auc(labels: tf.Tensor, predictions: tf.Tensor, options: AucOptio
     sums: {
       truePositives: weightAbove(tf.notEqual(label!, 0)),
       falsePositives: weightAbove(tf.equal(label!, 0)),
-      excess: tf.sum(tf.abs(tf.sub(score!, tf.clipByValue(score!, 0, 1)))),
+      excess: weightedSum(tf.abs(tf.sub(score!, tf.clipByValue(score!, 0, 1))), tf.abs(weights)),
     },
     direction: 'increase',
     result({ truePositives, falsePositives, excess }) {

@@ -39,4 +39,9 @@ export function weightsFor(caller: string, shape: number[], weights: tf.Tensor |
   return tf.broadcastTo(tf.reshape(asFloat(weights), aligned), shape);
 }
 
+/** The weighted sum. What has no weight takes no part in it, even if it is NaN. */
+export function weightedSum(values: tf.Tensor, weights: tf.Tensor): tf.Tensor {
+  return tf.sum(tf.where(tf.equal(weights, 0), weights, tf.mul(asFloat(values), weights)));
+}
+
 export const asFloat = (tensor: tf.Tensor): tf.Tensor => tf.cast(tensor, 'float32');

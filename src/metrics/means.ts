@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
-import { asFloat, isTensor, type MetricOptions, pairUp, weightsFor } from './examples.js';
+import { asFloat, isTensor, type MetricOptions, pairUp, weightedSum, weightsFor } from './examples.js';
 import type { Direction, Metric } from './metric.js';
 
 type Mean = Metric<'total' | 'weight'>;
@@ -11,7 +11,7 @@ type Mean = Metric<'total' | 'weight'>;
 /** As in TensorFlow, the mean of nothing is 0. */
 function weightedMean(values: tf.Tensor, weights: tf.Tensor, direction: Direction | undefined): Mean {
   return {
-    sums: { total: tf.sum(tf.mul(asFloat(values), weights)), weight: tf.sum(weights) },
+    sums: { total: weightedSum(values, weights), weight: tf.sum(weights) },
     direction,
     result: ({ total, weight }) => (weight[0] === 0 ? 0 : total[0]! / weight[0]!),
   };

@@ -1,3 +1,4 @@
+import { InvalidArgumentError } from '../runtime/errors.js';
 import { type Rule, rule } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
 import type { Metric } from './metric.js';
@@ -27,7 +28,9 @@ export class MetricTotals {
       const total = this.totals[name]!;
       const share = batch[name]!;
       if (typeof share === 'number') total[0]! += share;
-      else for (let place = 0; place < total.length; place++) total[place]! += share.data[place]!;
+      else if (share.data.length !== total.length) {
+        throw new InvalidArgumentError(`A metric's sum "${name}" changes its size with the batch. Sum it over axis 0.`);
+      } else for (let place = 0; place < total.length; place++) total[place]! += share.data[place]!;
     }
   }
 

@@ -61,36 +61,39 @@ export function computed<const F extends Fetches, Result>(
   return new ComputedFetch(from, compute);
 }
 
-const isTensorOrName = is.either(is.nonEmptyString, rule('a tensor', isHandle));
+const isSingle = rule(
+  'a tensor or a name',
+  (value) => is.nonEmptyString.accepts(value) || isHandle(value) || value instanceof ComputedFetch,
+);
 
-function withRank(isScalar: boolean, fetch: string | Tensor | LayerVariable): unknown {
+function withRank(isScalar: boolean, fetch: Fetches): unknown {
   const caller = isScalar ? 'scalar' : 'array';
-  checkArgument(`${caller}: the argument`, fetch, isTensorOrName);
+  checkArgument(`${caller}: the argument`, fetch, isSingle);
   const check = (what: string, shape: Shape): void => {
     if (isScalar === (shape.length === 0)) return;
     const remedy = isScalar ? 'Reduce it first, or use array()' : 'Use scalar()';
     throw new InvalidArgumentError(`${caller}() got ${what} of shape ${formatShape(shape)}. ${remedy}.`);
   };
-  if (typeof fetch !== 'string') {
+  if (isHandle(fetch) && 'shape' in fetch) {
     check('a tensor', fetch.shape as Shape);
     return fetch;
   }
-  return computed(fetch, (result: number | Value) => {
-    check(`"${fetch}", a tensor`, typeof result === 'number' ? [] : result.shape);
+  return new ComputedFetch(fetch, (result: number | Value | undefined) => {
+    check(typeof fetch === 'string' ? `"${fetch}", a tensor` : 'a result', (result as Value | undefined)?.shape ?? []);
     return result;
   });
 }
 
 /** Checks that a tensor has rank 0, and types its result as a `number`. A name is checked when it is fetched. */
-export function scalar(name: string): Fetch<number>;
 export function scalar<T extends Tensor | LayerVariable>(tensor: T): T & Fetch<number>;
-export function scalar(fetch: string | Tensor | LayerVariable): unknown {
+export function scalar(name: Fetches): Fetch<number>;
+export function scalar(fetch: Fetches): unknown {
   return withRank(true, fetch);
 }
 
 /** Checks that a tensor has rank 1 or more, and types its result as a `Value`. A name is checked when it is fetched. */
-export function array(name: string): Fetch<Value>;
 export function array<T extends Tensor | LayerVariable>(tensor: T): T & Fetch<Value>;
-export function array(fetch: string | Tensor | LayerVariable): unknown {
+export function array(name: Fetches): Fetch<Value>;
+export function array(fetch: Fetches): unknown {
   return withRank(false, fetch);
 }

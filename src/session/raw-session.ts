@@ -5,6 +5,7 @@ import { toColumn } from '../data/columns.js';
 import { isAssignment, type Node, prune } from '../graph/graph.js';
 import { type Clock, completeClock } from '../runtime/clock.js';
 import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
 import { checkArgument, is } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
@@ -32,6 +33,7 @@ export class RawSession implements Session {
   readonly #parts: SessionParts;
   readonly #executor: Executor;
   readonly #hooks: HookList;
+  #hasWarnedOfBatch = false;
 
   constructor(parts: SessionParts, executor: Executor, hooks: HookList) {
     this.#parts = parts;
@@ -171,7 +173,17 @@ export class RawSession implements Session {
     this.checkOpen();
     const feeds = given && new MergedFeeds().add(given, 'the caller');
     const results = await this.#executor.run({ leaves: collectLeaves(fetches), feeds, batchUse });
+    if (this.mode !== 'train' && !batchUse) this.#warnIfBatchWasTaken(fetches, given);
     return results.of(fetches, 0) as Results<F>;
+  }
+
+  #warnIfBatchWasTaken(fetches: Fetches, feeds: Feeds = {}): void {
+    if (this.#hasWarnedOfBatch || this.ending.stop || this.inputsOf(fetches).every((name) => name in feeds)) return;
+    this.#hasWarnedOfBatch = true;
+    log.warn(
+      "A hook's session.run() took a batch of the input, which the results now lack. Fetch in beforeRun, or use " +
+        'session.peek().',
+    );
   }
 
   #variableName(variable: string | Tensor | LayerVariable): string {

@@ -13,9 +13,12 @@ import {
   loadCheckpoint,
   lookUp,
   MemorySink,
+  metrics,
   optimizers,
   RunConfig,
   readRunLog,
+  scalar,
+  UnavailableError,
   variable,
 } from 'hookstep';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -413,4 +416,43 @@ test("when TF.js refuses the input, the log shows the batch's shapes", async () 
   const logs = captureLogs();
   await expect(network().train(points())).rejects.toThrow(/expected min_ndim=2/);
   expect(logs.warn).toEqual([expect.stringContaining('{ features: float32[2], labels: float32[1] }')]);
+});
+
+test('no batch drops out of a prediction or an evaluation in silence', async () => {
+  const logs = captureLogs();
+  const estimator = counter();
+  await estimator.train(ones, { steps: 1 });
+  const failing = { afterRun: () => Promise.reject(new UnavailableError('gone')) };
+  await expect(collect(estimator.predict(numbers([1, 2]), { hooks: [failing] }))).rejects.toThrow('gone');
+  const evaluateWith = (afterRun) => estimator.evaluate(numbers([1, 2, 6]), { hooks: [{ afterRun }] });
+  expect(await evaluateWith(({ session }) => session.peek('loss'))).toMatchObject({ loss: 3 });
+  expect(logs.warn).toEqual([]);
+  expect(await evaluateWith(({ session }) => session.run('loss'))).toMatchObject({ loss: 3.5 });
+  expect(logs.warn).toEqual([expect.stringMatching(/took a batch of the input/)]);
+});
+
+describe('a metric', () => {
+  const evaluate = async (metricsOf, hooks = []) => {
+    const estimator = counter({ modelFn: (args) => ({ ...counterFn(args), evalMetrics: metricsOf(args.features) }) });
+    await estimator.train(ones, { steps: 1 });
+    return estimator.evaluate(numbers([0, 1, 0.5], 2), { hooks });
+  };
+
+  test('leaves out what has no weight, even NaN, and a factory can take it as a scalar', async () => {
+    let last;
+    const factory = {
+      createFromTensors: ({ mean }) => ({ end: async (session) => (last = await session.run(scalar(mean))) }),
+    };
+    const metricsOf = (x) => ({
+      mean: metrics.mean(x.div(x), { weights: x }),
+      auc: metrics.auc(x.equal(1), x.square().div(x), { weights: x }),
+    });
+    expect(await evaluate(metricsOf, [factory])).toMatchObject({ mean: 1, auc: expect.closeTo(1, 4) });
+    expect(last).toBe(1);
+  });
+
+  test("of one's own is refused if its sums keep the batch's axis", async () => {
+    const metricsOf = (x) => ({ mine: { sums: { x }, result: () => 0 } });
+    await expect(evaluate(metricsOf)).rejects.toThrow(/sum "x" changes its size with the batch/);
+  });
 });
