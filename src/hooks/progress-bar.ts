@@ -37,10 +37,15 @@ export class ProgressBar {
     this.#start = this.#latest = { secs: this.#shownAtSecs, count: options.first ?? 0 };
   }
 
+  /** Whether `update` would draw. */
+  isDue(secs = this.#options.clock.now()): boolean {
+    return secs - this.#shownAtSecs >= (this.#line ? REDRAW_EVERY_SECS : PLAIN_LINE_EVERY_SECS);
+  }
+
   /** Cheap enough for every step: it draws only when a redraw is due. */
   update(count: number, values: Values): void {
     const secs = this.#options.clock.now();
-    if (secs - this.#shownAtSecs < (this.#line ? REDRAW_EVERY_SECS : PLAIN_LINE_EVERY_SECS)) return;
+    if (!this.isDue(secs)) return;
     const kept = Math.exp((this.#latest.secs - secs) / RATE_MEMORY_SECS);
     this.#recent.secs = kept * this.#recent.secs + secs - this.#latest.secs;
     this.#recent.count = kept * this.#recent.count + count - this.#latest.count;

@@ -5,14 +5,13 @@ import type { Direction } from '../metrics/metric.js';
 import { TrainOp } from '../optimizers/optimizer.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { SavedState } from '../runtime/saved-state.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
 import { collectLeaves } from '../session/fetch-tree.js';
-import type { Evaluation, GraphBuilder, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
+import type { Evaluation, GraphBuilder, Hook, HookState, RunArgs, RunContext, Session } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
 import { CallbackList, type Listener } from './callback-list.js';
-import type { Logs, PredictLogs } from './events.js';
+import { asValidation, type Logs } from './events.js';
 import { type CallbackParams, type Host, NO_PARAMS } from './host.js';
 import { SessionModel } from './session-model.js';
 
@@ -23,14 +22,23 @@ export interface ToHookOptions {
 }
 
 type Progress = { epoch: number; batch: number; lossSum: number; examples: number };
-type HookState = { readonly progress: Progress; readonly callback: Record<string, SavedState> };
-type Results = { readonly loss?: number; readonly outputs?: PredictLogs['outputs']; readonly rate?: number };
+type State = { readonly progress: Progress; readonly callback: Record<string, HookState> };
+type Results = { readonly loss?: number; readonly outputs?: unknown; readonly rate?: number };
 
 const EVENTS = {
   train: ['onTrainBegin', 'onTrainBatchBegin', 'onTrainBatchEnd', 'onTrainEnd'],
   eval: ['onTestBegin', 'onTestBatchBegin', 'onTestBatchEnd', 'onTestEnd'],
   predict: ['onPredictBegin', 'onPredictBatchBegin', 'onPredictBatchEnd', 'onPredictEnd'],
 } as const;
+
+/** The callbacks of one run share an epoch's logs, as under `fit`, so that what one adds reaches the next. */
+const logsByEvaluation = new WeakMap<Evaluation, Logs>();
+
+/** The results of what the caller fetched, less its update ops. */
+function predictionsIn(results: unknown): unknown {
+  const values = [results].flat(2).filter((result) => result !== undefined);
+  return values.length === 1 ? values[0] : values;
+}
 
 export class CallbackHook implements Hook, Host {
   readonly name: string;
@@ -45,7 +53,7 @@ export class CallbackHook implements Hook, Host {
   #batchEnd: ((batch: number, logs: never) => unknown) | undefined;
   #progress: Progress = { epoch: 0, batch: 0, lossSum: 0, examples: 0 };
   #lastLogs = {} as Logs;
-  #restored: HookState | undefined;
+  #restored: State | undefined;
   #hasBegun = false;
 
   constructor(callback: Listener, options: ToHookOptions) {
@@ -104,34 +112,40 @@ export class CallbackHook implements Hook, Host {
     progress.lossSum += (loss ?? Number.NaN) * (size || 1);
     progress.examples += size || 1;
     this.#model.ownRate = rate;
-    const logs = this.session.mode === 'predict' ? { outputs } : { batch, size, ...(loss !== undefined && { loss }) };
+    const logs =
+      this.session.mode === 'predict'
+        ? { outputs: predictionsIn(outputs) }
+        : { batch, size, ...(loss !== undefined && { loss }) };
     return whenReady(this.#batchEnd?.(batch, logs as never), () => this.#settle(context));
   }
 
   betweenRuns(context: RunContext): unknown {
     const isDue = this.session.mode === 'train' && this.#progress.batch === this.params.steps;
-    return isDue && this.#endEpoch({}).then(() => this.#settle(context));
+    return isDue && this.#endEpoch(this.#meanLoss()).then(() => this.#settle(context));
   }
 
-  async afterEvaluation(context: RunContext, { name, names = [name], metrics, directions }: Evaluation): Promise<void> {
+  async afterEvaluation(context: RunContext, evaluation: Evaluation): Promise<void> {
+    const { name, names = [name], metrics, directions } = evaluation;
     if (name !== names[0] || this.#progress.batch === 0) return;
-    const own = Object.entries(metrics).filter(([metric]) => metric !== GLOBAL_STEP);
-    for (const [metric, direction] of Object.entries(directions)) this.directions[`val_${metric}`] = direction;
-    await this.#endEpoch(Object.fromEntries(own.map(([metric, value]) => [`val_${metric}`, value])));
+    const { [GLOBAL_STEP]: _step, ...scores } = metrics;
+    Object.assign(this.directions, asValidation(directions));
+    const logs = logsByEvaluation.get(evaluation) ?? { ...this.#meanLoss(), ...asValidation(scores) };
+    logsByEvaluation.set(evaluation, logs);
+    await this.#endEpoch(logs);
     this.#settle(context);
   }
 
   async end({ mode }: Session): Promise<void> {
-    if (mode === 'train' && this.#progress.batch > 0) await this.#endEpoch({});
+    if (mode === 'train' && this.#progress.batch > 0) await this.#endEpoch(this.#meanLoss());
     await this.#callbacks.emit(EVENTS[mode][3], mode === 'eval' ? this.#meanLoss() : this.#lastLogs);
   }
 
-  async saveState(): Promise<HookState> {
+  async saveState(): Promise<State> {
     return { progress: this.#progress, callback: await this.#callbacks.saveStates() };
   }
 
-  restoreState(state: SavedState): void {
-    this.#restored = state as HookState;
+  restoreState(state: HookState): void {
+    this.#restored = state as State;
   }
 
   async close(...failure: [error?: unknown]): Promise<void> {
@@ -151,9 +165,9 @@ export class CallbackHook implements Hook, Host {
     this.#request = { fetches: { loss, rate, outputs: session.mode === 'predict' ? originalArgs.fetches : undefined } };
   }
 
-  async #endEpoch(validation: Readonly<Record<string, number>>): Promise<void> {
+  async #endEpoch(logs: Logs): Promise<void> {
     const { epoch } = this.#progress;
-    this.#lastLogs = { ...this.#meanLoss(), ...validation };
+    this.#lastLogs = logs;
     await this.#callbacks.emit('onEpochEnd', epoch, this.#lastLogs);
     this.#progress = { epoch: epoch + 1, batch: 0, lossSum: 0, examples: 0 };
   }

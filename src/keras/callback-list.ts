@@ -2,9 +2,8 @@
 // and nothing is awaited until one of them returns a promise.
 import * as tf from '@tensorflow/tfjs';
 import { isPromise } from '../runtime/promises.js';
-import type { SavedState } from '../runtime/saved-state.js';
 import type { HookErrorInfo } from '../session/attached-hook.js';
-import type { Hook } from '../session/hook.js';
+import type { Hook, HookState } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
 import { CallbackEvents, type EventName } from './events.js';
 import { type Host, replaceHost } from './host.js';
@@ -90,13 +89,13 @@ export class CallbackList {
     await this.emitter(event)?.(...args);
   }
 
-  async saveStates(): Promise<Record<string, SavedState>> {
-    const states: Record<string, SavedState> = {};
+  async saveStates(): Promise<Record<string, HookState>> {
+    const states: Record<string, HookState> = {};
     for (const [key, callback] of this.#stateful()) states[key] = await callback.saveState?.();
     return states;
   }
 
-  async restoreStates(states: Readonly<Record<string, SavedState>>): Promise<void> {
+  async restoreStates(states: Readonly<Record<string, HookState>>): Promise<void> {
     for (const [key, callback] of this.#stateful()) {
       if (states[key] !== undefined) await callback.restoreState?.(states[key]);
     }

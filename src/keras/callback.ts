@@ -1,8 +1,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { FailedPreconditionError } from '../runtime/errors.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { SavedState } from '../runtime/saved-state.js';
-import type { Hook } from '../session/hook.js';
+import type { Hook, HookState } from '../session/hook.js';
 import { CallbackHook, type ToHookOptions } from './callback-hook.js';
 import { CallbackEvents } from './events.js';
 import { type CallbackParams, hostOf } from './host.js';
@@ -15,9 +14,9 @@ export class Callback extends CallbackEvents {
   params!: CallbackParams;
 
   /** What to keep in each checkpoint: JSON, non-finite numbers and typed arrays. */
-  saveState?(): MaybePromise<SavedState>;
+  saveState?(): MaybePromise<HookState>;
   /** Gets back what `saveState` gave, just after the `onTrainBegin` of a resumed run. */
-  restoreState?(state: SavedState): MaybePromise<unknown>;
+  restoreState?(state: HookState): MaybePromise<unknown>;
   /** Always, once for each call, however it ends. The place to let go of files and timers. */
   close?(error?: unknown): MaybePromise<unknown>;
 

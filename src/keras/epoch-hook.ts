@@ -4,11 +4,10 @@ import type * as tf from '@tensorflow/tfjs';
 import { whenReady } from '../data/source.js';
 import type { Direction } from '../metrics/metric.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { SavedState } from '../runtime/saved-state.js';
-import type { Coordinator, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
+import type { Coordinator, Hook, HookState, RunArgs, RunContext, Session } from '../session/hook.js';
 import type { CallbackList } from './callback-list.js';
 import type { EpochStream } from './data/epoch-stream.js';
-import type { Logs } from './events.js';
+import { asValidation, type Logs, numbersIn } from './events.js';
 import type { CallbackParams, Host } from './host.js';
 import { type BatchResults, Tally, type TallyState } from './model/tally.js';
 import type { Trainer } from './model/trainer.js';
@@ -22,6 +21,7 @@ export interface EpochHookOptions {
   readonly validation: { isDueAfter(epoch: number): boolean; run(): Promise<Logs> } | undefined;
   /** Called once everything that an epoch's end causes has happened. */
   afterEpoch(): void;
+  readonly isResumable: boolean;
 }
 
 type EpochState = {
@@ -32,14 +32,8 @@ type EpochState = {
   readonly stoppedBecause: string | undefined;
   /** Absent while the rate is the one that the run began with, so that editing the code changes it. */
   readonly changedRate: number | undefined;
-  readonly callbacks: Readonly<Record<string, SavedState>>;
+  readonly callbacks: Readonly<Record<string, HookState>>;
 };
-
-const withValidation = <T>(record: Readonly<Record<string, T>>): Record<string, T> =>
-  Object.fromEntries(Object.entries(record).map(([name, value]) => [`val_${name}`, value]));
-
-const numbersIn = (logs: object): Record<string, number> =>
-  Object.fromEntries(Object.entries(logs).filter(([, value]) => typeof value === 'number'));
 
 /** List it before the user's hooks, and its `boundary` after them, where it sees any request to stop. */
 export class EpochHook implements Hook, Host {
@@ -58,7 +52,8 @@ export class EpochHook implements Hook, Host {
   readonly #emit;
   #coordinator: Coordinator | undefined;
   #restored: EpochState | undefined;
-  #firstRate: number | undefined;
+  readonly #firstRate: number;
+  #resumedWithChangedRate = false;
   #batch = 0;
   #lastLogs = {} as Logs;
   #stoppedBecause: string | undefined;
@@ -80,7 +75,7 @@ export class EpochHook implements Hook, Host {
     this.model = trainer.runtime.model;
     this.params = { ...params, metrics, doValidation: validation !== undefined };
     this.rate = trainer.rate;
-    this.directions = { ...directions, ...withValidation(directions) };
+    this.directions = { ...directions, ...asValidation(directions) };
     this.epoch = params.initialEpoch;
     this.#firstRate = this.rate.setting;
   }
@@ -132,23 +127,26 @@ export class EpochHook implements Hook, Host {
       tally: this.#tally.saveState(),
       lastLogs: numbersIn(this.#lastLogs),
       stoppedBecause: this.#stoppedBecause,
-      changedRate: setting === this.#firstRate ? undefined : setting,
+      changedRate: setting === this.#firstRate && !this.#resumedWithChangedRate ? undefined : setting,
       callbacks: await this.#options.callbacks.saveStates(),
     };
   }
 
-  restoreState(state: SavedState): void {
+  restoreState(state: HookState): void {
     this.#restored = state as EpochState;
   }
 
   close(...failure: [error?: unknown]): Promise<void> {
-    return this.#options.callbacks.close(...failure);
+    const { callbacks, isResumable } = this.#options;
+    // The same model may try again from a checkpoint that is older than the rate's last change.
+    if (isResumable && failure.length > 0) this.rate.setting = this.#firstRate;
+    return callbacks.close(...failure);
   }
 
   async #resume({ epoch, batch, tally, lastLogs, stoppedBecause, changedRate, callbacks }: EpochState): Promise<void> {
     [this.epoch, this.#batch, this.#lastLogs, this.#stoppedBecause] = [epoch, batch, lastLogs as Logs, stoppedBecause];
     this.#tally.restoreState(tally);
-    if (changedRate !== undefined) [this.rate.setting, this.#firstRate] = [changedRate, undefined];
+    if (changedRate !== undefined) [this.rate.setting, this.#resumedWithChangedRate] = [changedRate, true];
     await this.#options.callbacks.restoreStates(callbacks);
   }
 
@@ -176,7 +174,7 @@ export class EpochHook implements Hook, Host {
     const { session, epoch } = this;
     const logs = this.#tally.logs();
     session.writer.scalars(session.globalStep, logs);
-    if (validation?.isDueAfter(epoch)) Object.assign(logs, withValidation(await this.#validate(validation.run)));
+    if (validation?.isDueAfter(epoch)) Object.assign(logs, asValidation(await this.#validate(validation.run)));
     await this.#emit.epochEnd?.(epoch, logs);
     this.#lastLogs = logs;
 

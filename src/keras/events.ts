@@ -7,6 +7,16 @@ export interface Logs {
   [name: string]: number;
 }
 
+/** The same entries, with `val_` before each name. */
+export function asValidation<Entry>(record: Readonly<Record<string, Entry>>): Record<string, Entry> {
+  return Object.fromEntries(Object.entries(record).map(([name, value]) => [`val_${name}`, value]));
+}
+
+/** A callback may have added anything to the logs. */
+export function numbersIn(logs: object): Record<string, number> {
+  return Object.fromEntries(Object.entries(logs).filter(([, value]) => typeof value === 'number'));
+}
+
 /** What `onPredictBatchEnd` gets. */
 export interface PredictLogs {
   /** That batch's predictions: a list, for a model with several outputs. */

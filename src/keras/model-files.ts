@@ -61,7 +61,19 @@ export async function saveModel(model: tf.LayersModel, path: string, options: Sa
     );
     return { modelArtifactsInfo: tf.io.getModelArtifactsInfoForJSON(artifacts) };
   };
-  await model.save({ save }, { includeOptimizer: options.includeOptimizer ?? false });
+  if (options.includeOptimizer && model.optimizer) await saveWithOptimizer(model, { save });
+  else await model.save({ save });
+}
+
+/** TF.js's optimizers make a tensor of their step count for each save, and nobody disposes it. */
+async function saveWithOptimizer(model: tf.LayersModel, handler: tf.io.IOHandler): Promise<void> {
+  const weights = await model.optimizer.getWeights();
+  const optimizer = Object.create(model.optimizer, { getWeights: { value: async () => weights } });
+  try {
+    await Object.create(model, { optimizer: { value: optimizer } }).save(handler, { includeOptimizer: true });
+  } finally {
+    for (const { tensor } of weights) if (!(tensor instanceof tf.Variable)) tensor.dispose();
+  }
 }
 
 /** Reads a model in TF.js's layers format, from its folder or its `model.json`. */

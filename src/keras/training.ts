@@ -9,7 +9,7 @@ import { isSink, type Sink } from '../sinks/sink.js';
 import { CallbackList } from './callback-list.js';
 import { History } from './callbacks/history.js';
 import { withProgress } from './callbacks/progbar-logger.js';
-import type { Batches } from './data/batches.js';
+import { type Batches, checkFirstBatch } from './data/batches.js';
 import { EpochStream } from './data/epoch-stream.js';
 import { EpochHook } from './epoch-hook.js';
 import { LISTENER_RULES, type ListenerArgs, sortListeners } from './listeners.js';
@@ -70,12 +70,21 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
     const stream = new EpochStream(batches, batchesPerEpoch, model.optimizer.iterations);
     const input = new InputFeed(stream);
     try {
+      if (data.validation) await checkFirstBatch(data.validation.batches);
       const restore = await folder?.resume(input);
       const sample = await input.peek();
       history.stopReason = await withTrainer(model, sample!, { ...args, engine }, async (trainer) => {
         const { graph, workspace } = trainer;
         const afterEpoch = (): void => folder?.saveAfterEpoch();
-        const epochHook = new EpochHook({ trainer, stream, callbacks, params, validation, afterEpoch });
+        const epochHook = new EpochHook({
+          trainer,
+          stream,
+          callbacks,
+          params,
+          validation,
+          afterEpoch,
+          isResumable: !!folder,
+        });
         model.history = history as unknown as tf.History;
         const loop = await Loop.open({
           graph,

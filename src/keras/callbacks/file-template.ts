@@ -1,6 +1,6 @@
 // File names with Python's fields in them, as Keras takes them: `model-{epoch:02d}-{val_loss:.2f}`.
 import { formatFixed } from '../../hooks/format-value.js';
-import { InvalidArgumentError } from '../../runtime/errors.js';
+import { InvalidArgumentError, NotFoundError } from '../../runtime/errors.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
 
 const FIELD = /\{\{|\}\}|\{([^{}:]*)(?::([^{}]*))?\}/g;
@@ -22,7 +22,7 @@ export function fillTemplate(template: string, values: Readonly<Record<string, n
     const value = Object.hasOwn(values, name) ? values[name] : undefined;
     if (value !== undefined) return formatField(value, format);
     const known = Object.keys(values);
-    throw new InvalidArgumentError(
+    throw new NotFoundError(
       `"${template}" names "${name}", but the values are ${listNames(known)}.${didYouMean(name, known)}`,
     );
   });

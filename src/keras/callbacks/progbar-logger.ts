@@ -2,7 +2,7 @@ import { ProgressBar } from '../../hooks/progress-bar.js';
 import { checkOptions } from '../../runtime/options.js';
 import { Callback } from '../callback.js';
 import type { Listener } from '../callback-list.js';
-import type { Logs } from '../events.js';
+import { type Logs, numbersIn } from '../events.js';
 import { hostOf } from '../host.js';
 
 const NO_VALUES = {};
@@ -81,7 +81,7 @@ export class ProgbarLogger extends Callback {
   #advance(batch: number, logs: Readonly<Record<string, number>>): void {
     this.#batches = batch + 1;
     this.#latest = logs;
-    if (this.params.verbose !== 2) this.#bar?.update(this.#batches, this.#shownValues);
+    if (this.params.verbose !== 2 && this.#bar?.isDue()) this.#bar.update(this.#batches, this.#shownValues);
   }
 
   get #shownValues(): Record<string, number> {
@@ -90,8 +90,7 @@ export class ProgbarLogger extends Callback {
   }
 
   #finish(logs: object): void {
-    const numbers = Object.entries(logs).filter(([, value]) => typeof value === 'number');
-    this.#bar?.finish(this.#batches, Object.fromEntries(numbers));
+    this.#bar?.finish(this.#batches, numbersIn(logs));
     this.#bar = undefined;
   }
 }

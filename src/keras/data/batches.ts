@@ -24,6 +24,7 @@ export interface Batches extends Input {
   readonly count: number | undefined;
   /** Whether `count` can be relied on to find the end. */
   readonly isCountExact: boolean;
+  readonly canBeReadOnce?: boolean;
 }
 
 export const DEFAULT_BATCH_SIZE = 32;
@@ -94,7 +95,8 @@ export function datasetBatches(
   const isSized = dataset instanceof Dataset || dataset instanceof tf.data.Dataset;
   const size = isSized ? dataset.size : Array.isArray(dataset) ? dataset.length : undefined;
   const count = Number.isFinite(size) ? size : undefined;
-  return describe(input, { source, count, isCountExact: count !== undefined && dataset instanceof Dataset }, open);
+  const isCountExact = count !== undefined && dataset instanceof Dataset;
+  return describe(input, { source, count, isCountExact, canBeReadOnce: 'next' in dataset }, open);
 }
 
 function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.open): Batches {
@@ -108,6 +110,17 @@ function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.
     inexactBecause: input.inexactBecause,
     open,
   };
+}
+
+/** Finds a misfit now, and not after the first epoch. An iterator that can be read only once has to wait until then. */
+export async function checkFirstBatch(batches: Batches): Promise<void> {
+  if (batches.canBeReadOnce) return;
+  const cursor = batches.open();
+  try {
+    if (!(await cursor.next())) throw emptyError(batches);
+  } finally {
+    await cursor.close();
+  }
 }
 
 export function emptyError({ source }: Batches): DataError {

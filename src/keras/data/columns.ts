@@ -3,7 +3,7 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Batch, Column } from '../../data/batch.js';
 import { DataError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
-import { type Feed, formatShape, Value } from '../../runtime/value.js';
+import { type Feed, formatShape, sameShape, Value } from '../../runtime/value.js';
 import { listNames } from '../../runtime/wording.js';
 import { inputsOf, type Port, type ScoredOutput, scoredOutputsOf } from '../model/compiled-model.js';
 
@@ -129,14 +129,16 @@ export class ColumnMatcher {
   /** A last axis of length 1 may be left out, so a plain list does for one number in each row. */
   #shaped(label: string, given: Column, expected: Port['shape'], hint = ''): Feed {
     const column = this.#numbers(label, given);
-    if (column.shape[0] === 0) this.#refuse(`${label} has no rows. The data is empty.`);
+    if (column.shape[0] === 0) this.#refuse(`there are no rows in ${label}. The data is empty.`);
     const lacksLastAxis =
       column.shape.length === expected.length - 1 && (column.shape.length === 1 || expected.at(-1) === 1);
     const shape = lacksLastAxis ? [...column.shape, 1] : column.shape;
     const fits =
       shape.length === expected.length && shape.every((length, axis) => !axis || length === (expected[axis] ?? length));
     if (!fits) {
-      this.#refuse(`${label} must have shape ${formatShape(expected)}, but got ${formatShape(column.shape)}.${hint}`);
+      const isOneRow = !hint && sameShape(column.shape, expected.slice(1) as number[]);
+      const remedy = isOneRow ? ' That is one row: put it in a list, or call batch() on a dataset.' : hint;
+      this.#refuse(`${label} must have shape ${formatShape(expected)}, but got ${formatShape(column.shape)}.${remedy}`);
     }
     return lacksLastAxis ? new Value(shape, column.dtype, column.data) : column;
   }

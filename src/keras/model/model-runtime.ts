@@ -87,12 +87,8 @@ export class ModelRuntime {
     sample: Batch,
   ): StepGraph<Outputs> {
     const options = { variables: this.variables, training: mode === 'train' };
-    const traced = this.keep(
-      mode,
-      dependencies,
-      () => new TracedFunction((inputs) => step(inputs as Columns), options),
-    );
-    return StepGraph.fromSample(traced, sample);
+    const trace = () => new TracedFunction((inputs) => step(inputs as Columns), options);
+    return StepGraph.fromSample(this.keep(mode, dependencies, trace), sample, trace);
   }
 
   /** Runs `body` with an engine that holds the model's weights, and that the model shows. Trace first. */
