@@ -1,7 +1,7 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
-import { loadPredictor, type Predictor, UnsupportedVersionError } from '../index.js';
+import { loadPredictor, NotFoundError, type Predictor, UnsupportedVersionError } from '../index.js';
 import { UsageError } from './exit-status.js';
 import type { EngineFlags } from './flags.js';
 import { RECIPE_VERSION, type Recipe, RecipeSchema } from './recipe.js';
@@ -22,11 +22,15 @@ export async function loadBestExport(
   dir: string,
   { engine, threads }: EngineFlags,
 ): Promise<{ predictor: Predictor<Prediction>; recipe: Recipe }> {
-  if (!existsSync(dir))
-    throw new UsageError(`${dir}: there is no such folder. Name the one that "hookstep train" wrote.`);
-  const predictor = await loadPredictor<Prediction>(existsSync(bestExportIn(dir)) ? bestExportIn(dir) : dir, {
-    engine,
-    threads,
+  if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new UsageError(`${dir} is not a folder. Name first the one that "hookstep train" wrote, and then the table.`);
+  }
+  const exportDir = existsSync(bestExportIn(dir)) ? bestExportIn(dir) : dir;
+  const predictor = await loadPredictor<Prediction>(exportDir, { engine, threads }).catch((cause: unknown) => {
+    if (!(cause instanceof NotFoundError)) throw cause;
+    throw new UsageError(`There is no model in ${dir}. "hookstep train" exports one at its first evaluation.`, {
+      cause,
+    });
   });
   const stored = v.safeParse(v.object({ recipe: RecipeSchema }), predictor.metadata);
   if (stored.success) return { predictor, recipe: stored.output.recipe };

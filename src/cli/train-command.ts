@@ -5,12 +5,14 @@ import {
   BestExporter,
   Dataset,
   GraphiteSink,
+  loadPredictor,
   MlflowSink,
+  NotFoundError,
   type RunConfigOptions,
   type StopReason,
   trainAndEvaluate,
 } from '../index.js';
-import { bestExportIn, EXPORT_NAME, loadBestExport } from './best-export.js';
+import { bestExportIn, EXPORT_NAME } from './best-export.js';
 import { inEvaluationBatches } from './examples.js';
 import { EXIT_STATUS, UsageError } from './exit-status.js';
 import type { TrainFlags } from './flags.js';
@@ -98,11 +100,15 @@ function configOf(flags: TrainFlags): RunConfigOptions {
   };
 }
 
-async function readBest(modelDir: string, flags: TrainFlags): Promise<Outcome['best']> {
-  if (!existsSync(bestExportIn(modelDir))) return undefined;
-  const { predictor } = await loadBestExport(modelDir, flags);
-  predictor.dispose();
-  return { globalStep: predictor.globalStep, metrics: withoutStep(predictor.metrics ?? {}) };
+async function readBest(modelDir: string, { engine, threads }: TrainFlags): Promise<Outcome['best']> {
+  try {
+    const predictor = await loadPredictor(bestExportIn(modelDir), { engine, threads });
+    predictor.dispose();
+    return { globalStep: predictor.globalStep, metrics: withoutStep(predictor.metrics ?? {}) };
+  } catch (error) {
+    if (error instanceof NotFoundError) return undefined;
+    throw error;
+  }
 }
 
 function statusOf({ kind, message }: StopReason): number {

@@ -72,10 +72,14 @@ export function toCells(value: unknown, label: string): Cells {
     if (value.data.length === sizeOf(value.shape)) return value;
     throw new DataError(`${label} has ${value.data.length} values, which do not fill ${formatShape(value.shape)}.`);
   }
+  if (isListOfStrings(value)) return { shape: [value.length], dtype: 'string', data: value };
   if (Array.isArray(value)) return flattenLists(value, label);
   if (isList(value)) return { shape: [value.length], dtype: isFloatArray(value) ? 'float32' : 'int32', data: value };
   return { shape: [], dtype: dtypeOfCell(value, label), data: [value] };
 }
+
+const isListOfStrings = (list: unknown): list is string[] =>
+  Array.isArray(list) && list.length > 0 && list.findIndex((cell) => typeof cell !== 'string') < 0;
 
 const isFloatArray = (list: unknown): boolean => list instanceof Float32Array || list instanceof Float64Array;
 
@@ -134,6 +138,7 @@ function flattenLists(lists: readonly unknown[], label: string): Cells {
 /** Refuses what the dtype cannot hold. */
 export function castCells(cells: Cells, label: string, dtype = cells.dtype): Value | TextValue {
   const { shape, data } = cells;
+  if (dtype === 'string' && isListOfStrings(data)) return new TextValue(shape, data);
   if (dtype === 'string')
     return new TextValue(
       shape,

@@ -1,7 +1,9 @@
+import { once } from 'node:events';
 import { existsSync, readdirSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { loadPredictor, readRunLog } from 'hookstep';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { csvOf, onLine5, sampleHeader, sampleRows, sampleText, sampleWith, saved } from '../data/tables.js';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot, runScript, startScript } from '../support/processes.js';
@@ -25,7 +27,18 @@ const mean = (numbers) => numbers.reduce((sum, each) => sum + each) / numbers.le
 
 test('a classifier is trained, stopped early and exported, and evaluate, predict and inspect agree on it', async () => {
   const dir = newFolder();
-  const run = await hookstepJson('train', PENGUINS, '--label', ' SPECIES', '--model-dir', dir, '--patience', 2);
+  const run = await hookstepJson(
+    'train',
+    PENGUINS,
+    '--label',
+    ' SPECIES',
+    '--model-dir',
+    dir,
+    '--patience',
+    2,
+    '--eval-every-steps',
+    400,
+  );
   expect(run).toMatchObject({
     task: 'classification',
     rows: 344,
@@ -56,7 +69,18 @@ test('a classifier is trained, stopped early and exported, and evaluate, predict
   expect(mean(truth.map((name, row) => -Math.log(predicted[row][`probability_${name}`])))).toBeCloseTo(metrics.loss, 5);
   expect(readdirSync(dir, { recursive: true })).toEqual(before);
 
-  const again = await hookstepJson('train', PENGUINS, '--label', 'species', '--model-dir', dir, '--patience', 2);
+  const again = await hookstepJson(
+    'train',
+    PENGUINS,
+    '--label',
+    'species',
+    '--model-dir',
+    dir,
+    '--patience',
+    2,
+    '--eval-every-steps',
+    400,
+  );
   expect(again).toMatchObject({
     globalStep,
     resumedFrom: globalStep,
@@ -250,6 +274,16 @@ test('--eval-data is what the reported scores are of, and --hooks join the run',
   expect((await hookstepJson('evaluate', dir, heldOut)).metrics).toEqual(run.metrics);
 });
 
+test('--graphite gets the training loss', async () => {
+  let received = '';
+  const server = createServer((socket) => socket.on('data', (bytes) => (received += bytes))).listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  const address = `127.0.0.1:${server.address().port}`;
+  await hookstepJson(...trainArgs(saved(sampleText), newFolder(), '--graphite', address, '--log-every-steps', 10));
+  await expect.poll(() => received).toMatch(/^loss [\d.]+ \d+$/m);
+});
+
 describe('bad input gives one line and status 2, and leaves no folder', () => {
   test.each([
     ['a missing file', undefined, [], /no-such\.csv: there is no such file/],
@@ -286,7 +320,7 @@ describe('bad input gives one line and status 2, and leaves no folder', () => {
   });
 
   test.each(['evaluate', 'predict', 'inspect'])('%s on a folder with no model', async (command) => {
-    for (const dir of [newFolder(), scratchFolder()]) {
+    for (const dir of [newFolder(), scratchFolder(), ...(command === 'inspect' ? [] : [PENGUINS])]) {
       const args = command === 'inspect' ? [dir] : [dir, PENGUINS];
       expect(await hookstep(command, ...args)).toMatchObject({
         status: 2,

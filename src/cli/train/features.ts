@@ -1,6 +1,5 @@
 // Decides what the model makes of each column. Scales and vocabularies come from the training rows alone.
 import type { TableColumn } from '../../index.js';
-import { MOST_ONE_HOT } from '../model.js';
 import type { Feature } from '../recipe.js';
 import {
   asCategories,
@@ -19,6 +18,7 @@ export type Verdict =
 
 /** The commonest categories are kept. The rest share the place of a gap, as unseen ones do later. */
 const MOST_CATEGORIES = 20_000;
+const MOST_LONE_CATEGORIES = 10;
 /** With fewer rows, values that all differ or run in sequence say little. */
 const FEWEST_ROWS_FOR_IDS = 20;
 
@@ -68,8 +68,9 @@ function judgeCategories(column: CategoryColumn, trainRows: Int32Array, isDeclar
   const { source, categories } = column;
   const counts = countCategories(column, trainRows);
   const seen = [...categories.keys()].filter((id) => id > 0 && counts[id]! > 0);
-  // Among many categories, one that was seen once would be learnt by heart.
-  const kept = seen.length > MOST_ONE_HOT && !isDeclared ? seen.filter((id) => counts[id]! > 1) : seen;
+  // Many values that each come once are names or notes, and would be learnt by heart.
+  const repeated = seen.filter((id) => counts[id]! > 1);
+  const kept = seen.length - repeated.length > MOST_LONE_CATEGORIES && !isDeclared ? repeated : seen;
   if (kept.length === 0) return { source, leftOutAs: 'different in every row' };
   const vocabulary = kept
     .sort((a, b) => counts[b]! - counts[a]!)

@@ -1,6 +1,5 @@
 // Decides each column's type and notation from its profile, and refuses where a table could mean two things.
 import { describeValue } from '../../runtime/wording.js';
-import { uniqueKeys } from './names.js';
 import { isFailure } from './numbers.js';
 import type { TableFile } from './problems.js';
 import { type ColumnProfile, MOST_DISTINCT_KEPT, type Sighting, type TwoReadings } from './profile.js';
@@ -8,6 +7,7 @@ import type { CellType, DateOrder, DecimalMark, TableColumn } from './types.js';
 
 export interface ProfiledColumn {
   readonly name: string;
+  readonly key: string;
   /** Its place in a row. */
   readonly index: number;
   readonly profile: ColumnProfile;
@@ -33,8 +33,7 @@ export function inferColumns(
   rowCount: number,
   delimiter?: string,
 ): TypedColumn[] {
-  const keys = uniqueKeys(columns.map(({ name }) => name));
-  const typed = columns.map((column, place) => {
+  const typed = columns.map((column) => {
     const { name, profile } = column;
     const type = column.declaredType ?? inferType(file, column, delimiter === undefined);
     const unit = type === 'number' ? checkNumbers(file, column) : '';
@@ -43,7 +42,7 @@ export function inferColumns(
     const numbers = unit ? profile.measures : profile.numbers;
     const summary: TableColumn = {
       name,
-      key: keys[place]!,
+      key: column.key,
       type,
       missingCount: rowCount - profile.filledCount + (type === 'number' || type === 'date' ? profile.gapCount : 0),
       decimal: type === 'number' ? shownBy(file, name, numbers, ['.', ','], 'decimal marks') : undefined,

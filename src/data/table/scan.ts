@@ -4,9 +4,9 @@ import type { SavedState } from '../../runtime/saved-state.js';
 import type { Cursor } from '../batch.js';
 import { iterate } from '../source.js';
 import { cellReader } from './cells.js';
+import { Header } from './header.js';
 import { inferColumns, type ProfiledColumn, type TypedColumn } from './infer.js';
 import { findLayout, type Layout } from './layout.js';
-import { findColumn, findColumns } from './names.js';
 import { formatCount, type TableFile } from './problems.js';
 import { ColumnProfile } from './profile.js';
 import type { Bookmark, TextRecord } from './records.js';
@@ -23,8 +23,9 @@ export async function scan(file: TableFile): Promise<ScannedTable> {
   const names = layout.names.map(
     (name, index) => name || (profiles[index]!.filledCount > 0 ? `column ${index + 1}` : ''),
   );
-  const columns = inferColumns(file, chooseColumns(file, names, profiles), rowCount, layout.delimiter);
-  return new ScannedTable(file, layout, names, columns, rowCount);
+  const header = new Header(file, names);
+  const columns = inferColumns(file, chooseColumns(file, header, profiles), rowCount, layout.delimiter);
+  return new ScannedTable(file, layout, header, columns, rowCount);
 }
 
 async function profileRows(file: TableFile, layout: Layout): Promise<{ profiles: ColumnProfile[]; rowCount: number }> {
@@ -61,38 +62,36 @@ async function profileRows(file: TableFile, layout: Layout): Promise<{ profiles:
   return { profiles, rowCount };
 }
 
-function chooseColumns(
-  file: TableFile,
-  names: readonly string[],
-  profiles: readonly ColumnProfile[],
-): ProfiledColumn[] {
+function chooseColumns(file: TableFile, header: Header, profiles: readonly ColumnProfile[]): ProfiledColumn[] {
   const { columns, ignore = [], types = {} } = file.options;
-  const ignored = new Set(ignore.flatMap((name) => findColumns(file, names, name)));
-  const declared = new Map(Object.entries(types).map(([name, type]) => [findColumn(file, names, name), type]));
-  return (columns ?? names.filter((name, index) => name !== '' && !ignored.has(index)))
-    .map((name) => ({ name, index: findColumn(file, names, name) }))
+  const ignored = new Set(ignore.flatMap((name) => header.findAll(name)));
+  const declared = new Map(Object.entries(types).map(([name, type]) => [header.find(name), type]));
+  return (columns ?? header.names.filter((name, index) => name !== '' && !ignored.has(index)))
+    .map((name) => ({ name, index: header.find(name) }))
     .filter(({ index }) => !ignored.has(index))
-    .map(({ name, index }) => ({ name, index, profile: profiles[index]!, declaredType: declared.get(index) }));
+    .map(({ name, index }) => ({
+      name,
+      key: header.keyAt(index),
+      index,
+      profile: profiles[index]!,
+      declaredType: declared.get(index),
+    }));
 }
 
 export class ScannedTable implements Table {
   readonly header: readonly string[];
   readonly columns: readonly TableColumn[];
   readonly rowCount: number;
-  readonly #byHeader: ReadonlyMap<string, TableColumn>;
+  readonly #header: Header;
+  readonly #byPlace: ReadonlyMap<number, TableColumn>;
   readonly #file: TableFile;
   readonly #layout: Layout;
   readonly #toRow: (record: TextRecord) => TableRow;
 
-  constructor(
-    file: TableFile,
-    layout: Layout,
-    names: readonly string[],
-    columns: readonly TypedColumn[],
-    rowCount: number,
-  ) {
-    this.header = names.filter(Boolean);
-    this.#byHeader = new Map(columns.map(({ index, summary }) => [names[index]!, summary]));
+  constructor(file: TableFile, layout: Layout, header: Header, columns: readonly TypedColumn[], rowCount: number) {
+    this.header = header.names.filter(Boolean);
+    this.#header = header;
+    this.#byPlace = new Map(columns.map(({ index, summary }) => [index, summary]));
     this.columns = columns.map(({ summary }) => summary);
     this.rowCount = rowCount;
     this.#file = file;
@@ -120,9 +119,10 @@ export class ScannedTable implements Table {
   }
 
   column(name: string): TableColumn {
-    const place = findColumn(this.#file, this.header, name);
-    const column = this.#byHeader.get(this.header[place]!);
-    if (!column) throw this.#file.error({ column: this.header[place] }, 'this column is both asked for and left out.');
+    const place = this.#header.find(name);
+    const column = this.#byPlace.get(place);
+    if (!column)
+      throw this.#file.error({ column: this.#header.names[place] }, 'this column is both asked for and left out.');
     return column;
   }
 
