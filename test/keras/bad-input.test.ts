@@ -138,3 +138,11 @@ test('a second fit on a model that is training is refused, and the first goes on
   await expect(fit(model, x, y)).rejects.toThrow(/already training/);
   expect((await first).epoch).toEqual([0, 1]);
 });
+
+test('sample weights that only some batches have are not ignored', async () => {
+  const batches = [
+    { xs: x, ys: y },
+    { xs: x, ys: y, sampleWeight: classes(1) },
+  ];
+  await expect(evaluateDataset(line(1), batches)).rejects.toThrow(/only some batches have a "sampleWeight"/);
+});

@@ -79,6 +79,10 @@ describe("as TF.js's own fit", () => {
   test('with several inputs and outputs, in a list or by name', async () => {
     const [right, kind] = [noise([10, 2], 4), ids([10], 2)];
     await expectAsStock(twoHeads, [x, right], [y, kind]);
+    const lists = (...tensors) => tensors.map((tensor) => tensor.arraySync());
+    expect(await evaluate(twoHeads(), lists(x, right), lists(y, kind))).toEqual(
+      await evaluate(twoHeads(), [x, right], [y, kind]),
+    );
     await expectAsStock(twoHeads, { right, left: x }, { kind, size: y }, { classWeight: { kind: { 0: 2, 1: 1 } } });
   });
 

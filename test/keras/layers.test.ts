@@ -243,3 +243,11 @@ test('an op with no lowering becomes a host call, and still trains', async () =>
   expectClose(weightsOf(ours), weightsOf(stock));
   expect(logs.warn.join()).toMatch(/host call/);
 });
+
+test('an LSTM over 1,000 time steps compiles and learns', async () => {
+  const model = compiled(seeded(tf.sequential({ layers: [L.lstm(cell({ units: 1, inputShape: [1000, 1] }))] })));
+  const [x, y] = [noise([2, 1000, 1]), tf.fill([2, 1], 0.5)];
+  const { loss } = (await fit(model, x, y, { epochs: 3, verbose: 0 })).history;
+  expect(loss[2]).toBeLessThan(loss[1]);
+  expect(loss[1]).toBeLessThan(loss[0]);
+});

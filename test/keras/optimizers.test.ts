@@ -152,3 +152,12 @@ test("an optimizer with an update of its own is refused, not run as its parent's
     /has an update of its own/,
   );
 });
+
+test('an optimizer that a model returns to still has its state', async () => {
+  const run = async (train) => {
+    const [model, adam] = [smallModel(), tf.train.adam(0.05)];
+    for (const optimizer of [adam, tf.train.sgd(0.1), adam]) await train(compiled(model, { optimizer }), x, y, args);
+    return weightsOf(model);
+  };
+  expectClose(await run(fit), await run((model, ...rest) => model.fit(...rest)), 1e-5);
+});

@@ -37,7 +37,14 @@ export function toTable(
   source: string,
   data: { features: ModelData; labels?: ModelData; sampleWeight?: ModelData | undefined },
 ): Table {
-  return new ColumnMatcher(model, source, { labelled: 'labels' in data }).match(flatten(data));
+  const features = byPlace(data.features, model.inputs.length);
+  const labels = data.labels && byPlace(data.labels, model.outputs.length);
+  return new ColumnMatcher(model, source, { labelled: 'labels' in data }).match(flatten({ ...data, features, labels }));
+}
+
+/** For several inputs or outputs, a list has an entry for each, even where those are plain lists themselves. */
+function byPlace(data: ModelData, count: number): ModelData {
+  return count > 1 && Array.isArray(data) && data.length === count ? Object.fromEntries(data.entries()) : data;
 }
 
 export const rowCountOf = (table: Table): number => Object.values(table)[0]!.shape[0]!;

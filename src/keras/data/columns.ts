@@ -23,6 +23,7 @@ export class ColumnMatcher {
   readonly #inputs: readonly Port[];
   readonly #outputs: readonly ScoredOutput[];
   readonly #warned = new Set<ScoredOutput>();
+  #columnCount: number | undefined;
 
   /** `source` names the data in messages: `the training data`. */
   constructor(
@@ -64,6 +65,10 @@ export class ColumnMatcher {
         admit(columnName('sampleWeight', place, outputs.length), weightsLabel, this.#weights(weightsLabel, weights));
     }
     if (outputs.length > 0) this.#refuseStrayWeights(batch);
+    const count = Object.keys(columns).length;
+    this.#columnCount ??= count;
+    if (count !== this.#columnCount)
+      this.#refuse('only some batches have a "sampleWeight". Give it to all or to none.');
     return columns;
   }
 

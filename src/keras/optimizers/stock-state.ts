@@ -45,6 +45,9 @@ export class StockState {
   static lend(optimizer: tf.Optimizer, holder: TrainedWeights, workspace: Workspace): void {
     const link = links.get(optimizer) ?? new StockState(optimizer);
     links.set(optimizer, link);
+    const previous = link.#holder?.runtime;
+    // The model was compiled with another optimizer in between, and this one's state stayed behind.
+    if (previous?.model === holder.runtime.model && previous !== holder.runtime) link.#touch();
     if (link.#wasTouched) link.#copyIn(holder, workspace);
     link.#holder = holder;
     link.#shownStep = undefined;

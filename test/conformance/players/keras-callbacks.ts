@@ -8,6 +8,8 @@ import * as keras from 'hookstep/keras';
 import type { Departure } from '../harness.js';
 import { errorNamed, errorOf } from '../python.js';
 
+const BUILT_INS = { ...keras };
+
 const EVENTS = [...['Train', 'Test', 'Predict'].flatMap((kind) => [kind, `${kind}Batch`]), 'Epoch'].flatMap(
   (subject) => [`on${subject}Begin`, `on${subject}End`],
 );
@@ -83,7 +85,7 @@ async function order(given, { engine }) {
   const model = lineModel(given.kernel);
   model.compile({ optimizer: tf.train.sgd(given.learningRate), loss: 'meanSquaredError', metrics: given.metrics });
   const events = [];
-  const callbacks = given.callbacks.map((each) => (each.type ? new keras[each.type]() : recorder(each, events)));
+  const callbacks = given.callbacks.map((each) => (each.type ? new BUILT_INS[each.type]() : recorder(each, events)));
   let result = null;
   const error = await errorOf(async () => {
     result = await METHODS[given.method](model, given, { ...optionsOf(given.options), callbacks, engine });
@@ -93,11 +95,11 @@ async function order(given, { engine }) {
 
 function builtIn({ type, options }, folder) {
   const { schedule, filepath, filename, ...rest } = optionsOf(options);
-  if (filepath) return new keras[type]({ ...rest, filepath: join(folder, 'saves', filepath) });
-  if (filename) return new keras[type]({ ...rest, filename: join(folder, filename) });
-  if (!schedule) return new keras[type](rest);
+  if (filepath) return new BUILT_INS[type]({ ...rest, filepath: join(folder, 'saves', filepath) });
+  if (filename) return new BUILT_INS[type]({ ...rest, filename: join(folder, filename) });
+  if (!schedule) return new BUILT_INS[type](rest);
   const { byEpoch, factor, fromEpoch } = schedule;
-  return new keras[type]({
+  return new BUILT_INS[type]({
     ...rest,
     schedule: (epoch, rate) => byEpoch?.[epoch] ?? (epoch >= fromEpoch ? rate * factor : rate),
   });
