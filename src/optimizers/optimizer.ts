@@ -1,7 +1,7 @@
 // Turns a loss into an update op: gradients, then the parts of a chain in order, one of which is the update rule.
 import type { LayerVariable, Scalar, Tensor, Variable } from '@tensorflow/tfjs';
 import { STEP_INPUT } from '../graph/random.js';
-import { InvalidArgumentError } from '../runtime/errors.js';
+import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
@@ -86,16 +86,17 @@ export class Optimizer {
     readonly parts: readonly OptimizerPart[] = [],
   ) {}
 
-  /** An update op that lowers `loss` and advances the global step. It adds no regularizer by itself. */
-  minimize(loss: Tensor, options: MinimizeOptions = {}): TrainOp {
+  /** An update op that lowers a loss and advances the global step. It adds no regularizer by itself. */
+  minimize(given: Tensor, options: MinimizeOptions = {}): TrainOp {
     checkOptions('minimize', options, { variables: is.listOf(is.anything), advanceStep: is.boolean });
     const trace = currentTrace('minimize');
-    checkArgument('minimize: the loss', loss, rule('a tensor that is already computed', isHandle));
-    if (loss.rank !== 0) {
+    checkArgument('minimize: the loss', given, rule('a tensor that is already computed', isHandle));
+    if (given.size !== 1) {
       throw new InvalidArgumentError(
-        `minimize needs a scalar loss, but got shape ${formatShape(loss.shape)}. Reduce it first, as with loss.mean().`,
+        `minimize needs a scalar loss, but got shape ${formatShape(given.shape)}. Reduce it first, as with loss.mean().`,
       );
     }
+    const loss = given.rank === 0 ? given : given.reshape([]);
     trace.warnOfMissingRegularizers(loss);
     const { graph, replicas } = trace;
     const gradients = trace.gradients(loss, options.variables && [...options.variables]);
@@ -132,10 +133,23 @@ function rateInForce(step: UpdateStep, learningRate: LearningRate): Term {
 
   const stepsDone = (): Scalar =>
     trace.tensorOf(trace.graph.input(STEP_INPUT, { shape: [], dtype: 'float32' })) as Scalar;
-  const own = typeof learningRate === 'function' ? learningRate(stepsDone()) : learningRate;
+  const own = typeof learningRate === 'function' ? follow(learningRate, stepsDone()) : learningRate;
   const isFloatScalar = isHandle(own) && own.rank === 0 && own.dtype === 'float32';
   if (!isFloatScalar) throw new InvalidArgumentError('A learning rate or schedule must give a float32 scalar tensor.');
   return stored.isBelow(0).choose(stored.of(trace.nodeOf(own)), stored);
+}
+
+function follow(schedule: (steps: Scalar) => Tensor, steps: Scalar): Tensor {
+  try {
+    return schedule(steps);
+  } catch (cause) {
+    if (!(cause instanceof TraceError)) throw cause;
+    throw new TraceError(
+      'A schedule gets the step as a tensor, and must compute with tensors. For a rate worked out in JavaScript, call ' +
+        `session.setLearningRate() from a hook. ${cause.message}`,
+      { cause },
+    );
+  }
 }
 
 function applyRule(step: UpdateStep, { sparse, update }: UpdateRule, rate: Term): void {
@@ -175,5 +189,7 @@ export function chain(...links: readonly (Optimizer | OptimizerPart)[]): Optimiz
     if (link.side === (place < links.indexOf(optimizer) ? 'before' : 'after')) return link;
     throw new InvalidArgumentError(`optimizers.chain: ${link.name} belongs ${link.side} the optimizer.`);
   });
+  const repeated = parts.find(({ name }, place) => parts.findIndex((part) => part.name === name) < place);
+  if (repeated) throw new InvalidArgumentError(`optimizers.chain has ${repeated.name} twice. Keep one.`);
   return new Optimizer(optimizer.rule, parts);
 }

@@ -37,6 +37,7 @@ export class Executor {
   draw = 0;
   /** The number of examples in the latest run with hooks. A hook's own runs leave it alone. */
   batchSize = 0;
+  batchesTaken = 0;
   /** The variables of every trace that this session has used. */
   readonly variableNames = new Set<string>([GLOBAL_STEP]);
   readonly #extensions: Extension[] = [];
@@ -88,11 +89,12 @@ export class Executor {
     let columns = feeds ? this.#columnsOf(feeds) : NO_COLUMNS;
 
     let batch: Batch | undefined;
-    if (this.input && (batchUse === 'always' || plan.required.some((name) => !columns[name]))) {
+    if (this.input && (batchUse === 'always' || this.#needsBatch(plan, columns))) {
       const startMs = stopwatch && performance.now();
       const next = batchUse === 'peek' ? this.input.peek() : this.input.next();
       batch = isPromise(next) ? await next : next;
       if (!batch) throw new OutOfRangeError('The input has no more batches.');
+      if (batchUse !== 'peek') this.batchesTaken++;
       columns = feeds ? { ...batch, ...columns } : batch;
       stopwatch?.record({ kind: 'input', name: 'input' }, startMs!);
     }
@@ -112,10 +114,17 @@ export class Executor {
       return this.#execute(plan, trace, columns, stopwatch);
     } catch (error) {
       // A batch is kept for a retry, or when it was taken only in the hope that it had a feed that is missing.
-      const isUnspent = isRecoverable(error) || !plan.required.some((name) => batch?.[name]);
+      const isUnspent =
+        isRecoverable(error) || !plan.required.some((name) => batch?.[name] ?? trace.encoders.has(name));
       if (batch && batchUse !== 'peek' && isUnspent) this.input?.putBack(batch);
       throw error;
     }
+  }
+
+  /** What feature columns compute may come from any column, so it needs a batch unless all of them are fed. */
+  #needsBatch({ required }: Plan, fed: Batch): boolean {
+    const { encoders } = this.#planner.trace;
+    return required.some((name) => (encoders.has(name) ? this.#counted.some((each) => !fed[each]) : !fed[name]));
   }
 
   #execute({ targets, compiled }: Plan, trace: Trace, columns: Batch, stopwatch?: Stopwatch): LeafResults {

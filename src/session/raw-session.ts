@@ -172,13 +172,14 @@ export class RawSession implements Session {
   async #run<F extends Fetches>(fetches: F, given?: Feeds, batchUse?: 'peek'): Promise<Results<F>> {
     this.checkOpen();
     const feeds = given && new MergedFeeds().add(given, 'the caller');
+    const { batchesTaken } = this.#executor;
     const results = await this.#executor.run({ leaves: collectLeaves(fetches), feeds, batchUse });
-    if (this.mode !== 'train' && !batchUse) this.#warnIfBatchWasTaken(fetches, given);
+    if (this.#executor.batchesTaken > batchesTaken) this.#warnOfTakenBatch();
     return results.of(fetches, 0) as Results<F>;
   }
 
-  #warnIfBatchWasTaken(fetches: Fetches, feeds: Feeds = {}): void {
-    if (this.#hasWarnedOfBatch || this.ending.stop || this.inputsOf(fetches).every((name) => name in feeds)) return;
+  #warnOfTakenBatch(): void {
+    if (this.mode === 'train' || this.ending.stop || this.#hasWarnedOfBatch) return;
     this.#hasWarnedOfBatch = true;
     log.warn(
       "A hook's session.run() took a batch of the input, which the results now lack. Fetch in beforeRun, or use " +

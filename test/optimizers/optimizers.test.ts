@@ -168,3 +168,24 @@ test('two optimizers in one run advance the step once, and advanceStep: false no
 test('a loss that is not a scalar is refused with its shape', () => {
   expect(() => defineGraph({}, () => sgd().minimize(variable('w', () => tf.ones([3]))))).toThrow(/scalar loss.*\[3\]/);
 });
+
+test('a loss may be any tensor of one element', async () => {
+  const graph = defineGraph({}, () =>
+    optimizers.sgd({ learningRate: 0.25 }).minimize(variable('w', () => tf.ones([1])).square()),
+  );
+  const weight = await MonitoredSession.use({ graph }, (session) =>
+    session.run(graph.outputs).then(() => session.run('w')),
+  );
+  expect(weight.toArray()).toEqual([0.5]);
+});
+
+test('a repeated part, and a schedule that computes in JavaScript, are refused with a remedy', () => {
+  const { accumulateGradients, chain, sgd } = optimizers;
+  expect(() => chain(accumulateGradients(2), chain(accumulateGradients(2), sgd()))).toThrow(
+    /accumulateGradients twice/,
+  );
+  const optimizer = sgd({ learningRate: (step) => 0.5 ** step });
+  expect(() => defineGraph({}, () => optimizer.minimize(variable('w', () => tf.scalar(1)).square()))).toThrow(
+    /call session.setLearningRate/,
+  );
+});

@@ -2,6 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import {
   array,
   assignAdd,
+  columns,
   computed,
   createEngine,
   defineGraph,
@@ -232,4 +233,14 @@ test('a run that lacks a feed does not use up a batch that it had no use for', a
   const session = await open({ graph, input: [{ x: 1 }, { x: 2 }] });
   await expect(session.run('a')).rejects.toThrow(/"a", which nothing feeds/);
   expect(await session.run('x')).toBe(1);
+});
+
+test('feature columns take no batch when everything is fed, and spend one that they refuse', async () => {
+  const graph = defineGraph({ id: placeholder([null], { dtype: 'int32' }) }, (features) =>
+    columns.linearModel(features, [columns.identity('id', { numBuckets: 2 })]),
+  );
+  const session = await open({ graph, input: [{ id: [5] }, { id: [0, 1] }] });
+  expect(await session.run(graph.outputs, { id: [1] })).toMatchObject({ shape: [1, 1] });
+  await expect(session.run(graph.outputs)).rejects.toThrow(/5/);
+  expect(await session.run(graph.outputs)).toMatchObject({ shape: [2, 1] });
 });
