@@ -8,7 +8,7 @@ type Curve = { points: number[]; sum: number };
 /** Averages the loss into points. They travel in the checkpoint, so the curve is whole after a reload. */
 export class LossCurveHook extends SessionRunHook {
   // The saved state is found by this name. The default is the class's, which a minifier changes from build to build.
-  override readonly name = 'LossCurveHook';
+  readonly name = 'LossCurveHook';
   curve: Curve = { points: [], sum: 0 };
 
   override beforeRun() {
@@ -33,7 +33,7 @@ export class LossCurveHook extends SessionRunHook {
 
 /** Lets a button do what Ctrl-C does in a terminal: end the step, save, and leave the run to be resumed. */
 export class PauseHook extends SessionRunHook {
-  override readonly name = 'PauseHook';
+  readonly name = 'PauseHook';
   #coordinator: Coordinator | undefined;
 
   override afterCreateSession(_session: Session, coordinator: Coordinator): void {

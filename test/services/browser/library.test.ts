@@ -10,7 +10,8 @@ import * as jobs from './library/jobs.js';
 import { buildWithVite, createProject, openTab, serveFolder } from './site.js';
 
 const ISOLATION = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
-const JOBS = ['session', 'estimator', 'layersByMode', 'keras'];
+const { session, estimator, layersByMode, keras } = jobs;
+const JOBS = [session, estimator, layersByMode, keras];
 
 const project = mkdtempSync(join(tmpdir(), 'hookstep-browser-'));
 const sites = { Vite: join(project, 'dist'), esbuild: join(project, 'esbuild') };
@@ -23,7 +24,7 @@ beforeAll(async () => {
   const entryPoints = [join(project, 'main.js')];
   warnings.esbuild = (await build({ entryPoints, bundle: true, minify: true, outdir: sites.esbuild })).warnings;
   cpSync(join(project, 'index.html'), join(sites.esbuild, 'index.html'));
-  for (const job of JOBS) inNode[job] = await jobs[job]({ folder: join(project, 'node', job) });
+  for (const job of JOBS) inNode[job.name] = await job({ folder: join(project, 'node', job.name) });
 });
 afterAll(() => rmSync(project, { recursive: true, force: true }));
 
@@ -45,14 +46,14 @@ describe.each(Object.entries(sites))('bundled by %s', (bundler, site) => {
     const tab = await open(site);
     expect(await tab.evaluate(() => [crossOriginIsolated, typeof SharedArrayBuffer])).toEqual([false, 'undefined']);
     await tab.evaluate(() => tf.setBackend('cpu'));
-    for (const job of JOBS) expect(await runIn(tab, job, { threads: 4 }), job).toEqual(inNode[job]);
+    for (const { name: job } of JOBS) expect(await runIn(tab, job, { threads: 4 }), job).toEqual(inNode[job]);
   });
 
   test('with cross-origin isolation wasm starts workers, and they change no bit', async () => {
     const tab = await open(site, { headers: ISOLATION });
     const large = { width: 256, steps: 100 };
     const [losses] = await Promise.all([runIn(tab, 'session', { ...large, threads: 2 }), tab.waitForEvent('worker')]);
-    expect(losses).toEqual(await jobs.session({ ...large, threads: 1, folder: scratchFolder() }));
+    expect(losses).toEqual(await session({ ...large, threads: 1, folder: scratchFolder() }));
   });
 });
 
@@ -63,7 +64,7 @@ test.each([
 ])("the engine %s agrees with Node while TF.js's backend is %s", async (engine, backend) => {
   const tab = await open(sites.Vite, { args: ['--enable-unsafe-swiftshader'] });
   expect(await tab.evaluate((name) => tf.setBackend(name), backend)).toBe(true);
-  for (const job of JOBS) {
+  for (const { name: job } of JOBS) {
     expect(await runIn(tab, job, { engine }), job).toEqual(inNode[job].map((value) => expect.closeTo(value, 4)));
   }
   expect(await tab.evaluate(() => tf.getBackend())).toBe(backend);
