@@ -10,8 +10,7 @@ import type { Listener } from './callback-list.js';
 import { type CallbackEvents, EVENT_NAMES, type EventName } from './events.js';
 
 /** A `Callback`, one of TF.js's, or a plain object with some of their methods. A session hook may stand here too. */
-export type CallbackLike =
-  Partial<CallbackEvents> | tf.Callback | tf.CustomCallback | tf.CustomCallbackArgs | HookOrFactory;
+export type CallbackLike = (Partial<CallbackEvents> & Pick<tf.CustomCallbackArgs, 'onYield'>) | HookOrFactory;
 
 /** Who hears of a call. */
 export interface ListenerArgs {
@@ -75,6 +74,10 @@ function checkMethods(callback: Listener): void {
       if (!meant) continue;
       throw new InvalidArgumentError(`${owner} has a method "${name}", which is never called. Name it "${meant}".`);
     }
+  }
+  const hookMethod = HOOK_METHODS.find((method) => /^(before|after|between)/.test(method) && method in callback);
+  if (hookMethod) {
+    throw new InvalidArgumentError(`${owner} also has a hook's "${hookMethod}". Make the hook an object of its own.`);
   }
   const keys = Object.keys(callback);
   if (keys.length === 0 || [...EVENT_NAMES, 'onYield', 'saveState', 'close'].some((method) => method in callback))
