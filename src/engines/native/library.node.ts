@@ -52,6 +52,8 @@ const PROTOTYPES = {
   newServer: 'void *TF_NewServer(void *, size_t, void *)',
   startServer: 'void TF_ServerStart(void *, void *)',
   serverTarget: 'const char *TF_ServerTarget(void *)',
+  // The C library's, which is found through this one.
+  copy: 'void *memcpy(void *, void *, size_t)',
 } as const;
 
 interface Returned {
@@ -72,8 +74,6 @@ type Functions = {
 
 export interface Library extends Functions {
   readonly path: string;
-  /** The memory at `pointer` itself, for as long as TensorFlow keeps it. */
-  view(pointer: Pointer, bytes: number): ArrayBuffer;
   /** Hands `call` a TF_Status, and throws what it then holds. */
   checked<Result>(call: (status: Pointer) => Result): Result;
   unchecked(call: (status: Pointer) => unknown): void;
@@ -150,7 +150,6 @@ async function bind(): Promise<Library> {
   return {
     ...functions,
     path,
-    view: koffi.view,
     unchecked: (call) => void call(status),
     checked(call) {
       const result = call(status);

@@ -1,22 +1,10 @@
-// One TensorFlow graph and the session that runs it. Every pointer that the engine holds is in here.
+// One TensorFlow graph and the session that runs it.
 import { FailedPreconditionError } from '../../runtime/errors.js';
-import type { Shape, TensorData } from '../../runtime/value.js';
 import type { OpTiming } from '../engine.js';
-import { DATA_TYPES, type DataType, type GraphDef, type Output } from './graph-def.js';
+import type { GraphDef, Output } from './graph-def.js';
 import type { Library, Pointer } from './library.node.js';
 import { encode, fieldOf, type Message } from './protobuf.js';
-
-const ARRAYS = { float32: Float32Array, float64: Float64Array, int32: Int32Array, bool: Uint8Array } as const;
-
-export type Elements = TensorData | Float64Array;
-
-/** A tensor on its way in. */
-export interface Argument {
-  readonly shape: Shape;
-  readonly dtype: DataType;
-  readonly data: Elements;
-  copyTo?(target: Elements): void;
-}
+import { type Argument, type Elements, Tensors } from './tensors.js';
 
 /** What one call takes, gives and does. */
 export interface Signature {
@@ -84,6 +72,7 @@ export class Runtime {
       outputs: packed(fetches),
       targets: BigUint64Array.from(effects, operation),
     });
+    const tensors = new Tensors(library);
     let found = lookUp();
     const [given, taken] = [new BigUint64Array(feeds.length), new BigUint64Array(fetches.length)];
 
@@ -93,7 +82,7 @@ export class Runtime {
       const { inputs, outputs, targets } = found;
       try {
         // Fresh each time, because a variable that is assigned a feed keeps its memory.
-        for (let place = 0; place < given.length; place++) this.#fill(given, place, args[place]!);
+        for (let place = 0; place < given.length; place++) given[place] = tensors.create(args[place]!);
         library.checked((status) =>
           library.sessionRun(
             session,
@@ -110,10 +99,10 @@ export class Runtime {
             status,
           ),
         );
-        return fetches.map(({ dtype }, place) => this.#elementsOf(taken[place]!, dtype).slice());
+        return fetches.map(({ dtype }, place) => tensors.read(taken[place]!, dtype));
       } finally {
-        this.#release(given);
-        this.#release(taken);
+        tensors.release(given);
+        tensors.release(taken);
       }
     };
     return (args, timings) =>
@@ -189,31 +178,6 @@ export class Runtime {
     return this.library.newBuffer(bytes, bytes.length);
   }
 
-  #fill(tensors: BigUint64Array, place: number, argument: Argument): void {
-    const { shape, dtype } = argument;
-    const bytes = shape.reduce((product, length) => product * length, ARRAYS[dtype].BYTES_PER_ELEMENT);
-    tensors[place] = this.library.allocateTensor(
-      DATA_TYPES[dtype],
-      new BigInt64Array(shape.map(BigInt)),
-      shape.length,
-      bytes,
-    );
-    const elements = this.#elementsOf(tensors[place], dtype);
-    if (argument.copyTo) argument.copyTo(elements);
-    else elements.set(argument.data);
-  }
-
-  #elementsOf(tensor: Pointer, dtype: DataType): Elements {
-    const { library } = this;
-    const bytes = library.tensorByteSize(tensor);
-    return new ARRAYS[dtype](bytes === 0 ? new ArrayBuffer(0) : library.view(library.tensorData(tensor), bytes));
-  }
-
-  #release(tensors: BigUint64Array): void {
-    for (const tensor of tensors) if (tensor !== 0n) this.library.deleteTensor(tensor);
-    tensors.fill(0n);
-  }
-
   #timed(
     timings: OpTiming[],
     staysOnThread: boolean,
@@ -225,8 +189,11 @@ export class Runtime {
     try {
       const results = run(options, metadata);
       // A TF_Buffer starts with a pointer and a length.
-      const [data, length] = new BigUint64Array(library.view(metadata, 16));
-      timings.push(...timingsIn(new Uint8Array(library.view(data!, Number(length))), performance.now()));
+      const header = new BigUint64Array(2);
+      library.copy(header, metadata, header.byteLength);
+      const bytes = new Uint8Array(Number(header[1]));
+      library.copy(bytes, header[0], bytes.length);
+      timings.push(...timingsIn(bytes, performance.now()));
       return results;
     } finally {
       library.deleteBuffer(options);

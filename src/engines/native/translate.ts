@@ -1,7 +1,9 @@
 // From the nodes of a program to a TensorFlow graph that runs it in one call.
 import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.js';
+import { simplify } from '../../graph/passes/simplify.js';
 import { sizeOf, type TensorType, Value } from '../../runtime/value.js';
 import { allReduceTogether } from './all-reduce.js';
+import { fasterForm, findAdamUpdates } from './fusions.js';
 import type { Output } from './graph-def.js';
 import type { Placement } from './placement.js';
 import type { TensorFlowOps } from './tensorflow-ops.js';
@@ -32,7 +34,6 @@ function inRounds(nodes: readonly Node[]): Node[][] {
 }
 
 class Translator {
-  readonly inputs = new Map<NodeOf<'input'>, Output>();
   readonly variables = new Map<string, VariableOps>();
   readonly #outputs = new Map<Node, Output>();
 
@@ -68,17 +69,52 @@ class Translator {
 
   #translate(node: Exclude<Node, { op: 'variable' | 'allReduce' }>): Output {
     const { ops } = this;
-    if (node.op === 'input') {
-      this.inputs.set(node, ops.placeholder(node.dtype, node.shape));
-      return this.inputs.get(node)!;
-    }
+    if (node.op === 'input') return ops.placeholder(node.dtype, node.shape);
     if (isAssignment(node)) return this.outputOf(node.inputs.at(-1)!);
     if (sizeOf(node.shape) === 0) return ops.constant(Value.zeros(node));
     const [table, ids] = node.inputs;
     if (node.op === 'gather' && table?.op === 'variable')
       return this.variable(table.attrs.name).gather(this.outputOf(ids!));
+    const faster = fasterForm(node);
+    if (faster)
+      return ops.op(
+        faster.type,
+        faster.operands.map((operand) => this.outputOf(operand)),
+      );
     return TRANSLATIONS[node.op](ops, node as never, ...node.inputs.map((input) => this.outputOf(input)));
   }
+}
+
+/** An assignment whose operands are in the graph. `add` puts the op itself there. */
+interface Pending {
+  readonly node: NodeOf<'assign'> | NodeOf<'assignRows'>;
+  readonly operands: readonly Output[];
+  add(after: readonly Output[]): Output;
+}
+
+function pendingAssignments(translator: Translator, nodes: readonly Node[], { sharing }: Placement): Pending[] {
+  const variableOf = ({ attrs }: Pending['node']): VariableOps => translator.variable(attrs.name);
+  // The kernel needs its three variables in one place, which parameter servers do not promise.
+  const adams = sharing ? [] : findAdamUpdates(nodes);
+  const fused = adams.map(({ assignments, operands: given }): Pending => {
+    const [weight, ...slots] = assignments.map(variableOf);
+    const operands = given.map((node) => translator.outputOf(node));
+    return { node: assignments[0]!, operands, add: (after) => weight!.applyAdam(slots, operands, after) };
+  });
+  const covered = new Set<Node>(adams.flatMap(({ assignments }) => assignments));
+  const plain = nodes
+    .filter(isAssignment)
+    .filter((node) => !covered.has(node))
+    .map((node): Pending => {
+      const operands = node.inputs.map((input) => translator.outputOf(input));
+      const [variable, [first, rows]] = [variableOf(node), operands];
+      return {
+        node,
+        operands,
+        add: rows ? variable.prepareAssignRows(first!, rows, node) : variable.prepareAssign(first!),
+      };
+    });
+  return [...fused, ...plain];
 }
 
 export function translate(
@@ -87,34 +123,31 @@ export function translate(
   placement: Placement,
   typeOf: (variable: string) => TensorType,
 ): Translated {
-  const nodes = prune(outputs);
+  const simplified = simplify(outputs);
+  const nodes = prune(outputs.map((node) => simplified.get(node)!));
   const translator = new Translator(ops, placement, typeOf);
   for (const round of inRounds(nodes)) translator.addRound(round);
+  const outputOf = (node: Node): Output => translator.outputOf(simplified.get(node)!);
 
+  const inputs = [...simplified.keys()].filter((node) => node.op === 'input');
   const held = new Set(outputs);
   for (const node of held) if (node.op === 'after') held.add(node.inputs[0]!);
   // TensorFlow will not fetch the very tensor that it is fed.
-  const results = new Map([...held].map((node) => [node, ops.op('Identity', [translator.outputOf(node)])]));
+  const results = new Map([...held].map((node) => [node, ops.op('Identity', [outputOf(node)])]));
 
-  const pending = nodes.filter(isAssignment).map((node) => {
-    const variable = translator.variable(node.attrs.name);
-    const value = translator.outputOf(node);
-    const add =
-      node.op === 'assign'
-        ? variable.prepareAssign(value)
-        : variable.prepareAssignRows(translator.outputOf(node.inputs[0]!), value, node);
-    return { node, variable, value, add };
-  });
+  const pending = pendingAssignments(translator, nodes, placement);
   // Nothing is assigned until all has been read and computed. So every read is from before, and a failure changes nothing.
   const reads = [...translator.variables.values()].flatMap((variable) => variable.reads);
-  const barrier = ops.add('NoOp', [], { after: [...reads, ...results.values(), ...pending.map(({ value }) => value)] });
+  const barrier = ops.add('NoOp', [], {
+    after: [...reads, ...results.values(), ...pending.flatMap(({ operands }) => operands)],
+  });
 
   const counters = new Map<string, Output>();
-  const assignments = pending.map(({ node, variable, add }) => {
+  const assignments = pending.map(({ node: { attrs, dtype, shape }, add }) => {
     const assignment = add([barrier]);
-    if (node.dtype === 'int32' && node.shape.length === 0)
-      counters.set(node.attrs.name, variable.readAfter(assignment));
+    if (dtype === 'int32' && shape.length === 0)
+      counters.set(attrs.name, translator.variable(attrs.name).readAfter(assignment));
     return assignment;
   });
-  return { inputs: translator.inputs, results, counters, assignments };
+  return { inputs: new Map(inputs.map((node) => [node, outputOf(node)])), results, counters, assignments };
 }

@@ -76,6 +76,17 @@ export class VariableOps {
     );
   }
 
+  /** Updates this weight and its two slots in place, in one pass. */
+  applyAdam(slots: readonly VariableOps[], operands: readonly Output[], after: readonly Output[]): Output {
+    // The kernel corrects the bias with these powers of the decays. The rate has that in it already.
+    const none = this.ops.scalar(0, 'float32');
+    const handles = [this, ...slots].map((variable) => variable.#handle);
+    return this.ops.add('ResourceApplyAdam', [...handles, none, none, ...operands], {
+      attrs: { T: attr.type('float32') },
+      after,
+    });
+  }
+
   #use(type: string, operands: readonly Output[], { attrs, after }: OpOptions = {}): Output {
     const dtype = attr.type(this.#handle.dtype);
     return this.ops.add(type, [this.#handle, ...operands], { attrs: { dtype, ...attrs }, after, device: this.#device });

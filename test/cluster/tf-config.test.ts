@@ -1,0 +1,104 @@
+import { columns, Dataset, DNNRegressor, trainAndEvaluate } from 'hookstep';
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import { spread } from '../../src/cluster/asynchronous-trainer.js';
+import { parseTfConfig } from '../../src/cluster/tf-config.js';
+import { scratchFolder } from '../support/folders.js';
+
+const cluster = { chief: ['a:1'], worker: ['b:1', '[::1]:1'], ps: ['c:1'] };
+const task = (type, index = 0) => ({ type, index });
+const parse = (config) => parseTfConfig(typeof config === 'string' ? config : JSON.stringify(config));
+
+test.each([{}, { task: task('worker') }, { cluster: {}, environment: 'cloud' }])(
+  '%j is a process on its own',
+  (config) => {
+    expect(parse(config).cluster).toBeUndefined();
+  },
+);
+
+test('the chief comes first among the trainers, and an index may be text', () => {
+  const { self, trainers, servers } = parse({ cluster, task: task('worker', '1') }).cluster;
+  expect([...trainers, ...servers].map(({ address }) => address)).toEqual(['a:1', 'b:1', '[::1]:1', 'c:1']);
+  expect(self).toBe(trainers[2]);
+});
+
+test('a master is the chief, and an evaluator need not be listed', () => {
+  expect(parse({ cluster: { master: ['a:1'] }, task: task('master') }).cluster.self.role).toBe('chief');
+  expect(parse({ cluster, task: task('evaluator') }).cluster).toMatchObject({
+    self: { role: 'evaluator' },
+    listsEvaluator: false,
+  });
+});
+
+// biome-ignore format: a table
+test.each([
+  ['', 'TF_CONFIG is not JSON'],
+  ['{"cluster":', 'TF_CONFIG is not JSON'],
+  ['null', 'TF_CONFIG must be an object'],
+  ['[]', 'TF_CONFIG must be an object'],
+  [{ task: task('chief') }, '"task.type"'],
+  [{ task: task('worker', 1) }, '"task.index"'],
+  [{ cluster: [] }, '"cluster" must be an object'],
+  [{ cluster: { worker: ['a:1'] }, task: task('worker') }, '"cluster.chief" must list exactly one'],
+  [{ cluster: { chief: ['a:1', 'a:2'] }, task: task('chief') }, '"cluster.chief" must list exactly one'],
+  [{ cluster: { chief: 'a:1' }, task: task('chief') }, '"cluster.chief" must be a list'],
+  [{ cluster: { ...cluster, ps: ['c'] }, task: task('chief') }, '"cluster.ps.0" must be "host:port"'],
+  [{ cluster: { ...cluster, ps: ['c:70000'] }, task: task('chief') }, '"cluster.ps.0"'],
+  [{ cluster: { ...cluster, ps: ['a:1'] }, task: task('chief') }, '"cluster.ps" gives a:1 to a second task'],
+  [{ cluster: { ...cluster, master: ['d:1'] }, task: task('chief') }, '"cluster.master"'],
+  [{ cluster: { master: ['a:1'] }, task: task('evaluator') }, '"task.type"'],
+  [{ cluster }, '"task.type" is missing'],
+  [{ cluster, task: { type: 'ps' } }, '"task.index" is missing'],
+  [{ cluster, task: task('wroker') }, '"task.type" must be one of'],
+  [{ cluster: { chief: ['a:1'] }, task: task('ps') }, '"task.type" is "ps"'],
+  [{ cluster, task: task('worker', 2) }, '"task.index" is 2'],
+  [{ cluster, task: task('worker', -1) }, '"task.index" must be'],
+  [{ cluster, task: task('evaluator', 1) }, '"task.index" is 1'],
+  [{ model_dir: '' }, '"model_dir"'],
+  [{ service: 3 }, '"service"'],
+])('%j is refused: %s', (config, message) => {
+  expect(() => parse(config)).toThrow(expect.objectContaining({ name: 'InvalidArgumentError', message: expect.stringContaining(message) }));
+});
+
+test('variables are spread evenly over the servers, in whatever order they come', () => {
+  const variables = [1, 5, 2, 2].map((size, place) => ({ name: `v${place}`, shape: [size] }));
+  const expected = { v0: 1, v1: 0, v2: 1, v3: 1 };
+  for (const order of [variables, variables.toReversed()])
+    expect(Object.fromEntries(spread(order, 2))).toEqual(expected);
+});
+
+describe('an estimator under TF_CONFIG', () => {
+  afterEach(() => vi.unstubAllEnvs());
+  const create = (config, options) => {
+    vi.stubEnv('TF_CONFIG', JSON.stringify(config));
+    return new DNNRegressor({ featureColumns: [columns.numeric('x')], hiddenUnits: [2], ...options });
+  };
+  const input = Dataset.fromArrays({ features: { x: [1, 2] }, labels: [1, 2] }).batch(1);
+  const run = (estimator) => trainAndEvaluate(estimator, { train: { input: input.repeat() }, eval: { input } });
+  const lone = { chief: ['localhost:1'] };
+
+  test('takes its model_dir, and refuses another', () => {
+    expect(create({ model_dir: 'runs/a' }).modelDir).toBe('runs/a');
+    expect(() => create({ model_dir: 'runs/a' }, { modelDir: 'runs/b' })).toThrow(/"model_dir" is runs\/a.*runs\/b/);
+  });
+
+  test('needs a model folder', () =>
+    expect(run(create({ cluster: lone, task: task('chief') }))).rejects.toThrow(/"modelDir"/));
+
+  test('needs the native engine to train with others', () => {
+    const config = { cluster: { ...lone, worker: ['localhost:2'] }, task: task('chief') };
+    return expect(run(create(config, { modelDir: scratchFolder(), config: { engine: 'wasm' } }))).rejects.toThrow(
+      /"native"/,
+    );
+  });
+
+  test('as an evaluator, names a chief that never comes', () => {
+    const estimator = create(
+      { cluster: lone, task: task('evaluator') },
+      { modelDir: scratchFolder(), config: { peerTimeoutSecs: 0.2 } },
+    );
+    return expect(run(estimator)).rejects.toMatchObject({
+      name: 'UnavailableError',
+      message: expect.stringContaining('the chief (localhost:1)'),
+    });
+  });
+});
