@@ -18,6 +18,25 @@ export function categoryOf(cell: Cell): string {
   return Number.isNaN(cell) ? '' : String(cell);
 }
 
+/** Numbers categories as they are met. 0 is the gap. */
+export class CategoryIds {
+  readonly #ids = new Map([['', 0]]);
+
+  get size(): number {
+    return this.#ids.size;
+  }
+
+  of(category: string): number {
+    const id = this.#ids.get(category) ?? this.#ids.size;
+    if (id === this.#ids.size) this.#ids.set(category, id);
+    return id;
+  }
+
+  list(): string[] {
+    return [...this.#ids.keys()];
+  }
+}
+
 /** Maps the cells of a later table to the categories of training, and keeps count of those that are new. */
 export class CategoryMatcher {
   unseenCount = 0;

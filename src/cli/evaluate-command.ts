@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Checkpoint, loadCheckpoint, NotFoundError } from '../index.js';
 import { loadBestExport } from './best-export.js';
-import { inEvaluationBatches, readExamples } from './examples.js';
+import { batchesOf, countOf, readExamples } from './examples.js';
 import type { CommonFlags, EngineFlags, TableFlags } from './flags.js';
 import { createEstimator } from './model.js';
 import { aligned, counted, print, printJson, rounded, withoutStep } from './output.js';
@@ -23,8 +23,8 @@ export async function evaluate(
   const modelDir = await mkdtemp(join(tmpdir(), 'hookstep-'));
   const estimator = createEstimator(recipe, { modelDir, config: { engine: flags.engine, threads: flags.threads } });
   try {
-    const metrics = withoutStep(await estimator.evaluate(inEvaluationBatches(examples), { checkpoint }));
-    const scoredRows = examples.labels.length;
+    const metrics = withoutStep(await estimator.evaluate(batchesOf(examples), { checkpoint }));
+    const scoredRows = countOf(examples);
     if (flags.json) return printJson({ rows: rowCount, scoredRows, globalStep, metrics });
     print(`The model of step ${counted(globalStep)}, on ${counted(scoredRows, 'row')}:`);
     print(aligned(Object.entries(metrics).map(([name, value]) => [name, rounded(value)])));

@@ -1,6 +1,6 @@
 // Turns the rows of a later table into what a trained model takes.
-import { type Cell, Dataset, type TableRow } from '../index.js';
-import { CategoryMatcher } from './categories.js';
+import { type Cell, Dataset, type TableRow, type Value } from '../index.js';
+import { CategoryIds, CategoryMatcher } from './categories.js';
 import { UsageError } from './exit-status.js';
 import type { TableFlags } from './flags.js';
 import { warn } from './logging.js';
@@ -8,16 +8,40 @@ import { counted, quoted } from './output.js';
 import type { Feature, Label, Recipe } from './recipe.js';
 import { openTableFor } from './tables.js';
 
-/** Columns in memory, ready for `Dataset.fromArrays`. */
-export interface Examples {
-  readonly features: Readonly<Record<string, Float32Array | string[]>>;
-  readonly labels: Float32Array | string[];
+/** Numbers, or places in `categories`. A million strings a column would take several times the memory. */
+export interface StoredColumn {
+  readonly values: Float32Array | Int32Array;
+  readonly categories: readonly string[] | undefined;
 }
+
+export interface Examples {
+  readonly features: Readonly<Record<string, StoredColumn>>;
+  readonly labels: StoredColumn;
+}
+
+export const countOf = ({ labels }: Examples): number => labels.values.length;
 
 const EVALUATION_BATCH_SIZE = 256;
 
-export const inEvaluationBatches = (examples: Examples): Dataset =>
-  Dataset.fromArrays(examples).batch(EVALUATION_BATCH_SIZE);
+/** With a seed, the batches are shuffled and never end. */
+export function batchesOf({ features, labels }: Examples, size = EVALUATION_BATCH_SIZE, seed?: number): Dataset {
+  const named = Object.entries(features);
+  const rows = Dataset.fromArrays({
+    labels: labels.values,
+    features: Object.fromEntries(named.map(([name, { values }]) => [name, values])),
+  });
+  const categorical = named.filter(([, { categories }]) => categories);
+  const spellOut = ({ categories }: StoredColumn, { shape, data }: Value) => {
+    const strings = new Array<string>(data.length);
+    for (let row = 0; row < data.length; row++) strings[row] = categories![data[row]!]!;
+    return { shape, dtype: 'string', data: strings };
+  };
+  return (seed === undefined ? rows : rows.shuffle({ seed }).repeat()).batch(size).map((batch) => {
+    const spelt: Record<string, unknown> = batch.features;
+    for (const [name, column] of categorical) spelt[name] = spellOut(column, batch.features[name]!);
+    return { features: spelt, labels: labels.categories ? spellOut(labels, batch.labels) : batch.labels };
+  });
+}
 
 export const isGap = (cell: Cell): boolean => cell === '' || Number.isNaN(cell);
 
@@ -70,14 +94,16 @@ export async function readExamples(
   const classes = matcherOf(label);
   const columns = [label, ...features].map(({ name, kind }) => ({
     name,
-    cells: kind === 'numeric' ? new Float32Array(table.rowCount) : new Array<string>(table.rowCount),
+    ids: kind === 'numeric' ? undefined : new CategoryIds(),
+    values: new (kind === 'numeric' ? Float32Array : Int32Array)(table.rowCount),
   }));
   let count = 0;
   for await (const row of table) {
     row[label.name] = classes?.match(row[label.name]!) ?? checkRange(label.name, row[label.name] as number);
     if (isGap(row[label.name]!)) continue;
     reader.prepare(row);
-    for (const { name, cells } of columns) (cells as Cell[])[count] = row[name]!;
+    for (const { name, ids, values } of columns)
+      values[count] = ids ? ids.of(row[name] as string) : (row[name] as number);
     count++;
   }
 
@@ -88,7 +114,7 @@ export async function readExamples(
   if (unlabelledCount > 0)
     warn(`${quoted(label.name)} is missing in ${counted(unlabelledCount, 'row')}, left out of the scores.`);
   const [labels, ...others] = columns.map(
-    ({ name, cells }) => [name, Array.isArray(cells) ? cells.slice(0, count) : cells.subarray(0, count)] as const,
+    ({ name, ids, values }) => [name, { values: values.subarray(0, count), categories: ids?.list() }] as const,
   );
   return { examples: { features: Object.fromEntries(others), labels: labels![1] }, rowCount: table.rowCount };
 }

@@ -3,7 +3,6 @@ import { existsSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import {
   BestExporter,
-  Dataset,
   GraphiteSink,
   loadPredictor,
   MlflowSink,
@@ -13,7 +12,7 @@ import {
   trainAndEvaluate,
 } from '../index.js';
 import { bestExportIn, EXPORT_NAME } from './best-export.js';
-import { inEvaluationBatches } from './examples.js';
+import { batchesOf } from './examples.js';
 import { EXIT_STATUS, UsageError } from './exit-status.js';
 import type { TrainFlags } from './flags.js';
 import { tell } from './logging.js';
@@ -47,7 +46,7 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
   const { globalStep, stopReason } = await trainAndEvaluate(estimator, {
     train: {
       // The data has just been checked against the checkpoint, under names that a header's spelling does not change.
-      input: Dataset.fromArrays(training).withId('table').shuffle({ seed }).repeat().batch(batchSize),
+      input: batchesOf(training, batchSize, seed).withId('table'),
       maxSteps,
       hooks: [
         identityHook(identity),
@@ -58,7 +57,7 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
       ],
     },
     eval: {
-      input: inEvaluationBatches(heldOut),
+      input: batchesOf(heldOut),
       everySteps: evalEverySteps,
       exporters: [new BestExporter({ name: EXPORT_NAME, exportsToKeep: 1, metadata: { recipe } })],
     },

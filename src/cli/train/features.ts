@@ -6,6 +6,7 @@ import {
   type CategoryColumn,
   countCategories,
   hasCategories,
+  ID_SHARE,
   type LoadedColumn,
   mergeSpellings,
   type NumberColumn,
@@ -55,7 +56,7 @@ export function judgeColumn(column: LoadedColumn, trainRows: Int32Array, isDecla
 function isRowId(column: LoadedColumn): boolean {
   const { values, source } = column;
   if (values.length < FEWEST_ROWS_FOR_IDS || source.type === 'date') return false;
-  if (hasCategories(column)) return column.categories.length > 0.95 * values.length;
+  if (hasCategories(column)) return column.categories.length > ID_SHARE * values.length;
   if (!values.every(Number.isInteger)) return false;
   const sorted = values.toSorted();
   if (sorted.some((value, index) => value === sorted[index - 1])) return false;

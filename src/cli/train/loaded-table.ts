@@ -1,15 +1,15 @@
-// A training table in memory, a column at a time: 8 bytes for a number, and 4 for a category.
-import type { Table, TableColumn } from '../../index.js';
-import { categoryOf, spellingKey } from '../categories.js';
-import { checkRange, isGap } from '../examples.js';
+// A training table in memory, a column at a time: at four bytes a cell.
+import type { Cell, Table, TableColumn } from '../../index.js';
+import { CategoryIds, categoryOf, spellingKey } from '../categories.js';
+import { checkRange, isGap, type StoredColumn } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import { warn } from '../logging.js';
 import { counted, quoted, shellWord } from '../output.js';
 
 export interface NumberColumn {
   readonly source: TableColumn;
-  /** `NaN` is a gap. */
-  readonly values: Float64Array;
+  /** `NaN` is a gap. Doubles only for a label, and for whole numbers that float32 would round, which may be codes. */
+  readonly values: Float32Array | Float64Array;
 }
 
 export interface CategoryColumn {
@@ -24,58 +24,78 @@ export type LoadedColumn = NumberColumn | CategoryColumn;
 
 export const hasCategories = (column: LoadedColumn): column is CategoryColumn => 'categories' in column;
 
-class CategoryIds {
-  readonly #ids = new Map([['', 0]]);
+/** Text that differs in this share of the rows is an id. */
+export const ID_SHARE = 0.95;
+/** By this row an id has shown itself, and a million more of its values need not be kept. */
+const ID_PROBE_ROW = 50_000;
 
-  of(category: string): number {
-    let id = this.#ids.get(category);
-    if (id === undefined) {
-      id = this.#ids.size;
-      this.#ids.set(category, id);
-    }
-    return id;
+class ColumnLoader {
+  /** Set when the rest of the column is passed over. */
+  isId = false;
+  #values: LoadedColumn['values'];
+  readonly #ids: CategoryIds | undefined;
+
+  constructor(
+    readonly source: TableColumn,
+    rowCount: number,
+    private readonly role: 'label' | 'declared' | 'inferred',
+  ) {
+    this.#ids = source.type === 'text' ? new CategoryIds() : undefined;
+    this.#values = new (this.#ids ? Int32Array : role === 'label' ? Float64Array : Float32Array)(rowCount);
   }
 
-  list(): string[] {
-    return [...this.#ids.keys()];
+  set(row: number, cell: Cell): void {
+    if (this.isId) return;
+    if (this.#ids) {
+      this.#values[row] = this.#ids.of(cell as string);
+      this.isId = row === ID_PROBE_ROW && this.role === 'inferred' && this.#ids.size > ID_SHARE * row;
+      return;
+    }
+    const value = checkRange(this.source.name, cell as number);
+    const isRounded = Math.fround(value) !== value && Number.isInteger(value);
+    if (isRounded && this.#values instanceof Float32Array) this.#values = Float64Array.from(this.#values);
+    this.#values[row] = value;
+  }
+
+  finish(): LoadedColumn {
+    return {
+      source: this.source,
+      values: this.#values,
+      ...(this.#ids && { categories: this.#ids.list() }),
+    } as LoadedColumn;
   }
 }
 
-/** Reads the rows that have a label. */
-export async function loadColumns(table: Table, label: TableColumn): Promise<LoadedColumn[]> {
+/** Reads the rows that have a label. Columns of lists, and those of a large table that are plainly ids, are not given. */
+export async function loadColumns(
+  table: Table,
+  label: TableColumn,
+  declared: ReadonlySet<TableColumn>,
+): Promise<LoadedColumn[]> {
   const count = table.rowCount - label.missingCount;
   if (count === 0) throw new UsageError(`The label column ${quoted(label.name)} is empty in every row.`);
   if (label.missingCount > 0)
     warn(`${quoted(label.name)} is missing in ${counted(label.missingCount, 'row')}, left out of training.`);
-  const columns = table.columns
+  const loaders = table.columns
     .filter(({ type }) => type !== 'list')
-    .map((source) => {
-      const ids = source.type === 'text' ? new CategoryIds() : undefined;
-      return { source, ids, values: ids ? new Int32Array(count) : new Float64Array(count) };
-    });
+    .map(
+      (source) =>
+        new ColumnLoader(source, count, source === label ? 'label' : declared.has(source) ? 'declared' : 'inferred'),
+    );
   let index = 0;
   for await (const row of table) {
     if (isGap(row[label.name]!)) continue;
-    for (const {
-      source: { name },
-      ids,
-      values,
-    } of columns) {
-      values[index] = ids ? ids.of(row[name] as string) : checkRange(name, row[name] as number);
-    }
+    for (const loader of loaders) loader.set(index, row[loader.source.name]!);
     index++;
   }
   if (index !== count) throw new UsageError('The table changed while it was being read. Try again.');
-  return columns.map(
-    ({ source, ids, values }) =>
-      (ids ? { source, values, categories: ids.list() } : { source, values }) as LoadedColumn,
-  );
+  return loaders.filter(({ isId }) => !isId).map((loader) => loader.finish());
 }
 
 export function asCategories(column: LoadedColumn): CategoryColumn {
   if (hasCategories(column)) return column;
   const ids = new CategoryIds();
-  const values = Int32Array.from(column.values, (value) => ids.of(categoryOf(value)));
+  const values = new Int32Array(column.values.length).map((_, row) => ids.of(categoryOf(column.values[row]!)));
   return { source: column.source, values, categories: ids.list() };
 }
 
@@ -107,10 +127,10 @@ export function mergeSpellings(column: CategoryColumn): CategoryColumn {
   return { source, values: values.map((id) => merged[id]!), categories: ids.list() };
 }
 
-/** Some rows of a column, as a model takes them. */
-export function gather(column: LoadedColumn, rows: Int32Array): Float32Array | string[] {
-  if (hasCategories(column)) return Array.from(rows, (row) => column.categories[column.values[row]!]!);
-  const gathered = new Float32Array(rows.length);
-  for (let index = 0; index < rows.length; index++) gathered[index] = column.values[rows[index]!]!;
-  return gathered;
+/** Some rows of a column. */
+export function gather(column: LoadedColumn, rows: Int32Array): StoredColumn {
+  const categories = hasCategories(column) ? column.categories : undefined;
+  const values = new (categories ? Int32Array : Float32Array)(rows.length);
+  for (let index = 0; index < rows.length; index++) values[index] = column.values[rows[index]!]!;
+  return { values, categories };
 }

@@ -33,7 +33,7 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
   const { table, declared } = await openWithColumnFlags(path, flags);
   const labelSource = table.column(flags.label);
   if (labelSource.type === 'list') throw new UsageError(`The label ${quoted(labelSource.name)} holds lists.`);
-  const loaded = await loadColumns(table, labelSource);
+  const loaded = await loadColumns(table, labelSource, declared);
   const isExactLabel = declared.has(labelSource);
   const label = settleTask(loaded.find(({ source }) => source === labelSource)!, flags.task, isExactLabel);
   const { evalData, evalFraction = evalData ? 0 : defaultFraction(label.values.length), seed } = flags;
@@ -50,10 +50,8 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
     .filter((name) => name !== labelSource.name)
     .map((name) => reportOn(name, table, verdicts.get(name)));
   checkFeatures(columns);
-  for (const {
-    column,
-    source: { name },
-  } of used) {
+  for (const { column, source } of used) {
+    const { name } = source;
     if (!givesLabelAway(column, label, trainRows)) continue;
     warn(
       `${quoted(name)} gives the label away: it predicts ${quoted(labelSource.name)} almost perfectly by itself. ` +
@@ -118,8 +116,10 @@ async function openWithColumnFlags(
 }
 
 function reportOn(name: string, table: Table, verdict: Verdict | undefined): ColumnReport {
-  if (!verdict)
-    return { name, leftOutAs: table.columns.some((column) => column.name === name) ? 'holds lists' : 'as asked' };
+  if (!verdict) {
+    const unloaded = table.columns.find((column) => column.name === name);
+    return { name, leftOutAs: !unloaded ? 'as asked' : unloaded.type === 'list' ? 'holds lists' : 'a row id' };
+  }
   if ('leftOutAs' in verdict) return { name, leftOutAs: verdict.leftOutAs };
   return { name, feature: verdict.feature, gapCount: verdict.source.missingCount };
 }

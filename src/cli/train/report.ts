@@ -1,6 +1,7 @@
 // What `hookstep train` tells a person: what it made of the table, and what came of training.
 import type { StopReason } from '../../index.js';
 import { bestExportIn } from '../best-export.js';
+import { countOf } from '../examples.js';
 import { MOST_ONE_HOT } from '../model.js';
 import { aligned, counted, headline, type Metrics, quoted, rounded, shellWord, someOf } from '../output.js';
 import { taskOf } from '../recipe.js';
@@ -41,7 +42,7 @@ export function describeTable(
     isTaskInferred && label.kind === 'categorical' && label.cells === 'number' && label.vocabulary.length > 2;
   const layers = model.kind === 'linear' ? '' : `, layers ${model.hidden.join(',')}`;
   return [
-    `Rows:    ${counted(rowCount)} read; training on ${counted(training.labels.length)}, evaluating on ${counted(heldOut.labels.length)}`,
+    `Rows:    ${counted(rowCount)} read; training on ${counted(countOf(training))}, evaluating on ${counted(countOf(heldOut))}`,
     `Task:    ${taskOf(label)} of ${quoted(label.name)} (${target})${mayBeAmounts ? '; for amounts, pass --task regression' : ''}`,
     `Model:   ${model.kind}${layers}, batches of ${settings.batchSize}, learning rate ${model.learningRate}`,
     'Columns:',
@@ -68,7 +69,7 @@ export function describeOutcome(prepared: Prepared, { modelDir, globalStep, stop
   return [
     `Finished at step ${step}. The best model is that of step ${counted(best.globalStep)}${mayImprove ? ', so a higher --max-steps may improve it' : ''}.`,
     aligned([
-      [`on ${counted(prepared.heldOut.labels.length, 'held-out row')}`, headline(best.metrics)],
+      [`on ${counted(countOf(prepared.heldOut), 'held-out row')}`, headline(best.metrics)],
       ['guessing would give', headline(baselineOf(prepared))],
       ['exported to', bestExportIn(modelDir)],
       ['to use it', `hookstep predict ${shellWord(modelDir)} new-rows.csv`],

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { type Checkpoint, CheckpointFolder, type Hook } from '../../index.js';
+import { countOf, type StoredColumn } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { counted, shellWord, someOf } from '../output.js';
@@ -21,11 +22,8 @@ const IdentitySchema = v.object({
 
 export type Identity = v.InferOutput<typeof IdentitySchema>;
 
-const digestOf = (cells: Float32Array | readonly string[]): string =>
-  createHash('sha256')
-    .update(cells instanceof Float32Array ? cells : JSON.stringify(cells))
-    .digest('hex')
-    .slice(0, 16);
+const digestOf = ({ values, categories = [] }: StoredColumn): string =>
+  createHash('sha256').update(values).update(JSON.stringify(categories)).digest('hex').slice(0, 16);
 
 export function identityOf({ recipe, settings, training, heldOut, rowCount }: Prepared, flags: TrainFlags): Identity {
   const { label, features, model } = recipe;
@@ -40,7 +38,7 @@ export function identityOf({ recipe, settings, training, heldOut, rowCount }: Pr
     '--seed': flags.seed,
     ...(flags.evalData
       ? { '--eval-data': 'a file' }
-      : { '--eval-fraction': flags.evalFraction ?? defaultFraction(training.labels.length + heldOut.labels.length) }),
+      : { '--eval-fraction': flags.evalFraction ?? defaultFraction(countOf(training) + countOf(heldOut)) }),
   };
   const columns = [
     { ...label, cells: [training.labels, heldOut.labels] },

@@ -31,9 +31,7 @@ export async function splitRows(label: LoadedColumn, fraction: number, seed: num
     }
     quotas[largest] = 1;
   }
-  const isHeldOut = Uint8Array.from(order, (row) =>
-    Number(quotas[hasCategories(label) ? label.values[row]! : 0]!-- > 0),
-  );
+  const isHeldOut = order.map((row) => Number(quotas[hasCategories(label) ? label.values[row]! : 0]!-- > 0));
   return {
     trainRows: order.filter((_, index) => !isHeldOut[index]),
     heldOutRows: order.filter((_, index) => isHeldOut[index]),
