@@ -18,6 +18,7 @@ export const ENGINE_NAMES = Object.keys(ENGINES) as EngineName[];
 
 export const isEngineChoice: Rule = is.either(is.oneOf(...ENGINE_NAMES), is.function);
 
+/** Makes an engine directly, such as to wrap it in an {@link EngineFactory} of your own. */
 export function createEngine(choice: EngineChoice = 'wasm', options: EngineOptions = {}): Promise<Engine> {
   const create: EngineFactory = typeof choice === 'function' ? choice : ENGINES[choice];
   return create(options);
