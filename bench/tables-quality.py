@@ -1,7 +1,7 @@
 """Scores untuned `hookstep train` beside scikit-learn's linear model and MLP, on the same held-out quarter of a table.
 
     npm run build
-    python bench/tables-quality.py DATA.csv LABEL [--ignore COL,COL] [--dates COL,COL] [--splits 3]
+    python bench/tables-quality.py DATA.csv LABEL [--ignore COL,COL] [--dates COL,COL] [--splits N]
 
 It needs scikit-learn and pandas. Text labels and labels of two values are classes, scored by AUC (one against the rest,
 averaged) and log loss. Other labels are scored by RMSE. Each figure is the mean over the splits.
@@ -85,7 +85,7 @@ def hookstep_score(train, test, label):
 
 
 def read_table(path, label, ignore):
-    return pd.read_csv(path, keep_default_na=False, na_values=[""]).drop(columns=ignore).dropna(subset=label)
+    return pd.read_csv(path, keep_default_na=False, na_values=["", "NA"]).drop(columns=ignore).dropna(subset=label)
 
 
 def split(table, label, seed):
@@ -102,7 +102,7 @@ def main():
     parser.add_argument("label")
     parser.add_argument("--ignore", type=names, default=[])
     parser.add_argument("--dates", type=names, default=[])
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=1)
     options = parser.parse_args()
     warnings.simplefilter("ignore", ConvergenceWarning)
 
