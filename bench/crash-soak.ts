@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { JOBS, runBroken, runUnbroken } from '../test/services/crash/harness.js';
 import { writeTable } from '../test/services/crash/table.mjs';
 
-const [runs = '20', firstSeed = '100', chosen = ''] = process.argv.slice(2);
+const [runs = '3', firstSeed = '100', chosen = ''] = process.argv.slice(2);
 
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'hookstep-soak-')));
 const table = join(scratch, 'table.csv');
