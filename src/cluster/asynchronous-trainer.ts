@@ -6,7 +6,7 @@ import type { NativeEngine } from '../engines/native/native-engine.node.js';
 import type { Sharing } from '../engines/native/placement.js';
 import { VariableOps } from '../engines/native/variables.js';
 import { sizeOf } from '../runtime/value.js';
-import type { VariableInfo } from '../runtime/variables.js';
+import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Hook, Session } from '../session/hook.js';
 import { Loop } from '../session/loop.js';
@@ -44,9 +44,7 @@ export class AsynchronousTrainer extends Trainer {
     const device = this.device();
     const places = spread(variables, servers.length);
     // An optimizer's slots are not among these: a stale change could make a mean square negative.
-    const summed = new Set(
-      variables.filter(({ role, trainable }) => trainable || role === 'step').map(({ name }) => name),
-    );
+    const summed = new Set([GLOBAL_STEP, ...variables.filter(({ trainable }) => trainable).map(({ name }) => name)]);
     const sharing: Sharing = {
       ownsVariables: this.isChief,
       deviceOf: (name) => deviceOn(servers[places.get(name) ?? 0]!),

@@ -22,7 +22,7 @@ test('a chief, a worker, a parameter server and an evaluator stop early together
   expect([results[0].metrics.global_step, evaluator.all('scored').at(-1).globalStep]).toEqual([globalStep, globalStep]);
   expect([chief.all('scored').length, worker.all('saved').length, worker.all('chiefOnly').length]).toEqual([0, 0, 0]);
   expect([chief.all('end').length, worker.all('end').length]).toEqual([1, 1]);
-  // Every update counts: no two runs leave the same step behind and lose one.
+  // Steps that overlap all count.
   const stepsTaken = chief.all('step').length + worker.all('step').length;
   expect(Math.max(results[0].globalStep, results[1].globalStep)).toBe(stepsTaken);
   expect(worker.all('step').length).toBeGreaterThan(0);
