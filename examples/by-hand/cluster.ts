@@ -8,7 +8,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import { columns, Dataset, DNNRegressor, stopIfNoDecreaseHook, trainAndEvaluate } from 'hookstep';
+import { columns, Dataset, DNNRegressor, stopIfLowerHook, trainAndEvaluate } from 'hookstep';
 
 const isAllReduce = process.argv.includes('--all-reduce');
 
@@ -43,7 +43,7 @@ async function work(role: string): Promise<void> {
     train: {
       input: wave(512, 0).shuffle().repeat().batch(32),
       maxSteps: 5000,
-      hooks: [stopIfNoDecreaseHook({ metricName: 'loss', maxStepsWithoutDecrease: 300 })],
+      hooks: [stopIfLowerHook({ metricName: 'loss', threshold: 0.02 })],
     },
     eval: { input: wave(128, 512).batch(128), everySteps: 100 },
   });

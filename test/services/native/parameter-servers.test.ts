@@ -100,5 +100,5 @@ test.each([[[]], [['--all-reduce']]])('the example runs with %j', async (flags) 
   });
   expect(await exited, output.stderr).toBe(0);
   expect(output.lines).toHaveLength(4 - flags.length);
-  expect(Number(/^evaluator.*loss (.*)$/m.exec(output.lines.join('\n'))[1])).toBeLessThan(0.05);
+  expect(output.lines.find((line) => line.startsWith('chief'))).toMatch(/0\.02.*held-out loss 0\.0/);
 });
