@@ -5,7 +5,8 @@ import type { Batch, Input } from '../data/batch.js';
  * is short is dropped. Every worker reads whole rounds, so one saved position serves all, however many they are later.
  */
 export function shard(input: Input, count: number, index: number): Input {
-  if (count === 1) return input;
+  // Dealing out an input that its user has already divided among the workers would leave most of it unread.
+  if (count === 1 || input.shardCount === count) return input;
   return {
     get fingerprint() {
       return input.fingerprint;

@@ -24,6 +24,8 @@ export interface Input {
   readonly fingerprint: string | undefined;
   /** True when it is known never to end. */
   readonly endless: boolean;
+  /** Into how many parts `Dataset.shard` has cut it, if it has. */
+  readonly shardCount?: number | undefined;
   /** Why opening at a position may not give the batches that would have followed. Absent when it does. */
   readonly inexactBecause: string | undefined;
   /** Starts from the beginning, or from what a cursor's `position` gave. Each `pass` is shuffled in its own order. */

@@ -161,7 +161,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
       );
     }
     const source = sliced(this[PIPELINE].source, { start: index, stride: count });
-    return this.#with(`shard(${count},${index})`, { source });
+    return this.#with(`shard(${count},${index})`, { source, shardCount: count });
   }
 
   /** Reads up to `count` elements ahead, so that waiting for a file or a network overlaps with training. */

@@ -45,6 +45,7 @@ export function toInput(source: InputSource, { supervised = false }: InputOption
       return known.fingerprint;
     },
     endless: batches.size === Infinity,
+    shardCount: pipeline.shardCount,
     inexactBecause: pipeline.inexactBecause,
     open: (position, pass = 0) => batches.open(pass, position),
   };

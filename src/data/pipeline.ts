@@ -14,6 +14,7 @@ export interface Pipeline {
   readonly outline: string;
   /** Stands for the data and the user's functions. It may read all the data, so it is asked for only when needed. */
   contents(): string | undefined;
+  readonly shardCount?: number | undefined;
   readonly inexactBecause?: string | undefined;
 }
 

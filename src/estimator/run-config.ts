@@ -1,3 +1,4 @@
+import { type Role, readTfConfig } from '../cluster/tf-config.js';
 import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
 import { type Clock, isClock } from '../runtime/clock.js';
 import { checkAtMostOne, checkOptions, is, type Rules } from '../runtime/options.js';
@@ -80,6 +81,36 @@ export class RunConfig implements RunConfigOptions {
     this.keepCheckpointMax = keepCheckpointMax;
     this.saveSummarySteps = saveSummarySteps;
     this.resumeInput = resumeInput;
+  }
+
+  /** This process's role under `TF_CONFIG`. On its own it is worker 0, and chief. */
+  get taskType(): Role {
+    return readTfConfig().cluster?.self.role ?? 'worker';
+  }
+
+  /** Its index among the tasks of that role. */
+  get taskId(): number {
+    return readTfConfig().cluster?.self.index ?? 0;
+  }
+
+  get isChief(): boolean {
+    return (readTfConfig().cluster?.self.role ?? 'chief') === 'chief';
+  }
+
+  /** How many processes train, the chief included. */
+  get numWorkerReplicas(): number {
+    return readTfConfig().cluster?.trainers.length ?? 1;
+  }
+
+  get numPsReplicas(): number {
+    return readTfConfig().cluster?.servers.length ?? 0;
+  }
+
+  /** 0 for the chief, then the workers, then the servers. An evaluator has none. */
+  get globalIdInCluster(): number | undefined {
+    const { cluster } = readTfConfig();
+    const place = cluster ? [...cluster.trainers, ...cluster.servers].indexOf(cluster.self) : 0;
+    return place < 0 ? undefined : place;
   }
 
   /** A copy with some options changed. A new period for checkpoints replaces the old one of either kind. */
