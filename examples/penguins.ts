@@ -72,7 +72,7 @@ await trainAndEvaluate(classifier, {
     hooks: [
       watchWeights,
       new NumParamsHook(),
-      new LoggingTensorHook({ tensors: ['loss'], everyNIter: 200 }),
+      new LoggingTensorHook({ tensors: ['loss'], logGlobalStep: true, everyNIter: 200 }),
       stopIfNoDecreaseHook({ metricName: 'loss', maxStepsWithoutDecrease: 300 }),
     ],
   },
