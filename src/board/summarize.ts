@@ -1,7 +1,9 @@
 // What the dashboard says about a run, other than its curves.
+
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { isAbsolute, join, normalize } from 'node:path';
+import { processExists } from '../runtime/processes.node.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Curve } from '../sinks/run-log/series.js';
 import { evaluationLabel } from '../sinks/sink.js';
@@ -51,14 +53,6 @@ function statusOf({ outcome, starts, updatedAt }: RunHistory): RunStatus {
       ? processExists(start.process.pid)
       : Date.now() / 1000 - updatedAt < LONGEST_SILENCE_SECS;
   return isAlive ? 'running' : 'interrupted';
-}
-
-function processExists(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return (error as NodeJS.ErrnoException).code === 'EPERM';
-  }
 }
 
 const latestOf = ({ steps, values }: Curve): Reading => ({ step: steps.at(-1)!, value: values.at(-1)! });

@@ -1,5 +1,6 @@
 // One trainer to a folder. Each contender leaves an empty file, its claim, and then looks for others: of any two, at
 // least one sees its rival. No name is ever used twice, so removing a dead claim cannot race with making a live one.
+
 import { createHash, randomBytes, randomInt } from 'node:crypto';
 import { mkdir, readFile, readlink, realpath, stat, utimes, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
@@ -7,7 +8,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FolderLockedError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
-import { codeOf, failedTo, files } from './files.node.js';
+import { processExists } from '../runtime/processes.node.js';
+import { failedTo, files } from './files.node.js';
 import type { FolderLock } from './folder-lock.js';
 
 const HEARTBEAT_MS = 1000;
@@ -46,14 +48,6 @@ async function processStatus(pid: number): Promise<{ isZombie: boolean; start: s
   const line = await orBlank(readFile(`/proc/${pid}/stat`, 'utf8'));
   const fields = line.slice(line.lastIndexOf(')') + 2).split(' ');
   return { isZombie: fields[0] === 'Z', start: fields[19] ?? UNKNOWN_START };
-}
-
-function processExists(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return codeOf(error) === 'EPERM';
-  }
 }
 
 /** Watches a claim until its holder touches it, or has been silent for too long. */

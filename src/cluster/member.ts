@@ -21,7 +21,7 @@ type ChiefNotice = {
 };
 
 /** Ends a wait that has lost its purpose. */
-export class TrainingIsOver extends HookstepError {
+class TrainingIsOver extends HookstepError {
   override name = 'TrainingIsOver';
 }
 

@@ -22,7 +22,7 @@ export const joinPath = (prefix: string, key: string): string => (prefix === '' 
 export const labelOf = (path: string): string => (path === '' ? 'The data' : `The column "${path}"`);
 
 /** The same structure with each leaf replaced. A part that is `undefined` is left out. */
-export function mapLeaves(structure: unknown, replace: (leaf: unknown, path: string) => unknown, path = ''): unknown {
+function mapLeaves(structure: unknown, replace: (leaf: unknown, path: string) => unknown, path = ''): unknown {
   if (!isBranch(structure)) return replace(structure, path);
   const parts = Object.entries(structure)
     .filter(([, part]) => part !== undefined)

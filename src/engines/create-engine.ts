@@ -14,7 +14,7 @@ export type EngineName = keyof typeof ENGINES;
 /** An engine, as options name it. */
 export type EngineChoice = EngineName | EngineFactory;
 
-export const ENGINE_NAMES = Object.keys(ENGINES) as EngineName[];
+const ENGINE_NAMES = Object.keys(ENGINES) as EngineName[];
 
 export const isEngineChoice: Rule = is.either(is.oneOf(...ENGINE_NAMES), is.function);
 

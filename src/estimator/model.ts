@@ -4,7 +4,7 @@ import type { Batch, Signature } from '../data/batch.js';
 import { isAssignment, prune } from '../graph/graph.js';
 import { HookstepError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
-import { formatShape } from '../runtime/value.js';
+import { formatType } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Mode } from '../session/hook.js';
 import { StepGraph } from '../session/step-graph.js';
@@ -109,7 +109,7 @@ export class Model {
 }
 
 function describe(batch: Batch): string {
-  const columns = Object.entries(batch).map(([path, { dtype, shape }]) => `${path}: ${dtype}${formatShape(shape)}`);
+  const columns = Object.entries(batch).map(([path, column]) => `${path}: ${formatType(column)}`);
   return `a batch of { ${columns.join(', ')} }`;
 }
 

@@ -4,7 +4,7 @@ import { loadCheckpoint } from '../checkpoint/folder.js';
 import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is, rule } from '../runtime/options.js';
-import { formatShape, type TensorType, type Value } from '../runtime/value.js';
+import { formatType, type Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
 
@@ -27,8 +27,6 @@ const isSource = rule(
   'a path or a Checkpoint',
   (value) => is.nonEmptyString.accepts(value) || value instanceof Checkpoint,
 );
-
-const typeOf = ({ dtype, shape }: TensorType): string => dtype + formatShape(shape);
 
 export class WarmStart {
   readonly #source: string | Checkpoint;
@@ -60,11 +58,11 @@ export class WarmStart {
       if (!this.#chooses(variable)) return undefined;
       const previousName = this.#previousNames.get(variable.name) ?? variable.name;
       const saved = source.variables.get(previousName);
-      if (saved && typeOf(saved) === typeOf(variable)) return saved.value;
+      if (saved && formatType(saved) === formatType(variable)) return saved.value;
       // The source may have had another optimizer, or none. Then ours starts afresh.
       if (variable.role !== 'model') return undefined;
       const fault = saved
-        ? `"${previousName}" is ${typeOf(saved)} there, and ${typeOf(variable)} in the model`
+        ? `"${previousName}" is ${formatType(saved)} there, and ${formatType(variable)} in the model`
         : `it has no "${previousName}", only ${listNames(source.variables.keys())}`;
       throw new CheckpointMismatchError(
         `Cannot warm-start from ${source.path ?? `the checkpoint of step ${source.globalStep}`}: ${fault}. ` +

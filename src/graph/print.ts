@@ -1,4 +1,4 @@
-import { formatShape } from '../runtime/value.js';
+import { formatType } from '../runtime/value.js';
 import { type Node, prune } from './graph.js';
 
 const MOST_ELEMENTS_SHOWN = 4;
@@ -21,7 +21,7 @@ export function printGraph(outputs: readonly Node[]): string {
   const label = (node: Node): string => labels.get(node)!;
   const lines = nodes.map((node) => {
     const definition = [node.op, ...node.inputs.map(label), ...formatAttrs(node)].join(' ');
-    return `${label(node)}: ${node.dtype}${formatShape(node.shape)} = ${definition}`;
+    return `${label(node)}: ${formatType(node)} = ${definition}`;
   });
   return [...lines, `return ${outputs.map(label).join(' ')}`].join('\n');
 }

@@ -1,7 +1,7 @@
 // The shape and dtype that each op yields. The rules also check operands, so engines can trust any graph,
 // one read from an export included.
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { type DType, formatShape, type Shape, sameShape, sizeOf, type TensorType } from '../runtime/value.js';
+import { type DType, formatType, type Shape, sameShape, sizeOf, type TensorType } from '../runtime/value.js';
 import { BINARY_OPS, COMPARISON_OPS, type OpAttrs, type OpName, UNARY_OPS } from './ops.js';
 import { broadcastShapes, windowedShape } from './shapes.js';
 
@@ -163,6 +163,6 @@ export function isOpName(name: string): name is OpName {
 export function inferType<Op extends OpName>(op: Op, operands: readonly TensorType[], attrs: OpAttrs[Op]): TensorType {
   const type = typeRules[op](attrs, ...operands);
   if (type) return type;
-  const got = operands.map(({ shape, dtype }) => dtype + formatShape(shape)).join(', ');
+  const got = operands.map(formatType).join(', ');
   throw new InvalidArgumentError(`${op} ${op === 'constant' ? '' : JSON.stringify(attrs)} cannot take (${got}).`);
 }

@@ -1,8 +1,10 @@
 // The area under the ROC or precision-recall curve, from counts at evenly spaced thresholds, as in TensorFlow 1.
+
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is, rule } from '../runtime/options.js';
-import { asFloat, isTensor, type MetricOptions, pairUp, weightedSum, weightsFor } from './examples.js';
+import { isTensor } from '../trace/handles.js';
+import { asFloat, type MetricOptions, pairUp, weightedSum, weightsFor } from './examples.js';
 import type { Metric } from './metric.js';
 
 /** The options of {@link auc}. */

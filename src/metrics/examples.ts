@@ -1,16 +1,16 @@
 // Lines up labels, predictions and weights, so that no metric broadcasts [n] against [n, 1] in silence.
+
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkArgument, type Rule, rule } from '../runtime/options.js';
+import { checkArgument } from '../runtime/options.js';
 import { formatShape, sameShape } from '../runtime/value.js';
+import { isTensor } from '../trace/handles.js';
 
 /** What every metric takes. */
 export interface MetricOptions {
   /** One for each example, or for each element. A weight of 0 leaves it out. */
   readonly weights?: tf.Tensor | undefined;
 }
-
-export const isTensor: Rule = rule('a tensor', (value) => value instanceof tf.Tensor);
 
 /** Labels and predictions in one shape. They may differ only by axes of length 1. */
 export function pairUp(caller: string, labels: tf.Tensor, predictions: tf.Tensor): [tf.Tensor, tf.Tensor] {

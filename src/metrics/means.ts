@@ -1,9 +1,11 @@
 // The metrics that are a weighted mean of something.
+
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
-import { asFloat, isTensor, type MetricOptions, pairUp, weightedSum, weightsFor } from './examples.js';
+import { isTensor } from '../trace/handles.js';
+import { asFloat, type MetricOptions, pairUp, weightedSum, weightsFor } from './examples.js';
 import type { Direction, Metric } from './metric.js';
 
 type Mean = Metric<'total' | 'weight'>;

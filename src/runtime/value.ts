@@ -37,6 +37,18 @@ export function formatShape(shape: readonly (number | null)[]): string {
   return `[${shape.map(String).join(', ')}]`;
 }
 
+/** A tensor's type, or that of a column of strings. */
+type AnyType = { readonly shape: Shape; readonly dtype: string };
+
+export function sameType(a: AnyType, b: AnyType): boolean {
+  return a.dtype === b.dtype && sameShape(a.shape, b.shape);
+}
+
+/** `float32[32, 10]`. */
+export function formatType({ dtype, shape }: AnyType): string {
+  return dtype + formatShape(shape);
+}
+
 /** Row-major elements as lists nested to `shape`. */
 export function nest<Element>(elements: ArrayLike<Element>, shape: Shape, offset = 0): unknown {
   const [length, ...inner] = shape;

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointMismatchError, DataLossError } from '../runtime/errors.js';
 import type { SavedState } from '../runtime/saved-state.js';
-import { formatShape, type TensorType } from '../runtime/value.js';
+import { formatType, sameType } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
 import type { StopReason } from './hook.js';
@@ -43,13 +43,12 @@ export function runStateOf(checkpoint: Checkpoint): RunState {
  * variable outside it.
  */
 export function checkFit(checkpoint: Checkpoint, needed: readonly VariableInfo[], known?: ReadonlySet<string>): void {
-  const typeOf = ({ dtype, shape }: TensorType): string => dtype + formatShape(shape);
   const missing = needed.map(({ name }) => name).filter((name) => !checkpoint.variables.has(name));
   const extra = [...checkpoint.variables.keys()].filter((name) => known && !known.has(name));
   const reshaped = needed.flatMap((variable) => {
     const saved = checkpoint.variables.get(variable.name);
-    if (!saved || typeOf(saved) === typeOf(variable)) return [];
-    return `"${variable.name}" (${typeOf(saved)} in the checkpoint, ${typeOf(variable)} in the model)`;
+    if (!saved || sameType(saved, variable)) return [];
+    return `"${variable.name}" (${formatType(saved)} in the checkpoint, ${formatType(variable)} in the model)`;
   });
   const faults = [
     missing.length > 0 && `Missing from the checkpoint: ${listNames(missing)}.`,

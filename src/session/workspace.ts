@@ -6,7 +6,7 @@ import type { Engine } from '../engines/engine.js';
 import { isAssignment, type Node, prune } from '../graph/graph.js';
 import { InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, is } from '../runtime/options.js';
-import { formatShape, sameShape, type TensorData, Value } from '../runtime/value.js';
+import { formatType, sameType, type TensorData, Value } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import type { LiveOwner } from '../trace/trace.js';
@@ -126,8 +126,7 @@ export class Workspace implements LiveOwner {
     const variable = this.describe(name);
     if (!sameType(variable, value)) {
       throw new InvalidArgumentError(
-        `The variable "${name}" is ${variable.dtype}${formatShape(variable.shape)}, ` +
-          `but the new value is ${value.dtype}${formatShape(value.shape)}.`,
+        `The variable "${name}" is ${formatType(variable)}, ` + `but the new value is ${formatType(value)}.`,
       );
     }
     this.#store(name, value);
@@ -167,8 +166,4 @@ export class Workspace implements LiveOwner {
     this.#defined.add(name);
     this.version++;
   }
-}
-
-function sameType(a: VariableInfo, b: Pick<VariableInfo, 'shape' | 'dtype'>): boolean {
-  return a.dtype === b.dtype && sameShape(a.shape, b.shape);
 }

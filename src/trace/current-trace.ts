@@ -2,7 +2,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Graph, Node } from '../graph/graph.js';
 import { HookstepError, messageOf } from '../runtime/errors.js';
-import { formatShape, type TensorType } from '../runtime/value.js';
+import { formatType, type TensorType } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { recordingFor } from './active.js';
 import { CallSite, errorAt } from './call-site.js';
@@ -58,7 +58,7 @@ export class TraceContext {
     const recording = this.#recording;
     const traced = recording.traced(loss);
     if (loss.rank !== 0 || loss.dtype !== 'float32') {
-      const got = loss.dtype + formatShape(loss.shape);
+      const got = formatType(loss);
       throw errorAt(`A loss must be a float32 scalar, but got ${got}. Reduce it first, for example with mean().`);
     }
     const wanted = variables?.map((each) => this.variableOf(each)) ?? recording.variables.trainable();

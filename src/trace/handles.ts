@@ -1,5 +1,6 @@
 // Handles: the objects of a traced function by which a hook or a caller asks for a value.
 import * as tf from '@tensorflow/tfjs';
+import { type Rule, rule } from '../runtime/options.js';
 import { type Handle, UpdateOp } from './trace.js';
 
 /** An output holds far fewer, but a hook among the outputs may lead to anything. */
@@ -8,6 +9,8 @@ const MOST_OBJECTS_SEARCHED = 20_000;
 export function isHandle(value: unknown): value is Handle {
   return value instanceof UpdateOp || value instanceof tf.Tensor || value instanceof tf.LayerVariable;
 }
+
+export const isTensor: Rule = rule('a tensor', (value) => value instanceof tf.Tensor);
 
 /** Every handle in what a function returned, by path, the shortest paths first. */
 export function findHandles(outputs: unknown): Map<string, Handle> {

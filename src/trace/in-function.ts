@@ -2,12 +2,12 @@
 import * as tf from '@tensorflow/tfjs';
 import type { Node } from '../graph/graph.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
-import { type NestedNumbers, sameShape, type TensorData, Value } from '../runtime/value.js';
+import { type NestedNumbers, sameType, type TensorData, Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { recordingFor } from './active.js';
 import { errorAt } from './call-site.js';
 import { currentTrace, type TraceContext, type VariableLike } from './current-trace.js';
-import { isHandle } from './handles.js';
+import { isHandle, isTensor } from './handles.js';
 import { offTape } from './internals.js';
 import { penaltiesOf } from './layers/regularizers.js';
 import { isLayer } from './layers/structure.js';
@@ -28,7 +28,6 @@ const isName = rule(
   'a string that is not empty and does not start with "@"',
   (value) => typeof value === 'string' && /^[^@]/.test(value),
 );
-const isTensor = rule('a tensor', (value) => value instanceof tf.Tensor);
 const isVariable = rule(
   "a variable, a layer's weight or the name of one",
   (value) => typeof value === 'string' || value instanceof tf.Variable || value instanceof tf.LayerVariable,
@@ -161,7 +160,7 @@ export function feedable(name: string, defaultValue: TensorLike): tf.Tensor {
 }
 
 function isSameValue(a: Value, b: Value): boolean {
-  return a.dtype === b.dtype && sameShape(a.shape, b.shape) && isSameData(a.data, b.data);
+  return sameType(a, b) && isSameData(a.data, b.data);
 }
 
 /** The same value, through which gradients do not pass. */

@@ -1,7 +1,7 @@
 // A user's function, traced once for each set of input types.
 import { LRUCache } from 'lru-cache';
 import { randomKey, uniformAt } from '../graph/random.js';
-import { formatShape, sizeOf, Value } from '../runtime/value.js';
+import { formatType, sizeOf, Value } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
 import { checkTfjs } from './internals.js';
 import { type GraphFunction, RecordedTrace } from './recorded-trace.js';
@@ -127,9 +127,7 @@ export class TracedFunction<Outputs> {
 }
 
 function describeTypes(types: InputTypes): string {
-  const described = Object.entries(types).map(
-    ([name, { shape, dtype }]) => `${JSON.stringify(name)}: ${dtype}${formatShape(shape)}`,
-  );
+  const described = Object.entries(types).map(([name, type]) => `${JSON.stringify(name)}: ${formatType(type)}`);
   return described.sort().join(', ');
 }
 

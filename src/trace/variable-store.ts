@@ -1,12 +1,10 @@
 // The variables of one model, by name. Its modes and their traces share one store.
 import { log } from '../runtime/logger.js';
-import { formatShape, sameShape, type TensorType, Value } from '../runtime/value.js';
+import { formatType, sameShape, Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { errorAt } from './call-site.js';
 import type { TracedVariable } from './trace.js';
 import { NameHistory } from './variables/name-history.js';
-
-const describeType = ({ dtype, shape }: TensorType): string => dtype + formatShape(shape);
 
 export class VariableStore {
   /** What earlier traces called each layer. For tracing's own use. */
@@ -37,8 +35,8 @@ export class VariableStore {
       throw errorAt(`The name "${variable.name}" is taken by one of hookstep's own variables. Choose another.`);
     } else if (known.dtype !== variable.dtype || !sameShape(known.shape, variable.shape)) {
       throw errorAt(
-        `The variable "${variable.name}" was ${describeType(known)} when the function first ran, and is now ` +
-          `${describeType(variable)}. A variable cannot change with the batch or the mode: give an input's fixed ` +
+        `The variable "${variable.name}" was ${formatType(known)} when the function first ran, and is now ` +
+          `${formatType(variable)}. A variable cannot change with the batch or the mode: give an input's fixed ` +
           'dimensions their size, and name any layer that exists in only some modes.',
       );
     }

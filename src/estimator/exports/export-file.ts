@@ -14,7 +14,7 @@ import {
   UnsupportedVersionError,
 } from '../../runtime/errors.js';
 import type { Json } from '../../runtime/saved-state.js';
-import { sameShape, type TensorType } from '../../runtime/value.js';
+import { sameType } from '../../runtime/value.js';
 import { GLOBAL_STEP } from '../../runtime/variables.js';
 import { listNames } from '../../runtime/wording.js';
 import { nodesOf, type ServingGraph, type ServingModel } from './serving-model.js';
@@ -53,9 +53,6 @@ const DescriptionSchema = v.object({
   metrics: v.optional(v.record(v.string(), v.union([v.number(), v.nan()]))),
   metadata: v.optional(json),
 });
-
-const sameType = (a: TensorType, b: Pick<TensorType, 'shape'> & { dtype: string }): boolean =>
-  a.dtype === b.dtype && sameShape(a.shape, b.shape);
 
 /** The variables that the model reads and `weights` lack, or have in another type. */
 function unmetVariables(model: ServingModel, weights: Checkpoint): Set<string> {

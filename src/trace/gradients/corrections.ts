@@ -7,10 +7,10 @@ import { PRODUCTS } from './products.js';
 import type { GradientRules, InputGradients, Inputs } from './rule.js';
 import { WINDOWS } from './windows.js';
 
-export const GRADIENT_RULES: GradientRules = { ...ARITHMETIC, ...MOVEMENT, ...PRODUCTS, ...WINDOWS };
+const GRADIENT_RULES: GradientRules = { ...ARITHMETIC, ...MOVEMENT, ...PRODUCTS, ...WINDOWS };
 
 /** Kernels that give truth values or places. No gradient flows through them, and TF.js fails where it has none. */
-export const OFF_TAPE_KERNELS: ReadonlySet<string> = new Set([
+const OFF_TAPE_KERNELS: ReadonlySet<string> = new Set([
   'Equal',
   'NotEqual',
   'Less',

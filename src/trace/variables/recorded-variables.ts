@@ -1,7 +1,7 @@
 // The variables of one trace: making them, naming them on first use, and following what the function assigns.
 import * as tf from '@tensorflow/tfjs';
 import type { Node } from '../../graph/graph.js';
-import { formatShape, sameShape, type TensorType, Value } from '../../runtime/value.js';
+import { formatType, sameShape, type TensorType, Value } from '../../runtime/value.js';
 import type { VariableInfo } from '../../runtime/variables.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
 import { eagerly } from '../active.js';
@@ -302,6 +302,6 @@ const copyOf = ({ shape, dtype, data }: Value): Value => new Value(shape, dtype,
 
 export function checkAssignment(name: string, variable: tf.Tensor, value: tf.Tensor): void {
   if (value.dtype === variable.dtype && sameShape(value.shape, variable.shape)) return;
-  const [has, got] = [variable, value].map(({ dtype, shape }) => dtype + formatShape(shape));
+  const [has, got] = [variable, value].map(formatType);
   throw errorAt(`"${name}" is ${has}, and cannot be assigned a ${got}.`);
 }
