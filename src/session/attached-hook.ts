@@ -63,12 +63,22 @@ export class AttachedHook {
       if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', info);
       throw error;
     };
+    const blamed = (result: unknown): unknown => (isPromise(result) ? result.then(undefined, rethrow) : result);
+    if (method !== 'beforeRun' && method !== 'afterRun' && method !== 'betweenRuns') {
+      return (...args) => {
+        try {
+          return blamed(call(...args));
+        } catch (error) {
+          return rethrow(error);
+        }
+      };
+    }
+    // These run on every step, where gathering and spreading arguments would cost more than most hooks do.
     const { stopwatch } = host;
-    const isPerStep = method === 'beforeRun' || method === 'afterRun' || method === 'betweenRuns';
-    return (...args) => {
+    return (context, values) => {
       try {
-        const result = isPerStep && stopwatch.running ? stopwatch.timeHook(name, method, call, args) : call(...args);
-        return isPromise(result) ? result.then(undefined, rethrow) : result;
+        const isTimed = stopwatch.running;
+        return blamed(isTimed ? stopwatch.timeHook(name, method, call, [context, values]) : call(context, values));
       } catch (error) {
         return rethrow(error);
       }

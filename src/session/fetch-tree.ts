@@ -12,6 +12,8 @@ export type Leaf = string | Handle;
 type Branch = Readonly<Record<string, Fetches>>;
 
 function isBranch(fetches: NonNullable<Fetches>): fetches is Branch {
+  // The usual case first: V8 answers `getPrototypeOf` with a call into its runtime.
+  if (fetches.constructor === Object) return true;
   const prototype: unknown = Object.getPrototypeOf(fetches);
   return prototype === Object.prototype || prototype === null;
 }

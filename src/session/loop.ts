@@ -74,7 +74,10 @@ export class Loop {
     }
   }
 
-  /** One run with every hook. Nothing here is awaited unless it returns a promise. */
+  /**
+   * One run with every hook. Nothing here is awaited unless it returns a promise. The loops count, because in an async
+   * function `for...of` allocates for each hook.
+   */
   async runOnce<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
     this.#checkCanRun();
     const { context, session } = this;
@@ -90,7 +93,8 @@ export class Loop {
       // Before the step, each hook may add fetches and feeds.
       stopwatch.startIfRequested();
       let roster = this.#schedule.before(this.#progress() + 1);
-      for (const hook of roster.beforeRun) {
+      for (let place = 0; place < roster.beforeRun.length; place++) {
+        const hook = roster.beforeRun[place]!;
         let request = hook.methods.beforeRun!(context);
         if (isPromise(request)) request = await request;
         hook.fetches = request ? request.fetches : undefined;
@@ -112,17 +116,20 @@ export class Loop {
 
       // The boundary has one order, with the saver last, so that checkpoint N holds all that step N caused.
       roster = this.#schedule.after(roster, this.#progress());
-      for (const hook of roster.afterRun) {
+      for (let place = 0; place < roster.afterRun.length; place++) {
+        const hook = roster.afterRun[place]!;
         const done = hook.methods.afterRun!(context, { results: results.of(hook.fetches, hook.firstLeaf) });
         if (isPromise(done)) await done;
       }
-      for (const hook of roster.betweenRuns) {
+      for (let place = 0; place < roster.betweenRuns.length; place++) {
+        const hook = roster.betweenRuns[place]!;
         const done = hook.methods.betweenRuns!(context);
         if (isPromise(done)) await done;
       }
       if (performance.now() >= this.#yieldAtMs) await this.#yield();
       session.ending.admitPause();
-      for (const hook of roster.savers) {
+      for (let place = 0; place < roster.savers.length; place++) {
+        const hook = roster.savers[place]!;
         const done = hook.methods.betweenRuns!(context);
         if (isPromise(done)) await done;
       }

@@ -14,8 +14,8 @@ export interface Place {
   readonly offset: number;
 }
 
-// Handing a chunk to another core, with its data, takes a microsecond or two. A chunk should take several.
-const CHUNK_CYCLES = 16_000;
+// Handing a chunk to another core, with its data, takes under a microsecond. This is about two.
+const CHUNK_CYCLES = 4000;
 // More chunks than this for each thread would not bring their ends any closer together.
 const CHUNKS_PER_THREAD = 16;
 
