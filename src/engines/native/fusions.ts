@@ -24,11 +24,12 @@ export function fasterForm(node: Node): { readonly type: string; readonly operan
   return isSlope && isRelu(third) ? { type: 'Sign', operands: [third!] } : undefined;
 }
 
-/** Three assignments that are one `ResourceApplyAdam`. */
-export interface AdamUpdate {
-  /** Of the weight, its mean gradient and its mean squared gradient. */
+/** The assignments to a weight and its slots, as one of TensorFlow's optimizer kernels. */
+export interface FusedUpdate {
+  readonly kernel: 'ResourceApplyAdam' | 'ResourceApplyAdagradV2';
+  /** The weight's first. */
   readonly assignments: readonly NodeOf<'assign'>[];
-  /** The rate with its bias corrected, the two decays, epsilon and the gradient. */
+  /** The kernel's scalars, and last the gradient. */
   readonly operands: readonly Node[];
 }
 
@@ -43,7 +44,7 @@ function movingAverage(assignment: NodeOf<'assign'> | undefined) {
   return isBlend ? { assignment, decay: decay!, sample: sample! } : undefined;
 }
 
-export function findAdamUpdates(nodes: readonly Node[]): AdamUpdate[] {
+export function findAdamUpdates(nodes: readonly Node[]): FusedUpdate[] {
   const assignments = nodes.filter((node) => node.op === 'assign');
   const byValue = new Map<Node | undefined, NodeOf<'assign'>>(assignments.map((node) => [node.inputs[0], node]));
   return assignments.flatMap((assignment) => {
@@ -63,6 +64,46 @@ export function findAdamUpdates(nodes: readonly Node[]): AdamUpdate[] {
       squared[1] === gradient &&
       [rate!, epsilon!].every(({ shape }) => shape.length === 0) &&
       updated.every(({ shape }) => sameShape(shape, gradient.shape));
-    return isAdam ? { assignments: updated, operands: [rate!, mean.decay, meanSquare.decay, epsilon!, gradient] } : [];
+    return isAdam
+      ? {
+          kernel: 'ResourceApplyAdam' as const,
+          assignments: updated,
+          operands: [rate!, mean.decay, meanSquare.decay, epsilon!, gradient],
+        }
+      : [];
+  });
+}
+
+// Beside a sum of squares this many times as large, epsilon changes the root by less than a millionth.
+const DWARFS_EPSILON = 2 ** 19;
+
+/**
+ * TensorFlow's kernel adds epsilon outside the root, and our rule inside it. They agree to rounding when the sums of
+ * squares, which only grow, are far above epsilon already. With the default initial value they are.
+ */
+export function findAdagradUpdates(nodes: readonly Node[], lowestIn: (variable: string) => number): FusedUpdate[] {
+  const assignments = nodes.filter((node) => node.op === 'assign');
+  const byValue = new Map<Node | undefined, NodeOf<'assign'>>(assignments.map((node) => [node.inputs[0], node]));
+  return assignments.flatMap((assignment): FusedUpdate[] => {
+    // weight − rate × gradient / √(squares + epsilon)
+    const [weight, move] = operandsOf(assignment.inputs[0], 'sub');
+    const [numerator, denominator] = operandsOf(move, 'div');
+    const [rate, gradient] = operandsOf(numerator, 'mul');
+    const [squaresValue, epsilon] = operandsOf(operandsOf(denominator, 'sqrt')[0], 'add');
+    const squares = byValue.get(squaresValue);
+    if (!squares || !gradient || !isVariable(weight, assignment)) return [];
+    const [old, added] = operandsOf(squaresValue, 'add');
+    const squared = operandsOf(added, 'mul');
+    const isAdagrad =
+      isVariable(old, squares) &&
+      squared[0] === gradient &&
+      squared[1] === gradient &&
+      rate!.shape.length === 0 &&
+      [assignment, squares].every(({ shape }) => sameShape(shape, gradient.shape)) &&
+      lowestIn(squares.attrs.name) >= DWARFS_EPSILON * (literal(epsilon) ?? Number.NaN);
+    if (!isAdagrad) return [];
+    return [
+      { kernel: 'ResourceApplyAdagradV2', assignments: [assignment, squares], operands: [rate!, epsilon!, gradient] },
+    ];
   });
 }

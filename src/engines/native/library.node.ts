@@ -15,7 +15,7 @@ export type Pointer = bigint;
 const PATH_VARIABLE = 'HOOKSTEP_LIBTENSORFLOW';
 const FILE_NAME = process.platform === 'darwin' ? 'libtensorflow.dylib' : 'libtensorflow.so';
 
-export const INSTALL_COMMAND = 'micromamba create -n hookstep -c conda-forge "libtensorflow=2.19.1=cpu*" nodejs';
+const INSTALL_COMMAND = 'micromamba create -n hookstep -c conda-forge "libtensorflow=2.19.1=cpu*" nodejs';
 
 // Every handle is an opaque pointer, and every list is passed as the memory of a typed array.
 const PROTOTYPES = {

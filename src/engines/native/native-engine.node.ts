@@ -76,12 +76,10 @@ export class NativeEngine implements Engine {
     // A cluster's session must last, and ends with its training call anyway.
     if (!this.#placement.target && this.#runtime.unwantedParts >= MOST_DISPOSED_PROGRAMS) this.#freeDisposedPrograms();
     const ops = this.#newScope();
-    const { inputs, results, counters, assignments } = translate(
-      ops,
-      outputs,
-      this.#placement,
-      (name) => this.#variable(name).type,
-    );
+    const { inputs, results, counters, assignments } = translate(ops, outputs, this.#placement, {
+      typeOf: (name) => this.#variable(name).type,
+      lowestIn: (name) => (this.read(name) as Float32Array).reduce((a, b) => Math.min(a, b), Number.POSITIVE_INFINITY),
+    });
     const isSmall = prune(outputs).every(({ op, shape }) => op === 'variable' || sizeOf(shape) <= LARGEST_ON_THREAD);
     const release = this.#runtime.extend(ops);
     const call = this.#runtime.prepare({

@@ -3,12 +3,18 @@ import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.j
 import { simplify } from '../../graph/passes/simplify.js';
 import { sizeOf, type TensorType, Value } from '../../runtime/value.js';
 import { allReduceTogether } from './all-reduce.js';
-import { fasterForm, findAdamUpdates } from './fusions.js';
+import { fasterForm, findAdagradUpdates, findAdamUpdates } from './fusions.js';
 import type { Output } from './graph-def.js';
 import type { Placement } from './placement.js';
 import type { TensorFlowOps } from './tensorflow-ops.js';
 import { TRANSLATIONS } from './translations.js';
 import { VariableOps } from './variables.js';
+
+/** The engine's variables, as they are when a program is compiled. */
+export interface Variables {
+  typeOf(name: string): TensorType;
+  lowestIn(name: string): number;
+}
 
 export interface Translated {
   readonly inputs: ReadonlyMap<NodeOf<'input'>, Output>;
@@ -40,7 +46,7 @@ class Translator {
   constructor(
     private readonly ops: TensorFlowOps,
     private readonly placement: Placement,
-    private readonly typeOf: (variable: string) => TensorType,
+    readonly known: Variables,
   ) {}
 
   /** A variable is read only when its whole value is wanted, which a table's never is. */
@@ -50,7 +56,7 @@ class Translator {
 
   variable(name: string): VariableOps {
     if (!this.variables.has(name)) {
-      this.variables.set(name, new VariableOps(this.ops, name, this.typeOf(name), this.placement.sharing));
+      this.variables.set(name, new VariableOps(this.ops, name, this.known.typeOf(name), this.placement.sharing));
     }
     return this.variables.get(name)!;
   }
@@ -94,14 +100,14 @@ interface Pending {
 
 function pendingAssignments(translator: Translator, nodes: readonly Node[], { sharing }: Placement): Pending[] {
   const variableOf = ({ attrs }: Pending['node']): VariableOps => translator.variable(attrs.name);
-  // The kernel needs its three variables in one place, which parameter servers do not promise.
-  const adams = sharing ? [] : findAdamUpdates(nodes);
-  const fused = adams.map(({ assignments, operands: given }): Pending => {
+  // A kernel needs its variables in one place, which parameter servers do not promise.
+  const updates = sharing ? [] : [...findAdamUpdates(nodes), ...findAdagradUpdates(nodes, translator.known.lowestIn)];
+  const fused = updates.map(({ kernel, assignments, operands: given }): Pending => {
     const [weight, ...slots] = assignments.map(variableOf);
     const operands = given.map((node) => translator.outputOf(node));
-    return { node: assignments[0]!, operands, add: (after) => weight!.applyAdam(slots, operands, after) };
+    return { node: assignments[0]!, operands, add: (after) => weight!.apply(kernel, slots, operands, after) };
   });
-  const covered = new Set<Node>(adams.flatMap(({ assignments }) => assignments));
+  const covered = new Set<Node>(updates.flatMap(({ assignments }) => assignments));
   const plain = nodes
     .filter(isAssignment)
     .filter((node) => !covered.has(node))
@@ -121,11 +127,11 @@ export function translate(
   ops: TensorFlowOps,
   outputs: readonly Node[],
   placement: Placement,
-  typeOf: (variable: string) => TensorType,
+  variables: Variables,
 ): Translated {
   const simplified = simplify(outputs);
   const nodes = prune(outputs.map((node) => simplified.get(node)!));
-  const translator = new Translator(ops, placement, typeOf);
+  const translator = new Translator(ops, placement, variables);
   for (const round of inRounds(nodes)) translator.addRound(round);
   const outputOf = (node: Node): Output => translator.outputOf(simplified.get(node)!);
 

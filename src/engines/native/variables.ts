@@ -1,5 +1,6 @@
 // A graph's use of TensorFlow's resource variables, which keep their values in the runtime between runs.
 import type { TensorType } from '../../runtime/value.js';
+import type { FusedUpdate } from './fusions.js';
 import { attr, type OpOptions, type Output } from './graph-def.js';
 import type { Sharing } from './placement.js';
 import type { TensorFlowOps } from './tensorflow-ops.js';
@@ -76,12 +77,17 @@ export class VariableOps {
     );
   }
 
-  /** Updates this weight and its two slots in place, in one pass. */
-  applyAdam(slots: readonly VariableOps[], operands: readonly Output[], after: readonly Output[]): Output {
-    // The kernel corrects the bias with these powers of the decays. The rate has that in it already.
-    const none = this.ops.scalar(0, 'float32');
+  /** Updates this weight and its slots in place, in one pass. */
+  apply(
+    kernel: FusedUpdate['kernel'],
+    slots: readonly VariableOps[],
+    operands: readonly Output[],
+    after: readonly Output[],
+  ): Output {
+    // Adam's kernel corrects the bias with these powers of the decays. The rate has that in it already.
+    const powers = kernel === 'ResourceApplyAdam' ? [0, 0].map((power) => this.ops.scalar(power, 'float32')) : [];
     const handles = [this, ...slots].map((variable) => variable.#handle);
-    return this.ops.add('ResourceApplyAdam', [...handles, none, none, ...operands], {
+    return this.ops.add(kernel, [...handles, ...powers, ...operands], {
       attrs: { T: attr.type('float32') },
       after,
     });

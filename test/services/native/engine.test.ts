@@ -40,29 +40,32 @@ test('a checkpoint from any engine resumes on any other', async () => {
   expectClose(mixed, await weightsAfter(Array(5).fill('wasm')), 'embeddings', 1e-5);
 });
 
-test.each(['adam', 'adamw', 'lazyAdam'])(
-  '%s trains as on wasm, and a hook sees the weights from before each update',
-  async (name) => {
-    const train = (engine) => {
-      const graph = defineGraph({ x: placeholder([2, 6, 6, 1]) }, ({ x }) => {
-        const features = tf.layers.conv2d({ filters: 3, kernelSize: 3, activation: 'relu' }).apply(x);
-        const loss = tf.maxPool(features, 2, 2, 'valid').sub(1).square().mean();
-        return { train: optimizers[name]({ learningRate: 0.05 }).minimize(loss) };
-      });
-      return MonitoredSession.use({ graph, engine }, async (session) => {
-        const seen = [];
-        for (let step = 0; step < 5; step++) {
-          const [, kernel] = await session.run([graph.outputs.train, 'conv2d/kernel'], {
-            x: noise([2, 6, 6, 1], step),
-          });
-          seen.push(...kernel.data);
-        }
-        return seen;
-      });
-    };
-    expectClose(await train('native'), await train('wasm'));
-  },
-);
+test.each([
+  ['adam', {}],
+  ['adamw', {}],
+  ['lazyAdam', {}],
+  ['adagrad', {}],
+  ['adagrad', { initialAccumulatorValue: 0, epsilon: 0.01 }],
+])('%s %j trains as on wasm, and a hook sees the weights from before each update', async (name, options) => {
+  const train = (engine) => {
+    const graph = defineGraph({ x: placeholder([2, 6, 6, 1]) }, ({ x }) => {
+      const features = tf.layers.conv2d({ filters: 3, kernelSize: 3, activation: 'relu' }).apply(x);
+      const loss = tf.maxPool(features, 2, 2, 'valid').sub(1).square().mean();
+      return { train: optimizers[name]({ learningRate: 0.05, ...options }).minimize(loss) };
+    });
+    return MonitoredSession.use({ graph, engine }, async (session) => {
+      const seen = [];
+      for (let step = 0; step < 5; step++) {
+        const [, kernel] = await session.run([graph.outputs.train, 'conv2d/kernel'], {
+          x: noise([2, 6, 6, 1], step),
+        });
+        seen.push(...kernel.data);
+      }
+      return seen;
+    });
+  };
+  expectClose(await train('native'), await train('wasm'));
+});
 
 test('a host call is refused with the name of its kernel', () =>
   expect(runCompiled('native', (x) => x.atan(), [value([1])])).rejects.toMatchObject({
