@@ -11,7 +11,7 @@ import type { Kernel } from './kernel.js';
 export const RECORD_FIELDS = ['kernel', 'units', 'chunks', 'bytes'] as const;
 
 export interface DriverExports {
-  /** Runs the steps whose records lie from `first` up to `end`. */
+  /** Runs the steps whose records lie from `first` up to `end`. With an id of 0 it offers workers nothing. */
   run(first: number, end: number, programId: number): void;
 }
 
@@ -40,10 +40,9 @@ function run({ sharesMemory, mayBlock }: DriverOptions, first: I32, end: I32, pr
       const chunks = field(record, 'chunks');
       const runWhole = () => callIndirect(field(record, 'kernel'), record, 0, field(record, 'units'));
       // A lone thread calls chunk by chunk too: V8 swaps in optimized code between calls, never during one.
-      const runInChunks = () =>
-        sharesMemory
-          ? shareChunks({ record, chunks, programId, mayBlock }, runChunk)
-          : forRange(0, chunks, (chunk) => runChunk(record, chunk));
+      const runAlone = () => forRange(0, chunks, (chunk) => runChunk(record, chunk));
+      const share = () => shareChunks({ record, chunks, programId, mayBlock }, runChunk);
+      const runInChunks = sharesMemory ? () => when(programId, share, runAlone) : runAlone;
       when(i32.eq(chunks, 1), runWhole, runInChunks);
       record.set(i32.add(record, field(record, 'bytes')));
     },

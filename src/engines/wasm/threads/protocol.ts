@@ -12,6 +12,8 @@ export const CONTROL = {
   unfinished: 64,
   workersAsleep: 128,
   callerAsleep: 132,
+  /** How often a step has found the workers asleep. Only the calling thread touches it. */
+  wakings: 136,
 } as const;
 
 export const CONTROL_BYTES = 192;
@@ -61,6 +63,7 @@ export function shareChunks(
   i32.store(CONTROL.unfinished, chunks);
   const offer = mutable(i32.or(i32.shl(programId, PROGRAM_ID_SHIFT), chunks));
   atomic.store(CONTROL.offer, offer);
+  i32.store(CONTROL.wakings, i32.add(i32.load(CONTROL.wakings), atomic.load(CONTROL.workersAsleep)));
   wake(CONTROL.workersAsleep);
 
   const done = mutable(0);

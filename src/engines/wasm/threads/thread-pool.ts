@@ -33,8 +33,16 @@ const WORKER_SOURCE = `(() => {
 const CYCLES_BEFORE_STARTING = 3e7;
 // Idle workers would hold the memory of an engine that was dropped without being disposed.
 const IDLE_CHECK_MS = 5000;
+// Workers that keep falling asleep in the middle of runs are taking turns on a core with the calling thread, as when
+// another job has the other cores. Each turn wastes a spell of polling, so the caller does better alone for a while.
+const WATCH_MS = 40;
+const MOST_WAKINGS_PER_MS = 0.5;
+// The while doubles for as long as the crowding lasts, so a passing crowd, such as V8's own compiler, costs little.
+const LONGEST_ALONE_MS = 640;
 const NO_PROGRAM = 0;
 const MOST_PROGRAM_IDS = 2 ** (31 - PROGRAM_ID_SHIFT) - 1;
+
+const word = (address: number): number => address / Int32Array.BYTES_PER_ELEMENT;
 
 export class ThreadPool {
   readonly #memory: WebAssembly.Memory;
@@ -46,17 +54,22 @@ export class ThreadPool {
   #programId = NO_PROGRAM;
   #lastSerial = 0;
   #cyclesOffered = 0;
+  /** It lies ahead while the calling thread works alone. */
+  #watchedFromMs = 0;
+  #aloneMs = 0;
+  #runsWatched = 0;
   #idleCheck: ReturnType<typeof setInterval> | undefined;
 
   constructor(memory: WebAssembly.Memory, workerCount: number) {
     this.#memory = memory;
-    this.#control = new Int32Array(memory.buffer, 0, CONTROL_BYTES / Int32Array.BYTES_PER_ELEMENT);
+    this.#control = new Int32Array(memory.buffer, 0, word(CONTROL_BYTES));
     this.#workerCount = workerCount;
   }
 
   /** Turns the workers to a program that is about to share `cycles` of work, and gives the id to run it with. */
   serve(module: WebAssembly.Module, cycles: number): number {
     this.#cyclesOffered += cycles;
+    if (this.#isCrowded()) return NO_PROGRAM;
     if (module === this.#served) return this.#programId;
     if (this.#workers.length === 0) {
       if (this.#cyclesOffered < CYCLES_BEFORE_STARTING) return NO_PROGRAM;
@@ -76,6 +89,22 @@ export class ThreadPool {
     this.#announce(NO_PROGRAM);
     for (const worker of this.#workers.splice(0)) worker.terminate();
     this.#served = undefined;
+  }
+
+  #isCrowded(): boolean {
+    const now = performance.now();
+    const watchedMs = now - this.#watchedFromMs;
+    if (watchedMs >= WATCH_MS) {
+      // Falling asleep between two runs is no sign of anything.
+      const wakings = Atomics.exchange(this.#control, word(CONTROL.wakings), 0) - this.#runsWatched;
+      const longer = Math.min(2 * this.#aloneMs + WATCH_MS, LONGEST_ALONE_MS);
+      this.#aloneMs = wakings > MOST_WAKINGS_PER_MS * watchedMs ? longer : 0;
+      this.#watchedFromMs = now + this.#aloneMs;
+      this.#runsWatched = 0;
+    }
+    if (now < this.#watchedFromMs) return true;
+    this.#runsWatched++;
+    return false;
   }
 
   #start(): void {
@@ -100,7 +129,6 @@ export class ThreadPool {
 
   /** Workers that serve any other program return to their messages. */
   #announce(programId: number): void {
-    const word = (address: number) => address / Int32Array.BYTES_PER_ELEMENT;
     Atomics.store(this.#control, word(CONTROL.offer), programId << PROGRAM_ID_SHIFT);
     Atomics.store(this.#control, word(CONTROL.workersAsleep), 0);
     Atomics.notify(this.#control, word(CONTROL.workersAsleep));
