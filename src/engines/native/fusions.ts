@@ -44,66 +44,71 @@ function movingAverage(assignment: NodeOf<'assign'> | undefined) {
   return isBlend ? { assignment, decay: decay!, sample: sample! } : undefined;
 }
 
-export function findAdamUpdates(nodes: readonly Node[]): FusedUpdate[] {
-  const assignments = nodes.filter((node) => node.op === 'assign');
-  const byValue = new Map<Node | undefined, NodeOf<'assign'>>(assignments.map((node) => [node.inputs[0], node]));
-  return assignments.flatMap((assignment) => {
-    // weight − rate × mean / (√meanSquare + epsilon)
-    const [weight, move] = operandsOf(assignment.inputs[0], 'sub');
-    const [numerator, denominator] = operandsOf(move, 'div');
-    const [[rate, meanValue], [root, epsilon]] = [operandsOf(numerator, 'mul'), operandsOf(denominator, 'add')];
-    const [mean, meanSquare] = [meanValue, operandsOf(root, 'sqrt')[0]].map((value) =>
-      movingAverage(byValue.get(value)),
-    );
-    if (!mean || !meanSquare || !isVariable(weight, assignment)) return [];
-    const gradient = mean.sample;
-    const squared = operandsOf(meanSquare.sample, 'mul');
-    const updated = [assignment, mean.assignment, meanSquare.assignment];
-    const isAdam =
-      squared[0] === gradient &&
-      squared[1] === gradient &&
-      [rate!, epsilon!].every(({ shape }) => shape.length === 0) &&
-      updated.every(({ shape }) => sameShape(shape, gradient.shape));
-    return isAdam
-      ? {
-          kernel: 'ResourceApplyAdam' as const,
-          assignments: updated,
-          operands: [rate!, mean.decay, meanSquare.decay, epsilon!, gradient],
-        }
-      : [];
-  });
+/** An assignment of `weight − rate × direction / scale`, which is the form of both kernels. */
+interface Descent {
+  readonly weight: NodeOf<'assign'>;
+  readonly rate: Node;
+  readonly direction: Node;
+  readonly scale: Node;
+}
+
+/** The assignment that stores a value, if one does. */
+type Storing = (value: Node | undefined) => NodeOf<'assign'> | undefined;
+
+function asDescent(weight: NodeOf<'assign'>): Descent | undefined {
+  const [old, move] = operandsOf(weight.inputs[0], 'sub');
+  const [numerator, scale] = operandsOf(move, 'div');
+  const [rate, direction] = operandsOf(numerator, 'mul');
+  const isDescent = isVariable(old, weight) && rate?.shape.length === 0;
+  return isDescent ? { weight, rate, direction: direction!, scale: scale! } : undefined;
+}
+
+function isSquareOf(gradient: Node, node: Node | undefined): boolean {
+  const [first, second] = operandsOf(node, 'mul');
+  return first === gradient && second === gradient;
+}
+
+/** The direction is the mean gradient, and the scale `√meanSquare + epsilon`. */
+function asAdam({ weight, rate, direction, scale }: Descent, storing: Storing): FusedUpdate | undefined {
+  const [root, epsilon] = operandsOf(scale, 'add');
+  const [mean, meanSquare] = [direction, operandsOf(root, 'sqrt')[0]].map((value) => movingAverage(storing(value)));
+  if (!mean || !meanSquare || !isSquareOf(mean.sample, meanSquare.sample) || epsilon!.shape.length > 0)
+    return undefined;
+  return {
+    kernel: 'ResourceApplyAdam',
+    assignments: [weight, mean.assignment, meanSquare.assignment],
+    operands: [rate, mean.decay, meanSquare.decay, epsilon!, mean.sample],
+  };
 }
 
 // Beside a sum of squares this many times as large, epsilon changes the root by less than a millionth.
 const DWARFS_EPSILON = 2 ** 19;
 
 /**
- * TensorFlow's kernel adds epsilon outside the root, and our rule inside it. They agree to rounding when the sums of
- * squares, which only grow, are far above epsilon already. With the default initial value they are.
+ * The direction is the gradient, and the scale `√(squares + epsilon)`. TensorFlow's kernel adds epsilon outside the
+ * root. The two agree to rounding when the sums of squares, which only grow, are far above epsilon already. With the
+ * default initial value they are.
  */
-export function findAdagradUpdates(nodes: readonly Node[], lowestIn: (variable: string) => number): FusedUpdate[] {
+function asAdagrad(
+  { weight, rate, direction: gradient, scale }: Descent,
+  storing: Storing,
+  lowestIn: (variable: string) => number,
+): FusedUpdate | undefined {
+  const [sum, epsilon] = operandsOf(operandsOf(scale, 'sqrt')[0], 'add');
+  const squares = storing(sum);
+  const [old, added] = operandsOf(sum, 'add');
+  if (!squares || !isVariable(old, squares) || !isSquareOf(gradient, added)) return undefined;
+  const agrees = lowestIn(squares.attrs.name) >= DWARFS_EPSILON * (literal(epsilon) ?? Number.NaN);
+  if (!agrees) return undefined;
+  return { kernel: 'ResourceApplyAdagradV2', assignments: [weight, squares], operands: [rate, epsilon!, gradient] };
+}
+
+export function findFusedUpdates(nodes: readonly Node[], lowestIn: (variable: string) => number): FusedUpdate[] {
   const assignments = nodes.filter((node) => node.op === 'assign');
   const byValue = new Map<Node | undefined, NodeOf<'assign'>>(assignments.map((node) => [node.inputs[0], node]));
-  return assignments.flatMap((assignment): FusedUpdate[] => {
-    // weight − rate × gradient / √(squares + epsilon)
-    const [weight, move] = operandsOf(assignment.inputs[0], 'sub');
-    const [numerator, denominator] = operandsOf(move, 'div');
-    const [rate, gradient] = operandsOf(numerator, 'mul');
-    const [squaresValue, epsilon] = operandsOf(operandsOf(denominator, 'sqrt')[0], 'add');
-    const squares = byValue.get(squaresValue);
-    if (!squares || !gradient || !isVariable(weight, assignment)) return [];
-    const [old, added] = operandsOf(squaresValue, 'add');
-    const squared = operandsOf(added, 'mul');
-    const isAdagrad =
-      isVariable(old, squares) &&
-      squared[0] === gradient &&
-      squared[1] === gradient &&
-      rate!.shape.length === 0 &&
-      [assignment, squares].every(({ shape }) => sameShape(shape, gradient.shape)) &&
-      lowestIn(squares.attrs.name) >= DWARFS_EPSILON * (literal(epsilon) ?? Number.NaN);
-    if (!isAdagrad) return [];
-    return [
-      { kernel: 'ResourceApplyAdagradV2', assignments: [assignment, squares], operands: [rate!, epsilon!, gradient] },
-    ];
-  });
+  const storing: Storing = (value) => byValue.get(value);
+  return assignments
+    .flatMap((assignment) => asDescent(assignment) ?? [])
+    .flatMap((descent) => asAdam(descent, storing) ?? asAdagrad(descent, storing, lowestIn) ?? [])
+    .filter((update) => update.assignments.every(({ shape }) => sameShape(shape, update.operands.at(-1)!.shape)));
 }

@@ -3,7 +3,7 @@ import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.j
 import { simplify } from '../../graph/passes/simplify.js';
 import { sizeOf, type TensorType, Value } from '../../runtime/value.js';
 import { allReduceTogether } from './all-reduce.js';
-import { fasterForm, findAdagradUpdates, findAdamUpdates } from './fusions.js';
+import { fasterForm, findFusedUpdates } from './fusions.js';
 import type { Output } from './graph-def.js';
 import type { Placement } from './placement.js';
 import type { TensorFlowOps } from './tensorflow-ops.js';
@@ -101,7 +101,7 @@ interface Pending {
 function pendingAssignments(translator: Translator, nodes: readonly Node[], { sharing }: Placement): Pending[] {
   const variableOf = ({ attrs }: Pending['node']): VariableOps => translator.variable(attrs.name);
   // A kernel needs its variables in one place, which parameter servers do not promise.
-  const updates = sharing ? [] : [...findAdamUpdates(nodes), ...findAdagradUpdates(nodes, translator.known.lowestIn)];
+  const updates = sharing ? [] : findFusedUpdates(nodes, translator.known.lowestIn);
   const fused = updates.map(({ kernel, assignments, operands: given }): Pending => {
     const [weight, ...slots] = assignments.map(variableOf);
     const operands = given.map((node) => translator.outputOf(node));
