@@ -1,25 +1,41 @@
-import { is, type Rule } from '../runtime/options.js';
+// From the option `engine` to an engine.
+import { is, type Rule, rule } from '../runtime/options.js';
 import type { Engine, EngineFactory, EngineOptions } from './engine.js';
 
+/** `wasm` is the default, `native` runs on libtensorflow, and `tfjs` is the slow, obvious reference. */
+export type EngineName = 'wasm' | 'native' | 'tfjs';
+
+/** An engine with options of its own, as `nativeEngine()` gives. It stands wherever an engine's name may. */
+export class ConfiguredEngine {
+  readonly #create: EngineFactory;
+
+  /** @internal */
+  constructor(create: EngineFactory) {
+    this.#create = create;
+  }
+
+  /** @internal */
+  create(options: EngineOptions): Promise<Engine> {
+    return this.#create(options);
+  }
+}
+
+/** What the option `engine` takes. */
+export type EngineChoice = EngineName | ConfiguredEngine | EngineFactory;
+
 // Loaded on demand: a program pays only for the engine that it uses.
-const ENGINES = {
+const ENGINES: Readonly<Record<EngineName, EngineFactory>> = {
   wasm: async (options) => (await import('./wasm/wasm-engine.js')).createWasmEngine(options),
   native: async (options) => (await import('#platform/engines/native/native-engine')).createNativeEngine(options),
   tfjs: async () => (await import('./tfjs/tfjs-engine.js')).createTfjsEngine(),
-} satisfies Record<string, EngineFactory>;
+};
 
-/** `wasm` is the default, `native` runs on libtensorflow, and `tfjs` is the slow, obvious reference. */
-export type EngineName = keyof typeof ENGINES;
+export const isEngineChoice: Rule = is.either(
+  is.oneOf(...Object.keys(ENGINES)),
+  rule('what nativeEngine() returns', (value) => value instanceof ConfiguredEngine || typeof value === 'function'),
+);
 
-/** An engine, as options name it. */
-export type EngineChoice = EngineName | EngineFactory;
-
-const ENGINE_NAMES = Object.keys(ENGINES) as EngineName[];
-
-export const isEngineChoice: Rule = is.either(is.oneOf(...ENGINE_NAMES), is.function);
-
-/** Makes an engine directly, such as to wrap it in an {@link EngineFactory} of your own. */
 export function createEngine(choice: EngineChoice = 'wasm', options: EngineOptions = {}): Promise<Engine> {
-  const create: EngineFactory = typeof choice === 'function' ? choice : ENGINES[choice];
-  return create(options);
+  if (typeof choice === 'function') return choice(options);
+  return typeof choice === 'string' ? ENGINES[choice](options) : choice.create(options);
 }

@@ -48,5 +48,4 @@ export interface EngineOptions {
   readonly threads?: number | undefined;
 }
 
-/** Makes an engine. It stands wherever an engine's name may, which is how an engine gets options of its own. */
 export type EngineFactory = (options: EngineOptions) => Promise<Engine>;

@@ -1,4 +1,3 @@
-export type { Node as GraphNode } from '../graph/graph.js';
-export { createEngine, type EngineChoice, type EngineName } from './create-engine.js';
-export type { Engine, EngineFactory, EngineOptions, OpTiming, Program } from './engine.js';
+export { type ConfiguredEngine, createEngine, type EngineChoice, type EngineName } from './create-engine.js';
+export type { OpTiming } from './engine.js';
 export { type NativeEngineOptions, nativeEngine } from './native/options.js';

@@ -1,7 +1,6 @@
 // The public way to give the native engine options. It loads nothing until an engine is made.
 import { checkOptions, rule } from '../../runtime/options.js';
-import type { EngineChoice } from '../create-engine.js';
-import type { EngineFactory } from '../engine.js';
+import { ConfiguredEngine, type EngineChoice } from '../create-engine.js';
 
 /** The options of {@link nativeEngine}. */
 export interface NativeEngineOptions {
@@ -14,20 +13,23 @@ const isDevice = rule(
   (value) => typeof value === 'string' && /^(cpu|gpu)(:\d+)?$/i.test(value),
 );
 
-const optionsByFactory = new WeakMap<EngineFactory, NativeEngineOptions>();
+class NativeChoice extends ConfiguredEngine {
+  constructor(readonly options: NativeEngineOptions) {
+    super(async (shared) =>
+      (await import('#platform/engines/native/native-engine')).createNativeEngine({ ...shared, ...options }),
+    );
+  }
+}
 
 /** The engine `'native'` with options. It stands wherever an engine's name may. */
-export function nativeEngine(options: NativeEngineOptions = {}): EngineFactory {
+export function nativeEngine(options: NativeEngineOptions = {}): ConfiguredEngine {
   checkOptions('nativeEngine', options, { device: isDevice });
-  const factory: EngineFactory = async (shared) =>
-    (await import('#platform/engines/native/native-engine')).createNativeEngine({ ...shared, ...options });
-  optionsByFactory.set(factory, options);
-  return factory;
+  return new NativeChoice(options);
 }
 
 /** Absent when the choice is another engine. */
 export function nativeOptionsOf(choice: EngineChoice): NativeEngineOptions | undefined {
-  if (typeof choice === 'function') return optionsByFactory.get(choice);
+  if (choice instanceof NativeChoice) return choice.options;
   return choice === 'native' ? {} : undefined;
 }
 

@@ -1,16 +1,8 @@
 import { dirname } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
-import {
-  createEngine,
-  Dataset,
-  defineGraph,
-  Estimator,
-  MonitoredSession,
-  nativeEngine,
-  optimizers,
-  placeholder,
-} from 'hookstep';
+import { Dataset, defineGraph, Estimator, MonitoredSession, nativeEngine, optimizers, placeholder } from 'hookstep';
 import { describe, expect, test } from 'vitest';
+import { createEngine } from '../../../src/engines/create-engine.js';
 import { Value } from '../../../src/runtime/value.js';
 import { startNode } from '../../cluster/tasks.js';
 import { compile, expectClose, integers, noise, value, withEngine } from '../../engines/harness.js';
