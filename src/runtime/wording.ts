@@ -3,6 +3,7 @@ import { closest, distance } from 'fastest-levenshtein';
 
 const MOST_NAMES_LISTED = 30;
 const LONGEST_TEXT_SHOWN = 60;
+const SHORTEST_ABBREVIATION = 3;
 
 /** `"a", "b", "c"`, cut short when there are very many. */
 export function listNames(names: Iterable<string>): string {
@@ -21,10 +22,18 @@ export function looseSpelling(name: string): string {
 export function didYouMean(name: string, known: Iterable<string>): string {
   const bySpelling = new Map([...known].map((candidate) => [looseSpelling(candidate), candidate]));
   if (bySpelling.size === 0) return '';
-  const wanted = looseSpelling(name);
-  const nearest = closest(wanted, [...bySpelling.keys()]);
-  const isNear = distance(wanted, nearest) <= Math.max(2, wanted.length / 2);
-  return isNear ? ` Did you mean "${bySpelling.get(nearest)}"?` : '';
+  const meant = likelyMeant(looseSpelling(name), [...bySpelling.keys()]);
+  return meant === undefined ? '' : ` Did you mean "${bySpelling.get(meant)}"?`;
+}
+
+/** One slip is the likeliest, then a name that was cut short, then more slips. */
+function likelyMeant(typed: string, candidates: readonly string[]): string | undefined {
+  const nearest = closest(typed, candidates);
+  const slips = distance(typed, nearest);
+  if (slips <= 1) return nearest;
+  const completions = candidates.filter((candidate) => candidate.startsWith(typed));
+  if (completions.length > 0 && typed.length >= SHORTEST_ABBREVIATION) return closest(typed, completions);
+  return slips <= typed.length / 2 ? nearest : undefined;
 }
 
 /** A short account of any value, for "but got ...". */
