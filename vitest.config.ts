@@ -16,6 +16,7 @@ export default defineConfig({
     // Loading TF.js takes half a second, so test files share a process. They must leave globals as they found them.
     isolate: false,
     maxWorkers: '100%',
+    globalSetup: ['test/support/temporary-root.ts'],
     setupFiles: ['test/setup.ts'],
     testTimeout: 120_000,
     hookTimeout: 180_000,
