@@ -44,19 +44,22 @@ export function auc(labels: tf.Tensor, predictions: tf.Tensor, options: AucOptio
     summationMethod: is.oneOf(...Object.keys(HEIGHT_BETWEEN)),
   });
   const { numThresholds = 200 } = options;
-  const [label, score] = pairUp('metrics.auc', labels, predictions).map((each) => tf.reshape(asFloat(each), [-1, 1]));
-  const weights = tf.reshape(weightsFor('metrics.auc', predictions.shape, options.weights), [-1, 1]);
+  const asColumn = (tensor: tf.Tensor): tf.Tensor => tf.reshape(asFloat(tensor), [-1, 1]);
+  const [alignedLabels] = pairUp('metrics.auc', labels, predictions);
+  const [label, score] = [asColumn(alignedLabels), asColumn(predictions)];
+  const weights = asColumn(weightsFor('metrics.auc', predictions.shape, options.weights));
 
   const thresholds = Array.from({ length: numThresholds }, (_, place) => place / (numThresholds - 1))
     .with(0, -THRESHOLD_MARGIN)
     .with(-1, 1 + THRESHOLD_MARGIN);
-  const isAbove = asFloat(tf.greater(score!, thresholds));
+  const isAbove = asFloat(tf.greater(score, thresholds));
   const weightAbove = (among: tf.Tensor): tf.Tensor => tf.matMul(tf.mul(weights, asFloat(among)), isAbove, true);
   const metric: Metric<'truePositives' | 'falsePositives' | 'excess'> = {
     sums: {
-      truePositives: weightAbove(tf.notEqual(label!, 0)),
-      falsePositives: weightAbove(tf.equal(label!, 0)),
-      excess: weightedSum(tf.abs(tf.sub(score!, tf.clipByValue(score!, 0, 1))), tf.abs(weights)),
+      truePositives: weightAbove(tf.notEqual(label, 0)),
+      falsePositives: weightAbove(tf.equal(label, 0)),
+      // How far the scores stray outside [0, 1], since a step cannot throw.
+      excess: weightedSum(tf.abs(tf.sub(score, tf.clipByValue(score, 0, 1))), tf.abs(weights)),
     },
     direction: 'increase',
     result({ truePositives, falsePositives, excess }) {

@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { type Rule, rule } from '../runtime/options.js';
+import { mapValues } from '../runtime/records.js';
 import type { Value } from '../runtime/value.js';
 import type { Metric } from './metric.js';
 
@@ -18,8 +19,7 @@ export class MetricTotals {
   }
 
   reset(): void {
-    const sums = Object.entries(this.metric.sums);
-    this.totals = Object.fromEntries(sums.map(([name, { size }]) => [name, new Float64Array(size)]));
+    this.totals = mapValues(this.metric.sums, ({ size }) => new Float64Array(size));
   }
 
   /** Takes the results of fetching `metric.sums`. */
@@ -27,10 +27,13 @@ export class MetricTotals {
     for (const name in this.totals) {
       const total = this.totals[name]!;
       const share = batch[name]!;
-      if (typeof share === 'number') total[0]! += share;
-      else if (share.data.length !== total.length) {
+      if (typeof share === 'number') {
+        total[0]! += share;
+      } else if (share.data.length === total.length) {
+        for (let place = 0; place < total.length; place++) total[place]! += share.data[place]!;
+      } else {
         throw new InvalidArgumentError(`A metric's sum "${name}" changes its size with the batch. Sum it over axis 0.`);
-      } else for (let place = 0; place < total.length; place++) total[place]! += share.data[place]!;
+      }
     }
   }
 

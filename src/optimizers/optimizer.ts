@@ -1,5 +1,6 @@
 // Turns a loss into an update op: gradients, then the parts of a chain in order, one of which is the update rule.
 import type { LayerVariable, Scalar, Tensor, Variable } from '@tensorflow/tfjs';
+import type { Graph, Node } from '../graph/graph.js';
 import { STEP_INPUT } from '../graph/random.js';
 import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
@@ -33,6 +34,8 @@ export interface VariableUpdate {
   count(): Term;
   /** Keeps state for this variable: stores `next` of its old value, which starts as `fill`, and gives the new one. */
   slot(name: string, next: (old: Term) => Term, fill?: number): Term;
+  /** That state's old value. */
+  slotBefore(name: string, fill?: number): Term;
 }
 
 /** An elementwise formula for the new weight. */
@@ -44,16 +47,20 @@ export interface UpdateRule {
   update(variable: VariableUpdate): Term;
 }
 
-/** A link of {@link chain} that is not the optimizer: clipping, accumulation or averaging. */
+/** A link of `optimizers.chain` that is not the optimizer: clipping, accumulation or averaging. */
 export class OptimizerPart {
-  constructor(
-    /** @internal */
-    readonly name: string,
-    /** @internal Whether it works on the gradients or on the updated weights. */
-    readonly side: 'before' | 'after',
-    /** @internal */
-    readonly apply: (step: UpdateStep) => void,
-  ) {}
+  readonly name: string;
+  /** Where it stands in a chain: before the optimizer it works on the gradients, and after it on the new weights. */
+  readonly side: 'before' | 'after';
+  /** @internal */
+  readonly apply: (step: UpdateStep) => void;
+
+  /** @internal */
+  constructor(name: string, side: OptimizerPart['side'], apply: OptimizerPart['apply']) {
+    this.name = name;
+    this.side = side;
+    this.apply = apply;
+  }
 }
 
 /** The options of {@link Optimizer.minimize}. */
@@ -79,12 +86,16 @@ export class TrainOp extends UpdateOp<undefined> {
 
 /** An update rule with its settings. It holds no state, so one may be made anywhere and used in any model. */
 export class Optimizer {
-  constructor(
-    /** @internal */
-    readonly rule: UpdateRule,
-    /** @internal */
-    readonly parts: readonly OptimizerPart[] = [],
-  ) {}
+  /** @internal */
+  readonly rule: UpdateRule;
+  /** @internal */
+  readonly parts: readonly OptimizerPart[];
+
+  /** @internal */
+  constructor(updateRule: UpdateRule, parts: readonly OptimizerPart[] = []) {
+    this.rule = updateRule;
+    this.parts = parts;
+  }
 
   /** An update op that lowers a loss and advances the global step. It adds no regularizer by itself. */
   minimize(given: Tensor, options: MinimizeOptions = {}): TrainOp {
@@ -112,17 +123,19 @@ export class Optimizer {
     for (const part of this.parts) if (part.side === 'after') part.apply(step);
 
     const effects = [...step.assignments(), ...trace.forwardUpdates()];
-    if (options.advanceStep !== false) {
-      // Every optimizer builds this same node, so a run advances the step once however many it has.
-      const before = graph.variable(GLOBAL_STEP, { shape: [], dtype: 'int32' });
-      effects.push(graph.add('assign', [graph.add('add', [before, graph.scalar(1, 'int32')])], { name: GLOBAL_STEP }));
-    }
+    if (options.advanceStep !== false) effects.push(stepAdvance(graph));
     return new TrainOp(
       trace.tensorOf(graph.add('after', [trace.nodeOf(loss), ...effects])),
       Object.fromEntries([...gradients].map(([name, node]) => [name, trace.tensorOf(node)])),
       trace.tensorOf(rate.node) as Scalar,
     );
   }
+}
+
+/** Every optimizer builds this same node, so a run advances the step once however many it has. */
+function stepAdvance(graph: Graph): Node {
+  const before = graph.variable(GLOBAL_STEP, { shape: [], dtype: 'int32' });
+  return graph.add('assign', [graph.add('add', [before, graph.scalar(1, 'int32')])], { name: GLOBAL_STEP });
 }
 
 /** The rate that `setLearningRate` stored, or until then the optimizer's own. So editing the code changes the rate. */
@@ -139,7 +152,7 @@ function rateInForce(step: UpdateStep, learningRate: LearningRate): Term {
   return stored.isBelow(0).choose(stored.of(trace.nodeOf(own)), stored);
 }
 
-function follow(schedule: (steps: Scalar) => Tensor, steps: Scalar): Tensor {
+function follow(schedule: Schedule, steps: Scalar): Tensor {
   try {
     return schedule(steps);
   } catch (cause) {
@@ -166,30 +179,11 @@ function applyRule(step: UpdateStep, { sparse, update }: UpdateRule, rate: Term)
         step.write(slot, value, ids);
         return value;
       },
+      slotBefore: (slotName, fill) => step.read(step.slot(name, slotName, fill), ids),
     });
     step.write(name, weight, ids);
-    if (step.trace.hasConstraint(name))
+    if (step.trace.hasConstraint(name)) {
       step.write(name, weight.of(step.trace.constrain(name, step.readUpdated(name).node)));
+    }
   }
-}
-
-/**
- * Joins parts round one optimizer, in the order in which they act: clipping and accumulation before it, averaging
- * after it.
- */
-export function chain(...links: readonly (Optimizer | OptimizerPart)[]): Optimizer {
-  const isLink = rule('an optimizer or a part', (link) => link instanceof Optimizer || link instanceof OptimizerPart);
-  for (const link of links) checkArgument('optimizers.chain: each argument', link, isLink);
-  const [optimizer, ...more] = links.filter((link) => link instanceof Optimizer);
-  if (!optimizer || more.length > 0) {
-    throw new InvalidArgumentError('optimizers.chain takes exactly one optimizer, such as adam(), among its parts.');
-  }
-  const parts = links.flatMap((link, place) => {
-    if (link instanceof Optimizer) return link.parts;
-    if (link.side === (place < links.indexOf(optimizer) ? 'before' : 'after')) return link;
-    throw new InvalidArgumentError(`optimizers.chain: ${link.name} belongs ${link.side} the optimizer.`);
-  });
-  const repeated = parts.find(({ name }, place) => parts.findIndex((part) => part.name === name) < place);
-  if (repeated) throw new InvalidArgumentError(`optimizers.chain has ${repeated.name} twice. Keep one.`);
-  return new Optimizer(optimizer.rule, parts);
 }

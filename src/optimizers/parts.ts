@@ -55,7 +55,7 @@ export function accumulateGradients(steps: number): OptimizerPart {
       step.write(slot, isFilling.choose(sum, 0));
       step.gradients.set(name, { values: sum.over(count) });
     }
-    step.gate = count.of(steps - 1).isBelow(count);
+    step.gate = count.isAbove(steps - 1);
   });
 }
 

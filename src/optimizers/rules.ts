@@ -223,13 +223,10 @@ export function ftrl(options: FtrlOptions = {}): Optimizer {
     name: 'ftrl',
     learningRate,
     sparse: true,
-    update({ weight, gradient, rate, slot }) {
-      let squaresBefore = gradient;
-      const addSquare = (old: Term): Term => {
-        squaresBefore = old;
-        return old.plus(gradient.square());
-      };
-      const scale = slot('accumulator', addSquare, initialAccumulatorValue).to(-learningRatePower);
+    update({ weight, gradient, rate, slot, slotBefore }) {
+      const squaresBefore = slotBefore('accumulator', initialAccumulatorValue);
+      const squares = slot('accumulator', (old) => old.plus(gradient.square()), initialAccumulatorValue);
+      const scale = squares.to(-learningRatePower);
       const growth = scale.minus(squaresBefore.to(-learningRatePower)).over(rate);
       const shrunk = shrinkage === 0 ? gradient : gradient.plus(weight.times(2 * shrinkage));
       const linear = slot('linear', (old) => old.plus(shrunk.minus(growth.times(weight))));

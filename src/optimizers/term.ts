@@ -43,6 +43,10 @@ export class Term {
     return this.#with('less', other);
   }
 
+  isAbove(other: Operand): Term {
+    return this.of(other).isBelow(this);
+  }
+
   equals(other: Operand): Term {
     return this.#with('equal', other);
   }

@@ -70,6 +70,7 @@ export class UpdateStep {
     const before = this.read(variable);
     const { value, ids } = this.#changes.get(variable) ?? { value: before };
     if (!ids) return value;
+    // Each occurrence of an id carries the same new row, so scattering adds up that many copies of it.
     const { graph } = value;
     const sparse = { ids, rowCount: before.node.shape[0]! };
     const shape = value.node.shape.map((length, axis) => (axis === 0 ? length : 1));

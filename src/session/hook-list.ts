@@ -55,17 +55,17 @@ export class HookList {
   }
 
   /** Closes every hook that began, whatever throws. The run's own error matters more than one from closing. */
-  async close(...failure: [error?: unknown]): Promise<void> {
-    const errors: unknown[] = [];
+  async close(runError?: unknown): Promise<void> {
+    let firstError = runError;
     for (const { methods, name } of this.#begun.splice(0)) {
       try {
-        await methods.close?.(...failure);
+        await methods.close?.(runError);
       } catch (error) {
-        if (failure.length === 0 && errors.length === 0) errors.push(error);
-        else if (error !== failure[0]) log.warn(`The hook "${name}" also failed as it closed: ${messageOf(error)}`);
+        firstError ??= error;
+        if (error !== firstError) log.warn(`The hook "${name}" also failed as it closed: ${messageOf(error)}`);
       }
     }
-    if (errors.length > 0) throw errors[0];
+    if (firstError !== runError) throw firstError;
   }
 
   /** Only hooks with state are numbered, so adding or removing any other moves no key. */

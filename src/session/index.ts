@@ -1,4 +1,5 @@
 export type { HookErrorInfo } from './attached-hook.js';
+export { defineGraph, type Graph, placeholder } from './define-graph.js';
 export { defineHook, type HookDefinition } from './define-hook.js';
 export { array, computed, type Fetch, type Fetches, type Results, scalar } from './fetch.js';
 export type {
@@ -29,4 +30,4 @@ export {
   type StepContext,
 } from './monitored-session.js';
 export { type RunValues, SessionRunHook } from './session-run-hook.js';
-export { defineGraph, type Graph, type Placeholder, placeholder } from './step-graph.js';
+export type { Placeholder } from './step-graph.js';

@@ -3,7 +3,6 @@ import { yieldToEventLoop } from '#platform/runtime/event-loop';
 import { FailedPreconditionError, OutOfRangeError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { isPromise } from '../runtime/promises.js';
-import { UpdateOp } from '../trace/trace.js';
 import { Context } from './context.js';
 import { Executor } from './executor.js';
 import { MergedFeeds } from './feeds.js';
@@ -39,8 +38,7 @@ export class Loop {
     this.session = new RawSession(parts, this.#executor, this.#hooks);
     this.context = new Context(this.session, this.#executor, this.#hooks);
     this.#recoveries = new RecoveryBudget(parts.maxRecoveries ?? DEFAULT_MAX_RECOVERIES, this.session.clock);
-    const named = [...parts.graph.namesIn(parts.graph.first)].filter(([, handle]) => !(handle instanceof UpdateOp));
-    this.#tensors = { ...Object.fromEntries(named), ...parts.tensors };
+    this.#tensors = { ...parts.graph.namedTensors(), ...parts.tensors };
     this.#hooks.attach(parts.hooks ?? [], this.#tensors, this.context);
     this.#schedule = new Schedule(this.#hooks.all, this.session.clock);
   }
@@ -51,7 +49,7 @@ export class Loop {
     try {
       loop = new Loop(parts);
       await loop.#begin();
-      await loop.#createSession(false).catch((error: unknown) => loop?.recover(error));
+      await loop.#createSession({ isRecovery: false }).catch((error: unknown) => loop?.recover(error));
       return loop;
     } catch (error) {
       await (loop ? loop.#release(error) : parts.input?.close());
@@ -63,7 +61,7 @@ export class Loop {
     return this.#isClosing || this.session.stopReason !== undefined;
   }
 
-  /** One run with every hook, retried after a recovery. */
+  /** `runOnce`, tried again after each recovery. */
   async run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
     for (;;) {
       try {
@@ -75,8 +73,8 @@ export class Loop {
   }
 
   /**
-   * One run with every hook. Nothing here is awaited unless it returns a promise. The loops count, because in an async
-   * function `for...of` allocates for each hook.
+   * One run with every hook. Nothing here is awaited unless it returns a promise, and the loops go by index because in
+   * an async function `for...of` allocates for each hook.
    */
   async runOnce<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
     this.#checkCanRun();
@@ -107,10 +105,14 @@ export class Loop {
       if (feeds) allFeeds = (allFeeds ?? new MergedFeeds()).add(feeds, 'the caller');
 
       // The step computes all of them at once.
-      stopwatch.startIfRequested();
-      const batchUse = this.#parts.takesBatchOnEveryRun ? 'always' : undefined;
-      const timer = stopwatch.running ? stopwatch : undefined;
-      const results = await this.#executor.run({ leaves, callerCount, feeds: allFeeds, stopwatch: timer, batchUse });
+      stopwatch.startIfRequested(); // a `beforeRun` may just have asked
+      const results = await this.#executor.run({
+        leaves,
+        callerCount,
+        feeds: allFeeds,
+        stopwatch: stopwatch.running ? stopwatch : undefined,
+        batchUse: this.#parts.takesBatchOnEveryRun ? 'always' : undefined,
+      });
       this.#executor.draw = session.globalStep === stepBefore ? this.#executor.draw + 1 : 0;
       this.#completedRuns++;
 
@@ -152,7 +154,7 @@ export class Loop {
   /** Rethrows `error`, unless it is one that may pass: then returns to the last checkpoint. */
   async recover(error: unknown): Promise<void> {
     await this.#recoveries.spend(error, this.session.globalStep);
-    await this.#createSession(true).catch((next: unknown) => this.recover(next));
+    await this.#createSession({ isRecovery: true }).catch((next: unknown) => this.recover(next));
   }
 
   /** Python's `with`: runs `body` and closes, with its error if it throws. The end of input is a clean finish. */
@@ -178,11 +180,10 @@ export class Loop {
   }
 
   /** Calls `end` if the finish is clean, and `close` whatever happens. Calling it again does nothing. */
-  async close(...failure: [error?: unknown]): Promise<void> {
+  async close(error?: unknown): Promise<void> {
     if (this.#isClosing) return;
     this.#isClosing = true;
     const { ending } = this.session;
-    const [error] = failure;
     if (error instanceof OutOfRangeError) ending.stop ??= { kind: 'endOfInput', message: 'the input ran out' };
     else if (error !== undefined) return this.#release(error);
     try {
@@ -210,21 +211,24 @@ export class Loop {
     }
   }
 
-  async #createSession(isRecovery: boolean): Promise<void> {
+  async #createSession({ isRecovery }: { isRecovery: boolean }): Promise<void> {
     const { workspace, restore } = this.#parts;
     const checkpoint = await restore?.();
-    if (checkpoint) await this.session.restore(checkpoint);
-    else if (isRecovery && this.session.mode === 'train') {
+    if (checkpoint) {
+      await this.session.restore(checkpoint);
+    } else if (isRecovery && this.session.mode === 'train') {
       log.warn('There is no checkpoint to return to, so training starts over from step 0.');
       workspace.reset();
-    } else workspace.loadModel();
+    } else {
+      workspace.loadModel();
+    }
     await this.#hooks.announce('afterCreateSession', this.session, this.context);
     this.#schedule.start(this.#progress());
   }
 
-  async #release(...failure: [error?: unknown]): Promise<void> {
+  async #release(error?: unknown): Promise<void> {
     try {
-      await this.#hooks.close(...failure);
+      await this.#hooks.close(error);
     } finally {
       this.session.closed = true;
       await this.#parts.input?.close();

@@ -8,11 +8,12 @@ import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { Writer } from '../sinks/writer.js';
+import { type Graph, isGraph } from './define-graph.js';
 import type { Fetches, Results } from './fetch.js';
 import type { Feeds, HookOrFactory, Session, StopReason } from './hook.js';
 import { InputFeed } from './input-feed.js';
 import { Loop } from './loop.js';
-import { type Graph, isGraph, type StepGraph } from './step-graph.js';
+import type { StepGraph } from './step-graph.js';
 import { Workspace } from './workspace.js';
 
 /** The options of {@link MonitoredSession.create}. */

@@ -11,6 +11,7 @@ import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
 import { nullWriter, type Writer } from '../sinks/writer.js';
 import type { Target } from '../trace/trace.js';
+import { checkFit } from './checkpoint-fit.js';
 import { Ending } from './ending.js';
 import type { Executor } from './executor.js';
 import { MergedFeeds } from './feeds.js';
@@ -19,7 +20,7 @@ import { collectLeaves } from './fetch-tree.js';
 import type { Feeds, FeedValue, Mode, Restored, Session, StopReason } from './hook.js';
 import type { HookList } from './hook-list.js';
 import type { SessionParts } from './parts.js';
-import { checkFit, type RunState, runStateOf } from './run-state.js';
+import { type RunState, runStateOf } from './run-state.js';
 
 export class RawSession implements Session {
   readonly mode: Mode;
@@ -143,22 +144,13 @@ export class RawSession implements Session {
   async restore(checkpoint: Checkpoint): Promise<void> {
     const { workspace, input, seed } = this.#parts;
     const saved = runStateOf(checkpoint);
-    const isTraining = this.mode === 'train';
-    // Outside training, a layer that was built outside and that training never used keeps its own weights.
-    const needed = this.variables.filter(
-      ({ name, role }) =>
-        role !== 'step' &&
-        !workspace.hookVariables.has(name) &&
-        (isTraining || checkpoint.variables.has(name) || (role === 'model' && !workspace.variables.get(name)?.live)),
-    );
-    const known = new Set([...this.#executor.variableNames, ...saved.hookVariables]);
-    checkFit(checkpoint, needed, isTraining ? known : undefined);
+    this.#checkFit(checkpoint, saved);
     workspace.restore(checkpoint);
 
     const { finished, stopReason } = saved;
     this.restoredFrom = { path: checkpoint.path, globalStep: checkpoint.globalStep, finished, stopReason };
     this.#executor.seed = seed ?? saved.seed ?? 0;
-    if (!isTraining) return;
+    if (this.mode !== 'train') return;
     // A step limit is not kept: its hook decides again, and the limit may have been raised.
     if (!finished && stopReason?.kind === 'hook') this.ending.stop ??= stopReason;
     await input?.resume(checkpoint);
@@ -167,6 +159,20 @@ export class RawSession implements Session {
 
   checkOpen(): void {
     if (this.closed) throw new FailedPreconditionError('The session is closed. Create a new one to run again.');
+  }
+
+  /** Hooks' variables may come and go. Training needs every other variable, and a checkpoint with no more. */
+  #checkFit(checkpoint: Checkpoint, saved: RunState): void {
+    const { hookVariables, variables } = this.#parts.workspace;
+    const own = this.variables.filter(({ name, role }) => role !== 'step' && !hookVariables.has(name));
+    if (this.mode === 'train') {
+      checkFit(checkpoint, own, new Set([...this.#executor.variableNames, ...saved.hookVariables]));
+      return;
+    }
+    // A layer that was built outside the model function, and that training never used, keeps its own weights.
+    const isNeeded = ({ name, role }: VariableInfo): boolean =>
+      checkpoint.variables.has(name) || (role === 'model' && !variables.get(name)?.live);
+    checkFit(checkpoint, own.filter(isNeeded));
   }
 
   async #run<F extends Fetches>(fetches: F, given?: Feeds, batchUse?: 'peek'): Promise<Results<F>> {

@@ -25,6 +25,7 @@ export interface WorkspaceOptions {
 export class Workspace implements LiveOwner {
   /** Variables that a hook's extension made. They may come and go between a checkpoint and its resume. */
   readonly hookVariables = new Set<string>();
+  /** Moves whenever a variable may have changed, so that live layers know when to read again. */
   version = 0;
   readonly #engine: Engine;
   readonly #programs: ProgramCache;
@@ -93,14 +94,14 @@ export class Workspace implements LiveOwner {
   restore({ globalStep, variables }: Checkpoint): void {
     this.globalStep = globalStep;
     this.#waiting = new Map(variables);
-    for (const name of variables.keys()) if (this.#defined.delete(name)) this.#define(name);
+    for (const name of variables.keys()) this.#redefine(name);
     this.loadModel();
   }
 
   /** Returns to step 0 and the initial values. */
   reset(): void {
     this.#waiting.clear();
-    for (const name of [...this.#defined]) if (this.#defined.delete(name)) this.#define(name);
+    for (const name of [...this.#defined]) this.#redefine(name);
     this.globalStep = 0;
   }
 
@@ -126,7 +127,7 @@ export class Workspace implements LiveOwner {
     const variable = this.describe(name);
     if (!sameType(variable, value)) {
       throw new InvalidArgumentError(
-        `The variable "${name}" is ${formatType(variable)}, ` + `but the new value is ${formatType(value)}.`,
+        `The variable "${name}" is ${formatType(variable)}, but the new value is ${formatType(value)}.`,
       );
     }
     this.#store(name, value);
@@ -152,12 +153,18 @@ export class Workspace implements LiveOwner {
     }
   }
 
+  /** Puts a variable into the engine, unless it is there: with its restored value, or else its initial one. */
   #define(name: string): void {
     if (this.#defined.has(name)) return;
     const variable = this.variables.get(name)!;
     const restored = this.#waiting.get(name);
     const fits = restored && sameType(restored, variable);
     this.#store(name, fits ? restored.value : variable.initialValue(this.#options.seed ?? 0));
+  }
+
+  /** Overwrites a variable that is in the engine. One that is not waits for its first use. */
+  #redefine(name: string): void {
+    if (this.#defined.delete(name)) this.#define(name);
   }
 
   #store(name: string, value: Value): void {

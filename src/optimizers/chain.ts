@@ -1,0 +1,24 @@
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, rule } from '../runtime/options.js';
+import { Optimizer, OptimizerPart } from './optimizer.js';
+
+/**
+ * Joins parts round one optimizer, in the order in which they act: clipping and accumulation before it, averaging
+ * after it.
+ */
+export function chain(...links: readonly (Optimizer | OptimizerPart)[]): Optimizer {
+  const isLink = rule('an optimizer or a part', (link) => link instanceof Optimizer || link instanceof OptimizerPart);
+  for (const link of links) checkArgument('optimizers.chain: each argument', link, isLink);
+  const [optimizer, ...more] = links.filter((link) => link instanceof Optimizer);
+  if (!optimizer || more.length > 0) {
+    throw new InvalidArgumentError('optimizers.chain takes exactly one optimizer, such as adam(), among its parts.');
+  }
+  const parts = links.flatMap((link, place) => {
+    if (link instanceof Optimizer) return link.parts;
+    if (link.side === (place < links.indexOf(optimizer) ? 'before' : 'after')) return link;
+    throw new InvalidArgumentError(`optimizers.chain: ${link.name} belongs ${link.side} the optimizer.`);
+  });
+  const repeated = parts.find(({ name }, place) => parts.findIndex((part) => part.name === name) < place);
+  if (repeated) throw new InvalidArgumentError(`optimizers.chain has ${repeated.name} twice. Keep one.`);
+  return new Optimizer(optimizer.rule, parts);
+}
