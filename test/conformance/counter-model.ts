@@ -1,7 +1,7 @@
 // The recordings' counter model, with its fake clock and its injected failures.
 import * as tf from '@tensorflow/tfjs';
 import { assignAdd, computed, defineGraph, globalStep, placeholder, variable } from 'hookstep';
-import { createEngine } from '../../src/engines/create-engine.js';
+import { ConfiguredEngine, createEngine } from '../../src/engines/create-engine.js';
 import { isAssignment, prune } from '../../src/graph/graph.js';
 import { isRecoverable } from '../../src/session/recovery.js';
 import { errorNamed, withNonFinite } from './python.js';
@@ -25,7 +25,7 @@ export function overriding(target, replacements) {
 
 /** An engine that calls `beforeTraining` each time it is about to run a program that assigns. */
 function watchedEngine(name, beforeTraining) {
-  return async (options) => {
+  return new ConfiguredEngine(async (options) => {
     const engine = await createEngine(name, options);
     return overriding(engine, {
       async compile(outputs) {
@@ -38,7 +38,7 @@ function watchedEngine(name, beforeTraining) {
         return overriding(program, { run });
       },
     });
-  };
+  });
 }
 
 /** Session options for a case's counter model, and `fetchesOf`, which turns the case's names into fetches. */
@@ -56,24 +56,32 @@ export function counterModel(given, engine) {
   };
 
   let [attempts, steps, taken] = [0, 0, 0];
-  function* batches() {
-    const values = inputs && withNonFinite(inputs);
-    while (!values || taken < values.length) yield { x: values ? values[taken++] : 1 };
-  }
-  const beforeTraining = () => {
+  const failureOfNextAttempt = () => {
     attempts++;
     const failure = failures.find(({ attempt }) => attempt === attempts);
-    if (!failure) return void steps++;
-    const error = errorNamed(failure.error);
+    return failure && errorNamed(failure.error);
+  };
+  const values = inputs && withNonFinite(inputs);
+  const nextBatch = () => {
+    if (!values || taken < values.length) return { value: { x: values ? values[taken++] : 1 } };
+    // A case's failure comes before anything else, the end of the input included.
+    const error = failureOfNextAttempt();
+    if (error) throw error;
+    return { done: true };
+  };
+  const beforeTraining = () => {
+    const error = failureOfNextAttempt();
+    if (!error) return void steps++;
     // A case's failure has no effect, but a session keeps the batch only of a run that it may retry.
     if (!isRecoverable(error)) taken--;
     throw error;
   };
+  const input = { [Symbol.iterator]: () => ({ next: nextBatch }) };
   const clock = { now: () => readings[Math.min(steps, readings.length - 1)], sleep() {} };
 
   return {
     fetchesOf,
-    options: { graph, clock, input: batches(), engine: watchedEngine(engine, beforeTraining) },
+    options: { graph, clock, input, engine: watchedEngine(engine, beforeTraining) },
     /** Goes first in the list of hooks. */
     startingStep: { afterCreateSession: (session) => session.setVariable('global_step', initialStep) },
   };

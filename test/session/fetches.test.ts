@@ -4,7 +4,6 @@ import {
   assignAdd,
   columns,
   computed,
-  createEngine,
   defineGraph,
   defineHook,
   feedable,
@@ -19,6 +18,7 @@ import {
   variable,
 } from 'hookstep';
 import { expect, onTestFinished, test } from 'vitest';
+import { ConfiguredEngine, createEngine } from '../../src/engines/create-engine.js';
 import { counterGraph, ONE, runSteps } from './counter.js';
 
 async function open(options) {
@@ -148,7 +148,7 @@ test('random numbers follow the seed and the step, and are fresh in runs that le
 
 test('hooks that read the loss on different schedules share one program', async () => {
   let compiled = 0;
-  const engine = async (options) => {
+  const engine = new ConfiguredEngine(async (options) => {
     const inner = await createEngine('wasm', options);
     const compile = inner.compile.bind(inner);
     inner.compile = (outputs) => {
@@ -156,7 +156,7 @@ test('hooks that read the loss on different schedules share one program', async 
       return compile(outputs);
     };
     return inner;
-  };
+  });
   const graph = defineGraph({ x: placeholder([1]) }, ({ x }) => {
     const loss = variable('w', () => tf.scalar(1))
       .mul(x)
