@@ -1,16 +1,16 @@
 // Runs fetches once, with no hooks: takes a batch if they need one, picks the trace for its shapes, and calls the engine.
-import type { Batch, Column, Signature } from '../data/batch.js';
+import type { Batch, Signature } from '../data/batch.js';
 import { toColumn } from '../data/columns.js';
 import type { Program } from '../engines/engine.js';
 import type { Node, NodeOf } from '../graph/graph.js';
 import { RANDOM_KEY_INPUT, randomKey, STEP_INPUT } from '../graph/random.js';
-import { InvalidArgumentError, OutOfRangeError, UnknownFetchError } from '../runtime/errors.js';
+import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
 import { isPromise } from '../runtime/promises.js';
-import { type Feed, formatShape, sameShape, Value } from '../runtime/value.js';
+import { type Feed, Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
-import { didYouMean, listNames } from '../runtime/wording.js';
+import { listNames } from '../runtime/wording.js';
 import type { Extension, Target, Trace } from '../trace/trace.js';
-import type { MergedFeeds } from './feeds.js';
+import { type MergedFeeds, undeclaredFeed } from './feeds.js';
 import { type Leaf, LeafResults } from './fetch-tree.js';
 import type { InputFeed } from './input-feed.js';
 import { type Plan, Planner } from './plan.js';
@@ -37,6 +37,7 @@ export class Executor {
   draw = 0;
   /** The number of examples in the latest run with hooks. A hook's own runs leave it alone. */
   batchSize = 0;
+  /** Those that were only peeked at do not count. */
   batchesTaken = 0;
   /** The variables of every trace that this session has used. */
   readonly variableNames = new Set<string>([GLOBAL_STEP]);
@@ -86,7 +87,7 @@ export class Executor {
 
   async run({ leaves, callerCount, feeds, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
     let plan = this.#planner.plan(leaves, callerCount);
-    let columns = feeds ? this.#columnsOf(feeds) : NO_COLUMNS;
+    let columns = feeds?.toColumns(this.graph.placeholders, this.#planner.trace.feedables) ?? NO_COLUMNS;
 
     let batch: Batch | undefined;
     if (this.input && (batchUse === 'always' || this.#needsBatch(plan, columns))) {
@@ -108,7 +109,8 @@ export class Executor {
     if (callerCount !== undefined) this.#countExamples(columns);
 
     try {
-      while (plan.wanted.length + plan.extra.length > 0 && plan.compiled?.evicted !== false) {
+      // A loop, because another run may push the program out of the cache before this one goes on.
+      while (needsCompiling(plan)) {
         plan.compiled = await this.workspace.programFor(plan.wanted, plan.extra);
       }
       return this.#execute(plan, trace, columns, stopwatch);
@@ -159,38 +161,10 @@ export class Executor {
       this.#step.data[0] = globalStep;
       return this.#step;
     }
-    const isDeclared = name in this.graph.placeholders;
-    const feed = isDeclared ? columns[name] : this.#undeclaredFeed(name, trace, columns);
+    const feed = name in this.graph.placeholders ? columns[name] : undeclaredFeed(name, trace, columns);
     if (feed) return feed as Feed;
     const source = this.input ? `The batch has only ${listNames(Object.keys(columns))}` : 'The session has no input';
     throw new InvalidArgumentError(`These fetches need the input "${name}", which nothing feeds. ${source}.`);
-  }
-
-  #undeclaredFeed(name: string, { encoders, feedables }: Trace, columns: Batch): Column | undefined {
-    const fallback = feedables.get(name);
-    if (!fallback) return encoders.get(name)?.encode(columns);
-    const fed = columns[name] ?? fallback;
-    if (sameShape(fed.shape, fallback.shape)) return toColumn(fed, `The feed "${name}"`, fallback.dtype);
-    throw new InvalidArgumentError(
-      `The feedable "${name}" takes shape ${formatShape(fallback.shape)}, but got ${formatShape(fed.shape)}.`,
-    );
-  }
-
-  #columnsOf({ values }: MergedFeeds): Batch {
-    const { placeholders } = this.graph;
-    const { feedables } = this.#planner.trace;
-    const columns: Record<string, Column> = {};
-    for (const [name, value] of values) {
-      const type = Object.hasOwn(placeholders, name) ? placeholders[name] : feedables.get(name);
-      if (!type) {
-        const known = [...Object.keys(placeholders), ...feedables.keys()];
-        throw new UnknownFetchError(
-          `Cannot feed "${name}".${didYouMean(name, known)} The placeholders and feedables are ${listNames(known)}.`,
-        );
-      }
-      columns[name] = toColumn(value, `The feed "${name}"`, type.dtype);
-    }
-    return columns;
   }
 
   /** Casts the columns to their declared types, and moves to the trace for their shapes. */
@@ -225,6 +199,11 @@ export class Executor {
       return;
     }
   }
+}
+
+/** Fetches of variables alone need no program. */
+function needsCompiling({ wanted, extra, compiled }: Plan): boolean {
+  return compiled ? compiled.evicted : wanted.length + extra.length > 0;
 }
 
 function resultOf(program: Program, node: Node): number | Value {
