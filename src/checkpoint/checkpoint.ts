@@ -1,6 +1,6 @@
 import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex } from '@noble/hashes/utils';
-import { checkArgument, is } from '../runtime/options.js';
+import { checkArgument, is, type Rule, rule } from '../runtime/options.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
@@ -14,25 +14,31 @@ export interface SavedVariable extends VariableInfo {
   readonly value: Value;
 }
 
+/** A checkpoint that is safely on disk. */
+export interface SavedCheckpoint {
+  readonly path: string;
+  readonly globalStep: number;
+}
+
 /** What a checkpoint is made of. */
 export interface CheckpointContents {
-  /** Exact, also past 2³¹. It is not among `variables`. */
   readonly globalStep: number;
   readonly variables: readonly SavedVariable[];
-  /** All that is not a variable: the seed, the input's position and each hook's state. */
   readonly state: Readonly<Record<string, SavedState>>;
-  /** The file that it was read from, if any. */
   readonly path?: string | undefined;
 }
 
 /** The whole state of a run at one step, in memory. It never changes. */
 export class Checkpoint {
   readonly globalStep: number;
+  /** By name. The global step is not among them. */
   readonly variables: ReadonlyMap<string, SavedVariable>;
+  /** All that is not a variable: the seed, the input's position and each hook's state. */
   readonly state: Readonly<Record<string, SavedState>>;
+  /** The file that it was read from, if any. */
   readonly path: string | undefined;
 
-  /** Takes the variables' values as its own, and copies the state. */
+  /** @internal Takes the variables' values as its own, and copies the state. */
   constructor({ globalStep, variables, state, path }: CheckpointContents) {
     this.globalStep = globalStep;
     this.variables = new Map(variables.map((variable) => [variable.name, variable]));
@@ -67,3 +73,8 @@ export class Checkpoint {
     return bytesToHex(hash.digest());
   }
 }
+
+export const isCheckpoint: Rule = rule(
+  'a Checkpoint, such as loadCheckpoint gives',
+  (value) => value instanceof Checkpoint,
+);

@@ -1,5 +1,5 @@
-import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
-import { Checkpoint } from './checkpoint.js';
+import { checkArgument, checkOptions, is } from '../runtime/options.js';
+import { Checkpoint, isCheckpoint } from './checkpoint.js';
 import { checkFinite } from './finite.js';
 import { packAsFloat16, packAsInt8 } from './packed-value.js';
 
@@ -8,8 +8,6 @@ export interface QuantizeOptions {
   /** `'int8'` has a scale for each output channel, and leaves biases and other vectors as they are. */
   readonly dtype: 'int8' | 'float16';
 }
-
-const isCheckpoint = rule('a Checkpoint, such as loadCheckpoint gives', (value) => value instanceof Checkpoint);
 
 /**
  * The model's weights rounded to fewer bits, which saves as a quarter or a half of their size. It can be evaluated,

@@ -1,13 +1,14 @@
-import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { files } from '#platform/checkpoint/files';
+import type { Checkpoint, SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
 import { HookstepError, NanLossError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
-import { checkExactlyOne, checkOptions, is, rule } from '../runtime/options.js';
+import { checkOptions, is, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { SavedState } from '../runtime/saved-state.js';
 import { listNames } from '../runtime/wording.js';
-import type { Coordinator, Hook, RunContext, SavedCheckpoint, Session } from '../session/hook.js';
-import { SecondOrStepTimer } from './second-or-step-timer.js';
+import type { Coordinator, Hook, RunContext, Session } from '../session/hook.js';
+import { saveTimer } from './reporting/save-period.js';
+import type { SecondOrStepTimer } from './second-or-step-timer.js';
 
 /** Hears of each save of a {@link CheckpointSaverHook}. Training waits for it, and so for the file. */
 export interface CheckpointSaverListener {
@@ -64,7 +65,7 @@ export class CheckpointSaverHook implements Hook {
   #lock: { release(): Promise<void> } | undefined;
   #run: { readonly session: Session; readonly coordinator: Coordinator } | undefined;
 
-  /** Saves that it did not ask for do not move it. */
+  /** Only the saves that it sets off move it, so an evaluation or a pause does not shift the schedule. */
   readonly #timer: SecondOrStepTimer;
   #restored: SaverState | undefined;
   #keptSteps: readonly number[] = [];
@@ -83,16 +84,15 @@ export class CheckpointSaverHook implements Hook {
       checkpointDir: is.required(is.nonEmptyString),
       saveSteps: is.positiveInteger,
       saveSecs: is.nonNegative,
-      keepCheckpointMax: is.either(is.nonNegativeInteger, is.oneOf(null)),
+      keepCheckpointMax: is.orNull(is.nonNegativeInteger),
       keepCheckpointEveryNHours: is.positive,
       listeners: is.listOf(isListener),
     });
-    checkExactlyOne(this.name, options, ['saveSteps', 'saveSecs']);
     this.#options = options;
     this.#listeners = options.listeners ?? [];
     this.checkpointDir = options.checkpointDir;
     this.#folder = new CheckpointFolder(options.checkpointDir);
-    this.#timer = new SecondOrStepTimer({ everySteps: options.saveSteps, everySecs: options.saveSecs });
+    this.#timer = saveTimer(this.name, options);
   }
 
   async begin(): Promise<void> {
@@ -149,8 +149,8 @@ export class CheckpointSaverHook implements Hook {
     return { scheduledStep, keptSteps: this.#keptSteps, listenersMayStop: this.#listenersMayStop };
   }
 
-  restoreState(state: SavedState): void {
-    this.#restored = state as SaverState;
+  restoreState(state: SaverState): void {
+    this.#restored = state;
   }
 
   async close(error?: unknown): Promise<void> {
@@ -245,4 +245,11 @@ export class CheckpointSaverHook implements Hook {
         'Readers of the folder get the highest step, so use another folder or remove the older run.',
     );
   }
+}
+
+/** The saver among a user's `hooks` that writes to `folder`. It takes the place of the usual one, as both need the lock. */
+export function findSaver(hooks: readonly object[], folder: string): CheckpointSaverHook | undefined {
+  return hooks
+    .filter((hook) => hook instanceof CheckpointSaverHook)
+    .find(({ checkpointDir }) => files.resolve(checkpointDir) === files.resolve(folder));
 }

@@ -1,8 +1,8 @@
 import type { Direction } from '../metrics/metric.js';
 import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import type { Hook } from '../session/hook.js';
-import { EarlyStoppingHook, type EarlyStoppingSchedule, SCHEDULE_RULES } from './early-stopping-hook.js';
-import { PlateauRule } from './stopping-rules.js';
+import { EarlyStoppingHook, type EarlyStoppingSchedule, SCHEDULE_RULES } from './stopping/early-stopping-hook.js';
+import { PlateauRule } from './stopping/stopping-rules.js';
 
 const OWNER = 'EarlyStoppingHookFactory';
 

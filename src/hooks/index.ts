@@ -3,7 +3,6 @@ export {
   type CheckpointSaverHookOptions,
   type CheckpointSaverListener,
 } from './checkpoint-saver-hook.js';
-export type { EarlyStoppingSchedule } from './early-stopping-hook.js';
 export {
   BestMode,
   EarlyStoppingHookFactory,
@@ -11,7 +10,6 @@ export {
 } from './early-stopping-hook-factory.js';
 export { FeedFnHook, type FeedFnHookOptions } from './feed-fn-hook.js';
 export { FinalOpsHook, type FinalOpsHookOptions } from './final-ops-hook.js';
-export { defaultFormatter, type LoggedValue } from './format-value.js';
 export { GlobalStepWaiterHook, type GlobalStepWaiterHookOptions } from './global-step-waiter-hook.js';
 export { LogVariablesInitHook, type LogVariablesInitHookOptions } from './log-variables-init-hook.js';
 export { LoggingTensorHook, type LoggingTensorHookOptions } from './logging-tensor-hook.js';
@@ -22,6 +20,8 @@ export { getNumParams, type NumParams, NumParamsHook, type NumParamsHookOptions 
 export { PauseOnSignalHook } from './pause-on-signal-hook.js';
 export { ProfilerHook, type ProfilerHookOptions } from './profiler-hook.js';
 export { ProgressBarHook, type ProgressBarHookOptions } from './progress-bar-hook.js';
+export { defaultFormatter, type LoggedValue } from './reporting/format-value.js';
+export type { TaggedFetches } from './reporting/tagged-fetches.js';
 export { MaxResidentMemory, type MemoryOptions, ResidentMemory } from './resident-memory.js';
 export { type Elapsed, SecondOrStepTimer, type SecondOrStepTimerOptions } from './second-or-step-timer.js';
 export { SinkHook, type SinkHookOptions } from './sink-hook.js';
@@ -36,7 +36,7 @@ export {
   stopIfNoDecreaseHook,
   stopIfNoIncreaseHook,
 } from './stop-if-hooks.js';
-export type { ShouldStopFn, StoppingProgress } from './stopping-rules.js';
+export type { EarlyStoppingSchedule } from './stopping/early-stopping-hook.js';
+export type { ShouldStopFn, StoppingProgress } from './stopping/stopping-rules.js';
 export { SummarySaverHook, type SummarySaverHookOptions } from './summary-saver-hook.js';
 export { SummarySaverHookFactory, type SummarySaverHookFactoryOptions } from './summary-saver-hook-factory.js';
-export type { TaggedFetches } from './tagged-fetches.js';

@@ -2,9 +2,9 @@ import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
 import type { Session } from '../session/hook.js';
-import { defaultFormatter } from './format-value.js';
 import { isModelState } from './num-params-hook.js';
-import { StartReportHook } from './start-report-hook.js';
+import { defaultFormatter } from './reporting/format-value.js';
+import { StartReportHook } from './reporting/start-report-hook.js';
 
 const DEFAULT_BLACKLIST = ['adam', 'beta', 'stopping', 'step'];
 

@@ -3,7 +3,7 @@ import type { Fetches } from '../session/fetch.js';
 import type { TensorHookFactory } from '../session/hook.js';
 import { declareOutlets } from '../sinks/hook-outlets.js';
 import { checkLoggingSchedule, LOGGING_RULES, type LoggingOptions, LoggingTensorHook } from './logging-tensor-hook.js';
-import { pickTensors } from './tagged-fetches.js';
+import { pickTensors } from './reporting/tagged-fetches.js';
 
 const OWNER = 'LoggingTensorHookFactory';
 

@@ -4,11 +4,11 @@ import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } fro
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
-import { FinalValues, type SavedValues, type Values } from './final-values.js';
-import { asNumber, defaultFormatter, type LoggedValue } from './format-value.js';
-import { REPORT_RULES, type ReportOptions } from './report-options.js';
+import { FinalValues, type SavedValues, type Values } from './reporting/final-values.js';
+import { asNumber, defaultFormatter, type LoggedValue } from './reporting/format-value.js';
+import { REPORT_RULES, type ReportOptions } from './reporting/report-options.js';
+import { isTaggedFetches, resolveTags, sortedEntries, type TaggedFetches } from './reporting/tagged-fetches.js';
 import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
-import { isTaggedFetches, resolveTags, sortedEntries, type TaggedFetches } from './tagged-fetches.js';
 
 /** A number that does not come from the graph, such as the memory in use. */
 export type LoggedFunction = (() => number) | { read(): number };

@@ -1,9 +1,11 @@
 import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
+import { filterValues } from '../runtime/records.js';
 import type { Hook, HookOrFactory } from '../session/hook.js';
 import { MonitoredSession, SESSION_RULES, type SessionOptions } from '../session/monitored-session.js';
 import { isSink, type Sink } from '../sinks/sink.js';
-import { CheckpointSaverHook } from './checkpoint-saver-hook.js';
+import { CheckpointSaverHook, findSaver } from './checkpoint-saver-hook.js';
 import { PauseOnSignalHook } from './pause-on-signal-hook.js';
+import type { SavePeriod } from './reporting/save-period.js';
 import { SinkHook } from './sink-hook.js';
 import { StepCounterHook } from './step-counter-hook.js';
 import { SummarySaverHookFactory } from './summary-saver-hook-factory.js';
@@ -35,10 +37,32 @@ export interface TrainingSessionOptions extends SessionOptions {
 type Period = number | null | undefined;
 
 /** A period in steps or in seconds as savers take it, or nothing when it is turned off. */
-function periodOf(steps: Period, secs: Period, byDefault: { saveSteps?: number; saveSecs?: number }) {
+function periodOf(steps: Period, secs: Period, byDefault: SavePeriod): SavePeriod | undefined {
   if (steps) return { saveSteps: steps };
   if (secs) return { saveSecs: secs };
   return steps === undefined && secs === undefined ? byDefault : undefined;
+}
+
+function checkTrainingOptions(options: TrainingSessionOptions): void {
+  const [inSteps, inSecs] = [is.orNull(is.nonNegativeInteger), is.orNull(is.nonNegative)];
+  checkOptions(OWNER, options, {
+    ...SESSION_RULES,
+    checkpointDir: is.nonEmptyString,
+    summaryDir: is.nonEmptyString,
+    sinks: is.listOf(isSink),
+    chiefOnlyHooks: SESSION_RULES.hooks,
+    saveCheckpointSecs: inSecs,
+    saveCheckpointSteps: inSteps,
+    saveSummariesSteps: inSteps,
+    saveSummariesSecs: inSecs,
+    logStepCountSteps: inSteps,
+  });
+  const turnedOn = filterValues({ ...options }, Boolean);
+  checkAtMostOne(OWNER, turnedOn, ['checkpointDir', 'modelDir', 'checkpoint']);
+  checkAtMostOne(OWNER, turnedOn, ['saveCheckpointSteps', 'saveCheckpointSecs']);
+  checkAtMostOne(OWNER, turnedOn, ['saveSummariesSteps', 'saveSummariesSecs']);
+  checkAtMostOne(OWNER, turnedOn, ['sinks', 'writer']);
+  checkAtMostOne(OWNER, turnedOn, ['summaryDir', 'writer']);
 }
 
 function summaryHooks(options: TrainingSessionOptions): HookOrFactory[] {
@@ -51,7 +75,8 @@ function summaryHooks(options: TrainingSessionOptions): HookOrFactory[] {
 }
 
 function savingHooks(checkpointDir: string, options: TrainingSessionOptions): Hook[] {
-  const { saveCheckpointSteps, saveCheckpointSecs } = options;
+  const { saveCheckpointSteps, saveCheckpointSecs, chiefOnlyHooks = [], hooks = [] } = options;
+  if (findSaver([...chiefOnlyHooks, ...hooks], checkpointDir)) return [new PauseOnSignalHook()];
   const period = periodOf(saveCheckpointSteps, saveCheckpointSecs, { saveSecs: DEFAULT_CHECKPOINT_SECS });
   return period ? [new PauseOnSignalHook(), new CheckpointSaverHook({ checkpointDir, ...period })] : [];
 }
@@ -59,38 +84,17 @@ function savingHooks(checkpointDir: string, options: TrainingSessionOptions): Ho
 /** A monitored session with the usual hooks: on the chief it saves, pauses on a signal, and writes summaries. */
 export class MonitoredTrainingSession extends MonitoredSession {
   static override async create(options: TrainingSessionOptions): Promise<MonitoredSession> {
-    const [inSteps, inSecs] = [is.orNull(is.nonNegativeInteger), is.orNull(is.nonNegative)];
-    checkOptions(OWNER, options, {
-      ...SESSION_RULES,
-      checkpointDir: is.nonEmptyString,
-      summaryDir: is.nonEmptyString,
-      sinks: is.listOf(isSink),
-      chiefOnlyHooks: SESSION_RULES.hooks,
-      saveCheckpointSecs: inSecs,
-      saveCheckpointSteps: inSteps,
-      saveSummariesSteps: inSteps,
-      saveSummariesSecs: inSecs,
-      logStepCountSteps: inSteps,
-    });
-    const turnedOn: Partial<TrainingSessionOptions> = Object.fromEntries(
-      Object.entries(options).filter(([, on]) => on),
-    );
-    checkAtMostOne(OWNER, turnedOn, ['checkpointDir', 'modelDir', 'checkpoint']);
-    checkAtMostOne(OWNER, turnedOn, ['saveCheckpointSteps', 'saveCheckpointSecs']);
-    checkAtMostOne(OWNER, turnedOn, ['saveSummariesSteps', 'saveSummariesSecs']);
-    checkAtMostOne(OWNER, turnedOn, ['sinks', 'writer']);
-    checkAtMostOne(OWNER, turnedOn, ['summaryDir', 'writer']);
-
+    checkTrainingOptions(options);
     const { modelDir = options.checkpointDir, summaryDir = modelDir, sinks, isChief = true } = options;
     const { chiefOnlyHooks = [], hooks = [] } = options;
-    const shared = Object.fromEntries(Object.entries(options).filter(([key]) => key in SESSION_RULES));
+    const shared = filterValues({ ...options }, (_value, key) => key in SESSION_RULES);
     const sessionOptions = { ...shared, graph: options.graph, modelDir };
     // biome-ignore lint/complexity/noThisInStatic: `super` keeps `this`, and so the class of the result
     const create = (more: Partial<SessionOptions>) => super.create({ ...sessionOptions, ...more });
     if (!isChief) return create({});
 
-    const sinkHook =
-      !options.writer && (summaryDir ?? sinks) ? new SinkHook({ modelDir: summaryDir, sinks }) : undefined;
+    const needsSinks = !options.writer && (summaryDir ?? sinks) !== undefined;
+    const sinkHook = needsSinks ? new SinkHook({ modelDir: summaryDir, sinks }) : undefined;
     const writer = options.writer ?? sinkHook?.writer;
     return create({
       writer,

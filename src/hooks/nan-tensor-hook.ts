@@ -4,7 +4,7 @@ import { checkOptions, is } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Hook, RunArgs, RunContext } from '../session/hook.js';
-import { isSingleFetch } from './tagged-fetches.js';
+import { isSingleFetch } from './reporting/tagged-fetches.js';
 
 const REMEDY = 'Lower the learning rate, clip the gradients, or look for NaN in the input.';
 

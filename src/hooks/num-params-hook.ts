@@ -4,7 +4,7 @@ import { sizeOf } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import type { Session } from '../session/hook.js';
 import type { MonitoredSession } from '../session/monitored-session.js';
-import { StartReportHook } from './start-report-hook.js';
+import { StartReportHook } from './reporting/start-report-hook.js';
 
 /** How many numbers a session's variables hold. */
 export interface NumParams {

@@ -1,4 +1,4 @@
-import { listenForSignals } from '#platform/hooks/signals';
+import { listenForSignals } from '#platform/hooks/resuming/signals';
 import { log } from '../runtime/logger.js';
 import type { Coordinator, Hook, Session } from '../session/hook.js';
 

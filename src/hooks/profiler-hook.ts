@@ -1,9 +1,9 @@
 import { files } from '#platform/checkpoint/files';
 import { log } from '../runtime/logger.js';
-import { checkExactlyOne, checkOptions, is } from '../runtime/options.js';
+import { checkOptions, is } from '../runtime/options.js';
 import type { Coordinator, Hook, RunContext, RunTimings, Session } from '../session/hook.js';
-import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
-import { SAVE_PERIOD_RULES, type SavePeriod } from './summary-saver-hook.js';
+import { SAVE_PERIOD_RULES, type SavePeriod, saveTimer } from './reporting/save-period.js';
+import type { SecondOrStepTimer, TimerState } from './second-or-step-timer.js';
 
 /** How often to profile a step, and where the traces go. */
 export interface ProfilerHookOptions extends SavePeriod {
@@ -35,9 +35,8 @@ export class ProfilerHook implements Hook {
 
   constructor(options: ProfilerHookOptions) {
     checkOptions(this.name, options, { ...SAVE_PERIOD_RULES, outputDir: is.nonEmptyString });
-    checkExactlyOne(this.name, options, ['saveSteps', 'saveSecs']);
     this.#outputDir = options.outputDir;
-    this.#timer = new SecondOrStepTimer({ everySteps: options.saveSteps, everySecs: options.saveSecs });
+    this.#timer = saveTimer(this.name, options);
   }
 
   begin(): void {

@@ -3,9 +3,9 @@ import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Evaluation, GraphBuilder, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { evaluationLabel } from '../sinks/sink.js';
-import { asNumber, type LoggedValue } from './format-value.js';
-import { ProgressBar, REDRAW_EVERY_SECS } from './progress-bar.js';
-import { isTaggedFetches, resolveTags, type TaggedFetches } from './tagged-fetches.js';
+import { asNumber, type LoggedValue } from './reporting/format-value.js';
+import { ProgressBar, REDRAW_EVERY_SECS } from './reporting/progress-bar.js';
+import { isTaggedFetches, resolveTags, type TaggedFetches } from './reporting/tagged-fetches.js';
 
 /** Options of {@link ProgressBarHook}. */
 export interface ProgressBarHookOptions {

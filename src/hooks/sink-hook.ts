@@ -3,7 +3,7 @@ import type { Coordinator, Evaluation, Hook, RunContext, SavedCheckpoint, Sessio
 import { RunSinks, type RunSinksOptions } from '../sinks/run-sinks.js';
 import { isSink, outcomeOf, type Vitals } from '../sinks/sink.js';
 import type { Writer } from '../sinks/writer.js';
-import { VitalsMonitor } from './vitals-monitor.js';
+import { VitalsMonitor } from './reporting/vitals-monitor.js';
 
 /** Options of {@link SinkHook}. */
 export type SinkHookOptions = RunSinksOptions;

@@ -1,9 +1,9 @@
 import { type LogLevel, log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { RunContext } from '../session/hook.js';
-import { formatFixed } from './format-value.js';
-import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './step-rate-hook.js';
-import { SUMMARY_RULES, type SummaryOptions } from './summary-destination.js';
+import { formatFixed } from './reporting/format-value.js';
+import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './reporting/step-rate-hook.js';
+import { SUMMARY_RULES, type SummaryOptions } from './reporting/summary-destination.js';
 
 const TAG = 'global_step/sec';
 

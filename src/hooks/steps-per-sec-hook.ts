@@ -2,10 +2,10 @@ import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { RunContext, Session } from '../session/hook.js';
 import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
-import { formatFixed } from './format-value.js';
-import { REPORT_RULES, type ReportOptions } from './report-options.js';
-import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './step-rate-hook.js';
-import { SUMMARY_RULES, type SummaryOptions } from './summary-destination.js';
+import { formatFixed } from './reporting/format-value.js';
+import { REPORT_RULES, type ReportOptions } from './reporting/report-options.js';
+import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './reporting/step-rate-hook.js';
+import { SUMMARY_RULES, type SummaryOptions } from './reporting/summary-destination.js';
 
 /** How often the rates are reported, and where besides the log. */
 export interface StepsPerSecHookOptions extends RatePeriod, ReportOptions, SummaryOptions {

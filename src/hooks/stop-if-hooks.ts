@@ -2,8 +2,8 @@
 import type { Direction } from '../metrics/metric.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Hook } from '../session/hook.js';
-import { EarlyStoppingHook, type EarlyStoppingSchedule, SCHEDULE_RULES } from './early-stopping-hook.js';
-import { FunctionRule, PlateauRule, type ShouldStopFn, ThresholdRule } from './stopping-rules.js';
+import { EarlyStoppingHook, type EarlyStoppingSchedule, SCHEDULE_RULES } from './stopping/early-stopping-hook.js';
+import { FunctionRule, PlateauRule, type ShouldStopFn, ThresholdRule } from './stopping/stopping-rules.js';
 
 /** What every `stopIf...Hook` takes. */
 export interface StopIfOptions extends EarlyStoppingSchedule {

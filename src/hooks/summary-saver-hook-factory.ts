@@ -1,9 +1,11 @@
-import { checkExactlyOne, checkOptions, is } from '../runtime/options.js';
+import { checkOptions, is } from '../runtime/options.js';
+import { filterValues } from '../runtime/records.js';
 import type { Fetches } from '../session/fetch.js';
-import type { Session, TensorHookFactory } from '../session/hook.js';
-import { SUMMARY_RULES, type SummaryOptions } from './summary-destination.js';
-import { SAVE_PERIOD_RULES, type SavePeriod, SummarySaverHook } from './summary-saver-hook.js';
-import { pickTensors } from './tagged-fetches.js';
+import type { TensorHookFactory } from '../session/hook.js';
+import { checkSavePeriod, SAVE_PERIOD_RULES, type SavePeriod } from './reporting/save-period.js';
+import { SUMMARY_RULES, type SummaryOptions } from './reporting/summary-destination.js';
+import { pickTensors } from './reporting/tagged-fetches.js';
+import { SummarySaverHook } from './summary-saver-hook.js';
 
 const OWNER = 'SummarySaverHookFactory';
 
@@ -19,16 +21,17 @@ export class SummarySaverHookFactory implements TensorHookFactory {
 
   constructor(options: SummarySaverHookFactoryOptions) {
     checkOptions(OWNER, options, { tensors: is.listOf(is.nonEmptyString), ...SAVE_PERIOD_RULES, ...SUMMARY_RULES });
-    checkExactlyOne(OWNER, options, ['saveSteps', 'saveSecs']);
+    checkSavePeriod(OWNER, options);
     this.#options = options;
   }
 
   createFromTensors(tensors: Readonly<Record<string, Fetches>>): SummarySaverHook {
     const { tensors: names, ...options } = this.#options;
     const pick = pickTensors(OWNER, tensors, names);
-    const whoseRank = (fits: (rank: number) => boolean) => (session: Session) =>
-      Object.fromEntries(Object.entries(pick(session)).filter(([, fetch]) => fits(session.rankOf(fetch))));
-    const [scalars, histograms] = [whoseRank((rank) => rank === 0), whoseRank((rank) => rank > 0)];
-    return new SummarySaverHook({ ...options, scalars, histograms });
+    return new SummarySaverHook({
+      ...options,
+      scalars: (session) => filterValues(pick(session), (fetch) => session.rankOf(fetch) === 0),
+      histograms: (session) => filterValues(pick(session), (fetch) => session.rankOf(fetch) > 0),
+    });
   }
 }

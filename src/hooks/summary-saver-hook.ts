@@ -1,18 +1,11 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkExactlyOne, checkOptions, is, type Rules } from '../runtime/options.js';
+import { checkOptions, is } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
-import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
-import { SUMMARY_RULES, SummaryDestination, type SummaryOptions } from './summary-destination.js';
-import { isTaggedFetches, resolveTags, type TaggedFetches } from './tagged-fetches.js';
-
-/** How often something is saved. Give exactly one. */
-export interface SavePeriod {
-  readonly saveSteps?: number | undefined;
-  readonly saveSecs?: number | undefined;
-}
-
-export const SAVE_PERIOD_RULES: Rules<SavePeriod> = { saveSteps: is.nonNegativeInteger, saveSecs: is.nonNegative };
+import { SAVE_PERIOD_RULES, type SavePeriod, saveTimer } from './reporting/save-period.js';
+import { SUMMARY_RULES, SummaryDestination, type SummaryOptions } from './reporting/summary-destination.js';
+import { isTaggedFetches, resolveTags, type TaggedFetches } from './reporting/tagged-fetches.js';
+import type { SecondOrStepTimer, TimerState } from './second-or-step-timer.js';
 
 /** What to summarise, how often, and where. */
 export interface SummarySaverHookOptions extends SavePeriod, SummaryOptions {
@@ -33,12 +26,11 @@ export class SummarySaverHook implements Hook {
   constructor(options: SummarySaverHookOptions) {
     const tagged = { scalars: isTaggedFetches, histograms: isTaggedFetches };
     checkOptions(this.name, options, { ...tagged, ...SAVE_PERIOD_RULES, ...SUMMARY_RULES });
-    checkExactlyOne(this.name, options, ['saveSteps', 'saveSecs']);
     if (!(options.scalars ?? options.histograms)) {
       throw new InvalidArgumentError(`${this.name} has nothing to save. Give it "scalars" or "histograms".`);
     }
     this.#options = options;
-    this.#timer = new SecondOrStepTimer({ everySteps: options.saveSteps, everySecs: options.saveSecs });
+    this.#timer = saveTimer(this.name, options);
     this.#destination = new SummaryDestination(this.name, options);
   }
 

@@ -8,7 +8,7 @@ import {
   stopIfNoDecreaseHook,
 } from 'hookstep';
 import { describe, expect, test } from 'vitest';
-import { MetricWatch } from '../../src/hooks/metric-watch.js';
+import { MetricWatch } from '../../src/hooks/stopping/metric-watch.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';
 import { evaluator, train } from './models.js';

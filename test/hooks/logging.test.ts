@@ -16,7 +16,7 @@ import {
   SummarySaverHookFactory,
 } from 'hookstep';
 import { describe, expect, test } from 'vitest';
-import { formatFixed } from '../../src/hooks/format-value.js';
+import { formatFixed } from '../../src/hooks/reporting/format-value.js';
 import { Value } from '../../src/runtime/value.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';

@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { CheckpointFolder, MemorySink, MonitoredTrainingSession } from 'hookstep';
+import { CheckpointFolder, CheckpointSaverHook, MemorySink, MonitoredTrainingSession } from 'hookstep';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
 import { regression, train } from './models.js';
@@ -25,6 +25,13 @@ test('a period of null leaves its hook out', async () => {
   const [checkpointDir, sink] = [scratchFolder(), new MemorySink()];
   await train({ checkpointDir, sinks: [sink], saveCheckpointSecs: null, saveSummariesSteps: null, maxRuns: 2 });
   expect([await new CheckpointFolder(checkpointDir).steps(), sink.points]).toEqual([[], []]);
+});
+
+test("a user's saver for the folder takes the place of the usual one", async () => {
+  const checkpointDir = scratchFolder();
+  const chiefOnlyHooks = [new CheckpointSaverHook({ checkpointDir: `${checkpointDir}/.`, saveSteps: 2 })];
+  await train({ checkpointDir, chiefOnlyHooks, maxRuns: 3 });
+  expect(await new CheckpointFolder(checkpointDir).steps()).toEqual([0, 2, 3]);
 });
 
 test.each([

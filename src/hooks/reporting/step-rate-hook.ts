@@ -1,8 +1,8 @@
 // Measures how fast the global step moves, for the two hooks that report it.
-import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkAtMostOne, is, type Rules } from '../runtime/options.js';
-import type { Hook, RunContext, Session } from '../session/hook.js';
-import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
+import { InvalidArgumentError } from '../../runtime/errors.js';
+import { checkAtMostOne, is, type Rules } from '../../runtime/options.js';
+import type { Hook, RunContext, Session } from '../../session/hook.js';
+import { SecondOrStepTimer, type TimerState } from '../second-or-step-timer.js';
 import { SummaryDestination, type SummaryOptions } from './summary-destination.js';
 
 const DEFAULT_EVERY_N_STEPS = 100;

@@ -1,7 +1,7 @@
 import { ProgressBarHook, setVerbosity } from 'hookstep';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { train } from '../sinks/training.js';
 import { captureLogs } from '../support/logs.js';
-import { train } from './training.js';
 
 afterEach(() => vi.unstubAllEnvs());
 

@@ -1,14 +1,14 @@
 // What every kind of early stopping shares: which evaluations count, when to decide, and that a decision outlives a
 // kill. What to decide is a StoppingRule's business.
-import { NotFoundError } from '../runtime/errors.js';
-import { log } from '../runtime/logger.js';
-import { checkAtMostOne, is, type Rules } from '../runtime/options.js';
-import type { MaybePromise } from '../runtime/promises.js';
-import type { SavedState } from '../runtime/saved-state.js';
-import { GLOBAL_STEP } from '../runtime/variables.js';
-import { didYouMean, listNames } from '../runtime/wording.js';
-import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../session/hook.js';
-import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
+import { NotFoundError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
+import { checkAtMostOne, is, type Rules } from '../../runtime/options.js';
+import type { MaybePromise } from '../../runtime/promises.js';
+import type { SavedState } from '../../runtime/saved-state.js';
+import { GLOBAL_STEP } from '../../runtime/variables.js';
+import { didYouMean, listNames } from '../../runtime/wording.js';
+import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../../session/hook.js';
+import { SecondOrStepTimer, type TimerState } from '../second-or-step-timer.js';
 
 /** Which evaluations an early stopper hears, and when it decides: at each of them, unless it is given a period. */
 export interface EarlyStoppingSchedule {

@@ -1,7 +1,7 @@
-import { checkAtMostOne, is, type Rules, rule } from '../runtime/options.js';
-import type { Session } from '../session/hook.js';
-import { TensorBoardSink } from '../sinks/tensorboard/tensorboard-sink.js';
-import type { Writer } from '../sinks/writer.js';
+import { checkAtMostOne, is, type Rules, rule } from '../../runtime/options.js';
+import type { Session } from '../../session/hook.js';
+import { TensorBoardSink } from '../../sinks/tensorboard/tensorboard-sink.js';
+import type { Writer } from '../../sinks/writer.js';
 
 /** Where a hook writes its summaries, if not to the run's sinks. Give at most one. */
 export interface SummaryOptions {

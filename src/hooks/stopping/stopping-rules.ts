@@ -1,7 +1,7 @@
 // What early stopping can judge by: a plateau, a threshold, or the user's own function.
-import type { Direction } from '../metrics/metric.js';
-import type { MaybePromise } from '../runtime/promises.js';
-import type { Evaluation } from '../session/hook.js';
+import type { Direction } from '../../metrics/metric.js';
+import type { MaybePromise } from '../../runtime/promises.js';
+import type { Evaluation } from '../../session/hook.js';
 import type { Heard, StoppingRule } from './early-stopping-hook.js';
 import { isBetter, MetricWatch, type MetricWatchOptions, type MetricWatchState } from './metric-watch.js';
 

@@ -1,7 +1,7 @@
 // What the hooks that describe a session's start share: their numbers are one point on a curve, however often the call
 // is resumed.
-import type { Hook, Session } from '../session/hook.js';
-import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
+import type { Hook, Session } from '../../session/hook.js';
+import { declareOutlets, HookOutlets } from '../../sinks/hook-outlets.js';
 
 export abstract class StartReportHook implements Hook {
   readonly #outlets: HookOutlets;

@@ -1,7 +1,7 @@
 // Measures a run's speed, memory and use of time. A timer drives it, so the steps that are not sampled pay nothing.
 import { inBackgroundAfter, residentMemoryBytes } from '#platform/sinks/host';
-import type { Coordinator, RunTimings, Session } from '../session/hook.js';
-import type { Vitals } from '../sinks/sink.js';
+import type { Coordinator, RunTimings, Session } from '../../session/hook.js';
+import type { Vitals } from '../../sinks/sink.js';
 
 /** Steps timed after each report. That is all of them when they are slow, and a negligible share when they are fast. */
 const STEPS_PER_SAMPLE = 200;

@@ -1,12 +1,12 @@
 // How built-in hooks and their factories are told what to fetch.
-import { UnknownFetchError } from '../runtime/errors.js';
-import { is, type Rule, rule } from '../runtime/options.js';
-import { GLOBAL_STEP } from '../runtime/variables.js';
-import { didYouMean, listNames } from '../runtime/wording.js';
-import { ComputedFetch, type Fetches } from '../session/fetch.js';
-import type { Session } from '../session/hook.js';
-import { isHandle } from '../trace/handles.js';
-import { UpdateOp } from '../trace/trace.js';
+import { UnknownFetchError } from '../../runtime/errors.js';
+import { is, type Rule, rule } from '../../runtime/options.js';
+import { filterValues } from '../../runtime/records.js';
+import { GLOBAL_STEP } from '../../runtime/variables.js';
+import { didYouMean, listNames } from '../../runtime/wording.js';
+import { ComputedFetch, type Fetches } from '../../session/fetch.js';
+import type { Session } from '../../session/hook.js';
+import { isHandle } from '../../trace/handles.js';
 
 type ByTag = Readonly<Record<string, Fetches>>;
 
@@ -49,10 +49,7 @@ export function sortedEntries<T>(record: Readonly<Record<string, T>>): [string, 
 /** What a factory's `tensors` option picks from a model's named tensors: those names, or every scalar. */
 export function pickTensors(owner: string, tensors: ByTag, names?: readonly string[]): (session: Session) => ByTag {
   if (names === undefined) {
-    const candidates = Object.entries(tensors).filter(
-      ([name, fetch]) => name !== GLOBAL_STEP && !(fetch instanceof UpdateOp),
-    );
-    return (session) => Object.fromEntries(candidates.filter(([, fetch]) => session.rankOf(fetch) === 0));
+    return (session) => filterValues(tensors, (fetch, name) => name !== GLOBAL_STEP && session.rankOf(fetch) === 0);
   }
   return ({ variables }) => {
     const known = [...Object.keys(tensors), ...variables.map(({ name }) => name)];

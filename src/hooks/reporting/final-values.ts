@@ -1,8 +1,8 @@
 // The values to log when a run ends. By then the input may have run out, so those that need it are kept along the way.
-import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
-import { Value } from '../runtime/value.js';
-import type { Fetches } from '../session/fetch.js';
-import type { RunArgs, Session } from '../session/hook.js';
+import { InvalidArgumentError, OutOfRangeError } from '../../runtime/errors.js';
+import { Value } from '../../runtime/value.js';
+import type { Fetches } from '../../session/fetch.js';
+import type { RunArgs, Session } from '../../session/hook.js';
 import type { LoggedValue } from './format-value.js';
 
 /** One for each fetch. `undefined` where there is none to be had. */

@@ -1,0 +1,107 @@
+// Follows one metric from evaluation to evaluation. Early stopping, the best exporter and Keras's callbacks all judge
+// through this, so they agree on what is better, what NaN means, and what to say of a metric that is not there.
+import type { Direction } from '../../metrics/metric.js';
+import { InvalidArgumentError, NotFoundError } from '../../runtime/errors.js';
+import { didYouMean, listNames } from '../../runtime/wording.js';
+
+export interface MetricWatchOptions {
+  /** Who watches, for messages. */
+  readonly owner: string;
+  readonly metric: string;
+  /** The default is the metric's own. */
+  readonly direction?: Direction | undefined;
+  /** How the owner's user states a direction, for the message that asks for one. */
+  readonly directionOption?: string | undefined;
+  /** How much better than the best a value must be to replace it. */
+  readonly minDelta?: number | undefined;
+}
+
+/** What an evaluation, or an epoch, reported. */
+export interface Observation {
+  readonly globalStep: number;
+  readonly metrics: Readonly<Record<string, number | undefined>>;
+  readonly directions?: Readonly<Record<string, Direction | undefined>> | undefined;
+}
+
+export type Reading = { readonly value: number; readonly globalStep: number };
+
+export type MetricWatchState = {
+  readonly metric: string;
+  readonly direction: Direction | undefined;
+  readonly best: Reading | undefined;
+};
+
+/** Whether `value` beats `other` by more than `margin`. NaN beats nothing. */
+export function isBetter(direction: Direction, value: number, other: number, margin = 0): boolean {
+  return direction === 'increase' ? value - margin > other : value + margin < other;
+}
+
+export class MetricWatch {
+  readonly #options: MetricWatchOptions;
+  #direction: Direction | undefined;
+  #best: Reading | undefined;
+
+  constructor(options: MetricWatchOptions) {
+    this.#options = options;
+    this.#direction = options.direction;
+  }
+
+  /** The best value so far. It is never NaN. */
+  get best(): Reading | undefined {
+    return this.#best;
+  }
+
+  /** The watched metric's value. Throws, with the metrics that exist, when it is not among them. */
+  read(metrics: Observation['metrics']): number {
+    const { owner, metric } = this.#options;
+    const value = Object.hasOwn(metrics, metric) ? metrics[metric] : undefined;
+    if (value !== undefined) return value;
+    const known = Object.keys(metrics);
+    throw new NotFoundError(
+      `${owner} watches "${metric}", but the metrics are ${listNames(known)}.${didYouMean(metric, known)} ` +
+        `Watch one of those, or add "${metric}" to the model's metrics.`,
+    );
+  }
+
+  /** The stated direction, or else the metric's own. A name is no evidence, except that a loss falls. */
+  directionOf(directions: Observation['directions']): Direction {
+    const { owner, metric, direction, directionOption = 'direction: "increase" or "decrease"' } = this.#options;
+    const found = direction ?? directions?.[metric] ?? (metric === 'loss' ? 'decrease' : undefined);
+    if (found !== undefined) return found;
+    throw new InvalidArgumentError(
+      `${owner} watches "${metric}", which has no direction of its own: higher could be better or worse. ` +
+        `Give it ${directionOption}.`,
+    );
+  }
+
+  /** Takes in a result, and says whether it is a new best. A tie is not. */
+  observe({ globalStep, metrics, directions }: Observation): boolean {
+    const value = this.read(metrics);
+    const direction = this.directionOf(directions);
+    // A restored best says nothing if the metric has since been turned round.
+    if (direction !== this.#direction) this.#best = undefined;
+    this.#direction = direction;
+    const isBest = this.#best
+      ? isBetter(direction, value, this.#best.value, this.#options.minDelta)
+      : !Number.isNaN(value);
+    if (isBest) this.#best = { value, globalStep };
+    return isBest;
+  }
+
+  reset(): void {
+    this.#best = undefined;
+  }
+
+  saveState(): MetricWatchState {
+    return { metric: this.#options.metric, direction: this.#direction, best: this.#best };
+  }
+
+  /** Says whether it took the state. That of a watch on another metric, or in the other direction, is left aside. */
+  restoreState({ metric, direction, best }: MetricWatchState): boolean {
+    const fits = metric === this.#options.metric && direction === (this.#options.direction ?? direction);
+    if (!fits) return false;
+    this.#direction = direction;
+    this.#best = best;
+    return true;
+  }
+}
