@@ -1,5 +1,5 @@
 // The package as strangers get it: from a tarball and from a git URL, into an empty project.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -76,15 +76,10 @@ describe.each([
        defineHook({ fetches: { loss: 'loss' }, afterRun: (_, { results }) => results.los });`,
     );
     const module = moduleResolution === 'bundler' ? 'preserve' : moduleResolution;
-    const flags = [
-      '--noEmit',
-      '--strict',
-      '--skipLibCheck',
-      '--module',
-      module,
-      '--moduleResolution',
-      moduleResolution,
-    ];
-    expect(run(project, devTool('tsc'), ...flags, 'typed.ts')).toBe('');
+    const flags = ['--noEmit', '--strict', '--module', module, '--moduleResolution', moduleResolution];
+    const { stdout, error } = spawnSync(devTool('tsc'), [...flags, 'typed.ts'], { cwd: project, encoding: 'utf8' });
+    expect(error).toBeUndefined();
+    // Our declarations are checked too, since the build strips members from them. Other packages' are not ours to mend.
+    expect(stdout.split('\n').filter((line) => /^(?!node_modules\/(?!hookstep\/))\S/.test(line))).toEqual([]);
   });
 });
