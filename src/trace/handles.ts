@@ -6,6 +6,10 @@ import { type Handle, UpdateOp } from './trace.js';
 /** An output holds far fewer, but a hook among the outputs may lead to anything. */
 const MOST_OBJECTS_SEARCHED = 20_000;
 
+export function isVariable(value: unknown): value is tf.Variable | tf.LayerVariable {
+  return value instanceof tf.Variable || value instanceof tf.LayerVariable;
+}
+
 export function isHandle(value: unknown): value is Handle {
   return value instanceof UpdateOp || value instanceof tf.Tensor || value instanceof tf.LayerVariable;
 }

@@ -1,34 +1,12 @@
 // Runs one TF.js kernel on the cpu backend, whichever backend is active: the way out for a kernel with no lowering.
 import * as tf from '@tensorflow/tfjs';
 import type { OpAttrs } from '../graph/ops.js';
-import { EngineError, TraceError } from '../runtime/errors.js';
-import { ARRAY_OF, type DType, formatShape, sameShape, type TensorData, Value } from '../runtime/value.js';
+import { EngineError } from '../runtime/errors.js';
+import { ARRAY_OF, formatShape, sameShape, type TensorData, Value } from '../runtime/value.js';
+import { eagerly } from './active.js';
+import { checkDType } from './tensors.js';
 
 const HOST = 'cpu';
-
-/** The dtype of a kernel's result, if a graph can hold it. */
-export function checkDType(dtype: tf.DataType, kernel: string): DType {
-  if (Object.hasOwn(ARRAY_OF, dtype)) return dtype as DType;
-  throw new TraceError(`${kernel} gives a ${dtype} tensor, but a compiled step holds only float32, int32 and bool.`);
-}
-
-/** Runs `body` off the tape and on the host, and frees the tensors that it makes. */
-function onHost<Result>(body: (backend: tf.KernelBackend) => Result): Result {
-  // `tf.setBackend` is async, and a step is not.
-  const engine = tf.engine() as unknown as { backendName: string; backendInstance: tf.KernelBackend };
-  const { backendName, backendInstance } = engine;
-  const host = tf.findBackend(HOST);
-  Object.assign(engine, { backendName: HOST, backendInstance: host });
-  tf.engine().state.kernelDepth++;
-  tf.engine().startScope();
-  try {
-    return body(host);
-  } finally {
-    tf.engine().endScope();
-    tf.engine().state.kernelDepth--;
-    Object.assign(engine, { backendName, backendInstance });
-  }
-}
 
 /** Every result of the kernel. `operands` are keyed as TF.js names them, a list by '0', '1', ... */
 export function runKernelOnHost(kernel: string, operands: Readonly<Record<string, Value>>, options: object): Value[] {
@@ -39,7 +17,8 @@ export function runKernelOnHost(kernel: string, operands: Readonly<Record<string
         'Register it for that backend with tf.registerKernel, or build it from other ops.',
     );
   }
-  return onHost((backend) => {
+  return eagerly(() => {
+    const backend = tf.backend();
     const owned = (info: tf.TensorInfo): tf.Tensor =>
       info instanceof tf.Tensor ? info : tf.engine().makeTensorFromTensorInfo(info, backend);
     // Kernels that take a list index it by the same keys.

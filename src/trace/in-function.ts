@@ -7,7 +7,7 @@ import { GLOBAL_STEP } from '../runtime/variables.js';
 import { recordingFor } from './active.js';
 import { errorAt } from './call-site.js';
 import { currentTrace, type TraceContext, type VariableLike } from './current-trace.js';
-import { isHandle, isTensor } from './handles.js';
+import { isHandle, isTensor, isVariable } from './handles.js';
 import { offTape } from './internals.js';
 import { penaltiesOf } from './layers/regularizers.js';
 import { isLayer } from './layers/structure.js';
@@ -16,21 +16,21 @@ import { type Handle, UpdateOp } from './trace.js';
 import { checkAssignment } from './variables/recorded-variables.js';
 
 /** A tensor, or numbers to make one from. */
-export type TensorLike = tf.Tensor | Value | TensorData | NestedNumbers | boolean;
+type TensorLike = tf.Tensor | Value | TensorData | NestedNumbers | boolean;
 
 /** Options of {@link variable}. */
-export interface VariableOptions {
+interface VariableOptions {
   /** Whether optimizers change it. Default: true, for float32. */
-  readonly trainable?: boolean;
+  readonly trainable?: boolean | undefined;
 }
 
 const isName = rule(
   'a string that is not empty and does not start with "@"',
   (value) => typeof value === 'string' && /^[^@]/.test(value),
 );
-const isVariable = rule(
+const isVariableLike = rule(
   "a variable, a layer's weight or the name of one",
-  (value) => typeof value === 'string' || value instanceof tf.Variable || value instanceof tf.LayerVariable,
+  (value) => typeof value === 'string' || isVariable(value),
 );
 const isTensorLike = rule(
   'a tensor, a number or a list of numbers',
@@ -80,13 +80,14 @@ function update<V extends VariableLike>(
   given: TensorLike,
   combine: (old: tf.Tensor, value: tf.Tensor) => tf.Tensor,
 ): UpdateOp<Assigned<V>> {
-  checkArgument(`${caller}: the variable`, target, isVariable);
+  checkArgument(`${caller}: the variable`, target, isVariableLike);
   checkArgument(`${caller}: the value`, given, isTensorLike);
   const trace = currentTrace(`${caller}()`);
   const old = trace.variableOf(target);
   const name = trace.nameOf(old);
-  if (old.dtype === 'int32' && typeof given === 'number')
+  if (old.dtype === 'int32' && typeof given === 'number') {
     checkArgument(`${caller}: the value for "${name}"`, given, is.integer);
+  }
   const value = typeof given === 'number' ? tf.fill(old.shape, given, old.dtype) : toTensor(given, old.dtype);
   checkAssignment(name, old, value);
   const node = trace.graph.add('assign', [trace.nodeOf(combine(old, value))], { name });
@@ -112,10 +113,8 @@ export function group(...ops: readonly (UpdateOp | tf.Tensor)[]): UpdateOp<undef
   const isOp = rule('an update op or a tensor', (op) => op instanceof UpdateOp || op instanceof tf.Tensor);
   for (const op of ops) checkArgument('group: each argument', op, isOp);
   const trace = currentTrace('group()');
-  return runAll(
-    trace,
-    ops.map((op) => trace.nodeOf(op instanceof UpdateOp ? op.tensor : op)),
-  );
+  const nodes = ops.map((op) => trace.nodeOf(op instanceof UpdateOp ? op.tensor : op));
+  return runAll(trace, nodes);
 }
 
 /**
@@ -171,8 +170,8 @@ export function stopGradient<R extends tf.Rank>(tensor: tf.Tensor<R>): tf.Tensor
 
 /** The sum of the regularizers of these layers and models, or by default of every layer applied so far. */
 export function regularizationLoss(...layers: readonly tf.layers.Layer[]): tf.Scalar {
-  for (const layer of layers)
-    checkArgument('regularizationLoss: each argument', layer, rule('a layer or a model', isLayer));
-  const penalties = penaltiesOf(layers.length > 0 ? layers : recordingFor('regularizationLoss()').layers.applied);
-  return penalties.reduce((sum, penalty) => sum.add(penalty), tf.scalar(0));
+  const isLayerOrModel = rule('a layer or a model', isLayer);
+  for (const layer of layers) checkArgument('regularizationLoss: each argument', layer, isLayerOrModel);
+  const penalised = layers.length > 0 ? layers : recordingFor('regularizationLoss()').layers.applied;
+  return tf.tidy(() => penaltiesOf(penalised).reduce((sum, penalty) => sum.add(penalty), tf.scalar(0)));
 }

@@ -8,8 +8,6 @@ export {
   named,
   regularizationLoss,
   stopGradient,
-  type TensorLike,
-  type VariableOptions,
   variable,
 } from './in-function.js';
 /** Random tensors that are fresh on each step, and keyed by the seed and the step. */

@@ -1,19 +1,18 @@
 // Distributions built from the graph's one random primitive, so that every engine draws the same numbers.
 import * as tf from '@tensorflow/tfjs';
 import type { Shape } from '../runtime/value.js';
-import { recordingFor } from './active.js';
+import { activeRecording } from './active.js';
 import type { KernelAttrs } from './internals.js';
-import { isInitializing } from './variables/initializers.js';
 
-/** In [0, 1). In an initializer the numbers are real, and come from its seeded `Math.random`. */
-export function unitUniform(caller: string, shape: Shape): tf.Tensor {
-  return isInitializing() ? tf.randomUniform([...shape]) : recordingFor(caller).uniform(shape);
+/** In [0, 1). Outside a trace the numbers are real, and come from `Math.random`, which an initializer has seeded. */
+export function unitUniform(shape: Shape): tf.Tensor {
+  return activeRecording()?.uniform(shape) ?? tf.randomUniform([...shape]);
 }
 
 /** The Box-Muller transform. */
-export function unitNormal(caller: string, shape: Shape): tf.Tensor {
-  const radius = tf.sub(1, unitUniform(caller, shape)).log().mul(-2).sqrt();
-  const angle = unitUniform(caller, shape).mul(2 * Math.PI);
+export function unitNormal(shape: Shape): tf.Tensor {
+  const radius = tf.sub(1, unitUniform(shape)).log().mul(-2).sqrt();
+  const angle = unitUniform(shape).mul(2 * Math.PI);
   return radius.mul(angle.cos());
 }
 
@@ -27,8 +26,8 @@ const INVERSE_ERF = [
 ];
 
 /** Within two standard deviations. It inverts the distribution function, since a step cannot draw again. */
-export function unitTruncatedNormal(caller: string, shape: Shape): tf.Tensor {
-  const x = unitUniform(caller, shape)
+export function unitTruncatedNormal(shape: Shape): tf.Tensor {
+  const x = unitUniform(shape)
     .mul(2 * WITHIN_TWO)
     .sub(WITHIN_TWO);
   const w = tf.sub(1, x.square()).log().neg().sub(2.5);
@@ -39,7 +38,7 @@ export function unitTruncatedNormal(caller: string, shape: Shape): tf.Tensor {
 /** TF.js's Multinomial kernel has its seed in an attribute. This is the Gumbel-max trick instead. */
 export function multinomial(scores: tf.Tensor, { numSamples, normalized }: KernelAttrs): tf.Tensor {
   const [rows, classes] = scores.shape as [number, number];
-  const noise = unitUniform('tf.multinomial()', [rows, numSamples as number, classes]);
+  const noise = unitUniform([rows, numSamples as number, classes]);
   const logits = normalized ? scores.log() : scores;
   return logits.expandDims(1).sub(noise.log().neg().log()).argMax(2);
 }

@@ -1,26 +1,27 @@
-// The public `random` namespace: fresh numbers on each step, keyed by the seed and the step.
-import type { Tensor } from '@tensorflow/tfjs';
+// The public `random` namespace: fresh numbers on each step, keyed by the seed and the step. Outside a step they are
+// unseeded, so that a custom layer that draws them also works under TF.js's own `predict`.
+import { type Tensor, tidy } from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, type Rules } from '../runtime/options.js';
 import type { Shape } from '../runtime/value.js';
 import { unitNormal, unitTruncatedNormal, unitUniform } from './random-ops.js';
 
 /** The centre and spread of a normal distribution. */
-export interface NormalOptions {
+interface NormalOptions {
   /** Default: 0. */
-  readonly mean?: number;
+  readonly mean?: number | undefined;
   /** Default: 1. */
-  readonly stddev?: number;
+  readonly stddev?: number | undefined;
 }
 
 /** The range of a uniform distribution. */
-export interface UniformOptions {
+interface UniformOptions {
   /** Included. Default: 0. */
-  readonly minval?: number;
+  readonly minval?: number | undefined;
   /** Excluded. Default: 1. */
-  readonly maxval?: number;
+  readonly maxval?: number | undefined;
   /** Default: `'float32'`. */
-  readonly dtype?: 'float32' | 'int32';
+  readonly dtype?: 'float32' | 'int32' | undefined;
 }
 
 function check<Options extends object>(caller: string, shape: Shape, options: Options, rules: Rules<Options>): void {
@@ -31,7 +32,7 @@ function check<Options extends object>(caller: string, shape: Shape, options: Op
 function scaled(caller: string, draw: typeof unitNormal, shape: Shape, options: NormalOptions): Tensor {
   check(caller, shape, options, { mean: is.number, stddev: is.nonNegative });
   const { mean = 0, stddev = 1 } = options;
-  return draw(caller, shape).mul(stddev).add(mean);
+  return tidy(() => draw(shape).mul(stddev).add(mean));
 }
 
 /** Normally distributed numbers. */
@@ -51,6 +52,8 @@ export function uniform(shape: Shape, options: UniformOptions = {}): Tensor {
   check(caller, shape, options, { minval: bound, maxval: bound, dtype: is.oneOf('float32', 'int32') });
   const { minval = 0, maxval = 1, dtype = 'float32' } = options;
   if (maxval < minval) throw new InvalidArgumentError(`${caller}: "maxval" (${maxval}) is below "minval" (${minval}).`);
-  const offsets = unitUniform(caller, shape).mul(maxval - minval);
-  return (dtype === 'int32' ? offsets.floor() : offsets).add(minval).cast(dtype);
+  return tidy(() => {
+    const offsets = unitUniform(shape).mul(maxval - minval);
+    return (dtype === 'int32' ? offsets.floor() : offsets).add(minval).cast(dtype);
+  });
 }

@@ -1,9 +1,10 @@
 // A recording as the session sees it: outputs, extensions, and what each handle stands for.
 import * as tf from '@tensorflow/tfjs';
 import { UnknownFetchError } from '../runtime/errors.js';
+import { mapValues } from '../runtime/records.js';
 import { formatShape } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
-import { findHandles } from './handles.js';
+import { findHandles, isVariable } from './handles.js';
 import { variableOf } from './internals.js';
 import { listen } from './listen.js';
 import { twinIn } from './positions.js';
@@ -30,35 +31,32 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     this.feedables = recording.feedables;
     this.encoders = recording.encoders;
     this.variables = recording.variables.used;
-    this.outputs = this.#record(undefined, [], () => {
-      const inputs = Object.entries(types).map(([name, { shape, dtype }]) => [
-        name,
-        dtype === 'string' ? new TextInput(name, shape) : recording.input(name, { shape: [...shape], dtype }),
-      ]);
-      return fn(Object.fromEntries(inputs));
-    });
+    const toInput = ({ shape, dtype }: InputTypes[string], name: string): tf.Tensor | TextInput =>
+      dtype === 'string' ? new TextInput(name, shape) : recording.input(name, { shape: [...shape], dtype });
+    this.outputs = this.#record(undefined, [], () => fn(mapValues(types, toInput)));
   }
 
   extend<Added>(extension: Extension<Added>): Added {
     if (!this.#added.has(extension)) {
       const tensors = this.#namedTensors();
-      this.#added.set(
-        extension,
-        this.#record(extension, Object.values(tensors), () => extension(tensors)),
-      );
+      const added = this.#record(extension, Object.values(tensors), () => extension(tensors));
+      this.#added.set(extension, added);
     }
     return this.#added.get(extension) as Added;
   }
 
   resolve(handle: Handle): Target {
+    if (isVariable(handle)) return { variable: this.#nameOf(handle) };
     const own = this.#counterpartOf(handle);
+    if (isVariable(own)) return { variable: this.#nameOf(own) };
     if (own instanceof UpdateOp) return { node: this.#recording.nodeOf(own.tensor), yieldsValue: own.yieldsValue };
-    if (!(own instanceof tf.LayerVariable || own instanceof tf.Variable)) {
-      return { node: this.#recording.nodeOf(own), yieldsValue: true };
-    }
-    const variable = this.#recording.options.store.history.names.get(variableOf(own));
-    if (variable !== undefined) return { variable };
-    throw new UnknownFetchError(`The variable "${own.name}" cannot be fetched: the graph does not use it.`);
+    return { node: this.#recording.nodeOf(own), yieldsValue: true };
+  }
+
+  #nameOf(variable: tf.Variable | tf.LayerVariable): string {
+    const name = this.#recording.options.store.history.names.get(variableOf(variable));
+    if (name !== undefined) return name;
+    throw new UnknownFetchError(`The variable "${variable.name}" cannot be fetched: the graph does not use it.`);
   }
 
   #record<Result>(extension: Extension | undefined, given: readonly tf.Tensor[], body: () => Result): Result {
@@ -82,12 +80,11 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     }
   }
 
-  /** Gives a returned variable its name, and copies a returned tensor from outside while it still exists. */
+  /** Names a returned variable, copies a tensor from outside while it still exists, and refuses frozen randomness. */
   #admit(handle: Handle): void {
     const recording = this.#recording;
     if (handle instanceof UpdateOp) return;
-    if (handle instanceof tf.LayerVariable || handle instanceof tf.Variable)
-      recording.variables.nameOf(variableOf(handle));
+    if (isVariable(handle)) recording.variables.nameOf(variableOf(handle));
     else if (TracedTensor.is(handle) ? handle.provenance.refusal : !handle.isDisposed) recording.nodeOf(handle);
   }
 
@@ -102,8 +99,7 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     return Object.fromEntries(tensors.filter(([, tensor]) => tensor instanceof tf.Tensor));
   }
 
-  #counterpartOf(handle: Handle): Handle {
-    if (handle instanceof tf.LayerVariable || handle instanceof tf.Variable) return handle;
+  #counterpartOf(handle: tf.Tensor | UpdateOp): Handle {
     const recording = this.#recording;
     const tensor = handle instanceof UpdateOp ? handle.tensor : handle;
     const what = handle instanceof UpdateOp ? 'An update op' : `A tensor of shape ${formatShape(tensor.shape)}`;
@@ -118,23 +114,34 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     }
 
     if (home.extension) this.extend(home.extension);
-    const sectionLike = ({ extension }: Section) => recording.sections.findLast((own) => own.extension === extension);
-    const lookups = [
-      [home.recording.named, recording.named],
-      ...home.recording.sections.map((section) => [section.paths, sectionLike(section)?.paths] as const),
-    ] as const;
-    for (const [theirs, ours] of lookups) {
-      for (const [key, candidate] of theirs) {
-        const found = candidate === handle && ours?.get(key);
-        if (found && found instanceof UpdateOp === handle instanceof UpdateOp) return found;
-      }
-    }
-    const twin = twinIn(sectionLike(home)!, tensor);
+    const found = this.#findByKey(handle, home.recording);
+    if (found) return found;
+    const twin = twinIn(this.#sectionLike(home)!, tensor);
     if (twin) return handle instanceof UpdateOp ? new UpdateOp(twin, handle.yieldsValue) : twin;
     throw new UnknownFetchError(
       `${what} comes from an earlier run of the function, and this run, for other input shapes or another mode, ` +
         "computes nothing that is surely the same. Mark it with named('someName', tensor), or return it.",
     );
+  }
+
+  /** What has the name here, or else the place among the outputs, that `handle` has in `other`. */
+  #findByKey(handle: Handle, other: Recording): Handle | undefined {
+    const tables = [
+      { theirs: other.named, ours: this.#recording.named },
+      ...other.sections.map((section) => ({ theirs: section.paths, ours: this.#sectionLike(section)?.paths })),
+    ];
+    const isOp = handle instanceof UpdateOp;
+    for (const { theirs, ours } of tables) {
+      for (const [key, candidate] of theirs) {
+        const found = candidate === handle ? ours?.get(key) : undefined;
+        if (found && isOp === found instanceof UpdateOp) return found;
+      }
+    }
+    return undefined;
+  }
+
+  #sectionLike({ extension }: Section): Section | undefined {
+    return this.#recording.sections.findLast((own) => own.extension === extension);
   }
 }
 

@@ -21,6 +21,9 @@ import { RecordedVariables } from './variables/recorded-variables.js';
 /** About seven times an LSTM of 1,000 time steps with its gradients. */
 export const MOST_NODES = 500_000;
 
+/** Even when there is just one result. */
+const KERNELS_THAT_GIVE_LISTS = new Set(['Unpack', 'SplitV']);
+
 /** The part of a trace that the function itself made, or that one extension did. */
 export interface Section {
   readonly recording: Recording;
@@ -54,8 +57,8 @@ export class Recording {
   readonly feedables = new Map<string, Value>();
   readonly encoders = new Map<string, Encoder>();
   readonly nameCounts = new Map<string, number>();
-  readonly variables = new RecordedVariables(this);
-  readonly layers = new AppliedLayers(this);
+  readonly variables: RecordedVariables;
+  readonly layers: AppliedLayers;
   readonly draws: Draws;
   /** How deep the stack is outside the function that is running. */
   stackDepth = 0;
@@ -64,6 +67,8 @@ export class Recording {
   #randomSites = 0;
 
   constructor(readonly options: RecordingOptions) {
+    this.variables = new RecordedVariables(this);
+    this.layers = new AppliedLayers(this);
     this.draws = new Draws(this);
     this.#replay = new Replay(options.valueOfLeaf ?? refuseRead);
   }
@@ -174,11 +179,11 @@ export class Recording {
       return !varies || home === section || section.given.has(operand) || this.variables.isVersion(operand);
     };
     if (operands.every(isAllowed)) return;
-    if (!tfjsEngine().state.scopeStack.some(({ name }) => name === 'backward')) refuseForeign();
+    // A gradient reaches back to whatever the loss was computed from.
+    const isInGradient = tfjsEngine().state.scopeStack.some(({ name }) => name === 'backward');
+    if (!isInGradient) refuseForeign();
   }
 }
-
-const KERNELS_THAT_GIVE_LISTS = new Set(['Unpack', 'SplitV']);
 
 function putOnTape({ name, operands, attrs, outputs }: KernelCall): void {
   const engine = tfjsEngine();

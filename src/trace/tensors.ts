@@ -1,6 +1,6 @@
 // Between TF.js's tensors and plain values.
 import * as tf from '@tensorflow/tfjs';
-import { InvalidArgumentError } from '../runtime/errors.js';
+import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
 import { ARRAY_OF, type DType, type Feed, type TensorData, type TensorType, Value } from '../runtime/value.js';
 
 export function isGraphDType(dtype: string): dtype is DType {
@@ -11,6 +11,12 @@ export function isGraphDType(dtype: string): dtype is DType {
 export function typeOf({ shape, dtype }: Pick<tf.Tensor, 'shape' | 'dtype'>): TensorType {
   if (isGraphDType(dtype)) return { shape: [...shape], dtype };
   throw new InvalidArgumentError(`A tensor must be float32, int32 or bool, but got one of dtype ${dtype}.`);
+}
+
+/** The dtype of a kernel's result, if a graph can hold it. */
+export function checkDType(dtype: tf.DataType, kernel: string): DType {
+  if (isGraphDType(dtype)) return dtype;
+  throw new TraceError(`${kernel} gives a ${dtype} tensor, but a compiled step holds only float32, int32 and bool.`);
 }
 
 export function isSameData(a: TensorData, b: TensorData): boolean {

@@ -11,12 +11,15 @@ export type InputTypes = Readonly<Record<string, { readonly shape: Shape; readon
 /** Stands for a column of strings in a model function. Only feature columns accept it. */
 export class TextInput {
   readonly dtype = 'string';
+  readonly shape: Shape;
+  /** @internal The input's name in a batch. */
+  readonly key: string;
 
-  constructor(
-    /** The input's name in a batch. */
-    readonly key: string,
-    readonly shape: Shape,
-  ) {}
+  /** @internal */
+  constructor(key: string, shape: Shape) {
+    this.key = key;
+    this.shape = shape;
+  }
 }
 
 /** Computes one input of the graph from a batch, on the host. */
@@ -29,14 +32,17 @@ export interface Encoder {
 /** Changes variables when it is fetched, and only then. `Result` is what fetching it gives. */
 export class UpdateOp<Result = unknown> {
   /** For the type checker only. */
-  declare readonly resultType?: Result;
+  declare readonly resultType: Result;
+  /** @internal Leads to every assignment. */
+  readonly tensor: Tensor;
+  /** @internal False when fetching it gives `undefined`. */
+  readonly yieldsValue: boolean;
 
-  constructor(
-    /** Leads to every assignment. */
-    readonly tensor: Tensor,
-    /** False when fetching it gives `undefined`. */
-    readonly yieldsValue: boolean,
-  ) {}
+  /** @internal */
+  constructor(tensor: Tensor, yieldsValue: boolean) {
+    this.tensor = tensor;
+    this.yieldsValue = yieldsValue;
+  }
 }
 
 /** Something of a traced function's that can be fetched. */

@@ -1,6 +1,7 @@
 // A user's function, traced once for each set of input types.
 import { LRUCache } from 'lru-cache';
 import { randomKey, uniformAt } from '../graph/random.js';
+import { mapValues } from '../runtime/records.js';
 import { formatType, sizeOf, Value } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
 import { checkTfjs } from './internals.js';
@@ -36,7 +37,7 @@ export class TracedFunction<Outputs> {
   readonly variables: VariableStore;
   readonly #fn: GraphFunction<Outputs>;
   readonly #options: TracedFunctionOptions;
-  readonly #cache = new LRUCache<string, Run<unknown> & { trainable: string }>({ max: MOST_TRACES_KEPT });
+  readonly #cache = new LRUCache<string, Run<Outputs> & { trainable: string }>({ max: MOST_TRACES_KEPT });
   #traced = 0;
 
   constructor(fn: GraphFunction<Outputs>, options: TracedFunctionOptions = {}) {
@@ -50,7 +51,7 @@ export class TracedFunction<Outputs> {
   trace(types: InputTypes): Trace<Outputs> {
     const signature = describeTypes(types);
     const cached = this.#cache.get(signature);
-    if (cached && cached.trainable === describeTrainable(cached.recording)) return cached.trace as Trace<Outputs>;
+    if (cached && cached.trainable === describeTrainable(cached.recording)) return cached.trace;
     const run = this.#run(types);
     if (++this.#traced === 1) this.#checkRepeatable(run.recording, types);
     if (this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);
@@ -60,31 +61,12 @@ export class TracedFunction<Outputs> {
 
   /** Runs the function so that each of its tensors can be read. No variable changes. */
   runEagerly(batch: Batch, read: (name: string) => Value): Outputs {
-    const valueOfLeaf = ({ provenance: { origin, node, section } }: TracedTensor): Value => {
-      const { feedables, encoders, options, variables } = section.recording;
-      switch (origin.kind) {
-        case 'variable':
-          // A run with another seed is there to answer `read`, so it cannot ask.
-          return options.seed === 0 ? read(origin.name) : variables.initialValue(origin.name, options.seed);
-        case 'input':
-          return (feedables.get(origin.name) ??
-            encoders.get(origin.name)?.encode(batch) ??
-            batch[origin.name]) as Value;
-        case 'random': {
-          const key = randomKey(0);
-          const data = Float32Array.from({ length: sizeOf(node.shape) }, (_, at) => uniformAt(key, origin.site, at));
-          return new Value(node.shape, 'float32', data);
-        }
-        default:
-          throw errorAt("A dry run makes no update, so an optimizer's tensors have no value in it.");
-      }
-    };
-    return this.#run(batch, { valueOfLeaf }).trace.outputs;
+    return this.#run(batch, { valueOfLeaf: (leaf) => valueInDryRun(leaf, batch, read) }).trace.outputs;
   }
 
   #run(given: InputTypes, overrides: Partial<RecordingOptions> = {}): Run<Outputs> {
     // A batch is its own signature, and the trace must not keep its data.
-    const types = Object.fromEntries(Object.entries(given).map(([name, { shape, dtype }]) => [name, { shape, dtype }]));
+    const types = mapValues(given, ({ shape, dtype }) => ({ shape, dtype }));
     let redrawn: Recording | undefined;
     const redraw = (seed: number): Recording => {
       if (redrawn?.options.seed === seed) return redrawn;
@@ -123,6 +105,25 @@ export class TracedFunction<Outputs> {
         `The function has been traced and compiled for more than ${MOST_TRACES_KEPT} input shapes, lately ` +
         `${signature}, which is slow. Pad the batches to a few fixed shapes.`,
     );
+  }
+}
+
+function valueInDryRun({ provenance }: TracedTensor, batch: Batch, read: (name: string) => Value): Value {
+  const { origin, node, section } = provenance;
+  const { feedables, encoders, options, variables } = section.recording;
+  switch (origin.kind) {
+    case 'variable':
+      // A run with another seed is there to answer `read`, so it cannot ask.
+      return options.seed === 0 ? read(origin.name) : variables.initialValue(origin.name, options.seed);
+    case 'input':
+      return (feedables.get(origin.name) ?? encoders.get(origin.name)?.encode(batch) ?? batch[origin.name]) as Value;
+    case 'random': {
+      const key = randomKey(0);
+      const data = Float32Array.from({ length: sizeOf(node.shape) }, (_, at) => uniformAt(key, origin.site, at));
+      return new Value(node.shape, 'float32', data);
+    }
+    default:
+      throw errorAt("A dry run makes no update, so an optimizer's tensors have no value in it.");
   }
 }
 

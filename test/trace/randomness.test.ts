@@ -67,3 +67,18 @@ test("a recurrent cell's masks are random nodes, and do not outlast the trace", 
   expect(trace.graph.nodes.filter(({ op }) => op === 'random')).toHaveLength(8);
   expect(layer.apply(x).arraySync()).toEqual(closeTo(before));
 });
+
+test("a layer that draws them also runs under TF.js's own predict, and leaks nothing", () => {
+  class Sampling extends tf.layers.Layer {
+    static className = 'Sampling';
+    call([mean]) {
+      return mean.add(random.normal(mean.shape));
+    }
+  }
+  const [model, means] = [tf.sequential({ layers: [new Sampling({ inputShape: [COUNT] })] }), tf.ones([1, COUNT])];
+  const near = { mean: expect.closeTo(1, 0), stddev: expect.closeTo(1, 0) };
+  expect(statisticsOf(model.predict(means).arraySync())).toMatchObject(near);
+  const { numTensors } = tf.memory();
+  tf.dispose([random.uniform([2]), random.truncatedNormal([2])]);
+  expect(tf.memory().numTensors).toBe(numTensors);
+});

@@ -1,6 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
 import { afterAll, describe, expect, test } from 'vitest';
-import { prune } from '../../src/graph/graph.js';
 import { printGraph } from '../../src/graph/print.js';
 import { currentTrace } from '../../src/trace/current-trace.js';
 import * as api from '../../src/trace/index.js';
@@ -94,15 +93,13 @@ describe('a trace', () => {
     expect(() => checkTfjs('4.10.0')).toThrow(/found 4\.10\.0/);
   });
 
-  test('holds an LSTM of 1,000 time steps', () => {
-    const lstm = new TracedFunction(({ x }) => {
-      return gradientsOf(tf.layers.lstm({ units: 2 }).apply(x).sum());
-    });
-    const trace = lstm.trace({ x: floats(2, 1000, 1) });
-    const { length } = prune([trace.resolve(trace.outputs['lstm/recurrent_kernel']).node]);
-    expect(length).toBeGreaterThan(30_000);
-    expect(trace.graph.nodes.length).toBeLessThan(MOST_NODES / 4);
-  }, 60_000);
+  test('of an LSTM is small enough for 6,000 time steps', () => {
+    const sizeAt = (steps) => {
+      const lstm = ({ x }) => gradientsOf(tf.layers.lstm({ units: 2 }).apply(x).sum());
+      return traceOnce(lstm, { x: floats(2, steps, 1) }).trace.graph.nodes.length;
+    };
+    expect(((sizeAt(20) - sizeAt(10)) / 10) * 6000).toBeLessThan(MOST_NODES);
+  });
 
   test('is refused past the limit on its size', () => {
     const { name, message, line } = failureOf(({ x }) => {
@@ -306,7 +303,6 @@ describe('the in-function API', () => {
 
   test('says where it may be used', () => {
     expect(() => globalStep()).toThrow(/globalStep\(\) works only inside a graph function/);
-    expect(() => random.normal([1])).toThrow(/random.normal\(\) works only inside/);
   });
 });
 

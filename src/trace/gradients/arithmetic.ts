@@ -1,13 +1,12 @@
 // Gradients of elementwise kernels and reductions.
 import * as tf from '@tensorflow/tfjs';
 import { sizeOf } from '../../runtime/value.js';
-import { parseAxes, parseAxis } from '../lowerings/axes.js';
+import { collapsed, parseAxes, parseAxis } from '../lowerings/axes.js';
 import { type Backward, type GradientRules, type InputGradients, sumTo } from './rule.js';
 
 /** Gives a reduced tensor back the axes that it lost from `x`, with length 1. */
 function unreduced(reduced: tf.Tensor, x: tf.Tensor, axes: number[]): tf.Tensor {
-  const shape = x.shape.map((length, axis) => (axes.includes(axis) ? 1 : length));
-  return tf.reshape(reduced, shape);
+  return tf.reshape(reduced, collapsed(x.shape, axes));
 }
 
 /** A tie goes to the first operand, as in TF.js. */

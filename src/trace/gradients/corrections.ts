@@ -1,6 +1,8 @@
 // Puts our gradients on TF.js's tape where its own are wrong, missing or wasteful. Its registry of gradients is left
 // alone: a registered gradient cannot have an optional input, nor know which op its kernel ran in.
 import * as tf from '@tensorflow/tfjs';
+import { filterValues } from '../../runtime/records.js';
+import { Patches } from '../internals.js';
 import { ARITHMETIC, softmaxCrossEntropy } from './arithmetic.js';
 import { MOVEMENT } from './movement.js';
 import { PRODUCTS } from './products.js';
@@ -51,8 +53,7 @@ interface TapeWriter {
 }
 
 /** Without the optional inputs that were left out, which TF.js's tape trips over. */
-const present = (inputs: tf.NamedTensorMap): tf.NamedTensorMap =>
-  Object.fromEntries(Object.entries(inputs).filter(([, input]) => input));
+const present = (inputs: tf.NamedTensorMap): tf.NamedTensorMap => filterValues(inputs, Boolean);
 
 function correct(stock: TapeWriter): TapeWriter {
   const engine = tf.engine();
@@ -95,11 +96,9 @@ function correct(stock: TapeWriter): TapeWriter {
 export function withCorrectedGradients<Result>(body: () => Result): Result {
   const engine = tf.engine() as unknown as TapeWriter;
   const { customGrad, getTensorsForGradient, addTapeNode } = engine;
-  const stock = { customGrad, getTensorsForGradient, addTapeNode };
-  Object.assign(engine, correct(stock));
-  try {
+  const corrected = correct({ customGrad, getTensorsForGradient, addTapeNode });
+  return Patches.during((patches) => {
+    for (const [method, value] of Object.entries(corrected)) patches.define(engine, method, { value });
     return body();
-  } finally {
-    Object.assign(engine, stock);
-  }
+  });
 }

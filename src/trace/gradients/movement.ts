@@ -1,12 +1,11 @@
 // Gradients of kernels that only move or pick elements. Each sends `dy` back to where its elements came from.
 import * as tf from '@tensorflow/tfjs';
 import { sizeOf } from '../../runtime/value.js';
-import { parseAxis, range } from '../lowerings/axes.js';
+import { axisMove, parseAxis, range } from '../lowerings/axes.js';
 import { bilinearTaps, nearestTaps, type Tap } from '../lowerings/resampling.js';
 import { type Backward, type GradientRules, type InputGradients, runKernel } from './rule.js';
 
-const moveAxis = (x: tf.Tensor, from: number, to: number): tf.Tensor =>
-  tf.transpose(x, range(x.rank).toSpliced(from, 1).toSpliced(to, 0, from));
+const moveAxis = (x: tf.Tensor, from: number, to: number): tf.Tensor => tf.transpose(x, axisMove(x.rank, from, to));
 
 const noGradient = (ids: tf.Tensor) => (): tf.Tensor => tf.fill(ids.shape, 0, 'float32');
 
@@ -28,19 +27,18 @@ const picking =
     x: () => scatterBack(dy, x, (places) => runKernel(kernel, { x: places }, attrs)),
   });
 
+/** Undoes one tap along the height (`place` 0) or the width (1) of images that were `length` long there. */
+function spread(dy: tf.Tensor, { sources, weights }: Tap, place: number, length: number): tf.Tensor {
+  const share = weights ? tf.mul(dy, tf.tensor([...weights], [1, 1, 1].with(place, weights.length))) : dy;
+  return scatterAlong(share, tf.tensor1d([...sources], 'int32'), place + 1, length);
+}
+
 const resizing =
   (tapsFor: typeof bilinearTaps) =>
   ({ dy, inputs: { images }, attrs }: Backward<tf.ResizeBilinearAttrs>): InputGradients => {
-    const spread = (gradient: tf.Tensor, taps: Tap[], place: number): tf.Tensor =>
-      tf.addN(
-        taps.map(({ sources, weights }) => {
-          const share = weights
-            ? tf.mul(gradient, tf.tensor([...weights], [1, 1, 1].with(place, weights.length)))
-            : gradient;
-          return scatterAlong(share, tf.tensor1d([...sources], 'int32'), place + 1, images.shape[place + 1]!);
-        }),
-      );
-    return { images: () => tapsFor(images.shape, attrs).reduce(spread, dy) };
+    const undoAxis = (gradient: tf.Tensor, taps: Tap[], place: number): tf.Tensor =>
+      tf.addN(taps.map((tap) => spread(gradient, tap, place, images.shape[place + 1]!)));
+    return { images: () => tapsFor(images.shape, attrs).reduce(undoAxis, dy) };
   };
 
 export const MOVEMENT: GradientRules = {
@@ -81,12 +79,9 @@ export const MOVEMENT: GradientRules = {
         ...(reps[axis] === 1 ? [] : [{ length: reps[axis]!, isCopies: true }]),
         ...(reps[axis] !== 1 && length === 1 ? [] : [{ length, isCopies: false }]),
       ]);
-      const split = tf.reshape(
-        dy,
-        parts.map(({ length }) => length),
-      );
+      const lengths = parts.map(({ length }) => length);
       const copies = range(parts.length).filter((axis) => parts[axis]!.isCopies);
-      return tf.reshape(sizeOf(reps) === 1 ? dy : tf.sum(split, copies), x.shape);
+      return tf.reshape(sizeOf(reps) === 1 ? dy : tf.sum(tf.reshape(dy, lengths), copies), x.shape);
     },
   }),
   // TF.js's own two fail when there is just one part.

@@ -9,25 +9,17 @@ function matMul({ dy, inputs: { a, b, bias }, attrs }: Backward<tf.BatchMatMulAt
   // A stack times one matrix is one tall product. Its gradient then needs no sum over the stack.
   const stacked = (x: tf.Tensor): number => sizeOf(x.shape.slice(0, -2));
   const isOneProduct = stacked(b) === 1 && (!transposeA || stacked(a) === 1);
-  const tall = (x: tf.Tensor): tf.Tensor => tf.reshape(x, [sizeOf(x.shape.slice(0, -1)), x.shape.at(-1)!]);
-  const [left, right, upstream] = (isOneProduct ? [a, b, dy].map(tall) : [a, b, dy]) as [
-    tf.Tensor,
-    tf.Tensor,
-    tf.Tensor,
-  ];
-  const shaped = (gradient: tf.Tensor, { shape }: tf.Tensor): tf.Tensor =>
-    isOneProduct ? tf.reshape(gradient, shape) : sumTo(gradient, shape);
+  const matrix = (x: tf.Tensor): tf.Tensor =>
+    isOneProduct ? tf.reshape(x, [sizeOf(x.shape.slice(0, -1)), x.shape.at(-1)!]) : x;
+  const [left, right, upstream] = [matrix(a), matrix(b), matrix(dy)];
+  const ofLeft = (): tf.Tensor =>
+    transposeA ? tf.matMul(right, upstream, transposeB, true) : tf.matMul(upstream, right, false, !transposeB);
+  const ofRight = (): tf.Tensor =>
+    transposeB ? tf.matMul(upstream, left, true, transposeA) : tf.matMul(left, upstream, !transposeA, false);
+  const toShape = isOneProduct ? tf.reshape : sumTo;
   return {
-    a: () =>
-      shaped(
-        transposeA ? tf.matMul(right, upstream, transposeB, true) : tf.matMul(upstream, right, false, !transposeB),
-        a,
-      ),
-    b: () =>
-      shaped(
-        transposeB ? tf.matMul(upstream, left, true, transposeA) : tf.matMul(left, upstream, !transposeA, false),
-        b,
-      ),
+    a: () => toShape(ofLeft(), a.shape),
+    b: () => toShape(ofRight(), b.shape),
     bias: () => sumTo(bias!.rank === 1 ? upstream : dy, bias!.shape),
   };
 }

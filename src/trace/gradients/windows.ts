@@ -26,15 +26,8 @@ function dilated(kernel: ConvKernel, { x, filter, dy }: Images, { dilations, pad
   const blocks = [...dilations];
   const rounding = blocks.map((block, axis) => (block - (dy.shape[axis + 1]! % block)) % block);
   const margins = padding.map(([before, after], axis) => [before, after + rounding[axis]!]);
-  const grids = {
-    x: tf.spaceToBatchND(x, blocks, margins),
-    dy: tf.spaceToBatchND(
-      dy,
-      blocks,
-      rounding.map((extra) => [0, extra]),
-    ),
-    filter,
-  };
+  const dyMargins = rounding.map((extra) => [0, extra]);
+  const grids = { x: tf.spaceToBatchND(x, blocks, margins), dy: tf.spaceToBatchND(dy, blocks, dyMargins), filter };
   const gradients = undilated(kernel, grids, { strides: 1, pad: 'valid' });
   return { ...gradients, x: () => tf.batchToSpaceND(gradients.x(), blocks, margins) };
 }
@@ -59,6 +52,13 @@ const convolution =
     };
   };
 
+/** `overhang` is how much longer than the input the windows are together. */
+function paddingBefore(pad: tf.AvgPoolAttrs['pad'], axis: number, overhang: number): number {
+  if (pad === 'valid') return 0;
+  if (pad === 'same') return Math.floor(Math.max(overhang, 0) / 2);
+  return typeof pad === 'number' ? pad : pad[axis]![0];
+}
+
 /** How many of the places that each window covers along one axis are inside the input. */
 function coverage(windows: number, length: number, size: number, stride: number, before: number): number[] {
   return range(windows).map((window) => {
@@ -82,18 +82,15 @@ const averagePool =
       for (let axis = 1; axis < x.rank - 1; axis++) {
         const [size, stride, length] = [along(filterSize, axis - 1), along(strides, axis - 1), x.shape[axis]!];
         const reach = (dy.shape[axis]! - 1) * stride + size;
-        const named = { valid: 0, same: Math.floor(Math.max(reach - length, 0) / 2) };
-        const before = typeof pad === 'string' ? named[pad] : typeof pad === 'number' ? pad : pad[axis]![0];
-        [begin[axis], padded[axis]] = [before, Math.max(reach, before + length)];
+        const before = paddingBefore(pad, axis, reach - length);
+        begin[axis] = before;
+        padded[axis] = Math.max(reach, before + length);
         const scales = coverage(dy.shape[axis]!, length, size, stride, before).map((count) => size / count);
         const shape = dy.shape.map((windows, each) => (each === axis ? windows : 1));
         if (scales.some((scale) => scale !== 1)) scaled = tf.mul(scaled, tf.tensor(scales, shape));
       }
-      const dx = runKernel(
-        kernel,
-        { dy: scaled, input: tf.fill(padded, 0, 'float32') },
-        { filterSize, strides, pad: 'valid' },
-      );
+      const input = tf.fill(padded, 0, 'float32');
+      const dx = runKernel(kernel, { dy: scaled, input }, { filterSize, strides, pad: 'valid' });
       return tf.slice(dx, begin, x.shape);
     },
   });

@@ -32,10 +32,8 @@ function dropMasks(layer: Layer): void {
 /** For good, so that `resetStates` and TF.js's own `predict` share the state with a session. */
 function keepStatesInVariables({ variables, draws }: Recording, layer: tf.RNN): void {
   const states = layer.states.map((state) => {
-    variables.expectWeight(
-      layer,
-      draws.initialFrom(() => state),
-    );
+    const initial = draws.initialFrom(() => state);
+    variables.expectWeight(layer, initial);
     const variable = variables.make(state, false);
     state.dispose();
     return variable;

@@ -31,13 +31,12 @@ const isDropping = ({ rate }: StockLayer, { training }: Options): boolean => !!t
 const SELU_FLOOR = -1.0507009873554805 * 1.6732632423543772;
 
 const SUBSTITUTES: Readonly<Record<string, Substitute>> = {
-  GaussianNoise: ({ stddev }, x, { training }) =>
-    training ? x.add(unitNormal('GaussianNoise', x.shape).mul(stddev)) : x,
+  GaussianNoise: ({ stddev }, x, { training }) => (training ? x.add(unitNormal(x.shape).mul(stddev)) : x),
 
   GaussianDropout(layer, x, options) {
     if (!isDropping(layer, options)) return x;
     const stddev = Math.sqrt(layer.rate / (1 - layer.rate));
-    return x.mul(unitNormal('GaussianDropout', x.shape).mul(stddev).add(1));
+    return x.mul(unitNormal(x.shape).mul(stddev).add(1));
   },
 
   // Klambauer et al., "Self-Normalizing Neural Networks" (2017).
@@ -45,7 +44,7 @@ const SUBSTITUTES: Readonly<Record<string, Substitute>> = {
     if (!isDropping(layer, options)) return x;
     const { rate, noiseShape } = layer;
     const shape = noiseShape?.map((length, axis) => length ?? x.shape[axis]) ?? x.shape;
-    const kept = unitUniform('AlphaDropout', shape).greaterEqual(rate).cast('float32');
+    const kept = unitUniform(shape).greaterEqual(rate).cast('float32');
     const scale = ((1 - rate) * (1 + rate * SELU_FLOOR ** 2)) ** -0.5;
     const dropped = x.mul(kept).add(tf.sub(1, kept).mul(SELU_FLOOR));
     return dropped.mul(scale).sub(scale * SELU_FLOOR * rate);

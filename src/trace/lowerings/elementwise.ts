@@ -3,7 +3,7 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Node } from '../../graph/graph.js';
 import type { BinaryOp, ComparisonOp, UnaryOp } from '../../graph/ops.js';
 import { broadcastShapes } from '../../graph/shapes.js';
-import { checkDType } from '../host-call.js';
+import { checkDType } from '../tensors.js';
 import { type Emitter, literalOf } from './emitter.js';
 import { type Lowering, type Lowerings, numeric, promoted } from './lowering.js';
 

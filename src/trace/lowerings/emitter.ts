@@ -4,7 +4,7 @@ import type { Graph, Node } from '../../graph/graph.js';
 import type { BinaryOp, ComparisonOp, Reduction, UnaryOp } from '../../graph/ops.js';
 import { broadcastShapes } from '../../graph/shapes.js';
 import { type DType, type Shape, sameShape, sizeOf } from '../../runtime/value.js';
-import { range } from './axes.js';
+import { axisMove, collapsed } from './axes.js';
 
 /** A number stands for a scalar of the other operand's dtype. */
 export type Operand = Node | number;
@@ -96,7 +96,7 @@ export class Emitter {
   reduce(kind: Reduction, x: Node, axes: readonly number[], keepDims = false): Node {
     const isTrivial = axes.every((axis) => x.shape[axis] === 1);
     const reduced = isTrivial ? x : this.graph.add('reduce', [x], { kind, axes });
-    const shape = x.shape.flatMap((length, axis) => (!axes.includes(axis) ? [length] : keepDims ? [1] : []));
+    const shape = keepDims ? collapsed(x.shape, axes) : x.shape.filter((_, axis) => !axes.includes(axis));
     return this.reshape(reduced, shape);
   }
 
@@ -120,9 +120,8 @@ export class Emitter {
     return this.reshape(x, shape);
   }
 
-  /** Takes the axis at `from` to the place `to`, and keeps the order of the rest. */
   moveAxis(x: Node, from: number, to: number): Node {
-    return this.transpose(x, range(x.shape.length).toSpliced(from, 1).toSpliced(to, 0, from));
+    return this.transpose(x, axisMove(x.shape.length, from, to));
   }
 
   broadcast(x: Node, shape: Shape): Node {

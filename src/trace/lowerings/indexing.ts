@@ -3,7 +3,7 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Node } from '../../graph/graph.js';
 import { stridesOf } from '../../graph/shapes.js';
 import { type Shape, sizeOf } from '../../runtime/value.js';
-import { checkDType } from '../host-call.js';
+import { checkDType } from '../tensors.js';
 import { parseAxis, range } from './axes.js';
 import type { Emitter } from './emitter.js';
 import { type Lowerings, numeric } from './lowering.js';

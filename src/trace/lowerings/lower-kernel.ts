@@ -2,6 +2,7 @@
 import type { Graph, Node } from '../../graph/graph.js';
 import { TraceError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
+import { filterValues, mapValues } from '../../runtime/records.js';
 import type { Json } from '../../runtime/saved-state.js';
 import { Value } from '../../runtime/value.js';
 import { runKernelOnHost } from '../host-call.js';
@@ -62,15 +63,14 @@ function callHost(graph: Graph, kernel: string, inputs: Readonly<Record<string, 
     );
   }
   // One run, on zeros where values are not known yet, shows the types of the results.
-  const samples = Object.entries(inputs).map(([name, node]) => [
-    name,
+  const samples = mapValues(inputs, (node) =>
     node.op === 'constant' ? new Value(node.shape, node.dtype, node.attrs.data) : Value.zeros(node),
-  ]);
-  const results = runKernelOnHost(kernel, Object.fromEntries(samples), options);
+  );
+  const results = runKernelOnHost(kernel, samples, options);
   if (isConstant) return results.map((result) => graph.constant(result));
 
   warnOfHostCall(kernel);
-  const given = Object.fromEntries(Object.entries(options).filter(([, option]) => option !== undefined)) as Json;
+  const given = filterValues({ ...options }, (option) => option !== undefined) as Json;
   return results.map(({ shape, dtype }, output) =>
     graph.add('hostCall', nodes, { kernel, operands: Object.keys(inputs), options: given, output, shape, dtype }),
   );

@@ -31,19 +31,19 @@ function windowOf(info: tf.backend_util.Conv2DInfo): Window {
 /** `x` is the shape of the images as the kernel has them, with their channels first or last. */
 export function convWindow(x: Shape, filter: Shape, attrs: ConvAttrs): Window {
   const { strides, dilations, pad, dimRoundingMode, dataFormat } = attrs;
-  const layout = tf.backend_util.convertConv2DDataFormat(dataFormat ?? 'NHWC');
-  return windowOf(
-    tf.backend_util.computeConv2DInfo(
-      x as Four,
-      filter as Four,
-      strides,
-      dilations ?? 1,
-      pad,
-      dimRoundingMode,
-      false,
-      layout,
-    ),
+  const { computeConv2DInfo, convertConv2DDataFormat } = tf.backend_util;
+  const layout = convertConv2DDataFormat(dataFormat ?? 'NHWC');
+  const info = computeConv2DInfo(
+    x as Four,
+    filter as Four,
+    strides,
+    dilations ?? 1,
+    pad,
+    dimRoundingMode,
+    false,
+    layout,
   );
+  return windowOf(info);
 }
 
 function poolWindow(x: Shape, { filterSize, strides, pad, dimRoundingMode }: tf.MaxPoolAttrs): PoolWindow {

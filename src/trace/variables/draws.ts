@@ -34,7 +34,8 @@ export class Draws {
     const ops = runningOps();
     const op = ops.at(-1);
     if (!op) throw frozenRandomness('Math.random()', 'random.uniform()', new CallSite());
-    if (op !== 'multinomial' && ops.at(-2) !== 'dropout' && !this.#refusal) {
+    const isReplacedByRandomNode = op === 'multinomial' || ops.at(-2) === 'dropout';
+    if (!isReplacedByRandomNode && !this.#refusal) {
       const site = new CallSite();
       this.#refusal = () => frozenRandomness(`tf.${op}()`, REPLACEMENTS[op] ?? 'the functions in random', site);
     }

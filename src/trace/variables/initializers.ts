@@ -12,12 +12,6 @@ export type Initializer = NonNullable<Parameters<Layer['addWeight']>[3]>;
 /** A variable's first value. */
 export type Initial = (seed: number, name: string) => Value;
 
-let depth = 0;
-
-export function isInitializing(): boolean {
-  return depth > 0;
-}
-
 /** Stands in for `Math.random`, which is where TF.js gets a seed when it is given none. */
 export function seededRandom(seed: number, name: string): () => number {
   const key = hashText(name, seed);
@@ -28,15 +22,10 @@ export function seededRandom(seed: number, name: string): () => number {
 
 /** Runs `initialize` on real values, with `random` as `Math.random`. */
 export function runInitializer(random: () => number, initialize: () => tf.Tensor): Value {
-  depth++;
-  try {
-    return Patches.during((patches) => {
-      patches.set(Math, 'random', random);
-      return eagerly(() => tensorToValue(initialize()));
-    });
-  } finally {
-    depth--;
-  }
+  return Patches.during((patches) => {
+    patches.set(Math, 'random', random);
+    return eagerly(() => tensorToValue(initialize()));
+  });
 }
 
 export function initialOfWeight(initializer: Initializer, { shape, dtype }: TensorType): Initial {

@@ -31,13 +31,13 @@ export class Names {
   }
 
   ofLayer(layer: Layer, birthplace: Birthplace | undefined): string {
-    let key = this.#keys.get(layer);
-    if (key !== undefined) return key;
+    const known = this.#keys.get(layer);
+    if (known !== undefined) return known;
     const stem = layer.name.replace(/\d+$/, '');
     const suffix = `_${layer.getClassName()}`;
     const isNumbered = stem !== layer.name && stem.endsWith(suffix);
-    key = this.#early.get(layer.name);
-    key ??= this.#allocate(layer, isNumbered ? stem.slice(0, -suffix.length) : layer.name, isNumbered, birthplace);
+    const prefix = isNumbered ? stem.slice(0, -suffix.length) : layer.name;
+    const key = this.#early.get(layer.name) ?? this.#allocate(layer, prefix, isNumbered, birthplace);
     this.#early.delete(layer.name);
     this.#keys.set(layer, key);
     return key;
@@ -71,7 +71,8 @@ export class Names {
       this.#claims.set(known, { key: known, isNumbered, birthplace });
       return known;
     }
-    if (this.#claims.has(key) || (birthplace && !isNumbered && key !== prefix)) {
+    const repeatsGivenName = birthplace !== undefined && !isNumbered && key !== prefix;
+    if (repeatsGivenName || this.#claims.has(key)) {
       const name = isNumbered ? key : prefix;
       const message = `Two layers or variables are both named "${name}". Rename one, or to share weights, use one object twice.`;
       throw errorAt(message, birthplace?.site);

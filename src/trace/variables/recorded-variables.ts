@@ -12,6 +12,7 @@ import type { Recording } from '../recording.js';
 import { typeOf, valueToTensor } from '../tensors.js';
 import type { TracedVariable } from '../trace.js';
 import type { TracedTensor } from '../traced-tensor.js';
+import type { VariableStore } from '../variable-store.js';
 import type { Initial } from './initializers.js';
 import { LiveLink } from './live-variable.js';
 import type { Birthplace } from './name-history.js';
@@ -39,26 +40,20 @@ export class RecordedVariables {
   /** The variables that the function read, assigned or made. */
   readonly used = new Set<string>();
   readonly #recording: Recording;
+  readonly #store: VariableStore;
   readonly #declarations = new Map<tf.Variable, Declaration>();
   readonly #entries = new Map<tf.Variable, Entry>();
   readonly #byName = new Map<string, Entry>();
   readonly #versions = new WeakSet<TracedTensor>();
   readonly #listed: string[] = [];
-  #names: Names | undefined;
+  readonly #names: Names;
   #nextWeight: Declaration | undefined;
   #areUpdatesCarried = false;
 
   constructor(recording: Recording) {
     this.#recording = recording;
-  }
-
-  get #store() {
-    return this.#recording.options.store;
-  }
-
-  get #naming(): Names {
-    this.#names ??= new Names(this.#store);
-    return this.#names;
+    this.#store = recording.options.store;
+    this.#names = new Names(this.#store);
   }
 
   /** The next variable that TF.js makes is this layer's. */
@@ -72,8 +67,10 @@ export class RecordedVariables {
     const declaration = this.#nextWeight ?? { initial: draws.initialFrom(() => initial), birthplace: this.here() };
     this.#nextWeight = undefined;
     const isInside = declaration.layer ? layers.birthplaceOf(declaration.layer) : declaration.birthplace;
-    const make = isInside ? this.#makeStandIn : this.#makeLive;
-    const variable = make.call(this, typeOf(initial), trainable, name, declaration);
+    const type = typeOf(initial);
+    const variable = isInside
+      ? this.#makeStandIn(type, trainable, name)
+      : this.#makeLive(type, trainable, name, declaration);
     this.#declarations.set(variable, declaration);
     return variable;
   }
@@ -138,7 +135,7 @@ export class RecordedVariables {
   adopt(layer: Layer): void {
     for (const { path, variable, weight } of weightsOf(layer)) {
       if (!this.#entries.has(variable)) {
-        const key = this.#naming.ofLayer(layer, this.#recording.layers.birthplaceOf(layer));
+        const key = this.#names.ofLayer(layer, this.#recording.layers.birthplaceOf(layer));
         this.#register(variable, `${key}/${path}`);
       }
       const entry = this.#entries.get(variable)!;
@@ -203,7 +200,7 @@ export class RecordedVariables {
   /** Called when the function, or an extension, has returned. */
   finish(): void {
     this.#nameTheRest();
-    this.#naming.finish();
+    this.#names.finish();
     const trainable = new Set(this.trainable());
     for (const { name, variable } of this.#entries.values()) this.#store.setTrainable(name, trainable.has(variable));
     const [lost] = this.#areUpdatesCarried ? [] : this.#assigned();
@@ -245,7 +242,7 @@ export class RecordedVariables {
     const entry = this.#entries.get(variable);
     if (entry) return entry;
     const known = StandIn.is(variable) && !declaration && this.#store.history.names.get(variable);
-    return this.#register(variable, known || this.#naming.ofVariable(variable, declaration?.birthplace));
+    return this.#register(variable, known || this.#names.ofVariable(variable, declaration?.birthplace));
   }
 
   #nameTheRest(): void {
@@ -272,8 +269,9 @@ export class RecordedVariables {
       return { initialValue: (seed) => link.initialValue(seed), live: { bind: (owner) => link.bind(owner, name) } };
     }
     const declaration = this.#declarations.get(variable);
-    if (!declaration)
+    if (!declaration) {
       throw errorAt(`"${variable.name}" was made inside another model's function. Build it outside both.`);
+    }
     variable.name = name;
     return { initialValue: (seed) => copyOf(declaration.initial(seed, name)) };
   }
