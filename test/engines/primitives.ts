@@ -100,6 +100,8 @@ const CASES = [
   ['convFilterGrad', 'convFilterGrad', [row([1, 2, 3]), row([10, 1])], { ...WINDOW, shape: [1, 2, 1, 1] }, [12, 23]],
   ['depthwiseConv puts the copies of a channel together', 'depthwiseConv', [value([1, 10], [1, 1, 1, 2]), count([1, 1, 2, 2])], WINDOW, [1, 2, 30, 40]],
   ['maxPool leaves padding out, and NaN wins', 'maxPool', [row([-1, -2, NAN, -4])], PADDED, [-1, -1, NAN, NAN, -4]],
+  ['NaN wins a maxPool without padding too', 'maxPool', [row([1, NAN, 3, -INF, INF])], { ...WINDOW, size: [1, 2] }, [NAN, NAN, 3, INF]],
+  ['NaN wins a maxPool of many channels', 'maxPool', [value([NAN, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, NAN, 2, 2, 2, 2, 2, 2, 2, NAN], [1, 1, 2, 10])], { ...WINDOW, size: [1, 2] }, [NAN, NAN, 2, 2, 2, 2, 2, 2, 2, NAN]],
   ['maxPoolGrad goes to the first largest', 'maxPoolGrad', [row([-1, -1, -3]), row([1, 10, 100, 1000])], PADDED, [11, 100, 1000]],
   ['avgPool does not count padding', 'avgPool', [row([2, 4])], PADDED, [2, 3, 4]],
   ['avgPoolGrad does not count padding', 'avgPoolGrad', [row([1, 10, 100])], { ...PADDED, shape: [1, 1, 2, 1] }, [6, 105]],
@@ -124,6 +126,15 @@ export function describePrimitives(engine) {
       const [result] = await evaluate(engine, (graph, feed) => graph.add(op, [feed(a), feed(b)]));
       const expected = [...a.data].flatMap((left) => [...b.data].map((right) => formula(left, right)));
       expectClose(result, Float32Array.from(expected), op, 1e-6);
+    });
+
+    test('a relu keeps a NaN, in a long tensor too', async () => {
+      const x = value(Array(500).fill(SPECIAL).flat(), [500, SPECIAL.length]);
+      const [result] = await evaluate(engine, (graph, feed) => graph.add('max', [feed(x), graph.scalar(0)]));
+      expectClose(
+        result,
+        x.data.map((element) => Math.max(element, 0)),
+      );
     });
 
     test.each(CASES)('%s', async (_, op, operands, attrs, expected) => {

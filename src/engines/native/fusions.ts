@@ -1,114 +1,82 @@
 // TensorFlow runs each op as a pass over memory of its own. So the commonest chains are recognised, and given to the
 // kernels that it has for them. What a chain's inner nodes compute is left in the graph, and runs only if it is needed.
-import type { Node, NodeOf } from '../../graph/graph.js';
-import type { OpName } from '../../graph/ops.js';
+import type { Node } from '../../graph/graph.js';
+import type { Reduction } from '../../graph/ops.js';
 import { sameShape } from '../../runtime/value.js';
+import { literal, operandsOf } from './patterns.js';
 
-const operandsOf = (node: Node | undefined, op: OpName): readonly Node[] => (node?.op === op ? node.inputs : []);
-
-const literal = (node: Node | undefined): number | undefined =>
-  node?.op === 'constant' && node.shape.length === 0 ? node.attrs.data[0] : undefined;
+/** Gives the operands of a TensorFlow op, if that op computes the node. */
+type Matcher = (node: Node) => readonly Node[] | undefined;
 
 const isRelu = (node: Node | undefined): boolean => literal(operandsOf(node, 'max')[1]) === 0;
+
+const isFoldOfRows = (node: Node | undefined, kind: Reduction, x: Node): boolean =>
+  node?.op === 'reduce' &&
+  node.attrs.kind === kind &&
+  node.inputs[0] === x &&
+  sameShape(node.attrs.axes, [x.shape.length - 1]);
+
+/** What has been reshaped into one element for each row of `x`. */
+const perRowOf = (x: Node, column: Node | undefined): Node | undefined =>
+  column && sameShape(column.shape, [...x.shape.slice(0, -1), 1]) ? operandsOf(column, 'reshape')[0] : undefined;
+
+/** The `x` of `x − max(x)`, by rows. */
+function unshifted(node: Node | undefined): Node | undefined {
+  const [x, largest] = operandsOf(node, 'sub');
+  return x && isFoldOfRows(perRowOf(x, largest), 'max', x) ? x : undefined;
+}
+
+/** The `x` of `sum(exp(x − max(x)))`, by rows. */
+function logitsOfTotal(total: Node | undefined): Node | undefined {
+  const [weights] = operandsOf(total, 'reduce');
+  return weights && isFoldOfRows(total, 'sum', weights) ? unshifted(operandsOf(weights, 'exp')[0]) : undefined;
+}
+
+/** As `tf.logSoftmax` writes it: `(x − max(x)) − log(total)`. */
+function logitsOfLogSoftmax(node: Node): Node | undefined {
+  const [shifted, logTotal] = operandsOf(node, 'sub');
+  const x = unshifted(shifted);
+  return x && logitsOfTotal(perRowOf(x, operandsOf(logTotal, 'log')[0])) === x ? x : undefined;
+}
+
+/** The same, as `tf.losses.softmaxCrossEntropy` writes it: `x − (max(x) + log(total))`. */
+function logitsLessLogSumExp(node: Node): Node | undefined {
+  const [x, logSumExp] = operandsOf(node, 'sub');
+  if (!x) return undefined;
+  const [largest, logTotal] = operandsOf(perRowOf(x, logSumExp), 'add');
+  return isFoldOfRows(largest, 'max', x) && logitsOfTotal(operandsOf(logTotal, 'log')[0]) === x ? x : undefined;
+}
+
+/** By the name of TensorFlow's op. */
+const MATCHERS: Readonly<Record<string, Matcher>> = {
+  Relu: (node) => (isRelu(node) ? [node.inputs[0]!] : undefined),
+  // The slope of a relu, from its result: 1 where that is above 0, and otherwise the result, which is 0 or NaN.
+  Sign(node) {
+    const [isPositive, one, relu] = operandsOf(node, 'select');
+    const [zero, compared] = operandsOf(isPositive, 'less');
+    return isRelu(relu) && compared === relu && literal(zero) === 0 && literal(one) === 1 ? [relu!] : undefined;
+  },
+  BiasAdd(node) {
+    const [x, bias] = operandsOf(node, 'add');
+    return x && x.shape.length > 1 && sameShape(bias!.shape, x.shape.slice(-1)) ? node.inputs : undefined;
+  },
+  Softmax(node) {
+    const [weights, total] = operandsOf(node, 'div');
+    const x = unshifted(operandsOf(weights, 'exp')[0]);
+    return x && logitsOfTotal(perRowOf(x, total)) === x ? [x] : undefined;
+  },
+  LogSoftmax(node) {
+    const x = logitsOfLogSoftmax(node) ?? logitsLessLogSumExp(node);
+    return x && [x];
+  },
+};
 
 /** A TensorFlow op, with its operands, that gives what the node does for less. */
 export function fasterForm(node: Node): { readonly type: string; readonly operands: readonly Node[] } | undefined {
   if (node.dtype !== 'float32') return undefined;
-  const [first, second, third] = node.inputs;
-  if (isRelu(node)) return { type: 'Relu', operands: [first!] };
-  const isBias = node.op === 'add' && first!.shape.length > 1 && sameShape(second!.shape, first!.shape.slice(-1));
-  if (isBias) return { type: 'BiasAdd', operands: node.inputs };
-  // The slope of a relu, from its result: 1 where that is above 0, and otherwise the result, which is 0 or NaN.
-  const [zero, compared] = operandsOf(first, 'less');
-  const isSlope = node.op === 'select' && literal(zero) === 0 && literal(second) === 1 && compared === third;
-  return isSlope && isRelu(third) ? { type: 'Sign', operands: [third!] } : undefined;
-}
-
-/** The assignments to a weight and its slots, as one of TensorFlow's optimizer kernels. */
-export interface FusedUpdate {
-  readonly kernel: 'ResourceApplyAdam' | 'ResourceApplyAdagradV2';
-  /** The weight's first. */
-  readonly assignments: readonly NodeOf<'assign'>[];
-  /** The kernel's scalars, and last the gradient. */
-  readonly operands: readonly Node[];
-}
-
-const isVariable = (node: Node | undefined, { attrs }: NodeOf<'assign'>): boolean =>
-  node?.op === 'variable' && node.attrs.name === attrs.name;
-
-/** `variable × decay + sample × (1 − decay)`, assigned to that variable. */
-function movingAverage(assignment: NodeOf<'assign'> | undefined) {
-  const [kept, added] = operandsOf(assignment?.inputs[0], 'add');
-  const [[old, decay], [sample, rest]] = [operandsOf(kept, 'mul'), operandsOf(added, 'mul')];
-  const isBlend = assignment && isVariable(old, assignment) && Math.abs(literal(decay)! + literal(rest)! - 1) < 1e-7;
-  return isBlend ? { assignment, decay: decay!, sample: sample! } : undefined;
-}
-
-/** An assignment of `weight − rate × direction / scale`, which is the form of both kernels. */
-interface Descent {
-  readonly weight: NodeOf<'assign'>;
-  readonly rate: Node;
-  readonly direction: Node;
-  readonly scale: Node;
-}
-
-/** The assignment that stores a value, if one does. */
-type Storing = (value: Node | undefined) => NodeOf<'assign'> | undefined;
-
-function asDescent(weight: NodeOf<'assign'>): Descent | undefined {
-  const [old, move] = operandsOf(weight.inputs[0], 'sub');
-  const [numerator, scale] = operandsOf(move, 'div');
-  const [rate, direction] = operandsOf(numerator, 'mul');
-  const isDescent = isVariable(old, weight) && rate?.shape.length === 0;
-  return isDescent ? { weight, rate, direction: direction!, scale: scale! } : undefined;
-}
-
-function isSquareOf(gradient: Node, node: Node | undefined): boolean {
-  const [first, second] = operandsOf(node, 'mul');
-  return first === gradient && second === gradient;
-}
-
-/** The direction is the mean gradient, and the scale `√meanSquare + epsilon`. */
-function asAdam({ weight, rate, direction, scale }: Descent, storing: Storing): FusedUpdate | undefined {
-  const [root, epsilon] = operandsOf(scale, 'add');
-  const [mean, meanSquare] = [direction, operandsOf(root, 'sqrt')[0]].map((value) => movingAverage(storing(value)));
-  if (!mean || !meanSquare || !isSquareOf(mean.sample, meanSquare.sample) || epsilon!.shape.length > 0)
-    return undefined;
-  return {
-    kernel: 'ResourceApplyAdam',
-    assignments: [weight, mean.assignment, meanSquare.assignment],
-    operands: [rate, mean.decay, meanSquare.decay, epsilon!, mean.sample],
-  };
-}
-
-// Beside a sum of squares this many times as large, epsilon changes the root by less than a millionth.
-const DWARFS_EPSILON = 2 ** 19;
-
-/**
- * The direction is the gradient, and the scale `√(squares + epsilon)`. TensorFlow's kernel adds epsilon outside the
- * root. The two agree to rounding when the sums of squares, which only grow, are far above epsilon already. With the
- * default initial value they are.
- */
-function asAdagrad(
-  { weight, rate, direction: gradient, scale }: Descent,
-  storing: Storing,
-  lowestIn: (variable: string) => number,
-): FusedUpdate | undefined {
-  const [sum, epsilon] = operandsOf(operandsOf(scale, 'sqrt')[0], 'add');
-  const squares = storing(sum);
-  const [old, added] = operandsOf(sum, 'add');
-  if (!squares || !isVariable(old, squares) || !isSquareOf(gradient, added)) return undefined;
-  const agrees = lowestIn(squares.attrs.name) >= DWARFS_EPSILON * (literal(epsilon) ?? Number.NaN);
-  if (!agrees) return undefined;
-  return { kernel: 'ResourceApplyAdagradV2', assignments: [weight, squares], operands: [rate, epsilon!, gradient] };
-}
-
-export function findFusedUpdates(nodes: readonly Node[], lowestIn: (variable: string) => number): FusedUpdate[] {
-  const assignments = nodes.filter((node) => node.op === 'assign');
-  const byValue = new Map<Node | undefined, NodeOf<'assign'>>(assignments.map((node) => [node.inputs[0], node]));
-  const storing: Storing = (value) => byValue.get(value);
-  return assignments
-    .flatMap((assignment) => asDescent(assignment) ?? [])
-    .flatMap((descent) => asAdam(descent, storing) ?? asAdagrad(descent, storing, lowestIn) ?? [])
-    .filter((update) => update.assignments.every(({ shape }) => sameShape(shape, update.operands.at(-1)!.shape)));
+  for (const [type, match] of Object.entries(MATCHERS)) {
+    const operands = match(node);
+    if (operands) return { type, operands };
+  }
+  return undefined;
 }

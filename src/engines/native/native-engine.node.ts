@@ -15,6 +15,7 @@ import { VariableOps } from './variables.js';
 
 // With no tensor larger than this, running ops side by side gains less than handing them between threads costs.
 const LARGEST_ON_THREAD = 2 ** 15;
+const isSmall = ({ shape }: Node): boolean => sizeOf(shape) <= LARGEST_ON_THREAD;
 
 // Freeing them copies every variable, and the programs that are left start cold, so it waits for a few.
 const MOST_DISPOSED_PROGRAMS = 16;
@@ -31,6 +32,12 @@ const sessionConfig = (threads: number | undefined): Message => ({
   10: { 10: { 19: true } },
 });
 
+/**
+ * More fields of a ConfigProto. This executor takes a tenth less time over a small step. But it serves a whole session,
+ * on one device, and it can neither branch nor time its ops.
+ */
+const SERIAL_EXECUTOR: Message = { 16: { 3: 'SINGLE_THREADED_EXECUTOR' } };
+
 interface Variable {
   readonly type: TensorType;
   readonly read: Call;
@@ -45,12 +52,15 @@ export class NativeEngine implements Engine {
   readonly #variables = new Map<string, Variable>();
   /** Integer scalars as the last run left them, which spares a call to read the step. */
   readonly #counters = new Map<string, number>();
+  readonly #config: Message;
+  /** Decided by the first program. Once any use has needed the general executor, it stays. */
+  #executor: 'serial' | 'general' | undefined;
   #scopes = 0;
 
   constructor(library: Library, placement: Placement, { threads }: EngineOptions) {
     this.#placement = placement;
-    const config = { ...sessionConfig(threads), ...placement.config };
-    this.#runtime = new Runtime(library, placement.target, config);
+    this.#config = { ...sessionConfig(threads), ...placement.config };
+    this.#runtime = new Runtime(library, placement.target, this.#config);
   }
 
   write(name: string, value: Value): void {
@@ -74,27 +84,31 @@ export class NativeEngine implements Engine {
 
   async compile(outputs: readonly Node[]): Promise<Program> {
     // A cluster's session must last, and ends with its training call anyway.
-    if (!this.#placement.target && this.#runtime.unwantedParts >= MOST_DISPOSED_PROGRAMS) this.#freeDisposedPrograms();
+    if (!this.#placement.target && this.#runtime.unwantedParts >= MOST_DISPOSED_PROGRAMS) {
+      this.#keepingVariables(() => this.#runtime.rebuild());
+    }
     const ops = this.#newScope();
-    const { inputs, results, counters, assignments } = translate(ops, outputs, this.#placement, {
+    const { inputs, fetches, results, counters, assignments } = translate(ops, outputs, this.#placement, {
       typeOf: (name) => this.#variable(name).type,
       lowestIn: (name) => (this.read(name) as Float32Array).reduce((a, b) => Math.min(a, b), Number.POSITIVE_INFINITY),
     });
-    const isSmall = prune(outputs).every(({ op, shape }) => op === 'variable' || sizeOf(shape) <= LARGEST_ON_THREAD);
+    const nodes = prune(outputs);
+    this.#chooseExecutor({ mayBeSerial: nodes.every(isSmall) && !ops.hasBranches });
     const release = this.#runtime.extend(ops);
     const call = this.#runtime.prepare({
       feeds: [...inputs.values()],
-      fetches: [...results.values(), ...counters.values()],
+      fetches,
       effects: assignments,
-      staysOnThread: isSmall,
+      // A table that is only looked up in costs no more for being large.
+      staysOnThread: nodes.every((node) => node.op === 'variable' || isSmall(node)),
     });
-    const names = [...counters.keys()];
     const run: Call = (feeds, timings) => {
+      if (timings) this.#chooseExecutor({ mayBeSerial: false });
       const fetched = call(feeds, timings);
-      for (const [place, name] of names.entries()) this.#counters.set(name, fetched[results.size + place]![0]!);
+      for (const [name, place] of counters) this.#counters.set(name, fetched[place]![0]!);
       return fetched;
     };
-    return new NativeProgram([...inputs.keys()], [...results.keys()], run, release);
+    return new NativeProgram([...inputs.keys()], results, run, release);
   }
 
   /** Adds ops that are not a program's, such as a cluster's own, and gives the call that runs them. */
@@ -144,26 +158,35 @@ export class NativeEngine implements Engine {
     return new TensorFlowOps(`s${this.#scopes++}`, this.#placement.device);
   }
 
-  #freeDisposedPrograms(): void {
+  #chooseExecutor({ mayBeSerial }: { mayBeSerial: boolean }): void {
+    if (this.#executor === 'serial' && !mayBeSerial) {
+      this.#executor = 'general';
+      this.#keepingVariables(() => this.#runtime.reconfigure(this.#config));
+    } else if (this.#executor === undefined) {
+      const isSerial = mayBeSerial && !this.#placement.target && this.devices().length === 1;
+      this.#executor = isSerial ? 'serial' : 'general';
+      if (isSerial) this.#keepingVariables(() => this.#runtime.reconfigure({ ...this.#config, ...SERIAL_EXECUTOR }));
+    }
+  }
+
+  /** Variables live in the session, so they are carried over whatever ends it. */
+  #keepingVariables(endSession: () => void): void {
     const kept = [...this.#variables.values()];
     const values = kept.map(({ type, read }) => ({ ...type, data: read([])[0]! }));
-    this.#runtime.rebuild();
+    endSession();
     for (const [place, { write }] of kept.entries()) write([values[place]!]);
   }
 }
 
 class NativeProgram implements Program {
-  readonly #places: ReadonlyMap<Node, number>;
   #results: ReturnType<Call> = [];
 
   constructor(
     readonly inputs: readonly NodeOf<'input'>[],
-    held: readonly Node[],
+    private readonly places: ReadonlyMap<Node, number>,
     private readonly call: Call,
     private readonly release: () => void,
-  ) {
-    this.#places = new Map(held.map((node, place) => [node, place]));
-  }
+  ) {}
 
   run(feeds: readonly Feed[]): void {
     this.#results = this.call(feeds);
@@ -176,15 +199,15 @@ class NativeProgram implements Program {
   }
 
   holds(node: Node): boolean {
-    return this.#places.has(node);
+    return this.places.has(node);
   }
 
   read(node: Node): TensorData {
-    return this.#results[this.#places.get(node)!]!.slice() as TensorData;
+    return this.#results[this.places.get(node)!]!.slice() as TensorData;
   }
 
   readScalar(node: Node): number {
-    return this.#results[this.#places.get(node)!]![0]!;
+    return this.#results[this.places.get(node)!]![0]!;
   }
 
   dispose(): void {

@@ -34,7 +34,7 @@ export class Runtime {
   constructor(
     private readonly library: Library,
     private readonly target: string,
-    private readonly config: Message,
+    private config: Message,
   ) {
     this.#graph = library.newGraph();
     this.#onThread = this.#buffer(encode(ON_THREAD));
@@ -58,6 +58,12 @@ export class Runtime {
     this.#rebuilds++;
     this.unwantedParts = 0;
     for (const part of this.#parts) this.#import(part);
+  }
+
+  /** The next call opens a new session with this ConfigProto. The old one goes, and its variables with it. */
+  reconfigure(config: Message): void {
+    this.disconnect();
+    this.config = config;
   }
 
   prepare({ feeds = [], fetches = [], effects = [], staysOnThread = true }: Signature): Call {

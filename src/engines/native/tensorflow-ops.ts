@@ -7,6 +7,8 @@ const INT32 = attr.type('int32');
 const REDUCTIONS = { sum: 'Sum', prod: 'Prod', max: 'Max', min: 'Min' } as const;
 
 export class TensorFlowOps extends GraphDef {
+  hasBranches = false;
+
   reshape(x: Output, shape: Shape): Output {
     return this.op('Reshape', [x, this.integers(shape)]);
   }
@@ -18,6 +20,21 @@ export class TensorFlowOps extends GraphDef {
   compare(type: 'Equal' | 'Less' | 'LessEqual', a: Output, b: Output): Output {
     const operands = [a, b].map((x) => (x.dtype === 'bool' ? this.cast(x, 'int32') : x));
     return { ...this.op(type, operands), dtype: 'bool' };
+  }
+
+  isNaN(x: Output): Output {
+    return { ...this.op('IsNan', [x]), dtype: 'bool' };
+  }
+
+  /** `x` on two paths, of which only the one that `condition` picks runs. `merge` joins them again. */
+  fork(condition: Output, x: Output): { ifFalse: Output; ifTrue: Output } {
+    this.hasBranches = true;
+    const ifFalse = this.op('Switch', [x, condition]);
+    return { ifFalse, ifTrue: { ...ifFalse, index: 1 } };
+  }
+
+  merge(a: Output, b: Output): Output {
+    return this.op('Merge', [a, b], { N: 2 });
   }
 
   select(condition: Output, ifTrue: Output, ifFalse: Output): Output {

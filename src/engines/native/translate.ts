@@ -3,7 +3,8 @@ import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.j
 import { simplify } from '../../graph/passes/simplify.js';
 import { sizeOf, type TensorType, Value } from '../../runtime/value.js';
 import { allReduceTogether } from './all-reduce.js';
-import { fasterForm, findFusedUpdates } from './fusions.js';
+import { findFusedUpdates } from './fused-updates.js';
+import { fasterForm } from './fusions.js';
 import type { Output } from './graph-def.js';
 import type { Placement } from './placement.js';
 import type { TensorFlowOps } from './tensorflow-ops.js';
@@ -18,10 +19,11 @@ export interface Variables {
 
 export interface Translated {
   readonly inputs: ReadonlyMap<NodeOf<'input'>, Output>;
-  /** The outputs, and the nodes that those merely pass on. */
-  readonly results: ReadonlyMap<Node, Output>;
-  /** What each integer scalar that is assigned holds afterwards. The step is one, and is asked for after every run. */
-  readonly counters: ReadonlyMap<string, Output>;
+  readonly fetches: readonly Output[];
+  /** The place among the fetches of each output, and of each node that an output merely passes on. */
+  readonly results: ReadonlyMap<Node, number>;
+  /** Likewise, of what each integer scalar is assigned. The step is one, and is asked for after every run. */
+  readonly counters: ReadonlyMap<string, number>;
   readonly assignments: readonly Output[];
 }
 
@@ -82,12 +84,8 @@ class Translator {
     if (node.op === 'gather' && table?.op === 'variable')
       return this.variable(table.attrs.name).gather(this.outputOf(ids!));
     const faster = fasterForm(node);
-    if (faster)
-      return ops.op(
-        faster.type,
-        faster.operands.map((operand) => this.outputOf(operand)),
-      );
-    return TRANSLATIONS[node.op](ops, node as never, ...node.inputs.map((input) => this.outputOf(input)));
+    const operands = (faster?.operands ?? node.inputs).map((operand) => this.outputOf(operand));
+    return faster ? ops.op(faster.type, operands) : TRANSLATIONS[node.op](ops, node as never, ...operands);
   }
 }
 
@@ -123,6 +121,26 @@ function pendingAssignments(translator: Translator, nodes: readonly Node[], { sh
   return [...fused, ...plain];
 }
 
+/** The tensors that a run gives back, each once. */
+class Fetches {
+  readonly list: Output[] = [];
+  readonly #places = new Map<Output, number>();
+
+  constructor(
+    private readonly ops: TensorFlowOps,
+    private readonly feeds: readonly Output[],
+  ) {}
+
+  placeOf(output: Output): number {
+    if (!this.#places.has(output)) {
+      this.#places.set(output, this.list.length);
+      // TensorFlow will not fetch the very tensor that it is fed.
+      this.list.push(this.feeds.includes(output) ? this.ops.op('Identity', [output]) : output);
+    }
+    return this.#places.get(output)!;
+  }
+}
+
 export function translate(
   ops: TensorFlowOps,
   outputs: readonly Node[],
@@ -135,25 +153,29 @@ export function translate(
   for (const round of inRounds(nodes)) translator.addRound(round);
   const outputOf = (node: Node): Output => translator.outputOf(simplified.get(node)!);
 
-  const inputs = [...simplified.keys()].filter((node) => node.op === 'input');
+  const inputs = new Map(
+    [...simplified.keys()].filter((node) => node.op === 'input').map((node) => [node, outputOf(node)]),
+  );
+  const fetches = new Fetches(ops, [...inputs.values()]);
   const held = new Set(outputs);
   for (const node of held) if (node.op === 'after') held.add(node.inputs[0]!);
-  // TensorFlow will not fetch the very tensor that it is fed.
-  const results = new Map([...held].map((node) => [node, ops.op('Identity', [outputOf(node)])]));
+  const results = new Map([...held].map((node) => [node, fetches.placeOf(outputOf(node))]));
 
   const pending = pendingAssignments(translator, nodes, placement);
   // Nothing is assigned until all has been read and computed. So every read is from before, and a failure changes nothing.
-  const reads = [...translator.variables.values()].flatMap((variable) => variable.reads);
+  const gathers = [...translator.variables.values()].flatMap((variable) => variable.gathers);
   const barrier = ops.add('NoOp', [], {
-    after: [...reads, ...results.values(), ...pending.flatMap(({ operands }) => operands)],
+    after: [...gathers, ...fetches.list, ...pending.flatMap(({ operands }) => operands)],
   });
 
-  const counters = new Map<string, Output>();
-  const assignments = pending.map(({ node: { attrs, dtype, shape }, add }) => {
+  const counters = new Map<string, number>();
+  const assignments = pending.map(({ node: { op, attrs, dtype, shape }, operands, add }) => {
     const assignment = add([barrier]);
-    if (dtype === 'int32' && shape.length === 0)
-      counters.set(attrs.name, translator.variable(attrs.name).readAfter(assignment));
+    if (op === 'assign' && dtype === 'int32' && shape.length === 0) {
+      const value = placement.sharing ? translator.variable(attrs.name).readAfter(assignment) : operands[0]!;
+      counters.set(attrs.name, fetches.placeOf(value));
+    }
     return assignment;
   });
-  return { inputs: new Map(inputs.map((node) => [node, outputOf(node)])), results, counters, assignments };
+  return { inputs, fetches: fetches.list, results, counters, assignments };
 }

@@ -1,6 +1,6 @@
 // A graph's use of TensorFlow's resource variables, which keep their values in the runtime between runs.
 import type { TensorType } from '../../runtime/value.js';
-import type { FusedUpdate } from './fusions.js';
+import type { FusedUpdate } from './fused-updates.js';
 import { attr, type OpOptions, type Output } from './graph-def.js';
 import type { Sharing } from './placement.js';
 import type { TensorFlowOps } from './tensorflow-ops.js';
@@ -27,9 +27,9 @@ export class VariableOps {
     this.#handle = ops.add('VarHandleOp', [], { attrs, dtype, device: this.#device });
   }
 
-  /** Every read so far. An assignment must wait for them. */
-  get reads(): Output[] {
-    return [...(this.#whole ? [this.#whole] : []), ...this.#rows.values()];
+  /** Every read of rows so far. Each of them checks its ids. */
+  get gathers(): Output[] {
+    return [...this.#rows.values()];
   }
 
   read(): Output {

@@ -53,6 +53,15 @@ function convAttrs(window: Window) {
 
 const poolAttrs = (window: PoolWindow) => ({ ...convAttrs(window), ksize: [1, ...window.size, 1] });
 
+/** TensorFlow's kernel passes over a NaN. Putting them back costs more than pooling, so one sum says whether to. */
+function maxPoolKeepingNaN(ops: TensorFlowOps, window: PoolWindow, x: Output): Output {
+  const pool = (images: Output): Output => ops.op('MaxPool', [images], poolAttrs(window));
+  const hasNaN = ops.isNaN(ops.reduce('sum', x, [0, 1, 2, 3]));
+  const largest = ops.fork(hasNaN, pool(x));
+  const isNaNByWindow = ops.cast(pool(ops.cast(ops.isNaN(ops.fork(hasNaN, x).ifTrue), 'float32')), 'bool');
+  return ops.merge(largest.ifFalse, ops.select(isNaNByWindow, ops.scalar(Number.NaN, 'float32'), largest.ifTrue));
+}
+
 const USUAL = {
   conv: isUndilated,
   depthwise: (window: Window) => isUndilated(window) && window.strides[0] === window.strides[1],
@@ -148,7 +157,7 @@ export const WINDOWS = {
   maxPool: windowed<'maxPool'>(
     'pool',
     pooled,
-    (ops, { attrs }, x) => ops.op('MaxPool', [x], poolAttrs(attrs)),
+    (ops, { attrs }, x) => maxPoolKeepingNaN(ops, attrs, x),
     (ops, patches, x) => ops.reduce('max', patches.take(x, Number.NEGATIVE_INFINITY), [1]),
   ),
   maxPoolGrad: windowed<'maxPoolGrad'>(

@@ -6,7 +6,7 @@ import { createEngine } from '../../../src/engines/create-engine.js';
 import { Value } from '../../../src/runtime/value.js';
 import { startNode } from '../../cluster/tasks.js';
 import { compile, expectClose, integers, noise, value, withEngine } from '../../engines/harness.js';
-import { runCompiled } from '../../engines/traced.js';
+import { expectSameValues, runCompiled, runEagerly, traceNodes } from '../../engines/traced.js';
 import { scratchFolder } from '../../support/folders.js';
 
 test('a checkpoint from any engine resumes on any other', async () => {
@@ -57,6 +57,38 @@ test.each([
     });
   };
   expectClose(await train('native'), await train('wasm'));
+});
+
+test('a small program goes on from where it was, after a large one and after a profile', async () => {
+  const count = value([0]);
+  const interruptions = [
+    async (engine) => (await compile(engine, (graph, feed) => graph.add('neg', [feed(noise([2 ** 16], 1))]))).run(),
+    (_, counter) => expect(counter.program.profile([value([0])]).map(({ name }) => name)).toContain('AddV2'),
+  ];
+  for (const interrupt of interruptions) {
+    await withEngine('native', async (engine) => {
+      engine.write('count', count);
+      const counter = await compile(engine, (graph, feed) =>
+        graph.add('assign', [graph.add('add', [graph.variable('count', count), feed(value([1]))])], { name: 'count' }),
+      );
+      counter.run();
+      await interrupt(engine, counter);
+      expect([...counter.run()[0]]).toEqual([2]);
+    });
+  }
+});
+
+test.each([
+  ['tf.softmax', 'Softmax', (x) => x.softmax()],
+  ['tf.logSoftmax', 'LogSoftmax', (x) => x.logSoftmax()],
+  ['softmaxCrossEntropy', 'LogSoftmax', (x) => tf.losses.softmaxCrossEntropy(tf.onesLike(x), x)],
+])("%s becomes TensorFlow's %s", async (_, type, fn) => {
+  const x = noise([3, 3], 1);
+  const { outputs } = traceNodes(fn, [x]);
+  const timings = await withEngine('native', async (engine) => (await engine.compile(outputs)).profile([x]));
+  expect(timings.map(({ name }) => name)).toContain(type);
+  expect(timings.map(({ name }) => name)).not.toContain('Exp');
+  expectSameValues(await runCompiled('native', fn, [x]), runEagerly(fn, [x]));
 });
 
 test('a host call is refused with the name of its kernel', () =>
