@@ -22,32 +22,40 @@ interface Source {
   readonly curve: Curve;
 }
 
+/** The curves of one chart. */
+type Group = readonly [title: string, sources: readonly Source[]];
+
 export function chartsOf(runs: readonly WatchedRun[], range: StepRange, filter: string): Charts {
-  const chart = (title: string, sources: readonly Source[]): ChartData => ({
+  const chartOf = ([title, sources]: Group): ChartData => ({
     title,
     lines: sources.map(({ curve, ...origin }) => ({ ...origin, ...thinCurve(curve, range) })),
   });
-  const matching = [...sourcesByTag(runs)].filter(([tag]) => tag.toLowerCase().includes(filter.toLowerCase()));
-  const rankOf = ([tag, sources]: [string, Source[]]): number =>
-    tag === 'loss' ? 0 : sources.some(({ evaluation }) => evaluation) ? 1 : 2;
-  matching.sort((a, b) => rankOf(a) - rankOf(b) || a[0].localeCompare(b[0]));
-
-  const vitalsCurve = ({ folder, history: { vitals } }: WatchedRun, read: (vitals: Vitals) => number): Source => ({
-    run: folder,
-    evaluation: undefined,
-    curve: { steps: vitals.map(({ globalStep }) => globalStep), values: vitals.map(read) },
-  });
-  const monitored = runs.filter(({ history }) => history.vitals.length > 0);
+  const matching = [...sourcesByTag(runs)]
+    .filter(([tag]) => tag.toLowerCase().includes(filter.toLowerCase()))
+    .sort((a, b) => rankOf(a) - rankOf(b) || a[0].localeCompare(b[0]));
   return {
-    scalars: matching.slice(0, MOST_CHARTS).map(([tag, sources]) => chart(tag, sources)),
+    scalars: matching.slice(0, MOST_CHARTS).map(chartOf),
     omitted: Math.max(matching.length - MOST_CHARTS, 0),
-    vitals: Object.entries(VITALS).map(([title, read]) =>
-      chart(
-        title,
-        monitored.map((run) => vitalsCurve(run, read)),
-      ),
-    ),
+    vitals: vitalsOf(runs).map(chartOf),
   };
+}
+
+/** The loss comes first, and then what is evaluated. */
+function rankOf([tag, sources]: Group): number {
+  if (tag === 'loss') return 0;
+  return sources.some(({ evaluation }) => evaluation) ? 1 : 2;
+}
+
+function vitalsOf(runs: readonly WatchedRun[]): Group[] {
+  const monitored = runs.filter(({ history }) => history.vitals.length > 0);
+  return Object.entries(VITALS).map(([title, read]) => [
+    title,
+    monitored.map(({ folder, history: { vitals } }) => ({
+      run: folder,
+      evaluation: undefined,
+      curve: { steps: vitals.map(({ globalStep }) => globalStep), values: vitals.map(read) },
+    })),
+  ]);
 }
 
 function sourcesByTag(runs: readonly WatchedRun[]): Map<string, Source[]> {
@@ -56,6 +64,7 @@ function sourcesByTag(runs: readonly WatchedRun[]): Map<string, Source[]> {
   for (const { folder: run, history } of runs) {
     for (const [tag, curve] of history.scalars) {
       if (tag === STEP_RATE_TAG) continue;
+      // A single point is no curve. The run's summary lists it.
       if (curve.steps.length > 1 || tag === 'loss') add(tag, { run, evaluation: undefined, curve });
     }
     for (const [name, curves] of history.evaluationScalars) {

@@ -18,7 +18,7 @@ import { WatchedRuns } from './watched-runs.js';
 const LOOPBACK = '127.0.0.1';
 const USUAL_PORT = 6060;
 
-/** A page elsewhere can point its own name at loopback, but cannot change the name that it asks for. Any port passes, for tunnels. */
+/** Another site can point its own name at loopback, but must still ask by that name. Any port passes, for tunnels. */
 const LOOPBACK_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 
 export interface Board {
@@ -32,7 +32,7 @@ export async function startBoard(folders: readonly string[], port?: number): Pro
     if (statSync(folder, { throwIfNoEntry: false })?.isDirectory()) continue;
     throw new NotFoundError(`There is no folder ${folder}. Give a model folder, or a folder that holds some.`);
   }
-  const app = createApp(new WatchedRuns(folders.map((folder) => join(folder, '.'))));
+  const app = createApp(new WatchedRuns(folders.map((folder) => join(folder, '.')))); // `join` drops a final slash
   const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
   const listen = (on: number): Promise<unknown> => once(server.listen(on, LOOPBACK), 'listening');
   await listen(port ?? USUAL_PORT).catch((cause: NodeJS.ErrnoException) => {
@@ -58,8 +58,8 @@ function createApp(runs: WatchedRuns): Hono {
     }),
   );
   app.use(async (context, next) => {
-    if (!LOOPBACK_HOST.test(context.req.header('host') ?? ''))
-      return context.text('This dashboard answers only as localhost.', 403);
+    const host = context.req.header('host') ?? '';
+    if (!LOOPBACK_HOST.test(host)) return context.text('This dashboard answers only as localhost.', 403);
     context.header('cache-control', 'no-store');
     return next();
   });
@@ -72,13 +72,8 @@ function createApp(runs: WatchedRuns): Hono {
     const { from, to, filter = '' } = context.req.query();
     const hidden = context.req.queries('hide') ?? [];
     const range = { from: Number(from) || Number.NEGATIVE_INFINITY, to: Number(to) || Number.POSITIVE_INFINITY };
-    return context.json(
-      chartsOf(
-        runs.all.filter(({ folder }) => !hidden.includes(folder)),
-        range,
-        filter,
-      ),
-    );
+    const shown = runs.all.filter(({ folder }) => !hidden.includes(folder));
+    return context.json(chartsOf(shown, range, filter));
   });
 
   for (const file of pageFiles()) {

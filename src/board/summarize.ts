@@ -1,8 +1,9 @@
 // What the dashboard says about a run, other than its curves.
-
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { isAbsolute, join, normalize } from 'node:path';
+import { isBetter } from '../hooks/stopping/metric-watch.js';
+import type { Direction } from '../metrics/metric.js';
 import { processExists } from '../runtime/processes.node.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Curve } from '../sinks/run-log/series.js';
@@ -14,7 +15,9 @@ import type { WatchedRun } from './watched-runs.js';
 const LONGEST_SILENCE_SECS = 300;
 /** Older ones have nearly always been pruned, and each costs a look at the disk. */
 const MOST_FILES_CHECKED = 50;
-const RECENT_REPORTS = 120;
+/** How many of the latest vitals the rate is the median of, and the times are the mean of. */
+const REPORTS_FOR_RATE = 5;
+const REPORTS_FOR_TIMES = 120;
 
 export function summarize({ folder, history, revision, problem }: WatchedRun): RunSummary {
   const { globalStep, scalars, vitals, outcome } = history;
@@ -29,14 +32,11 @@ export function summarize({ folder, history, revision, problem }: WatchedRun): R
     globalStep,
     resumedAt: history.starts.map(({ step }) => step).filter((step) => step > 0 && step <= globalStep),
     loss: loss && latestOf(loss),
-    stepsPerSec: median(vitals.slice(-5).map(({ stepsPerSec }) => stepsPerSec)),
+    stepsPerSec: median(vitals.slice(-REPORTS_FOR_RATE).map(({ stepsPerSec }) => stepsPerSec)),
     memoryBytes: vitals.at(-1)?.memoryBytes,
     timeSpent: averageTimes(history),
     metrics: summarizeMetrics(history),
-    files: [...history.exports.slice(-MOST_FILES_CHECKED), ...history.checkpoints.slice(-MOST_FILES_CHECKED)]
-      .filter(({ path }) => !isAbsolute(path) && !normalize(path).startsWith('..') && existsSync(join(folder, path)))
-      .map(({ path, globalStep: step }) => ({ path, step }))
-      .sort((a, b) => b.step - a.step),
+    files: filesOnDisk(folder, history),
     params: Object.entries(history.params).map(([name, value]) => [name, String(value)]),
     loggedOnce: [...scalars]
       .filter(([, { steps }]) => steps.length === 1)
@@ -55,6 +55,15 @@ function statusOf({ outcome, starts, updatedAt }: RunHistory): RunStatus {
   return isAlive ? 'running' : 'interrupted';
 }
 
+/** Looks at nothing outside the folder, whatever the log says. */
+function filesOnDisk(folder: string, { exports, checkpoints }: RunHistory): RunSummary['files'] {
+  const isInFolder = (path: string): boolean => !isAbsolute(path) && !normalize(path).startsWith('..');
+  return [...exports.slice(-MOST_FILES_CHECKED), ...checkpoints.slice(-MOST_FILES_CHECKED)]
+    .filter(({ path }) => isInFolder(path) && existsSync(join(folder, path)))
+    .map(({ path, globalStep }) => ({ path, step: globalStep }))
+    .sort((a, b) => b.step - a.step);
+}
+
 const latestOf = ({ steps, values }: Curve): Reading => ({ step: steps.at(-1)!, value: values.at(-1)! });
 
 const median = (values: number[]): number | undefined => values.sort((a, b) => a - b)[values.length >> 1];
@@ -62,11 +71,11 @@ const median = (values: number[]): number | undefined => values.sort((a, b) => a
 /** Each report weighs as much as the steps that it covers. */
 function averageTimes({ vitals }: RunHistory): RunSummary['timeSpent'] {
   const totals = new Map<string, number>();
-  const firstStep = vitals.at(-RECENT_REPORTS - 1)?.globalStep ?? 0;
+  const firstStep = vitals.at(-REPORTS_FOR_TIMES - 1)?.globalStep ?? 0;
   let step = firstStep;
-  for (const { globalStep, msPerStep } of vitals.slice(-RECENT_REPORTS)) {
-    for (const [part, ms] of Object.entries(msPerStep))
-      totals.set(part, (totals.get(part) ?? 0) + ms * (globalStep - step));
+  for (const { globalStep, msPerStep } of vitals.slice(-REPORTS_FOR_TIMES)) {
+    const weight = globalStep - step;
+    for (const [part, ms] of Object.entries(msPerStep)) totals.set(part, (totals.get(part) ?? 0) + weight * ms);
     step = globalStep;
   }
   return [...totals].map(([part, ms]) => ({ part, ms: ms / (step - firstStep) })).sort((a, b) => b.ms - a.ms);
@@ -78,17 +87,18 @@ function summarizeMetrics({ evaluations, evaluationScalars }: RunHistory): Metri
     Object.keys(metrics).map((metric) => {
       const curve = evaluationScalars.get(name)!.get(metric)!;
       const direction = directions?.[metric] ?? (metric === 'loss' ? 'decrease' : undefined);
-      const best = direction && bestOf(curve, direction === 'increase' ? 1 : -1);
+      const best = direction && bestOf(curve, direction);
       return { evaluation: evaluationLabel(name), metric, latest: latestOf(curve), best };
     }),
   );
 }
 
 /** The first of equals wins, and NaN never does. */
-function bestOf({ steps, values }: Curve, sign: number): Reading | undefined {
+function bestOf({ steps, values }: Curve, direction: Direction): Reading | undefined {
   let best: { step: number; value: number } | undefined;
   for (const [index, value] of values.entries()) {
-    if (Number.isFinite(value) && (!best || sign * value > sign * best.value)) best = { step: steps[index]!, value };
+    if (!Number.isFinite(value)) continue;
+    if (!best || isBetter(direction, value, best.value)) best = { step: steps[index]!, value };
   }
   return best;
 }

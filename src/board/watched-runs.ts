@@ -5,9 +5,11 @@ import { messageOf } from '../runtime/errors.js';
 import { RUN_LOG_FILE } from '../sinks/run-log/records.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import { RunLogReader } from '../sinks/run-log/run-log-reader.js';
+import { waitAtMost } from '../sinks/wait-at-most.js';
 
 /** Deep enough for `runs/<experiment>/<setting>/<seed>`. */
 const DEEPEST_SEARCH = 3;
+const LONGEST_WAIT_SECS = 0.5;
 
 export class WatchedRun {
   problem: string | undefined;
@@ -69,13 +71,10 @@ export class WatchedRuns {
   }
 
   /** Looks for runs that have come or gone, and reads on. It waits only briefly, so a long log shows as it loads. */
-  async refresh(patienceMs = 500): Promise<void> {
+  async refresh(): Promise<void> {
     const folders = (await Promise.all(this.roots.map((root) => findRunFolders(root, DEEPEST_SEARCH)))).flat();
     this.#byFolder = new Map(folders.map((folder) => [folder, this.#byFolder.get(folder) ?? new WatchedRun(folder)]));
-    await Promise.race([
-      Promise.all(this.all.map((run) => run.catchUp())),
-      new Promise((resolve) => setTimeout(resolve, patienceMs).unref()),
-    ]);
+    await waitAtMost(LONGEST_WAIT_SECS, Promise.all(this.all.map((run) => run.catchUp())));
   }
 }
 

@@ -12,35 +12,32 @@ const BLOCK_BYTES = 2 ** 20;
 const FEWEST_TURNS = 16;
 const MOST_BLOCKS_PER_TURN = 8;
 
-function* blocksOf(pieces: readonly Uint8Array[], size: number): Generator<Uint8Array> {
-  let unread = size;
-  let block = new Uint8Array(0);
-  let filled = 0;
-  for (const piece of pieces) {
-    for (let offset = 0; offset < piece.length; ) {
-      const taken = piece.subarray(offset, offset + BLOCK_BYTES - filled);
-      offset += taken.length;
-      const blockLength = Math.min(unread, BLOCK_BYTES);
-      unread -= taken.length;
-      if (taken.length === BLOCK_BYTES) {
-        yield taken;
-        continue;
-      }
-      if (filled === 0) block = new Uint8Array(blockLength);
-      block.set(taken, filled);
-      filled = (filled + taken.length) % BLOCK_BYTES;
-      if (filled === 0 || unread === 0) yield block;
+/** The pieces cut afresh into blocks. Only a block that spans several pieces is copied. */
+function* blocksOf(pieces: readonly Uint8Array[]): Generator<Uint8Array> {
+  let parts: Uint8Array[] = [];
+  let room = BLOCK_BYTES;
+  for (let rest of pieces) {
+    while (rest.length >= room) {
+      const last = rest.subarray(0, room);
+      yield parts.length === 0 ? last : concatBytes(...parts, last);
+      rest = rest.subarray(room);
+      parts = [];
+      room = BLOCK_BYTES;
     }
+    if (rest.length > 0) parts.push(rest);
+    room -= rest.length;
   }
+  if (parts.length > 0) yield concatBytes(...parts);
 }
 
 /** 64 hexadecimal digits for the bytes of `pieces` taken in a row, wherever the cuts between them are. */
 export async function checksumOf(pieces: readonly Uint8Array[]): Promise<string> {
   const size = pieces.reduce((total, piece) => total + piece.length, 0);
   const blocksPerTurn = Math.min(Math.ceil(size / BLOCK_BYTES / FEWEST_TURNS), MOST_BLOCKS_PER_TURN);
-  const digests: ReturnType<typeof sha256>[] = [];
-  for (const block of blocksOf(pieces, size)) {
-    if (digests.push(sha256(block)) % blocksPerTurn === 0) await Promise.all(digests.slice(-blocksPerTurn));
+  const digests: Promise<Uint8Array>[] = [];
+  for (const block of blocksOf(pieces)) {
+    digests.push(sha256(block));
+    if (digests.length % blocksPerTurn === 0) await Promise.all(digests.slice(-blocksPerTurn));
   }
   return bytesToHex(await sha256(concatBytes(...(await Promise.all(digests)))));
 }

@@ -1,4 +1,5 @@
-// The little that hookstep needs of a file system. `#platform/checkpoint/files` is the disk in Node, and IndexedDB in a browser.
+// The little that hookstep needs of a file system. `#platform/checkpoint/files` is the disk in Node, and IndexedDB in a
+// browser.
 
 /** Text, bytes, or pieces of bytes that follow each other. */
 export type FileContents = string | Uint8Array | readonly Uint8Array[];

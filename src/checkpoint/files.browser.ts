@@ -74,6 +74,7 @@ export const files: FileStore = {
       throw new InvalidArgumentError(`Cannot write to ${path}: an address can only be read. Use a path, like runs/a.`);
     }
     try {
+      // The file's name is its stamp.
       await set(keyOf(path), new File([...piecesOf(contents)] as BlobPart[], uniqueName()), store());
     } catch (cause) {
       const isFull = (cause as DOMException | null)?.name === 'QuotaExceededError';

@@ -1,3 +1,4 @@
+// Files on disk.
 import { randomBytes } from 'node:crypto';
 import { mkdtempSync } from 'node:fs';
 import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
@@ -9,7 +10,7 @@ import { type FileStore, piecesOf } from './file-store.js';
 /** Node takes less than 2 GiB in one read or write. */
 const LARGEST_TRANSFER = 2 ** 30;
 
-export const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
+const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
 const isMissing = (error: unknown): boolean => ['ENOENT', 'ENOTDIR'].includes(codeOf(error));
 
 /** A handler that gives the system's error one of our names, and says which path it is about. */
@@ -49,13 +50,13 @@ async function readAt(handle: FileHandle, position: number, length: number): Pro
 
 /** Starts every write at once: while training runs, each turn of the event loop is a long time in coming. */
 async function writeAndSync(handle: FileHandle, pieces: readonly Uint8Array[]): Promise<void> {
-  let end = 0;
-  await Promise.all(
-    pieces.map((piece) => {
-      end += piece.length;
-      return writeAt(handle, piece, end - piece.length);
-    }),
-  );
+  const writes: Promise<void>[] = [];
+  let position = 0;
+  for (const piece of pieces) {
+    writes.push(writeAt(handle, piece, position));
+    position += piece.length;
+  }
+  await Promise.all(writes);
   await handle.sync();
 }
 

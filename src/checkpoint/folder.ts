@@ -3,12 +3,13 @@ import { files } from '#platform/checkpoint/files';
 import { acquireLock } from '#platform/checkpoint/lock';
 import { DataLossError, messageOf, NotFoundError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
-import { checkArgument, checkOptions, is } from '../runtime/options.js';
+import { checkArgument, is } from '../runtime/options.js';
 import { Checkpoint } from './checkpoint.js';
 import type { FolderLock } from './folder-lock.js';
 import { readCheckpointFile } from './format.js';
 
 const CHECKPOINT_NAME = /^model\.ckpt-(0|[1-9]\d*)\.safetensors$/;
+/** A checkpoint that was never renamed, or any other file that `files.write` left half written. */
 const TEMPORARY_NAME = /^model\.ckpt-\d+\.safetensors\b.*\.tmp\b|\.[0-9a-f]{12}\.tmp$/;
 
 // By folder, because a run's saver, its session and its listeners each have a CheckpointFolder of their own.
@@ -16,7 +17,7 @@ const locksHeld = new Map<string, FolderLock>();
 const savesInFlight = new Map<string, Promise<unknown>>();
 
 /** Which older checkpoints a save leaves in place. */
-export interface Retention {
+interface Retention {
   /** How many to keep, the new one included. Absent, `null` and 0 keep all. */
   readonly keepMax?: number | null | undefined;
   /** Steps that are kept as well. */
@@ -43,7 +44,7 @@ export class CheckpointFolder {
     return this.#listSteps();
   }
 
-  /** Text that changes whenever the newest file does, so that a reader can keep what it loaded. Absent with no files. */
+  /** @internal Text that changes whenever the newest file does, so that a reader can keep what it loaded. */
   async stamp(): Promise<string | undefined> {
     const newest = (await this.steps()).at(-1);
     return newest === undefined ? undefined : `${newest}:${await files.stampOf(this.pathOf(newest))}`;
@@ -51,6 +52,7 @@ export class CheckpointFolder {
 
   /** Throws `NotFoundError` for a step that was never saved or has been pruned, and `DataLossError` for a damaged one. */
   async load(step: number): Promise<Checkpoint> {
+    checkArgument('CheckpointFolder.load: the step', step, is.nonNegativeInteger);
     await savesInFlight.get(this.#key);
     const contents = await readCheckpointFile(this.pathOf(step));
     if (contents.globalStep === step) return new Checkpoint(contents);
@@ -86,12 +88,8 @@ export class CheckpointFolder {
     }
   }
 
-  /** Writes the checkpoint under its step's name, and only then prunes older ones. Gives its path. */
+  /** @internal Writes the checkpoint under its step's name, and only then prunes older ones. Gives its path. */
   async save(checkpoint: Checkpoint, retention: Retention = {}): Promise<string> {
-    checkOptions('CheckpointFolder.save', retention, {
-      keepMax: is.either(is.nonNegativeInteger, is.oneOf(null)),
-      keepSteps: is.listOf(is.nonNegativeInteger),
-    });
     const saving = this.#saveAfter(savesInFlight.get(this.#key), checkpoint, retention);
     const settled = Promise.allSettled([saving]);
     savesInFlight.set(this.#key, settled);
@@ -100,8 +98,8 @@ export class CheckpointFolder {
     return saving;
   }
 
-  /** Makes the caller the folder's one trainer, and clears what a killed one left half written. */
-  async lock(): Promise<Pick<FolderLock, 'release'>> {
+  /** Makes the caller the folder's one trainer, or throws `FolderLockedError`. Clears what a kill left half written. */
+  async lock(): Promise<{ release(): Promise<void> }> {
     const lock = await acquireLock(this.modelDir);
     locksHeld.set(this.#key, lock);
     for (const name of await files.list(this.modelDir)) {
@@ -153,7 +151,6 @@ export async function loadCheckpoint(fileOrFolder: string): Promise<Checkpoint> 
   checkArgument('loadCheckpoint: the path', fileOrFolder, is.nonEmptyString);
   if ((await files.kindOf(fileOrFolder)) !== 'folder') return new Checkpoint(await readCheckpointFile(fileOrFolder));
   const latest = await new CheckpointFolder(fileOrFolder).loadLatest();
-  if (!latest)
-    throw new NotFoundError(`There is no checkpoint in ${fileOrFolder}. Train first, or name another folder.`);
-  return latest;
+  if (latest) return latest;
+  throw new NotFoundError(`There is no checkpoint in ${fileOrFolder}. Train first, or name another folder.`);
 }

@@ -2,6 +2,7 @@
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import { DataLossError, InvalidArgumentError, UnsupportedVersionError } from '../runtime/errors.js';
+import { is } from '../runtime/options.js';
 import { type DType, sameShape, type TensorData, Value } from '../runtime/value.js';
 import type { CheckpointContents, SavedVariable } from './checkpoint.js';
 import { checksumOf } from './checksum.js';
@@ -10,6 +11,7 @@ import { PackedValue } from './packed-value.js';
 import {
   bytesOf,
   type Header,
+  LENGTH_BYTES,
   layOut,
   parseStored,
   readHeader,
@@ -24,7 +26,7 @@ const VERSION = 1;
 
 /** The checksum covers the whole file, with these digits in its own place. */
 const BLANK_CHECKSUM = '0'.repeat(64);
-const CHECKSUM_OFFSET = 8 + '{"__metadata__":{"checksum":"'.length;
+const CHECKSUM_OFFSET = LENGTH_BYTES + '{"__metadata__":{"checksum":"'.length;
 const VERSION_OFFSET = CHECKSUM_OFFSET + `${BLANK_CHECKSUM}","format":"${FORMAT}","version":"`.length;
 
 const RESERVED_NAME = /^__(metadata__$|state__\/|scales__\/)/;
@@ -33,25 +35,17 @@ const scalesName = (variable: string): string => `__scales__/${variable}`;
 const STORED_TYPE_OF = { float32: 'F32', int32: 'I32', bool: 'BOOL' } as const satisfies Record<DType, StoredType>;
 
 const Digits = v.pipe(v.string(), v.digits(), v.transform(Number), v.safeInteger());
+const VariableSchema = v.object({
+  name: v.string(),
+  role: v.picklist(['model', 'optimizer', 'learningRate', 'average']),
+  trainable: v.boolean(),
+  averageOf: v.exactOptional(v.string()),
+});
+/** Keys that it does not know are passed over, so a later hookstep may add some within this version. */
 const MetadataSchema = v.object({
   global_step: Digits,
-  variables: v.pipe(
-    v.string(),
-    v.parseJson(),
-    v.array(
-      v.object({
-        name: v.string(),
-        role: v.picklist(['model', 'optimizer', 'learningRate', 'average', 'step']),
-        trainable: v.boolean(),
-        averageOf: v.exactOptional(v.string()),
-      }),
-    ),
-  ),
-  state: v.pipe(
-    v.string(),
-    v.parseJson(),
-    v.check((state) => typeof state === 'object' && state !== null),
-  ),
+  variables: v.pipe(v.string(), v.parseJson(), v.array(VariableSchema)),
+  state: v.pipe(v.string(), v.parseJson(), v.check(is.object.accepts)),
 });
 
 function tensorsOf({ name, value }: SavedVariable): [string, StoredTensor][] {
@@ -97,6 +91,7 @@ export async function writeCheckpointFile(path: string, contents: CheckpointCont
     averageOf,
   }));
   const metadata = {
+    // The first three have fixed places in the file.
     checksum: BLANK_CHECKSUM,
     format: FORMAT,
     version: String(VERSION),
@@ -117,8 +112,7 @@ async function checkVersion(path: string, file: OpenFile, header: Header): Promi
   if (version <= VERSION) return;
   // One flipped bit makes a 1 a 3. Then, and only then, the checksum is right with our own digit in that place.
   header.bytes[VERSION_OFFSET] = String(VERSION).charCodeAt(0);
-  const [asOurs] = await Promise.allSettled([readSoundTensors(file, header)]);
-  if (asOurs.status === 'fulfilled') {
+  if (await readSoundTensors(file, header).catch(() => undefined)) {
     throw new DataLossError(`it claims the newer version ${version}, but its checksum is that of version ${VERSION}`);
   }
   throw new UnsupportedVersionError(
@@ -161,6 +155,7 @@ export async function readCheckpointFile(path: string): Promise<CheckpointConten
   try {
     return await files.open(path, (file) => readContents(path, file));
   } catch (error) {
-    throw error instanceof DataLossError ? new DataLossError(`${path} is damaged: ${error.message}.`) : error;
+    if (!(error instanceof DataLossError)) throw error;
+    throw new DataLossError(`${path} is damaged: ${error.message}.`, { cause: error });
   }
 }

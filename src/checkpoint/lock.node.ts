@@ -13,12 +13,14 @@ import { failedTo, files } from './files.node.js';
 import type { FolderLock } from './folder-lock.js';
 
 const HEARTBEAT_MS = 1000;
+const POLL_MS = 100;
 /** Longer than a step or a compilation holds up the heartbeat, and short enough for a restarted container to wait. */
 const SILENCE_MS = 30_000;
 /** Contenders that start together both step back, and try again after a random pause. */
 const ATTEMPTS = 6;
 const LONGEST_PAUSE_MS = 50;
 
+/** `trainer-<pid>-<start>-<scope>-<home>-<random>.lock`. Every version of hookstep must read the claims of every other. */
 const CLAIM_NAME = /^trainer-([1-9]\d{0,8})-(\d+)-([0-9a-f]+)-([0-9a-f]+)-[0-9a-f]+\.lock$/;
 const UNKNOWN_START = '0';
 
@@ -61,9 +63,10 @@ async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
   if (first === undefined) return false;
   const deadline = Math.min(first, Date.now()) + SILENCE_MS;
   for (let polls = 0; Date.now() < deadline; polls++) {
-    if (polls === 20)
+    if (polls * POLL_MS === 2 * HEARTBEAT_MS) {
       log.info(`Waiting up to ${SILENCE_MS / 1000} s for a sign of life from process ${pid}, which left ${path}.`);
-    await sleep(HEARTBEAT_MS / 10);
+    }
+    await sleep(POLL_MS);
     const latest = await lastBeat();
     if (latest !== first) return latest !== undefined;
   }
@@ -118,11 +121,11 @@ export async function acquireLock(modelDir: string): Promise<FolderLock> {
   await mkdir(modelDir, { recursive: true }).catch(failedTo('write', modelDir));
   const folder = await realpath(modelDir);
   const { start } = await processStatus(process.pid);
-  const self = { pid: process.pid, start, scope: await currentScope(), home: digest(folder) };
+  const [pid, scope, home] = [process.pid, await currentScope(), digest(folder)];
   for (let attempt = 1; ; attempt++) {
-    const path = join(folder, `trainer-${Object.values(self).join('-')}-${randomBytes(4).toString('hex')}.lock`);
+    const path = join(folder, `trainer-${pid}-${start}-${scope}-${home}-${randomBytes(4).toString('hex')}.lock`);
     const lock = await stakeClaim(path);
-    const rival = await findRival(folder, { ...self, path }).catch(async (error) => {
+    const rival = await findRival(folder, { path, pid, start, scope, home }).catch(async (error) => {
       await lock.release();
       throw error;
     });
@@ -131,7 +134,7 @@ export async function acquireLock(modelDir: string): Promise<FolderLock> {
     await sleep(randomInt(LONGEST_PAUSE_MS));
     // A rival that also stepped back has removed its claim by now. One that stays is the holder.
     if (attempt >= ATTEMPTS || (attempt > 1 && (await files.kindOf(rival.path)))) {
-      const place = rival.scope === self.scope ? '' : ' on another machine or in another container';
+      const place = rival.scope === scope ? '' : ' on another machine or in another container';
       throw new FolderLockedError(
         `Process ${rival.pid}${place} is already training in ${modelDir}, and holds its lock. Stop it, or use another folder.`,
       );

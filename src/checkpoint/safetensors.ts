@@ -6,7 +6,7 @@ import type { TypedArray } from '../runtime/saved-state.js';
 import { formatShape, type Shape, sizeOf } from '../runtime/value.js';
 import type { OpenFile } from './file-store.js';
 
-const LENGTH_BYTES = 8;
+export const LENGTH_BYTES = 8;
 /** The limit of the reference reader. */
 const LONGEST_HEADER = 100_000_000;
 const METADATA = '__metadata__';
@@ -104,6 +104,7 @@ export async function readHeader(file: OpenFile): Promise<Header> {
   const bytes = await file.read(0, LENGTH_BYTES + Number(length));
   const text = new TextDecoder().decode(bytes.subarray(LENGTH_BYTES));
   const json = parseStored('its header', v.pipe(v.string(), v.parseJson()), text);
+  // Taken from the JSON itself: the schema would leave out a tensor called `constructor`.
   const { [METADATA]: _, ...entries } = Object(json);
   return { bytes, metadata: parseStored('its header', HeaderSchema, json)[METADATA], entries };
 }

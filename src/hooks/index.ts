@@ -16,14 +16,13 @@ export { LoggingTensorHook, type LoggingTensorHookOptions } from './logging-tens
 export { LoggingTensorHookFactory, type LoggingTensorHookFactoryOptions } from './logging-tensor-hook-factory.js';
 export { MonitoredTrainingSession, type TrainingSessionOptions } from './monitored-training-session.js';
 export { NanTensorHook, type NanTensorHookOptions } from './nan-tensor-hook.js';
-export { getNumParams, type NumParams, NumParamsHook, type NumParamsHookOptions } from './num-params-hook.js';
+export { getNumParams, NumParamsHook, type NumParamsHookOptions } from './num-params-hook.js';
 export { PauseOnSignalHook } from './pause-on-signal-hook.js';
 export { ProfilerHook, type ProfilerHookOptions } from './profiler-hook.js';
 export { ProgressBarHook, type ProgressBarHookOptions } from './progress-bar-hook.js';
-export { defaultFormatter, type LoggedValue } from './reporting/format-value.js';
-export type { TaggedFetches } from './reporting/tagged-fetches.js';
+export type { LoggedValue } from './reporting/format-value.js';
 export { MaxResidentMemory, type MemoryOptions, ResidentMemory } from './resident-memory.js';
-export { type Elapsed, SecondOrStepTimer, type SecondOrStepTimerOptions } from './second-or-step-timer.js';
+export { SecondOrStepTimer, type SecondOrStepTimerOptions } from './second-or-step-timer.js';
 export { SinkHook, type SinkHookOptions } from './sink-hook.js';
 export { StepCounterHook, type StepCounterHookOptions } from './step-counter-hook.js';
 export { StepsPerSecHook, type StepsPerSecHookOptions } from './steps-per-sec-hook.js';
@@ -36,7 +35,6 @@ export {
   stopIfNoDecreaseHook,
   stopIfNoIncreaseHook,
 } from './stop-if-hooks.js';
-export type { EarlyStoppingSchedule } from './stopping/early-stopping-hook.js';
-export type { ShouldStopFn, StoppingProgress } from './stopping/stopping-rules.js';
+export type { ShouldStopFn } from './stopping/stopping-rules.js';
 export { SummarySaverHook, type SummarySaverHookOptions } from './summary-saver-hook.js';
 export { SummarySaverHookFactory, type SummarySaverHookFactoryOptions } from './summary-saver-hook-factory.js';

@@ -43,6 +43,7 @@ export class LogVariablesInitHook extends StartReportHook {
     this.#options = options;
   }
 
+  /** @internal */
   protected report(session: Session): Record<string, number> {
     const statistics: Record<string, number> = {};
     for (const { name } of session.variables.filter(isModelState)) {

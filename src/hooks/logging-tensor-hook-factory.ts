@@ -1,7 +1,7 @@
 import { checkOptions, is } from '../runtime/options.js';
 import type { Fetches } from '../session/fetch.js';
 import type { TensorHookFactory } from '../session/hook.js';
-import { declareOutlets } from '../sinks/hook-outlets.js';
+import { declareOutlets } from '../sinks/outlets.js';
 import { checkLoggingSchedule, LOGGING_RULES, type LoggingOptions, LoggingTensorHook } from './logging-tensor-hook.js';
 import { pickTensors } from './reporting/tagged-fetches.js';
 

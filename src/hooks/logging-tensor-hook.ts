@@ -3,9 +3,9 @@ import { log } from '../runtime/logger.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
-import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
 import { FinalValues, type SavedValues, type Values } from './reporting/final-values.js';
 import { asNumber, defaultFormatter, type LoggedValue } from './reporting/format-value.js';
+import { HookOutlets } from './reporting/hook-outlets.js';
 import { REPORT_RULES, type ReportOptions } from './reporting/report-options.js';
 import { isTaggedFetches, resolveTags, sortedEntries, type TaggedFetches } from './reporting/tagged-fetches.js';
 import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
@@ -86,8 +86,7 @@ export class LoggingTensorHook implements Hook {
     this.#options = options;
     this.#timer =
       (everySteps ?? everySecs) === undefined ? undefined : new SecondOrStepTimer({ everySteps, everySecs });
-    this.#outlets = new HookOutlets(this.name, options);
-    declareOutlets(this, this.name, options);
+    this.#outlets = new HookOutlets(this, options);
   }
 
   begin(): void {

@@ -36,6 +36,7 @@ export class NumParamsHook extends StartReportHook {
     super('NumParamsHook', options);
   }
 
+  /** @internal */
   protected report(session: Session): Record<string, number> {
     const { global, trainable } = getNumParams(session);
     log.info(`Number of parameters (global) = ${global}`);

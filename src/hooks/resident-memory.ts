@@ -1,4 +1,5 @@
-import { peakResidentBytes, residentBytes } from '#platform/hooks/process-memory';
+import { peakResidentMemoryBytes, residentMemoryBytes } from '#platform/sinks/host';
+import { FailedPreconditionError } from '../runtime/errors.js';
 import { checkOptions, is } from '../runtime/options.js';
 
 const BYTES_IN = { b: 1, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 } as const;
@@ -14,6 +15,10 @@ function bytesPerUnit(owner: string, options: MemoryOptions): number {
   return BYTES_IN[options.unit ?? 'gb'];
 }
 
+function refuseInBrowser(): never {
+  throw new FailedPreconditionError('A browser does not tell a page its resident memory. Measure it under Node.');
+}
+
 /** The memory that the process holds now, for a logging hook's `functions`. */
 export class ResidentMemory {
   readonly #bytesPerUnit: number;
@@ -23,7 +28,7 @@ export class ResidentMemory {
   }
 
   read(): number {
-    return residentBytes() / this.#bytesPerUnit;
+    return (residentMemoryBytes() ?? refuseInBrowser()) / this.#bytesPerUnit;
   }
 }
 
@@ -38,7 +43,7 @@ export class MaxResidentMemory {
 
   read(): number {
     // The kernel updates its high-water mark lazily, so two readings of it alone can fall.
-    this.#peakBytes = Math.max(this.#peakBytes, peakResidentBytes());
+    this.#peakBytes = Math.max(this.#peakBytes, peakResidentMemoryBytes() ?? refuseInBrowser());
     return this.#peakBytes / this.#bytesPerUnit;
   }
 }

@@ -15,7 +15,7 @@ export type SinkHookOptions = RunSinksOptions;
 export class SinkHook implements Hook {
   readonly name = 'SinkHook';
   readonly runsLast = true;
-  /** For what the hook protocol does not announce: exports, and evaluations off the schedule. */
+  /** @internal For what the hook protocol does not announce: exports, and evaluations off the schedule. */
   readonly sinks: RunSinks;
   #session: Session | undefined;
   #monitor: VitalsMonitor | undefined;
@@ -28,11 +28,6 @@ export class SinkHook implements Hook {
   /** Writes to every sink. */
   get writer(): Writer {
     return this.sinks.writer;
-  }
-
-  /** The writer for the session of the evaluation called `name`. */
-  evaluationWriter(name: string): Writer {
-    return this.sinks.evaluationWriter(name);
   }
 
   afterCreateSession(session: Session, coordinator: Coordinator): void {

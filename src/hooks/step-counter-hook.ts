@@ -24,6 +24,7 @@ export class StepCounterHook extends StepRateHook {
     this.#logLevel = options.logLevel ?? 'info';
   }
 
+  /** @internal */
   protected report(context: RunContext, { stepsPerSec }: StepRate): void {
     log[this.#logLevel](`${TAG} = ${formatFixed(stepsPerSec, 2)}`);
     (this.destination.writer ?? context.writer).scalars(context.globalStep, { [TAG]: stepsPerSec });

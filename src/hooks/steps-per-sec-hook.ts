@@ -1,8 +1,8 @@
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { RunContext, Session } from '../session/hook.js';
-import { declareOutlets, HookOutlets } from '../sinks/hook-outlets.js';
 import { formatFixed } from './reporting/format-value.js';
+import { HookOutlets } from './reporting/hook-outlets.js';
 import { REPORT_RULES, type ReportOptions } from './reporting/report-options.js';
 import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './reporting/step-rate-hook.js';
 import { SUMMARY_RULES, type SummaryOptions } from './reporting/summary-destination.js';
@@ -23,8 +23,7 @@ export class StepsPerSecHook extends StepRateHook {
     checkOptions('StepsPerSecHook', options, { batchSize, ...RATE_PERIOD_RULES, ...REPORT_RULES, ...SUMMARY_RULES });
     super('StepsPerSecHook', options);
     this.#options = options;
-    this.#outlets = new HookOutlets(this.name, options);
-    declareOutlets(this, this.name, options);
+    this.#outlets = new HookOutlets(this, options);
   }
 
   override afterCreateSession(session: Session): void {
@@ -37,6 +36,7 @@ export class StepsPerSecHook extends StepRateHook {
     return this.#outlets.close(error);
   }
 
+  /** @internal */
   protected report({ globalStep }: RunContext, { stepsPerSec, meanBatchSize }: StepRate): void {
     const { batchSize = meanBatchSize, skipAfterStep = Infinity } = this.#options;
     if (globalStep >= skipAfterStep) return;

@@ -15,8 +15,9 @@ type State = { readonly stoppingRule: string; readonly lastStep: number | undefi
 /** Stops the run at a step. A run that is killed and resumed stops where it first would have. */
 export class StopAtStepHook implements Hook {
   readonly name: string = 'StopAtStepHook';
-  /** Its options as text, by which a resumed run tells whether they have changed. */
+  /** @internal Its options as text, by which a resumed run tells whether they have changed. */
   readonly stoppingRule: string;
+  /** @internal */
   protected readonly stopKind: StopReason['kind'] = 'hook';
   readonly #options: StopAtStepHookOptions;
   #lastStep: number | undefined;
@@ -69,6 +70,7 @@ export class StopAtStepHook implements Hook {
 /** What `steps` and `maxSteps` become. Its own name keeps its saved target apart from those of a user's hooks. */
 export class StepLimitHook extends StopAtStepHook {
   override readonly name = 'StepLimitHook';
+  /** @internal */
   protected override readonly stopKind = 'maxSteps';
 
   /** Whether `state` was saved by a hook with the same options. */

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkOptions, is } from '../runtime/options.js';
+import { checkOptions } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { SAVE_PERIOD_RULES, type SavePeriod, saveTimer } from './reporting/save-period.js';

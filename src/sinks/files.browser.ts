@@ -7,10 +7,9 @@ function refuse(): never {
 }
 
 export {
-  refuse as absolutePath,
   refuse as appendToFile,
   refuse as listFolder,
   refuse as readFileFrom,
-  refuse as readFolder,
+  refuse as pathWithin,
   refuse as readOrCreateFile,
 };

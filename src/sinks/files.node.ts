@@ -1,5 +1,5 @@
-// The file operations of sinks. Logs are appended synchronously, in batches: an append only reaches the page cache,
-// and it must have happened before the checkpoint that follows it.
+// The files that sinks append to. They are written synchronously, in batches: an append only reaches the page cache, and
+// it must have happened before the checkpoint that follows it.
 import {
   appendFileSync,
   createReadStream,
@@ -9,12 +9,16 @@ import {
   readFileSync,
   writeFileSync,
 } from 'node:fs';
-import { readdir, readFile } from 'node:fs/promises';
-import { dirname, join, relative, resolve, sep } from 'node:path';
+import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
 
 export const hasFiles: boolean = true;
 
-export const absolutePath = (path: string): string => resolve(path);
+/** `path` as seen from `folder`, with forward slashes on every system. A path outside the folder is given in full. */
+export function pathWithin(folder: string, path: string): string {
+  const inner = relative(folder, path);
+  const parts = inner.split(sep);
+  return parts[0] === '..' || isAbsolute(inner) ? resolve(path) : parts.join('/');
+}
 
 export function appendToFile(path: string, chunks: readonly Uint8Array[]): void {
   mkdirSync(dirname(path), { recursive: true });
@@ -36,15 +40,5 @@ export function listFolder(folder: string): string[] {
 
 /** The bytes of a file from `start` on, in pieces. A missing file has none. */
 export async function* readFileFrom(path: string, start: number): AsyncGenerator<Uint8Array> {
-  if (existsSync(path)) yield* createReadStream(path, { start, highWaterMark: 1 << 20 });
-}
-
-/** Every file below `folder`, by its path from there. */
-export async function readFolder(folder: string): Promise<Map<string, Uint8Array>> {
-  const files = new Map<string, Uint8Array>();
-  for (const entry of await readdir(folder, { recursive: true, withFileTypes: true })) {
-    const path = join(entry.parentPath, entry.name);
-    if (entry.isFile()) files.set(relative(folder, path).replaceAll(sep, '/'), await readFile(path));
-  }
-  return files;
+  if (existsSync(path)) yield* createReadStream(path, { start, highWaterMark: 2 ** 20 });
 }

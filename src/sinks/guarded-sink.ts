@@ -2,8 +2,8 @@
 import { messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { isPromise, type MaybePromise } from '../runtime/promises.js';
-import { evaluationLabel, type RunOutcome, type RunStart, retag, type Sink } from './sink.js';
-import type { Writer } from './writer.js';
+import type { RunOutcome, RunStart, Sink } from './sink.js';
+import { waitAtMost } from './wait-at-most.js';
 
 /** Longer than the built-in sinks wait for their servers, and within the ten seconds that a run may take to exit. */
 const CLOSE_TIMEOUT_SECS = 9;
@@ -66,10 +66,7 @@ export class GuardedSink {
       this.call((sink) => (sink.close ? sink.close(outcome) : sink.flush?.()));
       await Promise.all(this.#unfinished);
     };
-    await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, CLOSE_TIMEOUT_SECS * 1000);
-      void finish().then(() => resolve(clearTimeout(timer)));
-    });
+    await waitAtMost(CLOSE_TIMEOUT_SECS, finish());
     const lost = this.#failures + this.#unfinished.size;
     if (lost === 0) return;
     const cause = this.#firstFailure || `it had not finished after ${CLOSE_TIMEOUT_SECS} s`;
@@ -93,17 +90,4 @@ export class GuardedSink {
     this.#firstFailure = messageOf(error);
     log.info(`The run goes on, though ${this.#name} failed: ${this.#firstFailure}`);
   }
-}
-
-/** Where `sink` takes the values of training, or of the evaluation called `evaluationName`. */
-export function writerOf(sink: Sink, evaluationName: string | undefined): Partial<Writer> {
-  if (evaluationName === undefined) return sink;
-  if (sink.evaluationWriter) return sink.evaluationWriter(evaluationName);
-  const prefixed = (tag: string): string => `${evaluationLabel(evaluationName)}/${tag}`;
-  return {
-    scalars: (step, values) => sink.scalars?.(step, retag(values, prefixed)),
-    histogram: (step, tag, values) => sink.histogram?.(step, prefixed(tag), values),
-    text: (step, tag, text) => sink.text?.(step, prefixed(tag), text),
-    params: (values) => sink.params?.(retag(values, prefixed)),
-  };
 }

@@ -2,6 +2,8 @@ export const environmentVariable = (_name: string): undefined => undefined;
 
 export const residentMemoryBytes = (): undefined => undefined;
 
+export const peakResidentMemoryBytes = (): undefined => undefined;
+
 export const processIdentity = (): undefined => undefined;
 
 export function inBackgroundAfter(secs: number, action: () => void): () => void {

@@ -1,4 +1,4 @@
-// What sinks ask of the process that they run in.
+// What sinks and logging hooks ask of the process that they run in.
 import { hostname } from 'node:os';
 
 /** A variable that is set but empty counts as absent. */
@@ -8,6 +8,11 @@ export function environmentVariable(name: string): string | undefined {
 
 export function residentMemoryBytes(): number | undefined {
   return process.memoryUsage.rss();
+}
+
+/** The most that the process has held at any time, also between two readings. */
+export function peakResidentMemoryBytes(): number | undefined {
+  return Math.max(process.memoryUsage.rss(), 1024 * process.resourceUsage().maxRSS);
 }
 
 export function processIdentity(): { host: string; pid: number } | undefined {

@@ -5,14 +5,11 @@ export type { RunLog } from './run-log/run-history.js';
 export { type ReadRunLogOptions, readRunLog } from './run-log/run-log-reader.js';
 export type { Curve } from './run-log/series.js';
 export type {
-  LoggedCheckpoint,
   LoggedEvaluation,
   LoggedExport,
-  LoggedOp,
   RunOutcome,
   RunStart,
   Sink,
-  Vitals,
 } from './sink.js';
 export { TensorBoardSink, type TensorBoardSinkOptions } from './tensorboard/tensorboard-sink.js';
-export type { ParamValue, Writer } from './writer.js';
+export type { ParamValue, Scalars, Writer } from './writer.js';

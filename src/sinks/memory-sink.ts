@@ -1,7 +1,7 @@
 import { checkOptions, is } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
 import type { Outlet, RunOutcome, Sink } from './sink.js';
-import type { ParamValue, Writer } from './writer.js';
+import type { ParamValue, Scalars, Writer } from './writer.js';
 
 /** Options of {@link MemorySink}. */
 export interface MemorySinkOptions {
@@ -24,7 +24,7 @@ export class MemorySink implements Sink, Writer {
     this.outlet = options.outlet;
   }
 
-  scalars(step: number, values: Readonly<Record<string, number>>): void {
+  scalars(step: number, values: Scalars): void {
     for (const [tag, value] of Object.entries(values)) this.points.push({ step, tag, value });
   }
 

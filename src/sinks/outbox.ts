@@ -14,7 +14,7 @@ export interface DeliveryOptions {
   readonly closeTimeoutSecs?: number | undefined;
 }
 
-export const deliveryRules: Rules<DeliveryOptions> = {
+export const DELIVERY_RULES: Rules<DeliveryOptions> = {
   intervalSecs: is.nonNegative,
   maxQueuedPoints: is.positiveInteger,
   closeTimeoutSecs: is.nonNegative,

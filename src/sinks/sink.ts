@@ -1,8 +1,9 @@
 // What a destination for a run's logs may implement. Hooks see none of this: they log through a Writer.
+import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { messageOf } from '../runtime/errors.js';
 import { type Rule, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { Writer } from './writer.js';
+import type { Scalars, Writer } from './writer.js';
 
 /** A server that a single hook can ask for, with `useMlflow` or `useGraphite`. */
 export type Outlet = 'mlflow' | 'graphite';
@@ -31,20 +32,18 @@ export interface RunOutcome {
 export interface LoggedEvaluation {
   readonly name: string;
   readonly globalStep: number;
-  readonly metrics: Readonly<Record<string, number>>;
+  readonly metrics: Scalars;
   /** Which way each metric improves, for those that say. */
   readonly directions?: Readonly<Record<string, 'increase' | 'decrease'>> | undefined;
 }
 
-/** A checkpoint that is safely on disk. */
-export interface LoggedCheckpoint {
+/** An exported model. */
+export interface LoggedExport {
+  /** Its exporter's. */
+  readonly name: string;
+  /** The folder that holds its files. */
   readonly path: string;
   readonly globalStep: number;
-}
-
-/** An exported model. `name` is its exporter's, and `path` is the folder that holds its files. */
-export interface LoggedExport extends LoggedCheckpoint {
-  readonly name: string;
 }
 
 /** One op of the training step. */
@@ -81,9 +80,13 @@ export interface Sink extends Partial<Writer> {
   evaluationWriter?(name: string): Partial<Writer>;
   /** Without it, the metrics arrive as the evaluation's scalars. */
   evaluation?(evaluation: LoggedEvaluation): void;
-  checkpoint?(checkpoint: LoggedCheckpoint): void;
+  /** Once its file is on disk. */
+  checkpoint?(checkpoint: SavedCheckpoint): void;
+  /** Once its files are on disk. After a kill, the same one may come again. */
   export?(exported: LoggedExport): void;
+  /** @internal For TensorBoard, at the start of training. */
   graph?(nodes: readonly LoggedOp[]): void;
+  /** @internal For the dashboard, every few seconds. */
   vitals?(vitals: Vitals): void;
   /** Before each checkpoint: what is lost after this point will not be logged again. */
   flush?(): MaybePromise<unknown>;
@@ -91,7 +94,7 @@ export interface Sink extends Partial<Writer> {
   close?(outcome: RunOutcome): MaybePromise<unknown>;
 }
 
-const RECEIVERS = ['scalars', 'histogram', 'text', 'params', 'evaluation', 'checkpoint', 'export', 'vitals'] as const;
+const RECEIVERS = ['scalars', 'histogram', 'text', 'params', 'evaluation', 'checkpoint', 'export'] as const;
 
 export const isSink: Rule = rule(`an object with one or more of the methods ${RECEIVERS.join(', ')}`, (value) =>
   RECEIVERS.some((method) => typeof (value as Sink | null | undefined)?.[method] === 'function'),

@@ -2,15 +2,9 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import {
-  Checkpoint,
-  DataLossError,
-  loadCheckpoint,
-  NanLossError,
-  NotFoundError,
-  UnsupportedVersionError,
-} from 'hookstep';
+import { DataLossError, loadCheckpoint, NanLossError, NotFoundError, UnsupportedVersionError } from 'hookstep';
 import { describe, expect, test } from 'vitest';
+import { Checkpoint } from '../../src/checkpoint/checkpoint.js';
 import { checksumOf } from '../../src/checkpoint/checksum.js';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot } from '../support/processes.js';
@@ -154,13 +148,11 @@ describe('reading', () => {
 
   test('refuses a file with any bits of any byte flipped', async () => {
     const path = scratchFile();
-    const versionDigit = sound.indexOf('"version":"') + '"version":"'.length;
     const masks = fc.sample(fc.integer({ min: 1, max: 255 }), sound.length);
     for (const [index, mask] of masks.entries()) {
       const altered = Buffer.from(sound);
       altered[index] ^= mask;
-      const looksNewer = index === versionDigit && /[2-9]/.test(String.fromCharCode(altered[index]));
-      await expect(loadBytes(altered, path)).rejects.toThrow(looksNewer ? UnsupportedVersionError : DataLossError);
+      await expect(loadBytes(altered, path)).rejects.toThrow(DataLossError);
     }
   });
 
@@ -205,7 +197,13 @@ describe('reading', () => {
 
   test('tells the user of a newer version to upgrade', async () => {
     const newer = await withHeader((metadata) => Object.assign(metadata, { version: '2' }));
+    await expect(loadBytes(newer)).rejects.toThrow(UnsupportedVersionError);
     await expect(loadBytes(newer)).rejects.toThrow(/format version 2, .* Upgrade hookstep/);
+  });
+
+  test('passes over metadata that a later hookstep has added', async () => {
+    const extended = await withHeader((metadata) => Object.assign(metadata, { written_by: 'a later one' }));
+    expect(contentsOf(await loadBytes(extended))).toStrictEqual(contentsOf(richCheckpoint()));
   });
 
   test('does not take a damaged version for a newer one', async () => {

@@ -1,7 +1,8 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { Checkpoint, loadCheckpoint, NanLossError, quantize } from 'hookstep';
+import { loadCheckpoint, NanLossError, quantize } from 'hookstep';
 import { expect, test } from 'vitest';
+import { Checkpoint } from '../../src/checkpoint/checkpoint.js';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot } from '../support/processes.js';
 import { checkpointAt, contentsOf, richCheckpoint, savedVariable } from './samples.js';

@@ -1,7 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
-  defaultFormatter,
   getNumParams,
   LoggingTensorHook,
   LoggingTensorHookFactory,
@@ -16,7 +15,7 @@ import {
   SummarySaverHookFactory,
 } from 'hookstep';
 import { describe, expect, test } from 'vitest';
-import { formatFixed } from '../../src/hooks/reporting/format-value.js';
+import { defaultFormatter, formatFixed } from '../../src/hooks/reporting/format-value.js';
 import { Value } from '../../src/runtime/value.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';

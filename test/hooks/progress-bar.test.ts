@@ -63,7 +63,7 @@ test('on a terminal, what others print goes above the bar', async () => {
     screens.push(output.screen());
   };
   await trainWithBar({ steps: 6, hooks: [{ afterRun }] });
-  expect(screens[1]).toEqual(['a whole line', 'step 2/6 ━━━━─────────  4.0 steps/s  1.0s left  loss 10']);
+  expect(screens[1]).toEqual(['a whole line', 'step 2/6 ━━━━─────────  0.5s  loss 10']);
   expect(output.screen()).toEqual([
     'a whole line',
     'half a line, and the rest',
@@ -72,6 +72,23 @@ test('on a terminal, what others print goes above the bar', async () => {
   ]);
   expect(output.raw).toContain('\x1b[36m');
   expect(process.stdout.write).toBe(output.write);
+});
+
+test('the time that the first step takes to compile is in no estimate', async () => {
+  const output = fakeOutput({ isTTY: true });
+  const lines = [];
+  let secs = 0;
+  const tick = {
+    beforeRun({ globalStep }) {
+      secs += globalStep === 0 ? 3 : 0.25;
+    },
+  };
+  const look = { afterRun: () => lines.push(output.screen()[0]) };
+  await train({ steps: 4, hooks: [tick, new ProgressBarHook({ lastStep: 10 }), look], clock: { now: () => secs } });
+  expect([lines[1], lines[3]]).toEqual([
+    'step 2/10 ━━───────────  3.3s  loss 10',
+    'step 4/10 ━━━━━────────  4.0 steps/s  1.5s left  loss 30',
+  ]);
 });
 
 test('it obeys NO_COLOR, and fits a narrow terminal', async () => {

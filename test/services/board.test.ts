@@ -49,6 +49,8 @@ test('a curve grows while a job trains', async () => {
       await expect.poll(() => countOf('watched'), PATIENCE).toBe(`${globalStep / 5} points`);
       expect(await page.locator('.status').textContent()).toBe('running');
       pictures.push(await pictureOf('watched'));
+      if (globalStep === 50) await page.getByLabel('Show line').focus();
+      else expect(await page.evaluate(() => document.activeElement.ariaLabel)).toBe('Show line');
     },
   };
   await runLineJob({ modelDir: join(root, 'line'), maxSteps: 150, hooks: [watch] });

@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { Checkpoint, quantize } from 'hookstep';
+import { quantize } from 'hookstep';
 import { expect, test } from 'vitest';
+import { Checkpoint } from '../../src/checkpoint/checkpoint.js';
 import { richCheckpoint, savedVariable } from '../checkpoint/samples.js';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot } from '../support/processes.js';

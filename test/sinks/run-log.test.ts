@@ -101,6 +101,42 @@ test('a newer version is refused by name', async () => {
   await expect(readRunLog(modelDir)).rejects.toThrow(UnsupportedVersionError);
 });
 
+test('records and members that a later hookstep has added are passed over, and so are blank lines', async () => {
+  const modelDir = scratchFolder();
+  const added = [
+    { type: 'image', time: 1, step: 9, png: '' },
+    { type: 'scalars', time: 2, step: 1, values: { loss: 3 }, unit: 'nats' },
+  ];
+  appendFileSync(fileIn(modelDir), added.map(encodeRecord).join('\r\n'));
+  expect(meaningOf(await readRunLog(modelDir)).scalars).toEqual({ loss: { steps: [1], values: [3] } });
+
+  appendFileSync(fileIn(modelDir), encodeRecord({ type: 'scalars', time: 3, step: 2, values: { loss: 'high' } }));
+  await expect(readRunLog(modelDir)).rejects.toThrow(/line 4 is not a record/);
+});
+
+test('a name that JavaScript has a use for is a name like any other', async () => {
+  const modelDir = scratchFolder();
+  const values = JSON.parse('{ "prototype": 1, "constructor": 2, "__proto__": 3 }');
+  const sink = new RunLogSink(modelDir);
+  sink.scalars(1, values);
+  sink.params(values);
+  sink.evaluation({ name: 'eval', globalStep: 1, metrics: values });
+  const { scalars, params, evaluations } = await readRunLog(modelDir);
+  for (const names of [[...scalars.keys()], Object.keys(params), Object.keys(evaluations[0].metrics)]) {
+    expect(names).toEqual(Object.keys(values));
+  }
+});
+
+test('a path is relative only if it is within the folder', async () => {
+  const modelDir = join(scratchFolder(), 'run');
+  const sink = new RunLogSink(modelDir);
+  sink.checkpoint({ path: join(modelDir, 'inner', 'file'), globalStep: 1 });
+  sink.checkpoint({ path: join(`${modelDir}-backup`, 'file'), globalStep: 2 });
+  sink.flush();
+  const { checkpoints } = await readRunLog(modelDir);
+  expect(checkpoints.map(({ path }) => path)).toEqual(['inner/file', join(`${modelDir}-backup`, 'file')]);
+});
+
 test('an evaluation that is repeated replaces itself, and supersedes no training', async () => {
   const modelDir = scratchFolder();
   logRun(modelDir, 0);

@@ -119,7 +119,7 @@ describe('the model folder', () => {
       afterRun: ({ globalStep, requestStop }) => globalStep === 4 && requestStop('enough'),
     };
     const vitals = vi.fn();
-    await train({ steps: 9, hooks: [stopper], modelDir, sinks: [{ vitals }] });
+    await train({ steps: 9, hooks: [stopper], modelDir, sinks: [{ vitals, scalars() {} }] });
     expect((await readRunLog(modelDir)).outcome).toEqual({ status: 'finished', message: 'enough', globalStep: 4 });
     const { globalStep, msPerStep } = vitals.mock.lastCall[0];
     expect(globalStep).toBe(4);

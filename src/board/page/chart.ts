@@ -115,6 +115,7 @@ export class Chart {
         { ...axis, size: 26, space: 70, grid: { show: false }, incrs: WHOLE_STEPS },
         { ...axis, size: 52, space: 26, grid: { stroke: themeColor('grid'), width: 1 } },
       ],
+      // After the steps, each line has three series: its highs, its lows and itself.
       series: [{}, ...this.#lines.flatMap((line, index) => this.#seriesOf(line, index))],
       bands: this.#lines.map(({ color }, index) => ({ series: [3 * index + 1, 3 * index + 2], fill: `${color}22` })),
       hooks: { setCursor: [(plot) => this.#showTooltip(plot)], setSelect: [(plot) => this.#zoomToSelection(plot)] },

@@ -26,13 +26,17 @@ export function styled<Styled extends HTMLElement>(
   return target;
 }
 
-/** Replaces only the children that differ, so that a selection or a scroll position outlives an update. */
-export function fill(parent: Element, children: readonly Element[]): void {
-  while (parent.children.length > children.length) parent.lastElementChild?.remove();
+/**
+ * Replaces only the nodes that differ, so that the focus, a selection or a scroll position outlives an update. An element
+ * that stays keeps its listeners, so what they act on must show in its attributes.
+ */
+export function fill(parent: Node, children: readonly Node[]): void {
+  while (parent.childNodes.length > children.length) parent.lastChild?.remove();
   for (const [index, child] of children.entries()) {
-    const existing = parent.children[index];
-    if (!existing) parent.append(child);
-    else if (!existing.isEqualNode(child)) existing.replaceWith(child);
+    const existing = parent.childNodes[index];
+    if (!existing) parent.appendChild(child);
+    else if (existing.cloneNode().isEqualNode(child.cloneNode())) fill(existing, Array.from(child.childNodes));
+    else existing.replaceWith(child);
   }
 }
 

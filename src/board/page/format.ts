@@ -1,24 +1,25 @@
 const grouped = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 6 });
 
+const needsExponent = (value: number): boolean => value !== 0 && (Math.abs(value) >= 1e12 || Math.abs(value) < 1e-3);
+
 export const formatCount = (count: number): string => grouped.format(count);
 
 export function formatValue(value: number | null): string {
   if (value === null) return 'not finite';
-  const size = Math.abs(value);
-  if (size >= 1e12 || (size < 1e-3 && size > 0)) return value.toExponential(2);
-  return size >= 1000 || Number.isInteger(value) ? formatCount(value) : value.toPrecision(4);
+  if (needsExponent(value)) return value.toExponential(2);
+  return Math.abs(value) >= 1000 || Number.isInteger(value) ? formatCount(value) : value.toPrecision(4);
 }
 
 export function formatTick(value: number): string {
-  const size = Math.abs(value);
-  if (size >= 1e12 || (size < 1e-3 && size > 0)) return Number(value.toPrecision(3)).toExponential();
+  if (needsExponent(value)) return Number(value.toPrecision(3)).toExponential();
   return compact.format(value).replace('K', 'k');
 }
 
 export function formatDuration(ms: number): string {
-  const [amount, unit] = ms >= 1000 ? [ms / 1000, 's'] : ms >= 1 ? [ms, 'ms'] : [ms * 1000, 'µs'];
-  return `${Number(amount.toPrecision(3))} ${unit}`;
+  const rounded = (amount: number): number => Number(amount.toPrecision(3));
+  if (ms >= 1000) return `${rounded(ms / 1000)} s`;
+  return ms >= 1 ? `${rounded(ms)} ms` : `${rounded(ms * 1000)} µs`;
 }
 
 export function formatBytes(bytes: number): string {

@@ -62,28 +62,8 @@ function showRuns(): void {
     runs.find(({ name }) => name === focusedName) ?? runs.find(({ status }) => status === 'running') ?? runs[0];
   focusedName = focused?.name;
   const items = runs.map((run, index) => {
-    const { name, status, globalStep } = run;
-    const shown = Object.assign(element('input', ''), {
-      type: 'checkbox',
-      value: name,
-      ariaLabel: `Show ${shorten(name)}`,
-    });
-    shown.defaultChecked = !hiddenNames.has(name);
-    shown.addEventListener('change', () => {
-      if (!hiddenNames.delete(name)) hiddenNames.add(name);
-      void refresh();
-    });
-    const title = element(
-      'button',
-      '',
-      shorten(name),
-      element('small', '', `${status}, step ${formatCount(globalStep)}`),
-    );
-    title.addEventListener('click', () => {
-      focusedName = name;
-      showRuns();
-    });
-    return styled(element('li', run === focused ? 'focused' : '', shown, title), { color: seriesColor(index) });
+    const item = element('li', run === focused ? 'focused' : '', ...controlsOf(run, shorten(run.name)));
+    return styled(item, { color: seriesColor(index) });
   });
   fill(byId('runs'), items);
   byId('waiting').hidden = focused !== undefined;
@@ -91,6 +71,23 @@ function showRuns(): void {
   if (!focused) return;
   document.title = `${shorten(focused.name)} · hookstep`;
   showRunDetails(focused, shorten(focused.name));
+}
+
+/** A box that shows or hides the run's curves, and a button that focuses it. */
+function controlsOf({ name, status, globalStep }: RunSummary, label: string): HTMLElement[] {
+  const box = element('input', '');
+  Object.assign(box, { type: 'checkbox', value: name, ariaLabel: `Show ${label}`, checked: !hiddenNames.has(name) });
+  box.addEventListener('change', () => {
+    if (!hiddenNames.delete(name)) hiddenNames.add(name);
+    void refresh();
+  });
+  const button = element('button', '', label, element('small', '', `${status}, step ${formatCount(globalStep)}`));
+  button.title = name;
+  button.addEventListener('click', () => {
+    focusedName = name;
+    showRuns();
+  });
+  return [box, button];
 }
 
 function showCharts(): void {

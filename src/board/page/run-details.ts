@@ -4,6 +4,8 @@ import { byId, type Child, element, fill, seriesColor, styled } from './dom.js';
 import { formatBytes, formatCount, formatDuration, formatValue } from './format.js';
 
 const NOTHING = '–';
+const COLOR_OF_PART: Record<string, number> = { engine: 0, input: 2 };
+const COLOR_OF_HOOKS = 1;
 
 export function showRunDetails(run: RunSummary, title: string): void {
   const heading = element(
@@ -31,11 +33,8 @@ function tilesOf({ globalStep, resumedAt, loss, metrics, stepsPerSec, memoryByte
       element('small', '', detail),
     );
   const resumed = resumedAt.at(-1);
-  const {
-    best,
-    evaluation = 'eval',
-    metric = 'loss',
-  } = metrics.find((each) => each.metric === 'loss') ?? metrics.find((each) => each.best) ?? {};
+  const headline = metrics.find((each) => each.metric === 'loss') ?? metrics.find((each) => each.best);
+  const { best, evaluation = 'eval', metric = 'loss' } = headline ?? {};
   return [
     tile('Step', formatCount(globalStep), resumed ? `resumed at ${formatCount(resumed)}` : 'since the start'),
     tile('Training loss', loss && formatValue(loss.value), loss && atStep(loss)),
@@ -58,7 +57,7 @@ function sharesOf({ timeSpent }: RunSummary): HTMLElement[] {
       element('small', '', formatDuration(ms)),
       element('b', '', `${percent}%`),
     ];
-    const color = seriesColor(part === 'engine' ? 0 : part === 'input' ? 2 : 1);
+    const color = seriesColor(COLOR_OF_PART[part] ?? COLOR_OF_HOOKS);
     return styled(element('div', 'share', ...cells), { color, filled: `${percent}%` });
   });
 }
@@ -71,19 +70,13 @@ function tablesOf({ metrics, files, params, loggedOnce }: RunSummary): HTMLEleme
     best ? formatValue(best.value) : NOTHING,
     best ? formatCount(best.step) : NOTHING,
   ]);
+  const saved = files.map(({ path, step }) => [path, formatCount(step)]);
+  const singles = loggedOnce.map(([tag, value]) => [tag, formatValue(value)]);
   return [
     table('Evaluations', ['Metric', 'Latest', 'Best', 'At step'], evaluations),
-    table(
-      'Checkpoints and exports',
-      ['Path', 'Step'],
-      files.map(({ path, step }) => [path, formatCount(step)]),
-    ),
+    table('Checkpoints and exports', ['Path', 'Step'], saved),
     table('Parameters', ['Name', 'Value'], params),
-    table(
-      'Logged once',
-      ['Tag', 'Value'],
-      loggedOnce.map(([tag, value]) => [tag, formatValue(value)]),
-    ),
+    table('Logged once', ['Tag', 'Value'], singles),
   ].filter((card) => card !== undefined);
 }
 

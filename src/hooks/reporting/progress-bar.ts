@@ -2,15 +2,16 @@
 import { openStatusLine, type StatusLine } from '#platform/runtime/terminal';
 import type { Clock } from '../../runtime/clock.js';
 import { isLogged, log } from '../../runtime/logger.js';
+import type { Scalars } from '../../sinks/writer.js';
 
 export const REDRAW_EVERY_SECS = 0.1;
 const PLAIN_LINE_EVERY_SECS = 5;
 /** The rate is that of about the last so many seconds, so the time left follows a change of pace. */
 const RATE_MEMORY_SECS = 5;
-const BAR_COLUMNS = { least: 10, most: 24 };
+const BAR_COLUMNS = { least: 10, most: 24, shareOfLine: 1 / 6 };
 const STYLES = { plain: '', bold: '1', faint: '2', accent: '36' } as const;
 
-type Values = Readonly<Record<string, number>>;
+type Progress = { readonly secs: number; readonly count: number };
 type Piece = readonly [text: string, style: keyof typeof STYLES];
 
 export interface ProgressBarOptions {
@@ -26,50 +27,53 @@ export interface ProgressBarOptions {
 export class ProgressBar {
   readonly #options: ProgressBarOptions;
   readonly #line: StatusLine | undefined = isLogged('info') ? openStatusLine() : undefined;
-  readonly #start: { secs: number; count: number };
-  #latest: { secs: number; count: number };
-  readonly #recent = { secs: 0, count: 0 };
-  #shownAtSecs: number;
+  readonly #start: Progress;
+  /** As of the last drawing. */
+  #latest: Progress;
+  /** Sums over the periods between drawings, in which the older ones fade. */
+  #recent: Progress = { secs: 0, count: 0 };
 
   constructor(options: ProgressBarOptions) {
     this.#options = options;
-    this.#shownAtSecs = options.clock.now();
-    this.#start = this.#latest = { secs: this.#shownAtSecs, count: options.first ?? 0 };
+    this.#start = this.#latest = { secs: options.clock.now(), count: options.first ?? 0 };
   }
 
   /** Whether `update` would draw. */
   isDue(secs = this.#options.clock.now()): boolean {
-    return secs - this.#shownAtSecs >= (this.#line ? REDRAW_EVERY_SECS : PLAIN_LINE_EVERY_SECS);
+    return secs - this.#latest.secs >= (this.#line ? REDRAW_EVERY_SECS : PLAIN_LINE_EVERY_SECS);
   }
 
   /** Cheap enough for every step: it draws only when a redraw is due. */
-  update(count: number, values: Values): void {
+  update(count: number, values: Scalars): void {
     const secs = this.#options.clock.now();
     if (!this.isDue(secs)) return;
-    const kept = Math.exp((this.#latest.secs - secs) / RATE_MEMORY_SECS);
-    this.#recent.secs = kept * this.#recent.secs + secs - this.#latest.secs;
-    this.#recent.count = kept * this.#recent.count + count - this.#latest.count;
-    this.#latest = { secs, count };
-    this.#shownAtSecs = secs;
-
-    const rate = this.#recent.count / this.#recent.secs;
+    const rate = this.#measureRate({ secs, count });
     const secsLeft = ((this.#options.last ?? Number.NaN) - count) / rate;
-    const time =
-      secsLeft >= 0 && Number.isFinite(secsLeft)
-        ? `${formatDuration(secsLeft)} left`
-        : formatDuration(secs - this.#start.secs);
+    const isKnown = secsLeft >= 0 && Number.isFinite(secsLeft);
+    const time = isKnown ? `${formatDuration(secsLeft)} left` : formatDuration(secs - this.#start.secs);
     this.#show(count, rate, time, values);
   }
 
   /** Leaves a last line with the overall rate, if anything was done. */
-  finish(count: number, values: Values): void {
+  finish(count: number, values: Scalars): void {
     const secs = this.#options.clock.now() - this.#start.secs;
-    if (count > this.#start.count)
-      this.#show(count, (count - this.#start.count) / secs, `took ${formatDuration(secs)}`, values);
+    const done = count - this.#start.count;
+    if (done > 0) this.#show(count, done / secs, `took ${formatDuration(secs)}`, values);
     this.#line?.close();
   }
 
-  #show(count: number, rate: number, time: string, values: Values): void {
+  /** The first period includes compiling, so it is not remembered. On a terminal it is little else, and has no rate. */
+  #measureRate(now: Progress): number {
+    const before = this.#latest;
+    this.#latest = now;
+    const period = { secs: now.secs - before.secs, count: now.count - before.count };
+    if (before === this.#start) return this.#line ? Number.NaN : period.count / period.secs;
+    const kept = Math.exp(-period.secs / RATE_MEMORY_SECS);
+    this.#recent = { secs: kept * this.#recent.secs + period.secs, count: kept * this.#recent.count + period.count };
+    return this.#recent.count / this.#recent.secs;
+  }
+
+  #show(count: number, rate: number, time: string, values: Scalars): void {
     const { label = 'step', last } = this.#options;
     const position: Piece = [`${label} ${count}${last === undefined ? '' : `/${last}`}`, 'bold'];
     const pace = rate > 0 && Number.isFinite(rate) ? [formatRate(rate), time] : [time];
@@ -86,13 +90,14 @@ export class ProgressBar {
       ...pace.map((text): Piece => [`  ${text}`, 'faint']),
       ...metrics.map((text): Piece => [`  ${text}`, 'plain']),
     ];
-    const bar = last ? barOf(count / last, Math.floor(line.columns / 6)) : [];
+    const bar = last ? barOf(count / last, line) : [];
     line.draw(paint([position, ...bar, ...details], line));
   }
 }
 
-function barOf(fraction: number, columns: number): Piece[] {
-  const width = Math.min(Math.max(columns, BAR_COLUMNS.least), BAR_COLUMNS.most);
+function barOf(fraction: number, { columns }: StatusLine): Piece[] {
+  const { least, most, shareOfLine } = BAR_COLUMNS;
+  const width = Math.min(Math.max(Math.floor(columns * shareOfLine), least), most);
   const filled = Math.floor(Math.min(fraction, 1) * width);
   return [
     [` ${'━'.repeat(filled)}`, 'accent'],

@@ -1,5 +1,5 @@
 import { is, type Rules } from '../../runtime/options.js';
-import type { OutletOptions } from '../../sinks/hook-outlets.js';
+import type { OutletOptions } from '../../sinks/outlets.js';
 
 /** Where one of deepr's hooks sends its values besides the log and the run's sinks, and until when. */
 export interface ReportOptions extends OutletOptions {

@@ -1,7 +1,7 @@
 // What the hooks that describe a session's start share: their numbers are one point on a curve, however often the call
 // is resumed.
 import type { Hook, Session } from '../../session/hook.js';
-import { declareOutlets, HookOutlets } from '../../sinks/hook-outlets.js';
+import { HookOutlets } from './hook-outlets.js';
 
 export abstract class StartReportHook implements Hook {
   readonly #outlets: HookOutlets;
@@ -11,11 +11,10 @@ export abstract class StartReportHook implements Hook {
     readonly name: string,
     options: { readonly useMlflow?: boolean | undefined },
   ) {
-    this.#outlets = new HookOutlets(name, options);
-    declareOutlets(this, name, options);
+    this.#outlets = new HookOutlets(this, options);
   }
 
-  /** Logs its lines, and gives the numbers for the sinks. */
+  /** @internal Logs its lines, and gives the numbers for the sinks. */
   protected abstract report(session: Session): Record<string, number>;
 
   begin(): void {

@@ -25,6 +25,7 @@ export interface StepRate {
 }
 
 export abstract class StepRateHook implements Hook {
+  /** @internal */
   protected readonly destination: SummaryDestination;
   readonly #timer: SecondOrStepTimer;
   #stepBeforeRun = 0;
@@ -48,6 +49,7 @@ export abstract class StepRateHook implements Hook {
     );
   }
 
+  /** @internal */
   protected abstract report(context: RunContext, rate: StepRate): void;
 
   begin(): void {

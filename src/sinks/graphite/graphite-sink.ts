@@ -5,9 +5,10 @@ import { FailedPreconditionError, InvalidArgumentError } from '../../runtime/err
 import { checkArgument, checkOptions, is, type Rule, rule } from '../../runtime/options.js';
 import { describeValue } from '../../runtime/wording.js';
 import { LatestPoints } from '../latest-points.js';
-import { type DeliveryOptions, deliveryRules, Outbox } from '../outbox.js';
+import { DELIVERY_RULES, type DeliveryOptions, Outbox } from '../outbox.js';
 import type { Sink } from '../sink.js';
 import { warnOncePerSubject } from '../warnings.js';
+import type { Scalars } from '../writer.js';
 
 /** Options of {@link GraphiteSink}. `intervalSecs` defaults to `GRAPHITE_INTERVAL` where that is set. */
 export interface GraphiteSinkOptions extends DeliveryOptions {
@@ -19,6 +20,8 @@ export interface GraphiteSinkOptions extends DeliveryOptions {
   readonly prefix?: string | undefined;
 }
 
+const USUAL_PORT = 2003;
+const LINES_PER_BATCH = 10_000;
 /** Carbon makes a file name of each part, and adds `.wsp` to the last. */
 const LONGEST_PART_BYTES = 251;
 /** A path must fit the file system's limit too. That is well within carbon's limit for a line. */
@@ -38,7 +41,7 @@ export class GraphiteSink implements Sink {
   #outbox: Outbox<string> | undefined;
 
   constructor(options: GraphiteSinkOptions = {}) {
-    checkOptions(this.name, options, { host: is.nonEmptyString, port: isPort, prefix: is.string, ...deliveryRules });
+    checkOptions(this.name, options, { host: is.nonEmptyString, port: isPort, prefix: is.string, ...DELIVERY_RULES });
     if (!hasSockets) throw new FailedPreconditionError('GraphiteSink needs Node: a browser has no TCP connections.');
     const host = options.host ?? environmentVariable('GRAPHITE_HOST');
     if (!host) throw new InvalidArgumentError('GraphiteSink has no address. Give it "host", or set GRAPHITE_HOST.');
@@ -48,16 +51,16 @@ export class GraphiteSink implements Sink {
           'The port goes in "port" or GRAPHITE_PORT.',
       );
     }
-    const port = options.port ?? numberInEnvironment('GRAPHITE_PORT', isPort) ?? 2003;
+    const port = options.port ?? numberInEnvironment('GRAPHITE_PORT', isPort) ?? USUAL_PORT;
     const intervalSecs = options.intervalSecs ?? numberInEnvironment('GRAPHITE_INTERVAL', is.nonNegative);
     this.#prefix = options.prefix ?? environmentVariable('GRAPHITE_PREFIX') ?? '';
     const send = (lines: readonly string[], signal: AbortSignal): Promise<number> =>
       sendText(host, port, lines.join(''), signal).then(() => 0);
-    const destination = { label: `Graphite at ${host}:${port}`, batchSize: 10_000, send };
+    const destination = { label: `Graphite at ${host}:${port}`, batchSize: LINES_PER_BATCH, send };
     this.#createOutbox = () => new Outbox(destination, { ...options, intervalSecs });
   }
 
-  scalars(step: number, values: Readonly<Record<string, number>>): void {
+  scalars(step: number, values: Scalars): void {
     // Of several points in one second carbon keeps the last if the time is whole, and otherwise the first.
     const secs = Math.floor(Date.now() / 1000);
     for (const [tag, value] of Object.entries(values)) {
@@ -67,7 +70,7 @@ export class GraphiteSink implements Sink {
       if (Number.isNaN(value)) this.#warn(tag, `Graphite cannot store NaN, so ${describeValue(tag)} has gaps there.`);
       else {
         this.#outbox ??= this.#createOutbox();
-        this.#outbox.push(`${path} ${Number(value)} ${secs}\n`);
+        this.#outbox.push(`${path} ${value} ${secs}\n`);
       }
     }
   }

@@ -1,11 +1,12 @@
 // One job's dealings with its MLflow run, from opening to the final status. All of it happens in the background.
 import * as v from 'valibot';
-import { readFolder } from '#platform/sinks/files';
+import { files } from '#platform/checkpoint/files';
 import { messageOf } from '../../runtime/errors.js';
 import { describeValue, listNames } from '../../runtime/wording.js';
 import { LatestPoints } from '../latest-points.js';
 import { type DeliveryOptions, Outbox, RefusedError } from '../outbox.js';
 import type { LoggedExport, RunOutcome, RunStart } from '../sink.js';
+import { waitAtMost } from '../wait-at-most.js';
 import { warnOncePerSubject } from '../warnings.js';
 import { type FoundRun, findRun, type MlflowRunChoice } from './find-run.js';
 import { acceptedKey, BatchLogger, METRICS_PER_BATCH, type MetricEntry, type TextEntry } from './log-batch.js';
@@ -15,6 +16,8 @@ const STATUSES = { finished: 'FINISHED', paused: 'KILLED', failed: 'FAILED' } as
 const LONGEST_VALUE = 6000;
 const MOST_WAITING_TEXTS = 1000;
 const MOST_LOSSES_NAMED = 4;
+const BACKLOG_SHARE_OF_CLOSING = 0.75;
+/** An artifact URI that the tracking server serves itself. The group is the path within its store. */
 const SERVED_ARTIFACTS = /^(?:mlflow-artifacts:(?:\/\/[^/]*)?|https?:.*\/mlflow-artifacts\/artifacts)\/(.*)$/;
 
 interface Connection {
@@ -24,6 +27,8 @@ interface Connection {
   readonly lastStored: ReadonlyMap<string, { step: number; value: number }>;
 }
 
+type Chore = (connection: Connection, signal: AbortSignal) => Promise<unknown>;
+
 export class MlflowRun {
   readonly #client: MlflowClient;
   readonly #outbox: Outbox<MetricEntry>;
@@ -32,7 +37,7 @@ export class MlflowRun {
   readonly #keys = new Map<string, string>();
   readonly #warn = warnOncePerSubject();
   /** What waits to be sent, other than points, by how a warning would call it. A newer chore replaces its namesake. */
-  readonly #chores = new Map<string, (connection: Connection, signal: AbortSignal) => Promise<unknown>>();
+  readonly #chores = new Map<string, Chore>();
   readonly #failedChores = new Set<string>();
   readonly #params = new Map<string, string>();
   readonly #exportedPaths = new Map<string, string>();
@@ -83,9 +88,11 @@ export class MlflowRun {
     if (this.#exportedPaths.get(name) === path) return;
     this.#exportedPaths.set(name, path);
     this.#schedule(`the export "${name}"`, async ({ run }, signal) => {
-      const files = await readFolder(path).catch((error) => Promise.reject(new RefusedError(messageOf(error))));
-      const folder = `${artifactRootOf(run)}/export/${acceptedKey(name)}`;
-      for (const [file, bytes] of files) await this.#client.putArtifact(`${folder}/${file}`, bytes, signal);
+      const target = `${artifactRootOf(run)}/export/${acceptedKey(name)}`;
+      const artifacts = await readTree(path, target).catch((error) => {
+        throw new RefusedError(messageOf(error));
+      });
+      for (const [artifact, bytes] of artifacts) await this.#client.putArtifact(artifact, bytes, signal);
     });
   }
 
@@ -96,10 +103,7 @@ export class MlflowRun {
   close(outcome: RunOutcome): Promise<void> {
     return this.#outbox.close(async (drained, secsLeft) => {
       // The status goes last, but a backlog must not leave the run looking alive for ever.
-      await new Promise<void>((resolve) => {
-        const timer = setTimeout(resolve, 0.75 * secsLeft * 1000);
-        void Promise.all([drained, this.#choresDone]).then(() => resolve(clearTimeout(timer)));
-      });
+      await waitAtMost(BACKLOG_SHARE_OF_CLOSING * secsLeft, Promise.all([drained, this.#choresDone]));
       const hasEnded = await this.#end(outcome);
       await this.#choresDone;
       const lost = [...(hasEnded ? [] : ['the final status']), ...this.#failedChores];
@@ -145,11 +149,8 @@ export class MlflowRun {
       const isReplayed = this.start.restoredFrom !== undefined && step > this.start.globalStep;
       return isReplayed || (step === last.step && Object.is(value, last.value));
     };
-    return connection.logger.log(
-      'metrics',
-      batch.filter((entry) => !isStored(entry)),
-      signal,
-    );
+    const fresh = batch.filter((entry) => !isStored(entry));
+    return connection.logger.log('metrics', fresh, signal);
   }
 
   /** MLflow never lets a parameter change, as a step limit does when a run is extended. The new value becomes a tag. */
@@ -169,7 +170,7 @@ export class MlflowRun {
     await logger.log('tags', textEntries(changed), signal);
   }
 
-  #schedule(label: string, chore: (connection: Connection, signal: AbortSignal) => Promise<unknown>): void {
+  #schedule(label: string, chore: Chore): void {
     const isWaiting = this.#chores.has(label);
     this.#chores.set(label, chore);
     if (isWaiting) return;
@@ -194,13 +195,21 @@ export class MlflowRun {
     if (known !== undefined) return known;
     const key = acceptedKey(name);
     this.#keys.set(name, key);
-    if (key !== name)
+    if (key !== name) {
       this.#warn(name, `MLflow refuses the key ${describeValue(name)}, so it is sent as ${describeValue(key)}.`);
+    }
     return key;
   }
 }
 
 const textEntries = (pairs: readonly [string, string][]): TextEntry[] => pairs.map(([key, value]) => ({ key, value }));
+
+/** Each file at or below `path`, under the name that it has when `path` is called `name`. */
+async function readTree(path: string, name: string): Promise<[name: string, bytes: Uint8Array][]> {
+  if ((await files.kindOf(path)) !== 'folder') return [[name, await files.read(path)]];
+  const trees = (await files.list(path)).map((inner) => readTree(files.join(path, inner), `${name}/${inner}`));
+  return (await Promise.all(trees)).flat();
+}
 
 function artifactRootOf({ info }: FoundRun): string {
   const root = SERVED_ARTIFACTS.exec(info.artifact_uri)?.[1];

@@ -1,10 +1,10 @@
 import { environmentVariable } from '#platform/sinks/host';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
-import { type DeliveryOptions, deliveryRules } from '../outbox.js';
+import { DELIVERY_RULES, type DeliveryOptions } from '../outbox.js';
 import { runIdOf } from '../run-id.js';
 import { type LoggedExport, outcomeOf, type RunOutcome, type RunStart, type Sink } from '../sink.js';
-import type { ParamValue } from '../writer.js';
+import type { ParamValue, Scalars } from '../writer.js';
 import type { MlflowRunChoice } from './find-run.js';
 import { type MlflowAddress, MlflowClient } from './mlflow-client.js';
 import { MlflowRun } from './mlflow-run.js';
@@ -26,19 +26,19 @@ export class MlflowSink implements Sink {
   constructor(options: MlflowSinkOptions = {}) {
     const text = is.nonEmptyString;
     checkOptions(this.name, options, {
-      ...{ trackingUri: text, token: text, username: text, password: text },
-      ...{ experimentName: text, experimentId: text, runId: text, runName: text, tags: is.object },
-      ...deliveryRules,
+      trackingUri: text,
+      token: text,
+      username: text,
+      password: text,
+      experimentName: text,
+      experimentId: text,
+      runId: text,
+      runName: text,
+      tags: is.object,
+      ...DELIVERY_RULES,
     });
     this.#client = new MlflowClient(options);
-    const choiceInEnvironment = {
-      experimentName: environmentVariable('MLFLOW_EXPERIMENT_NAME'),
-      experimentId: environmentVariable('MLFLOW_EXPERIMENT_ID'),
-    };
-    const { experimentName, experimentId } =
-      (options.experimentName ?? options.experimentId) ? options : choiceInEnvironment;
-    const runId = options.runId ?? environmentVariable('MLFLOW_RUN_ID');
-    this.#options = { ...options, experimentName, experimentId, runId };
+    this.#options = { ...options, ...choiceOf(options) };
   }
 
   open(start: RunStart): void {
@@ -53,7 +53,7 @@ export class MlflowSink implements Sink {
     this.#run.logTags(tags);
   }
 
-  scalars(step: number, values: Readonly<Record<string, number>>): void {
+  scalars(step: number, values: Scalars): void {
     for (const [tag, value] of Object.entries(values)) this.#openRun().logPoint(Math.trunc(step), tag, Number(value));
   }
 
@@ -86,4 +86,15 @@ export class MlflowSink implements Sink {
     if (!this.#run) this.open({ mode: 'train', globalStep: 0 });
     return this.#run!;
   }
+}
+
+/** An experiment that is chosen in code is not checked against the other way of naming one in the environment. */
+function choiceOf({ experimentName, experimentId, runId }: MlflowRunChoice): MlflowRunChoice {
+  const run = { runId: runId ?? environmentVariable('MLFLOW_RUN_ID') };
+  if (experimentName ?? experimentId) return run;
+  return {
+    ...run,
+    experimentName: environmentVariable('MLFLOW_EXPERIMENT_NAME'),
+    experimentId: environmentVariable('MLFLOW_EXPERIMENT_ID'),
+  };
 }

@@ -2,14 +2,28 @@
 // Each record begins with a separator, so one that a kill cut short cannot spoil what is appended after it.
 import crc32 from 'crc-32';
 import * as v from 'valibot';
+import { is } from '../../runtime/options.js';
+import { mapValues } from '../../runtime/records.js';
+import type { ParamValue } from '../writer.js';
 
 export const RUN_LOG_FILE = 'run-log.json-seq';
 export const RUN_LOG_VERSION = 1;
 export const SEPARATOR = '\x1e';
 
+/** Valibot's own `record` would drop a user's name that is also JavaScript's, such as `prototype`. */
+const byName = <Item>(accepts: (item: unknown) => boolean) =>
+  v.custom<Record<string, Item>>((given) => is.object.accepts(given) && Object.values(given as object).every(accepts));
+
+const isSpelledNumber = is.oneOf('NaN', 'Infinity', '-Infinity').accepts;
+const isStoredNumber = (item: unknown): boolean => typeof item === 'number' || isSpelledNumber(item);
+
 const step = v.pipe(v.number(), v.safeInteger());
-const number = v.union([v.number(), v.pipe(v.picklist(['NaN', 'Infinity', '-Infinity']), v.transform(Number))]);
-const numbers = v.record(v.string(), number);
+const number = v.pipe(v.custom<number>(isStoredNumber), v.transform(Number));
+const numbers = v.pipe(
+  byName<number>(isStoredNumber),
+  // Nearly all of a long log passes through here, and nearly none of it needs the copy.
+  v.transform((values) => (Object.values(values).some(isSpelledNumber) ? mapValues(values, Number) : values)),
+);
 
 const record = <const Type extends string, Entries extends v.ObjectEntries>(type: Type, entries: Entries) =>
   v.object({ type: v.literal(type), time: v.number(), ...entries });
@@ -23,12 +37,12 @@ export const recordSchema = v.variant('type', [
     restoredFrom: v.optional(v.string()),
     process: v.optional(v.object({ host: v.string(), pid: v.number() })),
   }),
-  record('params', { values: v.record(v.string(), v.union([v.string(), v.number(), v.boolean()])) }),
+  record('params', { values: byName<ParamValue>(is.either(is.string, is.number, is.boolean).accepts) }),
   record('evaluation', {
     step,
     name: v.string(),
     metrics: numbers,
-    directions: v.optional(v.record(v.string(), v.picklist(['increase', 'decrease']))),
+    directions: v.optional(byName<'increase' | 'decrease'>(is.oneOf('increase', 'decrease').accepts)),
   }),
   record('checkpoint', { step, path: v.string() }),
   record('export', { step, name: v.string(), path: v.string() }),
@@ -39,6 +53,16 @@ export const recordSchema = v.variant('type', [
     message: v.string(),
   }),
 ]);
+
+/** What a later hookstep may add within this version. */
+export const unknownRecordSchema = v.object({
+  type: v.pipe(v.string(), v.notValues(recordSchema.options.map(({ entries }) => entries.type.literal))),
+});
+
+export const newerOpeningSchema = v.object({
+  type: v.literal('open'),
+  version: v.pipe(v.number(), v.gtValue(RUN_LOG_VERSION)),
+});
 
 export type RunRecord = v.InferOutput<typeof recordSchema>;
 

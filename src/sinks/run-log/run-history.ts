@@ -1,6 +1,7 @@
 // What a run log means: its records folded into the history of one unbroken run.
-import type { LoggedCheckpoint, LoggedEvaluation, LoggedExport, RunOutcome, Vitals } from '../sink.js';
-import type { ParamValue } from '../writer.js';
+import type { SavedCheckpoint } from '../../checkpoint/checkpoint.js';
+import type { LoggedEvaluation, LoggedExport, RunOutcome, Vitals } from '../sink.js';
+import type { ParamValue, Scalars } from '../writer.js';
 import type { RunRecord } from './records.js';
 import { type Curve, Series } from './series.js';
 
@@ -14,7 +15,7 @@ export interface RunLog {
   /** In order of step, one for each name and step. */
   readonly evaluations: readonly LoggedEvaluation[];
   /** Every one that was saved, though it may since have been pruned. Paths are relative to the model folder. */
-  readonly checkpoints: readonly LoggedCheckpoint[];
+  readonly checkpoints: readonly SavedCheckpoint[];
   readonly exports: readonly LoggedExport[];
   /** Absent while training goes on, and after a kill. */
   readonly outcome: RunOutcome | undefined;
@@ -29,7 +30,7 @@ export class RunHistory implements RunLog {
   /** By the evaluation's name, then by tag: its metrics, and whatever its hooks logged. */
   readonly evaluationScalars = new Map<string, Map<string, Series>>();
   evaluations: LoggedEvaluation[] = [];
-  checkpoints: LoggedCheckpoint[] = [];
+  checkpoints: SavedCheckpoint[] = [];
   exports: LoggedExport[] = [];
   vitals: Vitals[] = [];
   outcome: RunOutcome | undefined;
@@ -102,7 +103,7 @@ export class RunHistory implements RunLog {
     this.globalStep = Math.max(this.globalStep, step);
   }
 
-  #addPoints(evaluationName: string | undefined, step: number, values: Readonly<Record<string, number>>): void {
+  #addPoints(evaluationName: string | undefined, step: number, values: Scalars): void {
     const curves = evaluationName === undefined ? this.scalars : entryOf(this.evaluationScalars, evaluationName, Map);
     for (const tag in values) entryOf(curves, tag, Series).set(step, values[tag]!);
   }

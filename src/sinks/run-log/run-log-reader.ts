@@ -3,13 +3,19 @@ import * as v from 'valibot';
 import { readFileFrom } from '#platform/sinks/files';
 import { DataLossError, UnsupportedVersionError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../../runtime/options.js';
-import { isIntact, RUN_LOG_FILE, RUN_LOG_VERSION, recordSchema, SEPARATOR } from './records.js';
+import {
+  isIntact,
+  newerOpeningSchema,
+  RUN_LOG_FILE,
+  RUN_LOG_VERSION,
+  recordSchema,
+  SEPARATOR,
+  unknownRecordSchema,
+} from './records.js';
 import { RunHistory, type RunLog } from './run-history.js';
 
 /** Far beyond any real record. It keeps a file that is no run log from filling the memory. */
-const LONGEST_RECORD = 1 << 24;
-
-const laterOpening = v.object({ type: v.literal('open'), version: v.pipe(v.number(), v.gtValue(RUN_LOG_VERSION)) });
+const LONGEST_RECORD = 2 ** 24;
 
 /** Options of {@link readRunLog}. */
 export interface ReadRunLogOptions {
@@ -71,7 +77,7 @@ export class RunLogReader {
     const json = pieces.pop()!.replace(/\r$/, '');
     this.#salvage(pieces);
     if (isIntact(json)) this.#readRecord(json);
-    else this.#report('does not match its checksum');
+    else if (line.trim() !== '') this.#report('does not match its checksum');
     this.#lineNumber++;
   }
 
@@ -79,12 +85,12 @@ export class RunLogReader {
     const content = parseJson(json);
     const parsed = v.safeParse(recordSchema, content);
     if (parsed.success) this.history.apply(parsed.output);
-    else if (v.is(laterOpening, content)) {
+    else if (v.is(newerOpeningSchema, content)) {
       throw new UnsupportedVersionError(
         `${this.path} has format version ${content.version}, and this hookstep reads up to ${RUN_LOG_VERSION}. ` +
           'Upgrade hookstep to read it.',
       );
-    } else this.#report(`is not a record (${parsed.issues[0].message})`);
+    } else if (!v.is(unknownRecordSchema, content)) this.#report(`is not a record (${parsed.issues[0].message})`);
   }
 
   #report(fault: string): void {

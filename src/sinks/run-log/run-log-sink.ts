@@ -1,9 +1,11 @@
 // Writes the run log, which the dashboard and `hookstep inspect` read. It never reads or rewrites what is there.
-import { absolutePath } from '#platform/sinks/files';
+import { files } from '#platform/checkpoint/files';
+import { pathWithin } from '#platform/sinks/files';
 import { processIdentity } from '#platform/sinks/host';
+import type { SavedCheckpoint } from '../../checkpoint/checkpoint.js';
 import { LogFile } from '../log-file.js';
-import type { LoggedCheckpoint, LoggedEvaluation, LoggedExport, RunOutcome, RunStart, Sink, Vitals } from '../sink.js';
-import type { ParamValue, Writer } from '../writer.js';
+import type { LoggedEvaluation, LoggedExport, RunOutcome, RunStart, Sink, Vitals } from '../sink.js';
+import type { ParamValue, Scalars, Writer } from '../writer.js';
 import { encodeRecord, RUN_LOG_FILE, RUN_LOG_VERSION, type RunRecord } from './records.js';
 
 type Untimed<Each> = Each extends RunRecord ? Omit<Each, 'time'> : never;
@@ -17,7 +19,7 @@ export class RunLogSink implements Sink {
   #isTraining = false;
 
   constructor(modelDir: string) {
-    this.#modelDir = absolutePath(modelDir);
+    this.#modelDir = files.resolve(modelDir);
     this.#file = new LogFile(`${this.#modelDir}/${RUN_LOG_FILE}`);
   }
 
@@ -28,7 +30,7 @@ export class RunLogSink implements Sink {
       version: RUN_LOG_VERSION,
       mode,
       step: globalStep,
-      restoredFrom: restoredFrom && this.#withinFolder(restoredFrom),
+      restoredFrom: restoredFrom && pathWithin(this.#modelDir, restoredFrom),
       process: processIdentity(),
     });
     this.flush();
@@ -38,7 +40,7 @@ export class RunLogSink implements Sink {
     this.open({ mode: 'train', globalStep });
   }
 
-  scalars(step: number, values: Readonly<Record<string, number>>): void {
+  scalars(step: number, values: Scalars): void {
     this.#append({ type: 'scalars', step, values });
   }
 
@@ -55,12 +57,12 @@ export class RunLogSink implements Sink {
     this.flush();
   }
 
-  checkpoint({ path, globalStep }: LoggedCheckpoint): void {
-    this.#append({ type: 'checkpoint', step: globalStep, path: this.#withinFolder(path) });
+  checkpoint({ path, globalStep }: SavedCheckpoint): void {
+    this.#append({ type: 'checkpoint', step: globalStep, path: pathWithin(this.#modelDir, path) });
   }
 
   export({ name, path, globalStep }: LoggedExport): void {
-    this.#append({ type: 'export', step: globalStep, name, path: this.#withinFolder(path) });
+    this.#append({ type: 'export', step: globalStep, name, path: pathWithin(this.#modelDir, path) });
   }
 
   vitals({ globalStep, ...readings }: Vitals): void {
@@ -78,11 +80,5 @@ export class RunLogSink implements Sink {
 
   #append(content: Untimed<RunRecord>): void {
     this.#file.append(encoder.encode(encodeRecord({ ...content, time: Date.now() / 1000 })));
-  }
-
-  /** Paths are relative to the model folder, which may be moved. */
-  #withinFolder(path: string): string {
-    const absolute = absolutePath(path);
-    return absolute.startsWith(this.#modelDir) ? absolute.slice(this.#modelDir.length + 1) : absolute;
   }
 }

@@ -1,11 +1,12 @@
 // The event file that this process writes in one folder. TensorBoard's Python reader follows only a folder's last file,
 // and both readers stop at a torn record. So each start opens a new file that sorts last, and all writers share it.
-import { absolutePath, listFolder } from '#platform/sinks/files';
+import { files } from '#platform/checkpoint/files';
+import { listFolder } from '#platform/sinks/files';
 import { processIdentity } from '#platform/sinks/host';
 import { systemClock } from '../../runtime/clock.js';
 import { LatestPoints } from '../latest-points.js';
 import { LogFile } from '../log-file.js';
-import type { ParamValue } from '../writer.js';
+import type { ParamValue, Scalars } from '../writer.js';
 import { hyperparametersRecord, scalarsRecord, startRecord, versionRecord } from './events.js';
 
 const openFiles = new Map<string, EventFile>();
@@ -21,7 +22,7 @@ export class EventFile {
 
   /** Opens the folder's file, which supersedes what earlier ones hold from `firstStep` on, or joins the open one. */
   static acquire(folder: string, firstStep: number): EventFile {
-    const path = absolutePath(folder);
+    const path = files.resolve(folder);
     const file = openFiles.get(path) ?? new EventFile(path, firstStep);
     openFiles.set(path, file);
     file.#users++;
@@ -45,7 +46,7 @@ export class EventFile {
     this.#file.append(record);
   }
 
-  scalars(step: number, values: Readonly<Record<string, number>>): void {
+  scalars(step: number, values: Scalars): void {
     const points = Object.entries(values).filter(([tag, value]) => this.#latest.isNew(step, tag, value));
     if (points.length > 0) this.append(scalarsRecord(step, points));
   }

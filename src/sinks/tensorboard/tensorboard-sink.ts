@@ -1,10 +1,13 @@
 import { checkOptions, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
 import { evaluationLabel, type LoggedOp, type RunStart, type Sink } from '../sink.js';
-import type { ParamValue, Writer } from '../writer.js';
+import type { ParamValue, Scalars, Writer } from '../writer.js';
 import { EventFile } from './event-file.js';
 import { graphRecord, histogramRecord, textRecord } from './events.js';
 import { histogramOf } from './histogram.js';
+
+/** Where a file starts that is opened for something without a step, so that it supersedes nothing. */
+const PAST_EVERY_STEP = Number.MAX_SAFE_INTEGER;
 
 /** Options of {@link TensorBoardSink}. */
 export interface TensorBoardSinkOptions {
@@ -34,7 +37,7 @@ export class TensorBoardSink implements Sink, Writer {
     for (const sink of this.#evaluations.values()) sink.rewind(globalStep);
   }
 
-  scalars(step: number, values: Readonly<Record<string, number>>): void {
+  scalars(step: number, values: Scalars): void {
     this.#fileFrom(step).scalars(step, values);
   }
 
@@ -48,11 +51,12 @@ export class TensorBoardSink implements Sink, Writer {
   }
 
   params(values: Readonly<Record<string, ParamValue>>): void {
-    this.#fileFrom(Number.MAX_SAFE_INTEGER).params(values);
+    this.#fileFrom(PAST_EVERY_STEP).params(values);
   }
 
+  /** @internal */
   graph(nodes: readonly LoggedOp[]): void {
-    this.#fileFrom(Number.MAX_SAFE_INTEGER).append(graphRecord(nodes));
+    this.#fileFrom(PAST_EVERY_STEP).append(graphRecord(nodes));
   }
 
   evaluationWriter(name: string): Writer {

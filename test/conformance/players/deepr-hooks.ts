@@ -1,6 +1,5 @@
 import * as tf from '@tensorflow/tfjs';
 import {
-  defaultFormatter,
   defineGraph,
   EarlyStoppingHookFactory,
   LoggingTensorHookFactory,
@@ -14,6 +13,7 @@ import {
   setVerbosity,
   variable,
 } from 'hookstep';
+import { defaultFormatter } from '../../../src/hooks/reporting/format-value.js';
 import { Value } from '../../../src/runtime/value.js';
 import { overriding } from '../counter-model.js';
 import { HookRun } from '../hook-run.js';
