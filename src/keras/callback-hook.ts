@@ -11,7 +11,7 @@ import { collectLeaves } from '../session/fetch-tree.js';
 import type { Evaluation, GraphBuilder, Hook, HookState, RunArgs, RunContext, Session } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
 import { CallbackList, type Listener } from './callback-list.js';
-import { asValidation, type Logs } from './events.js';
+import { asValidation, emptyLogs, type Logs } from './events.js';
 import { type CallbackParams, type Host, NO_PARAMS } from './host.js';
 import { SessionModel } from './session-model.js';
 
@@ -26,10 +26,17 @@ type State = { readonly progress: Progress; readonly callback: Record<string, Ho
 type Results = { readonly loss?: number; readonly outputs?: unknown; readonly rate?: number };
 
 const EVENTS = {
-  train: ['onTrainBegin', 'onTrainBatchBegin', 'onTrainBatchEnd', 'onTrainEnd'],
-  eval: ['onTestBegin', 'onTestBatchBegin', 'onTestBatchEnd', 'onTestEnd'],
-  predict: ['onPredictBegin', 'onPredictBatchBegin', 'onPredictBatchEnd', 'onPredictEnd'],
+  train: { begin: 'onTrainBegin', batchBegin: 'onTrainBatchBegin', batchEnd: 'onTrainBatchEnd', end: 'onTrainEnd' },
+  eval: { begin: 'onTestBegin', batchBegin: 'onTestBatchBegin', batchEnd: 'onTestBatchEnd', end: 'onTestEnd' },
+  predict: {
+    begin: 'onPredictBegin',
+    batchBegin: 'onPredictBatchBegin',
+    batchEnd: 'onPredictBatchEnd',
+    end: 'onPredictEnd',
+  },
 } as const;
+
+const startOf = (epoch: number): Progress => ({ epoch, batch: 0, lossSum: 0, examples: 0 });
 
 /** The callbacks of one run share an epoch's logs, as under `fit`, so that what one adds reaches the next. */
 const logsByEvaluation = new WeakMap<Evaluation, Logs>();
@@ -51,8 +58,8 @@ export class CallbackHook implements Hook, Host {
   #request: RunArgs | undefined;
   #batchBegin: ((batch: number, logs: Logs) => unknown) | undefined;
   #batchEnd: ((batch: number, logs: never) => unknown) | undefined;
-  #progress: Progress = { epoch: 0, batch: 0, lossSum: 0, examples: 0 };
-  #lastLogs = {} as Logs;
+  #progress = startOf(0);
+  #lastLogs = emptyLogs();
   #restored: State | undefined;
   #hasBegun = false;
 
@@ -77,19 +84,22 @@ export class CallbackHook implements Hook, Host {
 
   begin({ tensors }: GraphBuilder): void {
     this.#tensors = tensors;
-    this.#progress = { epoch: 0, batch: 0, lossSum: 0, examples: 0 };
+    this.#progress = startOf(0);
     this.#request = this.#restored = undefined;
-    this.#lastLogs = {} as Logs;
+    this.#lastLogs = emptyLogs();
     this.#hasBegun = false;
   }
 
   async afterCreateSession(session: Session): Promise<void> {
-    const [begin, batchBegin, batchEnd] = EVENTS[session.mode];
+    const { begin, batchBegin, batchEnd } = EVENTS[session.mode];
     if (!this.#hasBegun) {
-      [this.session, this.#model, this.#hasBegun] = [session, new SessionModel(session), true];
-      [this.#batchBegin, this.#batchEnd] = [this.#callbacks.emitter(batchBegin), this.#callbacks.emitter(batchEnd)];
+      this.session = session;
+      this.#model = new SessionModel(session);
+      this.#hasBegun = true;
+      this.#batchBegin = this.#callbacks.emitter(batchBegin);
+      this.#batchEnd = this.#callbacks.emitter(batchEnd);
       this.#callbacks.attach(this);
-      await this.#callbacks.emit(begin, {} as Logs);
+      await this.#callbacks.emit(begin, emptyLogs());
     }
     if (!this.#restored) return;
     this.#progress = this.#restored.progress;
@@ -100,8 +110,8 @@ export class CallbackHook implements Hook, Host {
     if (!this.#request) return this.#planFetches(context).then(() => this.beforeRun(context));
     const { epoch, batch } = this.#progress;
     const beginsEpoch = batch === 0 && this.session.mode === 'train';
-    return whenReady(beginsEpoch ? this.#callbacks.emit('onEpochBegin', epoch, {} as Logs) : undefined, () =>
-      whenReady(this.#batchBegin?.(batch, {} as Logs), () => this.#request!),
+    return whenReady(beginsEpoch ? this.#callbacks.emit('onEpochBegin', epoch, emptyLogs()) : undefined, () =>
+      whenReady(this.#batchBegin?.(batch, emptyLogs()), () => this.#request!),
     );
   }
 
@@ -137,7 +147,7 @@ export class CallbackHook implements Hook, Host {
 
   async end({ mode }: Session): Promise<void> {
     if (mode === 'train' && this.#progress.batch > 0) await this.#endEpoch(this.#meanLoss());
-    await this.#callbacks.emit(EVENTS[mode][3], mode === 'eval' ? this.#meanLoss() : this.#lastLogs);
+    await this.#callbacks.emit(EVENTS[mode].end, mode === 'eval' ? this.#meanLoss() : this.#lastLogs);
   }
 
   async saveState(): Promise<State> {
@@ -169,7 +179,7 @@ export class CallbackHook implements Hook, Host {
     const { epoch } = this.#progress;
     this.#lastLogs = logs;
     await this.#callbacks.emit('onEpochEnd', epoch, this.#lastLogs);
-    this.#progress = { epoch: epoch + 1, batch: 0, lossSum: 0, examples: 0 };
+    this.#progress = startOf(epoch + 1);
   }
 
   #meanLoss(): Logs {

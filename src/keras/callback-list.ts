@@ -5,6 +5,7 @@ import { isPromise } from '../runtime/promises.js';
 import type { HookErrorInfo } from '../session/attached-hook.js';
 import type { Hook, HookState } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
+import { stateOfEarlyStopping } from '../trace/stock/early-stopping.js';
 import { CallbackEvents, type EventName } from './events.js';
 import { type Host, replaceHost } from './host.js';
 
@@ -31,9 +32,15 @@ function methodFor(callback: Listener, event: EventName): EventName | undefined 
   );
 }
 
+function introduce(callback: Listener, { params, model }: Host): void {
+  callback.setParams?.(params);
+  callback.setModel?.(model);
+}
+
 export class CallbackList {
   readonly #callbacks: readonly Listener[];
   #host: Host | undefined;
+  /** For each callback, the call that it was already part of: a callback may evaluate with itself as a listener. */
   #outerHosts: (Host | undefined)[] = [];
 
   constructor(callbacks: readonly Listener[]) {
@@ -43,19 +50,15 @@ export class CallbackList {
   attach(host: Host): void {
     this.#host = host;
     this.#outerHosts = this.#callbacks.map((callback) => replaceHost(callback, host));
-    for (const callback of this.#callbacks) {
-      callback.setParams?.(host.params);
-      callback.setModel?.(host.model);
-    }
+    for (const callback of this.#callbacks) introduce(callback, host);
   }
 
   /** A function that raises `event`, or `undefined` if nothing listens to it. */
   emitter<Event extends Emitted>(event: Event): Emit<Event> | undefined {
     const listeners = this.#callbacks.flatMap((callback) => {
       const method = methodFor(callback, event);
-      return method
-        ? { callback, method, call: (callback[method] as (...args: unknown[]) => unknown).bind(callback) }
-        : [];
+      if (!method) return [];
+      return { callback, method, call: (callback[method] as (...args: unknown[]) => unknown).bind(callback) };
     });
     if (listeners.length === 0) return undefined;
 
@@ -113,9 +116,7 @@ export class CallbackList {
         errors.push(error);
       }
       replaceHost(callback, outer);
-      if (!outer) continue;
-      callback.setParams?.(outer.params);
-      callback.setModel?.(outer.model);
+      if (outer) introduce(callback, outer);
     }
     this.#host = undefined;
     if (errors.length > 0) throw errors[0];
@@ -124,7 +125,7 @@ export class CallbackList {
   /** Keyed as hooks are, by name and place among those of that name, so adding another callback moves no key. */
   #stateful(): [key: string, callback: Listener][] {
     const stateful = this.#callbacks
-      .map((callback) => (callback instanceof tf.EarlyStopping ? stateOfStock(callback) : callback))
+      .map((callback) => (callback instanceof tf.EarlyStopping ? stateOfEarlyStopping(callback) : callback))
       .filter(({ saveState }) => saveState);
     const names = stateful.map(hookName);
     return stateful.map((callback, place) => {
@@ -132,14 +133,4 @@ export class CallbackList {
       return [`${names[place]}#${namesakes.length}`, callback];
     });
   }
-}
-
-/** `tf.callbacks.earlyStopping` cannot save itself, and would otherwise lose its patience on a resume. */
-function stateOfStock(stock: object): Listener {
-  const fields = stock as Record<string, number>;
-  return {
-    name: 'tf.EarlyStopping',
-    saveState: () => ({ wait: fields.wait, best: fields.best, stoppedEpoch: fields.stoppedEpoch }),
-    restoreState: (state) => Object.assign(fields, state),
-  };
 }

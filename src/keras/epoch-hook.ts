@@ -7,21 +7,25 @@ import type { MaybePromise } from '../runtime/promises.js';
 import type { Coordinator, Hook, HookState, RunArgs, RunContext, Session } from '../session/hook.js';
 import type { CallbackList } from './callback-list.js';
 import type { EpochStream } from './data/epoch-stream.js';
-import { asValidation, type Logs, numbersIn } from './events.js';
+import { asValidation, emptyLogs, type Logs, numbersIn } from './events.js';
 import type { CallbackParams, Host } from './host.js';
 import { type BatchResults, Tally, type TallyState } from './model/tally.js';
 import type { Trainer } from './model/trainer.js';
-import { adoptAverages } from './optimizers/averages.js';
+import type { RunFolder } from './run-folder.js';
+import { adoptAverages, withAverages } from './session-weights.js';
 
-export interface EpochHookOptions {
+export interface Validation {
+  isDueAfter(epoch: number): boolean;
+  run(): Promise<Logs>;
+}
+
+interface EpochHookOptions {
   readonly trainer: Trainer;
   readonly stream: EpochStream;
   readonly callbacks: CallbackList;
   readonly params: Omit<CallbackParams, 'metrics' | 'doValidation'> & { readonly epochs: number };
-  readonly validation: { isDueAfter(epoch: number): boolean; run(): Promise<Logs> } | undefined;
-  /** Called once everything that an epoch's end causes has happened. */
-  afterEpoch(): void;
-  readonly isResumable: boolean;
+  readonly validation: Validation | undefined;
+  readonly folder: RunFolder | undefined;
 }
 
 type EpochState = {
@@ -55,7 +59,7 @@ export class EpochHook implements Hook, Host {
   readonly #firstRate: number;
   #resumedWithChangedRate = false;
   #batch = 0;
-  #lastLogs = {} as Logs;
+  #lastLogs = emptyLogs();
   #stoppedBecause: string | undefined;
   #endsEpoch = false;
 
@@ -84,13 +88,15 @@ export class EpochHook implements Hook, Host {
     const { trainer, callbacks, params } = this.#options;
     const restored = this.#restored;
     const isRecovery = this.#coordinator !== undefined;
-    [this.session, this.#coordinator, this.#restored] = [session, coordinator, undefined];
+    this.session = session;
+    this.#coordinator = coordinator;
+    this.#restored = undefined;
     trainer.countSteps();
     this.rate.store();
     this.model.stopTraining = false;
     if (!isRecovery) {
       callbacks.attach(this);
-      await callbacks.emit('onTrainBegin', {} as Logs);
+      await callbacks.emit('onTrainBegin', emptyLogs());
     }
     // After `onTrainBegin`, which is where callbacks start afresh.
     if (restored) await this.#resume(restored);
@@ -101,7 +107,7 @@ export class EpochHook implements Hook, Host {
   beforeRun(): MaybePromise<RunArgs> {
     if (this.#batch > 0) return this.#beginBatch();
     this.#tally.reset();
-    return whenReady(this.#emit.epochBegin?.(this.epoch, {} as Logs), this.#beginBatch);
+    return whenReady(this.#emit.epochBegin?.(this.epoch, emptyLogs()), this.#beginBatch);
   }
 
   afterRun({ batchSize }: RunContext, { results }: { readonly results: BatchResults }): MaybePromise<void> {
@@ -137,21 +143,26 @@ export class EpochHook implements Hook, Host {
   }
 
   close(...failure: [error?: unknown]): Promise<void> {
-    const { callbacks, isResumable } = this.#options;
+    const { callbacks, folder } = this.#options;
     // The same model may try again from a checkpoint that is older than the rate's last change.
-    if (isResumable && failure.length > 0) this.rate.setting = this.#firstRate;
+    if (folder && failure.length > 0) this.rate.setting = this.#firstRate;
     return callbacks.close(...failure);
   }
 
   async #resume({ epoch, batch, tally, lastLogs, stoppedBecause, changedRate, callbacks }: EpochState): Promise<void> {
-    [this.epoch, this.#batch, this.#lastLogs, this.#stoppedBecause] = [epoch, batch, lastLogs as Logs, stoppedBecause];
+    this.epoch = epoch;
+    this.#batch = batch;
+    this.#lastLogs = lastLogs as Logs;
+    this.#stoppedBecause = stoppedBecause;
     this.#tally.restoreState(tally);
-    if (changedRate !== undefined) [this.rate.setting, this.#resumedWithChangedRate] = [changedRate, true];
+    this.#resumedWithChangedRate = changedRate !== undefined;
+    if (changedRate !== undefined) this.rate.setting = changedRate;
     await this.#options.callbacks.restoreStates(callbacks);
   }
 
+  // These four run on every step, so they are bound once.
   readonly #beginBatch = (): MaybePromise<RunArgs> =>
-    whenReady(this.#emit.batchBegin?.(this.#batch, {} as Logs), this.#requestStep);
+    whenReady(this.#emit.batchBegin?.(this.#batch, emptyLogs()), this.#requestStep);
 
   readonly #requestStep = (): RunArgs => {
     this.rate.noticeChange();
@@ -170,7 +181,7 @@ export class EpochHook implements Hook, Host {
   }
 
   async #endEpoch(): Promise<void> {
-    const { validation, params, afterEpoch } = this.#options;
+    const { validation, params, folder } = this.#options;
     const { session, epoch } = this;
     const logs = this.#tally.logs();
     session.writer.scalars(session.globalStep, logs);
@@ -181,21 +192,18 @@ export class EpochHook implements Hook, Host {
     if (this.model.stopTraining) this.#coordinator!.requestStop(`a callback set stopTraining in epoch ${epoch + 1}`);
     // `epochs` may be raised and the run taken further. Any other stop is final.
     if (this.#coordinator!.stopRequested) this.#stoppedBecause = session.stopReason!.message;
-    [this.epoch, this.#batch, this.#endsEpoch] = [epoch + 1, 0, false];
+    this.epoch = epoch + 1;
+    this.#batch = 0;
+    this.#endsEpoch = false;
     if (this.epoch >= params.epochs) this.#stopAtLastEpoch();
-    afterEpoch();
+    folder?.requestSave();
   }
 
   async #validate(run: () => Promise<Logs>): Promise<Logs> {
     const { globalStep } = this.session;
-    const putBack = adoptAverages(this.session);
-    const metrics = await run().finally(putBack);
-    await this.#coordinator!.announceEvaluation({
-      name: 'eval',
-      globalStep,
-      metrics,
-      directions: this.#tally.directions,
-    });
+    const { directions } = this.#tally;
+    const metrics = await withAverages(this.session, run);
+    await this.#coordinator!.announceEvaluation({ name: 'eval', globalStep, metrics, directions });
     return metrics;
   }
 

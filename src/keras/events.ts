@@ -1,4 +1,5 @@
 // The events that a callback may listen to.
+import { filterValues } from '../runtime/records.js';
 import type { Value } from '../runtime/value.js';
 
 /** Values by name: `loss`, each metric, and after validation `val_loss` and so on. Empty where something begins. */
@@ -7,6 +8,9 @@ export interface Logs {
   [name: string]: number;
 }
 
+/** New ones for each event, since a callback may add to them. */
+export const emptyLogs = (): Logs => ({}) as Logs;
+
 /** The same entries, with `val_` before each name. */
 export function asValidation<Entry>(record: Readonly<Record<string, Entry>>): Record<string, Entry> {
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [`val_${name}`, value]));
@@ -14,7 +18,12 @@ export function asValidation<Entry>(record: Readonly<Record<string, Entry>>): Re
 
 /** A callback may have added anything to the logs. */
 export function numbersIn(logs: object): Record<string, number> {
-  return Object.fromEntries(Object.entries(logs).filter(([, value]) => typeof value === 'number'));
+  return filterValues(logs as Logs, (value) => typeof value === 'number');
+}
+
+/** A batch's logs without its number and size. */
+export function scoresIn({ batch: _batch, size: _size, ...scores }: Record<string, number>): Record<string, number> {
+  return scores;
 }
 
 /** What `onPredictBatchEnd` gets. */

@@ -1,9 +1,8 @@
 // `fit`, `fitDataset` and `trainOnBatch`: TF.js's arguments, read into batches.
 import type * as tf from '@tensorflow/tfjs';
-import { isColumn, isTensor } from '../data/columns.js';
 import { type InputSource, isInputSource } from '../data/input.js';
 import { log } from '../runtime/logger.js';
-import { checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
+import { checkAtMostOne, is, type Rules, rule } from '../runtime/options.js';
 import type { Feeds } from '../session/hook.js';
 import { Loop } from '../session/loop.js';
 import type { History } from './callbacks/history.js';
@@ -21,12 +20,14 @@ import { classWeigher } from './data/weights.js';
 import { checkCompiled } from './model/compiled-model.js';
 import { type BatchResults, Tally } from './model/tally.js';
 import { TRAINING_RULES, type TrainingArgs, withTrainer } from './model/trainer.js';
-import { checkEnds } from './passes.js';
-import { withoutNulls } from './stock-args.js';
+import { limited } from './passes.js';
+import { readArgs } from './stock-args.js';
 import { EPOCH_RULES, type EpochArgs, train } from './training.js';
 
-/** `[x, y]`, `[x, y, sampleWeight]`, or a dataset of batches. */
-export type ValidationData = readonly [x: ModelData, y: ModelData, sampleWeight?: ModelData] | InputSource;
+type Arrays = readonly [x: ModelData, y: ModelData, sampleWeight?: ModelData];
+
+/** `[x, y]`, `[x, y, sampleWeight]`, or a dataset of batches. TF.js has a type of its own for a dataset in this place. */
+type ValidationData = Arrays | InputSource | NonNullable<tf.ModelFitDatasetArgs<unknown>['validationData']>;
 
 /** The arguments of {@link fit}. */
 export interface FitArgs extends EpochArgs {
@@ -64,20 +65,18 @@ export interface TrainOnBatchArgs extends TrainingArgs, Pick<FitArgs, 'sampleWei
 const TRAINING_DATA = 'the training data';
 const VALIDATION_DATA = 'the validation data';
 
-const isBatch = (item: unknown): boolean =>
-  is.object.accepts(item) &&
-  !isTensor(item) &&
-  !isColumn(item) &&
-  ['xs', 'features'].some((key) => key in (item as object));
-const isArrays = (data: unknown): data is Exclude<ValidationData, InputSource> & readonly ModelData[] =>
-  Array.isArray(data) && !(data.every(isBatch) && data.some((item) => 'ys' in item || 'labels' in item));
+/** A list of batches is a dataset. `[x, y]` is not, even if a model's input is called `features`. */
+function isArrays(data: unknown): data is Arrays {
+  if (!Array.isArray(data)) return false;
+  return !data.every((item) => is.object.accepts(item) && ('xs' in item || 'features' in item));
+}
 
 const SHARED_RULES = {
   ...EPOCH_RULES,
   stepsPerEpoch: is.positiveInteger,
   validationSteps: is.positiveInteger,
   validationData: rule('[x, y], [x, y, sampleWeight] or a dataset of batches', (data) =>
-    isArrays(data) ? [2, 3].includes((data as unknown[]).length) : isInputSource.accepts(data),
+    isArrays(data) ? [2, 3].includes(data.length) : isInputSource.accepts(data),
   ),
 };
 
@@ -91,18 +90,10 @@ const FIT_RULES: Rules<FitArgs> = {
 
 /** `model.fit(x, y, args)`, compiled, and with Keras's callbacks. The model holds the trained weights afterwards. */
 export async function fit(model: tf.LayersModel, x: ModelData, y: ModelData, given: FitArgs = {}): Promise<History> {
-  const args = withoutNulls(given);
   checkCompiled('fit', model);
-  checkOptions('fit', args, FIT_RULES);
-  const {
-    batchSize = DEFAULT_BATCH_SIZE,
-    shuffle = true,
-    seed = 0,
-    validationData,
-    validationSplit,
-    sampleWeight,
-  } = args;
-  const { validationBatchSize = batchSize, validationSteps: limit } = args;
+  const args = readArgs('fit', given, FIT_RULES);
+  const { batchSize = DEFAULT_BATCH_SIZE, shuffle = true, seed = 0, sampleWeight } = args;
+  const { validationData, validationSplit, validationBatchSize = batchSize } = args;
 
   const all = toTable(model, TRAINING_DATA, { features: x, labels: y, sampleWeight });
   const [table, heldOut] = validationSplit && !validationData ? splitTable(all, validationSplit) : [all];
@@ -111,8 +102,7 @@ export async function fit(model: tf.LayersModel, x: ModelData, y: ModelData, giv
   const validationBatches = heldOut
     ? tableBatches(model, VALIDATION_DATA, heldOut, { batchSize: validationBatchSize })
     : validationData && readValidationData(model, validationData, validationBatchSize);
-  if (validationBatches) checkEnds(validationBatches, limit, 'validationSteps');
-  const validation = validationBatches && { batches: validationBatches, limit };
+  const validation = validationBatches && limited(validationBatches, args.validationSteps, 'validationSteps');
   const samples = rowCountOf(table);
   return train(model, { batches, batchesPerEpoch: args.stepsPerEpoch, samples, batchSize, validation }, args);
 }
@@ -126,37 +116,31 @@ export async function fitDataset(
   dataset: InputSource,
   given: FitDatasetArgs = {},
 ): Promise<History> {
-  const args = withoutNulls(given);
   checkCompiled('fitDataset', model);
-  checkOptions('fitDataset', args, {
+  const args = readArgs('fitDataset', given, {
     ...SHARED_RULES,
     batchesPerEpoch: is.positiveInteger,
     validationBatches: is.positiveInteger,
   });
   checkAtMostOne('fitDataset', args, ['batchesPerEpoch', 'stepsPerEpoch']);
   checkAtMostOne('fitDataset', args, ['validationBatches', 'validationSteps']);
-  const {
-    batchesPerEpoch = args.stepsPerEpoch,
-    validationBatches: limit = args.validationSteps,
-    validationData,
-  } = args;
+  const { batchesPerEpoch = args.stepsPerEpoch, validationData } = args;
+  const limit = args.validationBatches ?? args.validationSteps;
 
   const batches = datasetBatches(model, TRAINING_DATA, dataset, classWeigher(model, args.classWeight));
   if (batches.endless && !batchesPerEpoch) {
     log.warn('The dataset never ends, so neither will the first epoch. Give "batchesPerEpoch" to set its length.');
   }
   const validationBatches = validationData && readValidationData(model, validationData, args.validationBatchSize);
-  if (validationBatches) checkEnds(validationBatches, limit, 'validationBatches');
-  const validation = validationBatches && { batches: validationBatches, limit };
+  const validation = validationBatches && limited(validationBatches, limit, 'validationBatches');
   return train(model, { batches, batchesPerEpoch, samples: null, batchSize: null, validation }, args);
 }
 
 function readValidationData(model: tf.LayersModel, data: ValidationData, batchSize: number | undefined): Batches {
   if (!isArrays(data)) return datasetBatches(model, VALIDATION_DATA, data as InputSource);
-  const [features, labels, sampleWeight] = data as readonly [ModelData, ModelData, ModelData?];
-  return tableBatches(model, VALIDATION_DATA, toTable(model, VALIDATION_DATA, { features, labels, sampleWeight }), {
-    batchSize,
-  });
+  const [features, labels, sampleWeight] = data;
+  const table = toTable(model, VALIDATION_DATA, { features, labels, sampleWeight });
+  return tableBatches(model, VALIDATION_DATA, table, { batchSize });
 }
 
 /** One update on all of `x` and `y`. Gives the loss, or with metrics a list in the order of `model.metricsNames`. */
@@ -166,9 +150,8 @@ export async function trainOnBatch(
   y: ModelData,
   given: TrainOnBatchArgs = {},
 ): Promise<number | number[]> {
-  const args = withoutNulls(given);
   checkCompiled('trainOnBatch', model);
-  checkOptions('trainOnBatch', args, { ...TRAINING_RULES, sampleWeight: is.anything });
+  const args = readArgs('trainOnBatch', given, { ...TRAINING_RULES, sampleWeight: is.anything });
   const { classWeight, sampleWeight, seed } = args;
   const batch = classWeigher(model, classWeight)(toTable(model, 'the batch', { features: x, labels: y, sampleWeight }));
 
@@ -178,11 +161,9 @@ export async function trainOnBatch(
       Loop.open({ graph, workspace, seed }),
     );
     const tally = new Tally(graph.outputs.reports);
-    const [, results] = (await loop.session.run([graph.outputs.update, tally.fetches], batch as Feeds)) as [
-      unknown,
-      BatchResults,
-    ];
-    const logs = tally.batchLogs(results, 0, rowCountOf(batch));
+    const fetches = { update: graph.outputs.update, scores: tally.fetches };
+    const { scores } = await loop.session.run(fetches, batch as Feeds);
+    const logs = tally.batchLogs(scores as BatchResults, 0, rowCountOf(batch));
     return tally.names.length === 1 ? logs.loss : tally.names.map((name) => logs[name]!);
   });
 }

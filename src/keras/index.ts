@@ -1,6 +1,5 @@
 // The `hookstep/keras` entry: `fit` for any TF.js model, and Keras's callbacks.
 export { Callback } from './callback.js';
-export type { ToHookOptions } from './callback-hook.js';
 export { BackupAndRestore, type BackupAndRestoreOptions } from './callbacks/backup-and-restore.js';
 export { CSVLogger, type CSVLoggerOptions } from './callbacks/csv-logger.js';
 export { EarlyStopping, type EarlyStoppingOptions } from './callbacks/early-stopping.js';
@@ -27,4 +26,5 @@ export {
 } from './inference.js';
 export type { CallbackLike } from './listeners.js';
 export type { MetricFunction } from './model/compiled-model.js';
-export { loadModel, loadWeights, type SaveModelOptions, saveModel } from './model-files.js';
+export { loadModel, saveModel } from './model-files.js';
+export { loadWeights } from './weights-file.js';

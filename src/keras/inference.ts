@@ -1,12 +1,11 @@
 // `evaluate`, `evaluateDataset` and `predict`.
 import * as tf from '@tensorflow/tfjs';
 import type { InputSource } from '../data/input.js';
-import { checkOptions, is, type Rules } from '../runtime/options.js';
+import { is, type Rules } from '../runtime/options.js';
 import { ARRAY_OF, type Value } from '../runtime/value.js';
 import { CallbackList } from './callback-list.js';
 import { withProgress } from './callbacks/progbar-logger.js';
 import {
-  type Batches,
   DEFAULT_BATCH_SIZE,
   datasetBatches,
   type ModelData,
@@ -21,17 +20,15 @@ import { checkCompiled, checkModel } from './model/compiled-model.js';
 import { ENGINE_RULES, type EngineArgs } from './model/model-runtime.js';
 import type { AddedMetrics } from './model/steps.js';
 import { isAddedMetrics } from './model/trainer.js';
-import { checkEnds, type Pass, predictPass, testPass } from './passes.js';
-import { withoutNulls } from './stock-args.js';
+import { type LimitedBatches, limited, type Pass, predictPass, testPass } from './passes.js';
+import { readArgs } from './stock-args.js';
 
 /** The arguments of {@link predict}. */
-export interface PredictArgs extends EngineArgs, Omit<ListenerArgs, 'verbose'> {
+export interface PredictArgs extends EngineArgs, ListenerArgs {
   /** The default is 32. */
   readonly batchSize?: number | undefined;
   /** The most batches to read. */
   readonly steps?: number | undefined;
-  /** Shows a progress bar. */
-  readonly verbose?: number | boolean | undefined;
 }
 
 /** The arguments of {@link evaluate}. */
@@ -48,7 +45,7 @@ export interface EvaluateDatasetArgs extends Omit<EvaluateArgs, 'batchSize' | 's
   readonly batches?: number | undefined;
 }
 
-const COMMON_RULES = { ...ENGINE_RULES, ...LISTENER_RULES, verbose: is.either(LISTENER_RULES.verbose, is.boolean) };
+const COMMON_RULES = { ...ENGINE_RULES, ...LISTENER_RULES };
 const PREDICT_RULES: Rules<PredictArgs> = { ...COMMON_RULES, batchSize: is.positiveInteger, steps: is.positiveInteger };
 
 /** The loss and each metric by name, over all of `x` and `y`. As in TF.js, the loss leaves the regularizers out. */
@@ -58,9 +55,8 @@ export async function evaluate(
   y: ModelData,
   given: EvaluateArgs = {},
 ): Promise<Logs> {
-  const args = withoutNulls(given);
   checkCompiled('evaluate', model);
-  checkOptions('evaluate', args, { ...PREDICT_RULES, sampleWeight: is.anything, metrics: isAddedMetrics });
+  const args = readArgs('evaluate', given, { ...PREDICT_RULES, sampleWeight: is.anything, metrics: isAddedMetrics });
   const source = 'the evaluation data';
   const table = toTable(model, source, { features: x, labels: y, sampleWeight: args.sampleWeight });
   return testPass(model, passOverTable(model, source, table, args), args.metrics);
@@ -72,12 +68,14 @@ export async function evaluateDataset(
   dataset: InputSource,
   given: EvaluateDatasetArgs = {},
 ): Promise<Logs> {
-  const args = withoutNulls(given);
   checkCompiled('evaluateDataset', model);
-  checkOptions('evaluateDataset', args, { ...COMMON_RULES, batches: is.positiveInteger, metrics: isAddedMetrics });
+  const args = readArgs('evaluateDataset', given, {
+    ...COMMON_RULES,
+    batches: is.positiveInteger,
+    metrics: isAddedMetrics,
+  });
   const batches = datasetBatches(model, 'the evaluation data', dataset);
-  checkEnds(batches, args.batches, 'batches');
-  return testPass(model, passOver(batches, args.batches, args), args.metrics);
+  return testPass(model, passOver(limited(batches, args.batches, 'batches'), args), args.metrics);
 }
 
 /** The model's output for each row of `x`, or a list for several outputs. The caller disposes it, as in TF.js. */
@@ -86,9 +84,8 @@ export async function predict(
   x: ModelData,
   given: PredictArgs = {},
 ): Promise<tf.Tensor | tf.Tensor[]> {
-  const args = withoutNulls(given);
   checkModel('predict', model);
-  checkOptions('predict', args, PREDICT_RULES);
+  const args = readArgs('predict', given, PREDICT_RULES);
   const source = 'the data to predict for';
   const batches = await predictPass(model, passOverTable(model, source, toTable(model, source, { features: x }), args));
   const outputs = model.outputs.map((_, place) => joinRows(batches.map((batch) => batch[place]!)));
@@ -97,16 +94,16 @@ export async function predict(
 
 function passOverTable(model: tf.LayersModel, source: string, table: Table, args: PredictArgs): Pass {
   const { batchSize = DEFAULT_BATCH_SIZE, steps } = args;
-  const pass = passOver(tableBatches(model, source, table, { batchSize }), steps, args);
+  const pass = passOver({ batches: tableBatches(model, source, table, { batchSize }), limit: steps }, args);
   return { ...pass, params: { ...pass.params, samples: rowCountOf(table), batchSize } };
 }
 
-function passOver(batches: Batches, limit: number | undefined, args: PredictArgs): Pass {
+function passOver(data: LimitedBatches, args: PredictArgs): Pass {
   const verbose = Number(args.verbose ?? 0);
-  const { callbacks, hooks } = sortListeners({ ...args, verbose });
+  const { callbacks, hooks } = sortListeners(args);
   const { engine, threads } = args;
   const list = new CallbackList(withProgress(callbacks, verbose));
-  return { batches, limit, callbacks: list, hooks, params: { verbose }, engine, threads };
+  return { ...data, callbacks: list, hooks, params: { verbose }, engine, threads };
 }
 
 function joinRows(parts: readonly Value[]): tf.Tensor {

@@ -1,13 +1,12 @@
 // Sorts what a call was given into callbacks and session hooks, whichever list each came in, and checks the callbacks.
 import * as tf from '@tensorflow/tfjs';
-import { distance } from 'fastest-levenshtein';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, is, type Rules } from '../runtime/options.js';
-import { describeValue, listNames, looseSpelling } from '../runtime/wording.js';
+import { describeValue, listNames } from '../runtime/wording.js';
 import type { HookOrFactory } from '../session/hook.js';
-import { HOOK_METHODS, hookName } from '../session/hook-checks.js';
+import { HOOK_METHODS, hookName, refuseNearMisses } from '../session/hook-checks.js';
 import type { Listener } from './callback-list.js';
-import { type CallbackEvents, EVENT_NAMES, type EventName } from './events.js';
+import { type CallbackEvents, EVENT_NAMES } from './events.js';
 
 /** A `Callback`, one of TF.js's, or a plain object with some of their methods. A session hook may stand here too. */
 export type CallbackLike = (Partial<CallbackEvents> & Pick<tf.CustomCallbackArgs, 'onYield'>) | HookOrFactory;
@@ -19,13 +18,13 @@ export interface ListenerArgs {
   /** Session hooks. They may fetch `loss`, each compiled metric, `features`, `labels`, `predictions` and the weights. */
   readonly hooks?: readonly HookOrFactory[] | undefined;
   /** 0 is silent, 1 shows a progress bar, and 2 a line for each epoch. The default is 1 in training, and otherwise 0. */
-  readonly verbose?: number | undefined;
+  readonly verbose?: number | boolean | undefined;
 }
 
 export const LISTENER_RULES: Rules<ListenerArgs> = {
   callbacks: is.either(is.object, is.listOf(is.anything)),
   hooks: is.listOf(is.anything),
-  verbose: is.oneOf(0, 1, 2),
+  verbose: is.oneOf(0, 1, 2, false, true),
 };
 
 const HOOK_ONLY = [...HOOK_METHODS, 'createFromTensors', 'createFromEstimator'].filter(
@@ -64,24 +63,20 @@ function checkIsObject(callback: unknown): void {
 /** A misspelt event would otherwise never be called, in silence. */
 function checkMethods(callback: Listener): void {
   const owner = `The callback "${hookName(callback)}"`;
-  for (const event of EVENT_NAMES)
+  for (const event of EVENT_NAMES) {
     if (callback[event] != null) checkArgument(`${owner}: ${event}`, callback[event], is.function);
-  for (let level = callback; level && level !== Object.prototype; level = Object.getPrototypeOf(level)) {
-    for (const name of Object.getOwnPropertyNames(level)) {
-      if (!name.startsWith('on') || EVENT_NAMES.includes(name as EventName)) continue;
-      const spelling = looseSpelling(name).replace(/start$/, 'begin');
-      const meant = EVENT_NAMES.find((event) => distance(spelling, looseSpelling(event)) <= 1);
-      if (!meant) continue;
-      throw new InvalidArgumentError(`${owner} has a method "${name}", which is never called. Name it "${meant}".`);
-    }
+    const synonym = event.replace('Begin', 'Start');
+    if (synonym === event || !(synonym in callback)) continue;
+    throw new InvalidArgumentError(`${owner} has "${synonym}", which is no event. Name it "${event}".`);
   }
+  refuseNearMisses(owner, callback, EVENT_NAMES);
   const hookMethod = HOOK_METHODS.find((method) => /^(before|after|between)/.test(method) && method in callback);
   if (hookMethod) {
     throw new InvalidArgumentError(`${owner} also has a hook's "${hookMethod}". Make the hook an object of its own.`);
   }
   const keys = Object.keys(callback);
-  if (keys.length === 0 || [...EVENT_NAMES, 'onYield', 'saveState', 'close'].some((method) => method in callback))
-    return;
+  const listens = [...EVENT_NAMES, 'onYield', 'saveState', 'close'].some((method) => method in callback);
+  if (listens || keys.length === 0) return;
   throw new InvalidArgumentError(
     `${owner} has ${listNames(keys)} and none of the events, which are ${listNames(EVENT_NAMES)}.`,
   );

@@ -1,43 +1,29 @@
-// A model in TF.js's own layers format, and its weights alone as safetensors: on disk, or in a browser's storage.
+// A model in TF.js's own layers format, on disk or in a browser's storage.
 import * as tf from '@tensorflow/tfjs';
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
-import { Checkpoint } from '../checkpoint/checkpoint.js';
-import { loadCheckpoint } from '../checkpoint/folder.js';
-import { CheckpointMismatchError, DataLossError, messageOf } from '../runtime/errors.js';
+import { DataLossError, messageOf } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
-import { formatShape, sameShape, sizeOf } from '../runtime/value.js';
-import type { Session } from '../session/hook.js';
-import { weightsOf } from '../trace/layers/structure.js';
-import { valueToTensor } from '../trace/tensors.js';
+import { sizeOf } from '../runtime/value.js';
+import { saveWithOptimizer } from '../trace/stock/model.js';
 import { checkModel } from './model/compiled-model.js';
-import { ModelRuntime } from './model/model-runtime.js';
-import { readWeights } from './session-model.js';
 import { writeFile } from './write-file.js';
 
 const MODEL_FILE = 'model.json';
 const WEIGHTS_FILE = 'weights.bin';
 const BYTES_OF: Readonly<Record<string, number>> = { float32: 4, int32: 4, bool: 1, uint8: 1, uint16: 2, float16: 2 };
 
+const isInsideFolder = (path: string): boolean => !path.split(/[\\/]/).includes('..');
+const weightsGroup = v.looseObject({
+  paths: v.array(v.pipe(v.string(), v.check(isInsideFolder, 'A weights file must be inside the folder'))),
+  weights: v.array(v.looseObject({ name: v.string(), shape: v.array(v.number()), dtype: v.string() })),
+});
 const modelFile = v.looseObject({
   modelTopology: v.looseObject({}),
-  weightsManifest: v.optional(
-    v.array(
-      v.looseObject({
-        paths: v.array(
-          v.pipe(
-            v.string(),
-            v.check((path) => !path.split(/[\\/]/).includes('..'), 'A weights file must be inside the folder'),
-          ),
-        ),
-        weights: v.array(v.looseObject({ name: v.string(), shape: v.array(v.number()), dtype: v.string() })),
-      }),
-    ),
-  ),
+  weightsManifest: v.optional(v.array(weightsGroup)),
 });
 
-/** The options of {@link saveModel}. */
-export interface SaveModelOptions {
+interface SaveModelOptions {
   /** Also saves the loss, the metrics and the optimizer with its state, so that the model loads compiled. */
   readonly includeOptimizer?: boolean | undefined;
 }
@@ -50,30 +36,15 @@ export async function saveModel(model: tf.LayersModel, path: string, options: Sa
   const folder = withoutScheme(path);
   const save = async (artifacts: tf.io.ModelArtifacts): Promise<tf.io.SaveResult> => {
     const { weightData = [], weightSpecs: weights, ...rest } = artifacts;
+    const bytes = [weightData].flat().map((buffer) => new Uint8Array(buffer));
+    const description = { ...rest, weightsManifest: [{ paths: [WEIGHTS_FILE], weights }] };
     // The weights first: a folder never describes weights that are not there yet.
-    await writeFile(
-      files.join(folder, WEIGHTS_FILE),
-      [weightData].flat().map((buffer) => new Uint8Array(buffer)),
-    );
-    await writeFile(
-      files.join(folder, MODEL_FILE),
-      JSON.stringify({ ...rest, weightsManifest: [{ paths: [WEIGHTS_FILE], weights }] }),
-    );
+    await writeFile(files.join(folder, WEIGHTS_FILE), bytes);
+    await writeFile(files.join(folder, MODEL_FILE), JSON.stringify(description));
     return { modelArtifactsInfo: tf.io.getModelArtifactsInfoForJSON(artifacts) };
   };
   if (options.includeOptimizer && model.optimizer) await saveWithOptimizer(model, { save });
   else await model.save({ save });
-}
-
-/** TF.js's optimizers make a tensor of their step count for each save, and nobody disposes it. */
-async function saveWithOptimizer(model: tf.LayersModel, handler: tf.io.IOHandler): Promise<void> {
-  const weights = await model.optimizer.getWeights();
-  const optimizer = Object.create(model.optimizer, { getWeights: { value: async () => weights } });
-  try {
-    await Object.create(model, { optimizer: { value: optimizer } }).save(handler, { includeOptimizer: true });
-  } finally {
-    for (const { tensor } of weights) if (!(tensor instanceof tf.Variable)) tensor.dispose();
-  }
 }
 
 /** Reads a model in TF.js's layers format, from its folder or its `model.json`. */
@@ -117,38 +88,3 @@ async function readShards(
     `${file} lists ${expected} bytes of weights, but ${paths.join(', ')} has ${found}. Save or copy it again.`,
   );
 }
-
-/** The model's variables as they are now. Their order goes with them, as names are known only once a model has run. */
-export function weightsCheckpoint(session: Session, model: tf.LayersModel): Checkpoint {
-  const names = model instanceof tf.LayersModel ? ModelRuntime.of(model).variables.history.names : undefined;
-  const order = names && ownWeightsOf(model).map(({ variable }) => names.get(variable));
-  return new Checkpoint({ globalStep: session.globalStep, variables: readWeights(session), state: { order } });
-}
-
-/** Gives a model the weights that `ModelCheckpoint` wrote with `saveWeightsOnly`. A misfit changes nothing. */
-export async function loadWeights(model: tf.LayersModel, path: string): Promise<void> {
-  checkModel('loadWeights', model);
-  const { state, variables } = await loadCheckpoint(path);
-  if (!Array.isArray(state.order)) {
-    throw new CheckpointMismatchError(
-      `${path} was not written by a ModelCheckpoint in fit. To load a model folder, call fit with it as "modelDir".`,
-    );
-  }
-  const saved = state.order.map((name) => variables.get(name)?.value);
-  const own = ownWeightsOf(model).map(({ variable }) => variable);
-  if (
-    saved.length !== own.length ||
-    !own.every(({ shape }, place) => saved[place] && sameShape(shape, saved[place].shape))
-  ) {
-    const [theirs, ours] = [saved, own].map((weights) =>
-      weights.map((each) => formatShape(each?.shape ?? [])).join(', '),
-    );
-    throw new CheckpointMismatchError(`${path} holds weights of the shapes ${theirs}, but the model's are ${ours}.`);
-  }
-  tf.tidy(() => {
-    for (const [place, variable] of own.entries()) variable.assign(valueToTensor(saved[place]!));
-  });
-}
-
-/** Unlike `model.weights`, their order does not depend on which layers are frozen. */
-const ownWeightsOf = (model: tf.LayersModel) => weightsOf(model).filter(({ weight }) => weight);

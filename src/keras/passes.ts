@@ -9,20 +9,23 @@ import type { Hook, HookOrFactory } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
 import { Loop } from '../session/loop.js';
 import type { StepGraph } from '../session/step-graph.js';
+import { coreOf } from '../trace/stock/model.js';
 import type { UpdateOp } from '../trace/trace.js';
 import type { CallbackList } from './callback-list.js';
 import { type Batches, emptyError } from './data/batches.js';
-import type { Logs } from './events.js';
+import { emptyLogs, type Logs } from './events.js';
 import { type CallbackParams, NO_PARAMS } from './host.js';
-import { coreOf } from './model/compiled-model.js';
 import { type EngineArgs, ModelRuntime } from './model/model-runtime.js';
-import { type AddedMetrics, type Columns, predictStep, testStep } from './model/steps.js';
+import { type AddedMetrics, predictStep, testStep } from './model/steps.js';
 import { type BatchResults, Tally } from './model/tally.js';
 
-export interface Pass extends EngineArgs {
+export interface LimitedBatches {
   readonly batches: Batches;
   /** The most batches to read. */
   readonly limit: number | undefined;
+}
+
+export interface Pass extends LimitedBatches, EngineArgs {
   readonly callbacks: CallbackList;
   /** Absent for a validation, whose callbacks belong to the training around it. */
   readonly params?: Partial<CallbackParams>;
@@ -43,22 +46,17 @@ interface Task {
 export async function testPass(model: tf.LayersModel, pass: Pass, metrics: AddedMetrics = {}): Promise<Logs> {
   const { callbacks } = pass;
   const [onBegin, onEnd] = [callbacks.emitter('onTestBatchBegin'), callbacks.emitter('onTestBatchEnd')];
-  let logs = {} as Logs;
+  let logs = emptyLogs();
   await runPass(model, 'eval', pass, (runtime, sample) => {
     const dependencies = [coreOf(model).lossFunctions, ...Object.entries(metrics).flat()];
-    const graph = runtime.graphOf(
-      'test',
-      dependencies,
-      (columns: Columns) => testStep(model, columns, metrics),
-      sample,
-    );
+    const graph = runtime.graphOf('test', dependencies, (columns) => testStep(model, columns, metrics), sample);
     const tally = new Tally(graph.outputs.reports);
     return {
       graph,
       fetches: tally.fetches,
       metrics: tally.names,
-      begin: () => callbacks.emit('onTestBegin', {} as Logs),
-      beginBatch: (batch) => onBegin?.(batch, {} as Logs),
+      begin: () => callbacks.emit('onTestBegin', emptyLogs()),
+      beginBatch: (batch) => onBegin?.(batch, emptyLogs()),
       endBatch(batch, results: BatchResults, size) {
         tally.add(results, size);
         return onEnd?.(batch, tally.batchLogs(results, batch, size));
@@ -78,32 +76,29 @@ export async function predictPass(model: tf.LayersModel, pass: Pass): Promise<Va
   const [onBegin, onEnd] = [callbacks.emitter('onPredictBatchBegin'), callbacks.emitter('onPredictBatchEnd')];
   const batches: Value[][] = [];
   await runPass(model, 'predict', pass, (runtime, sample) => {
-    const graph = runtime.graphOf(
-      'predict',
-      [coreOf(model)],
-      (columns: Columns) => predictStep(model, columns),
-      sample,
-    );
+    const graph = runtime.graphOf('predict', [coreOf(model)], (columns) => predictStep(model, columns), sample);
     return {
       graph,
       fetches: graph.outputs.predictions,
       metrics: [],
-      begin: () => callbacks.emit('onPredictBegin', {} as Logs),
-      beginBatch: (batch) => onBegin?.(batch, {} as Logs),
+      begin: () => callbacks.emit('onPredictBegin', emptyLogs()),
+      beginBatch: (batch) => onBegin?.(batch, emptyLogs()),
       endBatch(batch, outputs: Value[]) {
         batches.push(outputs);
         return onEnd?.(batch, { outputs: outputs.length === 1 ? outputs[0]! : outputs });
       },
-      end: () => callbacks.emit('onPredictEnd', {} as Logs),
+      end: () => callbacks.emit('onPredictEnd', emptyLogs()),
     };
   });
   return batches;
 }
 
-/** `option` is the one that would set the limit. */
-export function checkEnds({ endless, source }: Batches, limit: number | undefined, option: string): void {
-  if (!endless || limit !== undefined) return;
-  throw new InvalidArgumentError(`There is no end to ${source}. Say how many batches to read with "${option}".`);
+/** Refuses batches without end and without a limit. `option` is the one that would set it. */
+export function limited(batches: Batches, limit: number | undefined, option: string): LimitedBatches {
+  if (!batches.endless || limit !== undefined) return { batches, limit };
+  throw new InvalidArgumentError(
+    `There is no end to ${batches.source}. Say how many batches to read with "${option}".`,
+  );
 }
 
 async function runPass(

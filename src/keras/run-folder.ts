@@ -2,10 +2,10 @@
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
-import { CheckpointSaverHook } from '../hooks/checkpoint-saver-hook.js';
+import { CheckpointSaverHook, findSaver } from '../hooks/checkpoint-saver-hook.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
 import { PauseOnSignalHook } from '../hooks/pause-on-signal-hook.js';
-import { loadAsTrainer, restorerFor } from '../hooks/resumable-run.js';
+import { loadAsTrainer, restorerFor } from '../hooks/resuming/resumable-run.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import type { Hook, HookOrFactory } from '../session/hook.js';
 import type { InputFeed } from '../session/input-feed.js';
@@ -14,6 +14,8 @@ import { TerminateOnNaN } from './callbacks/terminate-on-nan.js';
 
 // So that a kill in a very long epoch loses no more than this.
 const SAVE_EVERY_SECS = 600;
+// The newest, and one to fall back on if that is damaged.
+const BACKUPS_KEPT = 2;
 
 export class RunFolder {
   /** What guards and saves the run. They go after the user's hooks. */
@@ -27,10 +29,10 @@ export class RunFolder {
     this.#backup = backup;
     const schedule =
       typeof backup?.saveFreq === 'number' ? { saveSteps: backup.saveFreq } : { saveSecs: SAVE_EVERY_SECS };
-    const savers = listeners.filter((each) => each instanceof CheckpointSaverHook);
-    const usersSaver = savers.find(({ checkpointDir }) => files.resolve(checkpointDir) === files.resolve(path));
+    const usersSaver = findSaver(listeners, path);
     this.#saver =
-      usersSaver ?? new CheckpointSaverHook({ checkpointDir: path, ...schedule, keepCheckpointMax: backup && 2 });
+      usersSaver ??
+      new CheckpointSaverHook({ checkpointDir: path, ...schedule, keepCheckpointMax: backup && BACKUPS_KEPT });
     if (!usersSaver) this.hooks.push(this.#saver);
     const handlesNaN = listeners.some((each) => each instanceof TerminateOnNaN || each instanceof NanTensorHook);
     if (!handlesNaN) this.hooks.push(new NanTensorHook({ lossTensor: 'loss' }));
@@ -58,9 +60,9 @@ export class RunFolder {
     return restorerFor(this.#folder, checkpoint, input);
   }
 
-  /** The saver treats the end of an epoch as it does an evaluation: it saves at this boundary. */
-  saveAfterEpoch(): void {
-    this.#saver.afterEvaluation();
+  /** Saves at this step's boundary, once every other hook has had its turn. */
+  requestSave(): void {
+    this.#saver.requestSave();
   }
 
   /** The oldest backup goes first, so that a kill in between leaves the finished run and not an earlier part of it. */

@@ -1,20 +1,9 @@
 // What stands in for `this.model` where a callback runs as a hook: the part of a model that a session can answer for.
 import type * as tf from '@tensorflow/tfjs';
 import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
-import { Value } from '../runtime/value.js';
-import type { VariableInfo } from '../runtime/variables.js';
 import type { Session } from '../session/hook.js';
 import { valueToTensor } from '../trace/tensors.js';
-
-/** A copy of each of the model's variables, trainable or not. */
-export function readWeights(session: Session): (VariableInfo & { readonly value: Value })[] {
-  return weightsIn(session).map((variable) => {
-    const value = session.getVariable(variable.name);
-    return { ...variable, value: typeof value === 'number' ? Value.scalar(value, variable.dtype) : value };
-  });
-}
-
-const weightsIn = ({ variables }: Session): VariableInfo[] => variables.filter(({ role }) => role === 'model');
+import { readWeights, weightsIn } from './session-weights.js';
 
 export class SessionModel {
   stopTraining = false;

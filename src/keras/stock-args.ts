@@ -1,7 +1,11 @@
-import { is } from '../runtime/options.js';
+import { checkOptions, is, type Rules } from '../runtime/options.js';
+import { filterValues } from '../runtime/records.js';
 
-/** TF.js takes an argument that is `null` as absent, and code that was written for it may rely on that. */
-export function withoutNulls<Args extends object>(args: Args): Args {
-  if (!is.object.accepts(args)) return args ?? ({} as Args);
-  return Object.fromEntries(Object.entries(args).filter(([, value]) => value !== null)) as Args;
+/** Checks a call's arguments, and leaves out those that are `null`: TF.js takes them as absent. */
+export function readArgs<Args extends object>(caller: string, given: Args, rules: Rules<Args>): Args {
+  const args = is.object.accepts(given)
+    ? (filterValues(given as Record<string, unknown>, (value) => value !== null) as Args)
+    : (given ?? {});
+  checkOptions(caller, args, rules);
+  return args;
 }

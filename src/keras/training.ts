@@ -2,7 +2,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { SinkHook } from '../hooks/sink-hook.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { is, type Rules } from '../runtime/options.js';
+import { is, type Rules, rule } from '../runtime/options.js';
 import { InputFeed } from '../session/input-feed.js';
 import { Loop } from '../session/loop.js';
 import { isSink, type Sink } from '../sinks/sink.js';
@@ -11,10 +11,10 @@ import { History } from './callbacks/history.js';
 import { withProgress } from './callbacks/progbar-logger.js';
 import { type Batches, checkFirstBatch } from './data/batches.js';
 import { EpochStream } from './data/epoch-stream.js';
-import { EpochHook } from './epoch-hook.js';
+import { EpochHook, type Validation } from './epoch-hook.js';
 import { LISTENER_RULES, type ListenerArgs, sortListeners } from './listeners.js';
 import { TRAINING_RULES, type TrainingArgs, whileTraining, withTrainer } from './model/trainer.js';
-import { testPass } from './passes.js';
+import { type LimitedBatches, testPass } from './passes.js';
 import { RunFolder } from './run-folder.js';
 
 /** What {@link fit} and {@link fitDataset} both take. */
@@ -38,7 +38,10 @@ export interface EpochArgs extends TrainingArgs, ListenerArgs {
 export const EPOCH_RULES: Rules<EpochArgs> = {
   ...TRAINING_RULES,
   ...LISTENER_RULES,
-  epochs: is.either(is.nonNegativeInteger, is.oneOf(Number.POSITIVE_INFINITY)),
+  epochs: is.either(
+    is.nonNegativeInteger,
+    rule('Infinity', (value) => value === Number.POSITIVE_INFINITY),
+  ),
   initialEpoch: is.nonNegativeInteger,
   validationFreq: is.either(is.positiveInteger, is.listOf(is.positiveInteger)),
   validationBatchSize: is.positiveInteger,
@@ -47,21 +50,22 @@ export const EPOCH_RULES: Rules<EpochArgs> = {
   yieldEvery: is.either(is.oneOf('auto', 'batch', 'epoch', 'never'), is.positive),
 };
 
-export interface TrainingData {
+interface TrainingData {
   readonly batches: Batches;
   readonly batchesPerEpoch: number | undefined;
   readonly samples: number | null;
   readonly batchSize: number | null;
-  readonly validation: { readonly batches: Batches; readonly limit: number | undefined } | undefined;
+  readonly validation: LimitedBatches | undefined;
 }
 
 export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs): Promise<History> {
-  const { epochs = 1, initialEpoch = 0, verbose = 1, seed = 0, engine = 'wasm', modelDir, sinks } = args;
+  const { epochs = 1, initialEpoch = 0, seed = 0, engine = 'wasm', modelDir, sinks } = args;
+  const verbose = Number(args.verbose ?? 1);
   const { batches, batchesPerEpoch, samples, batchSize } = data;
   const listeners = sortListeners(args, args.yieldEvery);
   const history = new History();
   const callbacks = new CallbackList([...withProgress(listeners.callbacks, verbose), history]);
-  const validation = validationOf(model, data, args, callbacks);
+  const validation = validationOf(model, data.validation, args, callbacks);
   const folder = RunFolder.of(modelDir, listeners.callbacks, listeners.hooks);
   const sinkHook = modelDir || sinks ? new SinkHook({ modelDir, sinks }) : undefined;
   const params = { epochs, initialEpoch, verbose, samples, batchSize, steps: batchesPerEpoch ?? batches.count ?? null };
@@ -75,16 +79,9 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
       const sample = await input.peek();
       history.stopReason = await withTrainer(model, sample!, { ...args, engine }, async (trainer) => {
         const { graph, workspace } = trainer;
-        const afterEpoch = (): void => folder?.saveAfterEpoch();
-        const epochHook = new EpochHook({
-          trainer,
-          stream,
-          callbacks,
-          params,
-          validation,
-          afterEpoch,
-          isResumable: !!folder,
-        });
+        const epochHook = new EpochHook({ trainer, stream, callbacks, params, validation, folder });
+        const hooks = [epochHook, ...listeners.hooks, epochHook.boundary, ...(folder?.hooks ?? [])];
+        if (sinkHook) hooks.push(sinkHook);
         model.history = history as unknown as tf.History;
         const loop = await Loop.open({
           graph,
@@ -92,13 +89,7 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
           input,
           takesBatchOnEveryRun: true,
           restore,
-          hooks: [
-            epochHook,
-            ...listeners.hooks,
-            epochHook.boundary,
-            ...(folder?.hooks ?? []),
-            ...(sinkHook ? [sinkHook] : []),
-          ],
+          hooks,
           modelDir,
           seed,
           writer: sinkHook?.writer,
@@ -113,14 +104,16 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
   });
 }
 
-function validationOf(model: tf.LayersModel, { validation }: TrainingData, args: EpochArgs, callbacks: CallbackList) {
-  const { validationFreq: every = 1, metrics } = args;
-  if (!validation && every !== 1) throw new InvalidArgumentError('"validationFreq" needs data to validate on.');
-  return (
-    validation && {
-      isDueAfter: (epoch: number) =>
-        typeof every === 'number' ? (epoch + 1) % every === 0 : every.includes(epoch + 1),
-      run: () => testPass(model, { ...validation, callbacks }, metrics),
-    }
-  );
+function validationOf(
+  model: tf.LayersModel,
+  data: LimitedBatches | undefined,
+  { validationFreq: every = 1, metrics }: EpochArgs,
+  callbacks: CallbackList,
+): Validation | undefined {
+  if (!data && every !== 1) throw new InvalidArgumentError('"validationFreq" needs data to validate on.');
+  if (!data) return undefined;
+  return {
+    isDueAfter: (epoch) => (typeof every === 'number' ? (epoch + 1) % every === 0 : every.includes(epoch + 1)),
+    run: () => testPass(model, { ...data, callbacks }, metrics),
+  };
 }

@@ -79,6 +79,8 @@ test.each([
   ['a misspelt argument', (m) => fit(m, x, y, { epoch: 3 }), /no option "epoch". Did you mean "epochs"\?/],
   ['a batch size of 0', (m) => fit(m, x, y, { batchSize: 0 }), /"batchSize" must be/],
   ['an event in snake case', (m) => fit(m, x, y, { callbacks: { on_epoch_end() {} } }), /Name it "onEpochEnd"/],
+  ['an event by another word', (m) => fit(m, x, y, { callbacks: { onEpochStart() {} } }), /Name it "onEpochBegin"/],
+  ['epochs as text', (m) => fit(m, x, y, { epochs: '2' }), /0 or more, or Infinity, but got "2"/],
   [
     'a class in place of a callback',
     (m) => fit(m, x, y, { callbacks: [keras.EarlyStopping] }),

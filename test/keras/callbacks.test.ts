@@ -99,6 +99,7 @@ test("a callback's error comes back as it is, says where it arose, and reaches e
 test('progress leaves a line for each epoch, with its logs', async () => {
   const logs = captureLogs();
   await fit(smallModel(), x, y, { batchSize: 5, epochs: 2, validationSplit: 0.5 });
+  await fit(smallModel(), x, y, { verbose: false });
   await keras.evaluate(smallModel(), x, y, { verbose: 1 });
   expect(logs.info).toEqual(
     [/^epoch 1\/2: step 1\/1.* loss .* val_loss/, /^epoch 2\/2/, /^evaluate 1\/1.* loss/].map((line) =>

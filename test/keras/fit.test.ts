@@ -101,6 +101,18 @@ describe("as TF.js's own fit", () => {
     }
   });
 
+  test("with a dataset's labels in whatever shape the user's own loss takes", async () => {
+    const loss = (classes, logits) => tf.losses.softmaxCrossEntropy(tf.oneHot(classes.toInt(), 3), logits);
+    const [ours, stock] = [0, 1].map(() => compiled(sequential(L.dense({ units: 3, inputShape: [3] })), { loss }));
+    const dataset = tf.data.array([{ xs: x, ys: ids([10], 3) }]);
+    await fitDataset(ours, dataset, { epochs: 2, verbose: 0 });
+    await stock.fitDataset(dataset, { epochs: 2, verbose: 0 });
+    expectClose(weightsOf(ours), weightsOf(stock));
+
+    compiled(ours, { loss: tf.metrics.meanSquaredError });
+    await expect(fitDataset(ours, dataset)).rejects.toThrow(/must have shape \[null, 3\], but got \[10\]/);
+  });
+
   test('trainOnBatch gives the loss, or a list with the metrics', async () => {
     for (const options of [{}, { metrics: ['mae'] }]) {
       const [ours, stock] = [smallModel(options), smallModel(options)];
@@ -123,6 +135,13 @@ describe('where TF.js is at fault', () => {
     expect(history.val_size_mae[0]).toBeCloseTo(size.sub(y).abs().mean().dataSync()[0], 5);
     expect(history.val_kind_acc[0]).toBeCloseTo(kind.argMax(1).equal(ys[1]).mean().dataSync()[0], 5);
     expect(history.val_loss[0]).toBeCloseTo(history.val_size_loss[0] + history.val_kind_loss[0], 5);
+  });
+
+  test("a dataset's flat labels are one for each row, and are not broadcast against the batch", async () => {
+    const [flat, column] = [smallModel(), smallModel()];
+    await fitDataset(flat, [{ xs: x, ys: y.flatten() }], { verbose: 0 });
+    await column.trainOnBatch(x, y);
+    expectClose(weightsOf(flat), weightsOf(column), 1e-6);
   });
 
   test("constraints hold, and an LSTM's regularizer counts", async () => {

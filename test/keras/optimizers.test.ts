@@ -1,6 +1,17 @@
+import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { optimizers } from 'hookstep';
-import { evaluate, fit, LambdaCallback, loadModel, saveModel, trainOnBatch } from 'hookstep/keras';
+import {
+  EarlyStopping,
+  evaluate,
+  fit,
+  LambdaCallback,
+  loadModel,
+  loadWeights,
+  ModelCheckpoint,
+  saveModel,
+  trainOnBatch,
+} from 'hookstep/keras';
 import { describe, expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
 import { compiled, expectClose, ids, noise, sequential, smallData, smallModel, weightsOf } from './support.js';
@@ -142,6 +153,24 @@ test('with averaging, validation scores the averages, and the model ends up with
   expect(history.loss).toEqual(reference.history.loss);
   expect(history.val_loss[1]).not.toBe(reference.history.val_loss[1]);
   expect((await evaluate(averaged, ...validationData, { batchSize: 5 })).loss).toBe(history.val_loss[1]);
+});
+
+test('with averaging, the weights that are kept as the best are those that were scored', async () => {
+  const [model, twin, folder] = [smallModel(), smallModel(), scratchFolder()];
+  const callbacks = [
+    new EarlyStopping({ mode: 'max', patience: 9, startFromEpoch: 1, restoreBestWeights: true }),
+    new ModelCheckpoint({ filepath: join(folder, 'model-{epoch}') }),
+    new ModelCheckpoint({ filepath: join(folder, 'weights-{epoch}'), saveWeightsOnly: true }),
+  ];
+  const make = () => optimizers.chain(optimizers.sgd({ learningRate: 0.1 }), optimizers.averageWeights({ decay: 0.5 }));
+  const all = { ...args, epochs: 3, validationData: [x, y] };
+  const { history } = await fit(model, x, y, { ...all, optimizer: make(), callbacks });
+  expect(history).toEqual((await fit(twin, x, y, { ...all, optimizer: make() })).history);
+
+  await loadWeights(twin, join(folder, 'weights-2'));
+  for (const kept of [model, twin, compiled(await loadModel(join(folder, 'model-2')))]) {
+    expect((await evaluate(kept, x, y, { batchSize: 5 })).loss).toBe(history.val_loss[1]);
+  }
 });
 
 test("an optimizer with an update of its own is refused, not run as its parent's", async () => {

@@ -14,8 +14,11 @@ export interface BackupAndRestoreOptions {
 /** Makes a `fit` that was cut short go on exactly where it was. It is `modelDir`, for one call and without the logs. */
 export class BackupAndRestore extends Callback {
   readonly name: string = 'BackupAndRestore';
+  /** @internal */
   readonly backupDir: string;
+  /** @internal */
   readonly saveFreq: 'epoch' | number;
+  /** @internal */
   readonly deleteCheckpoint: boolean;
 
   constructor(options: BackupAndRestoreOptions) {

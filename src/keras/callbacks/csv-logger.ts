@@ -1,6 +1,6 @@
 import { files } from '#platform/checkpoint/files';
 import { appendToFile, hasFiles } from '#platform/sinks/files';
-import { formatFixed } from '../../hooks/format-value.js';
+import { formatFixed } from '../../hooks/reporting/format-value.js';
 import { DataError, messageOf } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
 import type { SavedState } from '../../runtime/saved-state.js';
@@ -48,7 +48,9 @@ export class CSVLogger extends Callback {
   }
 
   override async onTrainBegin(): Promise<void> {
-    [this.#columns, this.#rows, this.#isWritten] = [[], [], false];
+    this.#columns = [];
+    this.#rows = [];
+    this.#isWritten = false;
     if (this.#options.append) await this.#read();
   }
 
@@ -63,8 +65,8 @@ export class CSVLogger extends Callback {
     const cellsOf = (each: Row): string[] => this.#columns.map((name) => each.get(name) ?? '');
     const toText = (records: string[][]): string =>
       stringify(records, { delimiter: separator, record_delimiter: 'windows', quoted_match: /[\r\n]/ });
-    if (this.#isWritten && !hasNewColumn && hasFiles)
-      appendToFile(filename, [new TextEncoder().encode(toText([cellsOf(row)]))]);
+    const canAppend = hasFiles && this.#isWritten && !hasNewColumn;
+    if (canAppend) appendToFile(filename, [new TextEncoder().encode(toText([cellsOf(row)]))]);
     else await writeFile(filename, toText([this.#columns, ...this.#rows.map(cellsOf)]));
     this.#isWritten = true;
   }
@@ -75,7 +77,8 @@ export class CSVLogger extends Callback {
 
   /** Rows past the checkpoint are dropped, as their epochs will run again. */
   override async restoreState(rowCount: SavedState): Promise<void> {
-    [this.#columns, this.#rows] = [[], []];
+    this.#columns = [];
+    this.#rows = [];
     if (rowCount !== 0) await this.#read();
     this.#rows.splice(rowCount as number);
   }

@@ -1,12 +1,12 @@
-import type { MetricWatchState } from '../../hooks/metric-watch.js';
+import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
 import { log } from '../../runtime/logger.js';
 import { checkOptions, is } from '../../runtime/options.js';
 import type { SavedState } from '../../runtime/saved-state.js';
-import { type TensorData, Value } from '../../runtime/value.js';
+import type { TensorData } from '../../runtime/value.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
 import { hostOf } from '../host.js';
-import { readWeights } from '../session-model.js';
+import { readScoredWeights, restoreWeights } from '../session-weights.js';
 import { MONITOR_RULES, Monitor, type MonitorOptions } from './monitor.js';
 
 /** The options of {@link EarlyStopping}. */
@@ -36,6 +36,7 @@ export class EarlyStopping extends Callback {
   readonly name: string = 'EarlyStopping';
   /** The epoch after which it stopped training, or 0 if it did not. */
   stoppedEpoch = 0;
+  /** The epoch with the best value, counting from 0. */
   bestEpoch = 0;
   readonly #options: EarlyStoppingOptions;
   readonly #monitor: Monitor;
@@ -73,6 +74,7 @@ export class EarlyStopping extends Callback {
     if (value === undefined || epoch < startFromEpoch) return;
     const improves = this.#monitor.improves(logs);
     this.#wait++;
+    // If no value is ever a best, as when all are NaN, there are still the first judged epoch's weights to restore.
     if (improves || (restoreBestWeights && !this.#bestWeights)) this.#noteBest(epoch);
     if (improves) {
       if (baseline == null || this.#monitor.beats(value, baseline)) this.#wait = 0;
@@ -85,11 +87,7 @@ export class EarlyStopping extends Callback {
 
   override onTrainEnd(): void {
     if (!this.#bestWeights || !this.#options.restoreBestWeights) return;
-    const { session } = hostOf(this);
-    for (const { name, shape, dtype } of session.variables) {
-      const data = this.#bestWeights[name];
-      if (data) session.setVariable(name, new Value(shape, dtype, data));
-    }
+    restoreWeights(hostOf(this).session, this.#bestWeights);
     if (this.#options.verbose) log.info(`Restored the weights from the end of epoch ${this.bestEpoch + 1}.`);
   }
 
@@ -107,14 +105,16 @@ export class EarlyStopping extends Callback {
   override restoreState(saved: SavedState): void {
     const { watch, wait, stoppedEpoch, bestEpoch, bestWeights } = saved as State;
     if (!this.#monitor.restoreState(watch)) return;
-    [this.#wait, this.stoppedEpoch, this.bestEpoch, this.#bestWeights] = [wait, stoppedEpoch, bestEpoch, bestWeights];
+    this.#wait = wait;
+    this.stoppedEpoch = stoppedEpoch;
+    this.bestEpoch = bestEpoch;
+    this.#bestWeights = bestWeights;
   }
 
   #noteBest(epoch: number): void {
     this.bestEpoch = epoch;
     if (!this.#options.restoreBestWeights) return;
-    this.#bestWeights = Object.fromEntries(
-      readWeights(hostOf(this).session).map(({ name, value }) => [name, value.data]),
-    );
+    const weights = readScoredWeights(hostOf(this).session);
+    this.#bestWeights = Object.fromEntries(weights.map(({ name, value }) => [name, value.data]));
   }
 }

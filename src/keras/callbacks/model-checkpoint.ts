@@ -1,6 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { checkFinite } from '../../checkpoint/finite.js';
-import type { MetricWatchState } from '../../hooks/metric-watch.js';
+import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
 import { InvalidArgumentError, NanLossError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import { checkOptions, is } from '../../runtime/options.js';
@@ -8,9 +8,11 @@ import type { SavedState } from '../../runtime/saved-state.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
 import { hostOf } from '../host.js';
-import { saveModel, weightsCheckpoint } from '../model-files.js';
+import { saveModel } from '../model-files.js';
+import { withAverages } from '../session-weights.js';
+import { weightsCheckpoint } from '../weights-file.js';
 import { clearLeftovers } from '../write-file.js';
-import { checkTemplate, fillTemplate } from './file-template.js';
+import { checkTemplate, fieldsIn, fillTemplate } from './file-template.js';
 import { MONITOR_RULES, Monitor, type MonitorOptions } from './monitor.js';
 
 /** The options of {@link ModelCheckpoint}. */
@@ -29,7 +31,11 @@ export interface ModelCheckpointOptions extends MonitorOptions {
   readonly initialValueThreshold?: number | null | undefined;
 }
 
-type State = { readonly watch: MetricWatchState; readonly batchesSinceSave: number };
+type State = {
+  readonly watch: MetricWatchState;
+  readonly batchesSinceSave: number;
+  readonly lastPath: string | undefined;
+};
 
 /** Saves the model as it trains, for use elsewhere. To resume a run, give `fit` a `modelDir` instead. */
 export class ModelCheckpoint extends Callback {
@@ -71,24 +77,26 @@ export class ModelCheckpoint extends Callback {
   }
 
   override async onEpochEnd(epoch: number, logs: Logs): Promise<void> {
-    if (typeof this.#options.saveFreq !== 'number') await this.#consider({ ...logs, epoch: epoch + 1 });
+    const { saveFreq, filepath } = this.#options;
+    if (typeof saveFreq === 'number') return;
+    // A path that holds a validation value is for the epochs that have one.
+    const awaitsValidation = fieldsIn(filepath).some((name) => !(name in logs) && this.params.metrics.includes(name));
+    if (!awaitsValidation) await this.#consider({ ...logs, epoch: epoch + 1 });
   }
 
   override saveState(): State {
-    return { watch: this.#monitor.saveState(), batchesSinceSave: this.#batchesSinceSave };
+    return { watch: this.#monitor.saveState(), batchesSinceSave: this.#batchesSinceSave, lastPath: this.lastPath };
   }
 
   override restoreState(saved: SavedState): void {
-    const { watch, batchesSinceSave } = saved as State;
+    const { watch, batchesSinceSave, lastPath } = saved as State;
     this.#monitor.restoreState(watch);
     this.#batchesSinceSave = batchesSinceSave;
+    this.lastPath = lastPath;
   }
 
   async #consider(logs: Logs): Promise<void> {
     const { filepath, saveBestOnly, verbose } = this.#options;
-    // A name that holds a validation value is for the epochs that have one.
-    const awaited = this.params.metrics.filter((name) => !(name in logs) && !('batch' in logs));
-    if (awaited.some((name) => filepath.includes(`{${name}:`) || filepath.includes(`{${name}}`))) return;
     if (saveBestOnly && !this.#isBest(logs)) return;
     const path = fillTemplate(filepath, logs);
     try {
@@ -110,9 +118,10 @@ export class ModelCheckpoint extends Callback {
 
   async #save(path: string): Promise<void> {
     const { saveWeightsOnly, includeOptimizer } = this.#options;
-    const weights = weightsCheckpoint(hostOf(this).session, this.model);
+    const { session } = hostOf(this);
+    const weights = weightsCheckpoint(session, this.model);
     if (saveWeightsOnly) return clearLeftovers(path).then(() => weights.save(path));
     await checkFinite(weights);
-    await saveModel(this.model, path, { includeOptimizer });
+    await withAverages(session, () => saveModel(this.model, path, { includeOptimizer }));
   }
 }

@@ -1,5 +1,5 @@
 // How callbacks watch one of an epoch's values: Keras's options in front of the watch that hooks and exporters use.
-import { isBetter, MetricWatch } from '../../hooks/metric-watch.js';
+import { isBetter, MetricWatch } from '../../hooks/stopping/metric-watch.js';
 import { is, type Rules } from '../../runtime/options.js';
 import type { Logs } from '../events.js';
 import { hostOf } from '../host.js';

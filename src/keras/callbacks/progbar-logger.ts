@@ -1,8 +1,8 @@
-import { ProgressBar } from '../../hooks/progress-bar.js';
+import { ProgressBar } from '../../hooks/reporting/progress-bar.js';
 import { checkOptions } from '../../runtime/options.js';
 import { Callback } from '../callback.js';
 import type { Listener } from '../callback-list.js';
-import { type Logs, numbersIn } from '../events.js';
+import { type Logs, numbersIn, scoresIn } from '../events.js';
 import { hostOf } from '../host.js';
 
 const NO_VALUES = {};
@@ -56,7 +56,7 @@ export class ProgbarLogger extends Callback {
   }
 
   override close(): void {
-    this.#finish(this.#shownValues);
+    this.#finish(scoresIn(this.#latest));
   }
 
   #isValidating(): boolean {
@@ -81,12 +81,7 @@ export class ProgbarLogger extends Callback {
   #advance(batch: number, logs: Readonly<Record<string, number>>): void {
     this.#batches = batch + 1;
     this.#latest = logs;
-    if (this.params.verbose !== 2 && this.#bar?.isDue()) this.#bar.update(this.#batches, this.#shownValues);
-  }
-
-  get #shownValues(): Record<string, number> {
-    const { batch: _batch, size: _size, ...values } = this.#latest;
-    return values;
+    if (this.params.verbose !== 2 && this.#bar?.isDue()) this.#bar.update(this.#batches, scoresIn(this.#latest));
   }
 
   #finish(logs: object): void {

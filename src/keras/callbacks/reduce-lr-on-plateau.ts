@@ -1,4 +1,4 @@
-import type { MetricWatchState } from '../../hooks/metric-watch.js';
+import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
 import { log } from '../../runtime/logger.js';
 import { checkOptions, is, rule } from '../../runtime/options.js';
 import type { SavedState } from '../../runtime/saved-state.js';
@@ -54,13 +54,17 @@ export class ReduceLROnPlateau extends Callback {
     const rate = this.learningRate;
     logs.learning_rate = rate;
     if (this.#monitor.valueIn(logs) === undefined) return;
-    if (this.#cooling > 0) [this.#cooling, this.#wait] = [this.#cooling - 1, 0];
-    if (this.#monitor.improves(logs)) this.#wait = 0;
-    else if (this.#cooling === 0 && ++this.#wait >= patience && Math.fround(rate) > Math.fround(minLr)) {
-      this.learningRate = Math.max(rate * factor, minLr);
-      [this.#cooling, this.#wait] = [cooldown, 0];
-      if (verbose) log.info(`Epoch ${epoch + 1}: cutting the learning rate to ${this.learningRate}.`);
+    if (this.#cooling > 0) this.#cooling--;
+    if (this.#monitor.improves(logs) || this.#cooling > 0) {
+      this.#wait = 0;
+      return;
     }
+    this.#wait++;
+    if (this.#wait < patience || Math.fround(rate) <= Math.fround(minLr)) return;
+    this.learningRate = Math.max(rate * factor, minLr);
+    this.#cooling = cooldown;
+    this.#wait = 0;
+    if (verbose) log.info(`Epoch ${epoch + 1}: cutting the learning rate to ${this.learningRate}.`);
   }
 
   override saveState(): State {
@@ -69,6 +73,8 @@ export class ReduceLROnPlateau extends Callback {
 
   override restoreState(saved: SavedState): void {
     const { watch, wait, cooling } = saved as State;
-    if (this.#monitor.restoreState(watch)) [this.#wait, this.#cooling] = [wait, cooling];
+    if (!this.#monitor.restoreState(watch)) return;
+    this.#wait = wait;
+    this.#cooling = cooling;
   }
 }

@@ -52,8 +52,8 @@ export class RemoteMonitor extends Callback {
     this.#sending = this.#sending
       .then(() => this.#post(json))
       .catch((error: Error) => {
-        if (this.#lost++ === 0)
-          log.warn(`RemoteMonitor could not post epoch ${epoch}: ${messageOf(error.cause ?? error)}.`);
+        if (++this.#lost > 1) return;
+        log.warn(`RemoteMonitor could not post epoch ${epoch}: ${messageOf(error.cause ?? error)}.`);
       });
   }
 
@@ -61,7 +61,8 @@ export class RemoteMonitor extends Callback {
     this.#giveUpAtMs = performance.now() + this.#timeoutMs;
     await this.#sending;
     if (this.#lost > 1) log.warn(`RemoteMonitor could not post ${this.#lost} epochs in all.`);
-    [this.#giveUpAtMs, this.#lost] = [Number.POSITIVE_INFINITY, 0];
+    this.#giveUpAtMs = Number.POSITIVE_INFINITY;
+    this.#lost = 0;
   }
 
   async #post(json: string): Promise<void> {

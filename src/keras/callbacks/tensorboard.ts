@@ -1,10 +1,11 @@
 import { files } from '#platform/checkpoint/files';
 import { checkOptions, is } from '../../runtime/options.js';
+import { filterValues } from '../../runtime/records.js';
 import { TensorBoardSink } from '../../sinks/tensorboard/tensorboard-sink.js';
 import { Callback } from '../callback.js';
-import type { Logs } from '../events.js';
+import { type Logs, numbersIn, scoresIn } from '../events.js';
 import { hostOf } from '../host.js';
-import { readWeights } from '../session-model.js';
+import { readWeights } from '../session-weights.js';
 
 /** The options of {@link TensorBoard}. */
 export interface TensorBoardOptions {
@@ -18,11 +19,14 @@ export interface TensorBoardOptions {
   readonly writeGraph?: boolean | undefined;
 }
 
-/** Batches have their own, because a resumed run supersedes a folder's points from one step on, and they count otherwise. */
+/** Batches have their own: they count by step, not epoch, and a resumed run replaces a folder's points from one count on. */
 type Folder = 'train' | 'validation' | 'batches';
 
-const tagged = (prefix: string, values: readonly (readonly [string, unknown])[]): Record<string, number> =>
-  Object.fromEntries(values.flatMap(([name, value]) => (typeof value === 'number' ? [[prefix + name, value]] : [])));
+/** The numbers among the logs whose names start with `from`, with `to` in its place. */
+function retagged(logs: object, from: string, to: string): Record<string, number> {
+  const entries = Object.entries(numbersIn(logs)).filter(([name]) => name.startsWith(from));
+  return Object.fromEntries(entries.map(([name, value]) => [to + name.slice(from.length), value]));
+}
 
 /** Writes event files as Keras does: `epoch_loss` and so on by epoch, in `train` and `validation` under `logDir`. */
 export class TensorBoard extends Callback {
@@ -46,27 +50,18 @@ export class TensorBoard extends Callback {
     if (updateFreq === 'epoch') return;
     const step = this.model.optimizer.iterations;
     if (updateFreq !== 'batch' && step % updateFreq !== 0) return;
-    const { batch: _number, size: _size, ...values } = logs;
-    this.#sink('batches').scalars(step, tagged('batch_', Object.entries(values)));
+    this.#sink('batches').scalars(step, retagged(scoresIn(logs), '', 'batch_'));
   }
 
   override onEpochEnd(epoch: number, logs: Logs): void {
     const { histogramFreq, writeGraph = true } = this.#options;
     const { session } = hostOf(this);
     const isFirst = !this.#sinks.has('train');
-    const entries = Object.entries(logs);
-    const validated = entries.flatMap(([name, value]) =>
-      name.startsWith('val_') ? [[name.slice(4), value] as const] : [],
-    );
+    const trained = filterValues(logs, (_, name) => !name.startsWith('val_'));
+    const validated = retagged(logs, 'val_', 'epoch_');
     const train = this.#sink('train');
-    train.scalars(
-      epoch,
-      tagged(
-        'epoch_',
-        entries.filter(([name]) => !name.startsWith('val_')),
-      ),
-    );
-    if (validated.length > 0) this.#sink('validation').scalars(epoch, tagged('epoch_', validated));
+    train.scalars(epoch, retagged(trained, '', 'epoch_'));
+    if (Object.keys(validated).length > 0) this.#sink('validation').scalars(epoch, validated);
     if (isFirst && writeGraph) train.graph(session.describeGraph());
     if (histogramFreq && epoch % histogramFreq === 0) {
       for (const { name, value } of readWeights(session)) train.histogram(epoch, name, value);

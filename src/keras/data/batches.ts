@@ -9,7 +9,7 @@ import { type Feed, type NestedNumbers, sizeOf, type TensorData, Value } from '.
 import { ColumnMatcher } from './columns.js';
 
 /** Rows of numbers: a tensor, a `Value`, a typed array or nested lists. */
-export type Rows = tf.Tensor | Value | TensorData | Float64Array | readonly NestedNumbers[];
+type Rows = tf.Tensor | Value | TensorData | Float64Array | readonly NestedNumbers[];
 
 /** Rows for a model's only input or output, or for each of them in a list or by name. */
 export type ModelData = Rows | readonly Rows[] | Readonly<Record<string, Rows>>;
@@ -39,7 +39,8 @@ export function toTable(
 ): Table {
   const features = byPlace(data.features, model.inputs.length);
   const labels = data.labels && byPlace(data.labels, model.outputs.length);
-  return new ColumnMatcher(model, source, { labelled: 'labels' in data }).match(flatten({ ...data, features, labels }));
+  const matcher = new ColumnMatcher(model, source, 'labels' in data ? 'arrays' : 'unlabelled');
+  return matcher.match(flatten({ ...data, features, labels }));
 }
 
 /** For several inputs or outputs, a list has an entry for each, even where those are plain lists themselves. */
@@ -89,7 +90,7 @@ export function datasetBatches(
   finish: (columns: Table) => Table = (columns) => columns,
 ): Batches {
   const input = toInput(dataset, { supervised: true });
-  const matcher = new ColumnMatcher(model, source, { labelled: true });
+  const matcher = new ColumnMatcher(model, source, 'batches');
   const match = (batch: Batch | undefined): Batch | undefined => batch && finish(matcher.match(batch));
   const open: Input['open'] = (...where) => {
     const cursor = input.open(...where);
@@ -99,11 +100,16 @@ export function datasetBatches(
       close: () => cursor.close(),
     };
   };
-  const isSized = dataset instanceof Dataset || dataset instanceof tf.data.Dataset;
-  const size = isSized ? dataset.size : Array.isArray(dataset) ? dataset.length : undefined;
-  const count = Number.isFinite(size) ? size : undefined;
+  const count = countOf(dataset);
   const isCountExact = count !== undefined && dataset instanceof Dataset;
   return describe(input, { source, count, isCountExact, canBeReadOnce: 'next' in dataset }, open);
+}
+
+/** A `tf.data.Dataset` may be wrong about it, and says `null` where it does not know. */
+function countOf(dataset: InputSource): number | undefined {
+  if (Array.isArray(dataset)) return dataset.length;
+  const isSized = dataset instanceof Dataset || dataset instanceof tf.data.Dataset;
+  return isSized && Number.isFinite(dataset.size) ? dataset.size : undefined;
 }
 
 function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.open): Batches {

@@ -3,7 +3,7 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Batch, Column } from '../../data/batch.js';
 import { DataError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
-import { type Feed, formatShape, sameShape, Value } from '../../runtime/value.js';
+import { type Feed, formatShape, type Shape, sameShape, Value } from '../../runtime/value.js';
 import { listNames } from '../../runtime/wording.js';
 import { inputsOf, type Port, type ScoredOutput, scoredOutputsOf } from '../model/compiled-model.js';
 
@@ -19,6 +19,17 @@ function find(batch: Batch, kind: string, ports: readonly Port[], place: number)
   return (ports.length === 1 && batch[kind]) || (batch[`${kind}/${place}`] ?? batch[`${kind}/${ports[place]!.name}`]);
 }
 
+/** `given` as the model takes it, if it does. A last axis of length 1 may be left out, as in a plain list of numbers. */
+function fitted(given: Shape, expected: Port['shape']): Shape | undefined {
+  const lacksLastAxis = given.length === expected.length - 1 && (given.length === 1 || expected.at(-1) === 1);
+  const shape = lacksLastAxis ? [...given, 1] : given;
+  const fitsAlong = (length: number, axis: number): boolean => axis === 0 || length === (expected[axis] ?? length);
+  return shape.length === expected.length && shape.every(fitsAlong) ? shape : undefined;
+}
+
+/** What the columns are: features alone, whole arrays with labels, or a dataset's batches with labels. */
+type DataKind = 'unlabelled' | 'arrays' | 'batches';
+
 export class ColumnMatcher {
   readonly #inputs: readonly Port[];
   readonly #outputs: readonly ScoredOutput[];
@@ -29,52 +40,52 @@ export class ColumnMatcher {
   constructor(
     model: tf.LayersModel,
     readonly source: string,
-    { labelled }: { readonly labelled: boolean },
+    readonly kind: DataKind,
   ) {
     this.#inputs = inputsOf(model);
-    this.#outputs = labelled ? scoredOutputsOf(model) : [];
+    this.#outputs = kind === 'unlabelled' ? [] : scoredOutputsOf(model);
   }
 
   /** Takes the columns of `features`, `labels` and `sampleWeight`, and gives them under {@link columnName}s. */
   match(batch: Batch): Record<string, Feed> {
+    const [inputs, outputs] = [this.#inputs, this.#outputs];
     const columns: Record<string, Feed> = {};
-    const rows = { count: 0, of: '' };
+    let first: { readonly label: string; readonly shape: Shape } | undefined;
     const admit = (name: string, label: string, column: Feed): void => {
-      const count = column.shape[0] ?? 0;
-      if (!rows.of) Object.assign(rows, { count, of: `${label} (shape ${formatShape(column.shape)})` });
-      if (count !== rows.count) {
+      first ??= { label, shape: column.shape };
+      if (column.shape[0] !== first.shape[0]) {
         this.#refuse(
-          `there are ${count} rows in ${label} (shape ${formatShape(column.shape)}), but ${rows.count} in ${rows.of}.`,
+          `there are ${column.shape[0] ?? 0} rows in ${label} (shape ${formatShape(column.shape)}), ` +
+            `but ${first.shape[0]} in ${first.label} (shape ${formatShape(first.shape)}).`,
         );
       }
       columns[name] = column;
     };
 
-    for (const [place, { name, shape }] of this.#inputs.entries()) {
+    for (const [place, { name, shape }] of inputs.entries()) {
       const label = `the input "${name}"`;
-      const column = this.#shaped(label, this.#required(batch, 'features', this.#inputs, place), shape);
-      admit(columnName('features', place, this.#inputs.length), label, column);
+      const column = this.#shaped(label, this.#required(batch, 'features', inputs, place), shape);
+      admit(columnName('features', place, inputs.length), label, column);
     }
-    const outputs = this.#outputs;
-    for (const [place, output] of outputs.entries()) {
-      const label = `the labels of "${output.name}"`;
+    for (const [place, { name }] of outputs.entries()) {
+      const label = `the labels of "${name}"`;
       admit(columnName('labels', place, outputs.length), label, this.#labels(label, batch, place));
       const weights = batch.sampleWeight ?? find(batch, 'sampleWeight', outputs, place);
-      const weightsLabel = `the sample weights of "${output.name}"`;
-      if (weights)
-        admit(columnName('sampleWeight', place, outputs.length), weightsLabel, this.#weights(weightsLabel, weights));
+      if (!weights) continue;
+      const weightsLabel = `the sample weights of "${name}"`;
+      admit(columnName('sampleWeight', place, outputs.length), weightsLabel, this.#weights(weightsLabel, weights));
     }
     if (outputs.length > 0) this.#refuseStrayWeights(batch);
     const count = Object.keys(columns).length;
     this.#columnCount ??= count;
-    if (count !== this.#columnCount)
-      this.#refuse('only some batches have a "sampleWeight". Give it to all or to none.');
-    return columns;
+    if (count === this.#columnCount) return columns;
+    return this.#refuse('only some batches have a "sampleWeight". Give it to all or to none.');
   }
 
   #required(batch: Batch, kind: 'features' | 'labels', ports: readonly Port[], place: number): Column {
     const column = find(batch, kind, ports, place);
-    if (column && !batch[`${kind}/${ports.length}`]) return column;
+    const hasOneTooMany = `${kind}/${ports.length}` in batch;
+    if (column && !hasOneTooMany) return column;
     const names = listNames(ports.map(({ name }) => name));
     const [what, key] = kind === 'features' ? ['input', 'xs'] : ['output', 'ys'];
     return this.#refuse(
@@ -87,6 +98,9 @@ export class ColumnMatcher {
     const output = this.#outputs[place]!;
     const { lossName, shape } = output;
     const given = this.#required(batch, 'labels', this.#outputs, place);
+    // As in TF.js, a dataset may hand a user's own loss labels of any shape, such as class numbers for logits.
+    const isLeftToLoss = this.kind === 'batches' && output.hasOwnLoss && !fitted(given.shape, shape);
+    if (isLeftToLoss) return this.#numbers(label, given);
     const classes = shape.at(-1);
     if (hasSparseLabels(output)) {
       const labels = this.#shaped(label, given, shape.with(-1, 1), ' One-hot rows need "categoricalCrossentropy".');
@@ -131,21 +145,16 @@ export class ColumnMatcher {
     }
   }
 
-  /** A last axis of length 1 may be left out, so a plain list does for one number in each row. */
   #shaped(label: string, given: Column, expected: Port['shape'], hint = ''): Feed {
     const column = this.#numbers(label, given);
     if (column.shape[0] === 0) this.#refuse(`there are no rows in ${label}. The data is empty.`);
-    const lacksLastAxis =
-      column.shape.length === expected.length - 1 && (column.shape.length === 1 || expected.at(-1) === 1);
-    const shape = lacksLastAxis ? [...column.shape, 1] : column.shape;
-    const fits =
-      shape.length === expected.length && shape.every((length, axis) => !axis || length === (expected[axis] ?? length));
-    if (!fits) {
-      const isOneRow = !hint && sameShape(column.shape, expected.slice(1) as number[]);
-      const remedy = isOneRow ? ' That is one row: put it in a list, or call batch() on a dataset.' : hint;
-      this.#refuse(`${label} must have shape ${formatShape(expected)}, but got ${formatShape(column.shape)}.${remedy}`);
-    }
-    return lacksLastAxis ? new Value(shape, column.dtype, column.data) : column;
+    const shape = fitted(column.shape, expected);
+    if (shape) return shape === column.shape ? column : new Value(shape, column.dtype, column.data);
+    const isOneRow = !hint && sameShape(column.shape, expected.slice(1) as number[]);
+    const remedy = isOneRow ? ' That is one row: put it in a list, or call batch() on a dataset.' : hint;
+    return this.#refuse(
+      `${label} must have shape ${formatShape(expected)}, but got ${formatShape(column.shape)}.${remedy}`,
+    );
   }
 
   #numbers(label: string, column: Column): Feed {

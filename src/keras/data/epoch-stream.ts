@@ -42,7 +42,9 @@ export class EpochStream implements Input, Cursor<Batch> {
 
   open(position?: SavedState): this {
     const { pass = this.#firstStep, inPass = 0, inEpoch = 0, upstream } = (position ?? {}) as Partial<Position>;
-    [this.#pass, this.#inPass, this.#inEpoch] = [pass, inPass, inEpoch];
+    this.#pass = pass;
+    this.#inPass = inPass;
+    this.#inEpoch = inEpoch;
     this.#cursor = inPass > 0 ? this.#batches.open(upstream, pass) : undefined;
     this.#ahead = undefined;
     return this;

@@ -4,10 +4,11 @@ import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
 import { rule } from '../../runtime/options.js';
 import { type Feed, formatShape, Value } from '../../runtime/value.js';
 import { listNames } from '../../runtime/wording.js';
+import type { Table } from './batches.js';
 import { columnName } from './columns.js';
 
 /** The weight of each class, by its number. */
-export type ClassWeight = Readonly<Record<number, number>>;
+type ClassWeight = Readonly<Record<number, number>>;
 
 /** For a model's only output, or for each output in a list or by name. */
 export type ClassWeights = ClassWeight | readonly (ClassWeight | null)[] | Readonly<Record<string, ClassWeight>>;
@@ -21,29 +22,27 @@ export const isClassWeights = rule(
   (value) => isClassWeight(value) || holdsOnly(value, (item) => item === null || isClassWeight(item)),
 );
 
-type Columns = Record<string, Feed>;
-
 /** Gives a function that multiplies the sample weights of matched columns by the weight of each row's class. */
-export function classWeigher({ outputNames }: tf.LayersModel, given: ClassWeights = []): (columns: Columns) => Columns {
-  const tables = tablesByOutput(outputNames, given);
+export function classWeigher({ outputNames }: tf.LayersModel, given: ClassWeights = []): (columns: Table) => Table {
+  const byOutput = splitByOutput(outputNames, given);
   return (columns) => {
-    for (const [place, table] of tables.entries()) {
-      if (!table) continue;
-      const labels = columns[columnName('labels', place, tables.length)]!;
-      const name = columnName('sampleWeight', place, tables.length);
-      columns[name] = weigh(outputNames[place]!, labels, table, columns[name]);
+    for (const [place, byClass] of byOutput.entries()) {
+      if (!byClass) continue;
+      const labels = columns[columnName('labels', place, byOutput.length)]!;
+      const name = columnName('sampleWeight', place, byOutput.length);
+      columns[name] = weigh(outputNames[place]!, labels, byClass, columns[name]);
     }
     return columns;
   };
 }
 
-function tablesByOutput(names: readonly string[], given: ClassWeights): (ClassWeight | undefined)[] {
+function splitByOutput(names: readonly string[], given: ClassWeights): (ClassWeight | undefined)[] {
   const keys = Object.keys(given);
   if (keys.length === 0) return [];
-  const isOneTable = isClassWeight(given);
-  if (isOneTable && names.length === 1) return [given];
+  const isForOneOutput = isClassWeight(given);
+  if (isForOneOutput && names.length === 1) return [given];
   const fits = Array.isArray(given) ? keys.length === names.length : keys.every((key) => names.includes(key));
-  if (isOneTable || !fits) {
+  if (isForOneOutput || !fits) {
     throw new InvalidArgumentError(
       `"classWeight" must be a list with an entry for each of the outputs ${listNames(names)}, ` +
         `or an object with some of those names, but its keys are ${listNames(keys)}.`,
@@ -52,7 +51,7 @@ function tablesByOutput(names: readonly string[], given: ClassWeights): (ClassWe
   return names.map((name, place) => Reflect.get(given, Array.isArray(given) ? place : name) ?? undefined);
 }
 
-function weigh(output: string, { shape, data }: Feed, table: ClassWeight, sampleWeights: Feed | undefined): Value {
+function weigh(output: string, { shape, data }: Feed, byClass: ClassWeight, sampleWeights: Feed | undefined): Value {
   const [rows = 0, width = 1] = shape;
   if (shape.length > 2) {
     throw new DataError(
@@ -63,7 +62,7 @@ function weigh(output: string, { shape, data }: Feed, table: ClassWeight, sample
   const weights = new Float32Array(rows);
   for (let row = 0; row < rows; row++) {
     const label = width === 1 ? data[row]! : argMax(data.subarray(row * width, (row + 1) * width));
-    const weight = table[label];
+    const weight = byClass[label];
     if (weight === undefined) {
       throw new DataError(
         `The labels of "${output}" hold the class ${label}, which "classWeight" lacks. Give it a weight.`,

@@ -1,14 +1,13 @@
-// What a TF.js model takes and gives, and what `compile` left in its private fields.
+// What a TF.js model takes and gives, and how it was compiled to be scored.
 import * as tf from '@tensorflow/tfjs';
 import type { Direction, Metric } from '../../metrics/metric.js';
 import * as streaming from '../../metrics/namespace.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { checkArgument, rule } from '../../runtime/options.js';
+import { coreOf, type Score } from '../../trace/stock/model.js';
 
 /** Makes a streaming metric from one batch: `metrics.auc`, or a function round one that needs options. */
 export type MetricFunction = (labels: tf.Tensor, predictions: tf.Tensor) => Metric;
-
-type Score = (labels: tf.Tensor, predictions: tf.Tensor) => tf.Tensor;
 
 /** One input or output of a model. */
 export interface Port {
@@ -20,27 +19,15 @@ export interface ScoredOutput extends Port {
   readonly loss: Score;
   /** Absent for a loss that was given as a function. */
   readonly lossName: string | undefined;
+  /** Whether that function is none of TF.js's. */
+  readonly hasOwnLoss: boolean;
 }
 
-export interface CompiledMetric {
+interface CompiledMetric {
   readonly name: string;
   readonly output: number;
   readonly score: Score | MetricFunction;
   readonly direction: Direction | undefined;
-}
-
-interface PrivateFields {
-  isTraining: boolean;
-  readonly lossFunctions?: readonly Score[];
-  readonly metricsTensors: readonly (readonly [Score, output: number])[];
-  readonly collectedTrainableWeights: readonly tf.LayerVariable[];
-}
-
-type Core = Pick<tf.LayersModel, 'loss' | 'metrics' | 'metricsNames'> & PrivateFields;
-
-/** A sequential model hands its work to a functional one, which it makes anew for each `compile`. */
-export function coreOf(model: tf.LayersModel): Core {
-  return ((model as unknown as { model?: Core }).model ?? model) as Core;
 }
 
 export function checkModel(caller: string, model: tf.LayersModel): void {
@@ -61,10 +48,16 @@ export function inputsOf({ inputs, inputNames }: tf.LayersModel): Port[] {
 
 export function scoredOutputsOf(model: tf.LayersModel): ScoredOutput[] {
   const { loss, lossFunctions = [] } = coreOf(model);
+  const givenFor = (name: string, place: number): unknown => {
+    if (typeof loss !== 'object') return loss;
+    return Array.isArray(loss) ? loss[place] : loss[name];
+  };
   return model.outputs.map(({ shape }, place) => {
     const name = model.outputNames[place]!;
-    const given = Array.isArray(loss) ? loss[place] : typeof loss === 'object' ? loss[name] : loss;
-    return { name, shape, loss: lossFunctions[place]!, lossName: typeof given === 'string' ? given : undefined };
+    const given = givenFor(name, place);
+    const lossName = typeof given === 'string' ? given : undefined;
+    const hasOwnLoss = !(lossName ?? nameIn(tf.losses, given) ?? nameIn(tf.metrics, given));
+    return { name, shape, loss: lossFunctions[place]!, lossName, hasOwnLoss };
   });
 }
 
@@ -88,14 +81,15 @@ export function metricsOf(model: tf.LayersModel, added: Readonly<Record<string, 
       direction: undefined,
     })),
   );
-  return [...compiled.slice(outputNames.length > 1 ? outputNames.length : 0), ...further];
+  const lossCount = outputNames.length > 1 ? outputNames.length : 0;
+  return [...compiled.slice(lossCount), ...further];
 }
 
 function nameIn(namespace: object, member: unknown): string | undefined {
   return Object.entries(namespace).find(([, candidate]) => candidate === member)?.[0];
 }
 
-/** Of TF.js's own metrics. The rest of them are errors, and so is its cosine proximity, which is negated. */
+/** Of TF.js's own metrics. Those not listed measure an error, and so does its cosine proximity, which is negated. */
 function directionOf(stockName: string): Direction {
   return /^(acc|.*Accuracy|precision|recall|r2Score)$/.test(stockName) ? 'increase' : 'decrease';
 }

@@ -30,6 +30,9 @@ const runtimes = new WeakMap<tf.LayersModel, ModelRuntime>();
 /** The least recently used first. */
 const withEngines = new Set<ModelRuntime>();
 
+const isSameList = (a: readonly unknown[], b: readonly unknown[]): boolean =>
+  a.length === b.length && a.every((each, place) => each === b[place]);
+
 export class ModelRuntime {
   readonly variables = new VariableStore();
   readonly #weights: ReadonlySet<tf.LayerVariable>;
@@ -41,6 +44,7 @@ export class ModelRuntime {
   #workspace: Workspace | undefined;
   /** The optimizer's state and step while there is no engine. */
   #parked = { values: new Map<string, Value>(), globalStep: 0 };
+  /** How many calls are using the engine: more than one while a callback evaluates or predicts. */
   #calls = 0;
 
   private constructor(readonly model: tf.LayersModel) {
@@ -70,10 +74,7 @@ export class ModelRuntime {
   /** What `make` gave the last time for `key`, unless one of `dependencies` has changed since. */
   keep<Kept>(key: string, dependencies: readonly unknown[], make: () => Kept): Kept {
     const kept = this.#kept.get(key);
-    const before = kept?.dependencies;
-    if (before?.length === dependencies.length && before.every((each, place) => each === dependencies[place])) {
-      return kept!.value as Kept;
-    }
+    if (kept && isSameList(kept.dependencies, dependencies)) return kept.value as Kept;
     const value = make();
     this.#kept.set(key, { dependencies, value });
     return value;
@@ -156,7 +157,12 @@ export class ModelRuntime {
       this.#bindings.delete(name);
     }
     if (this.#workspace) withEngines.add(this);
-    else [this.#starting, this.#choice] = [undefined, {}];
+    else this.#forgetFailedStart();
+  }
+
+  #forgetFailedStart(): void {
+    this.#starting = undefined;
+    this.#choice = {};
   }
 
   #isCurrent(): boolean {
@@ -166,7 +172,6 @@ export class ModelRuntime {
   }
 
   #isDisposed(): boolean {
-    for (const weight of this.#weights) if (variableOf(weight).isDisposed) return true;
-    return false;
+    return [...this.#weights].some((weight) => variableOf(weight).isDisposed);
   }
 }

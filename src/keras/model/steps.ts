@@ -8,9 +8,10 @@ import { log } from '../../runtime/logger.js';
 import { formatShape, sameShape } from '../../runtime/value.js';
 import { currentTrace } from '../../trace/current-trace.js';
 import { forwardUpdates, named, regularizationLoss } from '../../trace/in-function.js';
+import { coreOf } from '../../trace/stock/model.js';
 import type { UpdateOp } from '../../trace/trace.js';
 import { columnName, hasSparseLabels } from '../data/columns.js';
-import { coreOf, type MetricFunction, metricsOf, type ScoredOutput, scoredOutputsOf } from './compiled-model.js';
+import { type MetricFunction, metricsOf, type ScoredOutput, scoredOutputsOf } from './compiled-model.js';
 
 export type Columns = Readonly<Record<string, tf.Tensor | undefined>>;
 export type AddedMetrics = Readonly<Record<string, MetricFunction>>;
@@ -48,7 +49,8 @@ export function trainStep(
   const { loss: fitLoss, reports } = score(model, columns, forward(model, columns, true), metrics);
   const penalty = regularizationLoss(model);
   const trace = currentTrace('fit');
-  const loss = trace.nodeOf(penalty).op === 'constant' ? fitLoss : fitLoss.add(penalty);
+  const hasRegularizers = trace.nodeOf(penalty).op !== 'constant';
+  const loss = hasRegularizers ? fitLoss.add(penalty) : fitLoss;
   const weights = coreOf(model).collectedTrainableWeights;
   return {
     reports: withLoss(loss, reports),

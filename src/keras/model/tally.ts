@@ -4,7 +4,7 @@ import type { Direction } from '../../metrics/metric.js';
 import { MetricTotals } from '../../metrics/metric-totals.js';
 import type { Value } from '../../runtime/value.js';
 import type { Fetches } from '../../session/fetch.js';
-import type { Logs } from '../events.js';
+import { emptyLogs, type Logs } from '../events.js';
 import type { Report } from './steps.js';
 
 type Sums = Readonly<Record<string, number | Value>>;
@@ -58,7 +58,7 @@ export class Tally {
 
   /** The values over every batch since the last reset. */
   logs(): Logs {
-    const logs = {} as Logs;
+    const logs = emptyLogs();
     for (const [place, name] of this.names.entries()) {
       logs[name] = this.#streaming[place]?.result() ?? this.#sums[place]! / this.#examples;
     }

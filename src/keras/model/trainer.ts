@@ -6,11 +6,12 @@ import { FailedPreconditionError } from '../../runtime/errors.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 import type { StepGraph } from '../../session/step-graph.js';
 import type { Workspace } from '../../session/workspace.js';
+import { coreOf } from '../../trace/stock/model.js';
+import { setIterations } from '../../trace/stock/optimizer.js';
 import { type ClassWeights, isClassWeights } from '../data/weights.js';
 import { LearningRate, ownRateOwner, stockRateOwner } from '../optimizers/learning-rate.js';
 import { toOptimizer } from '../optimizers/stock-rules.js';
 import { StockState } from '../optimizers/stock-state.js';
-import { coreOf } from './compiled-model.js';
 import { ENGINE_RULES, type EngineArgs, ModelRuntime } from './model-runtime.js';
 import { type AddedMetrics, type Columns, type TrainStep, trainStep } from './steps.js';
 
@@ -69,6 +70,7 @@ export function withTrainer<Result>(
   const runtime = ModelRuntime.of(model);
   const stock = model.optimizer;
   const { lossFunctions, collectedTrainableWeights: weights } = coreOf(model);
+  // What the trace freezes. A stock optimizer's rate is a variable, and its other settings are constants.
   const dependencies = [
     lossFunctions,
     own ?? JSON.stringify({ ...stock.getConfig?.(), learningRate: undefined }),
@@ -79,13 +81,10 @@ export function withTrainer<Result>(
   const graph = runtime.graphOf('train', dependencies, step, sample);
 
   return runtime.use({ engine, threads }, async (workspace) => {
-    if (!own) StockState.lend(stock, { runtime, weights, names: graph.outputs.weightNames }, workspace);
+    if (!own) StockState.of(stock).lendTo({ runtime, weights, names: graph.outputs.weightNames }, workspace);
     workspace.globalStep = stock.iterations;
     const owner = runtime.keep('rate', [own], () => (own ? ownRateOwner(own) : stockRateOwner(stock)));
-    const counted = stock as unknown as { iterations_: number };
-    const countSteps = (): void => {
-      counted.iterations_ = workspace.globalStep;
-    };
+    const countSteps = (): void => setIterations(stock, workspace.globalStep);
     try {
       return await body({ runtime, graph, workspace, rate: new LearningRate(owner, workspace), countSteps });
     } finally {

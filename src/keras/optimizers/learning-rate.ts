@@ -5,11 +5,12 @@ import type { Optimizer } from '../../optimizers/optimizer.js';
 import { checkArgument, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
 import type { Workspace } from '../../session/workspace.js';
+import { learningRateOf, setLearningRate } from '../../trace/stock/optimizer.js';
 
 /** In the variable, this leaves one of hookstep's optimizers to its own rate or schedule. */
 const UNSET = -1;
 
-export interface RateOwner {
+interface RateOwner {
   readonly name: string;
   learningRate: number;
   /** The rate that is in force while `learningRate` is unset. */
@@ -17,24 +18,22 @@ export interface RateOwner {
 }
 
 export function stockRateOwner(optimizer: tf.Optimizer): RateOwner {
-  const stock = optimizer as unknown as { learningRate: number; setLearningRate?(rate: number): void };
   return {
     name: optimizer.getClassName(),
     get learningRate() {
-      return stock.learningRate;
+      return learningRateOf(optimizer);
     },
     set learningRate(rate) {
-      if (stock.setLearningRate) stock.setLearningRate(rate);
-      else stock.learningRate = rate;
+      setLearningRate(optimizer, rate);
     },
   };
 }
 
 export function ownRateOwner({ rule: { name, learningRate: own } }: Optimizer): RateOwner {
-  const rateAt = (step: number): number =>
-    typeof own === 'number'
-      ? own
-      : tf.tidy(() => (typeof own === 'function' ? own(tf.scalar(step)) : own).dataSync()[0]!);
+  const rateAt = (step: number): number => {
+    if (typeof own === 'number') return own;
+    return tf.tidy(() => (typeof own === 'function' ? own(tf.scalar(step)) : own).dataSync()[0]!);
+  };
   return { name, learningRate: UNSET, rateAt };
 }
 

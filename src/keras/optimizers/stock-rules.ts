@@ -1,10 +1,11 @@
-// The `tf.train` optimizers as update rules, operation for operation. Slots and counters have the names that TF.js
-// gives them, so that state can pass either way.
+// The `tf.train` optimizers as update rules, operation for operation. Slots and counters have the names that
+// trace/stock/optimizer.ts knows them by, so that state can pass either way.
 import type * as tf from '@tensorflow/tfjs';
 import { Optimizer, OptimizerPart, type VariableUpdate } from '../../optimizers/optimizer.js';
 import { blend, type Term } from '../../optimizers/term.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { listNames } from '../../runtime/wording.js';
+import { overridesUpdate } from '../../trace/stock/optimizer.js';
 
 /** What `getConfig` gives. Each optimizer has some of these. */
 type Config = Readonly<
@@ -18,10 +19,7 @@ interface Counter {
   next(current: Term): Term;
 }
 
-export interface StockRule {
-  /** By the optimizer's field that lists them. */
-  readonly slots: Readonly<Record<string, string>>;
-  /** By the optimizer's field. */
+interface StockRule {
   readonly counters?: Readonly<Record<string, Counter>>;
   /** Only where a gradient of zero changes nothing, so that skipping rows gives TF.js's result. */
   readonly sparse?: boolean;
@@ -34,15 +32,19 @@ const FLOAT32_EPSILON = 1e-7;
 const powerOf = (beta: number): Counter => ({ first: beta, next: (power) => power.times(beta) });
 const oneMinus = (term: Term): Term => term.of(1).minus(term);
 
+/** TF.js subtracts epsilon here, so a gradient near zero gives it NaN. Only there does this differ. */
+function variance(square: Term, mean: Term, epsilon: number): Term {
+  const stock = square.minus(mean.square().plus(epsilon));
+  return stock.isAbove(0).choose(stock, epsilon);
+}
+
 const STOCK_RULES: Readonly<Record<string, (config: Config) => StockRule>> = {
   SGD: () => ({
-    slots: {},
     sparse: true,
     update: ({ weight, gradient, rate }) => weight.minus(rate.times(gradient)),
   }),
 
   Momentum: ({ momentum, useNesterov }) => ({
-    slots: { accumulations: 'momentum' },
     update({ weight, gradient, rate, slot }) {
       const velocity = slot('momentum', (old) => old.times(momentum).plus(gradient));
       return weight.minus(rate.times(useNesterov ? gradient.plus(velocity.times(momentum)) : velocity));
@@ -50,7 +52,6 @@ const STOCK_RULES: Readonly<Record<string, (config: Config) => StockRule>> = {
   }),
 
   Adagrad: ({ initialAccumulatorValue }) => ({
-    slots: { accumulatedGrads: 'accumulator' },
     sparse: true,
     update({ weight, gradient, rate, slot }) {
       const squares = slot('accumulator', (old) => old.plus(gradient.square()), initialAccumulatorValue);
@@ -59,61 +60,47 @@ const STOCK_RULES: Readonly<Record<string, (config: Config) => StockRule>> = {
   }),
 
   Adadelta: ({ rho, epsilon }) => ({
-    slots: { accumulatedGrads: 'accum_grad', accumulatedUpdates: 'accum_var' },
-    update({ weight, gradient, rate, slot }) {
+    update({ weight, gradient, rate, slot, slotBefore }) {
       // Unlike the paper, TF.js scales by both averages as they were before this step.
-      let move = gradient;
-      slot('accum_grad', (squares) => {
-        slot('accum_var', (moves) => {
-          move = moves.plus(epsilon).sqrt().over(squares.plus(epsilon).sqrt()).times(gradient);
-          return blend(moves, move.square(), rho);
-        });
-        return blend(squares, gradient.square(), rho);
-      });
+      const rootOf = (name: string): Term => slotBefore(name).plus(epsilon).sqrt();
+      const move = rootOf('accum_var').over(rootOf('accum_grad')).times(gradient);
+      slot('accum_grad', (old) => blend(old, gradient.square(), rho));
+      slot('accum_var', (old) => blend(old, move.square(), rho));
       return weight.minus(move.times(rate));
     },
   }),
 
   Adam: ({ beta1, beta2, epsilon }) => ({
-    slots: { accumulatedFirstMoment: 'm', accumulatedSecondMoment: 'v' },
-    counters: { accBeta1: powerOf(beta1), accBeta2: powerOf(beta2) },
-    update({ weight, gradient, rate, slot }, { accBeta1, accBeta2 }) {
-      const mean = slot('m', (old) => blend(old, gradient, beta1)).over(oneMinus(accBeta1!));
-      const square = slot('v', (old) => blend(old, gradient.square(), beta2)).over(oneMinus(accBeta2!));
+    counters: { beta1_power: powerOf(beta1), beta2_power: powerOf(beta2) },
+    update({ weight, gradient, rate, slot }, { beta1_power, beta2_power }) {
+      const mean = slot('m', (old) => blend(old, gradient, beta1)).over(oneMinus(beta1_power!));
+      const square = slot('v', (old) => blend(old, gradient.square(), beta2)).over(oneMinus(beta2_power!));
       return weight.minus(mean.over(square.sqrt().plus(epsilon)).times(rate));
     },
   }),
 
   Adamax: ({ beta1, beta2, epsilon, decay }) => ({
-    slots: { accumulatedFirstMoment: 'm', accumulatedWeightedInfNorm: 'v' },
-    counters: { accBeta1: powerOf(beta1), iteration: { first: 0, next: (count) => count.plus(1) } },
-    update({ weight, gradient, rate, slot }, { accBeta1, iteration }) {
+    counters: { beta1_power: powerOf(beta1), updates: { first: 0, next: (count) => count.plus(1) } },
+    update({ weight, gradient, rate, slot }, { beta1_power, updates }) {
       const mean = slot('m', (old) => blend(old, gradient, beta1));
       const peak = slot('v', (old) => old.times(beta2).atLeast(gradient.atLeast(gradient.times(-1))));
-      const decayed = rate.over(iteration!.times(decay).plus(1));
-      return weight.minus(decayed.over(oneMinus(accBeta1!)).times(mean.over(peak.plus(epsilon))));
+      const decayed = rate.over(updates!.times(decay).plus(1));
+      return weight.minus(decayed.over(oneMinus(beta1_power!)).times(mean.over(peak.plus(epsilon))));
     },
   }),
 
   RMSProp: ({ decay, momentum, epsilon, centered }) => ({
-    slots: {
-      accumulatedMeanSquares: 'rms',
-      accumulatedMoments: 'momentum',
-      ...(centered && { accumulatedMeanGrads: 'mg' }),
-    },
     update({ weight, gradient, rate, slot }) {
       const square = slot('rms', (old) => blend(old, gradient.square(), decay));
       const mean = centered && slot('mg', (old) => blend(old, gradient, decay));
-      // TF.js subtracts epsilon when it centres, so a gradient near zero gives NaN. Only there does this differ.
-      const stock = mean ? square.minus(mean.square().plus(epsilon)) : square.plus(epsilon);
-      const spread = mean ? stock.of(0).isBelow(stock).choose(stock, epsilon) : stock;
+      const spread = mean ? variance(square, mean, epsilon) : square.plus(epsilon);
       const move = gradient.times(rate).over(spread.sqrt());
       return weight.minus(slot('momentum', (old) => old.times(momentum).plus(move)));
     },
   }),
 };
 
-export function stockRuleOf(optimizer: tf.Optimizer): StockRule {
+function stockRuleOf(optimizer: tf.Optimizer): StockRule {
   const name = optimizer.getClassName?.();
   if (Object.hasOwn(STOCK_RULES, name) && !overridesUpdate(optimizer)) {
     return STOCK_RULES[name]!(optimizer.getConfig() as Config);
@@ -124,23 +111,16 @@ export function stockRuleOf(optimizer: tf.Optimizer): StockRule {
   );
 }
 
-/** A subclass inherits the class name that its parent registered. */
-function overridesUpdate(optimizer: object): boolean {
-  let level = optimizer;
-  while (!Object.hasOwn(level, 'applyGradients')) level = Object.getPrototypeOf(level);
-  return level === optimizer || !Object.hasOwn(level.constructor, 'className');
-}
-
 /** For one trace. Its rate is whatever has been stored, since TF.js's can be set at any time. */
 export function toOptimizer(stock: tf.Optimizer): Optimizer {
   const { counters = {}, sparse = false, update } = stockRuleOf(stock);
   const name = stock.getClassName();
   const current: Record<string, Term> = {};
   const counting = new OptimizerPart('counters', 'before', (step) => {
-    for (const [field, { first, next }] of Object.entries(counters)) {
-      const variable = step.declare({ name: `${name}/${field}`, shape: [] }, first);
-      current[field] = step.read(variable);
-      step.write(variable, next(current[field]));
+    for (const [counter, { first, next }] of Object.entries(counters)) {
+      const variable = step.declare({ name: `${name}/${counter}`, shape: [] }, first);
+      current[counter] = step.read(variable);
+      step.write(variable, next(current[counter]));
     }
   });
   return new Optimizer({ name, learningRate: 0, sparse, update: (variable) => update(variable, current) }, [counting]);

@@ -1,6 +1,7 @@
 // Trains the recorded models with our optimizers, set as TensorFlow 1 or Keras 3 sets them by default.
 import * as tf from '@tensorflow/tfjs';
-import { defineGraph, MonitoredSession, optimizers, placeholder } from 'hookstep';
+import { defineGraph, forwardUpdates, MonitoredSession, optimizers, placeholder } from 'hookstep';
+import { fitDataset } from 'hookstep/keras';
 
 const LAYERS = {
   dense: (options, weights) => tf.layers.dense({ ...options, useBias: 'bias' in weights }),
@@ -93,45 +94,64 @@ function buildModel(layers, inputShape) {
 
 const normOf = (gradients) => Math.hypot(...Object.values(gradients).flatMap(({ data }) => [...data]));
 
-async function train({ layers, loss: lossName, batches, steps, globalClipNorm, probe }, chosen, engine) {
-  const [{ x: firstX, y: firstY }] = batches;
-  const { model, readWeights } = buildModel(layers, rowShape(firstX));
-  const clipping = globalClipNorm ? [optimizers.clipByGlobalNorm(globalClipNorm)] : [];
-  const inputs = { x: placeholder([null, ...rowShape(firstX)]), y: placeholder([null, ...rowShape(firstY)]) };
-  const graph = defineGraph(inputs, ({ x, y }) => {
-    const training = model.apply(x, { training: true });
-    const loss = LOSSES[lossName](y, training);
-    return { training, loss, train: optimizers.chain(...clipping, chosen.optimizer).minimize(loss) };
-  });
-  const { loss, train: trainOp, training } = graph.outputs;
+const withClipping = (optimizer, globalClipNorm) =>
+  globalClipNorm ? optimizers.chain(optimizers.clipByGlobalNorm(globalClipNorm), optimizer) : optimizer;
 
-  const runs = [];
-  const probed = await MonitoredSession.use({ graph, engine }, async (session) => {
-    for (let step = 0; step < steps; step++) {
-      const gradients = globalClipNorm ? trainOp.gradients : undefined;
-      runs.push(await session.run({ loss, trainOp, gradients }, batches[step % batches.length]));
-    }
-    if (!probe) return undefined;
-    const inference = tf.tidy(() => model.predict(tf.tensor(probe)).arraySync());
-    return { inference, training: await session.run(training, { x: probe }) };
+/** Takes the steps in a session, which can also fetch the gradients. */
+async function stepInSession(model, optimizer, { loss: lossName, batches, steps, globalClipNorm }, engine) {
+  const [{ x, y }] = batches;
+  const inputs = { x: placeholder([null, ...rowShape(x)]), y: placeholder([null, ...rowShape(y)]) };
+  const graph = defineGraph(inputs, (batch) => {
+    const loss = LOSSES[lossName](batch.y, model.apply(batch.x, { training: true }));
+    return { loss, train: optimizer.minimize(loss) };
   });
-  const weights = readWeights();
-  model.dispose();
+  const fetches = { ...graph.outputs, gradients: globalClipNorm ? graph.outputs.train.gradients : undefined };
+  const runs = [];
+  await MonitoredSession.use({ graph, engine }, async (session) => {
+    for (let step = 0; step < steps; step++) runs.push(await session.run(fetches, batches[step % batches.length]));
+  });
   return {
-    optimizerSettings: chosen.settings,
     losses: runs.map((run) => run.loss),
-    weights,
     globalNorms: globalClipNorm ? runs.map((run) => normOf(run.gradients)) : undefined,
-    probe: probed,
   };
 }
 
+/** Takes the steps as one epoch of `fitDataset`, with `optimizer` in place of the compiled one. */
+async function stepInFit(model, optimizer, { loss, batches, steps }, engine) {
+  model.compile({ optimizer: 'sgd', loss: LOSSES[loss] });
+  const dataset = Array.from({ length: steps }, (_, step) => batches[step % batches.length]);
+  const losses = [];
+  const callbacks = { onBatchEnd: (_batch, logs) => losses.push(logs.loss) };
+  const asBatch = ({ x, y }) => ({ xs: x, ys: y });
+  await fitDataset(model, dataset.map(asBatch), { optimizer, callbacks, engine, verbose: 0 });
+  return { losses };
+}
+
+async function probed(model, rows, engine) {
+  const graph = defineGraph({ x: placeholder([null, ...rowShape(rows)]) }, ({ x }) => ({
+    inference: model.apply(x),
+    training: model.apply(x, { training: true }),
+    updates: forwardUpdates(),
+  }));
+  const { inference, training } = graph.outputs;
+  return MonitoredSession.use({ graph, engine }, (session) => session.run({ inference, training }, { x: rows }));
+}
+
+const player =
+  (choose, takeSteps) =>
+  async (given, { engine }) => {
+    const { model, readWeights } = buildModel(given.layers, rowShape(given.batches[0].x));
+    const { settings, optimizer } = choose(given.optimizer);
+    const course = await takeSteps(model, withClipping(optimizer, given.globalClipNorm), given, engine);
+    const probe = given.probe && (await probed(model, given.probe, engine));
+    const weights = readWeights();
+    model.dispose();
+    return { optimizerSettings: settings, ...course, weights, probe };
+  };
+
 export const players = {
-  trainV1: (given, { engine }) => train(given, v1Optimizer(given.optimizer), engine),
-  trainKeras: async (given, { engine }) => ({
-    ...(await train(given, kerasOptimizer(given.optimizer), engine)),
-    globalNorms: undefined,
-  }),
+  trainV1: player(v1Optimizer, stepInSession),
+  trainKeras: player(kerasOptimizer, stepInFit),
 };
 
 /** Keras's formulas for one element: each changes `state` and gives the move, in units of the learning rate. */

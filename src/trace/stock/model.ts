@@ -1,0 +1,32 @@
+// What `compile` leaves in the private fields of a TF.js model, and a way round a leak in its `save`.
+import * as tf from '@tensorflow/tfjs';
+
+/** A loss or a metric, as TF.js calls it. */
+export type Score = (labels: tf.Tensor, predictions: tf.Tensor) => tf.Tensor;
+
+export interface ModelCore extends Pick<tf.LayersModel, 'loss' | 'metrics' | 'metricsNames'> {
+  /** While it is set, TF.js's own `fit` refuses to start. */
+  isTraining: boolean;
+  /** One for each output. Absent until `compile`, and a new list after each. */
+  readonly lossFunctions?: readonly Score[];
+  /** With several outputs, their losses come first. */
+  readonly metricsTensors: readonly (readonly [Score, output: number])[];
+  /** Those that were trainable at `compile`. */
+  readonly collectedTrainableWeights: readonly tf.LayerVariable[];
+}
+
+/** A sequential model hands its work to a functional one, which it makes anew for each `compile`. */
+export function coreOf(model: tf.LayersModel): ModelCore {
+  return ((model as unknown as { model?: ModelCore }).model ?? model) as ModelCore;
+}
+
+/** TF.js's optimizers make a tensor of their step count for each save, and nobody disposes it. */
+export async function saveWithOptimizer(model: tf.LayersModel, handler: tf.io.IOHandler): Promise<void> {
+  const weights = await model.optimizer.getWeights();
+  const optimizer = Object.create(model.optimizer, { getWeights: { value: async () => weights } });
+  try {
+    await Object.create(model, { optimizer: { value: optimizer } }).save(handler, { includeOptimizer: true });
+  } finally {
+    for (const { tensor } of weights) if (!(tensor instanceof tf.Variable)) tensor.dispose();
+  }
+}
