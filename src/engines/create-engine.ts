@@ -21,7 +21,7 @@ export class ConfiguredEngine {
 }
 
 /** What the option `engine` takes. */
-export type EngineChoice = EngineName | ConfiguredEngine | EngineFactory;
+export type EngineChoice = EngineName | ConfiguredEngine;
 
 // Loaded on demand: a program pays only for the engine that it uses.
 const ENGINES: Readonly<Record<EngineName, EngineFactory>> = {
@@ -32,10 +32,9 @@ const ENGINES: Readonly<Record<EngineName, EngineFactory>> = {
 
 export const isEngineChoice: Rule = is.either(
   is.oneOf(...Object.keys(ENGINES)),
-  rule('what nativeEngine() returns', (value) => value instanceof ConfiguredEngine || typeof value === 'function'),
+  rule('what nativeEngine() returns', (value) => value instanceof ConfiguredEngine),
 );
 
 export function createEngine(choice: EngineChoice = 'wasm', options: EngineOptions = {}): Promise<Engine> {
-  if (typeof choice === 'function') return choice(options);
   return typeof choice === 'string' ? ENGINES[choice](options) : choice.create(options);
 }

@@ -1,3 +1,3 @@
-export { type ConfiguredEngine, createEngine, type EngineChoice, type EngineName } from './create-engine.js';
+export type { ConfiguredEngine, EngineChoice, EngineName } from './create-engine.js';
 export type { OpTiming } from './engine.js';
 export { type NativeEngineOptions, nativeEngine } from './native/options.js';
