@@ -1,6 +1,6 @@
-// A workload as an Estimator and its input.
+// A workload as an Estimator and its input, and a hook to watch it with.
 import type * as tf from '@tensorflow/tfjs';
-import { Dataset, Estimator, type ModelArgs, optimizers, type RunConfigOptions } from 'hookstep';
+import { Dataset, defineHook, Estimator, type Hook, type ModelArgs, optimizers, type RunConfigOptions } from 'hookstep';
 import type { Workload } from './specs.js';
 import { buildModel, buildRows, lossOf } from './workloads.js';
 
@@ -16,4 +16,13 @@ export function estimatorFor(workload: Workload, config: RunConfigOptions) {
     },
   });
   return { estimator, input };
+}
+
+/** Reads the loss after every step, or after every `steps`. */
+export function lossReader(onLoss: (loss: number) => void, steps?: number): Hook {
+  return defineHook({
+    ...(steps && { every: { steps } }),
+    fetches: { loss: 'loss' },
+    afterRun: (_, { results }) => onLoss(results.loss),
+  });
 }

@@ -3,6 +3,9 @@
 import * as tf from '@tensorflow/tfjs';
 import { fit } from 'hookstep/keras';
 
+// Silences TF.js's advertisement of its Node backend.
+tf.enableProdMode();
+
 const timeSteps = Number(process.argv[2] ?? 1000);
 const [batchSize, features, units, steps] = [32, 16, 64, 6];
 

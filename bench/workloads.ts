@@ -2,6 +2,9 @@
 import * as tf from '@tensorflow/tfjs';
 import { VOCABULARY_SIZES, type Workload } from './specs.js';
 
+// Silences TF.js's advertisement of its Node backend.
+tf.enableProdMode();
+
 const BATCHES_IN_DATA = 50;
 
 type Symbolic = tf.SymbolicTensor;

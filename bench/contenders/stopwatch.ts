@@ -11,21 +11,25 @@ export interface Measurement {
 const WARM_UP_MS = 1000;
 const COUNTED_MS = 3000;
 
-/** Call this just before training, and what it gives after every `stepsPerTick` steps. */
-export function startStopwatch(stepsPerTick = 1): (loss: number) => void {
+export function checkLoss(loss: number): void {
+  if (!Number.isFinite(loss)) throw new Error(`The loss is ${loss}.`);
+}
+
+/** Call this just before training, and what it gives after every step. */
+export function startStopwatch(): (loss: number) => void {
   const calledAt = performance.now();
   let firstStepAt: number | undefined;
   let countingFrom: number | undefined;
   let steps = 0;
   return (loss) => {
-    if (!Number.isFinite(loss)) throw new Error(`The loss is ${loss}.`);
+    checkLoss(loss);
     const now = performance.now();
     firstStepAt ??= now;
     if (countingFrom === undefined) {
       if (now - firstStepAt >= WARM_UP_MS) countingFrom = now;
       return;
     }
-    steps += stepsPerTick;
+    steps++;
     if (now - countingFrom < COUNTED_MS) return;
     const measurement: Measurement = {
       stepsPerSecond: (1000 * steps) / (now - countingFrom),

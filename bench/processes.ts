@@ -1,0 +1,38 @@
+// Whatever is measured runs in a process of its own, in plain Node or Python, so that its memory is its own too.
+import { execFile } from 'node:child_process';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+
+export type Command = readonly [program: string, ...arguments: string[]];
+
+export const TIME_LIMIT_SECS = 45;
+
+/** Where bench/tsconfig.json has a script of this folder compiled to. */
+export const compiledScript = (name: string): string => `.envs/bench/bench/${name}.js`;
+
+export const nodeCommand = (script: string, ...rest: string[]): Command => [
+  process.execPath,
+  compiledScript(script),
+  ...rest,
+];
+
+/** Gives `body` an environment for processes whose temporary files then go with them. */
+export async function withTemporaryFolder<Result>(body: (env: NodeJS.ProcessEnv) => Promise<Result>): Promise<Result> {
+  const folder = await mkdtemp(join(tmpdir(), 'hookstep-bench-'));
+  try {
+    return await body({ ...process.env, TMPDIR: folder });
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** What the command prints. Past the time limit it is killed, and the error has `killed`. */
+export function outputOf([program, ...rest]: Command, variables: NodeJS.ProcessEnv = {}): Promise<string> {
+  return withTemporaryFolder(async (env) => {
+    const limits = { timeout: 1000 * TIME_LIMIT_SECS, killSignal: 'SIGKILL', maxBuffer: 2 ** 28 } as const;
+    const { stdout } = await promisify(execFile)(program, rest, { ...limits, env: { ...env, ...variables } });
+    return stdout.trim();
+  });
+}
