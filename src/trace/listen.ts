@@ -34,6 +34,7 @@ function whileDiverted(body: () => void): void {
       divertEngine(patches);
       divertVariables(patches);
       divertLayers(patches);
+      refuseStockOptimizers(patches);
       withCorrectedGradients(body);
     });
   } finally {
@@ -54,12 +55,19 @@ function divertEngine(patches: Patches): void {
     return recording.constant(new Value([...shape], dtype, (values as TensorData).slice()), { refusal });
   });
   divert(patches, Math, 'random', ({ recording }) => recording.draws.next());
-  divert(patches, tf.Optimizer.prototype, 'minimize', () => {
+}
+
+function refuseStockOptimizers(patches: Patches): void {
+  const refuse = (): never => {
     throw errorAt(
       'A tf.train optimizer keeps its state in JavaScript, where a compiled step cannot change it. Use one of ' +
         "hookstep's, such as optimizers.adam().minimize(loss).",
     );
-  });
+  };
+  divert(patches, tf.Optimizer.prototype, 'minimize', refuse);
+  for (const [{ prototype }] of Object.values(tf.serialization.SerializationMap.getMap().classNameMap)) {
+    if (prototype instanceof tf.Optimizer) divert(patches, prototype, 'applyGradients', refuse);
+  }
 }
 
 function divertVariables(patches: Patches): void {

@@ -327,6 +327,8 @@ describe("an error names the user's line", () => {
     [/shape that Unique gives/, 'unique', ({ x }) => tf.unique(x.flatten())],
     [/Opaque, which has no gradient/, 'tf.engine()', () => gradientsOf(opaque(outside))],
     [/optimizers.adam/, 'minimize', () => tf.train.sgd(1).minimize(() => outside.square())],
+    [/optimizers.adam/, 'applyGradients', () => tf.train.adam().applyGradients({ outside: outside.neg() })],
+    [/optimizers.adam/, 'applyGradients', () => tf.train.momentum(1, 0).applyGradients({ outside: outside.neg() })],
     [/random one/, 'randomWidth', () => tf.layers.randomWidth({ factor: 0.5 }).apply(tf.ones([1, 2, 2, 1]))],
   ])('%s in %s', (message, text, fn) => {
     expect(failureOf(fn)).toEqual({

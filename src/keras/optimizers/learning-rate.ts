@@ -29,7 +29,8 @@ export function stockRateOwner(optimizer: tf.Optimizer): RateOwner {
   };
 }
 
-export function ownRateOwner({ rule: { name, learningRate: own } }: Optimizer): RateOwner {
+export function ownRateOwner(optimizer: Optimizer): RateOwner {
+  const { name, learningRate: own } = optimizer.rule;
   const rateAt = (step: number): number => {
     if (typeof own === 'number') return own;
     return tf.tidy(() => (typeof own === 'function' ? own(tf.scalar(step)) : own).dataSync()[0]!);
