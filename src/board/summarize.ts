@@ -13,13 +13,14 @@ import type { WatchedRun } from './watched-runs.js';
 
 /** A run on another machine reports every 15 s or so, but not while it evaluates. */
 const LONGEST_SILENCE_SECS = 300;
-/** Older ones have nearly always been pruned, and each costs a look at the disk. */
-const MOST_FILES_CHECKED = 50;
+/** Of each kind. Older exports have nearly always been pruned, and each costs a look at the disk. */
+const MOST_FILES_LISTED = 50;
 /** How many of the latest vitals the rate is the median of, and the times are the mean of. */
 const REPORTS_FOR_RATE = 5;
 const REPORTS_FOR_TIMES = 120;
 
-export function summarize({ folder, history, revision, problem }: WatchedRun): RunSummary {
+export function summarize(run: WatchedRun): RunSummary {
+  const { folder, history, revision, problem } = run;
   const { globalStep, scalars, vitals, outcome } = history;
   const status = statusOf(history);
   const loss = scalars.get('loss');
@@ -36,7 +37,7 @@ export function summarize({ folder, history, revision, problem }: WatchedRun): R
     memoryBytes: vitals.at(-1)?.memoryBytes,
     timeSpent: averageTimes(history),
     metrics: summarizeMetrics(history),
-    files: filesOnDisk(folder, history),
+    files: filesOnDisk(run),
     params: Object.entries(history.params).map(([name, value]) => [name, String(value)]),
     loggedOnce: [...scalars]
       .filter(([, { steps }]) => steps.length === 1)
@@ -56,10 +57,12 @@ function statusOf({ outcome, starts, updatedAt }: RunHistory): RunStatus {
 }
 
 /** Looks at nothing outside the folder, whatever the log says. */
-function filesOnDisk(folder: string, { exports, checkpoints }: RunHistory): RunSummary['files'] {
+function filesOnDisk({ folder, history, checkpoints }: WatchedRun): RunSummary['files'] {
   const isInFolder = (path: string): boolean => !isAbsolute(path) && !normalize(path).startsWith('..');
-  return [...exports.slice(-MOST_FILES_CHECKED), ...checkpoints.slice(-MOST_FILES_CHECKED)]
-    .filter(({ path }) => isInFolder(path) && existsSync(join(folder, path)))
+  const exports = history.exports
+    .slice(-MOST_FILES_LISTED)
+    .filter(({ path }) => isInFolder(path) && existsSync(join(folder, path)));
+  return [...exports, ...checkpoints.slice(-MOST_FILES_LISTED)]
     .map(({ path, globalStep }) => ({ path, step: globalStep }))
     .sort((a, b) => b.step - a.step);
 }

@@ -1,6 +1,8 @@
 // The runs below the folders that the dashboard was given, each read as its log grows.
 import { lstat, readdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
+import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
+import { CheckpointFolder } from '../checkpoint/folder.js';
 import { messageOf } from '../runtime/errors.js';
 import { RUN_LOG_FILE } from '../sinks/run-log/records.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
@@ -13,6 +15,8 @@ const LONGEST_WAIT_SECS = 0.5;
 
 export class WatchedRun {
   problem: string | undefined;
+  /** As the folder has them. The log lacks one that reached the disk while its run was failing. */
+  checkpoints: readonly SavedCheckpoint[] = [];
   #reader: RunLogReader;
   #fileIdentity = '';
   #isUnreadable = false;
@@ -45,6 +49,9 @@ export class WatchedRun {
       if (identity !== this.#fileIdentity || size < this.#reader.bytesRead) this.#reader = this.#createReader();
       this.#fileIdentity = identity;
       if (size > this.#reader.bytesRead && !this.#isUnreadable) await this.#reader.catchUp();
+      const folder = new CheckpointFolder(this.folder);
+      const steps = await folder.steps();
+      this.checkpoints = steps.map((globalStep) => ({ path: basename(folder.pathOf(globalStep)), globalStep }));
     } catch (error) {
       this.problem = messageOf(error);
       this.#isUnreadable = true;

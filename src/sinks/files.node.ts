@@ -10,6 +10,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
+import { failedTo } from '../checkpoint/files.node.js';
 
 export const hasFiles: boolean = true;
 
@@ -40,5 +41,9 @@ export function listFolder(folder: string): string[] {
 
 /** The bytes of a file from `start` on, in pieces. A missing file has none. */
 export async function* readFileFrom(path: string, start: number): AsyncGenerator<Uint8Array> {
-  if (existsSync(path)) yield* createReadStream(path, { start, highWaterMark: 2 ** 20 });
+  try {
+    if (existsSync(path)) yield* createReadStream(path, { start, highWaterMark: 2 ** 20 });
+  } catch (error) {
+    failedTo('read', path)(error);
+  }
 }

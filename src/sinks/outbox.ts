@@ -111,7 +111,9 @@ export class Outbox<Item> {
     const points = this.#dropped === 1 ? '1 point' : `${this.#dropped} points`;
     const lost = this.#dropped > 0 ? [points, ...others] : others;
     if (lost.length === 0) return;
-    log.warn(`Dropped ${lost.join(' and ')} for ${this.#describe(this.#cause ?? `no answer came within ${secs} s`)}`);
+    log.warn(
+      `Dropped ${new Intl.ListFormat('en').format(lost)} for ${this.#describe(this.#cause ?? `no answer came within ${secs} s`)}`,
+    );
   }
 
   #describe(cause: unknown): string {

@@ -1,5 +1,7 @@
 // The writer that hooks are handed, for training or for one evaluation. It checks what they log, so that no sink has to.
+import { is, type Rule, rule } from '../runtime/options.js';
 import { filterValues, mapValues } from '../runtime/records.js';
+import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { describeValue } from '../runtime/wording.js';
 import type { RunSinks } from './run-sinks.js';
@@ -13,6 +15,12 @@ interface Points {
   /** The servers that have had them already. */
   readonly except: readonly Outlet[];
 }
+
+const isScalar = rule('a number', (value) => typeof value === 'number');
+
+const isSample = rule('a fetched Value or a flat list of numbers', (values) => {
+  return values instanceof Value || ArrayBuffer.isView(values) || is.listOf(isScalar).accepts(values);
+});
 
 export class RunWriter implements Writer {
   readonly sinks: RunSinks;
@@ -30,8 +38,11 @@ export class RunWriter implements Writer {
   // Arrow functions, so that a hook may take them out of the writer.
   readonly scalars: Writer['scalars'] = (step, values) => this.scalarsExcept([], step, values);
 
-  readonly histogram: Writer['histogram'] = (step, tag, values) => {
-    if (this.#isStep(step)) this.sinks.broadcast((sink) => this.#partOf(sink).histogram?.(step, tag, values));
+  readonly histogram: Writer['histogram'] = (step, tag, given) => {
+    if (!this.#isStep(step) || !this.#accepts(`The histogram "${tag}"`, given, isSample)) return;
+    // A sink that is still opening gets it later, when the caller may have reused its list.
+    const values = given instanceof Value ? given : structuredClone(given);
+    this.sinks.broadcast((sink) => this.#partOf(sink).histogram?.(step, tag, values));
   };
 
   readonly text: Writer['text'] = (step, tag, text) => {
@@ -39,13 +50,14 @@ export class RunWriter implements Writer {
   };
 
   readonly params: Writer['params'] = (values) => {
+    if (!this.#accepts('A set of parameters', values, is.object)) return;
     const given = filterValues(values, (value) => value !== undefined);
     this.sinks.broadcast((sink) => this.#partOf(sink).params?.(mapValues(given, toParamValue)));
   };
 
   /** `scalars`, passing over the sinks of some servers. */
   scalarsExcept(except: readonly Outlet[], step: number, given: Scalars): void {
-    if (!this.#isStep(step)) return;
+    if (!this.#isStep(step) || !this.#accepts('A set of scalars', given, is.object)) return;
     const points = { step, values: this.#numbersAmong(given), except };
     if (this.#evaluationName === undefined) this.#send(points);
     else this.#hold(points);
@@ -94,21 +106,19 @@ export class RunWriter implements Writer {
   }
 
   #isStep(step: number): boolean {
-    if (Number.isSafeInteger(step)) return true;
-    this.#warn('step', `Nothing is logged for a step that is ${describeValue(step)}. A step must be a whole number.`);
-    return false;
+    return this.#accepts('A step', step, is.integer);
   }
 
   /** A copy of the entries that are numbers, so that the caller may reuse its object. */
   #numbersAmong(values: Scalars): Scalars {
-    const numbers = { ...values };
-    for (const tag in numbers) {
-      if (typeof numbers[tag] === 'number') continue;
-      const got = describeValue(numbers[tag]);
-      this.#warn(`tag ${tag}`, `"${tag}" is not logged: a scalar must be a number, but got ${got}.`);
-      delete numbers[tag];
-    }
-    return numbers;
+    return filterValues(values, (value, tag) => this.#accepts(`The scalar "${tag}"`, value, isScalar));
+  }
+
+  /** A slip in what is logged is no reason to end a run, so it gets a warning. */
+  #accepts(subject: string, value: unknown, { expected, accepts }: Rule): boolean {
+    if (accepts(value)) return true;
+    this.#warn(subject, `${subject} must be ${expected}, but got ${describeValue(value)}. It is not logged.`);
+    return false;
   }
 }
 

@@ -4,6 +4,7 @@ import { request } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
+import { logRange, logTicks } from '../../src/board/page/log-scale.js';
 import { startBoard } from '../../src/board/server.js';
 import { thinCurve } from '../../src/board/thin-curve.js';
 import { RunLogSink } from '../../src/sinks/run-log/run-log-sink.js';
@@ -61,9 +62,9 @@ test('it tells the best result, the checkpoints that remain, and why the run sto
       metrics: { loss, auc: loss, other: 0 },
       directions: { auc: 'increase' },
     });
-    sink.checkpoint({ path: join(modelDir, `ckpt-${globalStep}`), globalStep });
+    sink.checkpoint({ path: join(modelDir, `model.ckpt-${globalStep}.safetensors`), globalStep });
   }
-  writeFileSync(join(modelDir, 'ckpt-4'), '');
+  for (const step of [4, 5]) writeFileSync(join(modelDir, `model.ckpt-${step}.safetensors`), '');
   const { json } = await serve(modelDir);
   expect((await json('/api/runs'))[0].status).toBe('running');
   sink.close({ status: 'finished', message: 'loss stopped falling' });
@@ -71,7 +72,7 @@ test('it tells the best result, the checkpoints that remain, and why the run sto
   expect(run).toMatchObject({
     status: 'finished',
     message: 'loss stopped falling',
-    files: [{ path: 'ckpt-4', step: 4 }],
+    files: [5, 4].map((step) => ({ path: `model.ckpt-${step}.safetensors`, step })),
   });
   expect(run.metrics.map(({ best }) => best)).toEqual([{ step: 2, value: 1 }, { step: 4, value: 3 }, undefined]);
 });
@@ -121,4 +122,13 @@ test('a million points are thinned to a screenful that keeps a spike, and zoomin
   expect(whole.steps.length).toBeLessThanOrEqual(801);
   expect([Math.max(...whole.highs), whole.steps.at(-1), whole.firstNonFiniteStep]).toEqual([50, 999_999, 900_000]);
   expect(thinCurve(curve, { from: 123_455, to: 123_457 }).means).toEqual([1, 1, 50, 1]);
+});
+
+test.each([
+  [0.148, 0.181, [0.15, 0.16, 0.17, 0.18]],
+  [0.02, 0.9, [0.02, 0.05, 0.1, 0.2, 0.5, 1]],
+  [0.01, 6e18, [1, 1e4, 1e8, 1e12, 1e16]],
+  [3, 3, [2, 3, 4, 5, 6]],
+])('a log scale for values from %d to %d has a few round ticks', (min, max, ticks) => {
+  expect(logTicks(...logRange(min, max)).map((tick) => Number(tick.toPrecision(9)))).toEqual(ticks);
 });

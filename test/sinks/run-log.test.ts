@@ -1,7 +1,7 @@
 import { appendFileSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { DataLossError, readRunLog, UnsupportedVersionError } from 'hookstep';
+import { DataLossError, NotFoundError, readRunLog, UnsupportedVersionError } from 'hookstep';
 import { expect, test } from 'vitest';
 import { encodeRecord } from '../../src/sinks/run-log/records.js';
 import { RunLogSink } from '../../src/sinks/run-log/run-log-sink.js';
@@ -44,8 +44,9 @@ test('the fixture of version 1 reads as it always has', async () => {
   });
 });
 
-test('a folder without a log has an empty history', async () => {
+test('a folder without a log has an empty history, and one that does not exist has none', async () => {
   expect(await readRunLog(scratchFolder())).toMatchObject({ globalStep: 0, evaluations: [], outcome: undefined });
+  await expect(readRunLog(join(scratchFolder(), 'misspelt'))).rejects.toThrow(NotFoundError);
 });
 
 test("cut at any byte and resumed from any earlier save, it reads as an unbroken run's", async () => {

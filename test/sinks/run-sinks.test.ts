@@ -98,6 +98,27 @@ test('a value that is no number is named once, and costs the others nothing', as
   expect(logs.warn).toEqual([expect.stringMatching(/"label".*"cat"/)]);
 });
 
+test.each([
+  [(writer) => writer.scalars('loss', 0.5), /A step must be a whole number, but got "loss"/],
+  [(writer) => writer.scalars(1, 0.5), /A set of scalars must be an object, but got 0.5/],
+  [(writer) => writer.histogram(1, 'w', [[1], [2]]), /"w" must be a fetched Value or a flat list/],
+  [(writer) => writer.params('rate'), /A set of parameters must be an object/],
+])('a slip in a call to the writer gets one warning (%#)', (slip, message) => {
+  const [logs, { writer }] = [captureLogs(), new RunSinks()];
+  slip(writer);
+  slip(writer);
+  expect(logs.warn).toEqual([expect.stringMatching(message)]);
+});
+
+test('a sink that opens later gets a histogram as it was when it was logged', () => {
+  const [memory, reused] = [new MemorySink(), Float32Array.of(1)];
+  const sinks = new RunSinks({ sinks: [memory] });
+  sinks.writer.histogram(1, 'w', reused);
+  reused[0] = 2;
+  sinks.open({ mode: 'train', globalStep: 0 });
+  expect(memory.histograms).toEqual([{ step: 1, tag: 'w', values: [1] }]);
+});
+
 test("an evaluation's running totals stay off its curve", async () => {
   const memory = new MemorySink();
   const sinks = new RunSinks({ sinks: [memory] });

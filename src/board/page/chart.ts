@@ -3,16 +3,22 @@ import type Plot from 'uplot';
 import type { Line } from './api.js';
 import { element, styled, themeColor } from './dom.js';
 import { formatCount, formatTick, formatValue } from './format.js';
+import { logRange, logTicks } from './log-scale.js';
 
 declare const uPlot: typeof Plot;
 
 /** Beyond this many, dots would merge into a thick line. */
 const MOST_DOTS = 40;
 
+/** The dashes of each line style, under its name in CSS. */
+export const DASHES = { solid: [], dashed: [6, 4], dotted: [2, 3] } satisfies Record<string, number[]>;
+
+export type Pattern = keyof typeof DASHES;
+
 export interface StyledLine extends Line {
   readonly label: string;
   readonly color: string;
-  readonly isDashed: boolean;
+  readonly pattern: Pattern;
 }
 
 export type Zoom = readonly [from: number, to: number] | undefined;
@@ -25,9 +31,11 @@ export interface View {
 
 const SCALES: Record<View['scale'], Plot.Scale> = {
   linear: {},
-  log: { distr: 3, range: (_plot, min, max) => (min > 0 ? uPlot.rangeLog(min, max, 10, false) : [1, 10]) },
+  log: { distr: 3, range: (_plot, min, max) => logRange(min, max) },
   fromZero: { range: (_plot, _min, max) => uPlot.rangeNum(0, max || 1, 0.1, true) },
 };
+
+const LOG_AXIS: Plot.Axis = { splits: (_plot, _axis, min, max) => logTicks(min, max), filter: (_plot, ticks) => ticks };
 
 export class Chart {
   readonly card: HTMLElement;
@@ -67,7 +75,7 @@ export class Chart {
     const appearance = JSON.stringify([
       scale,
       themeColor('grid'),
-      lines.map(({ color, isDashed, evaluation }) => [color, isDashed, evaluation]),
+      lines.map(({ color, pattern, evaluation }) => [color, pattern, evaluation]),
     ]);
     if (appearance === this.#appearance) this.#plot?.setData(data);
     else {
@@ -103,6 +111,7 @@ export class Chart {
       ticks: { show: false },
       values: (_plot, ticks) => ticks.map((tick) => (tick === null ? '' : formatTick(tick))),
     };
+    const grid = { stroke: themeColor('grid'), width: 1 };
     const stepRange = (_plot: Plot, min: number, max: number): Plot.Range.MinMax =>
       this.#zoom ? [...this.#zoom] : [Math.min(min, 0), Math.max(max, 1)];
     return {
@@ -113,7 +122,7 @@ export class Chart {
       scales: { x: { time: false, range: stepRange }, y: SCALES[scale] },
       axes: [
         { ...axis, size: 26, space: 70, grid: { show: false }, incrs: WHOLE_STEPS },
-        { ...axis, size: 52, space: 26, grid: { stroke: themeColor('grid'), width: 1 } },
+        { ...axis, size: 52, space: 26, grid, ...(scale === 'log' && LOG_AXIS) },
       ],
       // After the steps, each line has three series: its highs, its lows and itself.
       series: [{}, ...this.#lines.flatMap((line, index) => this.#seriesOf(line, index))],
@@ -122,11 +131,11 @@ export class Chart {
     };
   }
 
-  #seriesOf({ color, isDashed, evaluation }: StyledLine, index: number): Plot.Series[] {
+  #seriesOf({ color, pattern, evaluation }: StyledLine, index: number): Plot.Series[] {
     const bound = (): Plot.Series => ({ stroke: `${color}33`, width: 1, spanGaps: true, points: { show: false } });
     const hasDots = (): boolean => this.#lines[index]!.steps.length <= (evaluation ? MOST_DOTS : 1);
     const points = { show: hasDots, size: 5, fill: color };
-    return [bound(), bound(), { stroke: color, width: 1.75, dash: isDashed ? [6, 4] : [], spanGaps: true, points }];
+    return [bound(), bound(), { stroke: color, width: 1.75, dash: DASHES[pattern], spanGaps: true, points }];
   }
 
   #zoomToSelection(plot: Plot): void {
@@ -155,9 +164,9 @@ export class Chart {
 
 const WHOLE_STEPS = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 
-function keyOf({ label, color, isDashed }: StyledLine, value: number | undefined): HTMLElement {
+function keyOf({ label, color, pattern }: StyledLine, value: number | undefined): HTMLElement {
   const reading = element('b', '', value === undefined ? '' : formatValue(value));
-  return styled(element('span', isDashed ? 'key dashed' : 'key', label, reading), { color });
+  return styled(element('span', 'key', label, reading), { color, pattern });
 }
 
 /** An exponential moving average, corrected so that it does not start at zero. */

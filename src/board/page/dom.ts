@@ -20,7 +20,7 @@ export function byId<Found extends HTMLElement = HTMLElement>(id: string): Found
 /** Sets the custom properties that the style sheet draws with. */
 export function styled<Styled extends HTMLElement>(
   target: Styled,
-  properties: { color?: string; filled?: string },
+  properties: { color?: string; filled?: string; pattern?: string },
 ): Styled {
   for (const [name, value] of Object.entries(properties)) target.style.setProperty(`--${name}`, value);
   return target;

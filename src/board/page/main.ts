@@ -1,11 +1,12 @@
 // The page: asks the server what is new every second, and redraws what that or a control has changed.
 import type { ChartData, Charts, Line, RunSummary } from './api.js';
-import { Chart, type StyledLine, type View, type Zoom } from './chart.js';
+import { Chart, DASHES, type Pattern, type StyledLine, type View, type Zoom } from './chart.js';
 import { byId, element, fill, seriesColor, styled } from './dom.js';
 import { formatCount, pathShortener } from './format.js';
 import { showRunDetails } from './run-details.js';
 
 const POLL_EVERY_MS = 1000;
+const PATTERNS = Object.keys(DASHES) as Pattern[];
 
 const controls = {
   filter: byId<HTMLInputElement>('filter'),
@@ -117,20 +118,24 @@ function showGroup(group: keyof typeof drawn, wanted: readonly ChartData[], view
   }
 }
 
-/** Colour tells runs apart, and dashes mark evaluations. With one run on show, colour is free to mark them instead. */
+/** Colour tells runs apart, and the pattern training from each evaluation. With one run on show, colour does that. */
 function lineStyler(): (line: Line, index: number, siblings: readonly Line[]) => StyledLine {
   const names = runs.map(({ name }) => name);
   const shorten = pathShortener(names);
   const isAlone = names.filter((name) => !hiddenNames.has(name)).length === 1;
-  const sources = [
-    ...new Set([undefined, ...charts.scalars.flatMap(({ lines }) => lines.map(({ evaluation }) => evaluation))]),
+  const sourcesIn = (lines: readonly Line[]): Line['evaluation'][] => [
+    ...new Set(lines.map((line) => line.evaluation)),
   ];
+  const evaluations = sourcesIn(charts.scalars.flatMap(({ lines }) => lines)).filter(Boolean);
   return (line, _index, siblings) => {
     const { run, evaluation } = line;
-    const color = seriesColor(names.indexOf(run) + (isAlone ? sources.indexOf(evaluation) : 0));
-    const label = isAlone ? (evaluation ?? 'train') : `${shorten(run)} ${evaluation ?? ''}`.trim();
-    const needsMarking = !isAlone && siblings.some((sibling) => sibling.evaluation === undefined);
-    return { ...line, label, color, isDashed: needsMarking && evaluation !== undefined };
+    if (isAlone) {
+      const color = seriesColor(names.indexOf(run) + 1 + evaluations.indexOf(evaluation));
+      return { ...line, label: evaluation ?? 'train', color, pattern: 'solid' };
+    }
+    const label = `${shorten(run)} ${evaluation ?? ''}`.trim();
+    const pattern = PATTERNS[sourcesIn(siblings).indexOf(evaluation) % PATTERNS.length]!;
+    return { ...line, label, color: seriesColor(names.indexOf(run)), pattern };
   };
 }
 

@@ -16,7 +16,7 @@ export function showRunDetails(run: RunSummary, title: string): void {
     element('span', 'reason', run.message),
   );
   const problem = run.problem ? [element('p', 'notice', run.problem)] : [];
-  fill(byId('overview'), [heading, ...problem, element('div', 'tiles', ...tilesOf(run))]);
+  fill(byId('overview'), [heading, ...problem, element('div', 'cards tiles', ...tilesOf(run))]);
   fill(byId('time-spent'), sharesOf(run));
   fill(byId('tables'), tablesOf(run));
 }

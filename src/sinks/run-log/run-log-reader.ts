@@ -1,7 +1,8 @@
 // Reads a run log, and goes on reading as it grows.
 import * as v from 'valibot';
+import { files } from '#platform/checkpoint/files';
 import { readFileFrom } from '#platform/sinks/files';
-import { DataLossError, UnsupportedVersionError } from '../../runtime/errors.js';
+import { DataLossError, NotFoundError, UnsupportedVersionError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../../runtime/options.js';
 import {
   isIntact,
@@ -27,6 +28,9 @@ export interface ReadRunLogOptions {
 export async function readRunLog(modelDir: string, options: ReadRunLogOptions = {}): Promise<RunLog> {
   checkArgument('readRunLog: the model folder', modelDir, is.nonEmptyString);
   checkOptions('readRunLog', options, { onDamage: is.function });
+  if ((await files.kindOf(modelDir)) !== 'folder') {
+    throw new NotFoundError(`There is no folder ${modelDir}. Give the model folder of a run.`);
+  }
   const reader = new RunLogReader(modelDir, options);
   await reader.catchUp();
   reader.finish();

@@ -1,1 +1,0 @@
-export * from './reporting/format-value.js';

@@ -1,1 +1,0 @@
-export * from './resuming/killed-call.js';

@@ -1,1 +1,0 @@
-export * from './stopping/metric-watch.js';

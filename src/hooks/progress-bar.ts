@@ -1,1 +1,0 @@
-export * from './reporting/progress-bar.js';

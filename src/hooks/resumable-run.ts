@@ -1,1 +1,0 @@
-export * from './resuming/resumable-run.js';
