@@ -7,13 +7,13 @@ import { assignAdd, defineGraph, globalStep, type Hook, MonitoredSession, SinkHo
 import { startBoard } from '../src/board/server.js';
 import { RUN_LOG_FILE } from '../src/sinks/run-log/records.js';
 import { RunLogSink } from '../src/sinks/run-log/run-log-sink.js';
+import { median } from './results.js';
 
 const STEPS = 500_000;
 const ROUNDS = 5;
 const POINTS = 1_000_000;
 
 const scratch = mkdtempSync(join(tmpdir(), 'hookstep-bench-'));
-const median = (values: number[]): number => values.sort((a, b) => a - b)[values.length >> 1]!;
 
 async function msTakenBy(work: () => unknown): Promise<number> {
   const start = performance.now();

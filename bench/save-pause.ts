@@ -4,88 +4,62 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
-import {
-  assignAdd,
-  CheckpointSaverHook,
-  defineGraph,
-  globalStep,
-  group,
-  type Hook,
-  MonitoredSession,
-  variable,
-} from 'hookstep';
+import { assignAdd, CheckpointSaverHook, defineGraph, globalStep, group, MonitoredSession, variable } from 'hookstep';
+import { format, type Row, table } from './markdown.js';
+import { median } from './results.js';
 
 const SAVES = 7;
 
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
-
-function timeCopy(source: Float32Array): number {
+async function msTakenBy(work: () => unknown): Promise<number> {
   const start = performance.now();
-  source.slice();
+  await work();
   return performance.now() - start;
 }
 
 /** The steps do next to nothing, so the time of one is the time for which something else had the thread. */
-async function measure(megabytes: number) {
+async function measure(megabytes: number): Promise<Row> {
   const weights = new Float32Array(megabytes * 2 ** 18).fill(0.5);
   const graph = defineGraph({}, () => ({
     weights: variable('weights', () => tf.tensor1d(weights)).slice(0, 1),
     train: group(assignAdd(globalStep(), tf.scalar(1, 'int32'))),
   }));
-
-  // The saver follows each evaluation with a save, which lets the next one start only when the last is on disk.
-  let phase: 'due' | 'writing' | 'idle' = 'idle';
-  const trigger: Hook = {
-    betweenRuns({ globalStep, announceEvaluation }) {
-      if (phase !== 'due') return undefined;
-      phase = 'writing';
-      return announceEvaluation({ name: 'bench', globalStep, metrics: {}, directions: {} });
-    },
-    afterCheckpoint() {
-      phase = 'idle';
-    },
-  };
   const checkpointDir = mkdtempSync(join(tmpdir(), 'hookstep-bench-'));
   const saver = new CheckpointSaverHook({ checkpointDir, saveSecs: 3600, keepCheckpointMax: 1 });
-  const times = {
-    copy: [] as number[],
-    pause: [] as number[],
-    longestLaterStep: [] as number[],
-    onDisk: [] as number[],
-  };
+  let filesWritten = 0;
+  const counter = { afterCheckpoint: () => filesWritten++ };
+  const saves: Record<'copy' | 'pause' | 'longestLater' | 'onDisk', number>[] = [];
 
-  await MonitoredSession.use({ graph, hooks: [saver, trigger] }, async (session) => {
-    const timeStep = async (): Promise<number> => {
-      const start = performance.now();
-      await session.run(graph.outputs.train);
-      return performance.now() - start;
-    };
+  await MonitoredSession.use({ graph, hooks: [saver, counter] }, async (session) => {
+    const timeStep = (): Promise<number> => msTakenBy(() => session.run(graph.outputs.train));
     await timeStep();
-    for (let save = 0; save < SAVES; save++) {
-      times.copy.push(timeCopy(weights));
-      const start = performance.now();
-      phase = 'due';
-      times.pause.push(await timeStep());
-      let longest = 0;
-      while ((phase as string) === 'writing') longest = Math.max(longest, await timeStep());
-      times.longestLaterStep.push(longest);
-      times.onDisk.push(performance.now() - start);
+    while (saves.length < SAVES) {
+      const copy = await msTakenBy(() => weights.slice());
+      const [start, filesBefore] = [performance.now(), filesWritten];
+      saver.requestSave();
+      const pause = await timeStep();
+      let longestLater = 0;
+      while (filesWritten === filesBefore) longestLater = Math.max(longestLater, await timeStep());
+      saves.push({ copy, pause, longestLater, onDisk: performance.now() - start });
     }
   });
   rmSync(checkpointDir, { recursive: true });
 
-  const round = (value: number): number => Number(value.toPrecision(3));
-  return {
-    'state (MB)': megabytes,
-    'copy (ms)': round(median(times.copy)),
-    'pause (ms)': round(median(times.pause)),
-    'pause / copy': round(median(times.pause) / median(times.copy)),
-    'longest later step (ms)': round(median(times.longestLaterStep)),
-    'on disk after (ms)': round(median(times.onDisk)),
-  };
+  const typical = (part: keyof (typeof saves)[number]): number => median(saves.map((save) => save[part]));
+  const [copy, pause] = [typical('copy'), typical('pause')];
+  return [`${megabytes} MB`, ...[copy, pause, pause / copy, typical('longestLater'), typical('onDisk')].map(format)];
 }
 
-const sizes = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [16, 128];
-const rows = [];
-for (const megabytes of sizes) rows.push(await measure(megabytes));
-console.table(rows);
+tf.enableProdMode();
+const rows: Row[] = [];
+for (const megabytes of process.argv.length > 2 ? process.argv.slice(2) : [16, 128]) {
+  rows.push(await measure(Number(megabytes)));
+}
+const header = [
+  'Saving a state of',
+  'Copy, ms',
+  'Pause, ms',
+  'Pause over copy',
+  'Longest later step, ms',
+  'On disk, ms',
+];
+console.log(table(header, rows));
