@@ -144,3 +144,8 @@ export interface OpAttrs extends Record<UnaryOp | BinaryOp | ComparisonOp, None>
 }
 
 export type OpName = keyof OpAttrs;
+
+/** The entries of a rule table for a family of ops. */
+export function tableOf<Op extends OpName, Rule>(ops: readonly Op[], ruleFor: (op: Op) => Rule): Record<Op, Rule> {
+  return Object.fromEntries(ops.map((op) => [op, ruleFor(op)])) as Record<Op, Rule>;
+}

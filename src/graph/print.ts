@@ -1,3 +1,4 @@
+// A graph as text, for tests and for whoever debugs an engine.
 import { formatType } from '../runtime/value.js';
 import { type Node, prune } from './graph.js';
 

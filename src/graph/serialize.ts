@@ -7,7 +7,7 @@ import { DataLossError, messageOf } from '../runtime/errors.js';
 import type { Json } from '../runtime/saved-state.js';
 import { ARRAY_OF, sizeOf, type TensorData } from '../runtime/value.js';
 import { Graph, type Node, prune } from './graph.js';
-import { BINARY_OPS, COMPARISON_OPS, type OpAttrs, type OpName, UNARY_OPS } from './ops.js';
+import { BINARY_OPS, COMPARISON_OPS, type OpAttrs, type OpName, tableOf, UNARY_OPS } from './ops.js';
 import { isOpName } from './types.js';
 
 /** An op, the places of its operands among the nodes before it, and its attributes. */
@@ -61,9 +61,6 @@ const positive = v.pipe(integer, v.minValue(1));
 const positivePair = v.strictTuple([positive, positive]);
 const json = v.custom<Json>((value) => value !== undefined);
 const name = v.string();
-
-/** Engines index with 32 bits. */
-const MOST_ELEMENTS = 2 ** 31;
 const dtype = v.picklist(['float32', 'int32', 'bool']);
 const shape = counts;
 const window = { strides: positivePair, dilations: positivePair, padding: v.strictTuple([countPair, countPair]) };
@@ -81,9 +78,6 @@ const form = <Entries extends v.ObjectEntries>(operands: Form<unknown>['operands
 
 const bare = (operands: number): Form<Record<never, never>> => form(operands, {});
 
-const plain = <Op extends OpName>(ops: readonly Op[], operands: number) =>
-  Object.fromEntries(ops.map((op) => [op, bare(operands)])) as Record<Op, ReturnType<typeof bare>>;
-
 const storedConstant = v.object({ shape, dtype, offset: count });
 
 const forms: { [Op in Exclude<OpName, 'constant'>]: Form<OpAttrs[Op]> } = {
@@ -91,8 +85,8 @@ const forms: { [Op in Exclude<OpName, 'constant'>]: Form<OpAttrs[Op]> } = {
   variable: form(0, { name, shape, dtype }),
   random: form(1, { site: count, shape }),
 
-  ...plain([...UNARY_OPS, 'not', 'allReduce'], 1),
-  ...plain([...BINARY_OPS, ...COMPARISON_OPS, 'and', 'or', 'gather', 'sumDuplicates'], 2),
+  ...tableOf([...UNARY_OPS, 'not', 'allReduce'], () => bare(1)),
+  ...tableOf([...BINARY_OPS, ...COMPARISON_OPS, 'and', 'or', 'gather', 'sumDuplicates'], () => bare(2)),
   select: bare(3),
   cast: form(1, { dtype }),
   reduce: form(1, { kind: v.picklist(['sum', 'prod', 'max', 'min']), axes: counts }),
@@ -133,6 +127,9 @@ function readConstant(graph: Graph, attrs: Json, constants: Uint8Array): Node {
   const { buffer } = new Uint8Array(constants.subarray(offset, end));
   return graph.constant({ shape, dtype, data: new ARRAY_OF[dtype](buffer) });
 }
+
+/** Engines index with 32 bits. */
+const MOST_ELEMENTS = 2 ** 31;
 
 function readOperation(graph: Graph, op: Exclude<OpName, 'constant'>, operands: Node[], attrs: Json): Node {
   const expected = forms[op].operands;

@@ -2,7 +2,16 @@
 // one read from an export included.
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { type DType, formatType, type Shape, sameShape, sizeOf, type TensorType } from '../runtime/value.js';
-import { BINARY_OPS, COMPARISON_OPS, type OpAttrs, type OpName, UNARY_OPS } from './ops.js';
+import {
+  BINARY_OPS,
+  type BinaryOp,
+  COMPARISON_OPS,
+  type OpAttrs,
+  type OpName,
+  tableOf,
+  UNARY_OPS,
+  type UnaryOp,
+} from './ops.js';
 import { broadcastShapes, windowedShape } from './shapes.js';
 
 /** Gives `false` for operands or attributes that the op does not take. */
@@ -15,12 +24,24 @@ const isIds = ({ shape, dtype }: TensorType): boolean => dtype === 'int32' && sh
 const areRowsFor = (ids: TensorType, rows: TensorType): boolean => isIds(ids) && rows.shape[0] === ids.shape[0];
 const matches = (expected: Shape | false, { shape }: TensorType): boolean => expected && sameShape(expected, shape);
 
-function forEach<Op extends OpName>(
-  ops: readonly Op[],
-  rule: (op: Op) => TypeRule<unknown>,
-): Record<Op, TypeRule<unknown>> {
-  return Object.fromEntries(ops.map((op) => [op, rule(op)])) as Record<Op, TypeRule<unknown>>;
-}
+const without = (shape: Shape, axes: readonly number[]): Shape => shape.filter((_, axis) => !axes.includes(axis));
+
+const unary =
+  (op: UnaryOp): TypeRule<unknown> =>
+  (_, x) => {
+    const takesIntegers = op === 'neg' || op === 'abs' || op === 'sign';
+    return (x.dtype === 'float32' || (takesIntegers && x.dtype === 'int32')) && x;
+  };
+
+const binary =
+  (op: BinaryOp): TypeRule<unknown> =>
+  (_, a, b) => {
+    const isDefined = allOf('float32', a, b) || (op !== 'pow' && allOf('int32', a, b));
+    return isDefined && typed(a.dtype, broadcastShapes(a.shape, b.shape));
+  };
+
+const comparison: TypeRule<unknown> = (_, a, b) =>
+  a.dtype === b.dtype && typed('bool', broadcastShapes(a.shape, b.shape));
 
 const logical: TypeRule<unknown> = (_, a, b) => allOf('bool', a, b) && typed('bool', broadcastShapes(a.shape, b.shape));
 
@@ -60,18 +81,9 @@ const typeRules: { [Op in OpName]: TypeRule<OpAttrs[Op]> } = {
   constant: (type) => type.data.length === sizeOf(type.shape) && type,
   random: ({ shape }, key) => isIds(key) && key.shape[0] === 2 && typed('float32', shape),
 
-  ...forEach(UNARY_OPS, (op) => (_, x) => {
-    const takesIntegers = op === 'neg' || op === 'abs' || op === 'sign';
-    return (x.dtype === 'float32' || (takesIntegers && x.dtype === 'int32')) && x;
-  }),
-  ...forEach(BINARY_OPS, (op) => (_, a, b) => {
-    const isDefined = allOf('float32', a, b) || (op !== 'pow' && allOf('int32', a, b));
-    return isDefined && typed(a.dtype, broadcastShapes(a.shape, b.shape));
-  }),
-  ...forEach(
-    COMPARISON_OPS,
-    () => (_, a, b) => a.dtype === b.dtype && typed('bool', broadcastShapes(a.shape, b.shape)),
-  ),
+  ...tableOf(UNARY_OPS, unary),
+  ...tableOf(BINARY_OPS, binary),
+  ...tableOf(COMPARISON_OPS, () => comparison),
   cast: ({ dtype }, x) => typed(dtype, x.shape),
   not: (_, x) => allOf('bool', x) && x,
   and: logical,
@@ -151,10 +163,6 @@ const typeRules: { [Op in OpName]: TypeRule<OpAttrs[Op]> } = {
   allReduce: (_, x) => x.dtype !== 'bool' && x,
   hostCall: (type, ...operands) => operands.length === type.operands.length && type,
 };
-
-function without(shape: Shape, axes: readonly number[]): Shape {
-  return shape.filter((_, axis) => !axes.includes(axis));
-}
 
 export function isOpName(name: string): name is OpName {
   return Object.hasOwn(typeRules, name);

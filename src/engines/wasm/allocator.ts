@@ -10,6 +10,7 @@ const ALIGNMENT = 64;
 // A vector load may run past a tensor's end by up to three elements.
 const OVERRUN_BYTES = 12;
 
+/** The room that a tensor of so many bytes takes. */
 export function paddedBytes(bytes: number): number {
   return Math.ceil((bytes + OVERRUN_BYTES) / ALIGNMENT) * ALIGNMENT;
 }

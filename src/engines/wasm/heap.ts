@@ -2,13 +2,13 @@
 // take turns to use.
 import { ResourceExhaustedError } from '../../runtime/errors.js';
 import type { DType, TensorData } from '../../runtime/value.js';
-import { Allocator, type Block, paddedBytes } from './allocator.js';
+import { Allocator, type Block } from './allocator.js';
 import { MOST_PAGES, PAGE_BYTES } from './assembler/encoding.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { CONTROL_BYTES } from './threads/protocol.js';
 
 const MOST_BYTES = MOST_PAGES * PAGE_BYTES;
-// 256 MiB, which is several times what sets off a collection.
+// The most that the ballast grows to: 256 MiB, which is several times what sets off a collection.
 const MOST_BALLAST_PAGES = 4096;
 
 function tooLarge(bytes: number, reason: string, cause?: unknown): ResourceExhaustedError {
@@ -32,6 +32,7 @@ export class Heap {
    */
   readonly #ballast: WebAssembly.Memory | undefined;
   #scratch: Block;
+  #scratchBytes = 0;
 
   constructor(shared: boolean) {
     this.memory = new WebAssembly.Memory({ initial: 1, maximum: MOST_PAGES, shared });
@@ -65,13 +66,14 @@ export class Heap {
   /** Keeps the contents, which are the last run's results. */
   reserveScratch(bytes: number): void {
     const old = this.#scratch;
-    if (paddedBytes(bytes) <= old.bytes) return;
+    if (bytes <= this.#scratchBytes) return;
     // Freed first, so that it can grow where it is. If it cannot grow at all, it still fits somewhere.
     this.free(old);
     try {
       this.#scratch = this.allocate(bytes);
+      this.#scratchBytes = bytes;
     } catch (error) {
-      this.#scratch = this.allocate(old.bytes - paddedBytes(0) + 1);
+      this.#scratch = this.allocate(this.#scratchBytes);
       throw error;
     } finally {
       const from = old.start / ELEMENT_BYTES;

@@ -11,6 +11,7 @@ import { Image, type Place } from './image.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { assemble, type DriverExports, type DriverOptions } from './kernels/driver.js';
 import type { Plan } from './plan/plan.js';
+import { NO_PROGRAM } from './threads/protocol.js';
 import type { ThreadPool } from './threads/thread-pool.js';
 
 /** What a program needs of its engine. */
@@ -135,6 +136,7 @@ export class WasmProgram implements Program {
     }
   }
 
+  /** Writes the records, with the addresses that hold now. */
   #link(): void {
     const { heap } = this.#machine;
     const records = heap.elements(this.#block.start, this.#words.length, 'int32');
@@ -147,8 +149,10 @@ export class WasmProgram implements Program {
     this.#linkedVersion = heap.version;
   }
 
+  /** Gives the id under which the run offers them its chunks. */
   #callWorkers(): number {
-    return this.#sharedCycles > 0 ? (this.#machine.pool?.serve(this.#code!.module, this.#sharedCycles) ?? 0) : 0;
+    const { pool } = this.#machine;
+    return pool && this.#sharedCycles > 0 ? pool.serve(this.#code!.module, this.#sharedCycles) : NO_PROGRAM;
   }
 
   #callHost(call: number): void {

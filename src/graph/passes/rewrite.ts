@@ -1,6 +1,6 @@
 // Copies a graph node by node, and lets a rule put something better in a node's place.
 import { Graph, type Node } from '../graph.js';
-import type { OpAttrs, OpName } from '../ops.js';
+import type { OpName } from '../ops.js';
 
 /**
  * Gives a replacement for `node`, or nothing to keep it. It may look at the node and at what leads to it, but never
@@ -10,7 +10,7 @@ export type RewriteRule = (graph: Graph, node: Node) => Node | undefined;
 
 /** The same op on other operands. */
 export function withInputs(graph: Graph, { op, attrs }: Node, inputs: readonly Node[]): Node {
-  return graph.add<OpName>(op, inputs, ...([attrs] as [OpAttrs[OpName]]));
+  return graph.add<OpName>(op, inputs, attrs);
 }
 
 /** `nodes` include their own operands, in order. Gives each one's counterpart in a new graph. */
@@ -18,15 +18,10 @@ export function rewrite(nodes: readonly Node[], rules: readonly RewriteRule[]): 
   const graph = new Graph();
   const counterparts = new Map<Node, Node>();
   for (const node of nodes) {
-    const copy = withInputs(
-      graph,
-      node,
-      node.inputs.map((input) => counterparts.get(input)!),
-    );
-    counterparts.set(
-      node,
-      rules.reduce((current, rule) => rule(graph, current) ?? current, copy),
-    );
+    const inputs = node.inputs.map((input) => counterparts.get(input)!);
+    let counterpart = withInputs(graph, node, inputs);
+    for (const rule of rules) counterpart = rule(graph, counterpart) ?? counterpart;
+    counterparts.set(node, counterpart);
   }
   return counterparts;
 }

@@ -1,3 +1,4 @@
+// The rewrites that every compiling engine starts with.
 import { type Node, prune } from '../graph.js';
 import { scaleBeforePoolGradient, sumBeforePoolGradient } from './pool-gradients.js';
 import { rewrite } from './rewrite.js';

@@ -74,7 +74,7 @@ export function when(condition: I32, then: () => void, otherwise?: () => void): 
   emit([END]);
 }
 
-/** Runs the bodies in turn, round and round, until one of them gives 0. */
+/** Runs the bodies in turn, round and round, until one of them gives 0. Branch 0 repeats the loop, and 1 leaves it. */
 export function doWhile(...bodies: (() => Int)[]): void {
   emit([OPCODES.block, NO_RESULT, OPCODES.loop, NO_RESULT]);
   for (const body of bodies.slice(0, -1)) emit([I32_IS_ZERO, OPCODES.brIf, 1], body());

@@ -1,6 +1,7 @@
 // Reading and writing four elements of a strided tensor at a time. Every element takes four bytes, a bool too.
+import { type Shape, sizeOf } from '../../../runtime/value.js';
 import type { I32, V128 } from '../assembler/builder.js';
-import { i32, v128 } from '../assembler/instructions.js';
+import { f32x4, i32, v128 } from '../assembler/instructions.js';
 
 export const LANES = 4;
 export const ELEMENT_BYTES = 4;
@@ -21,6 +22,7 @@ export function shifted(cursor: Cursor, axis: number, count: number): Cursor {
   return { ...cursor, offset: cursor.offset + count * cursor.strides[axis]! };
 }
 
+/** Moves by a distance that is known only when the code runs. */
 export function moved(cursor: Cursor, axis: number, count: I32): Cursor {
   const bytes = cursor.strides[axis]! * ELEMENT_BYTES;
   return bytes === 0 ? cursor : { ...cursor, address: i32.add(cursor.address, i32.mul(count, bytes)) };
@@ -32,20 +34,28 @@ function locate({ address, offset }: Cursor, further = 0): [address: I32, offset
   return bytes >= 0 ? [address, bytes] : [i32.add(address, bytes), 0];
 }
 
+/** One element, in every lane. */
 export function loadSplat(cursor: Cursor): V128 {
   return v128.load32Splat(...locate(cursor));
 }
 
-/** `count` elements, `stride` apart. The lanes past them hold anything: memory is laid out with room to overrun. */
-export function load(cursor: Cursor, stride: number, count: number): V128 {
+/** Four neighbours in memory, from `further` elements on. */
+export function loadVector(cursor: Cursor, further = 0): V128 {
+  return v128.load(...locate(cursor, further));
+}
+
+/** `count` elements along `axis`. The lanes past them hold anything: memory is laid out with room to overrun. */
+export function load(cursor: Cursor, axis: number, count: number): V128 {
+  const stride = cursor.strides[axis]!;
   if (stride === 0 || count === 1) return loadSplat(cursor);
-  if (stride === 1) return v128.load(...locate(cursor));
+  if (stride === 1) return loadVector(cursor);
   let lanes = loadSplat(cursor);
   for (let lane = 1; lane < count; lane++) lanes = v128.load32Lane(...locate(cursor, lane * stride), lanes, lane);
   return lanes;
 }
 
-export function store(cursor: Cursor, stride: number, count: number, value: V128): void {
+export function store(cursor: Cursor, axis: number, count: number, value: V128): void {
+  const stride = cursor.strides[axis]!;
   if (stride === 1 && count === LANES) {
     v128.store(...locate(cursor), value);
     return;
@@ -57,20 +67,21 @@ export function store(cursor: Cursor, stride: number, count: number, value: V128
   }
 }
 
+export type Addition = (a: V128, b: V128) => V128;
+
 /** Adds to what is there. */
-export function accumulate(
-  cursor: Cursor,
-  stride: number,
-  count: number,
-  value: V128,
-  add: (a: V128, b: V128) => V128,
-): void {
-  if (stride !== 0) {
-    store(cursor, stride, count, add(load(cursor, stride, count), value));
+export function accumulate(cursor: Cursor, axis: number, count: number, value: V128, add: Addition = f32x4.add): void {
+  if (cursor.strides[axis] !== 0) {
+    store(cursor, axis, count, add(load(cursor, axis, count), value));
     return;
   }
   // Every lane goes to the same element.
   for (let lane = 0; lane < count; lane++) v128.store32Lane(...locate(cursor), add(loadSplat(cursor), value), lane);
+}
+
+/** How many vectors cover a shape, when they lie along its last axis. */
+export function vectorCount(shape: Shape): number {
+  return sizeOf(shape.slice(0, -1)) * Math.ceil(shape.at(-1)! / LANES);
 }
 
 /** Cuts `length` elements into vectors. */

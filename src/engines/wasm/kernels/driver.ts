@@ -11,7 +11,7 @@ import type { Kernel } from './kernel.js';
 export const RECORD_FIELDS = ['kernel', 'units', 'chunks', 'bytes'] as const;
 
 export interface DriverExports {
-  /** Runs the steps whose records lie from `first` up to `end`. With an id of 0 it offers workers nothing. */
+  /** Runs the steps whose records lie from `first` up to `end`. */
   run(first: number, end: number, programId: number): void;
 }
 

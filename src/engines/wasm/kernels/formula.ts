@@ -1,9 +1,9 @@
 // What a fused loop does for each element, as data: it can be compared, so that equal loops share their code.
 import type { V128 } from '../assembler/builder.js';
-import { f32x4, i32x4 } from '../assembler/instructions.js';
-import { accumulate, type Cursor, LANES, load, shifted, store, vectorsOf } from './cursor.js';
+import { i32x4 } from '../assembler/instructions.js';
+import { accumulate, type Cursor, ELEMENT_BYTES, LANES, load, store, vectorsOf } from './cursor.js';
 import { cyclesOf, FUNCTIONS, type FunctionName } from './elementwise.js';
-import type { Tile } from './loop-nest.js';
+import { shiftedTile, type Tile } from './loop-nest.js';
 
 /** A tensor is named by its place among the kernel's tensors, and a term by its place among the terms. */
 export type Term =
@@ -32,24 +32,41 @@ export function apply(name: FunctionName, ...operands: V128[]): V128 {
   return compute(...operands);
 }
 
-function indicesAt({ address, offset }: Cursor, stride: number): V128 {
-  const ahead = Array.from({ length: LANES }, (_, lane) => offset + lane * stride);
-  return i32x4.add(i32x4.shrU(i32x4.splat(address), 2), i32x4.ofLanes(ahead));
+function indicesAt({ address, offset, strides }: Cursor, axis: number): V128 {
+  const ahead = Array.from({ length: LANES }, (_, lane) => offset + lane * strides[axis]!);
+  return i32x4.add(i32x4.shrU(i32x4.splat(address), Math.log2(ELEMENT_BYTES)), i32x4.ofLanes(ahead));
 }
 
 /** One vector's worth of a loop: `count` elements from each cursor. */
 export interface Site {
   readonly cursors: readonly Cursor[];
   readonly count: number;
+  /** The value of a `product` term. */
   readonly product?: V128;
 }
 
 /** The vectors of a tile, along `axis`. */
-export function sitesOf({ cursors, shape }: Tile, axis: number): Site[] {
-  return vectorsOf(shape[axis]!).map(({ start, count }) => ({
-    cursors: cursors.map((cursor) => shifted(cursor, axis, start)),
+export function sitesOf(tile: Tile, axis: number): Site[] {
+  return vectorsOf(tile.shape[axis]!).map(({ start, count }) => ({
+    cursors: shiftedTile(tile, axis, start).cursors,
     count,
   }));
+}
+
+/** `values` are those of the terms before it. */
+function termValue(term: Term, values: readonly V128[], { cursors, count, product }: Site, axis: number): V128 {
+  switch (term.kind) {
+    case 'load':
+      return load(cursors[term.tensor]!, axis, count);
+    case 'index':
+      return indicesAt(cursors[term.tensor]!, axis);
+    case 'literal':
+      return i32x4.of(term.bits);
+    case 'product':
+      return product!;
+    case 'apply':
+      return apply(term.name, ...term.terms.map((place) => values[place]!));
+  }
 }
 
 /**
@@ -57,22 +74,14 @@ export function sitesOf({ cursors, shape }: Tile, axis: number): Site[] {
  * So a result may take the place of an operand, and V8 interleaves the sites, which hides their latencies.
  */
 export function evaluate({ terms, stores }: Formula, sites: readonly Site[], axis: number): V128[] {
-  const along = ({ cursors }: Site, tensor: number) => [cursors[tensor]!, cursors[tensor]!.strides[axis]!] as const;
   const computed = sites.map((site) => {
     const values: V128[] = [];
-    for (const term of terms) {
-      if (term.kind === 'load') values.push(load(...along(site, term.tensor), site.count));
-      else if (term.kind === 'index') values.push(indicesAt(...along(site, term.tensor)));
-      else if (term.kind === 'literal') values.push(i32x4.of(term.bits));
-      else if (term.kind === 'product') values.push(site.product!);
-      else values.push(apply(term.name, ...term.terms.map((place) => values[place]!)));
-    }
-    return { site, values };
+    for (const term of terms) values.push(termValue(term, values, site, axis));
+    return { ...site, values };
   });
-  for (const { site, values } of computed) {
+  for (const { cursors, count, values } of computed) {
     for (const { term, tensor, accumulates } of stores) {
-      if (accumulates) accumulate(...along(site, tensor), site.count, values[term]!, f32x4.add);
-      else store(...along(site, tensor), site.count, values[term]!);
+      (accumulates ? accumulate : store)(cursors[tensor]!, axis, count, values[term]!);
     }
   }
   return computed.map(({ values }) => values.at(-1)!);
@@ -84,6 +93,7 @@ export function formulaCycles({ terms, stores }: Formula): number {
   return terms.reduce((sum, term) => sum + ofTerm(term), stores.length);
 }
 
-export function overlaps({ stores }: Formula): boolean {
+/** Whether different places in the loop may add to one element. Threads can then divide only its first axis. */
+export function hasOverlappingStores({ stores }: Formula): boolean {
   return stores.some(({ accumulates }) => accumulates);
 }

@@ -1,15 +1,22 @@
 // Nested loops that move several cursors in step. Lengths are known when the code is written, so the short last
 // tile of an axis gets code of its own, and no loop tests for an edge.
 import type { Shape } from '../../../runtime/value.js';
-import { doWhile, type I32, mutable, when } from '../assembler/builder.js';
+import { doWhile, type I32, type Mutable, mutable, when } from '../assembler/builder.js';
 import { forRange, i32 } from '../assembler/instructions.js';
-import { type Cursor, ELEMENT_BYTES, moved, shifted } from './cursor.js';
+import { type Cursor, cursorAt, ELEMENT_BYTES, moved, shifted } from './cursor.js';
 import type { Share } from './kernel.js';
+
+/** A shape, and the strides of several tensors over it. */
+export interface Layout {
+  readonly shape: Shape;
+  readonly strides: readonly (readonly number[])[];
+}
 
 /** One loop: along `axis`, in tiles of `step`. An inner level may walk the same axis again, within the tile. */
 export interface Level {
   readonly axis: number;
   readonly step: number;
+  /** Writes every trip out, with no loop around them. */
   readonly isUnrolled?: boolean;
   /** How many times the body is written out inside the loop. */
   readonly copies?: number;
@@ -26,6 +33,12 @@ const ENOUGH_UNITS = 48;
 
 const tripsOf = (shape: Shape, { axis, step }: Level): number => Math.ceil(shape[axis]! / step);
 
+/** The tile with its corner moved by a known distance, which costs no instruction. */
+export function shiftedTile({ cursors, shape }: Tile, axis: number, count: number): Tile {
+  return { cursors: cursors.map((cursor) => shifted(cursor, axis, count)), shape };
+}
+
+/** Writes a loop for each level, outermost first, and `body` for each shape of tile that the innermost gives. */
 export function walk(tile: Tile, [level, ...inner]: readonly Level[], body: (tile: Tile) => void): void {
   if (!level) {
     body(tile);
@@ -35,7 +48,7 @@ export function walk(tile: Tile, [level, ...inner]: readonly Level[], body: (til
   const length = tile.shape[axis]!;
   const visit = (cursors: readonly Cursor[], count: number) =>
     walk({ cursors, shape: tile.shape.with(axis, count) }, inner, body);
-  const from = (start: number) => tile.cursors.map((cursor) => shifted(cursor, axis, start));
+  const from = (start: number) => shiftedTile(tile, axis, start).cursors;
 
   const trips = Math.floor(length / step);
   if (trips === 1 || level.isUnrolled) for (let trip = 0; trip < trips; trip++) visit(from(trip * step), step);
@@ -43,48 +56,68 @@ export function walk(tile: Tile, [level, ...inner]: readonly Level[], body: (til
   if (length % step > 0) visit(from(trips * step), length % step);
 }
 
+/** An address that a loop moves, and by how much on each trip. */
+interface Pointer {
+  readonly address: Mutable<'i32'>;
+  readonly bytes: number;
+}
+
 /**
- * The first address that moves also counts the trips. Its test ends each copy of the body, which keeps V8 from moving
- * every copy's loads to the top and running out of registers. The other addresses move once for all the copies.
+ * Writes this loop, here with two copies of the body:
+ *
+ *     do { body(counter, others); if (++counter == end) break;
+ *          body(counter, others + 1); others += 2; } while (++counter != end)
+ *
+ * The counter is the first address that moves. A test after each copy keeps V8 from moving every copy's loads to the
+ * top and running out of registers.
  */
 function repeat(start: readonly Cursor[], level: Level, trips: number, body: (cursors: Cursor[]) => void): void {
   const { axis, step, copies = 1 } = level;
-  const moving = start.map(({ address, strides }) => {
+  const pointers = start.map(({ address, strides }): Pointer | undefined => {
     const bytes = strides[axis]! * step * ELEMENT_BYTES;
     return bytes === 0 ? undefined : { bytes, address: mutable(address) };
   });
-  const [counter = { bytes: 1, address: mutable(0) }, ...others] = moving.filter((each) => each !== undefined);
+  const [counter = { bytes: 1, address: mutable(0) }, ...others] = pointers.filter((each) => each !== undefined);
   const end = i32.add(counter.address, trips * counter.bytes);
-  const writeCopy = (copy: number) => {
-    const cursors = start.map((cursor, place) => ({ ...cursor, address: moving[place]?.address ?? cursor.address }));
-    body(cursors.map((cursor, place) => (moving[place] === counter ? cursor : shifted(cursor, axis, copy * step))));
-    counter.address.set(i32.add(counter.address, counter.bytes));
-    if (copy === copies - 1) for (const { address, bytes } of others) address.set(i32.add(address, copies * bytes));
+
+  const advance = ({ address, bytes }: Pointer, times: number) => address.set(i32.add(address, times * bytes));
+  const cursorsIn = (copy: number): Cursor[] =>
+    start.map((cursor, place) => {
+      const pointer = pointers[place];
+      if (!pointer) return cursor;
+      return shifted({ ...cursor, address: pointer.address }, axis, pointer === counter ? 0 : copy * step);
+    });
+  const writeCopy = (copy: number) => () => {
+    body(cursorsIn(copy));
+    advance(counter, 1);
+    if (copy === copies - 1) for (const pointer of others) advance(pointer, copies);
     return i32.ne(counter.address, end);
   };
-  doWhile(...Array.from({ length: copies }, (_, copy) => () => writeCopy(copy)));
+  doWhile(...Array.from({ length: copies }, (_, copy) => writeCopy(copy)));
 }
 
-/** Loops whose outermost levels are flattened into a kernel's units. */
+/** A kernel's loops. The outermost are flattened into one count of units, of which each call does a range. */
 export class SharedLoops {
   readonly units: number = 1;
-  readonly #shape: Shape;
+  readonly #layout: Layout;
   readonly #shared: Level[] = [];
   readonly #inner: readonly Level[];
 
-  /** The `independent` levels walk different axes, and no two of their tiles write the same element. */
-  constructor(shape: Shape, independent: readonly Level[], inner: readonly Level[]) {
-    for (const level of independent) {
+  /** The first `independent` levels walk different axes, and no two of their tiles write the same element. */
+  constructor(layout: Layout, levels: readonly Level[], independent: number) {
+    for (const level of levels.slice(0, independent)) {
       if (this.units >= ENOUGH_UNITS) break;
-      this.units *= tripsOf(shape, level);
+      this.units *= tripsOf(layout.shape, level);
       this.#shared.push(level);
     }
-    this.#shape = shape;
-    this.#inner = [...independent.slice(this.#shared.length), ...inner];
+    this.#layout = layout;
+    this.#inner = levels.slice(this.#shared.length);
   }
 
-  walk(cursors: readonly Cursor[], { begin, end }: Share, body: (tile: Tile) => void): void {
-    const whole = { cursors, shape: this.#shape };
+  /** Takes the address of each of the layout's tensors. */
+  walk(addresses: readonly I32[], { begin, end }: Share, body: (tile: Tile) => void): void {
+    const { shape, strides } = this.#layout;
+    const whole = { shape, cursors: addresses.map((address, tensor) => cursorAt(address, strides[tensor]!)) };
     if (this.units === 1) walk(whole, this.#inner, body);
     else forRange(begin, end, (unit) => this.#enter(whole, 0, unit, this.units, body));
   }
@@ -108,12 +141,6 @@ export class SharedLoops {
     if (tail === 0 || length < step) visit(Math.min(length, step))();
     else when(i32.ne(start, length - tail), visit(step), visit(tail));
   }
-}
-
-/** A shape, and the strides of several tensors over it. */
-export interface Layout {
-  readonly shape: Shape;
-  readonly strides: readonly (readonly number[])[];
 }
 
 /** Joins the neighbours, among the axes from `begin` up to `end`, that every tensor walks as one. One always stays. */

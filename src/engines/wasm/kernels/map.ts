@@ -1,7 +1,10 @@
 // One pass of a formula over strided tensors. Copies, transposes, fills and optimizer updates are all this kernel.
-import { sizeOf } from '../../../runtime/value.js';
-import { cursorAt, LANES } from './cursor.js';
-import { evaluate, type Formula, formulaCycles, overlaps, sitesOf } from './formula.js';
+//
+//     for each place on the outer axes, and each run of the last axis    (shared between threads)
+//       for each few vectors of the run
+//         load, compute and store the formula
+import { LANES, vectorCount } from './cursor.js';
+import { evaluate, type Formula, formulaCycles, hasOverlappingStores, sitesOf } from './formula.js';
 import type { Kernel } from './kernel.js';
 import { type Layout, mergeAxes, SharedLoops } from './loop-nest.js';
 
@@ -18,23 +21,19 @@ function vectorsInTrip(formula: Formula): number {
   return [4, 2].find(fits) ?? 1;
 }
 
-export function mapKernel(layout: Layout, formula: Formula): Kernel {
-  const { shape, strides } = mergeAxes(layout, overlaps(formula) ? 1 : 0);
-  const last = shape.length - 1;
-  const cycles = formulaCycles(formula);
-  const outer = shape.map((_, axis) => ({ axis, step: axis === last ? RUN_LENGTH : 1 }));
-  const independent = overlaps(formula) ? 1 : outer.length;
+export function mapKernel(given: Layout, formula: Formula): Kernel {
+  const overlaps = hasOverlappingStores(formula);
+  const layout = mergeAxes(given, overlaps ? 1 : 0);
+  const last = layout.shape.length - 1;
+  const runs = layout.shape.map((_, axis) => ({ axis, step: axis === last ? RUN_LENGTH : 1 }));
   const vectors = { axis: last, step: vectorsInTrip(formula) * LANES };
-  const loops = new SharedLoops(shape, outer.slice(0, independent), [...outer.slice(independent), vectors]);
+  const loops = new SharedLoops(layout, [...runs, vectors], overlaps ? 1 : runs.length);
 
   return {
     name: 'map',
-    spec: { shape, strides, formula },
+    spec: { layout, formula },
     units: loops.units,
-    cycles: sizeOf(shape.slice(0, last)) * Math.ceil(shape[last]! / LANES) * cycles,
-    emit(addresses, share) {
-      const corner = addresses.map((address, tensor) => cursorAt(address, strides[tensor]!));
-      loops.walk(corner, share, (tile) => evaluate(formula, sitesOf(tile, last), last));
-    },
+    cycles: vectorCount(layout.shape) * formulaCycles(formula),
+    emit: (addresses, share) => loops.walk(addresses, share, (tile) => evaluate(formula, sitesOf(tile, last), last)),
   };
 }

@@ -1,56 +1,59 @@
 // Sends each window's gradient to its first largest element. A NaN counts as largest, as it does going forward.
-import { type Shape, sizeOf } from '../../../runtime/value.js';
-import { mutable, type V128 } from '../assembler/builder.js';
+//
+//     for each window                                                    (shared between threads)
+//       for each vector of channels
+//         largest = the maximum of x over the taps
+//         unsent = dy
+//         for each tap
+//           dx = unsent where x is the largest, and 0 elsewhere
+//           unsent -= dx
+import { sizeOf } from '../../../runtime/value.js';
+import { mutable } from '../assembler/builder.js';
 import { f32x4, v128 } from '../assembler/instructions.js';
-import { accumulate, cursorAt, LANES, load, loadSplat, store } from './cursor.js';
+import { accumulate, LANES, load, loadSplat, store } from './cursor.js';
 import { FUNCTIONS } from './elementwise.js';
 import type { Kernel } from './kernel.js';
-import { type Layout, SharedLoops, walk } from './loop-nest.js';
+import { type Layout, SharedLoops, type Tile, walk } from './loop-nest.js';
+import { BATCH, CHANNEL, COLUMN, ROW, TAP_COLUMN, TAP_ROW } from './window-axes.js';
 
-const CHANNELS = 5;
+// The tensors, in order. `isInside` is false in the padding.
+const [X, DY, IS_INSIDE, DX] = [0, 1, 2, 3];
+
 const MOST_UNROLLED_TAPS = 9;
 
-const tapsOf = (shape: Shape): number => shape[3]! * shape[4]!;
+/** Where windows overlap, `dx` starts as zeros and is added to. */
+export function maxPoolGradKernel(layout: Layout, windowsOverlap: boolean): Kernel {
+  const { shape, strides } = layout;
+  const isPadded = strides[IS_INSIDE]!.some((stride) => stride !== 0);
+  const isUnrolled = shape[TAP_ROW]! * shape[TAP_COLUMN]! <= MOST_UNROLLED_TAPS;
+  const windows = [BATCH, ROW, COLUMN].map((axis) => ({ axis, step: 1 }));
+  const channels = { axis: CHANNEL, step: LANES };
+  const taps = [TAP_ROW, TAP_COLUMN].map((axis) => ({ axis, step: 1, isUnrolled }));
+  const loops = new SharedLoops(layout, [...windows, channels], windowsOverlap ? 1 : windows.length);
 
-/**
- * `(x, dy, isInside, dx)`, all over `[batch, row, column, window row, window column, channel]`. `isInside` is false in
- * the padding. Where windows overlap, `dx` starts as zeros and is added to.
- */
-export function maxPoolGradKernel({ shape, strides }: Layout, windowsOverlap: boolean): Kernel {
-  const isPadded = strides[2]!.some((stride) => stride !== 0);
-  const outer = [0, 1, 2].map((axis) => ({ axis, step: 1 }));
-  const independent = windowsOverlap ? 1 : outer.length;
-  const loops = new SharedLoops(shape, outer.slice(0, independent), [
-    ...outer.slice(independent),
-    { axis: CHANNELS, step: LANES },
-  ]);
-  const taps = [3, 4].map((axis) => ({ axis, step: 1, isUnrolled: tapsOf(shape) <= MOST_UNROLLED_TAPS }));
+  function send(window: Tile): void {
+    const count = window.shape[CHANNEL]!;
+    const read = ({ cursors }: Tile, tensor: number) => load(cursors[tensor]!, CHANNEL, count);
+
+    const largest = mutable(f32x4.of(-Infinity));
+    walk(window, taps, (tap) => largest.set(FUNCTIONS.max(largest, read(tap, X))));
+
+    const unsent = mutable(read(window, DY));
+    walk(window, taps, (tap) => {
+      const x = read(tap, X);
+      const isLargest = v128.or(f32x4.eq(x, largest), f32x4.ne(x, x));
+      const receives = isPadded ? v128.and(isLargest, loadSplat(tap.cursors[IS_INSIDE]!)) : isLargest;
+      const sent = v128.and(unsent, receives);
+      unsent.set(v128.xor(unsent, sent));
+      (windowsOverlap ? accumulate : store)(tap.cursors[DX]!, CHANNEL, count, sent);
+    });
+  }
 
   return {
     name: 'maxPoolGrad',
-    spec: { shape, strides, windowsOverlap },
+    spec: { layout, windowsOverlap },
     units: loops.units,
     cycles: sizeOf(shape),
-    emit(addresses, share) {
-      const corner = addresses.map((address, tensor) => cursorAt(address, strides[tensor]!));
-      loops.walk(corner, share, (window) => {
-        const count = window.shape[CHANNELS]!;
-        const read = (cursors: typeof window.cursors, tensor: number): V128 =>
-          load(cursors[tensor]!, strides[tensor]![CHANNELS]!, count);
-
-        const largest = mutable(f32x4.of(-Infinity));
-        walk(window, taps, ({ cursors }) => largest.set(FUNCTIONS.max(largest, read(cursors, 0))));
-
-        const unsent = mutable(read(window.cursors, 1));
-        walk(window, taps, ({ cursors }) => {
-          const x = read(cursors, 0);
-          const isLargest = v128.or(f32x4.eq(x, largest), f32x4.ne(x, x));
-          const sent = v128.and(unsent, isPadded ? v128.and(isLargest, loadSplat(cursors[2]!)) : isLargest);
-          unsent.set(v128.xor(unsent, sent));
-          if (windowsOverlap) accumulate(cursors[3]!, 1, count, sent, f32x4.add);
-          else store(cursors[3]!, 1, count, sent);
-        });
-      });
-    },
+    emit: (addresses, share) => loops.walk(addresses, share, send),
   };
 }

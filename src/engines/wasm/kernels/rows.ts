@@ -1,7 +1,18 @@
 // Kernels that pick a table's rows by id. Their tensors are contiguous, and `checkIds` has run before the others.
-import { type I32, loopWhile, mutable, type V128, when } from '../assembler/builder.js';
+// Each one's comment names its tensors in order.
+import { type I32, type Int, loopWhile, mutable, when } from '../assembler/builder.js';
 import { forRange, host, i32 } from '../assembler/instructions.js';
-import { accumulate, cursorAt, ELEMENT_BYTES, LANES, load, shifted, store, vectorsOf } from './cursor.js';
+import {
+  type Addition,
+  accumulate,
+  cursorAt,
+  ELEMENT_BYTES,
+  LANES,
+  load,
+  shifted,
+  store,
+  vectorsOf,
+} from './cursor.js';
 import { FUNCTIONS } from './elementwise.js';
 import type { Kernel } from './kernel.js';
 import { walk } from './loop-nest.js';
@@ -17,18 +28,21 @@ const CYCLES_TO_FIND_ROW = 40;
 // 2³² over the golden ratio: Knuth's multiplicative hash.
 const HASH_MULTIPLIER = 0x9e3779b1;
 const NO_ROW = -1;
+const VECTORS_IN_TRIP = 8;
 
-const rowAt = (base: I32, row: I32, width = 1): I32 => i32.add(base, i32.mul(row, width * ELEMENT_BYTES));
+const rowAt = (base: I32, row: I32, width: number): I32 => i32.add(base, i32.mul(row, width * ELEMENT_BYTES));
+const getInt = (list: I32, place: I32): I32 => i32.load(rowAt(list, place, 1));
+const setInt = (list: I32, place: I32, value: Int): void => i32.store(rowAt(list, place, 1), value);
 const cyclesFor = ({ count, width }: Rows): number => count * (CYCLES_TO_FIND_ROW + width / 2);
 
 /** Copies a row, or with `add` adds it. */
-function moveRow(from: I32, to: I32, width: number, add?: (a: V128, b: V128) => V128): void {
+function moveRow(from: I32, to: I32, width: number, add?: Addition): void {
   const row = { cursors: [cursorAt(from, [1]), cursorAt(to, [1])], shape: [width] };
-  walk(row, [{ axis: 0, step: 8 * LANES }], ({ cursors: [source, target], shape: [length] }) => {
+  walk(row, [{ axis: 0, step: VECTORS_IN_TRIP * LANES }], ({ cursors: [source, target], shape: [length] }) => {
     for (const { start, count } of vectorsOf(length!)) {
-      const value = load(shifted(source!, 0, start), 1, count);
-      if (add) accumulate(shifted(target!, 0, start), 1, count, value, add);
-      else store(shifted(target!, 0, start), 1, count, value);
+      const value = load(shifted(source!, 0, start), 0, count);
+      if (add) accumulate(shifted(target!, 0, start), 0, count, value, add);
+      else store(shifted(target!, 0, start), 0, count, value);
     }
   });
 }
@@ -42,7 +56,7 @@ export function checkIdsKernel(count: number, rowCount: number): Kernel {
     cycles: count,
     emit([ids]) {
       forRange(0, count, (place) => {
-        const id = i32.load(rowAt(ids!, place));
+        const id = getInt(ids!, place);
         when(i32.geU(id, rowCount), () => host.rejectId(id, rowCount));
       });
     },
@@ -59,7 +73,7 @@ export function gatherKernel(spec: Rows): Kernel {
     cycles: cyclesFor(spec),
     emit([table, ids, result], { begin, end }) {
       forRange(begin, end, (row) => {
-        moveRow(rowAt(table!, i32.load(rowAt(ids!, row)), width), rowAt(result!, row, width), width);
+        moveRow(rowAt(table!, getInt(ids!, row), width), rowAt(result!, row, width), width);
       });
     },
   };
@@ -75,7 +89,7 @@ export function scatterKernel(rows: Rows, addition?: 'add' | 'addInt'): Kernel {
     cycles: cyclesFor(rows),
     emit([ids, source, table]) {
       forRange(0, count, (row) => {
-        const target = rowAt(table!, i32.load(rowAt(ids!, row)), width);
+        const target = rowAt(table!, getInt(ids!, row), width);
         moveRow(rowAt(source!, row, width), target, width, addition && FUNCTIONS[addition]);
       });
     },
@@ -87,7 +101,7 @@ export function slotCountFor(count: number): number {
   return 2 ** Math.ceil(Math.log2(2 * count));
 }
 
-/** `(ids, slots, result)`. For each id, the place where it first occurs. `slots` is working space. */
+/** `(ids, slots, result)`. For each id, the place where it first occurs. `slots` is a hash table of such places, with linear probing. */
 export function firstPlacesKernel(count: number): Kernel {
   const slotCount = slotCountFor(count);
   return {
@@ -96,19 +110,19 @@ export function firstPlacesKernel(count: number): Kernel {
     units: 1,
     cycles: 10 * count,
     emit([ids, slots, result]) {
-      forRange(0, slotCount, (slot) => i32.store(rowAt(slots!, slot), NO_ROW));
+      forRange(0, slotCount, (slot) => setInt(slots!, slot, NO_ROW));
       forRange(0, count, (place) => {
-        const id = i32.load(rowAt(ids!, place));
+        const id = getInt(ids!, place);
         const slot = mutable(i32.shrU(i32.mul(id, HASH_MULTIPLIER), 32 - Math.log2(slotCount)));
         const first = mutable(0);
         const holdsAnotherId = () => {
-          const held = i32.load(rowAt(slots!, slot));
+          const held = getInt(slots!, slot);
           first.set(i32.select(i32.eq(held, NO_ROW), place, held));
-          return i32.ne(i32.load(rowAt(ids!, first)), id);
+          return i32.ne(getInt(ids!, first), id);
         };
         loopWhile(holdsAnotherId, () => slot.set(i32.and(i32.add(slot, 1), slotCount - 1)));
-        i32.store(rowAt(slots!, slot), first);
-        i32.store(rowAt(result!, place), first);
+        setInt(slots!, slot, first);
+        setInt(result!, place, first);
       });
     },
   };

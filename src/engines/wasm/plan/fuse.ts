@@ -15,7 +15,9 @@ export interface Group {
   readonly stored: ReadonlySet<Region>;
 }
 
+/** A group that earlier operations may still join. */
 interface OpenGroup extends Group {
+  /** That of its last member in the list of operations, which is when it runs. */
   readonly position: number;
   readonly members: Operation[];
   shape: Shape;
@@ -26,6 +28,7 @@ interface OpenGroup extends Group {
 
 interface Read {
   readonly group: OpenGroup;
+  /** Of the whole region, with one element for each of the loop's. */
   readonly isElementwise: boolean;
 }
 
@@ -42,74 +45,101 @@ const fit = (views: readonly View[], shape: Shape): boolean => views.every((view
 const isPlainMap = (operation: Operation): operation is MapOperation =>
   operation.kind === 'map' && !operation.accumulates;
 
-/** The shape of `group` with `operation` in it, if the two can be one loop. */
-function jointShape(group: OpenGroup, operation: MapOperation | ProductOperation): Shape | undefined {
+const cyclesIn = ({ members }: Group): number =>
+  members.reduce((sum, member) => sum + (member.kind === 'map' ? cyclesOf(member.name) : 0), 0);
+
+function hasRoomFor(group: OpenGroup, operation: MapOperation | ProductOperation): boolean {
   const { members, loaded, stored } = group;
-  if (members[0]!.kind === 'product' || members.length >= MOST_MEMBERS) return undefined;
-  const cycles = members.reduce((sum, member) => sum + (member.kind === 'map' ? cyclesOf(member.name) : 0), 0);
-  if (operation.kind === 'map') {
-    if (cycles + cyclesOf(operation.name) > MOST_CYCLES) return undefined;
-    const added = operation.operands.filter(({ region }) => region.kind !== 'literal' && !loaded.has(region));
-    if (loaded.size + stored.size + added.length - 1 > MOST_TENSORS) return undefined;
-    if (fit(operation.operands, group.shape)) return group.shape;
-  }
-  if (!members.every(isPlainMap) || !fit(members.flatMap(viewsOf), operation.result.shape)) return undefined;
-  return operation.kind === 'map' || cycles <= MOST_CYCLES_AFTER_PRODUCT ? operation.result.shape : undefined;
+  if (members[0]!.kind === 'product' || members.length >= MOST_MEMBERS) return false;
+  if (operation.kind === 'product') return cyclesIn(group) <= MOST_CYCLES_AFTER_PRODUCT;
+  const added = operation.operands.filter(({ region }) => region.kind !== 'literal' && !loaded.has(region));
+  // Less one, since the operation's result is no longer loaded.
+  const tensors = loaded.size + stored.size + added.length - 1;
+  return tensors <= MOST_TENSORS && cyclesIn(group) + cyclesOf(operation.name) <= MOST_CYCLES;
 }
 
-/** Also drops the operations that lead to none of `wanted`. */
-export function fuse(operations: readonly Operation[], wanted: ReadonlySet<Region>): Group[] {
-  const writerCounts = new Map<Region, number>();
-  for (const { result } of operations) writerCounts.set(result.region, (writerCounts.get(result.region) ?? 0) + 1);
-  const reads = new Map<Region, Read[]>();
-  const groups: OpenGroup[] = [];
+/** A shape in which both can be one loop: the group's own, or else the operation's. */
+function jointShape({ shape, members }: Group, { kind, operands, result }: Operation): Shape | undefined {
+  if (kind === 'map' && fit(operands, shape)) return shape;
+  return members.every(isPlainMap) && fit(members.flatMap(viewsOf), result.shape) ? result.shape : undefined;
+}
 
-  function join(operation: Operation, itsReads: readonly Read[]): OpenGroup | undefined {
+class Fuser {
+  /** From the last to run to the first. */
+  readonly groups: OpenGroup[] = [];
+  readonly #wanted: ReadonlySet<Region>;
+  readonly #writerCounts = new Map<Region, number>();
+  /** By the operations that have been placed so far. */
+  readonly #reads = new Map<Region, Read[]>();
+
+  constructor(operations: readonly Operation[], wanted: ReadonlySet<Region>) {
+    this.#wanted = wanted;
+    for (const {
+      result: { region },
+    } of operations)
+      this.#writerCounts.set(region, (this.#writerCounts.get(region) ?? 0) + 1);
+  }
+
+  /** Every later operation has been placed. */
+  place(operation: Operation, position: number): void {
     const { region } = operation.result;
-    if (operation.kind === 'call' || operation.kind === 'reduce' || itsReads.length === 0) return undefined;
-    if (writerCounts.get(region)! > 1 || !isWhole(operation.result)) return undefined;
-    const { group } = itsReads.reduce((first, read) => (read.group.position < first.group.position ? read : first));
-    if (itsReads.some((read) => read.group === group && !read.isElementwise)) return undefined;
-    const shape = jointShape(group, operation);
+    const mustRun = operation.kind === 'call' && operation.mayThrow;
+    if (!mustRun && !this.#reads.has(region) && !this.#wanted.has(region)) return;
+    const group = this.#joinReader(operation) ?? this.#joinSibling(operation) ?? this.#open(operation, position);
+    this.#noteReads(operation, group);
+  }
+
+  #joinReader(operation: Operation): OpenGroup | undefined {
+    const { region } = operation.result;
+    const reads = this.#reads.get(region);
+    const isSoleWriter = this.#writerCounts.get(region) === 1 && isWhole(operation.result);
+    if (!reads || !isSoleWriter || operation.kind === 'call' || operation.kind === 'reduce') return undefined;
+
+    const { group } = reads.reduce((first, read) => (read.group.position < first.group.position ? read : first));
+    const readsElementwise = reads.every((read) => read.group !== group || read.isElementwise);
+    const shape = readsElementwise && hasRoomFor(group, operation) && jointShape(group, operation);
     if (!shape) return undefined;
+
     group.shape = shape;
     group.members.unshift(operation);
     group.loaded.delete(region);
-    if (wanted.has(region) || itsReads.some((read) => read.group !== group)) group.stored.add(region);
+    if (this.#wanted.has(region) || reads.some((read) => read.group !== group)) group.stored.add(region);
     return group;
   }
 
   /** The parts of a concatenation tend to share their operands, and then one loop is better than several. */
-  function joinSibling(operation: Operation): OpenGroup | undefined {
-    const next = groups.at(-1);
-    const isSibling = (member: Operation) =>
-      isPlainMap(member) &&
-      member.result.region === operation.result.region &&
-      sameShape(member.result.shape, operation.result.shape);
-    if (!next || !isPlainMap(operation) || next.members.length >= MOST_SIBLINGS || !next.members.every(isSibling))
-      return undefined;
+  #joinSibling(operation: Operation): OpenGroup | undefined {
+    const { region, shape } = operation.result;
+    const isPart = (each: Operation) =>
+      isPlainMap(each) && each.result.region === region && sameShape(each.result.shape, shape);
+    const next = this.groups.at(-1);
+    if (!next || next.members.length >= MOST_SIBLINGS || ![operation, ...next.members].every(isPart)) return undefined;
     next.members.unshift(operation);
     return next;
   }
 
-  for (let position = operations.length - 1; position >= 0; position--) {
-    const operation = operations[position]!;
+  #open(operation: Operation, position: number): OpenGroup {
     const { region, shape } = operation.result;
-    const itsReads = reads.get(region) ?? [];
-    if (itsReads.length === 0 && !wanted.has(region) && !(operation.kind === 'call' && operation.mayThrow)) continue;
+    const group = { position, shape, members: [operation], stored: new Set([region]), loaded: new Set<Region>() };
+    this.groups.push(group);
+    return group;
+  }
 
-    let group = join(operation, itsReads) ?? joinSibling(operation);
-    if (!group) {
-      group = { position, shape, members: [operation], stored: new Set([region]), loaded: new Set() };
-      groups.push(group);
-    }
-    const isLoop = operation.kind === 'map' || operation.kind === 'reduce';
-    for (const operand of operation.operands) {
-      if (operand.region.kind === 'literal') continue;
-      group.loaded.add(operand.region);
-      if (!reads.has(operand.region)) reads.set(operand.region, []);
-      reads.get(operand.region)!.push({ group, isElementwise: isLoop && isWhole(operand) });
+  #noteReads({ kind, operands }: Operation, group: OpenGroup): void {
+    const isLoop = kind === 'map' || kind === 'reduce';
+    for (const operand of operands) {
+      const { region } = operand;
+      if (region.kind === 'literal') continue;
+      group.loaded.add(region);
+      if (!this.#reads.has(region)) this.#reads.set(region, []);
+      this.#reads.get(region)!.push({ group, isElementwise: isLoop && isWhole(operand) });
     }
   }
-  return groups.reverse();
+}
+
+/** Also drops the operations that lead to none of `wanted`. */
+export function fuse(operations: readonly Operation[], wanted: ReadonlySet<Region>): Group[] {
+  const fuser = new Fuser(operations, wanted);
+  for (let position = operations.length - 1; position >= 0; position--) fuser.place(operations[position]!, position);
+  return fuser.groups.reverse();
 }

@@ -3,22 +3,22 @@ import type { OpAttrs } from '../../../graph/ops.js';
 import { sizeOf } from '../../../runtime/value.js';
 import { LANES } from '../kernels/cursor.js';
 import { panelWidth } from '../kernels/product.js';
-import { countOf, evenPieces, fold } from './lower-reductions.js';
+import { fold } from './lower-reductions.js';
 import type { Operations } from './operations.js';
-import { broadcast, cut, distinct, narrow, pickAxes, piecesOf, repeated, scratch, type View } from './view.js';
+import { countOf, cut, evenPieces, piecesOf } from './pieces.js';
+import { broadcast, distinct, moveAxis, narrow, repeated, scratch, type View } from './view.js';
 
 // Rows of `b` that lie further apart than two cache lines defeat the prefetcher, and evict each other.
 const NEAR_ROWS = 32;
 // Neither matters for a `b` that fits the first-level cache, or that is read only a few times.
 const SMALL_ELEMENTS = 2048;
 const FEW_READS = 8;
+// As many rows as the first-level cache has ways, so that a band stays in it whatever their stride.
 const BAND_ROWS = 8;
 // The depth of one piece of a long sum, and the most elements that the pieces' results may take together.
 const PIECE_DEPTH = 512;
 const MOST_PARTIAL_ELEMENTS = 2 ** 21;
-
-const moveAxis = (view: View, from: number, to: number): View =>
-  pickAxes(view, [...view.shape.keys()].toSpliced(from, 1).toSpliced(to, 0, from));
+const FEWEST_PIECES = 4;
 
 /** Where the source lies in rows, a band of them at a time, so that both sides use all of each cache line. */
 function copyPanels(ops: Operations, target: View, source: View, panelAxis: number): void {
@@ -30,34 +30,36 @@ function copyPanels(ops: Operations, target: View, source: View, panelAxis: numb
   }
 }
 
-/** Copies `b` so that each panel of columns is read in one straight run. Products that share `b` share the copy. */
-function packed(ops: Operations, b: View, outerRank: number, width: number): View {
-  const source = distinct(b);
-  const columnAxis = b.shape.length - 1;
-  const [outer, depth] = [source.shape.slice(0, outerRank), source.shape.slice(outerRank, -1)];
-  const columns = b.shape[columnAxis]!;
-  const panels = ops.once(`pack ${outerRank} ${width}`, source, () => {
-    const target = scratch([...outer, Math.ceil(columns / width), ...depth, width]);
+/** Copies `[...outer, ...depth, columns]` to `[...outer, panel, ...depth, column in the panel]`. */
+function panelsOf(ops: Operations, source: View, outerRank: number, width: number): View {
+  const columnAxis = source.shape.length - 1;
+  const columns = source.shape[columnAxis]!;
+  return ops.once(`panels ${outerRank} ${width}`, source, () => {
+    const target = scratch(source.shape.with(columnAxis, width).toSpliced(outerRank, 0, Math.ceil(columns / width)));
     for (const pieces of piecesOf(columns, width)) {
-      const part = narrow(
-        narrow(target, outerRank, pieces.start / width, pieces.count),
-        columnAxis + 1,
-        0,
-        pieces.length,
-      );
-      copyPanels(ops, part, moveAxis(cut(source, columnAxis, pieces), columnAxis, outerRank), outerRank);
+      const panels = narrow(target, outerRank, pieces.index, pieces.count);
+      const filled = narrow(panels, columnAxis + 1, 0, pieces.length);
+      copyPanels(ops, filled, moveAxis(cut(source, columnAxis, pieces), columnAxis, outerRank), outerRank);
     }
     return target;
   });
-  // The stride of a column is true only for a panel's first, which is all that the kernel asks of it.
-  const strides = panels.strides.toSpliced(outerRank, 1).with(columnAxis, sizeOf(depth));
-  return broadcast({ ...panels, shape: [...outer, ...depth, columns], strides }, b.shape);
+}
+
+/** `b`, in a copy where each panel of columns is one straight run. Products that share `b` share the copy. */
+function packed(ops: Operations, b: View, outerRank: number, width: number): View {
+  const source = distinct(b);
+  const panels = panelsOf(ops, source, outerRank, width);
+  // No stride leads from column to column. This one is true of a panel's first, which is all that the kernel asks.
+  const columnStride = panels.strides[outerRank]! / width;
+  const strides = panels.strides.toSpliced(outerRank, 1).with(-1, columnStride);
+  return broadcast({ ...panels, shape: source.shape, strides }, b.shape);
 }
 
 /** How many rows of the result share each element of `b`. */
 const readsOf = (b: View): number => sizeOf(b.shape.slice(0, -1)) / sizeOf(distinct(b).shape.slice(0, -1));
 const liesInRows = (b: View): boolean => b.shape.at(-1) === 1 || b.strides.at(-1) === 1;
 
+/** The kernel needs rows, and is faster on those that lie close together. */
 function shouldPack(b: View): boolean {
   const hasFarRows = Math.abs(b.strides.at(-2)!) > NEAR_ROWS;
   return !liesInRows(b) || (hasFarRows && sizeOf(distinct(b).shape) > SMALL_ELEMENTS && readsOf(b) > FEW_READS);
@@ -79,14 +81,15 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
   const depth = sizeOf(a.shape.slice(outerRank));
   if (depth === 0 || sizeOf(shape) === 0) return broadcast(ops.literal(0), shape);
   const pieceDepth = Math.max(PIECE_DEPTH, (depth * sizeOf(shape)) / MOST_PARTIAL_ELEMENTS);
-  if (depth < 4 * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
+  if (depth < FEWEST_PIECES * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
 
+  // The first depth axis becomes two, and the piece becomes an outer axis.
   const axis = a.shape.findIndex((length, place) => place >= outerRank && length > 1);
   const all = evenPieces(a.shape[axis]!, (pieceDepth * a.shape[axis]!) / depth);
   const partials = scratch([countOf(all), ...shape]);
   for (const pieces of all) {
     const piecesFirst = (operand: View) => moveAxis(cut(operand, axis, pieces), axis, 0);
-    multiplyInto(ops, narrow(partials, 0, pieces.start / all[0]!.length, pieces.count), piecesFirst(a), piecesFirst(b));
+    multiplyInto(ops, narrow(partials, 0, pieces.index, pieces.count), piecesFirst(a), piecesFirst(b));
   }
   return ops.reshape(fold(ops, ops.reshape(partials, [countOf(all), sizeOf(shape)]), [0], 'sum'), shape);
 }

@@ -1,19 +1,11 @@
+// Sums, maxima and their kin, as folds over views.
 import type { Reduction } from '../../../graph/ops.js';
 import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
 import type { FunctionName } from '../kernels/elementwise.js';
+import type { Fold } from '../kernels/reduce.js';
 import { bitsOf, type Operations } from './operations.js';
-import {
-  broadcast,
-  cut,
-  indices,
-  type Pieces,
-  pickAxes,
-  piecesOf,
-  repeated,
-  reshaped,
-  scratch,
-  type View,
-} from './view.js';
+import { countOf, cut, evenPieces } from './pieces.js';
+import { broadcast, indices, pickAxes, repeated, reshaped, scratch, type View } from './view.js';
 
 const FOLDS = {
   sum: { float32: ['add', 0], int32: ['addInt', 0] },
@@ -25,14 +17,15 @@ const FOLDS = {
 // How many elements go into one partial result. Along the last axis they are spread over sixteen totals.
 const PIECE_LENGTH = { acrossRows: 512, alongRows: 8192 };
 
-/** Cuts `total` into pieces of about `wanted`, all of one length if some such length divides it. */
-export function evenPieces(total: number, wanted: number): Pieces[] {
-  const longest = Math.ceil(wanted);
-  for (let length = longest; length > longest / 2; length--) if (total % length === 0) return piecesOf(total, length);
-  return piecesOf(total, longest);
+/** Leaves out the axes of length 1, so that the kernel's vectors lie along one that is longer. */
+function foldInto(ops: Operations, result: View, x: View, how: Fold): View {
+  const long = [...x.shape.keys()].filter((axis) => x.shape[axis] !== 1);
+  const axes = how.axes.filter((axis) => long.includes(axis)).map((axis) => long.indexOf(axis));
+  if (axes.length === 0) return ops.copyInto(result, x);
+  const operands = [pickAxes(x, long)];
+  ops.add({ kind: 'reduce', fold: { ...how, axes }, operands, result: pickAxes(broadcast(result, x.shape), long) });
+  return result;
 }
-
-export const countOf = (all: readonly Pieces[]): number => all.reduce((sum, { count }) => sum + count, 0);
 
 /**
  * Folds `x` along `axes`, which keep a length of 1. A long fold goes by way of partial results, which threads can
@@ -51,32 +44,19 @@ export function fold(
   if (count === 0) return broadcast(ops.literal(identity, dtype), foldedShape);
   if (count === 1) return x;
 
-  const foldInto = (result: View, operand: View, along: readonly number[]) => {
-    const real = [...operand.shape.keys()].filter((axis) => operand.shape[axis] !== 1);
-    const realAxes = along.map((axis) => real.indexOf(axis)).filter((axis) => axis >= 0);
-    if (realAxes.length === 0) return ops.copyInto(result, operand);
-    return ops.add({
-      kind: 'reduce',
-      fold: { name, identity: bitsOf(identity, dtype), axes: realAxes },
-      operands: [pickAxes(operand, real)],
-      result: pickAxes(broadcast(result, operand.shape), real),
-    });
-  };
-
-  const first = axes.find((axis) => x.shape[axis]! > 1)!;
+  const how = { name, identity: bitsOf(identity, dtype), axes };
   const isAlongRows = axes.includes(x.shape.findLastIndex((length) => length > 1));
   const pieceLength = isAlongRows ? PIECE_LENGTH.alongRows : PIECE_LENGTH.acrossRows;
-  if (count <= 2 * pieceLength) {
-    const result = scratch(foldedShape);
-    foldInto(result, x, axes);
-    return result;
-  }
+  if (count <= 2 * pieceLength) return foldInto(ops, scratch(foldedShape), x, how);
+
+  // The first folded axis becomes two, the piece and the place in it, and the piece is kept for a second fold.
+  const first = axes.find((axis) => x.shape[axis]! > 1)!;
   const all = evenPieces(x.shape[first]!, (pieceLength * x.shape[first]!) / count);
   const partials = scratch(foldedShape.with(first, countOf(all)));
-  const withinPiece = axes.map((axis) => (axis >= first ? axis + 1 : axis));
+  const withinPiece = { ...how, axes: axes.map((axis) => (axis >= first ? axis + 1 : axis)) };
   for (const pieces of all) {
-    const place = { start: pieces.start / all[0]!.length, count: pieces.count, length: 1 };
-    foldInto(cut(partials, first, place), cut(x, first, pieces), withinPiece);
+    const results = cut(partials, first, { start: pieces.index, count: pieces.count, length: 1 });
+    foldInto(ops, results, cut(x, first, pieces), withinPiece);
   }
   return fold(ops, partials, [first], kind, dtype);
 }
@@ -87,23 +67,14 @@ export function reduce(ops: Operations, x: View, axes: readonly number[], kind: 
   for (const [axis, length] of x.shape.entries()) {
     if (length === 1) continue;
     const isFolded = axes.includes(axis);
-    runs.push({ isFolded, length: runs.at(-1)?.isFolded === isFolded ? runs.pop()!.length * length : length });
+    const run = runs.at(-1);
+    if (run?.isFolded === isFolded) run.length *= length;
+    else runs.push({ length, isFolded });
   }
-  const merged = ops.reshape(
-    x,
-    runs.map(({ length }) => length),
-  );
-  const folded = fold(
-    ops,
-    merged,
-    [...runs.keys()].filter((axis) => runs[axis]!.isFolded),
-    kind,
-    dtype,
-  );
-  return ops.reshape(
-    folded,
-    x.shape.filter((_, axis) => !axes.includes(axis)),
-  );
+  const mergedShape = runs.map(({ length }) => length);
+  const foldedAxes = [...runs.keys()].filter((axis) => runs[axis]!.isFolded);
+  const keptShape = x.shape.filter((_, axis) => !axes.includes(axis));
+  return ops.reshape(fold(ops, ops.reshape(x, mergedShape), foldedAxes, kind, dtype), keptShape);
 }
 
 /** The smallest place that holds the largest number, or 0 where all are NaN. */

@@ -3,16 +3,14 @@
 import type { OpAttrs, PoolWindow, Window } from '../../../graph/ops.js';
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { maxPoolGradKernel } from '../kernels/max-pool-grad.js';
+import { BATCH, CHANNEL, COLUMN, ROW, TAP_COLUMN, TAP_ROW } from '../kernels/window-axes.js';
 import { multiply, multiplyInto } from './lower-products.js';
 import { fold } from './lower-reductions.js';
 import type { Operations } from './operations.js';
-import { broadcast, narrow, pickAxes, repeated, reshaped, scratch, type View } from './view.js';
+import { broadcast, moveAxis, narrow, pickAxes, repeated, reshaped, scratch, type View } from './view.js';
 
 type Padding = OpAttrs['pad']['padding'];
 type Gradient = Window & { readonly shape: Shape };
-
-// The axes of a view of windows.
-const [BATCH, ROW, COLUMN, TAP_ROW, TAP_COLUMN, CHANNEL] = [0, 1, 2, 3, 4, 5];
 
 const paddingOf = ({ padding }: Window): Padding => [[0, 0], ...padding, [0, 0]];
 const grown = (shape: Shape, padding: Padding): Shape =>
@@ -28,6 +26,7 @@ function interior(padded: View, padding: Padding): View {
 export function pad(ops: Operations, x: View, padding: Padding, filler = ops.literal(0)): View {
   if (padding.every(([before, after]) => before + after === 0)) return x;
   const result = scratch(grown(x.shape, padding));
+  // Axis by axis, it fills the border of what is left.
   let inside = result;
   for (const [axis, [before, after]] of padding.entries()) {
     ops.copyInto(narrow(inside, axis, 0, before), filler);
@@ -38,7 +37,7 @@ export function pad(ops: Operations, x: View, padding: Padding, filler = ops.lit
   return result;
 }
 
-/** The windows of images that are padded already. */
+/** The windows of images that are padded already. Neighbouring windows may share elements. */
 function windowsOf(images: View, size: Shape, { strides, dilations }: Window): View {
   const [batch, , , channels] = images.shape;
   const [batchStride, rowStride, columnStride, channelStride] = images.strides as [number, number, number, number];
@@ -67,11 +66,13 @@ function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo: (wind
   return interior(padded, paddingOf(window));
 }
 
+/** Each window, by its taps and channels, times the filter. */
 export function conv(ops: Operations, window: Window, x: View, filter: View): View {
   const windows = paddedWindows(ops, x, filter.shape, window);
   return multiply(ops, windows, repeated(filter, 0, windows.shape.slice(0, TAP_ROW)), TAP_ROW);
 }
 
+/** Each tap and channel, by window, times `dy`. */
 export function convFilterGrad(ops: Operations, window: Gradient, x: View, dy: View): View {
   const windows = paddedWindows(ops, x, window.shape, window);
   const byTap = pickAxes(windows, [TAP_ROW, TAP_COLUMN, CHANNEL, BATCH, ROW, COLUMN]);
@@ -86,16 +87,11 @@ export function convInputGrad(ops: Operations, window: Gradient, dy: View, filte
     const [height, width, channels] = filter.shape as [number, number, number];
     // Without dilation, a window's row is one run of elements.
     const [taps, run] = window.dilations[1] === 1 ? [[height, 1], width * channels] : [[height, width], channels];
-    const target = pickAxes(reshaped(windows, [batch, rows, columns, ...taps, run])!, [
-      BATCH,
-      ROW,
-      TAP_ROW,
-      TAP_COLUMN,
-      COLUMN,
-      CHANNEL,
-    ]);
-    const weights = pickAxes(ops.reshape(filter, [...taps, run, outputs]), [0, 1, 3, 2]);
-    multiplyInto(ops, target, repeated(dy, 2, taps), repeated(repeated(weights, 2, [columns]), 0, [batch, rows]), true);
+    // Over [batch, row, ...taps], it is a product of [column, output] and [output, run].
+    const target = moveAxis(reshaped(windows, [batch, rows, columns, ...taps, run])!, COLUMN, TAP_COLUMN);
+    const weights = moveAxis(ops.reshape(filter, [...taps, run, outputs]), 3, 2);
+    const weightsByPixel = repeated(repeated(weights, 2, [columns]), 0, [batch, rows]);
+    multiplyInto(ops, target, repeated(dy, 2, taps), weightsByPixel, true);
   });
 }
 

@@ -6,6 +6,7 @@ import {
   COMPARISON_OPS,
   type ComparisonOp,
   type OpName,
+  tableOf,
   UNARY_OPS,
   type UnaryOp,
 } from '../../../graph/ops.js';
@@ -18,7 +19,7 @@ import { matMul } from './lower-products.js';
 import { argMax, reduce } from './lower-reductions.js';
 import { checkedIds, gather, scatterAdd, sumDuplicates } from './lower-rows.js';
 import * as windowed from './lower-windows.js';
-import { Operations } from './operations.js';
+import { floatOf, Operations } from './operations.js';
 import { broadcast, indices, narrow, pickAxes, type Region, scratch, type View, viewOf } from './view.js';
 
 /** What a run stores in a variable: all of it, or the rows at `ids`. Neither view is of a variable. */
@@ -81,7 +82,7 @@ function cast(ops: Operations, x: View, from: DType, to: DType): View {
 /** A bool is a mask here, and must become 0 or 1 before it is ordered. */
 const ordered = (ops: Operations, x: View, dtype: DType): View => (dtype === 'bool' ? cast(ops, x, dtype, 'int32') : x);
 const isZero = ({ region }: View): boolean => region.kind === 'literal' && region.bits === 0;
-const isNumber = ({ region }: View): boolean => region.kind === 'literal' && (region.bits & 0x7fffffff) <= 0x7f800000;
+const isNumber = ({ region }: View): boolean => region.kind === 'literal' && !Number.isNaN(floatOf(region.bits));
 
 const arithmetic: Rule<UnaryOp | BinaryOp | ComparisonOp> = (ops, { op, inputs }, operands) => {
   const { dtype } = inputs[0]!;
@@ -112,10 +113,6 @@ const addition: Rule<'add'> = (ops, node, operands) => {
   return node.dtype === 'float32' && node.inputs.some(isDecayedVariable) ? ops.map('flushSubnormal', sum) : sum;
 };
 
-const arithmeticRules = Object.fromEntries(
-  [...UNARY_OPS, ...BINARY_OPS, ...COMPARISON_OPS].map((op) => [op, arithmetic]),
-) as Record<UnaryOp | BinaryOp | ComparisonOp, typeof arithmetic>;
-
 const hostCallKernel = (call: number): Kernel => ({
   name: 'hostCall',
   spec: call,
@@ -139,7 +136,7 @@ const rules: { [Op in OpName]: Rule<Op> } = {
     return ops.map('uniform', indices(shape), ...salted);
   },
 
-  ...arithmeticRules,
+  ...tableOf([...UNARY_OPS, ...BINARY_OPS, ...COMPARISON_OPS], () => arithmetic),
   add: addition,
   max: bounded('atLeast'),
   min: bounded('atMost'),

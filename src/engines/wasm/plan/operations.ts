@@ -17,6 +17,7 @@ interface Work {
 export interface MapOperation extends Work {
   readonly kind: 'map';
   readonly name: FunctionName;
+  /** Adds to what the result holds. */
   readonly accumulates: boolean;
 }
 
@@ -45,9 +46,14 @@ export type Operation = MapOperation | ReduceOperation | ProductOperation | Call
 
 type Unlabelled<Each = Operation> = Each extends Operation ? Omit<Each, 'label'> : never;
 
+/** An element as it lies in memory, where true is all ones. */
 export function bitsOf(value: number, dtype: DType): number {
   if (dtype === 'float32') return new Int32Array(Float32Array.of(value).buffer)[0]!;
   return dtype === 'bool' ? -Number(value !== 0) : value | 0;
+}
+
+export function floatOf(bits: number): number {
+  return new Float32Array(Int32Array.of(bits).buffer)[0]!;
 }
 
 export class Operations {

@@ -9,7 +9,7 @@ import { fuse } from './fuse.js';
 import { type Assignment, type HostCall, Lowering } from './lower.js';
 import { rowsOf } from './lower-rows.js';
 import { Operations } from './operations.js';
-import { callStep, type Step, stepOf } from './steps.js';
+import { type Access, type Step, stepOf } from './steps.js';
 import type { Region, View } from './view.js';
 
 export interface Plan {
@@ -26,20 +26,24 @@ export interface Plan {
 }
 
 export function planProgram(outputs: readonly Node[], typeOf: (variable: string) => TensorType): Plan {
-  const counterparts = simplify(outputs);
-  const lowering = new Lowering(prune(outputs.map((node) => counterparts.get(node)!)), typeOf);
+  const simplified = simplify(outputs);
+  const lowering = new Lowering(prune(outputs.map((node) => simplified.get(node)!)), typeOf);
   const { assignments, hostCalls } = lowering;
+  // By the caller's own nodes. Simplifying may have done away with some.
   const views = new Map<Node, View>();
-  for (const [node, counterpart] of counterparts) {
+  const inputs = new Map<NodeOf<'input'>, View>();
+  for (const [node, counterpart] of simplified) {
     const view = lowering.views.get(counterpart);
     if (view) views.set(node, view);
+    if (view && node.op === 'input') inputs.set(node, view);
   }
-  const inputs = new Map([...views].filter((entry): entry is [NodeOf<'input'>, View] => entry[0].op === 'input'));
   const held = holdResults(lowering, views, outputs);
 
   const heldRegions = new Set([...held.values()].map(({ region }) => region));
   const assigned = assignments.flatMap(({ value, ids }) => (ids ? [value.region, ids.region] : value.region));
   const computing = fuse(lowering.list, new Set([...heldRegions, ...assigned])).map(stepOf);
+
+  // An assignment takes a step of its own at the end, unless its value can be computed in place.
   const inPlace = findInPlaceUpdates(computing, assignments, heldRegions);
   const pending = assignments.filter(({ variable, value }) => inPlace.get(value.region) !== variable.region);
   const steps = [...computing, ...pending.flatMap(commitSteps)];
@@ -80,24 +84,24 @@ function findInPlaceUpdates(
 
   const inPlace = new Map<Region, Region>();
   for (const { variable, value, ids } of assignments) {
+    // Rows need scattering, and a result must outlast a later write to the variable.
+    if (ids || held.has(value.region)) continue;
     const written = firstWrites.get(value.region) ?? -1;
     const lastRead = lastReads.get(variable.region) ?? -1;
-    if (ids || held.has(value.region) || written <= lastThrow || written < lastRead) continue;
-    const touching = steps[written]!.tensors.filter(({ view }) =>
-      [variable.region, value.region].includes(view.region),
-    );
-    if (written > lastRead || touching.every(({ isElementwise }) => isElementwise))
-      inPlace.set(value.region, variable.region);
+    if (written <= lastThrow || written < lastRead) continue;
+    const isOldOrNew = ({ view: { region } }: Access) => region === variable.region || region === value.region;
+    const replacesAsItReads = steps[written]!.tensors.filter(isOldOrNew).every(({ isElementwise }) => isElementwise);
+    if (written > lastRead || replacesAsItReads) inPlace.set(value.region, variable.region);
   }
   return inPlace;
 }
 
 function commitSteps({ variable, value, ids }: Assignment): Step[] {
   if (sizeOf(value.shape) === 0) return [];
-  if (ids) return [callStep('assignRows', scatterKernel(rowsOf(value)), [ids, value], variable)];
   const ops = new Operations();
-  ops.label = 'assign';
-  ops.copyInto(variable, value);
+  ops.label = ids ? 'assignRows' : 'assign';
+  if (ids) ops.add({ kind: 'call', kernel: scatterKernel(rowsOf(value)), operands: [ids, value], result: variable });
+  else ops.copyInto(variable, value);
   return fuse(ops.list, new Set([variable.region])).map(stepOf);
 }
 
@@ -115,7 +119,8 @@ function layOutScratch(
   const blocks = new Map<Region, Block>();
   let scratchBytes = 0;
   const place = (region: Region) => {
-    if (blocks.has(region) || inPlace.has(region) || (region.kind !== 'scratch' && region.kind !== 'input')) return;
+    const needsRoom = (region.kind === 'scratch' || region.kind === 'input') && !inPlace.has(region);
+    if (!needsRoom || blocks.has(region)) return;
     blocks.set(region, allocator.allocate(region.size * ELEMENT_BYTES));
     scratchBytes = Math.max(scratchBytes, allocator.top);
   };

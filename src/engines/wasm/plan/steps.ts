@@ -1,12 +1,14 @@
 // Turns a group of operations into a step: a kernel, and the tensors that it is given.
-import { formatShape } from '../../../runtime/value.js';
-import type { Store, Term } from '../kernels/formula.js';
+import { formatShape, sameShape } from '../../../runtime/value.js';
+import type { Formula, Store, Term } from '../kernels/formula.js';
 import type { Kernel } from '../kernels/kernel.js';
+import type { Layout } from '../kernels/loop-nest.js';
 import { mapKernel } from '../kernels/map.js';
 import { productKernel } from '../kernels/product.js';
 import { reduceKernel } from '../kernels/reduce.js';
 import type { Group } from './fuse.js';
-import { isWhole, type Region, repeated, reshaped, type View } from './view.js';
+import type { CallOperation, MapOperation, ProductOperation, ReduceOperation } from './operations.js';
+import { isWhole, moveAxis, type Region, repeated, reshaped, type View } from './view.js';
 
 export interface Access {
   readonly view: View;
@@ -26,50 +28,92 @@ export interface Step {
 
 const plainAccess = (view: View, isWrite = false): Access => ({ view, isWrite, isElementwise: false });
 
-export function callStep(
-  name: string,
-  kernel: Kernel,
-  operands: readonly View[],
-  result: View,
-  mayThrow = false,
-): Step {
-  return { name, kernel, mayThrow, tensors: [...operands.map((view) => plainAccess(view)), plainAccess(result, true)] };
+function callStep({ label, kernel, operands, result, mayThrow = false }: CallOperation): Step {
+  const tensors = [...operands.map((view) => plainAccess(view)), plainAccess(result, true)];
+  return { name: label, kernel, tensors, mayThrow };
 }
 
-/** Writes a group's members as a formula. */
-class FormulaWriter {
-  readonly terms: Term[] = [];
-  readonly stores: Store[] = [];
+/** A group's maps as a formula, and the kernel that loops over it. It collects the kernel's tensors on the way. */
+class FusedLoop {
   readonly tensors: Access[] = [];
   readonly #group: Group;
+  readonly #terms: Term[] = [];
+  readonly #stores: Store[] = [];
+  /** The terms of the members' results, and of what has been read from memory. */
   readonly #computed = new Map<Region, number>();
   readonly #loaded: { readonly view: View; readonly term: number }[] = [];
 
   constructor(group: Group) {
     this.#group = group;
+    for (const member of group.members) {
+      if (member.kind === 'product') this.#define(member, { kind: 'product' });
+      if (member.kind === 'map') {
+        const terms = member.operands.map((operand) => this.#termOf(operand));
+        this.#define(member, { kind: 'apply', name: member.name, terms });
+      }
+    }
   }
 
-  define(result: View, term: Term, accumulates: boolean): void {
-    const place = this.terms.push(term) - 1;
-    this.#computed.set(result.region, place);
+  asMap(): Kernel {
+    return mapKernel(this.#layout(), this.#formula());
+  }
+
+  endingIn({ operands: [folded], result, fold }: ReduceOperation): Kernel {
+    // The kernel folds the last term.
+    this.#addTerm({ kind: 'apply', name: 'copy', terms: [this.#termOf(folded!)] });
+    this.tensors.push(plainAccess(result, true));
+    return reduceKernel(this.#layout(), this.#formula(), fold);
+  }
+
+  /** The kernel sees every tensor over `[...outer, columns, ...depth]`. */
+  startingWith({ operands, panelWidth }: ProductOperation): Kernel {
+    const [a, b] = operands as [View, View];
+    const { shape } = this.#group;
+    const columnAxis = shape.length - 1;
+    const depth = a.shape.slice(columnAxis);
+    const views = [
+      ...this.tensors.map(({ view }) => repeated(view, shape.length, depth)),
+      repeated(a, columnAxis, shape.slice(columnAxis)),
+      moveAxis(b, b.shape.length - 1, columnAxis),
+    ];
+    this.tensors.push(plainAccess(a), plainAccess(b));
+    const layout = { shape: [...shape, ...depth], strides: views.map(({ strides }) => strides), columnAxis };
+    return productKernel(layout, panelWidth, this.#formula());
+  }
+
+  #layout(): Layout {
+    return { shape: this.#group.shape, strides: this.tensors.map(({ view }) => view.strides) };
+  }
+
+  #formula(): Formula {
+    return { terms: this.#terms, stores: this.#stores };
+  }
+
+  #define({ result, accumulates }: MapOperation | ProductOperation, definition: Term): void {
+    const term = this.#addTerm(definition);
+    this.#computed.set(result.region, term);
     if (!this.#group.stored.has(result.region)) return;
-    this.stores.push({ term: place, tensor: this.#tensor(reshaped(result, this.#group.shape)!, true), accumulates });
+    this.#stores.push({ term, tensor: this.#addTensor(reshaped(result, this.#group.shape)!, true), accumulates });
   }
 
-  termOf(operand: View): number {
+  #termOf(operand: View): number {
     const { region } = operand;
-    if (region.kind === 'literal') return this.terms.push({ kind: 'literal', bits: region.bits }) - 1;
+    if (region.kind === 'literal') return this.#addTerm({ kind: 'literal', bits: region.bits });
     const view = reshaped(operand, this.#group.shape)!;
     const isSame = ({ view: other }: { view: View }) =>
-      other.region === region && other.offset === view.offset && `${other.strides}` === `${view.strides}`;
+      other.region === region && other.offset === view.offset && sameShape(other.strides, view.strides);
     const known = this.#computed.get(region) ?? this.#loaded.find(isSame)?.term;
     if (known !== undefined) return known;
-    const term = this.terms.push({ kind: region.kind === 'index' ? 'index' : 'load', tensor: this.#tensor(view) }) - 1;
+    const term = this.#addTerm({ kind: region.kind === 'index' ? 'index' : 'load', tensor: this.#addTensor(view) });
     this.#loaded.push({ view, term });
     return term;
   }
 
-  #tensor(view: View, isWrite = false): number {
+  #addTerm(term: Term): number {
+    return this.#terms.push(term) - 1;
+  }
+
+  #addTensor(view: View, isWrite = false): number {
     return this.tensors.push({ view, isWrite, isElementwise: isWhole(view) }) - 1;
   }
 }
@@ -78,38 +122,10 @@ export function stepOf(group: Group): Step {
   const { members, shape } = group;
   const [first, last] = [members[0]!, members.at(-1)!];
   const name = `${[...new Set(members.map(({ label }) => label))].join('+')} ${formatShape(shape)}`;
-  if (first.kind === 'call') return callStep(name, first.kernel, first.operands, first.result, first.mayThrow);
+  if (first.kind === 'call') return callStep({ ...first, label: name });
 
-  const writer = new FormulaWriter(group);
-  for (const member of members) {
-    if (member.kind === 'product') writer.define(member.result, { kind: 'product' }, member.accumulates);
-    if (member.kind !== 'map') continue;
-    const terms = member.operands.map((operand) => writer.termOf(operand));
-    writer.define(member.result, { kind: 'apply', name: member.name, terms }, member.accumulates);
-  }
-  const { terms, stores, tensors } = writer;
-  const layout = () => ({ shape, strides: tensors.map(({ view }) => view.strides) });
-  const step = (kernel: Kernel): Step => ({ name, kernel, tensors, mayThrow: false });
-
-  if (last.kind === 'reduce') {
-    const folded = writer.termOf(last.operands[0]!);
-    terms.push({ kind: 'apply', name: 'copy', terms: [folded] });
-    tensors.push(plainAccess(last.result, true));
-    return step(reduceKernel(layout(), { terms, stores }, last.fold));
-  }
-  if (first.kind !== 'product') return step(mapKernel(layout(), { terms, stores }));
-
-  // The kernel sees every tensor over [...outer, columns, ...depth].
-  const [a, b] = first.operands as [View, View];
-  const columnAxis = shape.length - 1;
-  const depth = a.shape.slice(columnAxis);
-  const strides = [
-    ...tensors.map(({ view }) => repeated(view, shape.length, depth).strides),
-    a.strides.toSpliced(columnAxis, 0, 0),
-    b.strides.slice(0, -1).toSpliced(columnAxis, 0, b.strides.at(-1)!),
-  ];
-  tensors.push(plainAccess(a), plainAccess(b));
-  return step(
-    productKernel({ shape: [...shape, ...depth], strides }, depth.length, first.panelWidth, { terms, stores }),
-  );
+  const loop = new FusedLoop(group);
+  const step = (kernel: Kernel): Step => ({ name, kernel, tensors: loop.tensors, mayThrow: false });
+  if (last.kind === 'reduce') return step(loop.endingIn(last));
+  return step(first.kind === 'product' ? loop.startingWith(first) : loop.asMap());
 }

@@ -4,7 +4,9 @@ import { stridesOf } from '../../../graph/shapes.js';
 import { type DType, type Shape, sameShape, sizeOf, type TensorData } from '../../../runtime/value.js';
 
 /** A run of elements. Where it lies is decided last. */
-export type Region = { readonly size: number } & (
+export type Region = {
+  readonly size: number;
+} /** Both lie in the scratch space, which a run may use again once it has read them. */ & (
   | { readonly kind: 'scratch' | 'input' }
   | { readonly kind: 'variable'; readonly name: string }
   | { readonly kind: 'constant'; readonly dtype: DType; readonly data: TensorData }
@@ -25,6 +27,7 @@ export function viewOf(region: Region, shape: Shape): View {
   return { region, offset: 0, shape, strides: stridesOf(shape) };
 }
 
+/** Room for a new result. */
 export function scratch(shape: Shape): View {
   return viewOf({ kind: 'scratch', size: sizeOf(shape) }, shape);
 }
@@ -62,6 +65,10 @@ export function pickAxes(view: View, axes: readonly number[]): View {
   return { ...view, shape: axes.map((axis) => view.shape[axis]!), strides: axes.map((axis) => view.strides[axis]!) };
 }
 
+export function moveAxis(view: View, from: number, to: number): View {
+  return pickAxes(view, [...view.shape.keys()].toSpliced(from, 1).toSpliced(to, 0, from));
+}
+
 /** Inserts axes along which the view repeats. */
 export function repeated(view: View, axis: number, lengths: Shape): View {
   const strides = view.strides.toSpliced(axis, 0, ...lengths.map(() => 0));
@@ -76,35 +83,9 @@ export function distinct(view: View): View {
   };
 }
 
+/** Only `length` elements along an axis, from `start`. */
 export function narrow(view: View, axis: number, start: number, length: number): View {
   return { ...view, offset: view.offset + start * view.strides[axis]!, shape: view.shape.with(axis, length) };
-}
-
-/** `count` pieces of `length` elements along an axis, from `start`. */
-export interface Pieces {
-  readonly start: number;
-  readonly count: number;
-  readonly length: number;
-}
-
-/** Replaces an axis by two: the piece, and the place in it. */
-export function cut(view: View, axis: number, { start, count, length }: Pieces): View {
-  const stride = view.strides[axis]!;
-  return {
-    region: view.region,
-    offset: view.offset + start * stride,
-    shape: view.shape.toSpliced(axis, 1, count, length),
-    strides: view.strides.toSpliced(axis, 1, length * stride, stride),
-  };
-}
-
-/** Covers `total` elements with pieces of `length`, and a shorter one for what is left. */
-export function piecesOf(total: number, length: number): Pieces[] {
-  const rest = total % length;
-  return [
-    { start: 0, count: Math.floor(total / length), length },
-    { start: total - rest, count: 1, length: rest },
-  ].filter((pieces) => pieces.count * pieces.length > 0);
 }
 
 /** The same elements in another shape, unless that takes a copy. */

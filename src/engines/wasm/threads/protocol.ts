@@ -8,7 +8,9 @@ import { atomic, i32 } from '../assembler/instructions.js';
 export const CONTROL = {
   /** The running program's id, the first chunk on offer, and the end of those on offer: 16, 8 and 8 bits. */
   offer: 0,
+  /** The address of the record of the step on offer. */
   record: 4,
+  /** How many of its chunks are not done yet. */
   unfinished: 64,
   workersAsleep: 128,
   callerAsleep: 132,
@@ -20,6 +22,8 @@ export const CONTROL_BYTES = 192;
 export const MOST_CHUNKS = 0xff;
 export const PROGRAM_ID_SHIFT = 16;
 const FRONT_SHIFT = 8;
+/** The id of a run that offers workers nothing. */
+export const NO_PROGRAM = 0;
 
 // About 100 µs: longer than the usual gap between two shared steps, and short beside a time slice.
 const POLLS_BEFORE_SLEEP = 5000;
@@ -29,6 +33,7 @@ type RunChunk = (record: I32, chunk: I32) => void;
 const frontOf = (offer: I32): I32 => i32.and(i32.shrU(offer, FRONT_SHIFT), MOST_CHUNKS);
 const endOf = (offer: I32): I32 => i32.and(offer, MOST_CHUNKS);
 const hasChunks = (offer: I32): I32 => i32.ne(frontOf(offer), endOf(offer));
+/** Whether this thread was the one to replace `offer` by `rest`. */
 const take = (offer: I32, rest: I32): I32 => i32.eq(atomic.compareExchange(CONTROL.offer, offer, rest), offer);
 
 function wake(asleep: number): void {

@@ -2,7 +2,7 @@
 import { startWorker } from '#platform/engines/wasm/threads/workers';
 import { messageOf } from '../../../runtime/errors.js';
 import { log } from '../../../runtime/logger.js';
-import { CONTROL, CONTROL_BYTES, PROGRAM_ID_SHIFT } from './protocol.js';
+import { CONTROL, CONTROL_BYTES, NO_PROGRAM, PROGRAM_ID_SHIFT } from './protocol.js';
 
 export interface ThreadSupport {
   readonly cores: number;
@@ -39,7 +39,6 @@ const WATCH_MS = 40;
 const MOST_WAKINGS_PER_MS = 0.5;
 // The while doubles for as long as the crowding lasts, so a passing crowd, such as V8's own compiler, costs little.
 const LONGEST_ALONE_MS = 640;
-const NO_PROGRAM = 0;
 const MOST_PROGRAM_IDS = 2 ** (31 - PROGRAM_ID_SHIFT) - 1;
 
 const word = (address: number): number => address / Int32Array.BYTES_PER_ELEMENT;

@@ -1,0 +1,7 @@
+// The axes of a batch of images seen through its windows. A tap is a place within a window.
+export const BATCH = 0;
+export const ROW = 1;
+export const COLUMN = 2;
+export const TAP_ROW = 3;
+export const TAP_COLUMN = 4;
+export const CHANNEL = 5;
