@@ -47,7 +47,8 @@ function panelsOf(ops: Operations, source: View, outerRank: number, width: numbe
 
 /** `b`, in a copy where each panel of columns is one straight run. Products that share `b` share the copy. */
 function packed(ops: Operations, b: View, outerRank: number, width: number): View {
-  const source = distinct(b);
+  // The columns are written out even if they repeat.
+  const source = narrow(distinct(b), b.shape.length - 1, 0, b.shape.at(-1)!);
   const panels = panelsOf(ops, source, outerRank, width);
   // No stride leads from column to column. This one is true of a panel's first, which is all that the kernel asks.
   const columnStride = panels.strides[outerRank]! / width;
