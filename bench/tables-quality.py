@@ -80,8 +80,7 @@ def hookstep_score(train, test, label):
         predictions = pd.read_csv(io.StringIO(run("predict", "run", "test.csv")))
     if not is_classes(train[label]):
         return score(test[label], predictions["prediction"], None)
-    classes = sorted(train[label].unique())
-    return score(test[label], predictions[[f"probability_{name}" for name in classes]].to_numpy(), classes)
+    return score(test[label], predictions.filter(like="probability_").to_numpy(), sorted(train[label].unique()))
 
 
 def read_table(path, label, ignore):

@@ -1,10 +1,11 @@
+// Finds the model that `hookstep train` exported, with the recipe inside it.
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { loadPredictor, NotFoundError, type Predictor, UnsupportedVersionError } from '../index.js';
 import { UsageError } from './exit-status.js';
 import type { EngineFlags } from './flags.js';
-import { RECIPE_VERSION, type Recipe, RecipeSchema } from './recipe.js';
+import { NewerRecipeSchema, type Recipe, RecipeSchema } from './recipe.js';
 
 export const EXPORT_NAME = 'best';
 
@@ -35,9 +36,7 @@ export async function loadBestExport(
   const stored = v.safeParse(v.object({ recipe: RecipeSchema }), predictor.metadata);
   if (stored.success) return { predictor, recipe: stored.output.recipe };
   predictor.dispose();
-  if (
-    v.is(v.object({ recipe: v.object({ version: v.pipe(v.number(), v.gtValue(RECIPE_VERSION)) }) }), predictor.metadata)
-  ) {
+  if (v.is(v.object({ recipe: NewerRecipeSchema }), predictor.metadata)) {
     throw new UnsupportedVersionError(`${predictor.path} was written by a newer hookstep. Upgrade to use it.`);
   }
   throw new UsageError(

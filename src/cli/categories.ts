@@ -1,5 +1,5 @@
 // Categories as people type them: `Male`, `MALE` and `male.` are one.
-import type { Cell } from '../index.js';
+import type { TableCell } from '../index.js';
 import { warn } from './logging.js';
 import { counted, quoted, someOf } from './output.js';
 import type { Feature, Label } from './recipe.js';
@@ -14,7 +14,7 @@ export function spellingKey(category: string): string {
 }
 
 /** A number stands for the same category however it was written. */
-export function categoryOf(cell: Cell): string {
+export function categoryOf(cell: TableCell): string {
   return Number.isNaN(cell) ? '' : String(cell);
 }
 
@@ -37,27 +37,31 @@ export class CategoryIds {
   }
 }
 
+type CategoricalColumn = Extract<Feature | Label, { kind: 'categorical' }>;
+
+const UNSEEN_EXAMPLES = 3;
+
 /** Maps the cells of a later table to the categories of training, and keeps count of those that are new. */
 export class CategoryMatcher {
   unseenCount = 0;
-  readonly #column: Extract<Feature | Label, { kind: 'categorical' }>;
+  readonly #column: CategoricalColumn;
   readonly #known: ReadonlySet<string>;
   readonly #bySpelling: ReadonlyMap<string, string>;
   readonly #examples = new Set<string>();
 
-  constructor(column: Extract<Feature | Label, { kind: 'categorical' }>) {
+  constructor(column: CategoricalColumn) {
     this.#column = column;
     this.#known = new Set(column.vocabulary);
     this.#bySpelling = new Map(column.isExact ? [] : column.vocabulary.map((each) => [spellingKey(each), each]));
   }
 
   /** An unseen category becomes a gap, which is all that a model can make of it. */
-  match(cell: Cell): string {
+  match(cell: TableCell): string {
     const category = categoryOf(cell);
     const match = category === '' || this.#known.has(category) ? category : this.#bySpelling.get(spellingKey(category));
     if (match !== undefined) return match;
     this.unseenCount++;
-    if (this.#examples.size < 3) this.#examples.add(category);
+    if (this.#examples.size < UNSEEN_EXAMPLES) this.#examples.add(category);
     return '';
   }
 

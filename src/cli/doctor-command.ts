@@ -4,8 +4,8 @@ import { defineGraph, type EngineName, MonitoredSession, optimizers, placeholder
 import { aligned, print, printJson } from './output.js';
 
 const PURPOSES: Readonly<Record<EngineName, string>> = {
-  wasm: 'the default',
-  native: 'for large models, GPUs and clusters',
+  wasm: 'the default, and all that a table needs',
+  native: 'optional: for large models, GPUs and clusters',
   tfjs: 'the slow reference',
 };
 

@@ -7,8 +7,9 @@ import { loadBestExport } from './best-export.js';
 import { batchesOf, countOf, readExamples } from './examples.js';
 import type { CommonFlags, EngineFlags, TableFlags } from './flags.js';
 import { createEstimator } from './model.js';
-import { aligned, counted, print, printJson, rounded, withoutStep } from './output.js';
+import { counted, print, printJson } from './output.js';
 import type { Recipe } from './recipe.js';
+import { explained, withoutStep } from './scores.js';
 
 export async function evaluate(
   dir: string,
@@ -27,7 +28,7 @@ export async function evaluate(
     const scoredRows = countOf(examples);
     if (flags.json) return printJson({ rows: rowCount, scoredRows, globalStep, metrics });
     print(`The model of step ${counted(globalStep)}, on ${counted(scoredRows, 'row')}:`);
-    print(aligned(Object.entries(metrics).map(([name, value]) => [name, rounded(value)])));
+    print(explained(metrics));
   } finally {
     estimator.dispose();
     await rm(modelDir, { recursive: true, force: true });

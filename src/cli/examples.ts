@@ -1,5 +1,5 @@
-// Turns the rows of a later table into what a trained model takes.
-import { type Cell, Dataset, type TableRow, type Value } from '../index.js';
+// Examples in memory, and how the rows of a later table become what a trained model takes.
+import { Dataset, type TableCell, type TableRow, type Value } from '../index.js';
 import { CategoryIds, CategoryMatcher } from './categories.js';
 import { UsageError } from './exit-status.js';
 import type { TableFlags } from './flags.js';
@@ -43,7 +43,7 @@ export function batchesOf({ features, labels }: Examples, size = EVALUATION_BATC
   });
 }
 
-export const isGap = (cell: Cell): boolean => cell === '' || Number.isNaN(cell);
+export const isGap = (cell: TableCell): boolean => cell === '' || Number.isNaN(cell);
 
 export function checkRange(name: string, value: number): number {
   if (Math.abs(Math.fround(value)) !== Infinity) return value;
@@ -102,8 +102,9 @@ export async function readExamples(
     row[label.name] = classes?.match(row[label.name]!) ?? checkRange(label.name, row[label.name] as number);
     if (isGap(row[label.name]!)) continue;
     reader.prepare(row);
-    for (const { name, ids, values } of columns)
+    for (const { name, ids, values } of columns) {
       values[count] = ids ? ids.of(row[name] as string) : (row[name] as number);
+    }
     count++;
   }
 
@@ -111,8 +112,9 @@ export async function readExamples(
   classes?.warnOfUnseen('Those rows are left out of the scores.');
   if (count === 0) throw new UsageError(`${path}: no row has a ${quoted(label.name)} that the model can be scored on.`);
   const unlabelledCount = table.rowCount - count - (classes?.unseenCount ?? 0);
-  if (unlabelledCount > 0)
+  if (unlabelledCount > 0) {
     warn(`${quoted(label.name)} is missing in ${counted(unlabelledCount, 'row')}, left out of the scores.`);
+  }
   const [labels, ...others] = columns.map(
     ({ name, ids, values }) => [name, { values: values.subarray(0, count), categories: ids?.list() }] as const,
   );

@@ -1,4 +1,4 @@
-// 75 is EX_TEMPFAIL of sysexits.h. A signal's status is 128 and its number, as in a shell.
+// How a command ends. 75 is EX_TEMPFAIL of sysexits.h. A signal's status is 128 and its number, as in a shell.
 export const EXIT_STATUS = { done: 0, failed: 1, badUsage: 2, lostPeer: 75, SIGINT: 130, SIGTERM: 143 } as const;
 
 /** The flags or the files are not what the command needs. */

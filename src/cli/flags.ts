@@ -1,6 +1,7 @@
 // Every flag, with how its text is read, and the types of what commander makes of them.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { TableOptions } from '../index.js';
+import type { EngineName, TableOptions } from '../index.js';
+import type { Recipe, Task } from './recipe.js';
 
 export interface CommonFlags {
   readonly quiet?: boolean;
@@ -9,7 +10,7 @@ export interface CommonFlags {
 }
 
 export interface EngineFlags {
-  readonly engine?: 'wasm' | 'native' | 'tfjs';
+  readonly engine?: EngineName;
   readonly threads?: number;
 }
 
@@ -30,12 +31,12 @@ export type TableFlags = Pick<
 export interface TrainFlags extends CommonFlags, EngineFlags, TableFlags {
   readonly label: string;
   readonly modelDir?: string;
-  readonly task?: 'classification' | 'regression';
+  readonly task?: Task;
   readonly ignore?: readonly string[];
   readonly numeric?: readonly string[];
   readonly categorical?: readonly string[];
   readonly date?: readonly string[];
-  readonly model: 'dnn' | 'linear' | 'wide-deep';
+  readonly model: Recipe['model']['kind'];
   readonly hidden?: readonly number[];
   readonly dropout?: number;
   readonly maxSteps?: number;
@@ -62,8 +63,14 @@ const numberThat = (expected: string, accepts: (value: number) => boolean) => (t
 
 const count = numberThat('a whole number, 1 or more', (value) => Number.isSafeInteger(value) && value > 0);
 const port = numberThat('a port, from 0 to 65535', (value) => Number.isInteger(value) && value >= 0 && value < 65_536);
+const integer = numberThat('a whole number', Number.isSafeInteger);
+const positive = numberThat('a number above 0', (value) => value > 0);
+const share = numberThat('between 0 and 1', (value) => value > 0 && value < 1);
+const shareOrZero = numberThat('at least 0, and below 1', (value) => value >= 0 && value < 1);
 const counts = (text: string): number[] => text.split(',').map(count);
+const moreCounts = (text: string, earlier: readonly number[] = []): number[] => [...earlier, ...counts(text)];
 const repeatable = (text: string, earlier: readonly string[] = []): string[] => [...earlier, text];
+const delimiter = (text: string): string => (/^(tab|\\t)$/i.test(text) ? '\t' : text);
 
 function address(text: string): TrainFlags['graphite'] {
   const [, bracketed, host = bracketed, digits] = /^(?:\[(.+)\]|([^:/]+)):(\d+)$/.exec(text) ?? [];
@@ -75,7 +82,7 @@ const flag = <Value>(spelling: string, description: string, parse?: (text: strin
   parse ? new Option(spelling, description).argParser(parse) : new Option(spelling, description);
 
 /** By the heading under which --help lists them. */
-type FlagGroups = Readonly<Record<string, readonly Option[]>>;
+export type FlagGroups = Readonly<Record<string, readonly Option[]>>;
 
 export function addOptions(command: Command, groups: FlagGroups): Command {
   for (const [heading, options] of Object.entries(groups)) {
@@ -115,65 +122,51 @@ export const TYPE_FLAGS: FlagGroups = {
 
 export const TABLE_FLAGS: FlagGroups = {
   'Reading the table (needed only when a message asks for one)': [
-    flag('--encoding <name>', 'of the text, such as windows-1252; by default utf-8'),
-    flag('--delimiter <character>', 'between cells; "tab" for a tab', (text) =>
-      /^(tab|\\t)$/i.test(text) ? '\t' : text,
-    ),
+    flag('--encoding <name>', 'how the text is stored, such as windows-1252; by default utf-8'),
+    flag('--delimiter <character>', 'what stands between cells; "tab" for a tab', delimiter),
     flag('--header-line <line>', 'the line of the column names', count),
-    flag('--skip-lines <lines>', 'lines that are not data, such as 2,104', (text, earlier: number[] = []) => [
-      ...earlier,
-      ...counts(text),
-    ]),
-    flag('--keep-lines <lines>', 'lines that are data, although they look like totals', counts),
-    flag('--ragged-rows <action>', 'for rows of too few or too many cells').choices(['skip', 'pad']),
+    flag('--skip-lines <lines>', 'lines that are not data, such as 2,104', moreCounts),
+    flag('--keep-lines <lines>', 'lines that are data, although they look like totals', moreCounts),
+    flag('--ragged-rows <action>', 'what to do with rows of too few or too many cells').choices(['skip', 'pad']),
     flag('--missing <text>', 'a further spelling of a gap; may be repeated', repeatable),
-    flag('--decimal <mark>', 'where 1,234 could mean two things').choices(['.', ',']),
-    flag('--date-order <order>', 'where 03/04/2020 could mean two things').choices(['dmy', 'mdy']),
+    flag('--decimal <mark>', 'the decimal mark, where 1,234 could mean two things').choices(['.', ',']),
+    flag('--date-order <order>', 'day or month first, where 03/04/2020 could mean two things').choices(['dmy', 'mdy']),
   ],
 };
 
 export const TRAIN_FLAGS: FlagGroups = {
   'What to learn': [
     flag('--label <column>', 'the column to predict').makeOptionMandatory(),
-    flag('--task <kind>', 'by default inferred from the label').choices(['classification', 'regression']),
+    flag('--task <kind>', 'whether the label is a class or an amount; by default inferred').choices([
+      'classification',
+      'regression',
+    ]),
     flag('--model-dir <folder>', 'where the run is kept; by default runs/ and the name of the file'),
   ],
   Model: [
     flag('--model <kind>', 'a network, a linear model, or their sum')
       .choices(['dnn', 'linear', 'wide-deep'])
       .default('wide-deep'),
-    flag('--hidden <widths>', "of the network's layers, such as 64,32; by default 128", counts),
-    flag(
-      '--dropout <share>',
-      'of each layer that training drops',
-      numberThat('from 0 up to, but not, 1', (value) => value >= 0 && value < 1),
-    ),
-    flag('--batch-size <rows>', 'by default from 32 to 256, by the size of the table', count),
-    flag(
-      '--learning-rate <rate>',
-      "Adam's; by default 0.003, or 0.01 for a linear model",
-      numberThat('a number above 0', (value) => value > 0),
-    ),
-    flag(
-      '--seed <number>',
-      'fixes the held-out rows, their order and the first weights',
-      numberThat('a whole number', Number.isSafeInteger),
-    ).default(0),
+    flag('--hidden <widths>', "the sizes of the network's layers, such as 64,32; by default 128", counts),
+    flag('--dropout <share>', 'the share of each layer that training drops', shareOrZero),
+    flag('--batch-size <rows>', 'rows in a step; by default from 32 to 256, by the size of the table', count),
+    flag('--learning-rate <rate>', 'how far a step goes; by default 0.003, or 0.01 for a linear model', positive),
+    flag('--seed <number>', 'fixes the held-out rows, their order and the first weights', integer).default(0),
   ],
   'Evaluating and stopping': [
     flag('--eval-data <file>', 'a table to evaluate on').conflicts('evalFraction'),
+    flag('--eval-fraction <share>', 'the share of rows to hold out instead; by default 0.15', share),
     flag(
-      '--eval-fraction <share>',
-      'of the rows to hold out instead; by default 0.15',
-      numberThat('between 0 and 1', (value) => value > 0 && value < 1),
+      '--eval-every-steps <count>',
+      'how often to evaluate; by default about once for each pass over the rows',
+      count,
     ),
-    flag('--eval-every-steps <count>', 'by default about once for each pass over the rows', count),
     flag('--patience <count>', 'stop after this many evaluations with no better loss', count).default(15),
     flag('--no-early-stop', 'train until --max-steps').conflicts('patience'),
     flag('--max-steps <count>', 'the step to stop at, also across resumes', count),
   ],
   'Saving and logging': [
-    flag('--save-every-steps <count>', 'besides the checkpoint after each evaluation', count),
+    flag('--save-every-steps <count>', 'save this often, besides after each evaluation', count),
     flag('--log-every-steps <count>', 'print and log the training loss this often', count),
     flag('--mlflow <url>', 'log to an MLflow server too'),
     flag('--graphite <host:port>', 'log to Graphite too', address),

@@ -3,7 +3,8 @@ import { existsSync } from 'node:fs';
 import { evaluationsOf, loadCheckpoint } from '../index.js';
 import { UsageError } from './exit-status.js';
 import type { CommonFlags } from './flags.js';
-import { aligned, counted, headline, print, printJson, withoutStep } from './output.js';
+import { aligned, counted, print, printJson } from './output.js';
+import { headline, withoutStep } from './scores.js';
 
 const MOST_EVALUATIONS_SHOWN = 15;
 
@@ -31,8 +32,7 @@ export async function inspect(dir: string, { json }: CommonFlags): Promise<void>
   print(aligned(weights.map(({ name, dtype, shape }) => [name, `${dtype}[${shape.join(', ')}]`])));
   if (evaluations.length === 0) return;
   const shown = evaluations.slice(-MOST_EVALUATIONS_SHOWN);
-  print(
-    `\nEvaluations${shown.length < evaluations.length ? `, the last ${shown.length} of ${evaluations.length}` : ''}:`,
-  );
+  const part = shown.length < evaluations.length ? `, the last ${shown.length} of ${evaluations.length}` : '';
+  print(`\nEvaluations${part}:`);
   print(aligned(shown.map((each) => [each.name, `step ${counted(each.globalStep)}`, headline(each.metrics)])));
 }

@@ -13,9 +13,10 @@ export function setUpLogging({ quiet = false, verbose = false }: CommonFlags): v
   isQuiet = quiet;
   warned = new Set();
   setVerbosity(verbose ? 'debug' : quiet ? 'warn' : 'info');
-  setLogger((level, message) =>
-    level === 'warn' ? warn(message) : write(level === 'error' ? `error: ${message}` : message),
-  );
+  setLogger((level, message) => {
+    if (level === 'warn') warn(message);
+    else write(level === 'error' ? `error: ${message}` : message);
+  });
 }
 
 function write(line: string): void {

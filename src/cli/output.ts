@@ -2,6 +2,8 @@
 
 /** Controls other than tab and line feed, and the marks that reverse the direction of text. */
 const UNPRINTABLE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+/** In whole characters, so that no emoji is cut in two. */
+const START_SHOWN = /^.{0,60}/su;
 
 export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
@@ -18,8 +20,8 @@ export function printJson(result: object): void {
 
 /** A name or a cell in a sentence, on one line and not too long. */
 export function quoted(text: string): string {
-  const characters = [...text.slice(0, 200)];
-  return JSON.stringify(characters.length > 60 ? `${characters.slice(0, 60).join('')}…` : text);
+  const [start = ''] = START_SHOWN.exec(text) ?? [];
+  return JSON.stringify(start === text ? text : `${start}…`);
 }
 
 export function someOf(texts: readonly string[], most = 5): string {
@@ -48,24 +50,10 @@ export function shellWord(text: string): string {
 export function aligned(rows: readonly (readonly string[])[]): string {
   const cells = rows.map((row) => row.map((cell) => printable(cell).replaceAll('\n', '\\n').replaceAll('\t', '\\t')));
   const widths: number[] = [];
-  for (const row of cells)
+  for (const row of cells) {
     for (const [index, { length }] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, length);
+  }
   return cells
     .map((row) => `  ${row.map((cell, index) => cell.padEnd(widths[index]!)).join('  ')}`.trimEnd())
     .join('\n');
-}
-
-export type Metrics = Readonly<Record<string, number>>;
-
-const HEADLINE_METRICS = ['loss', 'accuracy', 'auc', 'rmse', 'mae', 'r2'];
-
-/** `loss 0.21, accuracy 0.93`. */
-export function headline(metrics: Metrics): string {
-  return HEADLINE_METRICS.filter((name) => name in metrics)
-    .map((name) => `${name} ${rounded(metrics[name]!)}`)
-    .join(', ');
-}
-
-export function withoutStep({ global_step: _, ...metrics }: Metrics): Metrics {
-  return metrics;
 }

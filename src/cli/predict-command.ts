@@ -9,7 +9,8 @@ import { printable } from './output.js';
 import type { Label } from './recipe.js';
 import { openTableFor } from './tables.js';
 
-const ROWS_AT_A_TIME = 4096;
+/** A predictor's largest batch. More rows would outlive the garbage collector's nursery, and cost time. */
+const ROWS_AT_A_TIME = 256;
 
 type CsvRecord = readonly (string | number)[];
 
@@ -22,7 +23,10 @@ export async function predict(dir: string, data: string, flags: EngineFlags & Ta
     const rows: TableRow[] = [];
     const flush = async () => write((await predictor.predict(rows.splice(0))).map(toRecord));
     await write([header]);
-    for await (const row of table) if (rows.push(reader.prepare(row)) === ROWS_AT_A_TIME) await flush();
+    for await (const row of table) {
+      rows.push(reader.prepare(row));
+      if (rows.length === ROWS_AT_A_TIME) await flush();
+    }
     await flush();
     reader.report();
   } finally {
@@ -30,9 +34,9 @@ export async function predict(dir: string, data: string, flags: EngineFlags & Ta
   }
 }
 
-/** The fewest digits that still tell this float32 from its neighbours. */
+/** Only the digits that tell this float32 from its neighbours. Nine always do. */
 function shortest(value: number): number {
-  for (let digits = 6; digits < 9; digits++) {
+  for (let digits = 7; digits < 9; digits++) {
     const candidate = Number(value.toPrecision(digits));
     if (Math.fround(candidate) === value) return candidate;
   }
@@ -40,8 +44,9 @@ function shortest(value: number): number {
 }
 
 function formatOf(label: Label): { header: CsvRecord; toRecord(prediction: Prediction): CsvRecord } {
-  if (label.kind === 'numeric')
+  if (label.kind === 'numeric') {
     return { header: ['prediction'], toRecord: ({ predictions }) => predictions!.map(shortest) };
+  }
   const names = label.vocabulary.map(printable);
   // As a number, the class -1 is not mistaken for a formula.
   const cells = label.cells === 'number' ? names.map(Number) : names;

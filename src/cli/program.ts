@@ -8,6 +8,7 @@ import {
   COMMON_FLAGS,
   type CommonFlags,
   ENGINE_FLAGS,
+  type FlagGroups,
   JSON_FLAG,
   PORT_FLAG,
   TABLE_FLAGS,
@@ -19,9 +20,11 @@ import { printable } from './output.js';
 const EXAMPLES = `
 Examples:
   hookstep train sales.csv --label Revenue --model-dir runs/sales
-  hookstep predict runs/sales new-rows.csv > predictions.csv`;
+  hookstep predict runs/sales new-rows.csv > predictions.csv
 
-const DATA = 'a CSV or JSON Lines file, gzipped or not';
+Save a spreadsheet as CSV first. Only --label is needed: the rest is inferred.`;
+
+const DATA = 'a table with a row of column names: CSV or JSON Lines, gzipped or not';
 const DIR = 'the model folder that train wrote';
 
 /** Gives the exit status. */
@@ -39,7 +42,7 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
       (await import('./logging.js')).setUpLogging(flags);
     });
 
-  const command = (name: string, description: string, ...flags: Parameters<typeof addOptions>[1][]) =>
+  const command = (name: string, description: string, ...flags: FlagGroups[]) =>
     [...flags, COMMON_FLAGS].reduce(addOptions, program.command(name).description(description));
 
   command(
@@ -52,10 +55,11 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
     JSON_FLAG,
   )
     .argument('<data>', DATA)
+    .addHelpText('after', EXAMPLES)
     .action(async (data, flags) => {
       status = await (await import('./train-command.js')).train(data, flags);
     });
-  command('evaluate', 'score the best export on a table with labels', ENGINE_FLAGS, TABLE_FLAGS, JSON_FLAG)
+  command('evaluate', 'score a trained model on a table with labels', ENGINE_FLAGS, TABLE_FLAGS, JSON_FLAG)
     .argument('<dir>', DIR)
     .argument('<data>', DATA)
     .action(async (dir, data, flags) => (await import('./evaluate-command.js')).evaluate(dir, data, flags));

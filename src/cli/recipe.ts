@@ -46,8 +46,12 @@ export const RecipeSchema = v.object({
   }),
 });
 
+export const NewerRecipeSchema = v.object({ version: v.pipe(v.number(), v.gtValue(RECIPE_VERSION)) });
+
 export type Recipe = v.InferOutput<typeof RecipeSchema>;
 export type Feature = v.InferOutput<typeof FeatureSchema>;
 export type Label = v.InferOutput<typeof LabelSchema>;
 
-export const taskOf = ({ kind }: Label) => (kind === 'numeric' ? 'regression' : 'classification');
+export type Task = 'classification' | 'regression';
+
+export const taskOf = ({ kind }: Label): Task => (kind === 'numeric' ? 'regression' : 'classification');

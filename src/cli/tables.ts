@@ -1,11 +1,12 @@
 // The library's table reader, speaking in flags.
-import { type CellType, scanTable, type Table, TableError, type TableOptions } from '../index.js';
+import { existsSync, statSync } from 'node:fs';
+import { scanTable, type Table, type TableColumn, TableError, type TableOptions } from '../index.js';
 import type { TableFlags } from './flags.js';
-import { warn } from './logging.js';
-import { shellWord } from './output.js';
+import { tell, warn } from './logging.js';
+import { counted, shellWord } from './output.js';
 import type { Feature, Label, Recipe } from './recipe.js';
 
-const FLAG_OF_TYPE: Readonly<Record<CellType, string>> = {
+const FLAG_OF_TYPE: Readonly<Record<TableColumn['type'], string>> = {
   number: 'numeric',
   date: 'date',
   text: 'categorical',
@@ -24,6 +25,15 @@ function spellAsFlags({ types = {}, missing = [], ...others }: TableOptions): st
   return flags.map(([option, value]) => `${flagName(option)} ${shellWord(String(value))}`).join(' ');
 }
 
+/** Reading a file of this size takes a second or two. */
+const LARGE_FILE_MB = 10;
+
+/** Accounts for the silence while a large file is read. */
+export function announceIfLarge(path: string): void {
+  const megabytes = existsSync(path) ? Math.round(statSync(path).size / 1e6) : 0;
+  if (megabytes >= LARGE_FILE_MB) tell(`Reading ${path} (${counted(megabytes)} MB).`);
+}
+
 /** Scans every row, so that whatever is wrong with a file is found before any work is done. */
 export function openTable(path: string, flags: TableFlags, options: TableOptions): Promise<Table> {
   const { encoding, delimiter, headerLine, skipLines, keepLines, raggedRows, missing, decimal, dateOrder } = flags;
@@ -31,27 +41,29 @@ export function openTable(path: string, flags: TableFlags, options: TableOptions
   return scanTable(path, { ...given, inferRows: Infinity, spellOption: spellAsFlags, ...options });
 }
 
+const NOTATIONS = ['decimal', 'dateOrder'] as const;
+
 /** Opens a table for a model that exists, with each column read as it was in training. */
-export async function openTableFor(
+export function openTableFor(
   notation: Recipe['notation'],
   columns: readonly (Feature | Label)[],
   path: string,
   flags: TableFlags,
 ): Promise<Table> {
-  try {
-    return await openTable(path, flags, {
-      columns: columns.map(({ name }) => name),
-      types: Object.fromEntries(columns.map(({ name, cells }) => [name, cells])),
-      missing: [...new Set([...notation.missing, ...(flags.missing ?? [])])],
+  const options = {
+    columns: columns.map(({ name }) => name),
+    types: Object.fromEntries(columns.map(({ name, cells }) => [name, cells])),
+    missing: [...new Set([...notation.missing, ...(flags.missing ?? [])])],
+  };
+  const open = (given: TableFlags): Promise<Table> =>
+    openTable(path, given, options).catch((error: unknown) => {
+      if (!(error instanceof TableError)) throw error;
+      const doubt = NOTATIONS.find((key) => error.options.includes(key) && notation[key] && !given[key]);
+      if (!doubt) throw error;
+      const setting = { [doubt]: notation[doubt] };
+      warn(`${error.message} Going on with ${spellAsFlags(setting)}, as in the training table.`);
+      return open({ ...given, ...setting });
     });
-  } catch (error) {
-    const doubts = error instanceof TableError ? error.options : [];
-    const settled = (['decimal', 'dateOrder'] as const).find(
-      (key) => doubts.includes(key) && notation[key] && !flags[key],
-    );
-    if (!settled) throw error;
-    const setting = { [settled]: notation[settled] };
-    warn(`${(error as Error).message} Going on with ${spellAsFlags(setting)}, as in the training table.`);
-    return openTableFor(notation, columns, path, { ...flags, ...setting });
-  }
+  announceIfLarge(path);
+  return open(flags);
 }

@@ -17,18 +17,21 @@ import { EXIT_STATUS, UsageError } from './exit-status.js';
 import type { TrainFlags } from './flags.js';
 import { tell } from './logging.js';
 import { createEstimator } from './model.js';
-import { counted, print, printJson, withoutStep } from './output.js';
-import { taskOf } from './recipe.js';
+import { counted, print, printJson } from './output.js';
+import { withoutStep } from './scores.js';
 import { loadHooks, parametersHook, progressHook, stoppingHooks } from './train/hooks.js';
 import { prepare } from './train/prepare.js';
-import { describeOutcome, describeTable, kindOf, type Outcome } from './train/report.js';
+import { describeOutcome, describePlan, type Outcome, resultOf } from './train/report.js';
 import { checkResumable, findCheckpoint, identityHook, identityOf } from './train/resume.js';
+
+const EXTENSION = /(?<=.)\.\w+(\.gz)?$/i;
 
 /** Gives the exit status. */
 export async function train(data: string, flags: TrainFlags): Promise<number> {
-  const { modelDir = join('runs', basename(data).replace(/(?<=.)\.\w+(\.gz)?$/i, '')), seed } = flags;
-  if (existsSync(modelDir) && !statSync(modelDir).isDirectory())
+  const { modelDir = join('runs', basename(data).replace(EXTENSION, '')), seed } = flags;
+  if (existsSync(modelDir) && !statSync(modelDir).isDirectory()) {
     throw new UsageError(`--model-dir ${modelDir} is a file, not a folder.`);
+  }
   const config = configOf(flags);
   const userHooks = await loadHooks(flags.hooks);
   const checkpoint = await findCheckpoint(modelDir);
@@ -38,7 +41,7 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
   const identity = identityOf(prepared, flags);
   if (checkpoint) checkResumable(checkpoint, identity, modelDir);
   const resumedFrom = checkpoint?.globalStep ?? null;
-  tell(describeTable(prepared, flags.task === undefined));
+  tell(describePlan(prepared, flags));
   if (resumedFrom !== null) tell(`Resuming from step ${counted(resumedFrom)}.`);
 
   const { batchSize, evalEverySteps, maxSteps } = settings;
@@ -51,7 +54,7 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
       hooks: [
         identityHook(identity),
         parametersHook(data, flags, prepared),
-        ...(flags.quiet ? [] : [progressHook(maxSteps)]),
+        ...(flags.quiet ? [] : [progressHook(maxSteps, flags.verbose)]),
         ...(flags.earlyStop ? stoppingHooks(flags.patience, prepared) : []),
         ...userHooks,
       ],
@@ -63,23 +66,11 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
     },
   }).finally(() => estimator.dispose());
 
-  const outcome = { modelDir, globalStep, stopReason, best: await readBest(modelDir, flags) };
-  if (!flags.json) print(describeOutcome(prepared, outcome));
-  else {
+  const outcome = { modelDir, resumedFrom, globalStep, stopReason, best: await readBest(modelDir, flags) };
+  if (flags.json) {
     tell(describeOutcome(prepared, outcome));
-    printJson({
-      task: taskOf(recipe.label),
-      label: recipe.label.name,
-      rows: prepared.rowCount,
-      columns: Object.fromEntries(prepared.columns.map((column) => [column.name, kindOf(column)])),
-      globalStep,
-      resumedFrom,
-      stopReason,
-      bestStep: outcome.best?.globalStep ?? null,
-      metrics: outcome.best?.metrics ?? null,
-      modelDir,
-    });
-  }
+    printJson(resultOf(prepared, outcome));
+  } else print(describeOutcome(prepared, outcome));
   return statusOf(stopReason);
 }
 

@@ -69,7 +69,7 @@ class GatheredRows implements Feed, Value {
 }
 
 /** One column as it was given, and as cells unless its rows differ in shape. */
-class TableColumn {
+class ArrayColumn {
   readonly rowCount: number;
   readonly cells: Cells | undefined;
   readonly #given: unknown;
@@ -124,12 +124,12 @@ export class ArrayTable {
   /** One row, in the structure of the whole. */
   readonly row: (index: number) => unknown;
   readonly #structure: unknown;
-  readonly #columns: ReadonlyMap<string, TableColumn>;
+  readonly #columns: ReadonlyMap<string, ArrayColumn>;
   #digest: string | undefined;
 
   constructor(structure: unknown) {
     this.#structure = structure;
-    this.#columns = new Map(leavesOf(structure).map(({ path, value }) => [path, new TableColumn(value, path)]));
+    this.#columns = new Map(leavesOf(structure).map(({ path, value }) => [path, new ArrayColumn(value, path)]));
     const [first, ...others] = this.#columns;
     if (!first) throw new DataError('Dataset.fromArrays was given no columns.');
     const expected = first[1].rowCount;
@@ -149,19 +149,14 @@ export class ArrayTable {
 
   /** Gives a function from row numbers to their batch. */
   batcher(batchSize: number, options: BatchOptions): (rows: number[]) => unknown {
-    checkColumnNames(options, [...this.#columns.keys()]);
+    checkColumnNames(options, this.#structure);
     return structureMaker(this.#structure, (path) => {
       const column = this.#columns.get(path)!;
       const dtype = settingFor(path, options.dtypes);
       const padding = settingFor(path, options.pad);
       if (column.cells && !padding) return column.gatherer(batchSize, dtype);
-      return (rows: number[]) =>
-        stackColumn(
-          rows.map((row) => column.row(row)),
-          path,
-          padding,
-          dtype,
-        );
+      const cellsOf = (rows: number[]) => rows.map((row) => column.row(row));
+      return (rows: number[]) => stackColumn(cellsOf(rows), path, padding, dtype);
     });
   }
 

@@ -78,6 +78,7 @@ export function toCells(value: unknown, label: string): Cells {
   return { shape: [], dtype: dtypeOfCell(value, label), data: [value] };
 }
 
+/** `every` would pass over the holes of a sparse list. */
 const isListOfStrings = (list: unknown): list is string[] =>
   Array.isArray(list) && list.length > 0 && list.findIndex((cell) => typeof cell !== 'string') < 0;
 
@@ -138,12 +139,9 @@ function flattenLists(lists: readonly unknown[], label: string): Cells {
 /** Refuses what the dtype cannot hold. */
 export function castCells(cells: Cells, label: string, dtype = cells.dtype): Value | TextValue {
   const { shape, data } = cells;
-  if (dtype === 'string' && isListOfStrings(data)) return new TextValue(shape, data);
-  if (dtype === 'string')
-    return new TextValue(
-      shape,
-      Array.from(data, (cell) => String(cell ?? '')),
-    );
+  if (dtype === 'string') {
+    return new TextValue(shape, isListOfStrings(data) ? data : Array.from(data, (cell) => String(cell ?? '')));
+  }
   if (cells.dtype === 'string' && data.length > 0) {
     throw new DataError(`${label} holds strings, such as ${describeValue(data[0])}, so it cannot be ${dtype}.`);
   }

@@ -10,14 +10,14 @@ import type { Batched, RowOf } from './element-types.js';
 import { type AnyIterable, checkElement, isIterable, iterablePipeline } from './iterables.js';
 import { elementsOf, PIPELINE, type Pipeline } from './pipeline.js';
 import { iterate, type Source } from './source.js';
-import { type BatchOptions, type Padding, stacker } from './stack.js';
+import { type BatchOptions, checkBatchOptions, stacker } from './stack.js';
 import { prefetched } from './stages/prefetch.js';
 import { repeated } from './stages/repeat.js';
 import { shuffled } from './stages/shuffle.js';
 import { sliced } from './stages/slice.js';
 import { batched, filtered, mapped } from './stages/transform.js';
 import { type WithoutTensors, withoutTensors } from './structure.js';
-import type { Cell, CsvOptions, TableRow } from './table/types.js';
+import type { CsvOptions, TableCell, TableRow } from './table/types.js';
 
 /** The options of `Dataset.shuffle`. */
 export interface ShuffleOptions {
@@ -28,13 +28,14 @@ export interface ShuffleOptions {
 }
 
 const isCount = is.either(is.nonNegativeInteger, is.oneOf(Infinity));
-const isPadShape = is.listOf(is.either(is.integer, is.oneOf(null)));
+const isIterableOrFunction = is.either(rule('an iterable', isIterable), is.function);
 
 /**
  * A recipe for a series of elements. It never changes, and can be read any number of times. A run saves its place in
  * the series with each checkpoint, and goes on from there.
  */
 export class Dataset<Element = unknown> implements AsyncIterable<Element> {
+  /** @internal */
   readonly [PIPELINE]: Pipeline;
 
   private constructor(pipeline: Pipeline) {
@@ -51,7 +52,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
    * One element for each row of a CSV or JSON Lines file, gzipped or not, streamed from disk. The dialect and the types
    * of the columns are inferred. What could be read in two ways is a `TableError` that names the option to settle it.
    */
-  static fromCsv<Features = TableRow, Label = Cell>(
+  static fromCsv<Features = TableRow, Label = TableCell>(
     path: string | URL,
     options: CsvOptions & { readonly label: string },
   ): Dataset<{ features: Features; labels: Label }>;
@@ -62,11 +63,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
 
   /** The elements of an iterable, sync or async. A generator runs only once, so give a function that makes it. */
   static fromIterable<Element>(iterable: AnyIterable<Element> | (() => AnyIterable<Element>)): Dataset<Element> {
-    checkArgument(
-      'Dataset.fromIterable: the source',
-      iterable,
-      is.either(rule('an iterable', isIterable), is.function),
-    );
+    checkArgument('Dataset.fromIterable: the source', iterable, isIterableOrFunction);
     return new Dataset(iterable instanceof Dataset ? iterable[PIPELINE] : iterablePipeline(iterable));
   }
 
@@ -83,6 +80,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
       const result = transform(element as Element);
       return isPromise(result) ? result.then(settle) : settle(result);
     };
+    // `tf.tidy` refuses a promise, which even a function that is not async may return.
     const applyTidily = (element: unknown) => {
       let result: unknown;
       tf.tidy(() => {
@@ -113,18 +111,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   /** Stacks `size` elements at a time into columns, whose first axis counts the examples. */
   batch(size: number, options: BatchOptions = {}): Dataset<Batched<Element>> {
     checkArgument('Dataset.batch: the size', size, is.positiveInteger);
-    checkOptions('Dataset.batch', options, { dtypes: is.object, pad: is.object, dropRemainder: is.boolean });
-    for (const [name, dtype] of Object.entries(options.dtypes ?? {})) {
-      checkArgument(`Dataset.batch: the dtype of "${name}"`, dtype, is.oneOf('float32', 'int32', 'bool', 'string'));
-    }
-    for (const [name, padding] of Object.entries(options.pad ?? {})) {
-      const value = is.either(
-        rule('a number', (filler) => typeof filler === 'number'),
-        is.string,
-        is.boolean,
-      );
-      checkOptions<Padding>(`Dataset.batch: the padding of "${name}"`, padding, { shape: isPadShape, value });
-    }
+    checkBatchOptions(options);
     const { source: examples, table } = this[PIPELINE];
     const dropRemainder = options.dropRemainder ?? false;
     const source = table

@@ -8,7 +8,7 @@ import { isColumn, toColumn } from './columns.js';
 import { Dataset } from './dataset.js';
 import { digestOfText } from './fingerprint.js';
 import { type AnyIterable, isIterable, iterablePipeline, tfDatasetPipeline } from './iterables.js';
-import { elementsOf, PIPELINE } from './pipeline.js';
+import { elementsOf, PIPELINE, type Pipeline } from './pipeline.js';
 import { mapped } from './stages/transform.js';
 import { isBranch, joinPath, labelOf } from './structure.js';
 
@@ -25,14 +25,14 @@ export interface InputOptions {
   readonly supervised?: boolean;
 }
 
+function pipelineOf(source: InputSource): Pipeline {
+  if (source instanceof Dataset) return source[PIPELINE];
+  return source instanceof tf.data.Dataset ? tfDatasetPipeline(source) : iterablePipeline(source);
+}
+
 export function toInput(source: InputSource, { supervised = false }: InputOptions = {}): Input {
   checkArgument('The input', source, isInputSource);
-  const pipeline =
-    source instanceof Dataset
-      ? source[PIPELINE]
-      : source instanceof tf.data.Dataset
-        ? tfDatasetPipeline(source)
-        : iterablePipeline(source);
+  const pipeline = pipelineOf(source);
   const batches = mapped(elementsOf(pipeline), flattener(supervised));
   let known: { fingerprint: string | undefined } | undefined;
   return {

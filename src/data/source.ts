@@ -48,6 +48,7 @@ export function readInto<Element>(
   while (elements.length < count) {
     const next = cursor.next();
     if (next === undefined) break;
+    // Row numbers are the usual element, and looking for `then` on a number is slow.
     if (typeof next === 'number' || !isPromise(next)) elements.push(next);
     else {
       return next.then((element) => {
@@ -60,31 +61,37 @@ export function readInto<Element>(
   return elements;
 }
 
-/** The next element that `accepts` takes. */
+const REJECTED = Symbol('rejected');
+
+/** The next element that `accepts` takes. It stays synchronous for as long as the cursor and `accepts` do. */
 export function findNext<Element>(
   cursor: Pick<Cursor<Element>, 'next'>,
   accepts: (element: Element) => MaybePromise<unknown>,
 ): MaybePromise<Element | undefined> {
-  const judge = (element: Element | undefined) =>
-    element === undefined ? END : whenReady(accepts(element), (isAccepted) => (isAccepted ? { element } : undefined));
-  const continueLater = async (pending: PromiseLike<{ element?: Element } | undefined>) => {
-    let found = await pending;
-    while (!found) found = await whenReady(cursor.next(), judge);
-    return found.element;
+  type Outcome = Element | undefined | typeof REJECTED;
+  const judge = (element: Element | undefined): MaybePromise<Outcome> =>
+    element === undefined ? undefined : whenReady(accepts(element), (isTaken) => (isTaken ? element : REJECTED));
+  const continueLater = async (pending: PromiseLike<Outcome>) => {
+    let outcome: Outcome = await pending;
+    while (outcome === REJECTED) outcome = await whenReady(cursor.next(), judge);
+    return outcome;
   };
   for (;;) {
-    const found = whenReady<Element | undefined, { element?: Element } | undefined>(cursor.next(), judge);
-    if (isPromise(found)) return continueLater(found);
-    if (found) return found.element;
+    const outcome = whenReady<Element | undefined, Outcome>(cursor.next(), judge);
+    if (isPromise(outcome)) return continueLater(outcome);
+    if (outcome !== REJECTED) return outcome;
   }
 }
-
-const END = { element: undefined };
 
 /** Reads a cursor to its end, and closes it however the reading ends. */
 export async function* iterate<Element>(cursor: Cursor<Element>): AsyncGenerator<Element> {
   try {
-    for (let element = await cursor.next(); element !== undefined; element = await cursor.next()) yield element;
+    for (;;) {
+      const next = cursor.next();
+      const element = isPromise(next) ? await next : next;
+      if (element === undefined) return;
+      yield element;
+    }
   } finally {
     await cursor.close();
   }

@@ -1,5 +1,6 @@
 // Stacks examples of any origin into a batch, padding the lists in a cell where that was asked for.
 import { DataError, InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import { formatShape, nest } from '../runtime/value.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import type { Column } from './batch.js';
@@ -24,6 +25,22 @@ export interface BatchOptions {
   readonly dropRemainder?: boolean;
 }
 
+const isDType = is.oneOf('float32', 'int32', 'bool', 'string');
+const PADDING_RULES: Rules<Padding> = {
+  shape: is.listOf(is.orNull(is.integer)),
+  value: is.either(is.number, is.string, is.boolean, rule('NaN', Number.isNaN)),
+};
+
+export function checkBatchOptions(options: BatchOptions): void {
+  checkOptions('Dataset.batch', options, { dtypes: is.object, pad: is.object, dropRemainder: is.boolean });
+  for (const [name, dtype] of Object.entries(options.dtypes ?? {})) {
+    checkArgument(`Dataset.batch: the dtype of "${name}"`, dtype, isDType);
+  }
+  for (const [name, padding] of Object.entries(options.pad ?? {})) {
+    checkOptions(`Dataset.batch: the padding of "${name}"`, padding, PADDING_RULES);
+  }
+}
+
 const isNameOf = (path: string, name: string): boolean => path === name || path.endsWith(`/${name}`);
 
 /** The entry of `dtypes` or `pad` for the column at `path`. */
@@ -33,7 +50,8 @@ export function settingFor<Setting>(path: string, settings?: Readonly<Record<str
   return name === undefined ? undefined : settings[name];
 }
 
-export function checkColumnNames(options: BatchOptions, paths: readonly string[]): void {
+export function checkColumnNames(options: BatchOptions, structure: unknown): void {
+  const paths = leavesOf(structure).map(({ path }) => path);
   for (const option of ['dtypes', 'pad'] as const) {
     const name = Object.keys(options[option] ?? {}).find((key) => !paths.some((path) => isNameOf(path, key)));
     if (name === undefined) continue;
@@ -49,11 +67,7 @@ export function checkColumnNames(options: BatchOptions, paths: readonly string[]
 export function stacker(options: BatchOptions): (examples: unknown[]) => unknown {
   let areNamesChecked = false;
   return (examples) => {
-    if (!areNamesChecked)
-      checkColumnNames(
-        options,
-        leavesOf(examples[0]).map(({ path }) => path),
-      );
+    if (!areNamesChecked) checkColumnNames(options, examples[0]);
     areNamesChecked = true;
     return stack(examples, '', options);
   };
@@ -61,8 +75,9 @@ export function stacker(options: BatchOptions): (examples: unknown[]) => unknown
 
 function stack(examples: readonly unknown[], path: string, options: BatchOptions): unknown {
   const [first] = examples;
-  if (!isBranch(first))
+  if (!isBranch(first)) {
     return stackColumn(examples, path, settingFor(path, options.pad), settingFor(path, options.dtypes));
+  }
   const keys = new Set<string>();
   for (const example of examples) {
     if (!isBranch(example)) throw new DataError(`${labelOf(path)} has named parts in some examples and not in others.`);
@@ -81,9 +96,20 @@ export function stackColumn(cells: readonly unknown[], path: string, padding?: P
   return castCells(toCells(padding ? padded(cells, padding, label) : cells, label), label, dtype);
 }
 
+/** A gap is an empty list, and a lone value a list of one. */
+function asList(cell: unknown): ArrayLike<unknown> {
+  if (cell === null || cell === undefined) return [];
+  return isList(cell) ? cell : [cell];
+}
+
+function fillerLike(sample: unknown): string | boolean | number {
+  if (typeof sample === 'string') return '';
+  return typeof sample === 'boolean' ? false : 0;
+}
+
 function padded(cells: readonly unknown[], padding: Padding, label: string): unknown[] {
   const lists = cells.map((cell) => {
-    if (!isColumn(cell) && !isTensor(cell)) return isList(cell) ? cell : cell === null ? [] : [cell];
+    if (!isColumn(cell) && !isTensor(cell)) return asList(cell);
     const { data, shape } = toCells(cell, label);
     return nest(data, shape);
   });
@@ -108,10 +134,10 @@ function padded(cells: readonly unknown[], padding: Padding, label: string): unk
     );
   }
 
-  const filler = padding.value ?? (typeof sample === 'string' ? '' : typeof sample === 'boolean' ? false : 0);
+  const filler = padding.value ?? fillerLike(sample);
   const fill = (item: unknown, axis: number): unknown => {
     if (axis === shape.length) return item ?? filler;
-    const list = isList(item) ? item : item === undefined ? [] : [item];
+    const list = asList(item);
     const filled = Array.from({ length: shape[axis]! }, (_, index) => fill(list[index], axis + 1));
     return list instanceof Int32Array ? Int32Array.from(filled as number[]) : filled;
   };

@@ -20,15 +20,10 @@ const FINGERPRINTED_BYTES = 8_000_000;
 /** An input function makes a new dataset for every evaluation, which need not scan the file and give its notes again. */
 let recentScans: LRUCache<string, Promise<ScannedTable>> | undefined;
 
+const isUrl = rule('a file URL', (url) => url instanceof URL);
+
 function findFile(owner: string, path: string | URL, options: TableOptions): { file: TableFile; stats: Stats } {
-  checkArgument(
-    `${owner}: the path`,
-    path,
-    is.either(
-      is.nonEmptyString,
-      rule('a file URL', (url) => url instanceof URL),
-    ),
-  );
+  checkArgument(`${owner}: the path`, path, is.either(is.nonEmptyString, isUrl));
   const file = new TableFile(path instanceof URL ? fileURLToPath(path) : path, options);
   let stats: Stats | undefined;
   try {
@@ -53,8 +48,7 @@ export async function scanTable(path: string | URL, options: TableOptions = {}):
 export function csvPipeline(path: string | URL, options: CsvOptions): Pipeline {
   checkOptions('Dataset.fromCsv', options, { ...TABLE_RULES, label: is.nonEmptyString });
   const { label, columns } = options;
-  const withLabel =
-    columns && label && !columns.includes(label) ? { ...options, columns: [...columns, label] } : options;
+  const withLabel = columns && label ? { ...options, columns: [...columns, label] } : options;
   const { file, stats } = findFile('Dataset.fromCsv', path, withLabel);
   const settings = JSON.stringify(options);
 

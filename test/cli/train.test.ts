@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { loadPredictor, readRunLog } from 'hookstep';
+import { loadCheckpoint, loadPredictor, readRunLog } from 'hookstep';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { csvOf, onLine5, sampleHeader, sampleRows, sampleText, sampleWith, saved } from '../data/tables.js';
 import { scratchFolder } from '../support/folders.js';
@@ -11,34 +11,16 @@ import { hookstep, hookstepJson, predictions, readCsv } from './run.js';
 
 const PENGUINS = join(projectRoot, 'examples/data/penguins.csv');
 const newFolder = () => join(scratchFolder(), 'run');
-const trainArgs = (data, dir, ...flags) => [
-  'train',
-  data,
-  '--label',
-  'species',
-  '--model-dir',
-  dir,
-  '--max-steps',
-  20,
-  ...flags,
-];
+const trainArgs = (data, dir, ...flags) =>
+  ['train', data, '--label', 'species', '--model-dir', dir, '--max-steps', 20].concat(flags);
 const weightsOf = async (dir) => (await hookstepJson('inspect', dir)).weightsSha256;
 const mean = (numbers) => numbers.reduce((sum, each) => sum + each) / numbers.length;
 
 test('a classifier is trained, stopped early and exported, and evaluate, predict and inspect agree on it', async () => {
   const dir = newFolder();
-  const run = await hookstepJson(
-    'train',
-    PENGUINS,
-    '--label',
-    ' SPECIES',
-    '--model-dir',
-    dir,
-    '--patience',
-    2,
-    '--eval-every-steps',
-    400,
-  );
+  const schedule = ['--patience', 2, '--eval-every-steps', 400];
+  const train = (label) => hookstepJson('train', PENGUINS, '--label', label, '--model-dir', dir, ...schedule);
+  const run = await train(' SPECIES');
   expect(run).toMatchObject({
     task: 'classification',
     rows: 344,
@@ -69,18 +51,7 @@ test('a classifier is trained, stopped early and exported, and evaluate, predict
   expect(mean(truth.map((name, row) => -Math.log(predicted[row][`probability_${name}`])))).toBeCloseTo(metrics.loss, 5);
   expect(readdirSync(dir, { recursive: true })).toEqual(before);
 
-  const again = await hookstepJson(
-    'train',
-    PENGUINS,
-    '--label',
-    'species',
-    '--model-dir',
-    dir,
-    '--patience',
-    2,
-    '--eval-every-steps',
-    400,
-  );
+  const again = await train('species');
   expect(again).toMatchObject({
     globalStep,
     resumedFrom: globalStep,
@@ -105,20 +76,8 @@ test('a classifier is trained, stopped early and exported, and evaluate, predict
 
 test.each(['dnn', 'linear', 'wide-deep'])('a %s regressor works in the units of its label', async (model) => {
   const dir = newFolder();
-  const run = await hookstepJson(
-    'train',
-    PENGUINS,
-    '--label',
-    'body mass (g)',
-    '--model-dir',
-    dir,
-    '--model',
-    model,
-    '--max-steps',
-    300,
-    '--eval-every-steps',
-    300,
-  );
+  const flags = ['--model', model, '--max-steps', 300, '--eval-every-steps', 300];
+  const run = await hookstepJson('train', PENGUINS, '--label', 'body mass (g)', '--model-dir', dir, ...flags);
   expect(run.task).toBe('regression');
   expect(run.stderr).toMatch(/"Body Mass \(g\)" is missing in 2 rows, left out of training/);
   const { metrics, scoredRows } = await hookstepJson('evaluate', dir, PENGUINS);
@@ -245,7 +204,7 @@ describe('resuming', () => {
     for (const [other, flags, change] of [
       [data, ['--hidden', '8,4', '--seed', 1], /--hidden was [\d,]+ and is now 8,4; --seed was 0 and is now 1/],
       [data, ['--learning-rate', 0.5], /--learning-rate was/],
-      [data, ['--label', 'sex'], /--label was species and is now sex/],
+      [data, ['--label', 'sex'], /--label was "species" and is now "sex"/],
       [data, ['--ignore', 'island'], /--ignore.*no longer use "island"/],
       [data, ['--eval-data', data], /--eval-data was not given/],
       [saved(sampleWith({ body_mass_g: onLine5('3701') })), [], /the data has changed in "body_mass_g"\./],
@@ -272,6 +231,31 @@ test('--eval-data is what the reported scores are of, and --hooks join the run',
   );
   expect(run).toMatchObject({ globalStep: 7, stopReason: { kind: 'hook', message: 'seven' }, stderr: '' });
   expect((await hookstepJson('evaluate', dir, heldOut)).metrics).toEqual(run.metrics);
+});
+
+test('a person gets few lines of progress, scores with their meaning, and only flags that the command has', async () => {
+  const dir = newFolder();
+  const { stderr } = await hookstep(...trainArgs(saved(sampleText), dir, '--eval-every-steps', 2));
+  expect(stderr.match(/^Step /gm).length).toBeLessThan(5);
+  expect((await hookstep('evaluate', dir, saved(sampleText))).stdout).toMatch(
+    /on 60 rows:\n +loss .*\n +accuracy +[\d.]+ +the share of rows.*\n$/,
+  );
+  const withWord = saved(sampleWith({ body_mass_g: onLine5('heavy') }));
+  const refusal = await hookstep('predict', dir, withWord);
+  expect(refusal.stderr.match(/--[\w-]+/g)).toEqual(['--missing', '--skip-lines']);
+  expect((await hookstep(...trainArgs(saved(sampleText), newFolder(), '--eval-data', withWord))).stderr).toMatch(
+    /line 5.*do not reach --eval-data/,
+  );
+});
+
+test("an export's recipe and a checkpoint's identity are stored as in the first version", async () => {
+  const dir = newFolder();
+  await hookstepJson(...trainArgs(saved(sampleText), dir, '--model', 'linear'));
+  const predictor = await loadPredictor(join(dir, 'export/best'));
+  predictor.dispose();
+  const identity = (await loadCheckpoint(dir)).state.hooks['RunIdentityHook#0'];
+  const fixture = readFileSync(join(projectRoot, 'test/fixtures/command-line-v1.json'), 'utf8');
+  expect({ recipe: predictor.metadata.recipe, identity }).toEqual(JSON.parse(fixture));
 });
 
 test('--graphite gets the training loss', async () => {

@@ -85,6 +85,14 @@ test('random tables, written in random dialects, are read back', async () => {
   );
 });
 
+test('a number of any length is read to the last bit, with either decimal mark', async () => {
+  const cells = fc.sample(fc.stringMatching(/^-?(0|[1-9]\d{0,17})\.\d{1,24}$/, { size: 'max' }), 2000);
+  for (const mark of ['.', ',']) {
+    const path = saved(`x;y\n${cells.map((cell) => `${cell.replace('.', mark)};a\n`).join('')}`);
+    expect((await Dataset.fromCsv(path).toArray()).map(({ x }) => x)).toEqual(cells.map(Number));
+  }
+});
+
 test('a file of many chunks is read whole, with characters and line ends that straddle them', async () => {
   const rows = Array.from({ length: 12_000 }, (_, x) => ({ x, word: `吭${'😀'.repeat(x % 5)}\r\né` }));
   const csv = csvOf([['x', 'word'], ...rows.map(({ x, word }) => [String(x), word])], { lineEnd: '\r\n' });

@@ -104,6 +104,51 @@ test.each([
   expect(await read(contents, options)).toEqual(clean);
 });
 
+describe('subtotals', () => {
+  const groups = ['Adelie', 'Chinstrap', 'Gentoo'].map((name) => sampleRows.filter(([species]) => species === name));
+  const sumsOf = (rows) => [2, 3, 4, 5].map((place) => rows.reduce((sum, row) => sum + Number(row[place]), 0));
+  const meansOf = (rows) => sumsOf(rows).map((sum) => sum / rows.length);
+  const summary = (name, numbers, other = '') => [name, other, ...numbers.map((each) => each.toFixed(1)), other, ''];
+  const tableWith = (summaryOf) => csvOf([sampleHeader, ...groups.flatMap((rows) => [...rows, summaryOf(rows)])]);
+  const summaryLines = groups.map((_, last) => groups.slice(0, last + 1).flat().length + last + 2);
+
+  test.each([
+    ["Excel's", (rows) => summary(`${rows[0][0]} Total`, sumsOf(rows))],
+    ['in another language', (rows) => summary('Yhteensä', sumsOf(rows))],
+    ['with no name', (rows) => summary('', sumsOf(rows))],
+    ['of averages', (rows) => summary('Average', meansOf(rows))],
+    ['with no gap', (rows) => summary('Subtotal', sumsOf(rows), 'all').with(7, '2009-12-31')],
+  ])('%s are refused, all at once', async (_form, summaryOf) => {
+    const contents = tableWith(summaryOf);
+    const { line, message } = await read(contents).catch((thrown) => thrown);
+    expect(line).toBe(summaryLines[0]);
+    expect(message).toContain(`{ skipLines: [${summaryLines}] }, or keep them all with { keepLines: [${line}] }`);
+    expect(await read(contents, { skipLines: summaryLines })).toHaveLength(60);
+    expect(await read(contents, { keepLines: [line, summaryLines[2]] })).toHaveLength(63);
+  });
+
+  test('one sign alone is data', async () => {
+    const named = (name, every) => (cell, index) => (index % every === 3 ? name : cell);
+    const counts = (_cell, index) => ['1', '1', '2', '0'][index % 4];
+    for (const changes of [
+      { species: named('Average', 5), sex: onLine5('') },
+      { species: onLine5('Total Recall'), sex: named('', 10) },
+      { bill_length_mm: counts, bill_depth_mm: counts, body_mass_g: counts, sex: named('', 7) },
+    ]) {
+      expect(await read(sampleWith(changes))).toHaveLength(60);
+    }
+  });
+});
+
+test('totals and repeated headers are noticed past the rows that were scanned too', async () => {
+  await expect(read(withLine(61, totals('Total')), { inferRows: 20 })).rejects.toThrow(/line 62.*row of totals/);
+  const logs = captureLogs();
+  const filler = Array.from({ length: 7000 }, (_, x) => `${x},filler\n`).join('');
+  const rows = Dataset.fromCsv(saved(`x,y\n${filler}x,y\n`), { inferRows: 20 }).repeat(2);
+  expect(await rows.toArray()).toHaveLength(14_000);
+  expect(logs.warn).toEqual([expect.stringMatching(/line 7002: this row repeats the header/)]);
+});
+
 describe('numbers', () => {
   test.each(['#DIV/0!', 'Infinity', '1e999', 'about 40', '40 mm', '2020-01-01'])(
     '%s among them is refused',
@@ -176,6 +221,7 @@ describe('text', () => {
 
   test('lines are counted as an editor does, past quoted line breaks', async () => {
     await expect(read('x,y\r\n1,"a\r\nb"\r\n\r\n2\r\n')).rejects.toMatchObject({ line: 5 });
+    await expect(read('x,y\n\n \n1,a\n\n2,"b\n')).rejects.toMatchObject({ line: 6 });
   });
 
   test('a stray quote never swallows rows', async () => {
@@ -205,7 +251,10 @@ describe('dates', () => {
   });
 
   test('a day that does not exist is refused', async () => {
-    await expect(read(sampleWith({ observed_on: onLine5('2009-02-30') }))).rejects.toThrow(/line 5.*is not a date/);
+    for (const day of ['2009-02-29', '2009-04-31', '2009-13-01', '2009-01-00']) {
+      await expect(read(sampleWith({ observed_on: onLine5(day) }))).rejects.toThrow(/line 5.*is not a date/);
+    }
+    expect(await column(['2008-02-29', '2009-12-31'])).toEqual([days('2008-02-29'), days('2009-12-31')]);
   });
 });
 
@@ -215,6 +264,11 @@ describe('columns', () => {
     const contents = csvOf([header, ...sampleRows].map((cells) => cells.toReversed()));
     const [first] = await read(contents, { label: 'species', columns: ['body_mass_g'] });
     expect(first).toEqual({ features: { body_mass_g: 4000 }, labels: 'Chinstrap' });
+  });
+
+  test('a label that is also among the columns, in another spelling, is no feature', async () => {
+    const [first] = await read(sampleText, { label: 'species', columns: ['Species', 'sex'] });
+    expect(first).toEqual({ features: { sex: 'MALE' }, labels: 'Chinstrap' });
   });
 
   test('an unknown or doubled name is refused, and a missing one is supplied', async () => {

@@ -1,5 +1,6 @@
+// The scores that a model has to beat.
 import { countOf } from '../examples.js';
-import type { Metrics } from '../output.js';
+import type { Metrics } from '../scores.js';
 import type { Prepared } from './prepare.js';
 
 /** What always predicting the training labels' frequencies, or their mean, would score on the held-out rows. */

@@ -22,6 +22,8 @@ const MOST_CATEGORIES = 20_000;
 const MOST_LONE_CATEGORIES = 10;
 /** With fewer rows, values that all differ or run in sequence say little. */
 const FEWEST_ROWS_FOR_IDS = 20;
+/** Years run in sequence as row numbers do, but not from about 0, and not for longer than this. */
+const MOST_YEARS = 500;
 
 const ID_NAME = /(?:^|[^\p{L}])(?:id|uid|index|key|row|rownames|serial|unnamed|no|nr)(?:$|[^\p{L}]+\d*$)/iu;
 const CODE_NAME = /(?:^|[^\p{L}])(?:id|code|zip|zipcode|postcode|sku)$/iu;
@@ -37,8 +39,9 @@ export function judgeColumn(column: LoadedColumn, trainRows: Int32Array, isDecla
   const first = column.values[trainRows[0]!];
   if (trainRows.every((row) => Object.is(column.values[row], first))) return { source, leftOutAs: 'constant' };
   if (!isDeclared && isRowId(column)) return { source, leftOutAs: 'a row id' };
-  if (hasCategories(column))
+  if (hasCategories(column)) {
     return judgeCategories(isDeclared ? column : mergeSpellings(column), trainRows, isDeclared);
+  }
 
   const { name, key, type } = source;
   const holdsCodes = type === 'number' && CODE_NAME.test(inWords(name)) && column.values.every((value) => !(value % 1));
@@ -46,11 +49,7 @@ export function judgeColumn(column: LoadedColumn, trainRows: Int32Array, isDecla
   const hasGaps = trainRows.some((row) => Number.isNaN(column.values[row]));
   const scale = scaleOf(column, trainRows);
   const cells = type === 'date' ? type : 'number';
-  return {
-    source,
-    column,
-    feature: { kind: 'numeric', name, key, cells, ...scale, hasGaps },
-  };
+  return { source, column, feature: { kind: 'numeric', name, key, cells, ...scale, hasGaps } };
 }
 
 function isRowId(column: LoadedColumn): boolean {
@@ -60,9 +59,11 @@ function isRowId(column: LoadedColumn): boolean {
   if (!values.every(Number.isInteger)) return false;
   const sorted = values.toSorted();
   if (sorted.some((value, index) => value === sorted[index - 1])) return false;
-  // A few numbers may be absent, as where rows had no label. Years run in sequence too, but not from 0 or 1.
+  if (ID_NAME.test(inWords(source.name))) return true;
+  // A few numbers may be absent, as where rows had no label.
   const isSequence = sorted.at(-1)! - sorted[0]! < 1.1 * sorted.length;
-  return ID_NAME.test(inWords(source.name)) || (isSequence && (Math.abs(sorted[0]!) <= 2 || sorted.length > 500));
+  const mayBeYears = Math.abs(sorted[0]!) > 2 && sorted.length <= MOST_YEARS;
+  return isSequence && !mayBeYears;
 }
 
 function judgeCategories(column: CategoryColumn, trainRows: Int32Array, isDeclared: boolean): Verdict {

@@ -5,14 +5,16 @@ import { type EstimatorHooks, type Hook, ProgressBarHook, stopIfLowerHook, stopI
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { tell } from '../logging.js';
-import { counted, headline } from '../output.js';
+import { counted } from '../output.js';
 import { taskOf } from '../recipe.js';
+import { headline } from '../scores.js';
 import { flagName } from '../tables.js';
 import { baselineOf } from './baseline.js';
 import type { Prepared } from './prepare.js';
 
 /** On classes that can be told apart perfectly, the loss falls for ever. At this share of guessing's, it is low enough. */
 const NEGLIGIBLE_LOSS = 0.002;
+const LINE_EVERY_SECS = 5;
 
 export function stoppingHooks(patience: number, prepared: Prepared): Hook[] {
   const metricName = 'loss';
@@ -25,13 +27,18 @@ export function stoppingHooks(patience: number, prepared: Prepared): Hook[] {
   return [plateau, stopIfLowerHook({ metricName, threshold: Number((NEGLIGIBLE_LOSS * loss).toPrecision(1)) })];
 }
 
-/** A bar on a terminal, and a line for each evaluation in a log file. */
-export function progressHook(lastStep: number): Hook {
+/** A bar on a terminal. Anywhere else, a line for an evaluation every few seconds, or for each if `isVerbose`. */
+export function progressHook(lastStep: number, isVerbose = false): Hook {
   if (process.stderr.isTTY) return new ProgressBarHook({ lastStep });
+  let toldAtSecs = -Infinity;
   return {
     name: 'EvaluationLinesHook',
-    afterEvaluation: (_context, { globalStep, metrics }) =>
-      tell(`Step ${counted(globalStep)}: held-out ${headline(metrics)}`),
+    afterEvaluation({ session }, { globalStep, metrics }) {
+      const secs = session.clock.now();
+      if (secs - toldAtSecs < LINE_EVERY_SECS && !isVerbose) return;
+      toldAtSecs = secs;
+      tell(`Step ${counted(globalStep)}: held-out ${headline(metrics)}`);
+    },
   };
 }
 
@@ -49,15 +56,13 @@ export async function loadHooks(path: string | undefined): Promise<EstimatorHook
 /** Logs the flags, with the defaults that were worked out. A server's address may hold a password, and is left out. */
 export function parametersHook(data: string, flags: TrainFlags, { recipe, settings }: Prepared): Hook {
   const { mlflow: _url, graphite: _address, json: _json, quiet: _quiet, verbose: _verbose, ...given } = flags;
-  const {
-    model: { kind, ...model },
-    ...schedule
-  } = settings;
+  const { model, ...schedule } = settings;
+  const { kind, ...network } = model;
   const all = Object.entries({
     data,
     ...given,
     task: taskOf(recipe.label),
-    ...(kind === 'linear' ? { learningRate: model.learningRate } : model),
+    ...(kind === 'linear' ? { learningRate: model.learningRate } : network),
     ...schedule,
   });
   const parameters = Object.fromEntries(

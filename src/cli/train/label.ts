@@ -1,12 +1,12 @@
 // Decides from the label whether the task is classification or regression.
 import { UsageError } from '../exit-status.js';
-import type { TrainFlags } from '../flags.js';
 import { warn } from '../logging.js';
 import { counted, quoted, shellWord, someOf } from '../output.js';
-import type { Label } from '../recipe.js';
+import type { Label, Task } from '../recipe.js';
 import { scaleOf } from './features.js';
 import {
   asCategories,
+  type CategoryColumn,
   countCategories,
   hasCategories,
   type LoadedColumn,
@@ -17,40 +17,53 @@ import {
 /** Up to this many whole numbers are taken for classes, as digits and ratings are. */
 const MOST_NUMBERED_CLASSES = 10;
 const MOST_CLASSES = 1000;
+/** Past this many, classes that average under two rows each are more likely names or amounts. */
+const FEW_CLASSES = 20;
 /** What R, pandas and spreadsheets write for a gap. `None` is not among them: it is often a real class. */
 const LIKELY_GAP = /^(NA|N\/A|#N\/A|NaN|null)$/i;
 
 /** Gives the label as categories for classification, and as numbers for regression. */
-export function settleTask(column: LoadedColumn, task: TrainFlags['task'], isExact: boolean): LoadedColumn {
+export function settleTask(column: LoadedColumn, task: Task | undefined, isExact: boolean): LoadedColumn {
   const { name, type } = column.source;
   if (type === 'date') throw new UsageError(`The label ${quoted(name)} holds dates. Predict a number of days instead.`);
   const isRegression = !hasCategories(column) && (task ? task === 'regression' : !looksLikeClasses(column));
-  const settled = isRegression ? column : isExact ? asCategories(column) : mergeSpellings(asCategories(column));
+  const asClasses = () => (isExact ? asCategories(column) : mergeSpellings(asCategories(column)));
+  const settled = isRegression ? column : asClasses();
   if (settled.values.every((value) => value === settled.values[0])) {
     throw new UsageError(`The label ${quoted(name)} is the same in every row, so there is nothing to learn.`);
   }
-  if (!hasCategories(settled)) return settled;
-
-  const classCount = settled.categories.length - 1;
-  if (classCount > MOST_CLASSES || (!task && classCount > Math.max(20, settled.values.length / 2))) {
-    throw new UsageError(
-      `The label ${quoted(name)} has ${counted(classCount)} different values in ${counted(settled.values.length, 'row')}, ` +
-        `too many to learn as classes (the limit is ${counted(MOST_CLASSES)}). If they are amounts, pass --task regression.`,
-    );
+  if (hasCategories(settled)) {
+    checkClassCount(settled, task !== undefined);
+    warnOfOddClasses(settled);
   }
-  const counts = countCategories(settled);
-  const lone = settled.categories.filter((_, id) => counts[id] === 1);
-  if (lone.length > 0)
+  return settled;
+}
+
+function checkClassCount({ source, categories, values }: CategoryColumn, areClassesWanted: boolean): void {
+  const classCount = categories.length - 1;
+  const has = `The label ${quoted(source.name)} has ${counted(classCount)} different values in ${counted(values.length, 'row')}`;
+  const asAmounts = 'If they are amounts, pass --task regression';
+  if (classCount > MOST_CLASSES) {
+    throw new UsageError(`${has}, past the limit of ${counted(MOST_CLASSES)} classes. ${asAmounts}.`);
+  }
+  if (!areClassesWanted && classCount > Math.max(FEW_CLASSES, values.length / 2)) {
+    throw new UsageError(`${has}, too many to learn. ${asAmounts}; to try them as classes, --task classification.`);
+  }
+}
+
+function warnOfOddClasses(label: CategoryColumn): void {
+  const counts = countCategories(label);
+  const lone = label.categories.filter((_, id) => counts[id] === 1);
+  if (lone.length > 0) {
     warn(`Only one row has the label ${someOf(lone)}, which is too few to learn from. Is it misspelt?`);
-  const gap = settled.categories.findIndex((category) => LIKELY_GAP.test(category));
-  if (gap >= 0) {
-    const category = settled.categories[gap]!;
+  }
+  for (const [id, category] of label.categories.entries()) {
+    if (!LIKELY_GAP.test(category)) continue;
     warn(
-      `${quoted(category)}, the label of ${counted(counts[gap]!, 'row')}, is taken as a class. ` +
+      `${quoted(category)}, the label of ${counted(counts[id]!, 'row')}, is taken as a class. ` +
         `If it marks a gap, pass --missing ${shellWord(category)}.`,
     );
   }
-  return settled;
 }
 
 function looksLikeClasses({ values }: NumberColumn): boolean {

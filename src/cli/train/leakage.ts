@@ -1,4 +1,6 @@
 // Finds a column from which the label follows. Often it is the label in another form, and is not known beforehand.
+import { warn } from '../logging.js';
+import { quoted, shellWord } from '../output.js';
 import { hasCategories, type LoadedColumn } from './loaded-table.js';
 
 const SAMPLE_SIZE = 10_000;
@@ -7,8 +9,18 @@ const MOST_UNEXPLAINED = 0.04;
 /** With fewer pairs of differing rows than this, a column could explain them by luck. */
 const FEWEST_PAIRS = 20;
 
-/** Compares the labels of rows that are alike in the column with those of any rows. `rows` are in random order. */
-export function givesLabelAway(column: LoadedColumn, label: LoadedColumn, rows: Int32Array): boolean {
+/** `rows` are in random order. */
+export function warnIfLeaking(column: LoadedColumn, label: LoadedColumn, rows: Int32Array): void {
+  if (!givesLabelAway(column, label, rows)) return;
+  const { name } = column.source;
+  warn(
+    `${quoted(name)} gives the label away: it predicts ${quoted(label.source.name)} almost perfectly by itself. ` +
+      `If it will not be known when you predict, that is a leak: pass --ignore ${shellWord(name)}.`,
+  );
+}
+
+/** Compares the labels of rows that are alike in the column with those of any rows. */
+function givesLabelAway(column: LoadedColumn, label: LoadedColumn, rows: Int32Array): boolean {
   const { values } = column;
   const sample = rows.subarray(0, SAMPLE_SIZE).filter((row) => !Number.isNaN(values[row]));
   const differences = (order: Int32Array, arePaired: (a: number, b: number) => boolean) => {

@@ -1,5 +1,5 @@
 // A training table in memory, a column at a time: at four bytes a cell.
-import type { Cell, Table, TableColumn } from '../../index.js';
+import type { Table, TableCell, TableColumn } from '../../index.js';
 import { CategoryIds, categoryOf, spellingKey } from '../categories.js';
 import { checkRange, isGap, type StoredColumn } from '../examples.js';
 import { UsageError } from '../exit-status.js';
@@ -29,6 +29,9 @@ export const ID_SHARE = 0.95;
 /** By this row an id has shown itself, and a million more of its values need not be kept. */
 const ID_PROBE_ROW = 50_000;
 
+/** A column is `declared` when a flag has fixed its type. */
+type Role = 'label' | 'declared' | 'inferred';
+
 class ColumnLoader {
   /** Set when the rest of the column is passed over. */
   isId = false;
@@ -38,13 +41,14 @@ class ColumnLoader {
   constructor(
     readonly source: TableColumn,
     rowCount: number,
-    private readonly role: 'label' | 'declared' | 'inferred',
+    private readonly role: Role,
   ) {
     this.#ids = source.type === 'text' ? new CategoryIds() : undefined;
-    this.#values = new (this.#ids ? Int32Array : role === 'label' ? Float64Array : Float32Array)(rowCount);
+    const Numbers = role === 'label' ? Float64Array : Float32Array;
+    this.#values = this.#ids ? new Int32Array(rowCount) : new Numbers(rowCount);
   }
 
-  set(row: number, cell: Cell): void {
+  set(row: number, cell: TableCell): void {
     if (this.isId) return;
     if (this.#ids) {
       this.#values[row] = this.#ids.of(cell as string);
@@ -58,11 +62,9 @@ class ColumnLoader {
   }
 
   finish(): LoadedColumn {
-    return {
-      source: this.source,
-      values: this.#values,
-      ...(this.#ids && { categories: this.#ids.list() }),
-    } as LoadedColumn;
+    const { source } = this;
+    const values = this.#values;
+    return values instanceof Int32Array ? { source, values, categories: this.#ids!.list() } : { source, values };
   }
 }
 
@@ -74,14 +76,16 @@ export async function loadColumns(
 ): Promise<LoadedColumn[]> {
   const count = table.rowCount - label.missingCount;
   if (count === 0) throw new UsageError(`The label column ${quoted(label.name)} is empty in every row.`);
-  if (label.missingCount > 0)
+  if (label.missingCount > 0) {
     warn(`${quoted(label.name)} is missing in ${counted(label.missingCount, 'row')}, left out of training.`);
+  }
+  const roleOf = (source: TableColumn): Role => {
+    if (source === label) return 'label';
+    return declared.has(source) ? 'declared' : 'inferred';
+  };
   const loaders = table.columns
     .filter(({ type }) => type !== 'list')
-    .map(
-      (source) =>
-        new ColumnLoader(source, count, source === label ? 'label' : declared.has(source) ? 'declared' : 'inferred'),
-    );
+    .map((source) => new ColumnLoader(source, count, roleOf(source)));
   let index = 0;
   for await (const row of table) {
     if (isGap(row[label.name]!)) continue;
@@ -102,7 +106,7 @@ export function asCategories(column: LoadedColumn): CategoryColumn {
 /** How often each category comes in these rows, or in all. */
 export function countCategories({ values, categories }: CategoryColumn, rows?: Int32Array): Int32Array {
   const counts = new Int32Array(categories.length);
-  for (let index = 0; index < (rows ?? values).length; index++) counts[values[rows ? rows[index]! : index]!]!++;
+  for (const id of rows ? rows.map((row) => values[row]!) : values) counts[id]!++;
   return counts;
 }
 
@@ -112,7 +116,10 @@ export function mergeSpellings(column: CategoryColumn): CategoryColumn {
   const counts = countCategories(column);
   const keys = categories.map(spellingKey);
   const usual = new Map<string, number>();
-  for (const [id, key] of keys.entries()) if (counts[id]! > (counts[usual.get(key) ?? -1] ?? -1)) usual.set(key, id);
+  for (const [id, key] of keys.entries()) {
+    const leader = usual.get(key);
+    if (leader === undefined || counts[id]! > counts[leader]!) usual.set(key, id);
+  }
   const odd = keys.findIndex((key, id) => usual.get(key) !== id);
   if (odd < 0) return column;
 

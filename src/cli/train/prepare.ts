@@ -1,15 +1,14 @@
 // From a file and flags to a recipe and its examples. Nothing is written, so bad input leaves no folder behind.
-import type { CellType, Table, TableColumn } from '../../index.js';
+import { type Table, type TableColumn, TableError } from '../../index.js';
 import { type Examples, readExamples } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
-import { warn } from '../logging.js';
-import { quoted, shellWord } from '../output.js';
+import { quoted } from '../output.js';
 import { type Feature, RECIPE_VERSION, type Recipe } from '../recipe.js';
-import { openTable } from '../tables.js';
+import { announceIfLarge, openTable } from '../tables.js';
 import { judgeColumn, type Verdict } from './features.js';
 import { describeLabel, settleTask } from './label.js';
-import { givesLabelAway } from './leakage.js';
+import { warnIfLeaking } from './leakage.js';
 import { gather, hasCategories, type LoadedColumn, loadColumns } from './loaded-table.js';
 import { type Settings, settingsFor } from './settings.js';
 import { defaultFraction, splitRows } from './split.js';
@@ -30,6 +29,7 @@ export interface Prepared {
 }
 
 export async function prepare(path: string, flags: TrainFlags): Promise<Prepared> {
+  announceIfLarge(path);
   const { table, declared } = await openWithColumnFlags(path, flags);
   const labelSource = table.column(flags.label);
   if (labelSource.type === 'list') throw new UsageError(`The label ${quoted(labelSource.name)} holds lists.`);
@@ -40,8 +40,10 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
   const { trainRows, heldOutRows } = await splitRows(label, evalFraction, seed);
 
   const candidates = loaded.filter(({ source }) => source !== labelSource);
+  // A table of x and y is a curve to fit, even where x runs 1, 2, 3 as a row id does.
+  const isLoneNumber = (column: LoadedColumn) => candidates.length === 1 && !hasCategories(column);
   const judge = (column: LoadedColumn) =>
-    judgeColumn(column, trainRows, declared.has(column.source) || (candidates.length === 1 && !hasCategories(column)));
+    judgeColumn(column, trainRows, declared.has(column.source) || isLoneNumber(column));
   const verdicts = new Map(candidates.map((column) => [column.source.name, judge(column)]));
   const used = [...verdicts.values()]
     .filter((verdict) => 'feature' in verdict)
@@ -50,14 +52,7 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
     .filter((name) => name !== labelSource.name)
     .map((name) => reportOn(name, table, verdicts.get(name)));
   checkFeatures(columns);
-  for (const { column, source } of used) {
-    const { name } = source;
-    if (!givesLabelAway(column, label, trainRows)) continue;
-    warn(
-      `${quoted(name)} gives the label away: it predicts ${quoted(labelSource.name)} almost perfectly by itself. ` +
-        `If it will not be known when you predict, that is a leak: pass --ignore ${shellWord(name)}.`,
-    );
-  }
+  for (const { column } of used) warnIfLeaking(column, label, trainRows);
 
   const features = used.map(({ feature }) => feature);
   const settings = settingsFor(flags, features, trainRows.length);
@@ -76,17 +71,22 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
     features: Object.fromEntries(used.map(({ source, column }) => [source.name, gather(column, rows)])),
     labels: gather(label, rows),
   });
-  // Line numbers are those of the training file.
-  const otherFile = { ...flags, headerLine: undefined, skipLines: undefined, keepLines: undefined };
-  const heldOut = evalData ? (await readExamples(recipe, evalData, otherFile)).examples : examplesAt(heldOutRows);
-  return {
-    rowCount: table.rowCount,
-    columns,
-    recipe,
-    settings,
-    training: examplesAt(trainRows),
-    heldOut,
-  };
+  const heldOut = evalData ? await readEvalData(recipe, evalData, flags) : examplesAt(heldOutRows);
+  return { rowCount: table.rowCount, columns, recipe, settings, training: examplesAt(trainRows), heldOut };
+}
+
+/** The flags that name lines mean those of the training file. */
+const NO_LINE_FLAGS = { headerLine: undefined, skipLines: undefined, keepLines: undefined };
+
+async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Promise<Examples> {
+  try {
+    return (await readExamples(recipe, path, { ...flags, ...NO_LINE_FLAGS })).examples;
+  } catch (cause) {
+    if (!(cause instanceof TableError && cause.options.some((option) => option in NO_LINE_FLAGS))) throw cause;
+    throw new UsageError(`${cause.message} Flags that name lines do not reach --eval-data, so edit that file.`, {
+      cause,
+    });
+  }
 }
 
 /** Gives the table, and the columns whose type a flag has fixed. */
@@ -104,7 +104,8 @@ async function openWithColumnFlags(
       .flatMap((text) => (wholeNames.has(text.trim().toLowerCase()) ? text : text.split(',')))
       .map((name) => name.trim())
       .filter(Boolean);
-  const typed = (texts: readonly string[], type: CellType) => namesIn(texts).map((name) => [name, type] as const);
+  const typed = (texts: readonly string[], type: TableColumn['type']) =>
+    namesIn(texts).map((name) => [name, type] as const);
 
   const types = [...typed(numeric, 'number'), ...typed(categorical, 'text'), ...typed(date, 'date')];
   const labelType = flags.task === 'regression' ? [[flags.label, 'number'] as const] : [];
@@ -118,7 +119,8 @@ async function openWithColumnFlags(
 function reportOn(name: string, table: Table, verdict: Verdict | undefined): ColumnReport {
   if (!verdict) {
     const unloaded = table.columns.find((column) => column.name === name);
-    return { name, leftOutAs: !unloaded ? 'as asked' : unloaded.type === 'list' ? 'holds lists' : 'a row id' };
+    if (!unloaded) return { name, leftOutAs: 'as asked' };
+    return { name, leftOutAs: unloaded.type === 'list' ? 'holds lists' : 'a row id' };
   }
   if ('leftOutAs' in verdict) return { name, leftOutAs: verdict.leftOutAs };
   return { name, feature: verdict.feature, gapCount: verdict.source.missingCount };

@@ -1,58 +1,68 @@
-// What `hookstep train` tells a person: what it made of the table, and what came of training.
+// What `hookstep train` tells: what it made of the table, and what came of training.
 import type { StopReason } from '../../index.js';
 import { bestExportIn } from '../best-export.js';
 import { countOf } from '../examples.js';
+import type { TrainFlags } from '../flags.js';
 import { MOST_ONE_HOT } from '../model.js';
-import { aligned, counted, headline, type Metrics, quoted, rounded, shellWord, someOf } from '../output.js';
-import { taskOf } from '../recipe.js';
+import { aligned, counted, quoted, rounded, shellWord, someOf } from '../output.js';
+import { type Feature, type Label, taskOf } from '../recipe.js';
+import { headline, type Metrics } from '../scores.js';
 import { baselineOf } from './baseline.js';
 import type { ColumnReport, Prepared } from './prepare.js';
 
 const MS_PER_DAY = 86_400_000;
 
-export function kindOf(column: ColumnReport): 'numeric' | 'categorical' | 'date' | 'ignored' {
+function kindOf(column: ColumnReport): 'numeric' | 'categorical' | 'date' | 'ignored' {
   if (!('feature' in column)) return 'ignored';
   return column.feature.cells === 'date' ? 'date' : column.feature.kind;
 }
 
-function detailsOf(column: ColumnReport): string {
-  if (!('feature' in column)) return column.leftOutAs;
-  const { feature, gapCount } = column;
-  const gaps = (fate: string) => (gapCount > 0 ? `; ${counted(gapCount)} missing${fate}` : '');
+function describeValues(feature: Feature): string {
   if (feature.kind === 'categorical') {
     const { vocabulary } = feature;
     const size = counted(vocabulary.length, 'category', 'categories');
-    return `${size}${vocabulary.length > MOST_ONE_HOT ? ', embedded' : `: ${someOf(vocabulary, 3)}`}${gaps('')}`;
+    return vocabulary.length > MOST_ONE_HOT ? `${size}, embedded` : `${size}: ${someOf(vocabulary, 3)}`;
   }
-  const mean =
-    feature.cells === 'date' ? new Date(feature.mean * MS_PER_DAY).toISOString().slice(0, 10) : rounded(feature.mean);
-  return `mean ${mean}, deviation ${rounded(feature.std)}${feature.cells === 'date' ? ' days' : ''}${gaps(', imputed')}`;
+  const { cells, mean, std } = feature;
+  if (cells !== 'date') return `mean ${rounded(mean)}, deviation ${rounded(std)}`;
+  return `mean ${new Date(mean * MS_PER_DAY).toISOString().slice(0, 10)}, deviation ${rounded(std)} days`;
 }
 
-export function describeTable(
-  { rowCount, columns, recipe, settings, training, heldOut }: Prepared,
-  isTaskInferred: boolean,
-): string {
+function describeColumn(column: ColumnReport): string {
+  if (!('feature' in column)) return column.leftOutAs;
+  const { feature, gapCount } = column;
+  if (gapCount === 0) return describeValues(feature);
+  return `${describeValues(feature)}; ${counted(gapCount)} missing${feature.kind === 'numeric' ? ', imputed' : ''}`;
+}
+
+function describeTask(label: Label, isInferred: boolean): string {
+  const task = `${taskOf(label)} of ${quoted(label.name)}`;
+  if (label.kind === 'numeric') return `${task} (mean ${rounded(label.mean)}, deviation ${rounded(label.std)})`;
+  const { vocabulary, cells } = label;
+  const mayBeAmounts = isInferred && cells === 'number' && vocabulary.length > 2;
+  const classes = `${counted(vocabulary.length)} classes: ${someOf(vocabulary)}`;
+  return `${task} (${classes})${mayBeAmounts ? '; for amounts, pass --task regression' : ''}`;
+}
+
+export function describePlan(prepared: Prepared, { task, earlyStop }: TrainFlags): string {
+  const { rowCount, columns, recipe, settings, training, heldOut } = prepared;
   const { label, model } = recipe;
-  const target =
-    label.kind === 'numeric'
-      ? `mean ${rounded(label.mean)}, deviation ${rounded(label.std)}`
-      : `${counted(label.vocabulary.length)} classes: ${someOf(label.vocabulary)}`;
-  const mayBeAmounts =
-    isTaskInferred && label.kind === 'categorical' && label.cells === 'number' && label.vocabulary.length > 2;
   const layers = model.kind === 'linear' ? '' : `, layers ${model.hidden.join(',')}`;
+  const sooner = earlyStop ? ', or sooner if the model stops improving' : '';
   return [
     `Rows:    ${counted(rowCount)} read; training on ${counted(countOf(training))}, evaluating on ${counted(countOf(heldOut))}`,
-    `Task:    ${taskOf(label)} of ${quoted(label.name)} (${target})${mayBeAmounts ? '; for amounts, pass --task regression' : ''}`,
+    `Task:    ${describeTask(label, task === undefined)}`,
     `Model:   ${model.kind}${layers}, batches of ${settings.batchSize}, learning rate ${model.learningRate}`,
+    `Until:   step ${counted(settings.maxSteps)}${sooner}; Ctrl-C saves and pauses`,
     'Columns:',
-    aligned(columns.map((column) => [column.name, kindOf(column), detailsOf(column)])),
+    aligned(columns.map((column) => [column.name, kindOf(column), describeColumn(column)])),
     '',
   ].join('\n');
 }
 
 export interface Outcome {
   readonly modelDir: string;
+  readonly resumedFrom: number | null;
   readonly globalStep: number;
   readonly stopReason: StopReason;
   /** Absent when a signal came before the first evaluation, and in a cluster's other tasks. */
@@ -66,8 +76,9 @@ export function describeOutcome(prepared: Prepared, { modelDir, globalStep, stop
   }
   if (!best) return `Finished at step ${step}. This task of the cluster does not export.`;
   const mayImprove = stopReason.kind === 'maxSteps' && best.globalStep === globalStep;
+  const advice = mayImprove ? ', so a higher --max-steps may improve it' : '';
   return [
-    `Finished at step ${step}. The best model is that of step ${counted(best.globalStep)}${mayImprove ? ', so a higher --max-steps may improve it' : ''}.`,
+    `Finished at step ${step}. The best model is that of step ${counted(best.globalStep)}${advice}.`,
     aligned([
       [`on ${counted(countOf(prepared.heldOut), 'held-out row')}`, headline(best.metrics)],
       ['guessing would give', headline(baselineOf(prepared))],
@@ -75,4 +86,17 @@ export function describeOutcome(prepared: Prepared, { modelDir, globalStep, stop
       ['to use it', `hookstep predict ${shellWord(modelDir)} new-rows.csv`],
     ]),
   ].join('\n');
+}
+
+/** What `--json` prints. */
+export function resultOf({ recipe: { label }, rowCount, columns }: Prepared, { best, ...outcome }: Outcome): object {
+  return {
+    task: taskOf(label),
+    label: label.name,
+    rows: rowCount,
+    columns: Object.fromEntries(columns.map((column) => [column.name, kindOf(column)])),
+    ...outcome,
+    bestStep: best?.globalStep ?? null,
+    metrics: best?.metrics ?? null,
+  };
 }

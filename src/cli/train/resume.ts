@@ -2,22 +2,24 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { type Checkpoint, CheckpointFolder, type Hook } from '../../index.js';
-import { countOf, type StoredColumn } from '../examples.js';
+import { countOf, type Examples, type StoredColumn } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
-import { counted, shellWord, someOf } from '../output.js';
-import { taskOf } from '../recipe.js';
+import { counted, quoted, shellWord, someOf } from '../output.js';
+import { type Feature, type Label, taskOf } from '../recipe.js';
 import type { Prepared } from './prepare.js';
 import { defaultFraction } from './split.js';
 
 const HOOK_NAME = 'RunIdentityHook';
+
+const ColumnSchema = v.object({ name: v.string(), key: v.string(), training: v.string(), heldOut: v.string() });
 
 const IdentitySchema = v.object({
   /** Each flag with its value, whether that was given or is a default. */
   flags: v.array(v.tuple([v.string(), v.string()])),
   rowCount: v.number(),
   /** The label, and then each feature. Digests are of values, so a table may be saved again in another form. */
-  columns: v.array(v.object({ name: v.string(), key: v.string(), training: v.string(), heldOut: v.string() })),
+  columns: v.tupleWithRest([ColumnSchema], ColumnSchema),
 });
 
 export type Identity = v.InferOutput<typeof IdentitySchema>;
@@ -29,7 +31,6 @@ export function identityOf({ recipe, settings, training, heldOut, rowCount }: Pr
   const { label, features, model } = recipe;
   const network = model.kind === 'linear' ? {} : { '--hidden': model.hidden, '--dropout': model.dropout };
   const values = {
-    '--label': label.key,
     '--task': taskOf(label),
     '--model': model.kind,
     ...network,
@@ -40,22 +41,19 @@ export function identityOf({ recipe, settings, training, heldOut, rowCount }: Pr
       ? { '--eval-data': 'a file' }
       : { '--eval-fraction': flags.evalFraction ?? defaultFraction(countOf(training) + countOf(heldOut)) }),
   };
-  const columns = [
-    { ...label, cells: [training.labels, heldOut.labels] },
-    ...features.map((feature) => ({
-      ...feature,
-      cells: [training.features[feature.name]!, heldOut.features[feature.name]!],
-    })),
-  ];
+  const columnOf = ({ name, key }: Feature | Label, from: (examples: Examples) => StoredColumn) => ({
+    name,
+    key,
+    training: digestOf(from(training)),
+    heldOut: digestOf(from(heldOut)),
+  });
   return {
     flags: Object.entries(values).map(([flag, value]) => [flag, String(value)]),
     rowCount,
-    columns: columns.map(({ name, key, cells }) => ({
-      name,
-      key,
-      training: digestOf(cells[0]!),
-      heldOut: digestOf(cells[1]!),
-    })),
+    columns: [
+      columnOf(label, ({ labels }) => labels),
+      ...features.map((feature) => columnOf(feature, (examples) => examples.features[feature.name]!)),
+    ],
   };
 }
 
@@ -92,25 +90,31 @@ export function checkResumable(checkpoint: Checkpoint, now: Identity, modelDir: 
 
 /** Only causes: another seed, say, also moves the rows between training and evaluation. */
 function changesBetween(before: Identity, now: Identity): string[] {
-  const [flagsBefore, flagsNow] = [new Map(before.flags), new Map(now.flags)];
-  const flagChanges = [...flagsNow]
-    .filter(([flag, value]) => flagsBefore.has(flag) && flagsBefore.get(flag) !== value)
-    .map(([flag, value]) => `${flag} was ${flagsBefore.get(flag)} and is now ${value}`);
-  if (flagsBefore.has('--eval-data') !== flagsNow.has('--eval-data')) {
-    flagChanges.push(
-      `--eval-data was ${flagsNow.has('--eval-data') ? 'not given, and now is' : 'given, and now is not'}`,
-    );
+  const [[labelBefore], [labelNow]] = [before.columns, now.columns];
+  if (labelBefore.key !== labelNow.key) {
+    return [`--label was ${quoted(labelBefore.name)} and is now ${quoted(labelNow.name)}`];
   }
+  const flagChanges = changedFlags(new Map(before.flags), new Map(now.flags));
   if (before.rowCount !== now.rowCount) {
     return [`the data had ${counted(before.rowCount, 'row')} and now has ${counted(now.rowCount)}`, ...flagChanges];
   }
-  if (flagChanges.length > 0) return flagChanges;
+  return flagChanges.length > 0 ? flagChanges : changedColumns(before, now);
+}
 
+function changedFlags(before: ReadonlyMap<string, string>, now: ReadonlyMap<string, string>): string[] {
+  const changes = [...now]
+    .filter(([flag, value]) => before.has(flag) && before.get(flag) !== value)
+    .map(([flag, value]) => `${flag} was ${before.get(flag)} and is now ${value}`);
+  if (before.has('--eval-data') === now.has('--eval-data')) return changes;
+  return [...changes, `--eval-data was ${now.has('--eval-data') ? 'not given, and now is' : 'given, and now is not'}`];
+}
+
+function changedColumns(before: Identity, now: Identity): string[] {
   const earlier = new Map(before.columns.map((column) => [column.key, column]));
   const keysNow = new Set(now.columns.map(({ key }) => key));
   const differing = (part: 'training' | 'heldOut') =>
     now.columns.filter((column) => (earlier.get(column.key) ?? column)[part] !== column[part]);
-  const changed = flagsNow.has('--eval-data')
+  const changed = now.flags.some(([flag]) => flag === '--eval-data')
     ? differing('training')
     : [...new Set([...differing('training'), ...differing('heldOut')])];
   const findings = {

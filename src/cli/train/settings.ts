@@ -15,11 +15,14 @@ const clamp = (value: number, low: number, high: number): number => Math.min(Mat
 /** Evaluations come about once for each pass over the rows, at round steps, and not too rarely on a large table. */
 const EVALUATION_STEPS = { unit: 100, most: 2000 };
 const MOST_EVALUATIONS = 200;
+/** The power of two that makes a pass over the rows at least `stepsInPass` steps, within bounds. */
+const BATCH_SIZE = { stepsInPass: 256, least: 32, most: 256 };
+const WEIGHT_DECAY = { perInputPerRow: 55, most: 2 };
 
 export function settingsFor(flags: TrainFlags, features: readonly Feature[], trainRowCount: number): Settings {
   const kind = flags.model;
   const { hidden = [128], dropout = 0, learningRate = kind === 'linear' ? 0.01 : 0.003 } = flags;
-  const { batchSize = clamp(2 ** Math.floor(Math.log2(trainRowCount / 256)), 32, 256) } = flags;
+  const { batchSize = batchSizeFor(trainRowCount) } = flags;
   const weightDecay = weightDecayFor(features, trainRowCount);
   const { unit, most } = EVALUATION_STEPS;
   const period = clamp(unit * Math.round(trainRowCount / batchSize / unit), unit, most);
@@ -32,6 +35,11 @@ export function settingsFor(flags: TrainFlags, features: readonly Feature[], tra
   };
 }
 
+function batchSizeFor(rowCount: number): number {
+  const { stepsInPass, least, most } = BATCH_SIZE;
+  return clamp(2 ** Math.floor(Math.log2(rowCount / stepsInPass)), least, most);
+}
+
 /**
  * A network learns noise by heart when it has many inputs and few rows, so its weights decay by their ratio. Where a
  * line is all that the rows support, that leaves the linear part. The constants were tuned on real and generated tables.
@@ -42,5 +50,6 @@ function weightDecayFor(features: readonly Feature[], rowCount: number): number 
     // A one-hot input is mostly 0, and counts for less.
     return feature.vocabulary.length <= MOST_ONE_HOT ? feature.vocabulary.length / 3 : EMBEDDING_DIMENSION;
   };
-  return Math.min((55 * features.reduce((sum, feature) => sum + inputsOf(feature), 0)) / rowCount, 2);
+  const inputCount = features.reduce((sum, feature) => sum + inputsOf(feature), 0);
+  return Math.min((WEIGHT_DECAY.perInputPerRow * inputCount) / rowCount, WEIGHT_DECAY.most);
 }

@@ -1,3 +1,4 @@
+// Divides the rows between training and evaluation.
 import { Dataset } from '../../index.js';
 import { UsageError } from '../exit-status.js';
 import { counted } from '../output.js';
@@ -31,7 +32,12 @@ export async function splitRows(label: LoadedColumn, fraction: number, seed: num
     }
     quotas[largest] = 1;
   }
-  const isHeldOut = order.map((row) => Number(quotas[hasCategories(label) ? label.values[row]! : 0]!-- > 0));
+  const isHeldOut = order.map((row) => {
+    const group = hasCategories(label) ? label.values[row]! : 0;
+    if (quotas[group] === 0) return 0;
+    quotas[group]!--;
+    return 1;
+  });
   return {
     trainRows: order.filter((_, index) => !isHeldOut[index]),
     heldOutRows: order.filter((_, index) => isHeldOut[index]),

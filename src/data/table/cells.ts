@@ -1,47 +1,57 @@
 // Turns cells into values once their column's type is known. Rows past those that were scanned are held to it too.
+import { ambiguityError, strayError } from './cell-errors.js';
 import { readDate } from './dates.js';
-import { ambiguityError, isPointCustomary, strayError, type TypedColumn } from './infer.js';
+import { isPointCustomary, type TypedColumn } from './notation.js';
 import { isGap, readNumber } from './numbers.js';
 import type { TableFile } from './problems.js';
-import type { Cell } from './types.js';
+import type { TableCell } from './types.js';
 
-export type CellReader = (cell: string, line: number) => Cell;
+export type CellReader = (cell: string, line: number) => TableCell;
 
 export function cellReader(file: TableFile, column: TypedColumn, delimiter: string | undefined): CellReader {
-  const { name, type } = column.summary;
-  const missing = new Set(['', ...(file.options.missing ?? [])]);
-  if (type === 'text') return (cell) => (missing.has(cell) ? '' : cell.normalize());
-  if (type === 'list') {
-    return (cell, line) => {
-      const list = missing.has(cell) ? [] : readList(cell);
-      if (!list) throw strayError(file, name, type, { line, cell });
-      return list;
-    };
-  }
+  const { type, decimal, dateOrder, unit } = column;
 
-  /** `takesFirst` is absent where nothing has shown which reading the column uses. */
-  const choose = (cell: string, line: number, first: number, second: number, takesFirst: boolean | undefined) => {
-    const value = (takesFirst ?? !Number.isNaN(first)) ? first : second;
-    if (Number.isNaN(value) && !isGap(cell)) throw strayError(file, name, type, { line, cell });
-    if (takesFirst === undefined && Math.abs(first - second) > 0)
-      throw ambiguityError(file, name, type, { line, cell });
-    return value;
+  /** For a cell that the column's type and notation cannot read. */
+  const asGap = (cell: string, line: number): number => {
+    if (cell === '' || isGap(cell)) return Number.NaN;
+    throw strayError(file, column, { cell, line });
   };
-  const { decimal, dateOrder, unit } = column;
-  return (cell, line) => {
-    if (missing.has(cell)) return Number.NaN;
-    if (type === 'date') {
-      const { dayFirst = Number.NaN, monthFirst = Number.NaN } = readDate(cell) ?? {};
-      return choose(cell, line, dayFirst, monthFirst, dateOrder && dateOrder === 'dmy');
-    }
-    const number = readNumber(cell);
-    if (number?.unit !== unit) return choose(cell, line, Number.NaN, Number.NaN, true);
-    const takesPoint = decimal ? decimal === '.' : isPointCustomary(cell, delimiter) || undefined;
-    return choose(cell, line, number.withPoint, number.withComma, takesPoint);
+  const checked = (value: number, cell: string, line: number): number =>
+    Number.isNaN(value) ? asGap(cell, line) : value;
+  /** For a cell of two readings, where nothing has shown which the column uses. */
+  const theOnlyReading = (first: number, second: number, cell: string, line: number): number => {
+    if (Math.abs(first - second) > 0) throw ambiguityError(file, column, { cell, line });
+    return Number.isNaN(first) ? second : first;
   };
+
+  switch (type) {
+    case 'text':
+      return (cell) => cell.normalize();
+    case 'number':
+      return (cell, line) => {
+        const number = cell === '' ? undefined : readNumber(cell);
+        if (number?.unit !== unit) return asGap(cell, line);
+        if (decimal === ',') return checked(number.withComma, cell, line);
+        if (decimal === '.' || isPointCustomary(cell, delimiter)) return checked(number.withPoint, cell, line);
+        return theOnlyReading(number.withPoint, number.withComma, cell, line);
+      };
+    case 'date':
+      return (cell, line) => {
+        const date = readDate(cell);
+        if (!date) return asGap(cell, line);
+        if (dateOrder) return checked(dateOrder === 'dmy' ? date.dayFirst : date.monthFirst, cell, line);
+        return theOnlyReading(date.dayFirst, date.monthFirst, cell, line);
+      };
+    case 'list':
+      return (cell, line) => {
+        const list = cell === '' ? [] : readList(cell);
+        if (!list) throw strayError(file, column, { cell, line });
+        return list;
+      };
+  }
 }
 
-function readList(cell: string): Cell | undefined {
+function readList(cell: string): TableCell | undefined {
   try {
     const list: unknown = JSON.parse(cell);
     return Array.isArray(list) ? list : undefined;

@@ -7,11 +7,14 @@ export interface DateReading {
 }
 
 const MS_PER_DAY = 86_400_000;
+const SHORTEST_DATE = 6;
 const LONGEST_DATE = 60;
+const SHORTEST_MONTH = 28;
 /** As in POSIX: 69 is 1969, and 68 is 2068. */
 const CENTURY_PIVOT = 69;
 const MONTH_LANGUAGES = ['nl', 'pt', 'it', 'es', 'fr', 'de', 'en-GB', 'en-US'];
 
+const ISO_DAY = /^(\d{4})-(\d\d)-(\d\d)$/;
 const TIME =
   /(?:t|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+])(\d\d):?(\d\d)?)?$/;
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? /;
@@ -39,9 +42,10 @@ function monthNamed(name: string): number {
 function daysOf(yearText: string, month: number, day: number): number {
   const written = Number(yearText);
   const year = yearText.length > 2 ? written : written + (written < CENTURY_PIVOT ? 2000 : 1900);
-  const date = new Date(Date.UTC(year, month - 1, day));
-  const exists = date.getUTCFullYear() === year && date.getUTCMonth() === month - 1 && date.getUTCDate() === day;
-  return exists ? date.getTime() / MS_PER_DAY : Number.NaN;
+  const time = Date.UTC(year, month - 1, day);
+  const isInMonth = day >= 1 && (day <= SHORTEST_MONTH || time < Date.UTC(year, month));
+  // Date.UTC would take the year 0050 for 1950.
+  return year >= 100 && month >= 1 && month <= 12 && isInMonth ? time / MS_PER_DAY : Number.NaN;
 }
 
 /** The forms in which day and month cannot be mistaken for each other. */
@@ -58,33 +62,33 @@ function plainDays(text: string): number {
   return match ? daysOf(match[1]!, monthNamed(match[2]!), Number(match[3])) : Number.NaN;
 }
 
-function fractionOfDay([
-  ,
-  hour,
-  minute,
-  second = '0',
-  half,
-  sign,
-  zoneHour = '0',
-  zoneMinute = '0',
-]: RegExpExecArray): number {
+function fractionOfDay(time: RegExpExecArray): number {
+  const [, hour, minute, second = '0', half, sign, zoneHour = '0', zoneMinute = '0'] = time;
   const hours = half ? (Number(hour) % 12) + (half === 'p' ? 12 : 0) : Number(hour);
   if (Number(hour) > 24 || Number(minute) > 59) return Number.NaN;
   const zoneMinutes = (sign === '-' ? -1 : 1) * (Number(zoneHour) * 60 + Number(zoneMinute));
   return ((hours * 60 + Number(minute) - zoneMinutes) * 60 + Number(second.replace(',', '.'))) / 86_400;
 }
 
+const unambiguous = (days: number): DateReading | undefined =>
+  Number.isNaN(days) ? undefined : { dayFirst: days, monthFirst: days };
+
 export function readDate(cell: string): DateReading | undefined {
-  if (cell.length < 6 || cell.length > LONGEST_DATE || !/\d\d|[０-９]/.test(cell)) return undefined;
+  // By far the commonest form is spared the rest.
+  const iso = ISO_DAY.exec(cell);
+  if (iso) return unambiguous(daysOf(iso[1]!, Number(iso[2]), Number(iso[3])));
+  if (cell.length < SHORTEST_DATE || cell.length > LONGEST_DATE || !/\d\d|[０-９]/.test(cell)) return undefined;
   const whole = cell.normalize('NFKC').toLowerCase().replace(WEEKDAY, '');
-  const time = TIME.exec(whole);
+  const time = whole.includes(':') && TIME.exec(whole);
   const text = time ? whole.slice(0, time.index) : whole;
   const fraction = time ? fractionOfDay(time) : 0;
 
-  const [match, first, separator, second, year = ''] = YEAR_LAST.exec(text) ?? [];
+  const yearLast = YEAR_LAST.exec(text);
+  if (!yearLast) return unambiguous(plainDays(text) + fraction);
+  const [, first, separator, second, year = ''] = yearLast;
   // 1.2.10 is a version.
   if (separator === '.' && year.length === 2 && text.length < 8) return undefined;
-  const dayFirst = fraction + (match ? daysOf(year, Number(second), Number(first)) : plainDays(text));
-  const monthFirst = match ? fraction + daysOf(year, Number(first), Number(second)) : dayFirst;
+  const dayFirst = daysOf(year, Number(second), Number(first)) + fraction;
+  const monthFirst = daysOf(year, Number(first), Number(second)) + fraction;
   return Number.isNaN(dayFirst) && Number.isNaN(monthFirst) ? undefined : { dayFirst, monthFirst };
 }

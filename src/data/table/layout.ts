@@ -1,16 +1,8 @@
 // Finds how a file is laid out, from its first lines: the format, the delimiter and the header.
-import { type CsvError, parse } from 'csv-parse/sync';
 import { readDate } from './dates.js';
 import { readNumber } from './numbers.js';
 import type { TableFile } from './problems.js';
-import {
-  type Bookmark,
-  checkColumnCount,
-  checkRowSize,
-  csvDialect,
-  recordCollector,
-  type TextRecord,
-} from './records.js';
+import { type Bookmark, checkColumnCount, checkRowSize, LINE_BREAK, parseSample, type TextRecord } from './records.js';
 import { notTextError, readText } from './text.js';
 
 export interface Layout {
@@ -29,10 +21,13 @@ const SAMPLE_BYTES = 2_000_000;
 const MISQUOTING_PENALTY = 0.75;
 /** Text may hold a stray control character, but not one in every twenty. */
 const MOST_CONTROL_SHARE = 0.05;
+const CODE_OF_TAB = 9;
+/** A byte-order mark, and the line with which Excel names a delimiter. */
+const PREAMBLE = /^\uFEFF*(?:"?sep=([^\r\n"])"?[^\w\r\n]*(?:\r\n|\r|\n))?/i;
 
 export async function findLayout(file: TableFile): Promise<Layout> {
   const sample = await readSample(file);
-  const [preamble = '', declared] = /^\uFEFF*(?:"?sep=([^\r\n"])"?[^\w\r\n]*(?:\r\n|\r|\n))?/i.exec(sample) ?? [];
+  const [preamble = '', declared] = PREAMBLE.exec(sample) ?? [];
   const start = { offset: Buffer.byteLength(preamble), line: declared ? 2 : 1 };
   const text = sample.slice(preamble.length);
   if (text.trim() === '') throw file.error({}, 'the file is empty.');
@@ -42,13 +37,17 @@ export async function findLayout(file: TableFile): Promise<Layout> {
   }
 
   const given = file.options.delimiter ?? declared;
-  const readings = (given ? [given] : DELIMITERS).map((delimiter) => tryDelimiter(file, text, delimiter, start));
-  const best = readings.reduce((leader, reading) => (reading.fit > leader.fit ? reading : leader));
+  const candidates = given ? [given] : DELIMITERS;
+  const trials = await Promise.all(candidates.map((delimiter) => tryDelimiter(file, text, delimiter, start)));
+  const best = trials.reduce((leader, trial) => (trial.fit > leader.fit ? trial : leader));
   const header = chooseHeader(file, best.records);
   const names = header.cells.map((cell) => cell.trim().normalize());
   checkColumnCount(file, names.findLastIndex(Boolean) + 1, header.line);
   return { delimiter: best.delimiter, names, dataStart: header.next };
 }
+
+const looksBinary = (bytes: Uint8Array): boolean =>
+  bytes.filter((byte) => byte < CODE_OF_TAB).length > MOST_CONTROL_SHARE * bytes.length;
 
 async function readSample(file: TableFile): Promise<string> {
   const wantedLines = SAMPLE_LINES + (file.options.headerLine ?? 0);
@@ -56,34 +55,31 @@ async function readSample(file: TableFile): Promise<string> {
   let lineCount = 0;
   for await (const bytes of readText(file, 0)) {
     const text = bytes.toString();
-    // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what marks a binary file
-    if (sample === '' && text.split(/[\0-\x08]/).length - 1 > text.length * MOST_CONTROL_SHARE)
-      throw notTextError(file);
+    if (sample === '' && looksBinary(bytes)) throw notTextError(file);
     sample += text;
-    lineCount += text.split(/\r\n|\r|\n/).length - 1;
+    lineCount += text.split(LINE_BREAK).length - 1;
     if (lineCount === 0) checkRowSize(file, sample.length, 1);
     else if (lineCount > wantedLines || (sample.length > SAMPLE_BYTES && !file.options.headerLine)) {
-      return sample.slice(0, Math.max(sample.lastIndexOf('\n'), sample.lastIndexOf('\r')) + 1);
+      const wholeLines = sample.match(/[^\r\n]*(?:\r\n|\r|\n)/gy) ?? [];
+      return wholeLines.slice(0, wantedLines).join('');
     }
   }
   return sample;
 }
 
-function tryDelimiter(file: TableFile, text: string, delimiter: string, start: Bookmark) {
-  const { headerLine = 0, skipLines = [] } = file.options;
-  const all: TextRecord[] = [];
-  let penalty = 0;
-  try {
-    parse(text, {
-      ...csvDialect(delimiter),
-      to_line: SAMPLE_LINES + headerLine,
-      on_record: recordCollector(start, all),
-    });
-  } catch (error) {
-    // The sample may end inside quotes. A real fault is met again, and reported, when the rows are read.
-    if ((error as CsvError).code !== 'CSV_QUOTE_NOT_CLOSED') penalty = MISQUOTING_PENALTY;
-  }
-  const records = all.filter(({ cells, line }) => filledOf(cells).length > 0 && !skipLines.includes(line));
+interface Trial {
+  readonly delimiter: string;
+  readonly records: readonly TextRecord[];
+  readonly fit: number;
+}
+
+async function tryDelimiter(file: TableFile, text: string, delimiter: string, start: Bookmark): Promise<Trial> {
+  const { records: all, fault } = await parseSample(text, delimiter, start);
+  const records = all.filter(
+    ({ cells, line }) => filledOf(cells).length > 0 && !file.options.skipLines?.includes(line),
+  );
+  // The sample may end inside quotes. A real fault is met again, and reported, when the rows are read.
+  const penalty = fault === 'text follows a closing quote' ? MISQUOTING_PENALTY : 0;
   return { delimiter, records, fit: fitOf(records) - penalty };
 }
 

@@ -10,10 +10,15 @@ export interface NumberReading {
   readonly unit: string;
 }
 
-const PLAIN = /^[-+]?(?:\d+|\d*\.(?:\d{1,2}|\d{4,}))$/;
+/** Rules out most words and dates at a glance. */
+const NO_NUMBER = /^(?:\p{L}|\d+[-/])/u;
+/** A sign on either side of a currency, the digits with their marks, and then a currency, `%` or a unit. */
 const DECORATED =
   /^([-+]?)(\p{Sc}?) ?([-+]?)([.,]?\d(?:[\d.,' ]*[\d.,])?(?:e[-+]?\d+)?) ?(?:([%\p{Sc}])|([\p{L}°][\p{L}/]{0,7}[23]?))?$/iu;
 const LONGEST_NUMBER = 400;
+const LONGEST_PLAIN_NUMBER = 30;
+const CODE_OF_ZERO = 48;
+const EXACT_POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 
 /** Thousands come in threes, or in twos and a last three as in India. */
 const withMarks = (decimal: string, group: string): RegExp =>
@@ -34,12 +39,38 @@ function valueUnder(digits: string, pattern: RegExp, isPercentage: boolean): num
 }
 
 export function readNumber(cell: string): NumberReading | undefined {
-  if (cell.length > LONGEST_NUMBER) return undefined;
-  if (PLAIN.test(cell)) {
-    const value = Number(cell);
-    if (Number.isFinite(value))
-      return { withPoint: value, withComma: cell.includes('.') ? Number.NaN : value, symbol: '', unit: '' };
+  return readPlain(cell) ?? readDecorated(cell);
+}
+
+/** Nearly every number is digits with one mark at most, as in `-12.5`. A loop reads it several times as fast. */
+function readPlain(cell: string): NumberReading | undefined {
+  if (cell.length > LONGEST_PLAIN_NUMBER) return undefined;
+  const start = cell[0] === '-' ? 1 : 0;
+  let digits = 0;
+  let markAt: number | undefined;
+  for (let at = start; at < cell.length; at++) {
+    const digit = cell.charCodeAt(at) - CODE_OF_ZERO;
+    if (digit >= 0 && digit <= 9) digits = 10 * digits + digit;
+    else if (markAt === undefined && (cell[at] === '.' || cell[at] === ',')) markAt = at;
+    else return undefined;
   }
+  if (cell.length === start || markAt === start || markAt === cell.length - 1) return undefined;
+  if (start > 0) digits = -digits;
+
+  const fractionLength = markAt === undefined ? 0 : cell.length - markAt - 1;
+  // One division of two exact numbers rounds as reading the text does.
+  const isExact = Number.isSafeInteger(digits) && fractionLength < EXACT_POWERS_OF_TEN.length;
+  const value = isExact ? digits / EXACT_POWERS_OF_TEN[fractionLength]! : Number(cell.replace(',', '.'));
+  if (markAt === undefined) return bare(value, value);
+  const mayMarkThousands = fractionLength === 3 && markAt - start <= 3 && cell[start] !== '0';
+  const inThousands = mayMarkThousands ? digits : Number.NaN;
+  return cell[markAt] === '.' ? bare(value, inThousands) : bare(inThousands, value);
+}
+
+const bare = (withPoint: number, withComma: number): NumberReading => ({ withPoint, withComma, symbol: '', unit: '' });
+
+function readDecorated(cell: string): NumberReading | undefined {
+  if (cell.length > LONGEST_NUMBER || NO_NUMBER.test(cell)) return undefined;
   // Full-width digits, no-break spaces, true minus signs, Swiss apostrophes, and the brackets of accountants.
   const text = cell
     .normalize('NFKC')

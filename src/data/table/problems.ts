@@ -21,6 +21,7 @@ export class TableError extends DataError {
   /** The options that the message recommends. */
   readonly options: readonly (keyof TableOptions)[];
 
+  /** @internal */
   constructor(message: string, { line, column }: Place = {}, options: readonly (keyof TableOptions)[] = []) {
     super(message);
     this.line = line;
@@ -29,8 +30,10 @@ export class TableError extends DataError {
   }
 }
 
-/** Writes a message, given a function that spells an option. */
-export type Wording = string | ((option: (setting: TableOptions) => string) => string);
+export type SpellOption = (setting: TableOptions) => string;
+
+/** A message, or a function that writes one which recommends options. */
+export type Wording = string | ((option: SpellOption) => string);
 
 const spellAsObject = (setting: TableOptions): string =>
   Object.entries(setting)
@@ -63,9 +66,14 @@ export class TableFile {
     return `${where.join(', ')}: ${typeof wording === 'string' ? wording : wording(spell)}`;
   }
 
-  /** The setting that leaves out `line` too. */
-  skipping(line: number): TableOptions {
-    return { skipLines: [...(this.options.skipLines ?? []), line] };
+  /** The setting that leaves out these lines too. */
+  skipping(...lines: number[]): TableOptions {
+    return { skipLines: [...(this.options.skipLines ?? []), ...lines] };
+  }
+
+  /** The setting that keeps this line too. */
+  keeping(line: number): TableOptions {
+    return { keepLines: [...(this.options.keepLines ?? []), line] };
   }
 }
 

@@ -59,8 +59,14 @@ export class ColumnProfile {
   readonly distinctWords = new Set<string>();
   readonly distinct = new Set<string>();
 
+  /** The cells that say something of the column's type. */
+  get valueCount(): number {
+    return this.filledCount - this.gapCount - this.failures.count;
+  }
+
   /** Gives the cell's reading when it is a number. */
   add(cell: string, line: number): NumberReading | undefined {
+    if (cell === '') return undefined;
     this.filledCount++;
     if (this.distinct.size < MOST_DISTINCT_KEPT) this.distinct.add(cell);
     const number = readNumber(cell);

@@ -1,9 +1,11 @@
 // Splits text into records of cells, each with its line and with the place where reading can go on after it.
 import { finished } from 'node:stream/promises';
-import { type CsvError, type Options, parse } from 'csv-parse';
+import { type CsvError, Parser } from 'csv-parse';
 import { messageOf } from '../../runtime/errors.js';
 import { formatCount, LIMITS, type TableFile } from './problems.js';
 import { readText } from './text.js';
+
+export const LINE_BREAK = /\r\n|\r|\n/;
 
 /** The start of a record. */
 export type Bookmark = { readonly offset: number; readonly line: number };
@@ -17,50 +19,87 @@ export interface TextRecord {
 /** Records come a chunk of the file at a time, so that most are read without waiting. */
 export type RecordChunks = AsyncGenerator<TextRecord[]>;
 
-export const csvDialect = (delimiter: string): Options => ({
-  delimiter,
-  record_delimiter: ['\r\n', '\n', '\r'],
-  relax_column_count: true,
-  relax_quotes: true,
-  trim: true,
-});
+/** csv-parse, collecting each record with its place. Its own `on_record` copies a context for each, at twice the cost. */
+class RecordParser extends Parser {
+  /** The end of the last record. */
+  reached: Bookmark;
+  readonly #startOffset: number;
+  readonly #records: TextRecord[] = [];
+  #counted = { lines: 0, emptyLines: 0 };
 
-/** Gives an `on_record` that collects records. csv-parse counts a quoted CRLF as two lines, so lines are counted here. */
-export function recordCollector(start: Bookmark, records: TextRecord[]): NonNullable<Options['on_record']> {
-  let { line } = start;
-  let parserLines = 0;
-  return (cells, { bytes, lines }) => {
-    const lineCount = lines === parserLines + 1 ? 1 : cells.join().split(/\r\n|\r|\n/).length;
-    records.push({ cells, line, next: { offset: start.offset + bytes, line: line + lineCount } });
-    line += lineCount;
-    parserLines = lines;
-    return null;
-  };
+  constructor(delimiter: string, start: Bookmark) {
+    super({
+      delimiter,
+      record_delimiter: ['\r\n', '\n', '\r'],
+      relax_column_count: true,
+      relax_quotes: true,
+      skip_empty_lines: true,
+      trim: true,
+    });
+    this.reached = start;
+    this.#startOffset = start.offset;
+  }
+
+  /** Where the record that is being read starts. */
+  get nextLine(): number {
+    return this.reached.line + this.info.empty_lines - this.#counted.emptyLines;
+  }
+
+  override push(cells: string[] | null): boolean {
+    if (cells === null) return super.push(null);
+    const { bytes, lines, empty_lines: emptyLines } = this.info;
+    const line = this.nextLine;
+    const skipped = line - this.reached.line;
+    // csv-parse counts a quoted CRLF as two lines, so those of a longer record are counted here.
+    const lineCount = lines - this.#counted.lines - skipped === 1 ? 1 : cells.join().split(LINE_BREAK).length;
+    this.#counted = { lines, emptyLines };
+    this.reached = { offset: this.#startOffset + bytes, line: line + lineCount };
+    this.#records.push({ cells, line, next: this.reached });
+    return true;
+  }
+
+  takeRecords(): TextRecord[] {
+    return this.#records.splice(0);
+  }
+}
+
+/** What is wrong with the quotes, where parsing stopped at them. */
+type QuoteFault = 'a quote is never closed' | 'text follows a closing quote';
+
+async function outcomeOf(parser: RecordParser): Promise<QuoteFault | undefined> {
+  const error = await finished(parser.resume()).catch((thrown: CsvError) => thrown);
+  if (!error) return undefined;
+  return error.code === 'CSV_QUOTE_NOT_CLOSED' ? 'a quote is never closed' : 'text follows a closing quote';
+}
+
+/** The records of some text that is at hand, up to any fault. */
+export async function parseSample(
+  text: string,
+  delimiter: string,
+  start: Bookmark,
+): Promise<{ records: TextRecord[]; fault: QuoteFault | undefined }> {
+  const parser = new RecordParser(delimiter, start);
+  const fault = await outcomeOf(parser.end(text));
+  return { records: parser.takeRecords(), fault };
 }
 
 export async function* readCsvRecords(file: TableFile, delimiter: string, start: Bookmark): RecordChunks {
-  const records: TextRecord[] = [];
-  const parser = parse({ ...csvDialect(delimiter), on_record: recordCollector(start, records) });
-  const outcome = finished(parser.resume()).catch((error: CsvError) => error);
-  let reached = start;
-  let offset = start.offset;
-  const takeRecords = () => {
-    reached = records.at(-1)?.next ?? reached;
-    return records.splice(0);
-  };
-  for await (const text of readText(file, start.offset)) {
+  const parser = new RecordParser(delimiter, start);
+  const outcome = outcomeOf(parser);
+  let { offset } = start;
+  for await (const text of readText(file, offset)) {
     const failure = await new Promise((resolve) => parser.write(text, resolve));
     if (failure) break;
-    yield takeRecords();
+    yield parser.takeRecords();
     offset += text.length;
-    checkRowSize(file, offset - reached.offset, reached.line);
+    checkRowSize(file, offset - parser.reached.offset, parser.nextLine);
   }
   parser.end();
-  const error = await outcome;
-  yield takeRecords();
-  if (!error) return;
-  const fault = error.code === 'CSV_QUOTE_NOT_CLOSED' ? 'a quote is never closed' : 'text follows a closing quote';
-  throw file.error(reached, `${fault}. Put the whole cell in quotes, and write each quote inside it twice ("").`);
+  const fault = await outcome;
+  yield parser.takeRecords();
+  if (!fault) return;
+  const line = parser.nextLine;
+  throw file.error({ line }, `${fault}. Put the whole cell in quotes, and write each quote inside it twice ("").`);
 }
 
 export function checkRowSize(file: TableFile, bytes: number, line: number): void {
@@ -88,7 +127,7 @@ export async function* readJsonRecords(file: TableFile, names: string[], start: 
       const name = key.trim().normalize();
       if (!places.has(name)) places.set(name, names.push(name) - 1);
       checkColumnCount(file, names.length, line);
-      cells[places.get(name)!] = typeof value === 'string' ? value : value === null ? '' : JSON.stringify(value);
+      cells[places.get(name)!] = cellOf(value);
     }
     offset += Buffer.byteLength(text);
     return { cells: Array.from(names, (_, place) => cells[place] ?? ''), line, next: { offset, line: ++line } };
@@ -103,6 +142,11 @@ export async function* readJsonRecords(file: TableFile, names: string[], start: 
     checkRowSize(file, unfinished.length, line);
   }
   if (unfinished !== '') yield [toRecord(unfinished)];
+}
+
+function cellOf(value: unknown): string {
+  if (value === null) return '';
+  return typeof value === 'string' ? value : JSON.stringify(value);
 }
 
 function parseObject(file: TableFile, text: string, line: number): object {

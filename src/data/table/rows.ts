@@ -1,63 +1,124 @@
-// The data rows of a file: its records without the empty, skipped and repeated ones, each as wide as the header.
+// The data rows of a file: its records without the empty, skipped and repeated ones. Cells are trimmed, and a gap is ''.
 import type { Layout } from './layout.js';
 import { formatCount, LIMITS, type TableFile } from './problems.js';
 import { type Bookmark, type RecordChunks, readCsvRecords, readJsonRecords, type TextRecord } from './records.js';
 
-/** Hears of a row that is left out or padded. */
-export type Irregularity = (kind: 'header' | 'ragged', line: number) => void;
+/** Why a row is left out or padded. */
+type Irregularity = 'header' | 'ragged';
 
-export async function* readRows(file: TableFile, layout: Layout, start: Bookmark, report?: Irregularity): RecordChunks {
-  const { delimiter, names } = layout;
-  const { raggedRows } = file.options;
-  const skipLines = new Set(file.options.skipLines);
-  const namedWidth = names.findLastIndex(Boolean) + 1;
+export class RowReader {
+  readonly #file: TableFile;
+  readonly #layout: Layout;
+  readonly #skipLines: ReadonlySet<number>;
+  readonly #missing: ReadonlySet<string>;
+  /** The header's, without its trailing empty cells. */
+  readonly #width: number;
+  readonly #unreported = new Map<Irregularity, { readonly firstLine: number; count: number }>();
+  /** A file is read many times, and each row is reported once. */
+  #lastIrregularLine = 0;
 
-  const isData = (record: TextRecord): boolean => {
+  constructor(file: TableFile, layout: Layout) {
+    this.#file = file;
+    this.#layout = layout;
+    this.#skipLines = new Set(file.options.skipLines);
+    this.#missing = new Set(file.options.missing);
+    this.#width = layout.names.findLastIndex(Boolean) + 1;
+  }
+
+  async *read(start: Bookmark = this.#layout.dataStart): RecordChunks {
+    const { delimiter, names } = this.#layout;
+    const chunks =
+      delimiter === undefined
+        ? readJsonRecords(this.#file, names, start)
+        : readCsvRecords(this.#file, delimiter, start);
+    for await (const records of chunks) {
+      const rows = records.filter((record) => this.#isData(record));
+      if (this.#missing.size > 0) for (const { cells } of rows) this.#emptyGaps(cells);
+      yield rows;
+    }
+  }
+
+  /** Says which rows have been left out or padded since it was last called. */
+  report(): void {
+    const raggedFate = this.#file.options.raggedRows === 'pad' ? 'filled with gaps' : 'left out';
+    for (const [kind, { firstLine, count }] of this.#unreported) {
+      const what = kind === 'header' ? 'repeats the header, and is left out' : `is ragged, and is ${raggedFate}`;
+      const others = count > 1 ? `, with ${formatCount(count - 1)} more like it` : '';
+      this.#file.note({ line: firstLine }, `this row ${what}${others}.`);
+    }
+    this.#unreported.clear();
+  }
+
+  #isData(record: TextRecord): boolean {
     const { cells, line } = record;
-    if (skipLines.has(line)) return false;
+    const { delimiter, names } = this.#layout;
+    if (this.#skipLines.has(line)) return false;
+    const filledWidth = this.#trim(record);
+    if (filledWidth === 0) return false;
+    if (delimiter === undefined) return true;
+    if (record.next.line > line + 1) this.#checkQuotes(record, delimiter);
+    if (this.#width > 1 && names.every((name, index) => name === (cells[index] ?? ''))) {
+      this.#count('header', line);
+      return false;
+    }
+
+    const isShort = cells.length < this.#width;
+    if (!isShort && filledWidth <= names.length) return true;
+    const { raggedRows } = this.#file.options;
+    const isPadded = raggedRows === 'pad' && isShort;
+    if (!isPadded && raggedRows !== 'skip') throw this.#raggedError(record);
+    this.#count('ragged', line);
+    return isPadded;
+  }
+
+  /** Gives the row's width without its trailing empty cells. */
+  #trim({ cells, line }: TextRecord): number {
     let filledWidth = 0;
     for (let index = 0; index < cells.length; index++) {
       const cell = cells[index]!.trim();
+      if (cell.length > LIMITS.cellLength) {
+        const place = { line, column: this.#layout.names[index] };
+        throw this.#file.error(place, `the cell is past the limit of ${formatCount(LIMITS.cellLength)} characters.`);
+      }
       cells[index] = cell;
       if (cell !== '') filledWidth = index + 1;
-      if (cell.length <= LIMITS.cellLength) continue;
-      const limit = formatCount(LIMITS.cellLength);
-      throw file.error({ line, column: names[index] }, `the cell is past the limit of ${limit} characters.`);
     }
-    if (filledWidth === 0) return false;
-    if (delimiter === undefined) return true;
-    if (record.next.line > line + 1) checkQuotes(file, record, delimiter, namedWidth);
-    if (namedWidth > 1 && names.every((name, index) => name === (cells[index] ?? ''))) {
-      report?.('header', line);
-      return false;
-    }
-    if (cells.length >= namedWidth && filledWidth <= names.length) return true;
-    const isShort = cells.length < namedWidth;
-    if (raggedRows !== 'skip' && !(raggedRows === 'pad' && isShort)) throw raggedError(file, record, names, namedWidth);
-    report?.('ragged', line);
-    return raggedRows === 'pad';
-  };
+    return filledWidth;
+  }
 
-  const chunks = delimiter === undefined ? readJsonRecords(file, names, start) : readCsvRecords(file, delimiter, start);
-  for await (const records of chunks) yield records.filter(isData);
-}
+  #emptyGaps(cells: string[]): void {
+    for (let index = 0; index < cells.length; index++) if (this.#missing.has(cells[index]!)) cells[index] = '';
+  }
 
-/** Two stray quotes in one column would make a single cell of all the rows between them. */
-function checkQuotes(file: TableFile, { cells, line, next }: TextRecord, delimiter: string, width: number): void {
-  const lineBreaks = next.line - line - 1;
-  const holdsRows = (cell: string) =>
-    cell.startsWith('"') && /[\r\n]/.test(cell) && cell.split(delimiter).length > lineBreaks * (width - 1);
-  if (width < 2 || !cells.some(holdsRows)) return;
-  throw file.error({ line }, `a quote opens here and runs on to line ${next.line - 1}. Close it, or remove it.`);
-}
+  #count(kind: Irregularity, line: number): void {
+    if (line <= this.#lastIrregularLine) return;
+    this.#lastIrregularLine = line;
+    const tally = this.#unreported.get(kind);
+    if (tally) tally.count++;
+    else this.#unreported.set(kind, { firstLine: line, count: 1 });
+  }
 
-function raggedError(file: TableFile, { cells, line }: TextRecord, names: readonly string[], width: number): Error {
-  const count = `the row has ${cells.length} ${cells.length === 1 ? 'cell' : 'cells'}, but the header has ${width}`;
-  const isShort = cells.length < width;
-  return file.error({ line, column: names[Math.min(cells.length, width - 1)] }, (option) => {
-    const cause = isShort
-      ? `Fill short rows with gaps with ${option({ raggedRows: 'pad' })}`
-      : 'A cell that holds the delimiter needs quotes. Add them';
-    return `${count}. ${cause}, or leave out this row with ${option(file.skipping(line))}, or all such with ${option({ raggedRows: 'skip' })}.`;
-  });
+  /** Two stray quotes in one column would make a single cell of all the rows between them. */
+  #checkQuotes({ cells, line, next }: TextRecord, delimiter: string): void {
+    const lastLine = next.line - 1;
+    const delimitersOfRows = (lastLine - line) * (this.#width - 1);
+    const holdsRows = (cell: string) =>
+      cell.startsWith('"') && /[\r\n]/.test(cell) && cell.split(delimiter).length > delimitersOfRows;
+    if (this.#width < 2 || !cells.some(holdsRows)) return;
+    throw this.#file.error({ line }, `a quote opens here and runs on to line ${lastLine}. Close it, or remove it.`);
+  }
+
+  #raggedError({ cells: { length }, line }: TextRecord): Error {
+    const column = this.#layout.names[Math.min(length, this.#width - 1)];
+    return this.#file.error({ line, column }, (option) => {
+      const remedy =
+        length < this.#width
+          ? `Fill short rows with gaps with ${option({ raggedRows: 'pad' })}`
+          : 'A cell that holds the delimiter needs quotes. Add them';
+      return (
+        `the row has ${length} ${length === 1 ? 'cell' : 'cells'}, but the header has ${this.#width}. ${remedy}, ` +
+        `or leave out this row with ${option(this.#file.skipping(line))}, or all such with ${option({ raggedRows: 'skip' })}.`
+      );
+    });
+  }
 }

@@ -5,12 +5,15 @@ import { is, type Rules, rule } from '../../runtime/options.js';
 export type CellType = 'number' | 'date' | 'text' | 'list';
 
 /** A number (`NaN` for a gap), a date as days since 1970 in UTC, text (`''` for a gap), or a list. */
-export type Cell = number | string | readonly (number | string)[];
+export type TableCell = number | string | readonly (number | string)[];
 
 /** One row of a table, by column name. */
-export type TableRow = Record<string, Cell>;
+export type TableRow = Record<string, TableCell>;
 
+/** What stands between the whole part of a number and its fraction. */
 export type DecimalMark = '.' | ',';
+
+/** Whether the day or the month comes first. */
 export type DateOrder = 'dmy' | 'mdy';
 
 /** How to read a table. Columns are found whatever their letter case and spacing. */
@@ -29,7 +32,7 @@ export interface TableOptions {
   readonly headerLine?: number;
   /** Lines that are not data, such as units and totals. */
   readonly skipLines?: readonly number[];
-  /** Lines that are data, although they look like totals or a footnote. */
+  /** Lines that are data, although they look like totals, subtotals or a footnote. */
   readonly keepLines?: readonly number[];
   /** What to do with a row of too few or too many cells. `'pad'` fills a short one with gaps. The default is an error. */
   readonly raggedRows?: 'skip' | 'pad';
@@ -53,6 +56,7 @@ export interface CsvOptions extends TableOptions {
 
 /** What scanning found out about one column. */
 export interface TableColumn {
+  /** As the header spells it, or as the `columns` option does. */
   readonly name: string;
   /** The name without letter case, spaces, `_` and `-`, so the same in any export of the table. It is unique. */
   readonly key: string;

@@ -1,0 +1,60 @@
+// What is said of a cell that does not fit its column, whether scanning finds it or reading does.
+import { describeValue } from '../../runtime/wording.js';
+import { isFailure } from './numbers.js';
+import type { SpellOption, TableFile } from './problems.js';
+import type { Sighting } from './profile.js';
+import type { CellType } from './types.js';
+
+export interface ColumnInQuestion {
+  readonly name: string;
+  readonly type: CellType;
+  /** Whether the `types` option gave the type. */
+  readonly isDeclared: boolean;
+}
+
+/** The last remedy of a message. It is not offered to one who has asked for another type. */
+function orAsText({ name, isDeclared }: ColumnInQuestion, option: SpellOption): string {
+  return isDeclared ? '' : `, or read the column as text with ${option({ types: { [name]: 'text' } })}`;
+}
+
+export function strayError(file: TableFile, column: ColumnInQuestion, { line, cell }: Sighting): Error {
+  const missing = [...(file.options.missing ?? []), cell];
+  const hasFailed = isFailure(cell);
+  const expected = hasFailed && column.type === 'number' ? 'finite number' : column.type;
+  return file.error(
+    { line, column: column.name },
+    (option) =>
+      `${describeValue(cell)} is not a ${expected}. Mend it, or take it as a gap with ${option({ missing })}, ` +
+      `or leave out the row (if it holds units or totals) with ${option(file.skipping(line))}` +
+      `${hasFailed ? '' : orAsText(column, option)}.`,
+  );
+}
+
+export function ambiguityError(file: TableFile, { name, type }: ColumnInQuestion, { line, cell }: Sighting): Error {
+  return file.error({ line, column: name }, (option) =>
+    type === 'date'
+      ? `${describeValue(cell)} is ambiguous, and no other date shows whether the day or the month comes first. ` +
+        `Pass ${option({ dateOrder: 'dmy' })} for the day, or ${option({ dateOrder: 'mdy' })} for the month.`
+      : `${describeValue(cell)} is ambiguous, and no other number shows whether its mark is for decimals or thousands. ` +
+        `Name the decimal mark with ${option({ decimal: '.' })} or ${option({ decimal: ',' })}.`,
+  );
+}
+
+export function mixedNotationError(file: TableFile, column: ColumnInQuestion, usual: Sighting, odd: Sighting): Error {
+  const what = column.type === 'date' ? 'orders of day and month' : 'decimal marks';
+  return file.error(
+    { line: odd.line, column: column.name },
+    (option) =>
+      `${describeValue(odd.cell)} and ${describeValue(usual.cell)} on line ${usual.line} have different ${what}. ` +
+      `Mend one, or leave out the row with ${option(file.skipping(odd.line))}${orAsText(column, option)}.`,
+  );
+}
+
+export function mixedUnitsError(file: TableFile, column: ColumnInQuestion, usual: Sighting, odd: Sighting): Error {
+  return file.error(
+    { line: odd.line, column: column.name },
+    (option) =>
+      `${describeValue(odd.cell)} is not in the unit of ${describeValue(usual.cell)} on line ${usual.line}. ` +
+      `Use one unit${orAsText(column, option)}.`,
+  );
+}

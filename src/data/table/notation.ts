@@ -1,0 +1,127 @@
+// Settles how each column of numbers or dates is written, and refuses where a table could mean two things.
+import { describeValue } from '../../runtime/wording.js';
+import {
+  ambiguityError,
+  type ColumnInQuestion,
+  mixedNotationError,
+  mixedUnitsError,
+  strayError,
+} from './cell-errors.js';
+import type { TableFile } from './problems.js';
+import type { ColumnProfile, Sighting, TwoReadings } from './profile.js';
+import type { DateOrder, DecimalMark } from './types.js';
+
+export interface ProfiledColumn extends ColumnInQuestion {
+  /** Its place in a row. */
+  readonly index: number;
+  readonly profile: ColumnProfile;
+}
+
+/** A part is absent when nothing has shown it. */
+interface Notation {
+  readonly decimal?: DecimalMark | undefined;
+  readonly dateOrder?: DateOrder | undefined;
+}
+
+/** What a column's own cells say. */
+interface Evidence {
+  readonly shown: Notation;
+  /** The word after each number, or `''`. */
+  readonly unit: string;
+  /** The first cell whose value depends on the notation. */
+  readonly doubt?: Sighting | undefined;
+}
+
+/** A column with all that reading its cells needs. */
+export interface TypedColumn extends ProfiledColumn, Evidence, Notation {}
+
+export function settleNotation(
+  file: TableFile,
+  columns: readonly ProfiledColumn[],
+  delimiter: string | undefined,
+): TypedColumn[] {
+  const examined = columns.map((column) => ({ ...column, ...evidenceOf(file, column) }));
+  // A file is written by one program, so what one column shows holds for those that show nothing.
+  const usualDecimal = file.options.decimal ?? theOnly(examined.map(({ shown }) => shown.decimal));
+  const usualOrder = file.options.dateOrder ?? theOnly(examined.map(({ shown }) => shown.dateOrder));
+  return examined.map((column) => {
+    const { type, shown, doubt } = column;
+    let decimal = shown.decimal ?? usualDecimal;
+    const dateOrder = shown.dateOrder ?? usualOrder;
+    if (doubt && type === 'number') decimal ??= customaryDecimal(file, column, doubt, delimiter);
+    if (doubt && type === 'date' && !dateOrder) throw ambiguityError(file, column, doubt);
+    return { ...column, decimal, dateOrder };
+  });
+}
+
+function theOnly<T>(values: readonly (T | undefined)[]): T | undefined {
+  const given = new Set(values.filter((value) => value !== undefined));
+  return given.size === 1 ? [...given][0] : undefined;
+}
+
+function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
+  const { words, numbers, measures, dates } = column.profile;
+  if (column.type === 'date') {
+    refuseStrays(file, column, [words.first, numbers.all.first, measures.all.first]);
+    const dateOrder = shownBy(file, column, dates, ['dmy', 'mdy']);
+    return { shown: { dateOrder }, unit: '', doubt: dates.ambiguous.first };
+  }
+  if (column.type !== 'number') return { shown: {}, unit: '' };
+  const hasUnit = measures.all.count > numbers.all.count;
+  const [usual, odd] = hasUnit ? [measures, numbers] : [numbers, measures];
+  refuseStrays(file, column, [words.first, dates.all.first, odd.all.first]);
+  const kind = theOnlyKind(file, column, hasUnit ? column.profile.units : column.profile.symbols);
+  if (hasUnit)
+    file.note({ column: column.name }, `its cells are read as numbers, without the unit ${describeValue(kind)}.`);
+  const decimal = shownBy(file, column, usual, ['.', ',']);
+  return { shown: { decimal }, unit: hasUnit ? kind : '', doubt: usual.ambiguous.first };
+}
+
+function refuseStrays(file: TableFile, column: ProfiledColumn, strays: readonly (Sighting | undefined)[]): void {
+  const [earliest] = strays.filter((stray) => stray !== undefined).sort((a, b) => a.line - b.line);
+  if (earliest) throw strayError(file, column, earliest);
+}
+
+/** The one unit, currency sign or `%` that a column's numbers carry, or `''`. */
+function theOnlyKind(file: TableFile, column: ProfiledColumn, kinds: ReadonlyMap<string, Sighting>): string {
+  // A bare number may stand among amounts of money, but among percentages it could be either 5% or 500%.
+  const [first, second] = [...kinds].filter(([kind]) => kind !== '' || kinds.has('%'));
+  if (first && second) throw mixedUnitsError(file, column, first[1], second[1]);
+  return first?.[0] ?? '';
+}
+
+/** The one reading that some cell insists on. */
+function shownBy<const Choice>(
+  file: TableFile,
+  column: ProfiledColumn,
+  { onlyFirst, onlySecond }: TwoReadings,
+  [first, second]: readonly [Choice, Choice],
+): Choice | undefined {
+  if (!onlySecond.first) return onlyFirst.first ? first : undefined;
+  if (!onlyFirst.first) return second;
+  throw onlyFirst.count >= onlySecond.count
+    ? mixedNotationError(file, column, onlyFirst.first, onlySecond.first)
+    : mixedNotationError(file, column, onlySecond.first, onlyFirst.first);
+}
+
+/** Those who write decimal commas separate cells with semicolons, so there a lone 1.234 could be either. */
+export function isPointCustomary(cell: string, delimiter: string | undefined): boolean {
+  return delimiter !== ';' && cell.includes('.');
+}
+
+function customaryDecimal(
+  file: TableFile,
+  column: ProfiledColumn,
+  doubt: Sighting,
+  delimiter: string | undefined,
+): DecimalMark {
+  if (isPointCustomary(doubt.cell, delimiter)) return '.';
+  if (delimiter !== ',') throw ambiguityError(file, column, doubt);
+  file.note(
+    { line: doubt.line, column: column.name },
+    (option) =>
+      `the comma in ${describeValue(doubt.cell)} is read as marking thousands. ` +
+      `If it marks decimals, pass ${option({ decimal: ',' })}.`,
+  );
+  return '.';
+}
