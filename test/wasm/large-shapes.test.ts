@@ -35,6 +35,21 @@ test.each([
   ),
 );
 
+test.each([[[]], [[2]]])('a product whose transposed operand is packed, in a stack of %j', async (stack) => {
+  const [a, b] = [whole([...stack, 130, 1024], 1), whole([...stack, 130, 131], 2)];
+  const [packed, plain] = await evaluate('wasm', (graph, feed) => {
+    const [left, right] = [feed(a), feed(b)];
+    const permutation = stack.length > 0 ? [0, 2, 1] : [1, 0];
+    // Rounding whole numbers changes nothing, but lays them out by rows.
+    const byRows = graph.add('round', [graph.add('transpose', [left], { permutation })]);
+    return [
+      graph.add('matMul', [left, right], { ...PLAIN, transposeA: true }),
+      graph.add('matMul', [byRows, right], PLAIN),
+    ];
+  });
+  expectClose(packed, plain, 'the product', 0);
+});
+
 test('a product of operands that are reversed, repeated or one and the same', () =>
   expectAsReference((graph, feed) => {
     const square = feed(whole([50, 50], 1));

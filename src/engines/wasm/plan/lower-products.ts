@@ -15,6 +15,11 @@ const SMALL_ELEMENTS = 2048;
 const FEW_READS = 8;
 // As many rows as the first-level cache has ways, so that a band stays in it whatever their stride.
 const BAND_ROWS = 8;
+// An `a` that is read down its columns, over more elements than the second-level cache holds, is evicted between one
+// panel of `b` and the next. It is packed, a cache line to a row, if there are enough panels to repay the copy.
+const LONGEST_WALK = 2 ** 17;
+const MANY_COLUMNS = 128;
+const LINE_ELEMENTS = 16;
 // The depth of one piece of a long sum, and the most elements that the pieces' results may take together.
 const PIECE_DEPTH = 512;
 const MOST_PARTIAL_ELEMENTS = 2 ** 21;
@@ -95,16 +100,30 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
   return ops.reshape(fold(ops, ops.reshape(partials, [countOf(all), sizeOf(shape)]), [0], 'sum'), shape);
 }
 
-export function matMul(ops: Operations, { transposeA, transposeB }: OpAttrs['matMul'], a: View, b: View): View {
+const flip = (matrices: View): View => moveAxis(matrices, matrices.shape.length - 1, matrices.shape.length - 2);
+
+/** `a: [...stack, rows, depth]` times `b: [...stack, depth, columns]`. */
+function multiplyMatrices(ops: Operations, a: View, b: View): View {
   const rowAxis = a.shape.length - 2;
-  const flip = (matrix: View) => moveAxis(matrix, rowAxis + 1, rowAxis);
-  const times = (x: View, y: View) => multiply(ops, x, repeated(y, rowAxis, [x.shape[rowAxis]!]), rowAxis + 1);
+  const [rows, depth, columns] = [a.shape[rowAxis]!, a.shape.at(-1)!, b.shape.at(-1)!];
+  const walksFar = a.strides[rowAxis] === 1 && a.strides.at(-1)! * depth >= LONGEST_WALK;
+  // Only strides of whole lines crowd into few of a cache's sets, so other widths lose little.
+  if (!walksFar || columns < MANY_COLUMNS || rows % LINE_ELEMENTS !== 0) {
+    return multiply(ops, a, repeated(b, rowAxis, [rows]), rowAxis + 1);
+  }
+  const bands = flip(panelsOf(ops, flip(a), rowAxis, LINE_ELEMENTS));
+  const byBand = multiply(ops, bands, repeated(b, rowAxis, [rows / LINE_ELEMENTS, LINE_ELEMENTS]), rowAxis + 2);
+  return ops.reshape(byBand, a.shape.with(-1, columns));
+}
+
+export function matMul(ops: Operations, { transposeA, transposeB }: OpAttrs['matMul'], a: View, b: View): View {
   const [left, right] = [transposeA ? flip(a) : a, transposeB ? flip(b) : b];
-  const [rows, columns] = [left.shape[rowAxis]!, right.shape.at(-1)!];
+  const [rows, columns] = [left.shape.at(-2)!, right.shape.at(-1)!];
 
   // The transposed product has the same sums. It wins where it saves packing a large `b` for a few rows, or where
   // the columns would leave half of each vector empty.
   const savesPacking = !liesInRows(right) && rows <= FEW_READS && columns > 4 * FEW_READS;
   const fillsVectors = columns <= LANES / 2 && rows > 2 * LANES && liesInRows(flip(left));
-  return savesPacking || fillsVectors ? flip(times(flip(right), flip(left))) : times(left, right);
+  if (savesPacking || fillsVectors) return flip(multiplyMatrices(ops, flip(right), flip(left)));
+  return multiplyMatrices(ops, left, right);
 }

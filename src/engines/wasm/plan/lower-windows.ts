@@ -95,26 +95,41 @@ export function convInputGrad(ops: Operations, window: Gradient, dy: View, filte
   });
 }
 
-/** `dy` over `[batch, row, column, tap row, tap column, channel, multiplier]`. */
-function overTaps(ops: Operations, dy: View, filterShape: Shape): View {
-  return ops.reshape(dy, [...dy.shape.slice(0, 3), 1, 1, ...filterShape.slice(2)]);
+/**
+ * The windows of `x` with each channel repeated for its multiplier. That gives one for each channel of the result, so
+ * vectors lie along channels, which are many, and not along the multiplier.
+ */
+function depthwiseWindows(ops: Operations, x: View, filterShape: Shape, window: Window): View {
+  const [, , channels, multiplier] = filterShape as [number, number, number, number];
+  const widened = ops.reshape(repeated(x, x.shape.length, [multiplier]), x.shape.with(-1, channels * multiplier));
+  return paddedWindows(ops, widened, filterShape, window);
 }
 
+/** `[tap row, tap column, channel of the result]`. */
+function depthwiseWeights(ops: Operations, filter: View): View {
+  return ops.reshape(filter, [...filter.shape.slice(0, 2), sizeOf(filter.shape.slice(2))]);
+}
+
+/** A value for each window, ready to be broadcast over its taps. */
+const overTaps = (byWindow: View): View => repeated(byWindow, TAP_ROW, [1, 1]);
+
 export function depthwiseConv(ops: Operations, window: Window, x: View, filter: View): View {
-  const windows = repeated(paddedWindows(ops, x, filter.shape, window), CHANNEL + 1, [1]);
-  return fold(ops, ops.map('mul', windows, filter), [TAP_ROW, TAP_COLUMN], 'sum');
+  const products = ops.map('mul', depthwiseWindows(ops, x, filter.shape, window), depthwiseWeights(ops, filter));
+  return fold(ops, products, [TAP_ROW, TAP_COLUMN], 'sum');
 }
 
 export function depthwiseConvFilterGrad(ops: Operations, window: Gradient, x: View, dy: View): View {
-  const windows = repeated(paddedWindows(ops, x, window.shape, window), CHANNEL + 1, [1]);
-  return fold(ops, ops.map('mul', windows, overTaps(ops, dy, window.shape)), [BATCH, ROW, COLUMN], 'sum');
+  const products = ops.map('mul', depthwiseWindows(ops, x, window.shape, window), overTaps(dy));
+  return fold(ops, products, [BATCH, ROW, COLUMN], 'sum');
 }
 
 export function depthwiseConvInputGrad(ops: Operations, window: Gradient, dy: View, filter: View): View {
-  return overlapAdd(ops, window, filter.shape, (windows) => {
-    const shares = ops.map('mul', overTaps(ops, dy, filter.shape), filter);
-    ops.addInto(repeated(windows, CHANNEL + 1, filter.shape.slice(3)), shares);
-  });
+  const wide = { ...window, shape: window.shape.with(-1, dy.shape.at(-1)!) };
+  const widened = overlapAdd(ops, wide, filter.shape, (windows) =>
+    ops.addInto(windows, ops.map('mul', overTaps(dy), depthwiseWeights(ops, filter))),
+  );
+  const byCopy = ops.reshape(widened, [...window.shape, filter.shape.at(-1)!]);
+  return fold(ops, byCopy, [window.shape.length], 'sum');
 }
 
 export function maxPool(ops: Operations, window: PoolWindow, x: View): View {
@@ -155,6 +170,6 @@ export function avgPool(ops: Operations, window: PoolWindow, x: View): View {
 }
 
 export function avgPoolGrad(ops: Operations, window: OpAttrs['avgPoolGrad'], dy: View): View {
-  const shares = ops.map('div', repeated(dy, TAP_ROW, [1, 1]), areas(ops, window, window.shape));
+  const shares = ops.map('div', overTaps(dy), areas(ops, window, window.shape));
   return overlapAdd(ops, window, window.size, (windows) => ops.addInto(windows, shares));
 }
