@@ -1,7 +1,7 @@
 // Training against parameter servers. Each process steps at its own pace, on variables that the servers hold and that
 // only the chief initialises and restores.
 import { createPlacedEngine } from '#platform/cluster/host';
-import type { EngineFactory } from '../engines/engine.js';
+import { ConfiguredEngine } from '../engines/create-engine.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
 import type { Sharing } from '../engines/native/placement.js';
 import { VariableOps } from '../engines/native/variables.js';
@@ -12,6 +12,7 @@ import type { Hook, Session } from '../session/hook.js';
 import { Loop } from '../session/loop.js';
 import type { SessionParts } from '../session/parts.js';
 import { isRecoverable } from '../session/recovery.js';
+import { sessionConfig } from './messages.js';
 import { describeTask, type Task, taskName } from './tf-config.js';
 import { Trainer } from './trainer.js';
 
@@ -38,7 +39,7 @@ export class AsynchronousTrainer extends Trainer {
   /** For the chief it makes the marks of readiness, and for a worker it throws unless they are there. */
   #ready!: () => unknown;
 
-  override engineFor(variables: readonly VariableInfo[]): EngineFactory {
+  override engineFor(variables: readonly VariableInfo[]): ConfiguredEngine {
     const { member } = this;
     const { servers } = member.cluster;
     const device = this.device();
@@ -50,33 +51,17 @@ export class AsynchronousTrainer extends Trainer {
       deviceOf: (name) => deviceOn(servers[places.get(name) ?? 0]!),
       addsUp: (name) => summed.has(name),
     };
-    return async ({ threads }) => {
+    const config = sessionConfig(member.cluster, servers, member.timeoutSecs);
+    return new ConfiguredEngine(async ({ threads }) => {
       const target = await member.startServer();
-      this.#engine = await createPlacedEngine(
-        { target, device, sharing, config: member.sessionConfig(servers) },
-        threads,
-      );
-      const call = this.#engine.define((ops) => {
-        const marks = servers.map(
-          (server) =>
-            new VariableOps(
-              ops,
-              READY,
-              { shape: [], dtype: 'int32' },
-              { ...sharing, deviceOf: () => deviceOn(server) },
-            ),
-        );
-        return this.isChief
-          ? { effects: marks.map((mark) => mark.overwrite(ops.scalar(1))) }
-          : { fetches: marks.map((mark) => mark.read()) };
-      });
-      this.#ready = () => call([]);
+      this.#engine = await createPlacedEngine({ target, device, sharing, config }, threads);
+      this.#ready = this.#defineReadiness(sharing);
       await this.#connect().catch((error: unknown) => {
         this.#engine.dispose();
         throw error;
       });
       return this.#engine;
-    };
+    });
   }
 
   override async run(parts: SessionParts, step: Fetches): Promise<Session> {
@@ -105,6 +90,18 @@ export class AsynchronousTrainer extends Trainer {
       }
     });
     return loop.session;
+  }
+
+  #defineReadiness(sharing: Sharing): () => unknown {
+    const call = this.#engine.define((ops) => {
+      const markOn = (server: Task) =>
+        new VariableOps(ops, READY, { shape: [], dtype: 'int32' }, { ...sharing, deviceOf: () => deviceOn(server) });
+      const marks = this.member.cluster.servers.map(markOn);
+      return this.isChief
+        ? { effects: marks.map((mark) => mark.overwrite(ops.scalar(1))) }
+        : { fetches: marks.map((mark) => mark.read()) };
+    });
+    return () => call([]);
   }
 
   async #goesOn(loop: Loop): Promise<boolean> {

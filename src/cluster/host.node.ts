@@ -6,7 +6,6 @@ import type { Placement } from '../engines/native/placement.js';
 import { encode, type Message } from '../engines/native/protobuf.js';
 import { EngineError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
-
 import { endpointOf } from './address.js';
 
 export { whileWatching } from './watchdog.node.js';

@@ -1,19 +1,19 @@
 // One process's part in a job: its server, and its waiting for the others, which always has an end.
 import { isListening, readSetting, startServer } from '#platform/cluster/host';
-import type { Message } from '../engines/native/protobuf.js';
 import { systemClock } from '../runtime/clock.js';
 import { AbortedError, FolderLockedError, HookstepError, messageOf, UnavailableError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkArgument, is } from '../runtime/options.js';
 import type { StopReason } from '../session/hook.js';
+import { serverDef } from './messages.js';
 import { NoticeReader, NoticeWriter, POLL_SECS } from './notice.js';
-import { type Cluster, describeTask, type Task, taskName } from './tf-config.js';
+import { type Cluster, describeTask, type Task } from './tf-config.js';
 
 const TIMEOUT_SETTING = 'HOOKSTEP_PEER_TIMEOUT_SECS';
 const DEFAULT_TIMEOUT_SECS = 60;
 
 /** How the chief's training ended, or was paused. */
-export type Outcome = { readonly globalStep: number; readonly stopReason: Pick<StopReason, keyof StopReason> };
+export type Outcome = { readonly globalStep: number; readonly stopReason: Pick<StopReason, 'kind' | 'message'> };
 
 type ChiefNotice = {
   readonly outcome?: Outcome;
@@ -76,10 +76,13 @@ export class Member {
   chiefsOutcome(): Outcome | undefined {
     const chief = this.#chief;
     if (!chief) return undefined;
-    const { outcome, failure } = (chief.isFresh && chief.latest) || {};
+    const { latest, isFresh } = chief;
+    const { outcome, failure } = (isFresh && latest) || {};
     if (outcome) return outcome;
-    if (failure)
-      throw new (failure.isLostPeer ? UnavailableError : AbortedError)(`The chief has failed: ${failure.message}`);
+    if (failure) {
+      const message = `The chief has failed: ${failure.message}`;
+      throw failure.isLostPeer ? new UnavailableError(message) : new AbortedError(message);
+    }
     if (chief.silentSecs <= this.timeoutSecs) return undefined;
     throw this.#timedOut(
       `a sign of ${describeTask(this.cluster.trainers[0]!)} in ${this.modelDir}, which every process must share`,
@@ -89,7 +92,8 @@ export class Member {
   /** Asks again and again what is missing, until nothing is. */
   async waitFor(whatIsMissing: () => Promise<string | undefined>): Promise<void> {
     const deadline = systemClock.now() + this.timeoutSecs;
-    for (let missing = await whatIsMissing(), said: string | undefined; missing; missing = await whatIsMissing()) {
+    let said: string | undefined;
+    for (let missing = await whatIsMissing(); missing; missing = await whatIsMissing()) {
       if (this.chiefsOutcome()) throw new TrainingIsOver();
       if (systemClock.now() > deadline) throw this.#timedOut(missing);
       if (missing !== said) log.info(`Waiting for ${missing}.`);
@@ -102,42 +106,13 @@ export class Member {
   async absentAmong(tasks: readonly Task[]): Promise<string | undefined> {
     const others = tasks.filter((task) => task !== this.cluster.self);
     const answers = await Promise.all(others.map(({ address }) => isListening(address!)));
-    return (
-      others
-        .filter((_, place) => !answers[place])
-        .map(describeTask)
-        .join(' and ') || undefined
-    );
-  }
-
-  /** A ConfigProto for a session that needs no task but this one and `others`, and that never waits for ever. */
-  sessionConfig(others: readonly Task[]): Message {
-    const { self, trainers, servers } = this.cluster;
-    const groupLeader = servers.length === 0 ? { 16: { 1: taskName(trainers[0]!) } } : {};
-    // A day is as good as for ever, and fits the field.
-    return {
-      4: [self, ...others].map(taskName),
-      11: Math.ceil(Math.min(this.timeoutSecs, 86_400) * 1000),
-      ...groupLeader,
-    };
+    const absent = others.filter((_, place) => !answers[place]);
+    return absent.length > 0 ? absent.map(describeTask).join(' and ') : undefined;
   }
 
   /** Gives what a session must name to use the server. */
   startServer(): Promise<string> {
-    const { self, trainers, servers } = this.cluster;
-    const tasks = [...trainers, ...servers];
-    const jobs = [...new Set(tasks.map(({ role }) => role))].map((job) => ({
-      1: job,
-      2: tasks.filter(({ role }) => role === job).map(({ index, address }) => ({ 1: index, 2: address })),
-    }));
-    // A ServerDef. Of a session's config, the server needs only the leader of the collectives.
-    return startServer(self.address!, {
-      1: { 1: jobs },
-      2: self.role,
-      3: self.index,
-      4: { 16: this.sessionConfig([])[16] },
-      5: 'grpc',
-    });
+    return startServer(this.cluster.self.address!, serverDef(this.cluster));
   }
 
   #timedOut(awaited: string): UnavailableError {

@@ -1,18 +1,42 @@
 // How the processes of a job tell each other of anything but tensors: through files in the folder that they share.
-// A notice is stored as a checkpoint with no variables, and so is written whole, versioned and checksummed.
+// A notice is stored as a checkpoint with no variables, and so is written whole and checksummed.
 import { files } from '#platform/checkpoint/files';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { loadCheckpoint } from '../checkpoint/folder.js';
 import { systemClock } from '../runtime/clock.js';
-import { messageOf } from '../runtime/errors.js';
+import { DataLossError, messageOf, UnsupportedVersionError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { Role } from './tf-config.js';
 
 export const POLL_SECS = 0.1;
 const HEARTBEAT_SECS = 1;
+/** Of the notices' contents. An evaluator's outlives its job, so a later release must read it. */
+const VERSION = 1;
 
 const pathOf = (modelDir: string, author: Role): string => files.join(modelDir, 'cluster', `${author}.safetensors`);
+
+async function load<Contents>(path: string): Promise<Contents> {
+  const { version, contents } = (await loadCheckpoint(path)).state as { version: number; contents: Contents };
+  if (version <= VERSION) return contents;
+  throw new UnsupportedVersionError(
+    `${path} has version ${version}, which is newer than this hookstep reads (${VERSION}). Upgrade hookstep.`,
+  );
+}
+
+/** What `author` last posted, if anything. A damaged notice is only reported, as the run can go on without it. */
+export async function readNotice<Contents extends SavedState>(
+  modelDir: string,
+  author: Role,
+): Promise<Contents | undefined> {
+  const path = pathOf(modelDir, author);
+  if ((await files.stampOf(path)) === undefined) return undefined;
+  return load<Contents>(path).catch((error: unknown) => {
+    if (!(error instanceof DataLossError)) throw error;
+    log.warn(`What the ${author} last posted is lost. ${error.message}`);
+    return undefined;
+  });
+}
 
 /** Keeps a notice posted. Posting it again and again is what shows that its author lives. */
 export class NoticeWriter<Contents extends SavedState> {
@@ -31,7 +55,7 @@ export class NoticeWriter<Contents extends SavedState> {
   post(contents: Contents): Promise<void> {
     this.#contents = contents;
     const write = async (): Promise<void> => {
-      const state = { contents: this.#contents, postedAt: systemClock.now() };
+      const state = { version: VERSION, contents: this.#contents, postedAt: systemClock.now() };
       await new Checkpoint({ globalStep: 0, variables: [], state }).save(this.#path);
     };
     this.#writing = this.#writing.then(write, write);
@@ -46,10 +70,11 @@ export class NoticeWriter<Contents extends SavedState> {
 
 /** Follows a notice in the background, so that a step can look at it for nothing. */
 export class NoticeReader<Contents extends SavedState> {
-  latest: Contents | undefined;
   /** False while the notice is the one that was there at the start, which may be left from an earlier job. */
   isFresh = false;
   readonly #path: string;
+  #latest: Contents | undefined;
+  #refusal: UnsupportedVersionError | undefined;
   #stamp: string | undefined;
   #changedAt = systemClock.now();
   #checkedAt = this.#changedAt;
@@ -67,6 +92,12 @@ export class NoticeReader<Contents extends SavedState> {
     return reader;
   }
 
+  /** Throws if the notice comes from a newer release. */
+  get latest(): Contents | undefined {
+    if (this.#refusal) throw this.#refusal;
+    return this.#latest;
+  }
+
   /** By this process's clock alone, and up to its last look: a reader that was busy does not blame the author. */
   get silentSecs(): number {
     return this.#checkedAt - this.#changedAt;
@@ -82,12 +113,16 @@ export class NoticeReader<Contents extends SavedState> {
     try {
       const stamp = await files.stampOf(this.#path);
       if (stamp !== undefined && stamp !== this.#stamp) {
-        this.latest = ((await loadCheckpoint(this.#path)).state as { contents: Contents }).contents;
-        [this.#stamp, this.#changedAt, this.isFresh] = [stamp, systemClock.now(), true];
+        this.#latest = await load(this.#path);
+        this.#refusal = undefined;
+        this.#stamp = stamp;
+        this.#changedAt = systemClock.now();
+        this.isFresh = true;
       }
     } catch (error) {
-      // If it lasts, it counts as silence.
-      log.debug(messageOf(error));
+      if (error instanceof UnsupportedVersionError) this.#refusal = error;
+      // If any other lasts, it counts as silence.
+      else log.debug(messageOf(error));
     }
     this.#checkedAt = now;
     if (!this.#isClosed) this.#timer = setTimeout(() => this.#poll(), POLL_SECS * 1000);

@@ -1,7 +1,7 @@
 // Data parallelism by all-reduce. Every process holds the whole model, and applies the mean of everyone's gradients.
 // Before each step they all vote, and that is how they stop, pause and stay alike.
 import { createPlacedEngine, whileWatching } from '#platform/cluster/host';
-import type { EngineFactory } from '../engines/engine.js';
+import { ConfiguredEngine } from '../engines/create-engine.js';
 import { allReduce, instanceKey } from '../engines/native/all-reduce.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
 import { systemClock } from '../runtime/clock.js';
@@ -15,6 +15,7 @@ import type { SessionParts } from '../session/parts.js';
 import { isRecoverable } from '../session/recovery.js';
 import type { Workspace } from '../session/workspace.js';
 import { endpointOf } from './address.js';
+import { sessionConfig } from './messages.js';
 import { describeTask } from './tf-config.js';
 import { Trainer } from './trainer.js';
 
@@ -37,15 +38,16 @@ export class SynchronousTrainer extends Trainer {
   #variables: readonly VariableInfo[] = [];
   #hasVoted = false;
 
-  override engineFor(variables: readonly VariableInfo[]): EngineFactory {
+  override engineFor(variables: readonly VariableInfo[]): ConfiguredEngine {
     const { member } = this;
     const device = this.device();
     const replicas = { count: this.replicas, timeoutSecs: member.timeoutSecs };
     this.#variables = variables.filter(({ role }) => role !== 'step');
-    return async ({ threads }) => {
+    const config = sessionConfig(member.cluster, [], member.timeoutSecs);
+    return new ConfiguredEngine(async ({ threads }) => {
       const target = await member.startServer();
       await member.waitFor(() => member.absentAmong(member.cluster.trainers));
-      this.#engine = await createPlacedEngine({ target, device, replicas, config: member.sessionConfig([]) }, threads);
+      this.#engine = await createPlacedEngine({ target, device, replicas, config }, threads);
       const call = this.#engine.define((ops) => {
         const feeds = [ops.placeholder('float64'), ops.placeholder('int32', [])] as const;
         return { feeds, fetches: [allReduce(ops, ...feeds, replicas)] };
@@ -56,7 +58,7 @@ export class SynchronousTrainer extends Trainer {
           { shape: [], dtype: 'int32', data: Int32Array.of(instanceKey(data.length, 'float64')) },
         ])[0] as Float64Array;
       return this.#engine;
-    };
+    });
   }
 
   override async run(parts: SessionParts, step: Fetches): Promise<Session> {
@@ -85,8 +87,10 @@ export class SynchronousTrainer extends Trainer {
   /** Why all must stop, if they must. Each fills its own places in one list, so that their sum tells everyone everything. */
   async #vote(loop: Loop, { workspace, input }: SessionParts): Promise<StopReason | undefined> {
     const { replicas, rank } = this;
-    if (!loop.shouldStop() && !(await input!.peek()))
+    if (!loop.shouldStop() && !(await input!.peek())) {
       loop.context.requestStop({ kind: 'endOfInput', message: 'the input ran out' });
+    }
+    // Each one's wish, each one's step, and for each variable whether anyone has set it.
     const ballot = new Float64Array(2 * replicas + this.#variables.length);
     ballot[rank] = WISHES.findIndex(({ kind }) => kind === loop.session.stopReason?.kind);
     ballot[replicas + rank] = workspace.globalStep;
@@ -99,10 +103,8 @@ export class SynchronousTrainer extends Trainer {
     if (!this.#hasVoted) this.#checkSameStart(steps);
     this.#hasVoted = true;
     if (workspace.globalStep !== steps[0]) workspace.globalStep = steps[0]!;
-    this.#copyFromChief(
-      workspace,
-      this.#variables.filter((_, place) => tally[2 * replicas + place]! > 0),
-    );
+    const changed = this.#variables.filter((_, place) => tally[2 * replicas + place]! > 0);
+    this.#copyFromChief(workspace, changed);
 
     const wish = Math.min(...wishes.filter((each) => each > 0));
     const { kind, what } = WISHES[wish] ?? WISHES[0];

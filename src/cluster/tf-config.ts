@@ -2,6 +2,7 @@
 import * as v from 'valibot';
 import { readSetting } from '#platform/cluster/host';
 import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
+import { is } from '../runtime/options.js';
 import { describeValue, listNames } from '../runtime/wording.js';
 import { isAddress } from './address.js';
 
@@ -36,8 +37,7 @@ const must = (expected: string) => (issue: { input: unknown }) =>
     ? `is missing. It must be ${expected}`
     : `must be ${expected}, but is ${describeValue(issue.input)}`;
 
-const isObject = (value: unknown): boolean => typeof value === 'object' && value !== null && !Array.isArray(value);
-const anObject = v.custom<Record<string, unknown>>(isObject, must('an object'));
+const anObject = v.custom<Record<string, unknown>>(is.object.accepts, must('an object'));
 
 const SCHEMA = v.pipe(
   anObject,
@@ -98,8 +98,9 @@ function clusterOf({ cluster: jobs, task: { type, index: given } }: Parsed): Clu
   const [trainers, servers] = [[...tasksOf('chief'), ...tasksOf('worker')], tasksOf('ps')];
   const tasks = [...trainers, ...servers];
   const repeated = tasks.find((task) => tasks.find(({ address }) => address === task.address) !== task);
-  if (repeated)
+  if (repeated) {
     refuse(`cluster.${repeated.role}`, `gives ${repeated.address} to a second task. Each needs an address of its own`);
+  }
   const listsEvaluator = tasksOf('evaluator').length > 0;
 
   if (role === 'evaluator') {
@@ -133,9 +134,8 @@ export function readTfConfig(): TfConfig {
 
 /** `worker 1 (10.0.0.3:2222)`. */
 export function describeTask({ role, index, address }: Task): string {
-  return (
-    (role === 'chief' || role === 'evaluator' ? `the ${role}` : `${role} ${index}`) + (address ? ` (${address})` : '')
-  );
+  const name = role === 'chief' || role === 'evaluator' ? `the ${role}` : `${role} ${index}`;
+  return address ? `${name} (${address})` : name;
 }
 
 /** As TensorFlow names it. */

@@ -4,6 +4,7 @@ import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder, loadCheckpoint } from '../checkpoint/folder.js';
 import type { Input } from '../data/batch.js';
 import { NotFoundError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
 import { is, type Rule, rule } from '../runtime/options.js';
 import type { Mode, Session } from '../session/hook.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
@@ -30,6 +31,13 @@ export interface Training {
   session?: Session | undefined;
 }
 
+/** It is never removed, as it may hold the only copy of a long run. */
+function makeTemporaryFolder(): string {
+  const path = files.temporaryFolder();
+  log.info(`The estimator has no "modelDir", so its checkpoints and logs go to the temporary folder ${path}.`);
+  return path;
+}
+
 export class Core {
   readonly workspaces: Workspaces;
   training: Training | undefined;
@@ -46,9 +54,13 @@ export class Core {
     this.workspaces = new Workspaces(model.variables, config);
   }
 
-  /** A temporary folder is made only once something needs it. */
+  /** False while there is nothing to read, and no reason to make a temporary folder. */
+  get hasFolder(): boolean {
+    return this.config.modelDir !== undefined || this.#folder !== undefined;
+  }
+
   get folder(): CheckpointFolder {
-    this.#folder ??= new CheckpointFolder(this.config.modelDir ?? files.temporaryFolder());
+    this.#folder ??= new CheckpointFolder(this.config.modelDir ?? makeTemporaryFolder());
     return this.#folder;
   }
 
@@ -63,7 +75,7 @@ export class Core {
   /** The weights of this moment while training, and otherwise the folder's newest, which is read only once. */
   async latest(): Promise<Checkpoint | undefined> {
     if (this.training?.session) return this.training.session.snapshot();
-    const stamp = await this.folder.stamp();
+    const stamp = this.hasFolder ? await this.folder.stamp() : undefined;
     if (stamp === undefined) return undefined;
     if (this.#latest?.stamp !== stamp) this.#latest = { stamp, checkpoint: this.folder.loadLatest() };
     return this.#latest.checkpoint.catch((error: unknown) => {
@@ -89,7 +101,8 @@ export class Core {
     if (typeof choice === 'string') return loadCheckpoint(choice);
     const checkpoint = choice ?? (await this.latest());
     if (checkpoint) return checkpoint;
-    throw new NotFoundError(`There is no checkpoint in ${this.modelDir}. Train first, or pass "checkpoint".`);
+    const where = this.hasFolder ? `in ${this.modelDir}` : 'yet, and the estimator has no "modelDir"';
+    throw new NotFoundError(`There is no checkpoint ${where}. Train first, or pass "checkpoint".`);
   }
 }
 

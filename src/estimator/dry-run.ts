@@ -1,9 +1,9 @@
 // One eager call of the model function, for looking at its values.
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
+import { checkFit } from '../session/checkpoint-fit.js';
 import type { Mode } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
-import { checkFit } from '../session/run-state.js';
 import { tensorToValue } from '../trace/tensors.js';
 import type { Core } from './core.js';
 import { columnsFor } from './features.js';

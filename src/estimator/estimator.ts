@@ -1,8 +1,8 @@
 // The public face. Each call checks its arguments here, and does its work in the file named for it.
-
 import type { Tensor } from '@tensorflow/tfjs';
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { readTfConfig } from '../cluster/tf-config.js';
 import { FailedPreconditionError, InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
@@ -10,7 +10,6 @@ import { GLOBAL_STEP } from '../runtime/variables.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import { evaluationLabel } from '../sinks/sink.js';
 import { type CheckpointChoice, Core, isCheckpointChoice, registerCore } from './core.js';
-import { withSharedModelDir } from './distributed/model-dir.js';
 import { type DryRunOptions, type DryRunResult, dryRun } from './dry-run.js';
 import { EXPORT_RULES, type ExportOptions, ModelExporter } from './exports/export-model.js';
 import { isFolderName } from './exports/exporters.js';
@@ -26,7 +25,7 @@ import { WarmStart, type WarmStartSettings } from './warm-start.js';
 
 /** What every estimator takes, canned ones too. */
 export interface CommonEstimatorOptions {
-  /** Where checkpoints, logs and exports go. The default is a new temporary folder. */
+  /** Where checkpoints, logs and exports go. The default is a temporary folder, made when first needed. */
   readonly modelDir?: string | undefined;
   readonly config?: RunConfigOptions | undefined;
   /** Weights to start from when the model folder has no checkpoint. A path or a checkpoint gives all trainable ones. */
@@ -86,7 +85,7 @@ export class Estimator<
       warmStartFrom: is.either(is.nonEmptyString, is.object),
     });
     const { modelFn, params = {}, warmStartFrom } = options;
-    const config = withSharedModelDir(configOf(options));
+    const config = configOf(options);
     const model = new Model((args) => modelFn({ ...args, params, config } as ModelArgs<Features, Labels, Params>));
     const warmStart = warmStartFrom === undefined ? undefined : new WarmStart(warmStartFrom);
     this.config = config;
@@ -96,6 +95,7 @@ export class Estimator<
     registerCore(this.#core);
   }
 
+  /** If none was given, asking for it makes a temporary one. */
   get modelDir(): string {
     return this.#core.modelDir;
   }
@@ -105,7 +105,7 @@ export class Estimator<
     checkArgument('train: the input', input, isEstimatorInput);
     checkOptions('train', options, TRAIN_RULES);
     checkAtMostOne('train', options, ['steps', 'maxSteps']);
-    return train(this.#core, input, options);
+    return train(this.#core, { ...options, input });
   }
 
   /** Scores the weights on the whole input. The result does not depend on its batch size. */
@@ -172,8 +172,8 @@ export class Estimator<
     const checkpoint = await this.#core.checkpoint();
     if (name === GLOBAL_STEP) return checkpoint.globalStep;
     const value = checkpoint.variables.get(name)?.value;
-    if (value)
-      return value.shape.length === 0 ? value.data[0]! : new Value([...value.shape], value.dtype, value.data.slice());
+    if (value?.shape.length === 0) return value.data[0]!;
+    if (value) return new Value([...value.shape], value.dtype, value.data.slice());
     const known = namesIn(checkpoint);
     throw new NotFoundError(
       `There is no variable "${name}".${didYouMean(name, known)} The variables are ${listNames(known)}.`,
@@ -182,6 +182,7 @@ export class Estimator<
 
   /** The path of the folder's newest checkpoint, if it has one. */
   async latestCheckpoint(): Promise<string | undefined> {
+    if (!this.#core.hasFolder) return undefined;
     const { folder } = this.#core;
     const step = (await folder.steps()).at(-1);
     return step === undefined ? undefined : folder.pathOf(step);
@@ -202,9 +203,19 @@ export class Estimator<
 
 const namesIn = ({ variables }: Checkpoint): string[] => [GLOBAL_STEP, ...variables.keys()].sort();
 
-function configOf({ modelDir, config: given }: CommonEstimatorOptions): RunConfig {
+/** The model folder may be given in three places, which must agree. */
+function configOf({ modelDir: own, config: given }: CommonEstimatorOptions): RunConfig {
   const config = new RunConfig(given);
-  if (modelDir === undefined) return config;
-  if (config.modelDir === undefined || config.modelDir === modelDir) return config.replace({ modelDir });
-  throw new InvalidArgumentError(`The estimator's modelDir is ${modelDir}, but its config's is ${config.modelDir}.`);
+  const modelDir = own ?? config.modelDir;
+  const shared = readTfConfig().modelDir;
+  const differs = (other: string | undefined) => modelDir && other && files.resolve(other) !== files.resolve(modelDir);
+  if (differs(config.modelDir)) {
+    throw new InvalidArgumentError(`The estimator's modelDir is ${own}, but its config's is ${config.modelDir}.`);
+  }
+  if (differs(shared)) {
+    throw new InvalidArgumentError(
+      `TF_CONFIG: "model_dir" is ${shared}, but the model folder is given as ${modelDir}. Make them the same.`,
+    );
+  }
+  return config.replace({ modelDir: modelDir ?? shared });
 }

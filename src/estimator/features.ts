@@ -1,12 +1,16 @@
 // A batch is flat: `features`, or `features/age` and `features/city`. A model function gets it back in its own form.
 import type { Batch, Signature } from '../data/batch.js';
 import { DataError } from '../runtime/errors.js';
+import { filterValues, mapValues } from '../runtime/records.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import type { Mode } from '../session/hook.js';
 
 type Part = 'features' | 'labels';
 
 const isIn = (part: Part, path: string): boolean => path === part || path.startsWith(`${part}/`);
+
+const featuresOf = <Item>(columns: Readonly<Record<string, Item>>): Record<string, Item> =>
+  filterValues(columns, (_, path) => isIn('features', path));
 
 /** `age` for `features/age`. Absent for the single feature array. */
 export function featureKeyOf(path: string): string | undefined {
@@ -24,8 +28,7 @@ export function columnsFor(mode: Mode, batch: Batch): Batch {
         'Any further column, such as weights, goes among the features.',
     );
   }
-  if (mode !== 'predict') return batch;
-  return Object.fromEntries(Object.entries(batch).filter(([path]) => isIn('features', path)));
+  return mode === 'predict' ? featuresOf(batch) : batch;
 }
 
 /** The features or the labels of a flat batch: one column, a list of them or an object of them. */
@@ -43,22 +46,19 @@ export function partOf(part: Part, columns: Readonly<Record<string, unknown>>): 
 export type FeatureTypes = Signature;
 
 export function featureTypesOf(batch: Signature): FeatureTypes {
-  const features = Object.entries(batch).filter(([path]) => isIn('features', path));
-  return Object.fromEntries(features.map(([path, { shape, dtype }]) => [path, { shape: shape.slice(1), dtype }]));
+  return mapValues(featuresOf(batch), ({ shape, dtype }) => ({ shape: shape.slice(1), dtype }));
 }
 
 /** `latest`, but a list that is padded batch by batch keeps the greatest length that it has had. */
 export function widen(earlier: FeatureTypes | undefined, latest: FeatureTypes): FeatureTypes {
-  const wider = ([path, type]: [string, FeatureTypes[string]]) => {
+  return mapValues(latest, (type, path) => {
     const before = earlier?.[path];
     const wasLonger = before?.shape.length === 1 && type.shape.length === 1 && before.shape[0]! > type.shape[0]!;
-    return [path, wasLonger && before.dtype === type.dtype ? before : type];
-  };
-  return Object.fromEntries(Object.entries(latest).map(wider));
+    return wasLonger && before.dtype === type.dtype ? before : type;
+  });
 }
 
 /** The signature of a batch of `size` examples. */
 export function batchOf(size: number, features: FeatureTypes): Signature {
-  const entries = Object.entries(features);
-  return Object.fromEntries(entries.map(([path, { shape, dtype }]) => [path, { shape: [size, ...shape], dtype }]));
+  return mapValues(features, ({ shape, dtype }) => ({ shape: [size, ...shape], dtype }));
 }

@@ -20,13 +20,16 @@ import { checkRowForEachExample, type PredictedTensor, toLists, toRows } from '.
 
 export const DEFAULT_EVALUATION_NAME = 'eval';
 
-function sharedParts({ config, modelDir }: Core, checkpoint: Checkpoint) {
+/** Weights that come from elsewhere are no reason to make a temporary folder. */
+const existingModelDir = (core: Core): string | undefined => (core.hasFolder ? core.modelDir : undefined);
+
+function sharedParts(core: Core, checkpoint: Checkpoint) {
   const weights = checkpoint.forInference();
-  const { seed, clock } = config;
+  const { seed, clock } = core.config;
   return {
     restore: async () => weights,
     takesBatchOnEveryRun: true,
-    modelDir,
+    modelDir: existingModelDir(core),
     seed,
     clock,
   } satisfies Partial<SessionParts>;
@@ -87,12 +90,20 @@ export async function evaluateAndLog(core: Core, request: EvaluationRequest): Pr
     return evaluation;
   };
   if (core.training) return evaluateWith(core.training.sinks);
+  return withEvaluationSinks(core, request.checkpoint.globalStep, evaluateWith);
+}
 
-  const sinks = new RunSinks({ modelDir: core.modelDir, sinks: core.config.sinks });
+/** The model folder's sinks and the config's, for evaluating where nothing trains. */
+export async function withEvaluationSinks<Result>(
+  core: Core,
+  globalStep: number,
+  body: (sinks: RunSinks) => Promise<Result>,
+): Promise<Result> {
+  const sinks = new RunSinks({ modelDir: existingModelDir(core), sinks: core.config.sinks });
   let failure: unknown;
   try {
-    sinks.open({ mode: 'eval', globalStep: request.checkpoint.globalStep });
-    return await evaluateWith(sinks);
+    sinks.open({ mode: 'eval', globalStep });
+    return await body(sinks);
   } catch (error) {
     failure = error;
     throw error;

@@ -31,18 +31,9 @@ export class Model {
   /** The types of a batch that training has been traced for. */
   trainingSignature: Signature | undefined;
   #featureTypes: FeatureTypes | undefined;
-  readonly #traced: (mode: Mode, replicas?: number) => TracedFunction<ModelOutputs>;
 
-  constructor(modelFn: ModelFunction) {
-    const { variables } = this;
-    const traced = (mode: Mode, replicas?: number) =>
-      new TracedFunction((inputs) => this.#call(modelFn, mode, inputs), {
-        variables,
-        training: mode === 'train',
-        replicas,
-      });
-    this.#traced = traced;
-    this.functions = { train: traced('train'), eval: traced('eval'), predict: traced('predict') };
+  constructor(private readonly modelFn: ModelFunction) {
+    this.functions = { train: this.#traced('train'), eval: this.#traced('eval'), predict: this.#traced('predict') };
   }
 
   /** The features that training and evaluation have had, which are those that an export takes. */
@@ -66,8 +57,8 @@ export class Model {
       graph = StepGraph.fromSample(replicas > 1 ? fork() : this.functions[mode], columns, fork);
     } catch (error) {
       // The error is the user's or TF.js's, and goes on as it is. Its cause is often an input that is not batched.
-      if (!(error instanceof HookstepError))
-        log.warn(`The model function failed in '${mode}' on ${describe(columns)}.`);
+      if (error instanceof HookstepError) throw error;
+      log.warn(`The model function failed in '${mode}' on ${describe(columns)}.`);
       throw error;
     }
     if (mode !== 'train') return graph;
@@ -94,8 +85,13 @@ export class Model {
     this.trainingSignature = signature;
   }
 
-  #call(modelFn: ModelFunction, mode: Mode, inputs: Record<string, Tensor | TextInput>): ModelOutputs {
-    const result = modelFn({ features: partOf('features', inputs), labels: partOf('labels', inputs), mode });
+  #traced(mode: Mode, replicas?: number): TracedFunction<ModelOutputs> {
+    const options = { variables: this.variables, training: mode === 'train', replicas };
+    return new TracedFunction((inputs) => this.#call(mode, inputs), options);
+  }
+
+  #call(mode: Mode, inputs: Record<string, Tensor | TextInput>): ModelOutputs {
+    const result = this.modelFn({ features: partOf('features', inputs), labels: partOf('labels', inputs), mode });
     const spec = checkedSpec(result, mode);
     if (mode !== 'predict') this.noteFeatureTypes(featureTypesOf(inputs as Signature));
     const { loss, predictions } = spec;

@@ -7,10 +7,14 @@ import { isHandle } from '../trace/handles.js';
 
 /** A prediction of strings, which no graph can hold: the graph gives ids, and the host looks them up. */
 export class VocabularyLookup<Ids extends Tensor = Tensor> {
-  constructor(
-    readonly vocabulary: readonly string[],
-    readonly ids: Ids,
-  ) {}
+  readonly vocabulary: readonly string[];
+  readonly ids: Ids;
+
+  /** @internal */
+  constructor(vocabulary: readonly string[], ids: Ids) {
+    this.vocabulary = vocabulary;
+    this.ids = ids;
+  }
 }
 
 const isTensor = rule('a tensor', isHandle);

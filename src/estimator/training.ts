@@ -7,18 +7,20 @@ import {
   type CheckpointSaverHookOptions,
   type CheckpointSaverListener,
 } from '../hooks/checkpoint-saver-hook.js';
-import { completeKilledCall, repeatsCall } from '../hooks/killed-call.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
-import { loadAsTrainer, restorerFor, withUsualHooks } from '../hooks/resumable-run.js';
+import { completeKilledCall, repeatsCall } from '../hooks/resuming/killed-call.js';
+import { loadAsTrainer, restorerFor, withUsualHooks } from '../hooks/resuming/resumable-run.js';
 import { SinkHook } from '../hooks/sink-hook.js';
 import { StepLimitHook } from '../hooks/stop-at-step-hook.js';
 import { FolderLockedError } from '../runtime/errors.js';
 import { is, type Rules } from '../runtime/options.js';
+import type { MaybePromise } from '../runtime/promises.js';
+import type { VariableInfo } from '../runtime/variables.js';
 import type { Hook, HookOrFactory, StopReason } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
-import { runStateOf } from '../session/run-state.js';
+import { type RunState, runStateOf } from '../session/run-state.js';
 import type { StepGraph } from '../session/step-graph.js';
-import { Workspace } from '../session/workspace.js';
+import type { Workspace } from '../session/workspace.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import type { Core } from './core.js';
 import { createHooks, type EstimatorHooks, isHookList } from './hook-lists.js';
@@ -57,6 +59,11 @@ export interface TrainResult {
   readonly resumedFrom: number | undefined;
 }
 
+/** The arguments of a training call, in one. */
+export interface TrainRequest extends TrainOptions {
+  readonly input: EstimatorInput;
+}
+
 /** A call that is about to open its session. */
 export interface TrainingPlan {
   readonly checkpoint: Checkpoint | undefined;
@@ -64,92 +71,150 @@ export interface TrainingPlan {
   /** The caller's and the model function's. */
   readonly hooks: readonly HookOrFactory[];
   readonly sinks: RunSinks;
+  /** Trains, with `first` ahead of those hooks. */
+  run(...first: Hook[]): Promise<TrainResult>;
   /** Has the run saved at the end of the step that is under way. */
   requestSave(): void;
 }
-
-/** What `trainAndEvaluate` makes of a plan: hooks to add, or the reason why there is nothing left to do. */
-export type Supervision = { readonly hooks: readonly Hook[] } | { readonly finished: StopReason };
 
 /** A cluster's evaluator logs its own results. The chief only hears of them. */
 class ClusterSinkHook extends SinkHook {
   override afterEvaluation(): void {}
 }
 
-/** `trainer` is this process's part in a cluster, if it is in one. There, only the chief writes anything. */
-export async function train(
-  core: Core,
-  input: EstimatorInput,
-  options: TrainOptions,
-  supervise?: (plan: TrainingPlan) => Promise<Supervision>,
-  trainer?: Trainer,
-): Promise<TrainResult> {
-  if (core.training) {
-    throw new FolderLockedError(`This estimator is already training in ${core.modelDir}. Await that call first.`);
-  }
-  const { config, modelDir, folder } = core;
-  const { isChief = true, rank = 0, replicas } = trainer ?? {};
-  const sinkHook = new (trainer ? ClusterSinkHook : SinkHook)(isChief ? { modelDir, sinks: config.sinks } : {});
-  core.training = { sinks: sinkHook.sinks };
-  let feed: InputFeed | undefined;
-  let workspace: Workspace | undefined;
-  try {
-    const checkpoint = await (isChief ? loadAsTrainer(folder) : folder.loadLatest());
-    const killed = isChief ? await completeKilledCall(folder, checkpoint, config.sinks) : undefined;
-    const reached = checkpoint && !supervise && limitReached(checkpoint, options.maxSteps);
-    if (reached && runStateOf(checkpoint).finished) return resultOf(checkpoint, reached);
+/** The stages of a call. It may end after any of them, if it finds that there is nothing to do. */
+class TrainingCall {
+  checkpoint: Checkpoint | undefined;
+  readonly #isChief: boolean;
+  readonly #sinkHook: SinkHook;
+  #feed: InputFeed | undefined;
+  #workspace: Workspace | undefined;
+  #saver: CheckpointSaverHook | undefined;
 
-    const whole = await core.resolveInput(input, 'train');
-    feed = new InputFeed(trainer?.shard(whole) ?? whole, { resume: options.resumeInput ?? config.resumeInput });
-    if (killed && !supervise && repeatsCall(killed, feed.input.fingerprint, stepLimit(options)[0])) {
+  /** `trainer` is this process's part in a cluster, if it is in one. There, only the chief writes anything. */
+  constructor(
+    private readonly core: Core,
+    private readonly request: TrainRequest,
+    private readonly trainer?: Trainer,
+  ) {
+    const { config, modelDir } = core;
+    if (core.training) {
+      throw new FolderLockedError(`This estimator is already training in ${modelDir}. Await that call first.`);
+    }
+    this.#isChief = trainer?.isChief ?? true;
+    const destinations = this.#isChief ? { modelDir, sinks: config.sinks } : {};
+    this.#sinkHook = trainer ? new ClusterSinkHook(destinations) : new SinkHook(destinations);
+    core.training = { sinks: this.#sinkHook.sinks };
+  }
+
+  /** Loads the newest checkpoint. Gives the state of the last call, if that was killed just as it finished. */
+  async findStart(): Promise<RunState | undefined> {
+    const { folder, config } = this.core;
+    this.checkpoint = await (this.#isChief ? loadAsTrainer(folder) : folder.loadLatest());
+    return this.#isChief ? completeKilledCall(folder, this.checkpoint, config.sinks) : undefined;
+  }
+
+  async openInput(): Promise<InputFeed> {
+    const { input, resumeInput = this.core.config.resumeInput } = this.request;
+    const whole = await this.core.resolveInput(input, 'train');
+    this.#feed = new InputFeed(this.trainer?.shard(whole) ?? whole, { resume: resumeInput });
+    return this.#feed;
+  }
+
+  /** Traces the model on the batch at the checkpoint's position, which brings out its hooks. */
+  async plan(feed: InputFeed): Promise<TrainingPlan> {
+    const { model, estimator } = this.core;
+    await feed.resume(this.checkpoint);
+    const graph = model.graphFor('train', await sampleOf(feed, 'The training input'), this.trainer?.replicas);
+    const chiefHooks = createHooks(estimator, graph.outputs.trainingChiefHooks);
+    const otherHooks = createHooks(estimator, this.request.hooks, graph.outputs.trainingHooks);
+    const hooks = [...chiefHooks, ...otherHooks];
+    return {
+      checkpoint: this.checkpoint,
+      input: feed.input,
+      hooks,
+      sinks: this.#sinkHook.sinks,
+      run: (...first) => this.#run(graph, feed, [...first, ...(this.#isChief ? hooks : otherHooks)]),
+      requestSave: () => this.#saver?.requestSave(),
+    };
+  }
+
+  async close(): Promise<void> {
+    this.core.training = undefined;
+    this.core.forgetLatest();
+    await this.#feed?.close();
+    // A cluster's engine is tied to its peers, so it is not kept for the next call.
+    if (this.trainer) this.#workspace?.dispose();
+  }
+
+  async #run(graph: StepGraph<ModelOutputs>, feed: InputFeed, given: readonly HookOrFactory[]): Promise<TrainResult> {
+    const { core, request, trainer } = this;
+    const record = new TrainingRecordHook(core);
+    const wanted = [new NanTensorHook({ lossTensor: 'loss' }), record, ...given, ...stepLimit(request)];
+    const hooks = withUsualHooks(wanted, savingOptions(core, request), this.#sinkHook);
+    this.#saver = hooks.findLast(isSaver);
+    this.#workspace = await this.#prepareWorkspace(core.model.variablesOf(graph));
+    const parts = {
+      graph,
+      workspace: this.#workspace,
+      input: feed,
+      takesBatchOnEveryRun: true,
+      restore: restorerFor(core.folder, this.checkpoint, feed),
+      hooks: this.#isChief ? hooks : hooks.filter((hook) => !isSaver(hook)),
+      isChief: this.#isChief,
+      modelDir: core.modelDir,
+      // Each worker draws dropout masks of its own.
+      seed: core.config.seed + (trainer?.rank ?? 0),
+      clock: core.config.clock,
+      writer: this.#sinkHook.writer,
+    };
+    const { trainOp } = graph.outputs;
+    const { globalStep, stopReason, restoredFrom } = await (trainer?.run(parts, trainOp) ?? runAlone(parts, trainOp));
+    return { globalStep, loss: record.loss, stopReason: stopReason!, resumedFrom: restoredFrom?.globalStep };
+  }
+
+  async #prepareWorkspace(variables: readonly VariableInfo[]): Promise<Workspace> {
+    const { workspaces, warmStart } = this.core;
+    const isFresh = !this.checkpoint;
+    const startingValues = isFresh ? await warmStart?.valuesFor(variables) : undefined;
+    const workspace = await (this.trainer
+      ? workspaces.forCluster(this.trainer.engineFor(variables))
+      : workspaces.forTraining({ isFresh }));
+    for (const [name, value] of startingValues ?? []) workspace.setValue(name, value);
+    return workspace;
+  }
+}
+
+export async function train(core: Core, request: TrainRequest): Promise<TrainResult> {
+  const call = new TrainingCall(core, request);
+  try {
+    const killed = await call.findStart();
+    const { checkpoint } = call;
+    const reached = checkpoint && runStateOf(checkpoint).finished && limitReached(checkpoint, request.maxSteps);
+    if (reached) return resultOf(checkpoint, reached);
+
+    const feed = await call.openInput();
+    if (killed && repeatsCall(killed, feed.input.fingerprint, stepLimit(request)[0])) {
       return resultOf(checkpoint!, killed.stopReason!);
     }
-    await feed.resume(checkpoint);
-    const graph = core.model.graphFor('train', await sampleOf(feed, 'The training input'), replicas);
-    const chiefHooks = createHooks(core.estimator, graph.outputs.trainingChiefHooks);
-    const hooks = createHooks(core.estimator, options.hooks, graph.outputs.trainingHooks);
-
-    let lineUp: readonly HookOrFactory[] = [];
-    const requestSave = (): void => lineUp.findLast(isSaver)?.requestSave();
-    const plan = {
-      checkpoint,
-      input: feed.input,
-      hooks: [...chiefHooks, ...hooks],
-      sinks: sinkHook.sinks,
-      requestSave,
-    };
-    const supervision = await supervise?.(plan);
-    if (supervision && 'finished' in supervision) return resultOf(checkpoint!, supervision.finished);
-
-    const record = new TrainingRecordHook(core);
-    const ours = [new NanTensorHook({ lossTensor: 'loss' }), record, ...(supervision?.hooks ?? [])];
-    const wanted = [...ours, ...(isChief ? plan.hooks : hooks), ...stepLimit(options)];
-    lineUp = withUsualHooks(wanted, savingOptions(core, options), sinkHook).filter((hook) => isChief || !isSaver(hook));
-    workspace = await prepareWorkspace(core, graph, checkpoint, trainer);
-    const session = await (trainer ?? { run: runAlone }).run(
-      {
-        graph,
-        workspace,
-        input: feed,
-        takesBatchOnEveryRun: true,
-        restore: restorerFor(folder, checkpoint, feed),
-        hooks: lineUp,
-        isChief,
-        modelDir,
-        // Each worker draws dropout masks of its own.
-        seed: config.seed + rank,
-        clock: config.clock,
-        writer: sinkHook.writer,
-      },
-      graph.outputs.trainOp,
-    );
-    const { globalStep, stopReason, restoredFrom } = session;
-    return { globalStep, loss: record.loss, stopReason: stopReason!, resumedFrom: restoredFrom?.globalStep };
+    return await (await call.plan(feed)).run();
   } finally {
-    core.training = undefined;
-    core.forgetLatest();
-    await feed?.close();
-    if (trainer) workspace?.dispose();
+    await call.close();
+  }
+}
+
+/** For `trainAndEvaluate`, whose `body` decides whether to run the plan, and with which hooks of its own. */
+export async function withTrainingPlan<Result>(
+  { core, train: request }: { readonly core: Core; readonly train: TrainRequest },
+  trainer: Trainer | undefined,
+  body: (plan: TrainingPlan) => MaybePromise<Result>,
+): Promise<Result> {
+  const call = new TrainingCall(core, request, trainer);
+  try {
+    await call.findStart();
+    return await body(await call.plan(await call.openInput()));
+  } finally {
+    await call.close();
   }
 }
 
@@ -163,23 +228,6 @@ export function limitReached({ globalStep }: Checkpoint, maxSteps = Number.POSIT
 function resultOf(checkpoint: Checkpoint, stopReason: StopReason): TrainResult {
   const { globalStep } = checkpoint;
   return { globalStep, loss: trainingRecordOf(checkpoint)?.loss ?? Number.NaN, stopReason, resumedFrom: globalStep };
-}
-
-async function prepareWorkspace(
-  { workspaces, warmStart, model, config }: Core,
-  graph: StepGraph<ModelOutputs>,
-  checkpoint: Checkpoint | undefined,
-  trainer: Trainer | undefined,
-): Promise<Workspace> {
-  const startingValues = checkpoint ? undefined : await warmStart?.valuesFor(model.variablesOf(graph));
-  // A cluster's engine is tied to its peers, so it is not kept for the next call.
-  if (trainer) workspaces.dispose();
-  const { threads, seed } = config;
-  const workspace = await (trainer
-    ? Workspace.create(model.variables, { engine: trainer.engineFor(model.variablesOf(graph)), threads, seed })
-    : workspaces.forTraining({ isFresh: !checkpoint }));
-  for (const [name, value] of startingValues ?? []) workspace.setValue(name, value);
-  return workspace;
 }
 
 function stepLimit({ steps, maxSteps }: TrainOptions): StepLimitHook[] {

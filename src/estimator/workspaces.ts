@@ -1,4 +1,5 @@
 // An estimator's engines. They outlive its calls, so that nothing is compiled twice.
+import type { EngineChoice } from '../engines/create-engine.js';
 import { Workspace } from '../session/workspace.js';
 import type { VariableStore } from '../trace/variable-store.js';
 import type { RunConfig } from './run-config.js';
@@ -22,6 +23,12 @@ export class Workspaces {
     return this.#training;
   }
 
+  /** One on the engine of a cluster, which is the caller's to dispose. */
+  forCluster(engine: EngineChoice | undefined): Promise<Workspace> {
+    this.dispose();
+    return this.#create({ engine, live: true });
+  }
+
   /** The caller's alone until it is given back: a half-read prediction keeps its weights through an evaluation. */
   async borrow(): Promise<Workspace> {
     const idle = this.#idle;
@@ -40,8 +47,8 @@ export class Workspaces {
     this.#idle = this.#training = undefined;
   }
 
-  #create({ live }: { readonly live: boolean }): Promise<Workspace> {
+  #create(options: { readonly live: boolean; readonly engine?: EngineChoice | undefined }): Promise<Workspace> {
     const { engine, threads, seed } = this.config;
-    return Workspace.create(this.variables, { engine, threads, seed, live });
+    return Workspace.create(this.variables, { engine, threads, seed, ...options });
   }
 }

@@ -130,6 +130,17 @@ describe('ids', () => {
     ]);
   });
 
+  test('whole numbers that come as text can be crossed as numbers, past 2³¹ too', () => {
+    const options = { hashBucketSize: 1_000_003 };
+    const plain = columns.crossed(['code', colour], options);
+    const numbers = columns.crossed(['code', colour], { ...options, integerKeys: ['code'] });
+    const idsOf = (column, ...code) => columns.idsOf(column, { code, colour: code.map(() => 'red') });
+    expect(idsOf(numbers, '7', '-3')).toEqual(idsOf(plain, 7, -3));
+    // A text is crossed as its fingerprint, which is a number of 64 bits.
+    expect(idsOf(numbers, String(BigInt.asIntN(64, columns.fingerprint64('x'))))).toEqual(idsOf(plain, 'x'));
+    expect(() => idsOf(numbers, 'x')).toThrow(/"code" is among a cross's "integerKeys", but has "x"/);
+  });
+
   test('a cross of crosses is the cross of their parts', () => {
     const features = { a: [['x', 'y']], b: [[1, 2]], colour: ['red'] };
     const options = { hashBucketSize: 1000 };
@@ -244,6 +255,7 @@ describe('mistakes are named', () => {
     [() => columns.numeric('x', { means: 1 }), 'Did you mean "mean"?'],
     [() => columns.numeric('x', { flagMissing: true }), 'needs a "defaultValue"'],
     [() => columns.bucketized(x, { boundaries: [2, 1] }), 'numbers that ascend'],
+    [() => columns.bucketized(columns.numeric('x', { normalizerFn: tf.log }), { boundaries: [1] }), 'own units'],
     [() => columns.vocabulary('x', { vocabularyList: ['a', 'b', 'a'] }), 'lists "a" twice'],
     [() => columns.vocabulary('x', { vocabularyList: ['a'], defaultValue: 0, numOovBuckets: 1 }), 'takes only one of'],
     [() => columns.identity('x', { numBuckets: 2, defaultValue: 2 }), 'from 0 to 1'],

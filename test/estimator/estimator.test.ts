@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import {
@@ -271,6 +271,29 @@ describe('evaluating and predicting', () => {
     const predicting = collect(network({ modelDir, modelFn }).predict(points().batch(10)));
     await expect(predicting).rejects.toMatchObject({ name: 'TraceError' });
   });
+});
+
+test('a temporary folder is made only to train in, and the log says where it is', async () => {
+  const source = counter();
+  await source.train(numbers([5]));
+  const logs = captureLogs();
+  const estimator = new Estimator({ modelFn: counterFn });
+  const options = { checkpoint: source.modelDir };
+  await estimator.dryRun(ones);
+  expect(await estimator.evaluate(numbers([1]), options)).toMatchObject({ total: 5 });
+  expect(await collect(estimator.predict(numbers([1]), options))).toEqual([6]);
+  expect(await estimator.latestCheckpoint()).toBeUndefined();
+  await expect(estimator.evaluate(numbers([1]))).rejects.toThrow(/no checkpoint yet/);
+  expect(logs.info).toEqual([]);
+
+  await estimator.train(numbers([2]));
+  onTestFinished(() => rmSync(estimator.modelDir, { recursive: true }));
+  expect(await estimator.getVariableValue('total')).toBe(2);
+  expect(logs.info).toEqual([expect.stringContaining(estimator.modelDir)]);
+});
+
+test('one model folder may be spelt in two ways', () => {
+  expect(counter({ modelDir: 'runs/a', config: { modelDir: './runs/a/' } }).modelDir).toBe('runs/a');
 });
 
 test('dryRun shows real values and changes nothing', async () => {

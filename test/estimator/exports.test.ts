@@ -4,10 +4,10 @@ import { fileURLToPath } from 'node:url';
 import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
 import {
-  Checkpoint,
   columns,
   Dataset,
   DNNClassifier,
+  FinalExporter,
   feedable,
   globalStep,
   loadCheckpoint,
@@ -18,6 +18,7 @@ import {
   variable,
 } from 'hookstep';
 import { describe, expect, test } from 'vitest';
+import { Checkpoint } from '../../src/checkpoint/checkpoint.js';
 import { currentTrace } from '../../src/trace/current-trace.js';
 import { scratchFolder } from '../support/folders.js';
 import { collect, counter, counterFn, network, numbers, points, range } from './models.js';
@@ -229,6 +230,17 @@ describe('with feature columns', () => {
     await expect(predictor.predict(bare[0])).rejects.toThrow(/must be a list/);
   });
 
+  test('a code that was batched as text may be a number, and a list of numbers is not filled up', async () => {
+    const estimator = classifier(columns.numeric('pair', { shape: [2] }));
+    const features = { colour: 'red', tags: [5_000_000_001], pair: [1, 2] };
+    const batches = Dataset.fromIterable([{ features, labels: 'no' }]).batch(1, {
+      dtypes: { tags: 'string', pair: 'int32' },
+    });
+    const predictor = await loadPredictor(await exported(estimator, batches));
+    expect(await predictor.predict([features])).toEqual(await collect(estimator.predict(batches)));
+    await expect(predictor.predict([{ ...features, pair: [1] }])).rejects.toThrow(/"pair" needs 2 numbers/);
+  });
+
   test('a list may be longer than any in training', async () => {
     const weighted = columns.weighted(columns.hashBucket('tags', { hashBucketSize: 5 }), { weightFeatureKey: 'w' });
     const estimator = classifier(columns.embedding(weighted, { dimension: 2, combiner: 'sqrtn', maxNorm: 0.5 }));
@@ -246,6 +258,10 @@ describe('with feature columns', () => {
       expected.map(({ logits }) => [expect.closeTo(logits[0], 5)]),
     );
   });
+});
+
+test('metadata that cannot be stored is refused before training, and not at the first export', () => {
+  expect(() => new FinalExporter({ metadata: { when: new Date() } })).toThrow(/"metadata" must be plain data/);
 });
 
 describe('the stored format', () => {

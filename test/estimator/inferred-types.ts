@@ -3,9 +3,11 @@ import * as tf from '@tensorflow/tfjs';
 import {
   BestExporter,
   type Dataset,
+  DNNClassifier,
   defineHook,
   EarlyStoppingHookFactory,
   Estimator,
+  LinearClassifier,
   LoggingTensorHookFactory,
   loadPredictor,
   lookUp,
@@ -94,6 +96,20 @@ const [typed] = await (await loadPredictor<{ classId: number }>('export')).predi
 is<number | undefined>(typed?.classId);
 // @ts-expect-error: a misspelt prediction
 typed?.classID;
+
+declare const names: string[];
+const network = { featureColumns: [], hiddenUnits: [4] };
+const three = new DNNClassifier({ ...network, nClasses: 3 });
+is<number>((await three.evaluate(input)).accuracy);
+// @ts-expect-error: only two classes have it
+(await three.evaluate(input)).auc;
+// @ts-expect-error: only two classes have it
+(await new LinearClassifier({ featureColumns: [], labelVocabulary: ['a', 'b', 'c'] }).evaluate(input)).auc;
+is<number>((await new DNNClassifier(network).evaluate(input)).auc);
+is<number>((await new DNNClassifier({ ...network, labelVocabulary: ['no', 'yes'] }).evaluate(input)).auc);
+is<number>((await new DNNClassifier({ ...network, labelVocabulary: names }).evaluate(input)).auc);
+new DNNClassifier({ ...network, nClasses: 3, labelVocabulary: names });
+is<[DNNClassifier, Estimator<'accuracy'>]>([three, three]);
 
 interface Tally {
   count: number;

@@ -165,6 +165,13 @@ describe('a finished run', () => {
     expect((await run(modelDir, { train: { input: ones, maxSteps: 11 } })).globalStep).toBe(11);
   });
 
+  test("does not take a later plain call's limit for its own", async () => {
+    const modelDir = scratchFolder();
+    await run(modelDir, endings['a listener']());
+    await counter({ modelDir }).train(ones, { steps: 1 });
+    expect((await run(modelDir, endings['a listener']())).globalStep).toBe(9);
+  });
+
   test('makes up a missing evaluation or export without training', async () => {
     const modelDir = scratchFolder();
     await counter({ modelDir }).train(ones, { maxSteps: 4 });

@@ -55,20 +55,16 @@ export function cannedModel<Predicted extends Predictions, Own extends string, E
 ): EstimatorOptions<Own | Extra | 'average_loss', Predicted, Features, unknown, AnyParams> {
   const { modelDir, config, warmStartFrom, lossReduction, l2Regularization, extraMetrics } = options;
   const weightColumn = typeof options.weightColumn === 'string' ? numeric(options.weightColumn) : options.weightColumn;
+  type MetricName = Own | Extra | 'average_loss';
 
-  function modelFn({
-    mode,
-    ...batch
-  }: ModelArgs<Features, unknown>): EstimatorSpec<Own | Extra | 'average_loss', Predicted> {
+  function modelFn({ mode, ...batch }: ModelArgs<Features, unknown>): EstimatorSpec<MetricName, Predicted> {
     const features = new TracedFeatures(owner, batch.features);
     const scopes = towers.map(({ name }) => new Scope(name));
     const shares = towers.map((tower, at) =>
       tower.logits(features, scopes[at]!, { units: head.units, training: mode === 'train' }),
     );
-    const logits = named(
-      'logits',
-      shares.reduce((sum, share) => tf.add(sum, share)),
-    );
+    const logits = shares.reduce((sum, share) => tf.add(sum, share));
+    named('logits', logits);
     const predictions = head.predict(logits);
     if (mode === 'predict') return { predictions };
 
@@ -86,7 +82,7 @@ export function cannedModel<Predicted extends Predictions, Own extends string, E
         ...head.metrics(scored, predictions),
         ...extraMetrics?.({ ...scored, predictions }),
       };
-      return { predictions, loss: dataLoss, evalMetrics: evalMetrics as Record<Own | Extra | 'average_loss', Metric> };
+      return { predictions, loss: dataLoss, evalMetrics: evalMetrics as Record<MetricName, Metric> };
     }
 
     const loss = l2Regularization ? tf.add(dataLoss, tf.mul(squaredWeights(scopes), l2Regularization)) : dataLoss;

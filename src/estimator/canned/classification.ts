@@ -10,12 +10,15 @@ import { lookUp, type VocabularyLookup } from '../predictions.js';
 import { encodeLabels, type Head, type Scored } from './head.js';
 
 /** What every classifier takes. */
-export interface ClassificationOptions {
+export interface ClassificationOptions<Classes extends number = number> {
   /** The default is the length of `labelVocabulary`, or else 2. */
-  readonly nClasses?: number | undefined;
+  readonly nClasses?: Classes | undefined;
   /** The name of each class. Without it, labels are the numbers from 0. */
-  readonly labelVocabulary?: readonly string[] | undefined;
+  readonly labelVocabulary?: Names<Classes> | undefined;
 }
+
+/** Its first key has a list that is written in place inferred as a tuple, whose length is known. */
+type Names<Count extends number> = readonly string[] & { readonly 0?: string; readonly length: Count };
 
 export const CLASSIFICATION_RULES: Rules<ClassificationOptions> = {
   nClasses: rule('a whole number, 2 or more', (value) => is.positiveInteger.accepts(value) && value !== 1),
@@ -45,16 +48,12 @@ export type ClassTensors = {
   readonly logits: tf.Tensor2D;
 };
 
-/** A classifier's own metrics. With more than two classes it has only `accuracy`. */
-export type ClassificationMetric =
-  | 'accuracy'
-  | 'accuracy_baseline'
-  | 'auc'
-  | 'auc_precision_recall'
-  | 'precision'
-  | 'recall'
-  | 'label/mean'
-  | 'prediction/mean';
+/** A classifier's own metrics. Where the number of classes is not known, they are typed as those of two. */
+export type ClassificationMetric<Classes extends number = 2> =
+  'accuracy' | ([Classes & 2] extends [never] ? never : BinaryMetric);
+
+type BinaryMetric =
+  'accuracy_baseline' | 'auc' | 'auc_precision_recall' | 'precision' | 'recall' | 'label/mean' | 'prediction/mean';
 
 function labelReader(owner: string, count: number, vocabulary: readonly string[] | undefined) {
   const ids = vocabulary && new Map(vocabulary.map((name, id) => [name, id]));
@@ -112,12 +111,11 @@ export function classificationHead(
     return {
       units: 1,
       readLabels,
-      predict: (logits) =>
-        predictions(
-          logits,
-          tf.sigmoid(tf.concat([tf.neg(logits), logits], 1)),
-          tf.cast(tf.reshape<tf.Rank.R1>(tf.greater(logits, 0), [-1]), 'int32'),
-        ),
+      predict(logits) {
+        const probabilities = tf.sigmoid(tf.concat([tf.neg(logits), logits], 1));
+        const isSecond = tf.reshape<tf.Rank.R1>(tf.greater(logits, 0), [-1]);
+        return predictions(logits, probabilities, tf.cast(isSecond, 'int32'));
+      },
       // The usual form, with a maximum and an absolute value, has the wrong gradient at 0, where a linear model starts.
       losses: (logits, labels) => tf.sub(tf.softplus(logits), tf.mul(logits, labels)),
       metrics: binaryMetrics,

@@ -28,20 +28,19 @@ import {
 } from './towers.js';
 
 /** What every canned classifier takes, beside its model's own options. */
-export type ClassifierOptions<Extra extends string = never> = CannedOptions<ClassTensors, Extra> &
-  ClassificationOptions;
+type ClassifierOptions<Extra extends string, Classes extends number> = CannedOptions<ClassTensors, Extra> &
+  ClassificationOptions<Classes>;
 
 /** What every canned regressor takes, beside its model's own options. */
-export type RegressorOptions<Extra extends string = never> = CannedOptions<RegressionTensors, Extra> &
-  RegressionOptions;
+type RegressorOptions<Extra extends string> = CannedOptions<RegressionTensors, Extra> & RegressionOptions;
 
-abstract class Classifier<Extra extends string, Own extends object> extends Estimator<
-  ClassificationMetric | 'average_loss' | Extra,
+abstract class Classifier<Extra extends string, Classes extends number, Own extends object> extends Estimator<
+  ClassificationMetric<Classes> | 'average_loss' | Extra,
   ClassTensors,
   Features,
   unknown
 > {
-  constructor(owner: string, { rules, towers }: Architecture<Own>, options: Own & ClassifierOptions<Extra>) {
+  constructor(owner: string, { rules, towers }: Architecture<Own>, options: Own & ClassifierOptions<Extra, Classes>) {
     checkOptions<object>(owner, options, { ...rules, ...CLASSIFICATION_RULES, ...CANNED_RULES });
     super(cannedModel(owner, towers(owner, options), classificationHead(owner, options), options));
   }
@@ -60,8 +59,12 @@ abstract class Regressor<Extra extends string, Own extends object> extends Estim
 }
 
 /** Logistic regression over any feature columns. */
-export class LinearClassifier<Extra extends string = never> extends Classifier<Extra, LinearOptions> {
-  constructor(options: LinearOptions & ClassifierOptions<Extra>) {
+export class LinearClassifier<Extra extends string = never, Classes extends number = number> extends Classifier<
+  Extra,
+  Classes,
+  LinearOptions
+> {
+  constructor(options: LinearOptions & ClassifierOptions<Extra, Classes>) {
     super('LinearClassifier', LINEAR, options);
   }
 }
@@ -74,8 +77,12 @@ export class LinearRegressor<Extra extends string = never> extends Regressor<Ext
 }
 
 /** A classifier of fully connected layers. */
-export class DNNClassifier<Extra extends string = never> extends Classifier<Extra, DnnOptions> {
-  constructor(options: DnnOptions & ClassifierOptions<Extra>) {
+export class DNNClassifier<Extra extends string = never, Classes extends number = number> extends Classifier<
+  Extra,
+  Classes,
+  DnnOptions
+> {
+  constructor(options: DnnOptions & ClassifierOptions<Extra, Classes>) {
     super('DNNClassifier', DNN, options);
   }
 }
@@ -88,8 +95,11 @@ export class DNNRegressor<Extra extends string = never> extends Regressor<Extra,
 }
 
 /** A wide and deep classifier: the logits of a linear model and of a network, added. */
-export class DNNLinearCombinedClassifier<Extra extends string = never> extends Classifier<Extra, CombinedOptions> {
-  constructor(options: CombinedOptions & ClassifierOptions<Extra>) {
+export class DNNLinearCombinedClassifier<
+  Extra extends string = never,
+  Classes extends number = number,
+> extends Classifier<Extra, Classes, CombinedOptions> {
+  constructor(options: CombinedOptions & ClassifierOptions<Extra, Classes>) {
     super('DNNLinearCombinedClassifier', COMBINED, options);
   }
 }

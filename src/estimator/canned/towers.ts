@@ -78,10 +78,8 @@ function dense(inputs: tf.Tensor, units: number, scope: Scope): tf.Tensor2D {
   const width = inputs.shape[1]!;
   const limit = Math.sqrt(6 / (width + units));
   const kernel = scope.variable('kernel', () => tf.randomUniform([width, units], -limit, limit));
-  return tf.add(
-    tf.matMul(inputs, kernel),
-    scope.variable('bias', () => tf.zeros([units])),
-  );
+  const bias: tf.Tensor = scope.variable('bias', () => tf.zeros([units]));
+  return tf.add(tf.matMul(inputs, kernel), bias);
 }
 
 function batchNormalize(inputs: tf.Tensor, scope: Scope, training: boolean): tf.Tensor {
@@ -148,13 +146,12 @@ function combinedTowers(owner: string, options: CombinedOptions): Tower[] {
   const towers: Tower[] = [];
   if (dnnFeatureColumns.length > 0) {
     if (!dnnHiddenUnits) throw new InvalidArgumentError(`${owner} needs "dnnHiddenUnits" for its "dnnFeatureColumns".`);
-    const { dnnOptimizer: optimizer, dnnActivationFn: activationFn, dnnDropout: dropout } = options;
     const network = {
       featureColumns: dnnFeatureColumns,
       hiddenUnits: dnnHiddenUnits,
-      optimizer,
-      activationFn,
-      dropout,
+      optimizer: options.dnnOptimizer,
+      activationFn: options.dnnActivationFn,
+      dropout: options.dnnDropout,
       batchNorm,
     };
     towers.push(dnnTower(owner, network));

@@ -4,10 +4,13 @@ import { type Rule, rule } from '../../runtime/options.js';
 import type { Json } from '../../runtime/saved-state.js';
 import type { Shape } from '../../runtime/value.js';
 
+/** A feature of one batch. A predictor marks one whose lists it had to fill up. */
+export type HostFeature = Column & { readonly isPadded?: boolean };
+
 /** One batch of features, on the host. */
 export interface HostFeatures {
   readonly rowCount: number;
-  get(key: string): Column;
+  get(key: string): HostFeature;
 }
 
 /** The shape of a feature in the batch at hand, with the examples on axis 0. */
@@ -24,14 +27,19 @@ export interface NamedOptions {
 
 /** Says how some features become a model's input. The functions of `columns` make them. */
 export abstract class FeatureColumn {
-  constructor(
-    /** TensorFlow's name for it. It orders an input layer, and names the column's variables. */
-    readonly name: string,
-    /** The features that it reads. */
-    readonly keys: readonly string[],
-    /** @internal */
-    readonly spec: ColumnSpec,
-  ) {}
+  /** TensorFlow's name for it. It orders an input layer, and names the column's variables. */
+  readonly name: string;
+  /** The features that it reads. */
+  readonly keys: readonly string[];
+  /** @internal */
+  readonly spec: ColumnSpec;
+
+  /** @internal */
+  constructor(name: string, keys: readonly string[], spec: ColumnSpec) {
+    this.name = name;
+    this.keys = keys;
+    this.spec = spec;
+  }
 }
 
 /** A column whose numbers the host works out. */
@@ -49,7 +57,7 @@ export const ABSENT = -(2 ** 31);
 export abstract class CategoricalColumn extends FeatureColumn {
   /** Ids run from 0 to one less than this. */
   abstract readonly numBuckets: number;
-  /** The feature that weights each id, if any. */
+  /** @internal The feature that weights each id, if any. */
   readonly weightFeatureKey: string | undefined = undefined;
 
   /** @internal How many ids an example has room for. */

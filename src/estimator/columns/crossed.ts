@@ -1,74 +1,89 @@
 // The combinations of several features, hashed as TensorFlow's SparseCross does it.
+import { DataError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
 import { sizeOf } from '../../runtime/value.js';
+import { describeValue } from '../../runtime/wording.js';
 import { categoriesOf } from './categorical.js';
 import { ABSENT, CategoricalColumn, type HostFeatures, isBucketCount, type ShapeOf } from './column.js';
 import { fingerprint64, fingerprintCat64 } from './fingerprint.js';
-
-/** A feature by its key, or a column's ids. */
-type Part = string | CategoricalColumn;
 
 /** The options of {@link crossed}. */
 export interface CrossedOptions {
   readonly hashBucketSize: number;
   /** Where the hash starts. The default is TensorFlow's. */
   readonly hashKey?: number | undefined;
+  /** The keys of whole numbers that come as text, as those past 2³¹ must. They are crossed as numbers all the same. */
+  readonly integerKeys?: readonly string[] | undefined;
 }
 
 const DEFAULT_HASH_KEY = 0xdecafcaffe;
 
-/** What each slot of a part adds to the hash. A raw feature's padding counts as a value, and a column's does not. */
-function hashesOf(part: Part, features: HostFeatures): (bigint | undefined)[] {
-  if (typeof part !== 'string')
-    return Array.from(part.lookUp(features), (id) => (id === ABSENT ? undefined : BigInt(id)));
-  return Array.from(categoriesOf(features, part), (each) =>
-    typeof each === 'string' ? fingerprint64(each) : BigInt(each),
-  );
+/** A feature by its key, or a column's ids. */
+type Part = string | CategoricalColumn;
+
+/** What each slot of each example adds to the hash, or `undefined` for one that takes no part. */
+type Hashes = (bigint | undefined)[];
+
+const isKey = (part: Part): part is string => typeof part === 'string';
+
+function idHashes(column: CategoricalColumn, features: HostFeatures): Hashes {
+  return Array.from(column.lookUp(features), (id) => (id === ABSENT ? undefined : BigInt(id)));
+}
+
+/** Unlike a column's, a raw feature's padding counts as a value. */
+function valueHashes(key: string, features: HostFeatures, holdsIntegers: boolean): Hashes {
+  return Array.from(categoriesOf(features, key), (category) => {
+    if (typeof category === 'number') return BigInt(category);
+    if (!holdsIntegers || category === '') return fingerprint64(category);
+    if (/^-?\d+$/.test(category)) return BigInt(category);
+    throw new DataError(`The feature "${key}" is among a cross's "integerKeys", but has ${describeValue(category)}.`);
+  });
+}
+
+/** For each example, every one of its `first` hashes with every one of its `second`. */
+function combine(first: Hashes, second: Hashes, rowCount: number): Hashes {
+  const [firstSlots, secondSlots] = [first.length / rowCount, second.length / rowCount];
+  const combined: Hashes = [];
+  for (const [at, hash] of first.entries()) {
+    const start = Math.floor(at / firstSlots) * secondSlots;
+    for (let slot = start; slot < start + secondSlots; slot++) {
+      const other = second[slot];
+      combined.push(hash === undefined || other === undefined ? undefined : fingerprintCat64(hash, other));
+    }
+  }
+  return combined;
 }
 
 class CrossedColumn extends CategoricalColumn {
   readonly numBuckets: number;
+  readonly integerKeys: readonly string[];
   readonly #hashKey: bigint;
 
   constructor(
     readonly parts: readonly Part[],
     options: CrossedOptions,
   ) {
-    const names = parts.map((part) => (typeof part === 'string' ? part : part.name));
-    super(
-      names.sort().join('_X_'),
-      parts.flatMap((part) => (typeof part === 'string' ? part : part.keys)),
-      {
-        type: 'crossed',
-        of: parts.map((part) => (typeof part === 'string' ? part : part.spec)),
-        options: { ...options },
-      },
-    );
+    const names = parts.map((part) => (isKey(part) ? part : part.name));
+    const keys = parts.flatMap((part) => (isKey(part) ? part : part.keys));
+    const specs = parts.map((part) => (isKey(part) ? part : part.spec));
+    super(names.sort().join('_X_'), keys, { type: 'crossed', of: specs, options: { ...options } });
     this.numBuckets = options.hashBucketSize;
+    this.integerKeys = options.integerKeys ?? [];
     this.#hashKey = BigInt(options.hashKey || DEFAULT_HASH_KEY);
   }
 
   slotCount(shapeOf: ShapeOf): number {
-    return sizeOf(
-      this.parts.map((part) => (typeof part === 'string' ? sizeOf(shapeOf(part).slice(1)) : part.slotCount(shapeOf))),
-    );
+    return sizeOf(this.parts.map((part) => (isKey(part) ? sizeOf(shapeOf(part).slice(1)) : part.slotCount(shapeOf))));
   }
 
   lookUp(features: HostFeatures): Int32Array {
     const { rowCount } = features;
-    let hashes = new Array<bigint | undefined>(rowCount).fill(this.#hashKey);
+    let hashes: Hashes = new Array(rowCount).fill(this.#hashKey);
     for (const part of this.parts) {
-      const next = hashesOf(part, features);
-      const [slotsSoFar, slots] = [hashes.length / rowCount, next.length / rowCount];
-      const combined: typeof hashes = [];
-      for (const [at, hash] of hashes.entries()) {
-        const first = Math.floor(at / slotsSoFar) * slots;
-        for (let slot = first; slot < first + slots; slot++) {
-          const other = next[slot];
-          combined.push(hash === undefined || other === undefined ? undefined : fingerprintCat64(hash, other));
-        }
-      }
-      hashes = combined;
+      const next = isKey(part)
+        ? valueHashes(part, features, this.integerKeys.includes(part))
+        : idHashes(part, features);
+      hashes = combine(hashes, next, rowCount);
     }
     const count = BigInt(this.numBuckets);
     return Int32Array.from(hashes, (hash) => (hash === undefined ? ABSENT : Number(hash % count)));
@@ -79,22 +94,24 @@ const isCrossable = (part: unknown): boolean =>
   is.nonEmptyString.accepts(part) ||
   (part instanceof CategoricalColumn && !['hashBucket', 'weighted'].includes(part.spec.type));
 
+const areCrossable = rule(
+  'a list of two or more feature keys or categorical columns; for a hashBucket or weighted column, give its key',
+  (value) => Array.isArray(value) && value.length >= 2 && value.every(isCrossable),
+);
+
 /** An id for each combination of values. The order of `keys` changes the ids, but not the name. */
 export function crossed(keys: readonly (string | CategoricalColumn)[], options: CrossedOptions): CategoricalColumn {
-  checkArgument(
-    'columns.crossed: the keys',
-    keys,
-    rule(
-      'a list of two or more feature keys or categorical columns; for a hashBucket or weighted column, give its key',
-      (value) => Array.isArray(value) && value.length >= 2 && value.every(isCrossable),
-    ),
-  );
-  checkOptions('columns.crossed', options, { hashBucketSize: is.required(isBucketCount), hashKey: is.integer });
+  checkArgument('columns.crossed: the keys', keys, areCrossable);
   const parts = keys.flatMap((key) => (key instanceof CrossedColumn ? key.parts : key));
-  // TensorFlow hashes the columns first, and then the raw features.
-  const isRaw = (part: Part): number => Number(typeof part === 'string');
-  return new CrossedColumn(
-    parts.sort((a, b) => isRaw(a) - isRaw(b)),
-    options,
+  checkOptions('columns.crossed', options, {
+    hashBucketSize: is.required(isBucketCount),
+    hashKey: is.integer,
+    integerKeys: is.listOf(is.oneOf(...parts.filter(isKey))),
+  });
+  const integerKeys = [options, ...keys.filter((key) => key instanceof CrossedColumn)].flatMap(
+    (cross) => cross.integerKeys ?? [],
   );
+  // TensorFlow hashes the columns first, and then the raw features.
+  const ordered = [...parts.filter((part) => !isKey(part)), ...parts.filter(isKey)];
+  return new CrossedColumn(ordered, { ...options, integerKeys });
 }

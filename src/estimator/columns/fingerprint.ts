@@ -2,6 +2,7 @@
 // (https://github.com/google/farmhash), and FingerprintCat64. The letters are the algorithm's own.
 // The published builds of FarmHash are WebAssembly files, which a bundler would have to be set up for.
 import { LRUCache } from 'lru-cache';
+import { checkArgument, is } from '../../runtime/options.js';
 
 const K0 = 0xc3a5c85c97cb3127n;
 const K1 = 0xb492b66fbe98f273n;
@@ -91,6 +92,7 @@ export function fingerprint64(text: string): bigint {
   recent ??= new LRUCache({ ...CACHE_LIMITS, sizeCalculation: (_, key) => key.length + 1 });
   const known = recent.get(text);
   if (known !== undefined) return known;
+  checkArgument('columns.fingerprint64: the text', text, is.string);
   const fingerprint = hashText(text);
   recent.set(text, fingerprint);
   return fingerprint;

@@ -10,8 +10,11 @@ import { Scope } from './scope.js';
 import { type Lookup, TracedFeatures } from './traced-features.js';
 import { type Combiner, EmbeddingColumn, IndicatorColumn, isCombiner } from './wrappers.js';
 
+/** Any column that is not categorical. */
+type VectorColumn = NumericColumn | IndicatorColumn | EmbeddingColumn;
+
 /** A column that a network can take. */
-export type DenseColumn = NumericColumn | BucketizedColumn | IndicatorColumn | EmbeddingColumn;
+export type DenseColumn = VectorColumn | BucketizedColumn;
 
 /** In the order of their names, capitals first, so that the order in which they were listed changes nothing. */
 export function inOrder<Column extends FeatureColumn>(label: string, columns: readonly Column[]): Column[] {
@@ -133,10 +136,7 @@ export function sumColumns(
     .filter((column) => column instanceof CategoricalColumn)
     .map((column) => combineRows(weightsFor(column, column.numBuckets), features.lookUp(column), sparseCombiner));
 
-  const dense = columns.filter((column) => !(column instanceof CategoricalColumn)) as Exclude<
-    DenseColumn,
-    BucketizedColumn
-  >[];
+  const dense = columns.filter((column): column is VectorColumn => !(column instanceof CategoricalColumn));
   if (dense.length > 0) {
     const weights = dense.map((column) =>
       weightsFor(column, column instanceof EmbeddingColumn ? column.options.dimension : column.width),

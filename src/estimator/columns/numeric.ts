@@ -4,15 +4,7 @@ import type { Column } from '../../data/batch.js';
 import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
 import { formatShape, type Shape, sizeOf } from '../../runtime/value.js';
-import {
-  ABSENT,
-  CategoricalColumn,
-  FeatureColumn,
-  type HostDenseColumn,
-  type HostFeatures,
-  type NamedOptions,
-  someOf,
-} from './column.js';
+import { ABSENT, CategoricalColumn, FeatureColumn, type HostFeatures, type NamedOptions, someOf } from './column.js';
 
 /** The options of {@link numeric}, in the order in which they act. */
 export interface NumericOptions extends NamedOptions {
@@ -40,29 +32,45 @@ export const isScale = rule(
   'a finite number above 0',
   (value) => isFinite32.accepts(value) && is.positive.accepts(value),
 );
-const ascends = (list: readonly number[]): boolean => list.every((each, at) => at === 0 || each > list[at - 1]!);
+const areBoundaries = rule('a list of numbers that ascend', (value) => {
+  const list = value as number[];
+  return someOf(is.number).accepts(list) && list.every((each, at) => at === 0 || each > list[at - 1]!);
+});
+const isRange = rule(
+  'two numbers, the lower first',
+  (value) => areBoundaries.accepts(value) && (value as number[]).length === 2,
+);
+const isNumericColumn = rule('a numeric column', (value) => value instanceof NumericColumn);
 
 /** What {@link numeric} makes. */
-export class NumericColumn extends FeatureColumn implements HostDenseColumn {
-  /** How many values an example has. */
+export class NumericColumn extends FeatureColumn {
+  /** The feature that it reads. */
+  readonly key: string;
+  /** @internal */
+  readonly options: NumericOptions;
+  /** @internal How many values an example has. */
   readonly size: number;
+  /** @internal How many inputs it gives an example, the flags for gaps included. */
   readonly width: number;
-  /** @internal From a value as it came to the model's input. NaN for a missing one that has no default. */
-  readonly prepare: (raw: number) => number;
+  readonly #steps: Readonly<Record<'defaultValue' | 'mean' | 'std' | 'low' | 'high', number>>;
 
-  constructor(
-    readonly key: string,
-    readonly options: NumericOptions,
-  ) {
+  /** @internal */
+  constructor(key: string, options: NumericOptions) {
     const { normalizerFn: _, ...onHost } = options;
     super(options.name ?? key, [key], { type: 'numeric', of: key, options: onHost });
+    this.key = key;
+    this.options = options;
     this.size = sizeOf(options.shape ?? []);
     this.width = options.flagMissing ? 2 * this.size : this.size;
     const { defaultValue = Number.NaN, mean = 0, std = 1, clip: [low, high] = [-Infinity, Infinity] } = options;
-    this.prepare = (raw) => {
-      const scaled = ((Number.isNaN(raw) ? defaultValue : raw) - mean) / std;
-      return Math.fround(Math.min(Math.max(scaled, low), high));
-    };
+    this.#steps = { defaultValue, mean, std, low, high };
+  }
+
+  /** @internal From a value as it came to the model's input. NaN for a missing one that has no default. */
+  prepare(raw: number): number {
+    const { defaultValue, mean, std, low, high } = this.#steps;
+    const scaled = ((Number.isNaN(raw) ? defaultValue : raw) - mean) / std;
+    return Math.fround(Math.min(Math.max(scaled, low), high));
   }
 
   /** @internal */
@@ -83,18 +91,19 @@ export class NumericColumn extends FeatureColumn implements HostDenseColumn {
   read(features: HostFeatures): ArrayLike<number> {
     const feature = features.get(this.key);
     this.checkType(feature);
-    return feature.data as ArrayLike<number>;
+    if (!feature.isPadded) return feature.data as ArrayLike<number>;
+    throw new DataError(`The feature "${this.key}" needs ${this.size} numbers in every row. For a gap, give null.`);
   }
 
   /** @internal */
   write(features: HostFeatures, target: Float32Array, offset: number, stride: number): void {
     const values = this.read(features);
-    const { size, prepare } = this;
+    const { size } = this;
     const { flagMissing } = this.options;
     for (let from = 0, start = offset; from < values.length; start += stride) {
       for (let to = start; to < start + size; to++) {
         const raw = values[from++]!;
-        const value = prepare(raw);
+        const value = this.prepare(raw);
         if (!Number.isFinite(value)) throw this.#refusal(raw);
         target[to] = value;
         if (flagMissing && Number.isNaN(raw)) target[to + size] = 1;
@@ -119,10 +128,7 @@ export function numeric(key: string, options: NumericOptions = {}): NumericColum
     defaultValue: isFinite32,
     mean: isFinite32,
     std: isScale,
-    clip: rule(
-      'two numbers, the lower first',
-      (value) => is.listOf(is.number).accepts(value) && (value as number[]).length === 2 && ascends(value as number[]),
-    ),
+    clip: isRange,
     normalizerFn: is.function,
     flagMissing: is.boolean,
   });
@@ -178,19 +184,14 @@ export class BucketizedColumn extends CategoricalColumn {
 export function bucketized(
   source: NumericColumn,
   options: { readonly boundaries: readonly number[] },
-): BucketizedColumn {
-  checkArgument(
-    'columns.bucketized: the source',
-    source,
-    rule(
-      'a numeric column with no "normalizerFn" ("mean" and "std" are fine)',
-      (value) => value instanceof NumericColumn && !value.options.normalizerFn,
-    ),
-  );
-  checkOptions('columns.bucketized', options, {
-    boundaries: is.required(
-      rule('a list of numbers that ascend', (value) => someOf(is.number).accepts(value) && ascends(value as number[])),
-    ),
-  });
+): CategoricalColumn {
+  checkArgument('columns.bucketized: the source', source, isNumericColumn);
+  checkOptions('columns.bucketized', options, { boundaries: is.required(areBoundaries) });
+  if (source.options.normalizerFn) {
+    throw new InvalidArgumentError(
+      `columns.bucketized: "${source.name}" has a "normalizerFn", which runs in the step, after buckets are found. ` +
+        `Bucketize columns.numeric(${JSON.stringify(source.key)}), with boundaries in the feature's own units.`,
+    );
+  }
   return new BucketizedColumn(source, [...options.boundaries]);
 }

@@ -46,7 +46,7 @@ export class TracedFeatures {
 
   /** The columns side by side, `[examples, width]`. */
   encodeDense(columns: readonly HostDenseColumn[]): tf.Tensor {
-    return this.#input(columns, 'values', totalWidth(columns), 'float32', denseEncoder(columns, this.#paths(columns)));
+    return this.#input(columns[0]!, 'values', totalWidth(columns), denseEncoder(columns, this.#paths(columns)));
   }
 
   /** A feature that the model function computed passes through a numeric column that has nothing to do on the host. */
@@ -60,23 +60,24 @@ export class TracedFeatures {
 
   lookUp(column: CategoricalColumn): Lookup {
     const paths = this.#paths([column]);
-    const slots = Math.max(
-      1,
-      column.slotCount((key) => this.#get(key).shape),
-    );
-    const marked = this.#input([column], 'ids', slots, 'int32', idsEncoder(column, paths));
+    const shapeOf = (key: string) => this.#get(key).shape;
+    const slots = Math.max(1, column.slotCount(shapeOf));
+    const marked = this.#input(column, 'ids', slots, idsEncoder(column, paths));
     const isFilled = tf.greaterEqual(marked, tf.scalar(0, 'int32'));
     const ids = tf.where(isFilled, marked, tf.sub(tf.scalar(-1, 'int32'), marked));
     const ones = tf.cast(isFilled, 'float32');
     if (column.weightFeatureKey === undefined) return { ids, weights: ones };
-    return {
-      ids,
-      weights: tf.mul(ones, this.#input([column], 'weights', slots, 'float32', weightsEncoder(column, paths))),
-    };
+    const weights = this.#input(column, 'weights', slots, weightsEncoder(column, paths));
+    return { ids, weights: tf.mul(ones, weights) };
   }
 
-  #input(columns: readonly FeatureColumn[], part: string, width: number, dtype: DType, encoder: Encoder): tf.Tensor {
-    const { name, keys } = columns[0]!;
+  #input(
+    { name, keys }: FeatureColumn,
+    part: 'values' | 'ids' | 'weights',
+    width: number,
+    encoder: Encoder,
+  ): tf.Tensor {
+    const dtype = part === 'ids' ? 'int32' : 'float32';
     const shape = [this.#get(keys[0]!).shape[0]!, width];
     return this.#trace.encodedInput(this.#trace.uniqueName(`columns/${name}/${part}`), { shape, dtype }, encoder);
   }

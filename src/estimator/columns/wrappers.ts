@@ -1,7 +1,7 @@
 // Columns that wrap a categorical one: to weight its ids, or to make them a network's input.
 import type { Tensor } from '@tensorflow/tfjs';
-import { DataError } from '../../runtime/errors.js';
-import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
+import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
+import { checkArgument, checkOptions, is } from '../../runtime/options.js';
 import { sizeOf } from '../../runtime/value.js';
 import {
   CategoricalColumn,
@@ -45,11 +45,9 @@ export function weighted(
   options: { readonly weightFeatureKey: string },
 ): CategoricalColumn {
   checkArgument('columns.weighted: the column', categorical, isCategoricalColumn);
-  checkArgument(
-    'columns.weighted: the column',
-    categorical.weightFeatureKey,
-    rule('one that is not weighted yet', (key) => !key),
-  );
+  if (categorical.weightFeatureKey !== undefined) {
+    throw new InvalidArgumentError(`columns.weighted: "${categorical.name}" is weighted already.`);
+  }
   checkOptions('columns.weighted', options, { weightFeatureKey: is.required(is.nonEmptyString) });
   return new WeightedColumn(categorical, options.weightFeatureKey);
 }
@@ -57,9 +55,8 @@ export function weighted(
 /** The weight of each slot of a weighted column. A missing one is 0. */
 export function weightsOf(key: string, features: HostFeatures): Float32Array {
   const { dtype, data } = features.get(key);
-  if (dtype === 'string')
-    throw new DataError(`The feature "${key}" weights a column, so it must hold numbers, not text.`);
-  return Float32Array.from(data).map((weight) => weight || 0);
+  if (dtype !== 'string') return Float32Array.from(data).map((weight) => weight || 0);
+  throw new DataError(`The feature "${key}" weights a column, so it must hold numbers, not text.`);
 }
 
 /** What {@link indicator} makes. */
@@ -71,7 +68,6 @@ export class IndicatorColumn extends FeatureColumn implements HostDenseColumn {
     this.width = categorical.numBuckets;
   }
 
-  /** @internal */
   write(features: HostFeatures, target: Float32Array, offset: number, stride: number): void {
     const { weightFeatureKey } = this.categorical;
     const ids = this.categorical.lookUp(features);
@@ -85,7 +81,7 @@ export class IndicatorColumn extends FeatureColumn implements HostDenseColumn {
 }
 
 /** One input for each id: how often the example has it, or the sum of its weights. */
-export function indicator(categorical: CategoricalColumn): IndicatorColumn {
+export function indicator(categorical: CategoricalColumn): FeatureColumn {
   checkArgument('columns.indicator: the column', categorical, isCategoricalColumn);
   return new IndicatorColumn(categorical);
 }
@@ -123,7 +119,7 @@ export class EmbeddingColumn extends FeatureColumn {
 }
 
 /** A learnt vector for each id. An example with no id gets zeros. */
-export function embedding(categorical: CategoricalColumn, options: EmbeddingOptions): EmbeddingColumn {
+export function embedding(categorical: CategoricalColumn, options: EmbeddingOptions): FeatureColumn {
   checkArgument('columns.embedding: the column', categorical, isCategoricalColumn);
   checkOptions('columns.embedding', options, {
     dimension: is.required(is.positiveInteger),

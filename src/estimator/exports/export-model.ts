@@ -1,5 +1,6 @@
 // Makes an export of an estimator's model and one checkpoint.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
+import { copyState } from '../../checkpoint/state.js';
 import { createEngine } from '../../engines/create-engine.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { is, type Rule, type Rules, rule } from '../../runtime/options.js';
@@ -27,7 +28,14 @@ export interface ExportOptions {
   readonly metadata?: Json | undefined;
 }
 
-export const isMetadata: Rule = rule('something that JSON can hold', (value) => typeof value !== 'function');
+export const isMetadata: Rule = rule('plain data, such as JSON holds, with no Date, Map or function in it', (value) => {
+  try {
+    copyState(value as Json);
+    return true;
+  } catch {
+    return false;
+  }
+});
 
 export const EXPORT_RULES: Rules<ExportOptions> = {
   checkpoint: isCheckpointChoice,

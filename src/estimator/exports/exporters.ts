@@ -1,6 +1,6 @@
 // Exporters decide, after each evaluation of `trainAndEvaluate`, whether its weights are to be exported.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
-import { MetricWatch, type MetricWatchState } from '../../hooks/metric-watch.js';
+import { MetricWatch, type MetricWatchState } from '../../hooks/stopping/metric-watch.js';
 import type { Direction } from '../../metrics/metric.js';
 import { checkOptions, is, type Rule, type Rules, rule } from '../../runtime/options.js';
 import type { MaybePromise } from '../../runtime/promises.js';

@@ -83,12 +83,10 @@ class ExportedPredictor<Row> implements Predictor<Row> {
       const graph = graphs.findLast(({ batchSize }) => count >= LEAST_FILL * batchSize) ?? graphs[0]!;
       const window = new RowWindow(ahead.slice(0, Math.min(count, graph.batchSize)), start, graph.batchSize);
       const encoded = this.#encode(graph, window);
-      const values = await this.#engine.run(
-        firstLong === 0 ? this.#makeRoom(graph, encoded) : graph.outputs,
-        randomKey(this.#seed, this.globalStep, this.#runs++),
-        ({ attrs }) =>
-          fit(attrs, encoded.get(attrs.name) ?? (window.column(attrs.name, features[attrs.name]!) as Feed)),
-      );
+      const nodes = firstLong === 0 ? this.#makeRoom(graph, encoded) : graph.outputs;
+      const feedOf = (name: string) => encoded.get(name) ?? (window.column(name, features[name]!) as Feed);
+      const key = randomKey(this.#seed, this.globalStep, this.#runs++);
+      const values = await this.#engine.run(nodes, key, ({ attrs }) => fit(attrs, feedOf(attrs.name)));
       predictions.push(...(toRows(outputs, values, window.count) as Row[]));
     }
     return predictions;
@@ -138,14 +136,12 @@ function fit({ name, shape, dtype }: NodeOf<'input'>['attrs'], feed: Feed): Feed
 
 /** An exporter may prune the newest export between its being listed and read. There is a newer one then. */
 async function readNewest(path: string): Promise<[file: string, contents: ExportContents]> {
-  for (let file = await findExportFile(path); ; ) {
-    try {
-      return [file, await readExportFile(file)];
-    } catch (error) {
-      const vanished = file;
-      if (error instanceof NotFoundError) file = await findExportFile(path);
-      if (file === vanished) throw error;
-    }
+  const file = await findExportFile(path);
+  try {
+    return [file, await readExportFile(file)];
+  } catch (error) {
+    if (error instanceof NotFoundError && (await findExportFile(path)) !== file) return readNewest(path);
+    throw error;
   }
 }
 

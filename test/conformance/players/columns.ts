@@ -4,9 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import * as hookstep from 'hookstep';
+import { Checkpoint } from '../../../src/checkpoint/checkpoint.js';
 import { errorName, withNonFinite, withoutNone } from '../python.js';
 
-const { Checkpoint, columns, Estimator, metrics, optimizers, ...cannedClasses } = hookstep;
+const { columns, Estimator, metrics, optimizers, ...cannedClasses } = hookstep;
 
 /** There is no int64 here: integers are int32 if they all fit, and otherwise their decimal text. */
 function toValue({ dtype, values }) {

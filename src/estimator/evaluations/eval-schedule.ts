@@ -1,6 +1,6 @@
-import type { Clock } from '../runtime/clock.js';
+import type { Clock } from '../../runtime/clock.js';
+import type { RunConfig } from '../run-config.js';
 import type { EvalSpec } from './eval-job.js';
-import type { RunConfig } from './run-config.js';
 
 const DEFAULT_EVERY_STEPS = 1000;
 

@@ -1,17 +1,18 @@
-// One evaluation spec at work: evaluates a checkpoint and runs the exporters on it. It knows nothing of when to.
+// One evaluation spec at work: evaluates a checkpoint and runs the exporters on it. Others ask its schedule when to.
 import { files } from '#platform/checkpoint/files';
-import type { Checkpoint } from '../checkpoint/checkpoint.js';
-import type { Input } from '../data/batch.js';
-import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
-import type { SavedState } from '../runtime/saved-state.js';
-import type { Evaluation } from '../session/hook.js';
-import type { RunSinks } from '../sinks/run-sinks.js';
-import type { LoggedExport } from '../sinks/sink.js';
-import type { Core } from './core.js';
-import { type Exporter, isExporter, isFolderName } from './exports/exporters.js';
-import { type EstimatorHooks, isHookList } from './hook-lists.js';
-import { checkEnds, DEFAULT_EVALUATION_NAME, evaluateCheckpoint } from './inference.js';
-import { type EstimatorInput, isEstimatorInput } from './inputs.js';
+import type { Checkpoint } from '../../checkpoint/checkpoint.js';
+import type { Input } from '../../data/batch.js';
+import { checkAtMostOne, checkOptions, is } from '../../runtime/options.js';
+import type { SavedState } from '../../runtime/saved-state.js';
+import type { Evaluation } from '../../session/hook.js';
+import type { RunSinks } from '../../sinks/run-sinks.js';
+import type { LoggedExport } from '../../sinks/sink.js';
+import type { Core } from '../core.js';
+import { type ExportContext, type Exporter, isExporter, isFolderName } from '../exports/exporters.js';
+import { type EstimatorHooks, isHookList } from '../hook-lists.js';
+import { checkEnds, DEFAULT_EVALUATION_NAME, evaluateCheckpoint } from '../inference.js';
+import { type EstimatorInput, isEstimatorInput } from '../inputs.js';
+import { EvalSchedule } from './eval-schedule.js';
 
 /** One evaluation of `trainAndEvaluate`, and its schedule. It is also made once more, on the final weights. */
 export interface EvalSpec<Name extends string = string> {
@@ -40,14 +41,13 @@ type Newest = Pick<LoggedExport, 'path' | 'globalStep'> & { readonly isInFolder:
 export class EvalJob {
   readonly name: string;
   readonly exporters: readonly Exporter[];
+  readonly schedule: EvalSchedule;
   readonly #core: Core;
+  readonly #spec: EvalSpec;
   readonly #newest = new Map<string, Newest | undefined>();
   #unusedInput: Input | undefined;
 
-  constructor(
-    core: Core,
-    readonly spec: EvalSpec,
-  ) {
+  constructor(core: Core, spec: EvalSpec) {
     const owner = 'trainAndEvaluate: "eval"';
     checkOptions(owner, spec, {
       input: is.required(isEstimatorInput),
@@ -61,13 +61,15 @@ export class EvalJob {
     });
     checkAtMostOne(owner, spec, ['everySteps', 'everySecs']);
     this.#core = core;
+    this.#spec = spec;
+    this.schedule = new EvalSchedule(spec, core.config);
     this.name = spec.name ?? DEFAULT_EVALUATION_NAME;
     this.exporters = spec.exporters ?? [];
   }
 
   /** Finds out now what would otherwise fail at the first evaluation, which may be an hour away. */
   async begin(sinks: RunSinks): Promise<void> {
-    const { input, steps, hooks = [] } = this.spec;
+    const { input, steps, hooks = [] } = this.#spec;
     sinks.checkOutlets(hooks);
     this.#unusedInput = await this.#core.resolveInput(input, 'eval');
     checkEnds({ name: this.name, input: this.#unusedInput, steps });
@@ -75,23 +77,19 @@ export class EvalJob {
   }
 
   async evaluate(checkpoint: Checkpoint, sinks: RunSinks): Promise<Evaluation> {
-    const { steps, hooks } = this.spec;
-    const input = this.#unusedInput ?? (await this.#core.resolveInput(this.spec.input, 'eval'));
+    const { steps, hooks } = this.#spec;
+    const input = this.#unusedInput ?? (await this.#core.resolveInput(this.#spec.input, 'eval'));
     this.#unusedInput = undefined;
     return evaluateCheckpoint(this.#core, { name: this.name, input, checkpoint, steps, hooks }, sinks);
   }
 
-  async export(
-    checkpoint: Checkpoint,
-    evaluation: Evaluation,
-    isTheFinalExport: boolean,
-    sinks: RunSinks,
-  ): Promise<void> {
+  async export(evaluated: Omit<ExportContext, 'estimator' | 'exportDir'>, sinks: RunSinks): Promise<void> {
+    const { checkpoint, isTheFinalExport } = evaluated;
     const { estimator, modelDir } = this.#core;
     for (const exporter of this.exporters) {
       const { name } = exporter;
       const exportDir = files.join(modelDir, 'export', name);
-      const path = await exporter.export({ estimator, exportDir, checkpoint, evaluation, isTheFinalExport });
+      const path = await exporter.export({ ...evaluated, estimator, exportDir });
       const hasExported = typeof path === 'string';
       if (hasExported) {
         const isInFolder = path.startsWith(exportDir);
