@@ -2,7 +2,7 @@
 // and nothing is awaited until one of them returns a promise.
 import * as tf from '@tensorflow/tfjs';
 import { isPromise } from '../runtime/promises.js';
-import type { HookErrorInfo } from '../session/attached-hook.js';
+import { rethrowFrom } from '../session/attached-hook.js';
 import type { Hook, HookState } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
 import { stateOfEarlyStopping } from '../trace/stock/early-stopping.js';
@@ -64,9 +64,7 @@ export class CallbackList {
 
     const blame = (place: number, error: unknown): never => {
       const { callback, method } = listeners[place]!;
-      const info: HookErrorInfo = { hook: hookName(callback), method, globalStep: this.#host!.session.globalStep };
-      if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', info);
-      throw error;
+      return rethrowFrom({ hook: hookName(callback), method, globalStep: this.#host!.session.globalStep }, error);
     };
     const callFrom = (start: number, first: unknown, second: unknown): Promise<void> | undefined => {
       for (let place = start; place < listeners.length; place++) {

@@ -85,7 +85,7 @@ const FIT_RULES: Rules<FitArgs> = {
   batchSize: is.positiveInteger,
   shuffle: is.boolean,
   sampleWeight: is.anything,
-  validationSplit: rule('a number from 0 up to, but not, 1', (value) => is.fraction.accepts(value) && value !== 1),
+  validationSplit: is.fractionBelowOne,
 };
 
 /** `model.fit(x, y, args)`, compiled, and with Keras's callbacks. The model holds the trained weights afterwards. */

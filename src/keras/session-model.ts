@@ -1,6 +1,8 @@
 // What stands in for `this.model` where a callback runs as a hook: the part of a model that a session can answer for.
+
 import type * as tf from '@tensorflow/tfjs';
 import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
+import { UNSET_RATE } from '../runtime/variables.js';
 import type { Session } from '../session/hook.js';
 import { valueToTensor } from '../trace/tensors.js';
 import { readWeights, weightsIn } from './session-weights.js';
@@ -53,8 +55,8 @@ export class SessionModel {
 
   #currentRate(): number {
     const variable = this.#session.variables.find(({ role }) => role === 'learningRate');
-    const stored = variable ? (this.#session.getVariable(variable.name) as number) : -1;
-    const rate = stored >= 0 ? stored : this.ownRate;
+    const stored = variable ? (this.#session.getVariable(variable.name) as number) : UNSET_RATE;
+    const rate = stored === UNSET_RATE ? this.ownRate : stored;
     if (rate !== undefined) return rate;
     throw new FailedPreconditionError(
       'The learning rate is not known yet. Under a hook it is from onEpochBegin on, if the train op comes from minimize().',

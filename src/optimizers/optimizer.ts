@@ -5,7 +5,7 @@ import { STEP_INPUT } from '../graph/random.js';
 import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
-import { GLOBAL_STEP } from '../runtime/variables.js';
+import { GLOBAL_STEP, UNSET_RATE } from '../runtime/variables.js';
 import { currentTrace } from '../trace/current-trace.js';
 import { isHandle } from '../trace/handles.js';
 import { UpdateOp } from '../trace/trace.js';
@@ -141,7 +141,8 @@ function stepAdvance(graph: Graph): Node {
 /** The rate that `setLearningRate` stored, or until then the optimizer's own. So editing the code changes the rate. */
 function rateInForce(step: UpdateStep, learningRate: LearningRate): Term {
   const { trace } = step;
-  const stored = step.read(step.declare({ name: `${step.name}/learning_rate`, shape: [], role: 'learningRate' }, -1));
+  const variable = step.declare({ name: `${step.name}/learning_rate`, shape: [], role: 'learningRate' }, UNSET_RATE);
+  const stored = step.read(variable);
   if (typeof learningRate === 'number') return stored.isBelow(0).choose(learningRate, stored);
 
   const stepsDone = (): Scalar =>

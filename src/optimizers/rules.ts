@@ -3,8 +3,6 @@ import { checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import { isLearningRate, type LearningRate, Optimizer, type VariableUpdate } from './optimizer.js';
 import { blend, type Term } from './term.js';
 
-const isDecay = rule('a number from 0 up to, but not, 1', (value) => is.fraction.accepts(value) && value !== 1);
-
 /** The options of {@link sgd} and {@link momentum}. */
 export interface SgdOptions {
   /** The default is 0.01. */
@@ -94,7 +92,7 @@ export interface RmspropOptions {
 export function rmsprop(options: RmspropOptions = {}): Optimizer {
   checkOptions('optimizers.rmsprop', options, {
     learningRate: isLearningRate,
-    rho: isDecay,
+    rho: is.fractionBelowOne,
     momentum: is.fraction,
     epsilon: is.nonNegative,
     centered: is.boolean,
@@ -130,8 +128,8 @@ export interface AdamOptions {
 
 const ADAM_RULES: Rules<AdamOptions> = {
   learningRate: isLearningRate,
-  beta1: isDecay,
-  beta2: isDecay,
+  beta1: is.fractionBelowOne,
+  beta2: is.fractionBelowOne,
   epsilon: is.nonNegative,
   amsgrad: is.boolean,
 };

@@ -29,6 +29,7 @@ export const is = {
   positive: numberRule('a number above 0', (value) => value > 0),
   nonNegative: numberRule('a number, 0 or more', (value) => value >= 0),
   fraction: numberRule('a number from 0 to 1', (value) => value >= 0 && value <= 1),
+  fractionBelowOne: numberRule('a number from 0 up to, but not, 1', (value) => value >= 0 && value < 1),
   integer: numberRule('a whole number', Number.isSafeInteger),
   positiveInteger: numberRule('a whole number, 1 or more', (value) => Number.isSafeInteger(value) && value > 0),
   nonNegativeInteger: numberRule('a whole number, 0 or more', (value) => Number.isSafeInteger(value) && value >= 0),

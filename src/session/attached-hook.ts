@@ -15,6 +15,13 @@ export interface HookErrorInfo {
   readonly globalStep: number;
 }
 
+/** Throws the same error, marked with its origin. The innermost hook is the one to blame. */
+export function rethrowFrom(origin: HookErrorInfo, error: unknown): never {
+  // Reflect.set lets a frozen error pass as it is.
+  if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', origin);
+  throw error;
+}
+
 /** What the wrappers need of the session. */
 export interface HookHost {
   readonly globalStep: number;
@@ -57,12 +64,7 @@ export class AttachedHook {
   #wrap(method: HookMethod): Method {
     const { hook, host, name } = this;
     const call = (hook[method] as Method).bind(hook);
-    const rethrow = (error: unknown): never => {
-      const info: HookErrorInfo = { hook: name, method, globalStep: host.globalStep };
-      // The innermost hook is the one to blame. Reflect.set lets a frozen error pass as it is.
-      if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', info);
-      throw error;
-    };
+    const rethrow = (error: unknown): never => rethrowFrom({ hook: name, method, globalStep: host.globalStep }, error);
     const blamed = (result: unknown): unknown => (isPromise(result) ? result.then(undefined, rethrow) : result);
     if (method !== 'beforeRun' && method !== 'afterRun' && method !== 'betweenRuns') {
       return (...args) => {

@@ -1,6 +1,6 @@
 // The hook protocol: what a hook may implement, and what it is handed. The built-in hooks use nothing else.
 import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
-import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { Checkpoint, SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import type { Direction } from '../metrics/metric.js';
 import type { Clock } from '../runtime/clock.js';
 import type { MaybePromise } from '../runtime/promises.js';
@@ -42,11 +42,7 @@ export interface Evaluation {
   readonly names?: readonly string[];
 }
 
-/** A checkpoint that is safely on disk. */
-export interface SavedCheckpoint {
-  readonly path: string;
-  readonly globalStep: number;
-}
+export type { SavedCheckpoint };
 
 /** A part of one run: waiting for input, the engine, one op within the engine, or one hook's method. */
 export interface Span {

@@ -1,11 +1,11 @@
 // The public face of the loop, for those who drive it themselves.
-import { Checkpoint } from '../checkpoint/checkpoint.js';
+import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
 import { type InputSource, isInputSource, toInput } from '../data/input.js';
 import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
 import { type Clock, isClock } from '../runtime/clock.js';
 import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
-import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
+import { checkArgument, checkAtMostOne, checkOptions, is, type Rules } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { Writer } from '../sinks/writer.js';
 import { type Graph, isGraph } from './define-graph.js';
@@ -47,7 +47,7 @@ export const SESSION_RULES: Rules<SessionOptions> = {
   input: is.either(isInputSource, is.function),
   resumeInput: is.boolean,
   modelDir: is.nonEmptyString,
-  checkpoint: rule('a Checkpoint, such as loadCheckpoint gives', (value) => value instanceof Checkpoint),
+  checkpoint: isCheckpoint,
   engine: isEngineChoice,
   threads: is.positiveInteger,
   seed: is.integer,

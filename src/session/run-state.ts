@@ -41,5 +41,3 @@ export function runStateOf(checkpoint: Checkpoint): RunState {
 export function describeCheckpoint({ path, globalStep }: Checkpoint): string {
   return `The checkpoint ${path ?? `of step ${globalStep}`}`;
 }
-
-export { checkFit } from './checkpoint-fit.js';

@@ -1,6 +1,6 @@
 import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
 import { log } from '../../runtime/logger.js';
-import { checkOptions, is, rule } from '../../runtime/options.js';
+import { checkOptions, is } from '../../runtime/options.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
@@ -34,7 +34,7 @@ export class ReduceLROnPlateau extends Callback {
     super();
     checkOptions(this.name, options, {
       ...MONITOR_RULES,
-      factor: rule('a number from 0 up to, but not, 1', (value) => is.fraction.accepts(value) && value !== 1),
+      factor: is.fractionBelowOne,
       patience: is.nonNegativeInteger,
       minDelta: is.number,
       cooldown: is.nonNegativeInteger,

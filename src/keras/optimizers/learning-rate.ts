@@ -4,11 +4,9 @@ import * as tf from '@tensorflow/tfjs';
 import type { Optimizer } from '../../optimizers/optimizer.js';
 import { checkArgument, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
+import { UNSET_RATE } from '../../runtime/variables.js';
 import type { Workspace } from '../../session/workspace.js';
 import { learningRateOf, setLearningRate } from '../../trace/stock/optimizer.js';
-
-/** In the variable, this leaves one of hookstep's optimizers to its own rate or schedule. */
-const UNSET = -1;
 
 interface RateOwner {
   readonly name: string;
@@ -35,7 +33,7 @@ export function ownRateOwner(optimizer: Optimizer): RateOwner {
     if (typeof own === 'number') return own;
     return tf.tidy(() => (typeof own === 'function' ? own(tf.scalar(step)) : own).dataSync()[0]!);
   };
-  return { name, learningRate: UNSET, rateAt };
+  return { name, learningRate: UNSET_RATE, rateAt };
 }
 
 export class LearningRate {
@@ -54,7 +52,7 @@ export class LearningRate {
   /** The rate of the next step. */
   get value(): number {
     const { setting } = this;
-    return setting === UNSET ? this.#owner.rateAt!(this.#workspace.globalStep) : setting;
+    return setting === UNSET_RATE ? this.#owner.rateAt!(this.#workspace.globalStep) : setting;
   }
 
   set value(rate: number) {
