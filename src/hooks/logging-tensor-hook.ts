@@ -4,7 +4,7 @@ import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } fro
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { FinalValues, type SavedValues, type Values } from './reporting/final-values.js';
-import { asNumber, defaultFormatter, type LoggedValue } from './reporting/format-value.js';
+import { defaultFormatter, type LoggedValue, numbersAmong } from './reporting/format-value.js';
 import { HookOutlets } from './reporting/hook-outlets.js';
 import { REPORT_RULES, type ReportOptions } from './reporting/report-options.js';
 import { isTaggedFetches, resolveTags, sortedEntries, type TaggedFetches } from './reporting/tagged-fetches.js';
@@ -55,6 +55,8 @@ export function checkLoggingSchedule(owner: string, options: LoggingOptions): vo
     throw new InvalidArgumentError(`${owner} would never log. Give it "everyNIter", "everyNSecs" or "atEnd".`);
   }
 }
+
+type Entry = [tag: string, value: LoggedValue];
 
 type State = {
   readonly runs: number;
@@ -146,24 +148,30 @@ export class LoggingTensorHook implements Hook {
   }
 
   #log(globalStep: number, values: Values): void {
-    const { logGlobalStep, functions = {}, skipAfterStep = Infinity, formatter = defaultFormatter } = this.#options;
+    const { skipAfterStep = Infinity, formatter = defaultFormatter } = this.#options;
     if (globalStep >= skipAfterStep) return;
-    let entries = this.#tags.flatMap((tag, index): [string, LoggedValue][] =>
-      values[index] === undefined ? [] : [[tag, values[index]]],
-    );
-    if (logGlobalStep) entries = sortedEntries({ ...Object.fromEntries(entries), [GLOBAL_STEP]: globalStep });
-    for (const [tag, source] of sortedEntries(functions)) {
-      const value = typeof source === 'function' ? source() : source.read();
-      checkArgument(`${this.name}: what the function "${tag}" returns`, value, isLoggable);
-      entries.push([tag, value]);
-    }
+    const entries = [...this.#tensorEntries(globalStep, values), ...this.#functionEntries()];
     if (entries.length === 0) return;
     log.info(entries.map(([tag, value]) => formatter(tag, value)).join(', '));
-    const numbers: Record<string, number> = Object.fromEntries(
-      entries.map(([tag, value]) => [tag, asNumber(value)]).filter(([, number]) => number !== undefined),
-    );
+    const numbers = numbersAmong(entries);
     // deepr sends the step to its servers as a value. In the run's own sinks it is already the axis.
     const { [GLOBAL_STEP]: _step, ...curves } = numbers;
     this.#outlets.scalars(globalStep, numbers, curves);
+  }
+
+  #tensorEntries(globalStep: number, values: Values): Entry[] {
+    const entries = this.#tags.flatMap((tag, index): Entry[] =>
+      values[index] === undefined ? [] : [[tag, values[index]]],
+    );
+    if (!this.#options.logGlobalStep) return entries;
+    return sortedEntries({ ...Object.fromEntries(entries), [GLOBAL_STEP]: globalStep });
+  }
+
+  #functionEntries(): Entry[] {
+    return sortedEntries(this.#options.functions ?? {}).map(([tag, source]) => {
+      const value = typeof source === 'function' ? source() : source.read();
+      checkArgument(`${this.name}: what the function "${tag}" returns`, value, isLoggable);
+      return [tag, value];
+    });
   }
 }

@@ -3,7 +3,7 @@ import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Evaluation, GraphBuilder, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { evaluationLabel } from '../sinks/sink.js';
-import { asNumber, type LoggedValue } from './reporting/format-value.js';
+import { type LoggedValue, numbersAmong } from './reporting/format-value.js';
 import { ProgressBar, REDRAW_EVERY_SECS } from './reporting/progress-bar.js';
 import { isTaggedFetches, resolveTags, type TaggedFetches } from './reporting/tagged-fetches.js';
 
@@ -54,11 +54,8 @@ export class ProgressBarHook implements Hook {
     return { fetches: this.#fetches };
   }
 
-  afterRun({ globalStep }: RunContext, { results }: { readonly results: unknown }): void {
-    for (const [tag, result] of Object.entries(results as Record<string, LoggedValue>)) {
-      const value = asNumber(result);
-      if (value !== undefined) this.#trained[tag] = value;
-    }
+  afterRun({ globalStep }: RunContext, { results }: { readonly results: Record<string, LoggedValue> }): void {
+    this.#trained = numbersAmong(Object.entries(results));
     this.#shown?.bar.update(globalStep, { ...this.#trained, ...this.#evaluated });
   }
 

@@ -49,7 +49,7 @@ export class SinkHook implements Hook {
     this.sinks.broadcast((sink) => sink.checkpoint?.(checkpoint));
   }
 
-  /** A resumed run does not repeat the steps that a checkpoint holds, so their points must be out before it is. */
+  /** Saves nothing. A resumed run does not repeat a checkpoint's steps, so their points must be out before it is. */
   saveState(): undefined {
     this.sinks.flush();
   }

@@ -41,11 +41,9 @@ export class StepsPerSecHook extends StepRateHook {
     const { batchSize = meanBatchSize, skipAfterStep = Infinity } = this.#options;
     if (globalStep >= skipAfterStep) return;
     const rates = { steps_per_sec: stepsPerSec, examples_per_sec: batchSize * stepsPerSec };
-    log.info(
-      Object.entries(rates)
-        .map(([tag, rate]) => `${tag} = ${formatFixed(rate, 2)}`)
-        .join(', '),
-    );
+    const entries = Object.entries(rates).map(([tag, rate]) => `${tag} = ${formatFixed(rate, 2)}`);
+    log.info(entries.join(', '));
+    // A destination of its own takes the place of the run's sinks, but not of the servers.
     const { writer } = this.destination;
     writer?.scalars(globalStep, rates);
     this.#outlets.scalars(globalStep, rates, writer ? {} : rates);

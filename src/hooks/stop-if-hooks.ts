@@ -21,11 +21,8 @@ const isPatience = is.required(is.nonNegative);
 
 function stopOnPlateau(owner: string, options: StopIfOptions, direction: Direction, maxSteps: number): Hook {
   const { metricName: metric, minSteps: observesFromStep } = options;
-  return new EarlyStoppingHook(
-    owner,
-    options,
-    new PlateauRule({ owner, metric, direction, maxSteps, observesFromStep }),
-  );
+  const rule = new PlateauRule({ owner, metric, direction, maxSteps, observesFromStep });
+  return new EarlyStoppingHook(owner, options, rule);
 }
 
 function stopPastThreshold(owner: string, options: StopIfOptions & { threshold: number }, direction: Direction): Hook {

@@ -14,6 +14,7 @@ export type LoggedValue = number | boolean | string | Value;
 export function formatFixed(value: number, digits: number): string {
   if (Number.isNaN(value)) return 'nan';
   if (!Number.isFinite(value)) return value > 0 ? 'inf' : '-inf';
+  // Only an odd multiple of 2^-(digits + 1) lies exactly halfway.
   const isTie = Math.abs((value * 2 ** (digits + 1)) % 2) === 1;
   const scale = 10 ** digits;
   return (isTie ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(digits);
@@ -40,10 +41,16 @@ function formatTensor({ shape, data }: Value): string {
 }
 
 /** The number that a value is, or that its one element or its text is. */
-export function asNumber(value: LoggedValue): number | undefined {
+function asNumber(value: LoggedValue): number | undefined {
   if (typeof value === 'object') return value.data.length === 1 ? value.data[0] : undefined;
   if (typeof value !== 'string') return Number(value);
   return value.trim() === '' || Number.isNaN(Number(value)) ? undefined : Number(value);
+}
+
+/** The entries that can be a point on a curve. */
+export function numbersAmong(entries: readonly (readonly [tag: string, value: LoggedValue])[]): Record<string, number> {
+  const numbers = entries.map(([tag, value]) => [tag, asNumber(value)]);
+  return Object.fromEntries(numbers.filter(([, number]) => number !== undefined));
 }
 
 /** `loss = 0.1000000`: whole numbers as they are, others with seven decimals, and tensors as nested lists. */

@@ -6,7 +6,7 @@ import type { Vitals } from '../../sinks/sink.js';
 /** Steps timed after each report. That is all of them when they are slow, and a negligible share when they are fast. */
 const STEPS_PER_SAMPLE = 200;
 
-/** Reports thin out as a run ages, so that a week's run does not log more of them than of its loss. */
+/** Reports thin out from every second to every 15 as a run ages, so that they do not fill a week's log. */
 const secsUntilReport = (ageSecs: number): number => Math.min(Math.max(ageSecs / 300, 1), 15);
 
 const rounded = (value: number): number => Number(value.toPrecision(4));

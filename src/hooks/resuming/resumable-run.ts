@@ -1,4 +1,4 @@
-// What makes a training call resumable, for `Estimator` and `fit` alike: where it starts, and the hooks around it.
+// What makes a training call resumable: where it starts, and the hooks around it.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { CheckpointFolder } from '../../checkpoint/folder.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';

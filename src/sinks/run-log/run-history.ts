@@ -14,7 +14,7 @@ export interface RunLog {
   readonly scalars: ReadonlyMap<string, Curve>;
   /** In order of step, one for each name and step. */
   readonly evaluations: readonly LoggedEvaluation[];
-  /** Every one that was saved, though it may since have been pruned. Paths are relative to the model folder. */
+  /** Those that hooks heard of, though they may since have been pruned. Paths are relative to the model folder. */
   readonly checkpoints: readonly SavedCheckpoint[];
   readonly exports: readonly LoggedExport[];
   /** Absent while training goes on, and after a kill. */

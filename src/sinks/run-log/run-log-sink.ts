@@ -1,4 +1,4 @@
-// Writes the run log, which the dashboard and `hookstep inspect` read. It never reads or rewrites what is there.
+// Writes the run log, which the dashboard and `readRunLog` read. It never reads or rewrites what is there.
 import { files } from '#platform/checkpoint/files';
 import { pathWithin } from '#platform/sinks/files';
 import { processIdentity } from '#platform/sinks/host';
