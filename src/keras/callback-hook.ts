@@ -1,10 +1,10 @@
 // A callback as a hook, for sessions that know nothing of epochs or of a TF.js model: an Estimator's, or a user's own.
 import type * as tf from '@tensorflow/tfjs';
-import { whenReady } from '../data/source.js';
 import type { Direction } from '../metrics/metric.js';
 import { TrainOp } from '../optimizers/optimizer.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
+import { whenReady } from '../runtime/promises.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
 import { collectLeaves } from '../session/fetch-tree.js';
@@ -158,9 +158,9 @@ export class CallbackHook implements Hook, Host {
     this.#restored = state as State;
   }
 
-  async close(...failure: [error?: unknown]): Promise<void> {
+  async close(error?: unknown): Promise<void> {
     try {
-      await this.#callbacks.close(...failure);
+      await this.#callbacks.close(error);
     } finally {
       this.#model?.releaseTensors();
     }

@@ -5,6 +5,7 @@ import { isPromise } from '../runtime/promises.js';
 import { rethrowFrom } from '../session/attached-hook.js';
 import type { Hook, HookState } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
+import { withStateKeys } from '../session/state-keys.js';
 import { stateOfEarlyStopping } from '../trace/stock/early-stopping.js';
 import { CallbackEvents, type EventName } from './events.js';
 import { type Host, replaceHost } from './host.js';
@@ -103,15 +104,15 @@ export class CallbackList {
   }
 
   /** Closes every callback, whatever throws, and hands each back to the call that it may also be part of. */
-  async close(...failure: [error?: unknown]): Promise<void> {
+  async close(error?: unknown): Promise<void> {
     if (!this.#host) return;
     const errors: unknown[] = [];
     for (const [place, callback] of [...this.#callbacks.entries()].reverse()) {
       const outer = this.#outerHosts[place];
       try {
-        if (!outer) await callback.close?.(...failure);
-      } catch (error) {
-        errors.push(error);
+        if (!outer) await callback.close?.(error);
+      } catch (fromClose) {
+        errors.push(fromClose);
       }
       replaceHost(callback, outer);
       if (outer) introduce(callback, outer);
@@ -120,15 +121,10 @@ export class CallbackList {
     if (errors.length > 0) throw errors[0];
   }
 
-  /** Keyed as hooks are, by name and place among those of that name, so adding another callback moves no key. */
   #stateful(): [key: string, callback: Listener][] {
-    const stateful = this.#callbacks
+    const keepers = this.#callbacks
       .map((callback) => (callback instanceof tf.EarlyStopping ? stateOfEarlyStopping(callback) : callback))
       .filter(({ saveState }) => saveState);
-    const names = stateful.map(hookName);
-    return stateful.map((callback, place) => {
-      const namesakes = names.slice(0, place).filter((name) => name === names[place]);
-      return [`${names[place]}#${namesakes.length}`, callback];
-    });
+    return withStateKeys<Listener>(keepers, hookName);
   }
 }

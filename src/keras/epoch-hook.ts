@@ -1,9 +1,9 @@
 // Epochs, as a hook on the session loop. An epoch begins before its first step, and it ends, validation and all, at the
 // boundary after its last. So a checkpoint holds either none of an epoch's end or all of it.
 import type * as tf from '@tensorflow/tfjs';
-import { whenReady } from '../data/source.js';
 import type { Direction } from '../metrics/metric.js';
 import type { MaybePromise } from '../runtime/promises.js';
+import { whenReady } from '../runtime/promises.js';
 import type { Coordinator, Hook, HookState, RunArgs, RunContext, Session } from '../session/hook.js';
 import type { CallbackList } from './callback-list.js';
 import type { EpochStream } from './data/epoch-stream.js';
@@ -142,11 +142,11 @@ export class EpochHook implements Hook, Host {
     this.#restored = state as EpochState;
   }
 
-  close(...failure: [error?: unknown]): Promise<void> {
+  close(error?: unknown): Promise<void> {
     const { callbacks, folder } = this.#options;
     // The same model may try again from a checkpoint that is older than the rate's last change.
-    if (folder && failure.length > 0) this.rate.setting = this.#firstRate;
-    return callbacks.close(...failure);
+    if (folder && error !== undefined) this.rate.setting = this.#firstRate;
+    return callbacks.close(error);
   }
 
   async #resume({ epoch, batch, tally, lastLogs, stoppedBecause, changedRate, callbacks }: EpochState): Promise<void> {

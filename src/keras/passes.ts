@@ -1,8 +1,8 @@
 // One pass of a model over data without training: an evaluation, a validation or a prediction.
 import type * as tf from '@tensorflow/tfjs';
 import type { Batch } from '../data/batch.js';
-import { whenReady } from '../data/source.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
+import { whenReady } from '../runtime/promises.js';
 import type { Value } from '../runtime/value.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Hook, HookOrFactory } from '../session/hook.js';
@@ -148,6 +148,6 @@ function passHook(model: tf.LayersModel, pass: Pass, task: Task, input: InputFee
       });
     },
     end: () => task.end(),
-    close: (...failure) => params && callbacks.close(...failure),
+    close: (error) => params && callbacks.close(error),
   };
 }

@@ -5,3 +5,11 @@ export type MaybePromise<T> = T | PromiseLike<T>;
 export function isPromise<T>(value: MaybePromise<T>): value is PromiseLike<T> {
   return typeof (value as PromiseLike<T> | null | undefined)?.then === 'function';
 }
+
+/** `value.then(next)`, without leaving the current tick when there is nothing to wait for. */
+export function whenReady<T, Result>(
+  value: MaybePromise<T>,
+  next: (value: T) => MaybePromise<Result>,
+): MaybePromise<Result> {
+  return isPromise(value) ? value.then(next) : next(value);
+}

@@ -4,6 +4,7 @@ import { log } from '../runtime/logger.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import { AttachedHook, type HookHost } from './attached-hook.js';
 import type { GraphBuilder, Hook, HookOrFactory, TensorHookFactory } from './hook.js';
+import { withStateKeys } from './state-keys.js';
 
 type Announcement = 'afterCreateSession' | 'afterEvaluation' | 'afterCheckpoint' | 'end';
 
@@ -68,15 +69,9 @@ export class HookList {
     if (firstError !== runError) throw firstError;
   }
 
-  /** Only hooks with state are numbered, so adding or removing any other moves no key. */
-  *#stateful(): Iterable<[key: string, hook: AttachedHook]> {
-    const counts = new Map<string, number>();
-    for (const each of this.#all) {
-      if (!each.methods.saveState && !each.methods.restoreState) continue;
-      const place = counts.get(each.name) ?? 0;
-      counts.set(each.name, place + 1);
-      yield [`${each.name}#${place}`, each];
-    }
+  #stateful(): [key: string, hook: AttachedHook][] {
+    const keepers = this.#all.filter(({ methods }) => methods.saveState || methods.restoreState);
+    return withStateKeys(keepers, ({ name }) => name);
   }
 }
 

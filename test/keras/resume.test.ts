@@ -191,3 +191,10 @@ test('a model that tries again after an error does not apply its schedule twice'
   await fit(unbroken, x, y, args);
   expect(weightsOf(retried)).toEqual(weightsOf(unbroken));
 });
+
+test('a fit in a folder leaves its last learning rate to the next', async () => {
+  const model = build();
+  const callbacks = [new LearningRateScheduler((_epoch, rate) => rate / 2)];
+  await fit(model, x, y, { epochs: 2, verbose: 0, callbacks, modelDir: scratchFolder() });
+  expect(model.optimizer.getConfig().learningRate).toBe(0.0025);
+});

@@ -3,8 +3,8 @@ import * as tf from '@tensorflow/tfjs';
 import type { Batch, Input } from '../../data/batch.js';
 import { Dataset } from '../../data/dataset.js';
 import { flattener, type InputSource, toInput } from '../../data/input.js';
-import { whenReady } from '../../data/source.js';
 import { DataError } from '../../runtime/errors.js';
+import { whenReady } from '../../runtime/promises.js';
 import { type Feed, type NestedNumbers, sizeOf, type TensorData, Value } from '../../runtime/value.js';
 import { ColumnMatcher } from './columns.js';
 

@@ -1,8 +1,8 @@
 // Training batches without end: pass after pass over the data. It tells where epochs end, and it can be resumed.
 import type { Batch, Cursor, Input } from '../../data/batch.js';
-import { whenReady } from '../../data/source.js';
 import { log } from '../../runtime/logger.js';
 import type { MaybePromise } from '../../runtime/promises.js';
+import { whenReady } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import { type Batches, emptyError } from './batches.js';
 

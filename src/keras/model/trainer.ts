@@ -9,7 +9,7 @@ import type { Workspace } from '../../session/workspace.js';
 import { coreOf } from '../../trace/stock/model.js';
 import { setIterations } from '../../trace/stock/optimizer.js';
 import { type ClassWeights, isClassWeights } from '../data/weights.js';
-import { LearningRate, ownRateOwner, stockRateOwner } from '../optimizers/learning-rate.js';
+import { ownRateOwner, SharedRate, stockRateOwner } from '../optimizers/shared-rate.js';
 import { toOptimizer } from '../optimizers/stock-rules.js';
 import { StockState } from '../optimizers/stock-state.js';
 import { ENGINE_RULES, type EngineArgs, ModelRuntime } from './model-runtime.js';
@@ -44,7 +44,7 @@ export interface Trainer {
   readonly runtime: ModelRuntime;
   readonly graph: StepGraph<TrainStep>;
   readonly workspace: Workspace;
-  readonly rate: LearningRate;
+  readonly rate: SharedRate;
   /** Tells the compiled optimizer the step count, which callbacks read there. */
   countSteps(): void;
 }
@@ -86,7 +86,7 @@ export function withTrainer<Result>(
     const owner = runtime.keep('rate', [own], () => (own ? ownRateOwner(own) : stockRateOwner(stock)));
     const countSteps = (): void => setIterations(stock, workspace.globalStep);
     try {
-      return await body({ runtime, graph, workspace, rate: new LearningRate(owner, workspace), countSteps });
+      return await body({ runtime, graph, workspace, rate: new SharedRate(owner, workspace), countSteps });
     } finally {
       countSteps();
     }

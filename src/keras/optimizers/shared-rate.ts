@@ -36,7 +36,7 @@ export function ownRateOwner(optimizer: Optimizer): RateOwner {
   return { name, learningRate: UNSET_RATE, rateAt };
 }
 
-export class LearningRate {
+export class SharedRate {
   readonly #owner: RateOwner;
   readonly #workspace: Workspace;
   readonly #variable: string;
