@@ -1,3 +1,3 @@
-export type { Checkpoint, SavedVariable } from './checkpoint.js';
+export type { Checkpoint, SavedCheckpoint, SavedVariable } from './checkpoint.js';
 export { CheckpointFolder, loadCheckpoint } from './folder.js';
-export { type QuantizeOptions, quantize } from './quantize.js';
+export { quantize } from './quantize.js';

@@ -16,20 +16,19 @@ export { LoggingTensorHook, type LoggingTensorHookOptions } from './logging-tens
 export { LoggingTensorHookFactory, type LoggingTensorHookFactoryOptions } from './logging-tensor-hook-factory.js';
 export { MonitoredTrainingSession, type TrainingSessionOptions } from './monitored-training-session.js';
 export { NanTensorHook, type NanTensorHookOptions } from './nan-tensor-hook.js';
-export { getNumParams, NumParamsHook, type NumParamsHookOptions } from './num-params-hook.js';
+export { getNumParams, type NumParams, NumParamsHook, type NumParamsHookOptions } from './num-params-hook.js';
 export { PauseOnSignalHook } from './pause-on-signal-hook.js';
 export { ProfilerHook, type ProfilerHookOptions } from './profiler-hook.js';
 export { ProgressBarHook, type ProgressBarHookOptions } from './progress-bar-hook.js';
 export type { LoggedValue } from './reporting/format-value.js';
 export { MaxResidentMemory, type MemoryOptions, ResidentMemory } from './resident-memory.js';
-export { SecondOrStepTimer, type SecondOrStepTimerOptions } from './second-or-step-timer.js';
+export { type Elapsed, SecondOrStepTimer, type SecondOrStepTimerOptions } from './second-or-step-timer.js';
 export { SinkHook, type SinkHookOptions } from './sink-hook.js';
 export { StepCounterHook, type StepCounterHookOptions } from './step-counter-hook.js';
 export { StepsPerSecHook, type StepsPerSecHookOptions } from './steps-per-sec-hook.js';
 export { StopAtStepHook, type StopAtStepHookOptions } from './stop-at-step-hook.js';
 export {
   makeEarlyStoppingHook,
-  type StopIfOptions,
   stopIfHigherHook,
   stopIfLowerHook,
   stopIfNoDecreaseHook,
