@@ -1,7 +1,7 @@
 // What the calls of one estimator share: its model, its engines, and where its current weights are.
 import { files } from '#platform/checkpoint/files';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
-import { CheckpointFolder, loadCheckpoint } from '../checkpoint/folder.js';
+import { CheckpointFolder } from '../checkpoint/folder.js';
 import type { Input } from '../data/batch.js';
 import { NotFoundError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -9,6 +9,7 @@ import { is, type Rule, rule } from '../runtime/options.js';
 import type { Mode, Session } from '../session/hook.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import type { Estimator } from './estimator.js';
+import { loadWeights } from './exports/export-folder.js';
 import { type EstimatorInput, resolveInput } from './inputs.js';
 import type { Model } from './model.js';
 import type { AnyParams } from './model-function.js';
@@ -17,7 +18,7 @@ import { trainingRecordOf } from './training-record-hook.js';
 import type { WarmStart } from './warm-start.js';
 import { Workspaces } from './workspaces.js';
 
-/** A checkpoint, the path of one or of a model folder, or a step that the estimator's own folder has. */
+/** A checkpoint, the path of one or of a model folder or an export, or a step that the estimator's own folder has. */
 export type CheckpointChoice = Checkpoint | string | number;
 
 export const isCheckpointChoice: Rule = rule(
@@ -98,7 +99,7 @@ export class Core {
 
   async checkpoint(choice?: CheckpointChoice): Promise<Checkpoint> {
     if (typeof choice === 'number') return this.folder.load(choice);
-    if (typeof choice === 'string') return loadCheckpoint(choice);
+    if (typeof choice === 'string') return loadWeights(choice);
     const checkpoint = choice ?? (await this.latest());
     if (checkpoint) return checkpoint;
     const where = this.hasFolder ? `in ${this.modelDir}` : 'yet, and the estimator has no "modelDir"';

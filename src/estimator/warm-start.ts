@@ -1,16 +1,16 @@
 // Starts a new model from some of another's weights.
 import { Checkpoint } from '../checkpoint/checkpoint.js';
-import { loadCheckpoint } from '../checkpoint/folder.js';
 import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is, rule } from '../runtime/options.js';
 import { formatType, type Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
+import { loadWeights } from './exports/export-folder.js';
 
 /** Which weights a model starts from when its own folder has no checkpoint. The global step always starts at 0. */
 export interface WarmStartSettings {
-  /** A model folder, a checkpoint file, or a checkpoint. */
+  /** A checkpoint, or the path of one, of a model folder or of an export. */
   readonly ckptToInitializeFrom: string | Checkpoint;
   /**
    * A regular expression, matched from the start of the names of trainable variables; by default all of them.
@@ -53,7 +53,7 @@ export class WarmStart {
 
   /** Reads the source. Gives a function from a variable to its starting value, if it is one of those chosen. */
   async load(): Promise<(variable: VariableInfo) => Value | undefined> {
-    const source = typeof this.#source === 'string' ? await loadCheckpoint(this.#source) : this.#source;
+    const source = typeof this.#source === 'string' ? await loadWeights(this.#source) : this.#source;
     return (variable) => {
       if (!this.#chooses(variable)) return undefined;
       const previousName = this.#previousNames.get(variable.name) ?? variable.name;

@@ -50,7 +50,9 @@ test('a predictor takes any number of rows, and agrees with its estimator', asyn
   const atOnce = await Promise.all([predictor.predict(rows), predictor.predict(rows.slice(300))]);
   expect(atOnce).toEqual([expected, expected.slice(300)]);
   const score = (options) => estimator.evaluate(points().batch(50), options);
-  expect(await score({ checkpoint: predictor.path })).toEqual(await score());
+  for (const checkpoint of [predictor.path, path, join(path, '..')]) {
+    expect(await score({ checkpoint })).toEqual(await score());
+  }
   predictor.dispose();
   await expect(predictor.predict(rows)).rejects.toThrow(/has been disposed/);
 

@@ -307,6 +307,7 @@ describe('bad options are refused before the first step', () => {
     [{ eval: { ...spec, everySteps: 1, everySecs: 1 } }, /takes only one of/],
     [{ eval: { ...spec, exporters: [new BestExporter(), new BestExporter()] } }, /two exporters are named "best"/],
     [{ eval: { ...spec, exporters: [{ name: '..', export() {} }] } }, /an exporter/],
+    [{ eval: { ...spec, hooks: [{ after_run() {} }] } }, /Name it "afterRun"/],
     [{ eval: { input: ones } }, /never ends/],
     [{ train: { input: ones, steps: 3 } }, /no option "steps"/],
     [{ train: { input: ones, hooks: [watching] } }, /watches the evaluation "evl".*Did you mean "eval"/],

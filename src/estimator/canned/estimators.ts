@@ -28,11 +28,15 @@ import {
 } from './towers.js';
 
 /** What every canned classifier takes, beside its model's own options. */
-type ClassifierOptions<Extra extends string, Classes extends number> = CannedOptions<ClassTensors, Extra> &
+export type ClassifierOptions<Extra extends string = never, Classes extends number = number> = CannedOptions<
+  ClassTensors,
+  Extra
+> &
   ClassificationOptions<Classes>;
 
 /** What every canned regressor takes, beside its model's own options. */
-type RegressorOptions<Extra extends string> = CannedOptions<RegressionTensors, Extra> & RegressionOptions;
+export type RegressorOptions<Extra extends string = never> = CannedOptions<RegressionTensors, Extra> &
+  RegressionOptions;
 
 abstract class Classifier<Extra extends string, Classes extends number, Own extends object> extends Estimator<
   ClassificationMetric<Classes> | 'average_loss' | Extra,

@@ -69,7 +69,7 @@ const DNN_RULES: Rules<DnnOptions> = {
   hiddenUnits: is.required(is.listOf(is.positiveInteger)),
   optimizer: isOptimizer,
   activationFn: is.either(is.oneOf(...Object.keys(ACTIVATIONS)), is.function),
-  dropout: rule('a number from 0 up to, but not, 1', (value) => is.fraction.accepts(value) && value !== 1),
+  dropout: is.fractionBelowOne,
   batchNorm: is.boolean,
 };
 

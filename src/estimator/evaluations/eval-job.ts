@@ -9,7 +9,7 @@ import type { RunSinks } from '../../sinks/run-sinks.js';
 import type { LoggedExport } from '../../sinks/sink.js';
 import type { Core } from '../core.js';
 import { type ExportContext, type Exporter, isExporter, isFolderName } from '../exports/exporters.js';
-import { type EstimatorHooks, isHookList } from '../hook-lists.js';
+import { checkHooksAhead, type EstimatorHooks, isHookList } from '../hook-lists.js';
 import { checkEnds, DEFAULT_EVALUATION_NAME, evaluateCheckpoint } from '../inference.js';
 import { type EstimatorInput, isEstimatorInput } from '../inputs.js';
 import { EvalSchedule } from './eval-schedule.js';
@@ -70,6 +70,7 @@ export class EvalJob {
   /** Finds out now what would otherwise fail at the first evaluation, which may be an hour away. */
   async begin(sinks: RunSinks): Promise<void> {
     const { input, steps, hooks = [] } = this.#spec;
+    checkHooksAhead(hooks);
     sinks.checkOutlets(hooks);
     this.#unusedInput = await this.#core.resolveInput(input, 'eval');
     checkEnds({ name: this.name, input: this.#unusedInput, steps });

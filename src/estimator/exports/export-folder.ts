@@ -1,5 +1,7 @@
 // The exports of one exporter: a folder for each step, with one file in it. A folder without that file is no export.
 import { files } from '#platform/checkpoint/files';
+import type { Checkpoint } from '../../checkpoint/checkpoint.js';
+import { CheckpointFolder, loadCheckpoint } from '../../checkpoint/folder.js';
 import { NotFoundError } from '../../runtime/errors.js';
 import { listNames } from '../../runtime/wording.js';
 import { type ExportContents, writeExportFile } from './export-file.js';
@@ -56,13 +58,25 @@ export class ExportFolder {
 }
 
 /** The file that `path` means: itself, that of an export's folder, or the newest in an exporter's folder. */
-export async function findExportFile(path: string): Promise<string> {
+async function fileAt(path: string): Promise<string | undefined> {
   if ((await files.kindOf(path)) === 'file') return path;
   const own = files.join(path, FILE_NAME);
   if ((await files.kindOf(own)) === 'file') return own;
   const folder = new ExportFolder(path);
   const newest = (await folder.steps()).at(-1);
-  if (newest !== undefined) return folder.fileOf(newest);
+  return newest === undefined ? undefined : folder.fileOf(newest);
+}
+
+/** Like `loadCheckpoint`, and a folder with no checkpoint may hold an export instead. */
+export async function loadWeights(path: string): Promise<Checkpoint> {
+  const isModelFolder =
+    (await files.kindOf(path)) === 'folder' && (await new CheckpointFolder(path).steps()).length > 0;
+  return loadCheckpoint(isModelFolder ? path : ((await fileAt(path)) ?? path));
+}
+
+export async function findExportFile(path: string): Promise<string> {
+  const file = await fileAt(path);
+  if (file !== undefined) return file;
 
   const exportsDir = files.join(path, 'export');
   const nearby = (await files.list(exportsDir)).map((name) => files.join(exportsDir, name));

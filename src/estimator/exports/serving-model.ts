@@ -1,7 +1,8 @@
 // A model's predict mode with nothing left of its model function: graphs, and the preprocessing as data.
 import { Graph, isAssignment, type Node, prune } from '../../graph/graph.js';
 import type { OpName } from '../../graph/ops.js';
-import { InvalidArgumentError, TraceError } from '../../runtime/errors.js';
+import { HookstepError, InvalidArgumentError, TraceError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
 import type { Json } from '../../runtime/saved-state.js';
 import type { InputTypes, Trace } from '../../trace/trace.js';
 import { batchOf, type FeatureTypes } from '../features.js';
@@ -83,6 +84,8 @@ export function traceServingModel(features: FeatureTypes, trace: (types: InputTy
     try {
       return trace(batchOf(size, features));
     } catch (cause) {
+      // Often it has no branch for predicting, and TF.js then complains only of missing labels.
+      if (!(cause instanceof HookstepError)) log.warn("The model function failed in 'predict', which an export needs.");
       if (!(cause instanceof TraceError)) throw cause;
       throw new InvalidArgumentError(
         'The model cannot be exported. A predictor takes any number of rows, which a stateful layer or a fixed batch ' +
