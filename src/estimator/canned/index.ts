@@ -1,4 +1,4 @@
-export type { ClassPrediction } from './classification.js';
+export type { ClassificationMetric, ClassPrediction } from './classification.js';
 export {
   type ClassifierOptions,
   DNNClassifier,
@@ -9,5 +9,5 @@ export {
   LinearRegressor,
   type RegressorOptions,
 } from './estimators.js';
-export type { RegressionPrediction } from './regression.js';
+export type { RegressionMetric, RegressionPrediction } from './regression.js';
 export type { CombinedOptions, DnnOptions, LinearOptions } from './towers.js';
