@@ -1,5 +1,5 @@
-// The time and peak memory of the command line and of `Dataset.fromCsv`, on generated tables of 20 columns.
-// Run it on a quiet machine:
+// The time and peak memory of the command line and of `Dataset.fromCsv`, on generated tables of 20 columns, beside
+// csv-parse, which only splits the text into cells. Run it on a quiet machine:
 //   npm run build && npx tsx bench/tables-size.ts [ROWS...]
 import { spawnSync } from 'node:child_process';
 import { appendFileSync, mkdtempSync, rmSync, statSync } from 'node:fs';
@@ -10,6 +10,13 @@ import { fileURLToPath } from 'node:url';
 const dist = (path: string): URL => new URL(`../dist/${path}`, import.meta.url);
 const HOOKSTEP = fileURLToPath(dist('cli/main.js'));
 const REPORT_MEMORY = `data:text/javascript,process.on('exit', () => console.error('maxRSS', process.resourceUsage().maxRSS))`;
+const FROM_CSV = `
+  import { Dataset } from '${dist('index.js')}';
+  for await (const _ of Dataset.fromCsv(process.argv[1]).batch(256));`;
+const CSV_PARSE = `
+  import { createReadStream } from 'node:fs';
+  import { parse } from '${import.meta.resolve('csv-parse')}';
+  createReadStream(process.argv[1]).pipe(parse()).resume();`;
 const ROWS_PER_WRITE = 10_000;
 
 /** An id, 13 numbers (one with gaps), a date, four columns of 3 to 5,000 categories, and a label of two classes. */
@@ -62,13 +69,13 @@ for (const rowCount of rowCounts) {
   try {
     const [data, run] = [join(folder, 'table.csv'), join(folder, 'run')];
     writeTable(data, rowCount);
-    const stream = `const { Dataset } = await import('${dist('index.js')}'); for await (const _ of Dataset.fromCsv(process.argv[1]).batch(256));`;
     console.log(`${rowCount.toLocaleString('en-US')} rows, ${Math.round(statSync(data).size / 1e6)} MB`);
     console.table({
       'train, untuned': measure([HOOKSTEP, 'train', data, '--label', 'label', '--model-dir', run, '--quiet']),
       evaluate: measure([HOOKSTEP, 'evaluate', run, data]),
       predict: measure([HOOKSTEP, 'predict', run, data]),
-      'Dataset.fromCsv, one pass': measure(['--input-type=module', '--eval', stream, data]),
+      'Dataset.fromCsv, one pass': measure(['--input-type=module', '--eval', FROM_CSV, data]),
+      'csv-parse alone, one pass': measure(['--input-type=module', '--eval', CSV_PARSE, data]),
     });
   } finally {
     rmSync(folder, { recursive: true });

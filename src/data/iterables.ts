@@ -1,12 +1,12 @@
 // Sources that belong to the user: arrays, iterables, generators and TF.js's datasets.
 import * as tf from '@tensorflow/tfjs';
 import { DataError, FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
-import type { MaybePromise } from '../runtime/promises.js';
+import { type MaybePromise, whenReady } from '../runtime/promises.js';
 import { describeValue } from '../runtime/wording.js';
 import type { Cursor } from './batch.js';
 import { digestOfData } from './fingerprint.js';
 import type { Pipeline } from './pipeline.js';
-import { findNext, sequence, whenReady } from './source.js';
+import { findNext, sequence } from './source.js';
 import { withoutTensors } from './structure.js';
 
 /** Anything that `for await` can read. */

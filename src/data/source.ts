@@ -1,5 +1,5 @@
 // What the stages of a dataset are made of, and the small pieces that they share.
-import { isPromise, type MaybePromise } from '../runtime/promises.js';
+import { isPromise, type MaybePromise, whenReady } from '../runtime/promises.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { Cursor } from './batch.js';
 
@@ -29,14 +29,6 @@ export function sequence<Element>(size: number, at: Sequence<Element>['at'], pre
     return { next: () => (index < size ? at(index++, pass) : undefined), position: () => index, close() {} };
   };
   return { size, prefersOrder, at, open };
-}
-
-/** `value.then(next)`, without leaving the current tick when there is nothing to wait for. */
-export function whenReady<T, Result>(
-  value: MaybePromise<T>,
-  next: (value: T) => MaybePromise<Result>,
-): MaybePromise<Result> {
-  return isPromise(value) ? value.then(next) : next(value);
 }
 
 /** Reads until `elements` holds `count`, or the cursor ends. */

@@ -40,6 +40,7 @@ test.each(
     'blank and separator-only rows': `\n${withLine(4, '  \n,,,,,,,')},,,,,,,\n\n`,
     'trailing separators': sampleText.replaceAll('\n', ',,\n'),
     'a trailing separator on the rows alone': lines.map((line, index) => (index ? `${line},` : line)).join('\n'),
+    'a header as wide as a whole sheet': sampleText.replace('\n', `${','.repeat(16_376)}\n`),
     tabs: sampleWith({}, { delimiter: '\t' }),
     'bars, quotes and a byte-order mark': `\uFEFF${sampleWith({}, { delimiter: '|', quoteAll: true })}`,
     'a sep= line': `\uFEFFsep=:\r\n${sampleWith({}, { delimiter: ':' })}`,
@@ -92,6 +93,7 @@ const totals = (name) =>
 test.each([
   ['a row of units', withLine(1, ',,mm,mm,mm,g,,'), 2, { skipLines: [2] }],
   ['totals', withLine(61, 'Total,,1,2,3,4,,'), 62, { skipLines: [62] }],
+  ['totals on top', withLine(1, 'Total,all,1,2,3,4,all,2009-12-31'), 2, { skipLines: [2] }],
   ['totals in another language', withLine(61, totals('Yhteensä')), 62, { skipLines: [62] }],
   ['a footnote', withLine(61, 'Source: Palmer Station,,,,,,,'), 62, { skipLines: [62] }],
   ['a short row', withLine(4, 'Adelie,Dream'), 5, { raggedRows: 'skip' }],
@@ -286,6 +288,14 @@ describe('columns', () => {
       { x: Number.NaN, tags: ['a', 'b'], ok: 'true' },
     ]);
     await expect(read('{"x":1}\n{"x":\n')).rejects.toThrow(/line 2: JSON Lines needs one whole object/);
+  });
+
+  test('JSON Lines keeps the digits of a long code', async () => {
+    const [code, other] = ['12345678901234567891', '12345678901234567892'];
+    expect(await read(`{"id": ${code}, "note": "a:${code},"}\n{"note": "\\"", "id":${other}}`)).toEqual([
+      { id: code, note: `a:${code},` },
+      { id: other, note: '"' },
+    ]);
   });
 
   test('rows past those that were scanned are held to the same types', async () => {

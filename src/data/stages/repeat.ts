@@ -1,7 +1,8 @@
 import { mix } from '../../graph/random.js';
+import { whenReady } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import type { Cursor } from '../batch.js';
-import { isSequence, type Source, sequence, whenReady } from '../source.js';
+import { isSequence, type Source, sequence } from '../source.js';
 
 /** The pass that the source sees. Mixing keeps the passes of nested repeats apart. */
 const passOf = (outerPass: number, repetition: number): number => mix(outerPass) + repetition;

@@ -1,8 +1,9 @@
 // Shuffles one block of elements after another. A block's order depends only on the seed, the pass and the block's
 // number, so a position needs none of the buffered elements, and resuming reads one block again at most.
 import { mix, randomKey } from '../../graph/random.js';
+import { whenReady } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
-import { isSequence, readInto, type Sequence, type Source, sequence, whenReady } from '../source.js';
+import { isSequence, readInto, type Sequence, type Source, sequence } from '../source.js';
 
 /** For a source of unknown size: most tables fit in one block, and a block of table rows fits in memory. */
 const DEFAULT_BLOCK_SIZE = 100_000;

@@ -1,7 +1,7 @@
 // The stages that keep nothing between elements. Their position is that of their source.
-import type { MaybePromise } from '../../runtime/promises.js';
+import { type MaybePromise, whenReady } from '../../runtime/promises.js';
 import type { Cursor } from '../batch.js';
-import { findNext, isSequence, readInto, type Source, sequence, whenReady } from '../source.js';
+import { findNext, isSequence, readInto, type Source, sequence } from '../source.js';
 
 function readingWith<From, To>(
   source: Source<From>,

@@ -1,3 +1,4 @@
+// Finds columns by name, however one export of a table or another spells it.
 import { didYouMean, listNames, looseSpelling } from '../../runtime/wording.js';
 import type { TableFile } from './problems.js';
 
@@ -6,7 +7,10 @@ const looseKey = (name: string): string => looseSpelling(name.normalize('NFKC'))
 
 function placesBy(keys: readonly string[]): Map<string, number[]> {
   const places = new Map<string, number[]>();
-  for (const [place, key] of keys.entries()) places.set(key, [...(places.get(key) ?? []), place]);
+  for (const [place, key] of keys.entries()) {
+    if (places.has(key)) places.get(key)!.push(place);
+    else places.set(key, [place]);
+  }
   return places;
 }
 

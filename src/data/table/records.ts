@@ -53,6 +53,8 @@ class RecordParser extends Parser {
     // csv-parse counts a quoted CRLF as two lines, so those of a longer record are counted here.
     const lineCount = lines - this.#counted.lines - skipped === 1 ? 1 : cells.join().split(LINE_BREAK).length;
     this.#counted = { lines, emptyLines };
+    // Otherwise it builds and drops an error for each record that is not as wide as the first, at six times the cost.
+    (this.info as { records: number }).records = 0;
     this.reached = { offset: this.#startOffset + bytes, line: line + lineCount };
     this.#records.push({ cells, line, next: this.reached });
     return true;
@@ -149,10 +151,19 @@ function cellOf(value: unknown): string {
   return typeof value === 'string' ? value : JSON.stringify(value);
 }
 
+/** A string, or a whole number after a key that has more digits than a double keeps. */
+const STRING_OR_LONG_INTEGER = /"[^"\\]*(?:\\.[^"\\]*)*"|:\s*(\d{16,})(?=\s*[,}])/g;
+
+/** `JSON.parse` would round two such codes to one. */
+function withLongIntegersQuoted(json: string): string {
+  if (!/:\s*\d{16}/.test(json)) return json;
+  return json.replace(STRING_OR_LONG_INTEGER, (token, digits?: string) => (digits ? `:"${digits}"` : token));
+}
+
 function parseObject(file: TableFile, text: string, line: number): object {
   let fault = 'it is not an object';
   try {
-    const value: unknown = JSON.parse(text);
+    const value: unknown = JSON.parse(withLongIntegersQuoted(text));
     if (typeof value === 'object' && value !== null && !Array.isArray(value)) return value;
   } catch (error) {
     fault = messageOf(error);

@@ -114,16 +114,23 @@ class Subtotals {
   }
 }
 
-/** Rows that have one sign, which no others share, and that close the table. */
-class ClosingRows {
+interface EdgeRow {
+  readonly row: TextRecord;
+  readonly addsUp: boolean;
+  readonly standsAlone: boolean;
+}
+
+/** Rows that close the table, or open it, and have one sign that no other rows share. */
+class EdgeRows {
   readonly #sums = new ColumnSums();
-  readonly #last: { readonly row: TextRecord; readonly addsUp: boolean; readonly standsAlone: boolean }[] = [];
+  #opening: TextRecord | undefined;
+  readonly #closing: EdgeRow[] = [];
   readonly #wordCounts = new Map<string, number>();
   #aloneCount = 0;
   #rowCount = 0;
 
-  get firstLine(): number {
-    return this.#last[0]?.row.line ?? 0;
+  get closingLine(): number {
+    return this.#closing[0]?.row.line ?? 0;
   }
 
   add(row: TextRecord, numbers: RowNumbers): void {
@@ -135,13 +142,16 @@ class ClosingRows {
     const standsAlone = isOnlyText && cells.length >= FEWEST_COLUMNS;
     if (standsAlone) this.#aloneCount++;
     const addsUp = this.#sums.add(numbers);
-    if (++this.#rowCount <= FEWEST_ROWS) return;
-    if (this.#last.push({ row, addsUp, standsAlone }) > CLOSING_ROWS) this.#last.shift();
+    this.#opening ??= row;
+    if (++this.#rowCount > FEWEST_ROWS) this.#closing.push({ row, addsUp, standsAlone });
+    if (this.#closing.length > CLOSING_ROWS) this.#closing.shift();
   }
 
   find(): Finding[] {
-    const areAllAloneHere = this.#last.filter(({ standsAlone }) => standsAlone).length === this.#aloneCount;
-    return this.#last.flatMap(({ row, addsUp, standsAlone }) => {
+    if (!this.#opening || this.#rowCount <= FEWEST_ROWS) return [];
+    const areAllAloneHere = this.#closing.filter(({ standsAlone }) => standsAlone).length === this.#aloneCount;
+    const edges = [{ row: this.#opening, addsUp: false, standsAlone: false }, ...this.#closing];
+    return edges.flatMap(({ row, addsUp, standsAlone }) => {
       const cell = row.cells.find(Boolean) ?? '';
       const found = (why: string): Finding => ({ row, why, lines: [row.line] });
       if (addsUp) return found('its numbers are the sums of those above, so this looks like a row of totals');
@@ -154,7 +164,7 @@ class ClosingRows {
 
 export class SummaryRowWatch {
   readonly #subtotals = new Subtotals();
-  readonly #closingRows = new ClosingRows();
+  readonly #edgeRows = new EdgeRows();
   #lastLine = 0;
 
   constructor(
@@ -164,15 +174,15 @@ export class SummaryRowWatch {
 
   add(row: TextRecord, numbers: RowNumbers): void {
     this.#subtotals.add(row, numbers);
-    this.#closingRows.add(row, numbers);
+    this.#edgeRows.add(row, numbers);
     this.#lastLine = row.line;
   }
 
   /** Refuses a summary among the rows that were added. `areAll` is false when the file has more. */
   check(areAll: boolean): void {
-    const closing = areAll ? this.#closingRows.find() : [];
-    const subtotals = this.#subtotals.find(areAll ? this.#closingRows.firstLine : Infinity);
-    for (const finding of subtotals ? [subtotals, ...closing] : closing) this.#refuse(finding);
+    const atEdges = areAll ? this.#edgeRows.find() : [];
+    const subtotals = this.#subtotals.find(areAll ? this.#edgeRows.closingLine : Infinity);
+    for (const finding of subtotals ? [subtotals, ...atEdges] : atEdges) this.#refuse(finding);
   }
 
   /** Refuses a total among the rows that come after those that were added. */
