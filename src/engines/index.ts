@@ -1,3 +1,2 @@
 export type { ConfiguredEngine, EngineChoice, EngineName } from './create-engine.js';
-export type { OpTiming } from './engine.js';
 export { type NativeEngineOptions, nativeEngine } from './native/options.js';

@@ -1,3 +1,4 @@
+// The index arithmetic of convolutions and pools, for the engines that have no kernel for some windows.
 import type { Window } from '../graph/ops.js';
 import { windowedShape } from '../graph/shapes.js';
 import { type Shape, sizeOf, Value } from '../runtime/value.js';

@@ -60,11 +60,7 @@ const MATCHERS: Readonly<Record<string, Matcher>> = {
     const [x, bias] = operandsOf(node, 'add');
     return x && x.shape.length > 1 && sameShape(bias!.shape, x.shape.slice(-1)) ? node.inputs : undefined;
   },
-  Softmax(node) {
-    const [weights, total] = operandsOf(node, 'div');
-    const x = unshifted(operandsOf(weights, 'exp')[0]);
-    return x && logitsOfTotal(perRowOf(x, total)) === x ? [x] : undefined;
-  },
+  // `Softmax` itself is no use: oneDNN's loses a NaN.
   LogSoftmax(node) {
     const x = logitsOfLogSoftmax(node) ?? logitsLessLogSumExp(node);
     return x && [x];

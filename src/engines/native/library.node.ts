@@ -8,7 +8,7 @@ import {
   ResourceExhaustedError,
   UnavailableError,
 } from '../../runtime/errors.js';
-import { idOutside } from '../bad-id.js';
+import { idOutside } from '../errors.js';
 
 export type Pointer = bigint;
 
@@ -76,6 +76,7 @@ export interface Library extends Functions {
   readonly path: string;
   /** Hands `call` a TF_Status, and throws what it then holds. */
   checked<Result>(call: (status: Pointer) => Result): Result;
+  /** The same, where a failure does not matter. */
   unchecked(call: (status: Pointer) => unknown): void;
 }
 
@@ -135,6 +136,8 @@ async function bind(): Promise<Library> {
   });
   // TensorFlow is chatty, and its failures reach the caller as errors anyway.
   process.env.TF_CPP_MIN_LOG_LEVEL ??= '3';
+  // By itself it takes oneDNN's products and convolutions only with AVX-512. They are faster with AVX2 as well.
+  process.env.TF_ENABLE_ONEDNN_OPTS ??= '1';
   const path = findLibrary();
   let functions: Functions;
   try {

@@ -1,9 +1,10 @@
 // The engine on libtensorflow. Variables live in its runtime, and each program is a part of one graph.
 import { type Node, type NodeOf, prune } from '../../graph/graph.js';
-import { EngineError, NotFoundError } from '../../runtime/errors.js';
+import { EngineError } from '../../runtime/errors.js';
 import { type Feed, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
 import { listNames } from '../../runtime/wording.js';
 import type { Engine, EngineOptions, OpTiming, Program } from '../engine.js';
+import { noSuchVariable } from '../errors.js';
 import { type Library, loadLibrary, type Pointer } from './library.node.js';
 import { deviceName, type NativeEngineOptions } from './options.js';
 import type { Placement } from './placement.js';
@@ -150,7 +151,7 @@ export class NativeEngine implements Engine {
 
   #variable(name: string): Variable {
     const variable = this.#variables.get(name);
-    if (!variable) throw new NotFoundError(`The engine has no variable "${name}".`);
+    if (!variable) throw noSuchVariable(name);
     return variable;
   }
 

@@ -23,6 +23,7 @@ const ON_THREAD: Message = { 3: -1 };
 const TRACED: Message = { 1: 1 };
 
 export class Runtime {
+  /** How many parts `rebuild` would free. */
   unwantedParts = 0;
   readonly #parts = new Set<Uint8Array>();
   #graph: Pointer;
@@ -208,16 +209,21 @@ export class Runtime {
   }
 }
 
-/** From RunMetadata.step_stats.dev_stats.node_stats. TensorFlow has a clock of its own, so the last op ends at `endMs`. */
+/** The fields that lead from a RunMetadata to each NodeExecStats, and three of that. */
+const STATS = { stepStats: 1, devices: 1, nodes: 2, name: 1, startMicros: 2, durationMicros: 5 };
+
+/** TensorFlow has a clock of its own, so the last op ends at `endMs`. */
 function timingsIn(metadata: Uint8Array, endMs: number): OpTiming[] {
-  const stats = [1, 1, 2].reduce(
-    (messages, field) => messages.flatMap((each) => fieldOf<Uint8Array>(each, field)),
-    [metadata],
-  );
-  const ops = stats.map((each) => ({
-    name: new TextDecoder().decode(fieldOf<Uint8Array>(each, 1)[0]).split('/').at(-1)!,
-    startMs: (fieldOf<number>(each, 2)[0] ?? 0) / 1000,
-    durationMs: (fieldOf<number>(each, 5)[0] ?? 0) / 1000,
+  const within = (messages: Uint8Array[], field: number) =>
+    messages.flatMap((each) => fieldOf<Uint8Array>(each, field));
+  const nodeStats = within(within(within([metadata], STATS.stepStats), STATS.devices), STATS.nodes);
+  const ops = nodeStats.map((each) => ({
+    name: new TextDecoder()
+      .decode(within([each], STATS.name)[0])
+      .split('/')
+      .at(-1)!,
+    startMs: (fieldOf<number>(each, STATS.startMicros)[0] ?? 0) / 1000,
+    durationMs: (fieldOf<number>(each, STATS.durationMicros)[0] ?? 0) / 1000,
   }));
   const lastMs = ops.reduce((latest, { startMs, durationMs }) => Math.max(latest, startMs + durationMs), 0);
   return ops.map((op) => ({ ...op, startMs: op.startMs - lastMs + endMs }));

@@ -14,11 +14,13 @@ type PureOp = Exclude<OpName, 'input' | 'variable' | 'assign' | 'assignRows' | '
 
 export type Translations = { readonly [Op in PureOp]: Translation<Op> };
 
+/** One op that has the attribute `T`. */
 const same =
   (type: string) =>
   (ops: TensorFlowOps, _: unknown, ...operands: Output[]): Output =>
     ops.op(type, operands);
 
+/** One op that has no attributes. */
 const untyped =
   (type: string) =>
   (ops: TensorFlowOps, _: unknown, ...operands: Output[]): Output =>
@@ -36,6 +38,7 @@ const dividing =
 /** `uniformAt` of graph/random.ts, for every index at once. */
 const random: Translation<'random'> = (ops, { attrs: { site, shape } }, key) => {
   const xor = (a: Output, b: Output): Output => ops.op('BitwiseXor', [a, b]);
+  // TensorFlow shifts an int32 with its sign, so the copies of that are masked off.
   const shifted = (bits: Output, by: number): Output =>
     ops.op('BitwiseAnd', [ops.op('RightShift', [bits, ops.scalar(by)]), ops.scalar(-1 >>> by)]);
   const mix = (bits: Output): Output => {

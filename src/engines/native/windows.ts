@@ -62,44 +62,36 @@ function maxPoolKeepingNaN(ops: TensorFlowOps, window: PoolWindow, x: Output): O
   return ops.merge(largest.ifFalse, ops.select(isNaNByWindow, ops.scalar(Number.NaN, 'float32'), largest.ifTrue));
 }
 
-const USUAL = {
-  conv: isUndilated,
-  depthwise: (window: Window) => isUndilated(window) && window.strides[0] === window.strides[1],
-  pool: (window: Window) => isUndilated(window) && isUnpadded(window),
-};
+type ConvOp = 'conv' | 'convInputGrad' | 'convFilterGrad';
+type DepthwiseOp = 'depthwiseConv' | 'depthwiseConvInputGrad' | 'depthwiseConvFilterGrad';
+type WindowOp = ConvOp | DepthwiseOp | 'maxPool' | 'maxPoolGrad' | 'avgPool' | 'avgPoolGrad';
 
-/** `shapesOf` gives the shapes of the images and of the window. */
-function windowed<
-  Op extends `${'conv' | 'depthwiseConv'}${'' | 'InputGrad' | 'FilterGrad'}` | `${'max' | 'avg'}Pool${'' | 'Grad'}`,
->(
-  kind: keyof typeof USUAL,
-  shapesOf: (node: NodeOf<Op>) => [Shape, Shape],
-  usual: Translation<Op>,
-  unusual: (ops: TensorFlowOps, patches: Patches, ...operands: Output[]) => Output,
-): Translation<Op> {
-  return (ops, node, ...operands) => {
-    const window = node.attrs as Window;
-    if (USUAL[kind](window)) return usual(ops, node, ...operands);
-    return ops.reshape(unusual(ops, new Patches(ops, ...shapesOf(node), window), ...operands), node.shape);
-  };
+/** The two ways to translate one op. */
+interface Ways<Op extends WindowOp> {
+  readonly byKernel: Translation<Op>;
+  /** Gives the elements in any shape. */
+  byPatches(ops: TensorFlowOps, patches: Patches, ...operands: Output[]): Output;
 }
 
-const forward = ({ inputs: [x, filter] }: NodeOf<'conv' | 'depthwiseConv'>): [Shape, Shape] => [
-  x!.shape,
-  filter!.shape,
-];
-const toInput = ({ shape, inputs }: NodeOf<'convInputGrad' | 'depthwiseConvInputGrad'>): [Shape, Shape] => [
-  shape,
-  inputs[1]!.shape,
-];
-const toFilter = ({ shape, inputs }: NodeOf<'convFilterGrad' | 'depthwiseConvFilterGrad'>): [Shape, Shape] => [
-  inputs[0]!.shape,
-  shape,
-];
-const pooled = ({ attrs, inputs }: NodeOf<'maxPool' | 'maxPoolGrad' | 'avgPool'>): [Shape, Shape] => [
-  inputs[0]!.shape,
-  attrs.size,
-];
+/** Whether TensorFlow's kernel for the processor takes this window, and gives what the IR says. */
+function hasKernel({ op, attrs }: NodeOf<WindowOp>): boolean {
+  if (op.startsWith('conv')) return isUndilated(attrs);
+  if (op.startsWith('depthwise')) return isUndilated(attrs) && attrs.strides[0] === attrs.strides[1];
+  return isUndilated(attrs) && isUnpadded(attrs);
+}
+
+function shapesOf({ op, attrs, inputs: [first, second], shape }: NodeOf<WindowOp>): [images: Shape, window: Shape] {
+  if ('size' in attrs) return [op === 'avgPoolGrad' ? shape : first!.shape, attrs.size];
+  if (op.endsWith('InputGrad')) return [shape, second!.shape];
+  return [first!.shape, op.endsWith('FilterGrad') ? shape : second!.shape];
+}
+
+function windowed<Op extends WindowOp>({ byKernel, byPatches }: Ways<Op>): Translation<Op> {
+  return (ops, node, ...operands) => {
+    if (hasKernel(node)) return byKernel(ops, node, ...operands);
+    return ops.reshape(byPatches(ops, new Patches(ops, ...shapesOf(node), node.attrs), ...operands), node.shape);
+  };
+}
 
 const sumOfProducts = (ops: TensorFlowOps, a: Output, b: Output, axis: number): Output =>
   ops.reduce('sum', ops.op('Mul', [a, b]), [axis]);
@@ -107,84 +99,69 @@ const sumOfProducts = (ops: TensorFlowOps, a: Output, b: Output, axis: number): 
 const depthwisePatches = (patches: Patches, x: Output): Output =>
   patches.byWindow(patches.take(x), patches.taps, patches.channels, 1);
 
-export const WINDOWS = {
-  conv: windowed<'conv'>(
-    'conv',
-    forward,
-    (ops, { attrs }, x, filter) => ops.op('Conv2D', [x, filter], convAttrs(attrs)),
-    (ops, patches, x, filter) => ops.matMul(patches.byWindow(patches.take(x), -1), patches.filter(filter, false)),
-  ),
-  convInputGrad: windowed<'convInputGrad'>(
-    'conv',
-    toInput,
-    (ops, { attrs, shape }, dy, filter) =>
+export const WINDOWS: Pick<Translations, WindowOp> = {
+  conv: windowed({
+    byKernel: (ops, { attrs }, x, filter) => ops.op('Conv2D', [x, filter], convAttrs(attrs)),
+    byPatches: (ops, patches, x, filter) =>
+      ops.matMul(patches.byWindow(patches.take(x), -1), patches.filter(filter, false)),
+  }),
+  convInputGrad: windowed({
+    byKernel: (ops, { attrs, shape }, dy, filter) =>
       ops.op('Conv2DBackpropInput', [ops.integers(shape), filter, dy], convAttrs(attrs), 'float32'),
-    (ops, patches, dy, filter) =>
+    byPatches: (ops, patches, dy, filter) =>
       patches.putBack(ops.matMul(patches.byWindow(dy, -1), patches.filter(filter, false), false, true)),
-  ),
-  convFilterGrad: windowed<'convFilterGrad'>(
-    'conv',
-    toFilter,
-    (ops, { attrs, shape }, x, dy) => ops.op('Conv2DBackpropFilter', [x, ops.integers(shape), dy], convAttrs(attrs)),
-    (ops, patches, x, dy) => ops.matMul(patches.byWindow(patches.take(x), -1), patches.byWindow(dy, -1), true),
-  ),
+  }),
+  convFilterGrad: windowed({
+    byKernel: (ops, { attrs, shape }, x, dy) =>
+      ops.op('Conv2DBackpropFilter', [x, ops.integers(shape), dy], convAttrs(attrs)),
+    byPatches: (ops, patches, x, dy) =>
+      ops.matMul(patches.byWindow(patches.take(x), -1), patches.byWindow(dy, -1), true),
+  }),
 
-  depthwiseConv: windowed<'depthwiseConv'>(
-    'depthwise',
-    forward,
-    (ops, { attrs }, x, filter) => ops.op('DepthwiseConv2dNative', [x, filter], convAttrs(attrs)),
-    (ops, patches, x, filter) => sumOfProducts(ops, depthwisePatches(patches, x), patches.filter(filter, true), 1),
-  ),
-  depthwiseConvInputGrad: windowed<'depthwiseConvInputGrad'>(
-    'depthwise',
-    toInput,
-    (ops, { attrs, shape }, dy, filter) =>
+  depthwiseConv: windowed({
+    byKernel: (ops, { attrs }, x, filter) => ops.op('DepthwiseConv2dNative', [x, filter], convAttrs(attrs)),
+    byPatches: (ops, patches, x, filter) =>
+      sumOfProducts(ops, depthwisePatches(patches, x), patches.filter(filter, true), 1),
+  }),
+  depthwiseConvInputGrad: windowed({
+    byKernel: (ops, { attrs, shape }, dy, filter) =>
       ops.op('DepthwiseConv2dNativeBackpropInput', [ops.integers(shape), filter, dy], convAttrs(attrs), 'float32'),
-    (ops, patches, dy, filter) =>
+    byPatches: (ops, patches, dy, filter) =>
       patches.putBack(
         sumOfProducts(ops, patches.byWindow(dy, 1, patches.channels, -1), patches.filter(filter, true), 3),
       ),
-  ),
-  depthwiseConvFilterGrad: windowed<'depthwiseConvFilterGrad'>(
-    'depthwise',
-    toFilter,
-    (ops, { attrs, shape }, x, dy) =>
+  }),
+  depthwiseConvFilterGrad: windowed({
+    byKernel: (ops, { attrs, shape }, x, dy) =>
       ops.op('DepthwiseConv2dNativeBackpropFilter', [x, ops.integers(shape), dy], convAttrs(attrs)),
-    (ops, patches, x, dy) =>
+    byPatches: (ops, patches, x, dy) =>
       sumOfProducts(ops, depthwisePatches(patches, x), patches.byWindow(dy, 1, patches.channels, -1), 0),
-  ),
+  }),
 
-  maxPool: windowed<'maxPool'>(
-    'pool',
-    pooled,
-    (ops, { attrs }, x) => maxPoolKeepingNaN(ops, attrs, x),
-    (ops, patches, x) => ops.reduce('max', patches.take(x, Number.NEGATIVE_INFINITY), [1]),
-  ),
-  maxPoolGrad: windowed<'maxPoolGrad'>(
-    'pool',
-    pooled,
-    (ops, { attrs }, x, dy) =>
+  maxPool: windowed({
+    byKernel: (ops, { attrs }, x) => maxPoolKeepingNaN(ops, attrs, x),
+    byPatches: (ops, patches, x) => ops.reduce('max', patches.take(x, Number.NEGATIVE_INFINITY), [1]),
+  }),
+  maxPoolGrad: windowed({
+    byKernel: (ops, { attrs }, x, dy) =>
       ops.op('MaxPoolGrad', [x, ops.op('MaxPool', [x], poolAttrs(attrs)), dy], poolAttrs(attrs)),
-    (ops, patches, x, dy) => {
+    byPatches: (ops, patches, x, dy) => {
       const chosen = patches.byWindow(ops.argMax(patches.take(x, Number.NaN), 1), 1, -1);
       const isChosen = ops.compare('Equal', chosen, ops.reshape(ops.range(patches.taps), [-1, 1]));
       return patches.putBack(ops.select(isChosen, patches.byWindow(dy, 1, -1), ops.scalar(0, 'float32')));
     },
-  ),
-  avgPool: windowed<'avgPool'>(
-    'pool',
-    pooled,
-    (ops, { attrs }, x) => ops.op('AvgPool', [x], poolAttrs(attrs)),
-    (ops, patches, x) =>
+  }),
+  avgPool: windowed({
+    byKernel: (ops, { attrs }, x) => ops.op('AvgPool', [x], poolAttrs(attrs)),
+    byPatches: (ops, patches, x) =>
       ops.op('RealDiv', [ops.reduce('sum', patches.take(x), [1], true), ops.constant(patches.counts())]),
-  ),
-  avgPoolGrad: windowed<'avgPoolGrad'>(
-    'pool',
-    ({ shape, attrs }) => [shape, attrs.size],
-    (ops, { attrs, shape }, dy) => ops.op('AvgPoolGrad', [ops.integers(shape), dy], poolAttrs(attrs), 'float32'),
-    (ops, patches, dy) => {
+  }),
+  avgPoolGrad: windowed({
+    byKernel: (ops, { attrs, shape }, dy) =>
+      ops.op('AvgPoolGrad', [ops.integers(shape), dy], poolAttrs(attrs), 'float32'),
+    byPatches: (ops, patches, dy) => {
       const shares = ops.op('RealDiv', [patches.byWindow(dy, 1, -1), ops.constant(patches.counts())]);
       return patches.putBack(ops.op('Tile', [shares, ops.integers([1, patches.taps, 1])]));
     },
-  ),
-} satisfies Partial<Translations>;
+  }),
+};

@@ -1,6 +1,6 @@
 // Taking and adding rows by id. Every op that picks elements is written with these two.
 import * as tf from '@tensorflow/tfjs';
-import { idOutside } from '../bad-id.js';
+import { idOutside } from '../errors.js';
 
 export function checkIds(ids: Iterable<number>, rowCount: number): void {
   for (const id of ids) {

@@ -2,9 +2,9 @@
 // arrays, so it has no tensor to leak and does not mind a change of backend.
 import * as tf from '@tensorflow/tfjs';
 import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.js';
-import { NotFoundError } from '../../runtime/errors.js';
 import { type Feed, sizeOf, type TensorData, Value } from '../../runtime/value.js';
 import type { Engine, OpTiming, Program } from '../engine.js';
+import { noSuchVariable } from '../errors.js';
 import { OPERATIONS, toTensor, toValue } from './operations.js';
 import { checkIds } from './rows.js';
 
@@ -35,7 +35,7 @@ class TfjsEngine implements Engine {
   /** The engine's own storage, for its programs. */
   variable(name: string): Value {
     const value = this.#variables.get(name);
-    if (!value) throw new NotFoundError(`The engine has no variable "${name}".`);
+    if (!value) throw noSuchVariable(name);
     return value;
   }
 }

@@ -1,9 +1,10 @@
 // The default engine: WebAssembly SIMD, generated for a graph's exact shapes. docs/performance.md tells how it works.
 import { threadSupport } from '#platform/engines/wasm/threads/workers';
 import type { Node } from '../../graph/graph.js';
-import { InvalidArgumentError, NotFoundError } from '../../runtime/errors.js';
-import { formatShape, sameShape, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
+import { InvalidArgumentError } from '../../runtime/errors.js';
+import { formatType, sameShape, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
 import type { Engine, EngineOptions, Program } from '../engine.js';
+import { noSuchVariable } from '../errors.js';
 import { Heap } from './heap.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { planProgram } from './plan/plan.js';
@@ -44,7 +45,7 @@ class WasmEngine implements Engine {
     const variable = this.#find(name);
     if (variable.dtype !== dtype || !sameShape(variable.shape, shape)) {
       throw new InvalidArgumentError(
-        `The variable "${name}" is ${variable.dtype}${formatShape(variable.shape)}, and cannot take ${dtype}${formatShape(shape)}.`,
+        `The variable "${name}" is ${formatType(variable)}, and cannot take ${formatType({ shape, dtype })}.`,
       );
     }
     heap.write(variable.address, dtype, data);
@@ -75,7 +76,7 @@ class WasmEngine implements Engine {
 
   #find(name: string): Variable {
     const variable = this.#variables.get(name);
-    if (!variable) throw new NotFoundError(`The engine holds no variable "${name}".`);
+    if (!variable) throw noSuchVariable(name);
     return variable;
   }
 }

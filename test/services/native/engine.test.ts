@@ -79,14 +79,14 @@ test('a small program goes on from where it was, after a large one and after a p
 });
 
 test.each([
-  ['tf.softmax', 'Softmax', (x) => x.softmax()],
-  ['tf.logSoftmax', 'LogSoftmax', (x) => x.logSoftmax()],
-  ['softmaxCrossEntropy', 'LogSoftmax', (x) => tf.losses.softmaxCrossEntropy(tf.onesLike(x), x)],
-])("%s becomes TensorFlow's %s", async (_, type, fn) => {
-  const x = noise([3, 3], 1);
+  ['tf.logSoftmax', (x) => x.logSoftmax()],
+  ['softmaxCrossEntropy', (x) => tf.losses.softmaxCrossEntropy(tf.onesLike(x), x, undefined, 0, tf.Reduction.NONE)],
+])("%s runs on TensorFlow's LogSoftmax, and keeps a NaN to its row", async (_, fn) => {
+  const x = noise([20, 20], 1);
+  x.data[45] = Number.NaN;
   const { outputs } = traceNodes(fn, [x]);
   const timings = await withEngine('native', async (engine) => (await engine.compile(outputs)).profile([x]));
-  expect(timings.map(({ name }) => name)).toContain(type);
+  expect(timings.map(({ name }) => name)).toContain('LogSoftmax');
   expect(timings.map(({ name }) => name)).not.toContain('Exp');
   expectSameValues(await runCompiled('native', fn, [x]), runEagerly(fn, [x]));
 });
