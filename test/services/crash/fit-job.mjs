@@ -1,5 +1,4 @@
 // A Keras-style model with every callback that has state. Arguments: the call to make, the model folder, the table.
-import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { Dataset } from 'hookstep';
 import {
@@ -15,6 +14,8 @@ import { reach, trainingMoments } from './moments.mjs';
 import { CITIES, ROWS } from './table.mjs';
 
 const [call, modelDir, table] = process.argv.slice(2);
+// ModelCheckpoint saves the path that it wrote last, so that must be the same in each folder that is compared.
+process.chdir(modelDir);
 
 /** Layers built outside a model function start from their own values, so those need seeds of their own. */
 const seeded = (seed) => tf.initializers.glorotUniform({ seed });
@@ -44,8 +45,8 @@ const args = {
     new LearningRateScheduler((_epoch, rate) => rate * 0.98),
     new ReduceLROnPlateau({ patience: 3, cooldown: 1, factor: 0.7 }),
     new EarlyStopping({ patience: 15, restoreBestWeights: true }),
-    new ModelCheckpoint({ filepath: join(modelDir, 'export', 'best'), saveBestOnly: true }),
-    new CSVLogger({ filename: join(modelDir, 'epochs.csv') }),
+    new ModelCheckpoint({ filepath: 'export/best', saveBestOnly: true }),
+    new CSVLogger({ filename: 'epochs.csv' }),
   ],
 };
 

@@ -2,6 +2,7 @@
 // CRASH_AT names, such as `save 7`. A kill from outside would seldom land in a window that lasts microseconds.
 import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
+import { resolve } from 'node:path';
 
 /** The harness listens here, and hears each moment as a line. */
 const REPORT_FD = 3;
@@ -36,8 +37,9 @@ export const evaluationMoments = { name: 'moments', afterRun: () => reach('evalu
 /** What `--hooks` takes. */
 export default [trainingMoments];
 
-function kindOf(path) {
-  if (!String(path).startsWith(process.env.CRASH_FOLDER)) return undefined;
+function kindOf(given) {
+  const path = resolve(String(given));
+  if (!path.startsWith(process.env.CRASH_FOLDER)) return undefined;
   if (/\/export\//.test(path)) return 'export';
   if (/\/model\.ckpt-/.test(path)) return 'save';
   return /\.lock$/.test(path) ? 'lock' : 'file';
