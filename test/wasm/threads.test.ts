@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
+import { CrowdWatch } from '../../src/engines/wasm/threads/crowding.js';
 import { runScript } from '../support/processes.js';
 import { bitsOf, busyStep } from './graphs.js';
 
@@ -43,6 +44,27 @@ test('the thread count does not change a single bit, while programs take turns a
   expect(await train(4)).toEqual(alone);
   expect(workers).toHaveLength(1 + 3);
   await Promise.all(workers.map(({ exit }) => exit));
+});
+
+test('the caller works alone while workers keep falling asleep in runs, and shares again afterwards', () => {
+  let wakings = 0;
+  const watch = new CrowdWatch(() => {
+    const taken = wakings;
+    wakings = 0;
+    return taken;
+  });
+  let nowMs = 0;
+  const partAlone = (wakingsInRun) => {
+    let alone = 0;
+    for (let run = 0; run < 10_000; run++) {
+      if (watch.shouldWorkAlone(nowMs++)) alone++;
+      else wakings += wakingsInRun;
+    }
+    return alone / 10_000;
+  };
+  expect(partAlone(1)).toBe(0);
+  expect(partAlone(3)).toBeGreaterThan(0.9);
+  expect(partAlone(1)).toBeLessThan(0.1);
 });
 
 test('idle workers neither spin nor keep the process alive', async () => {

@@ -3,11 +3,11 @@
 // It copies through arrays that it keeps, and makes no view of TensorFlow's memory. A view, or a new small array that
 // is handed to C, pins a few bytes of the C heap until it is collected. Those land beside each tensor just freed, glibc
 // then cannot reuse the space for an aligned one, and memory grows by a batch on every step.
-import { type Shape, sizeOf, type TensorData } from '../../runtime/value.js';
+import { ARRAY_OF, type Shape, sizeOf, type TensorData } from '../../runtime/value.js';
 import { DATA_TYPES, type DataType } from './graph-def.js';
 import type { Library, Pointer } from './library.node.js';
 
-const ARRAYS = { float32: Float32Array, float64: Float64Array, int32: Int32Array, bool: Uint8Array } as const;
+const ARRAYS = { ...ARRAY_OF, float64: Float64Array } as const;
 
 // TensorFlow's own limit.
 const MOST_AXES = 254;

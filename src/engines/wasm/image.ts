@@ -24,6 +24,7 @@ function chunksOf({ units, cycles }: Kernel, threads: number): number {
 }
 
 export class Image {
+  /** Each different one, once. */
   readonly kernels: { readonly kernel: Kernel; readonly tensorCount: number }[] = [];
   /** The records, which open the program's block. */
   readonly words: (number | Place)[] = [];
@@ -33,6 +34,7 @@ export class Image {
   readonly constants = new Map<Region & { kind: 'constant' | 'literal' }, number>();
   /** The work that threads can share. */
   readonly sharedCycles: number = 0;
+  /** Of the program's block. */
   bytes: number;
   readonly #plan: Plan;
   readonly #addressOf: (variable: string) => number;
@@ -46,7 +48,10 @@ export class Image {
     const kernelPlaces = new Map<string, number>();
     for (const { name, kernel, tensors } of plan.steps) {
       const key = `${kernel.name} ${JSON.stringify(kernel.spec)}`;
-      if (!kernelPlaces.has(key)) kernelPlaces.set(key, this.kernels.push({ kernel, tensorCount: tensors.length }) - 1);
+      if (!kernelPlaces.has(key)) {
+        kernelPlaces.set(key, this.kernels.length);
+        this.kernels.push({ kernel, tensorCount: tensors.length });
+      }
       const fields = {
         kernel: kernelPlaces.get(key)!,
         units: kernel.units,

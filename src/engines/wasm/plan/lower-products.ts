@@ -5,7 +5,8 @@ import { LANES } from '../kernels/cursor.js';
 import { panelWidth } from '../kernels/product.js';
 import { fold } from './lower-reductions.js';
 import type { Operations } from './operations.js';
-import { countOf, cut, evenPieces, piecesOf } from './pieces.js';
+import { packed, panelsOf } from './pack.js';
+import { countOf, cut, evenPieces } from './pieces.js';
 import { broadcast, distinct, moveAxis, narrow, repeated, scratch, type View } from './view.js';
 
 // Rows of `b` that lie further apart than two cache lines defeat the prefetcher, and evict each other.
@@ -13,53 +14,17 @@ const NEAR_ROWS = 32;
 // Neither matters for a `b` that fits the first-level cache, or that is read only a few times.
 const SMALL_ELEMENTS = 2048;
 const FEW_READS = 8;
-// As many rows as the first-level cache has ways, so that a band stays in it whatever their stride.
-const BAND_ROWS = 8;
+
 // An `a` that is read down its columns, over more elements than the second-level cache holds, is evicted between one
 // panel of `b` and the next. It is packed, a cache line to a row, if there are enough panels to repay the copy.
 const LONGEST_WALK = 2 ** 17;
 const MANY_COLUMNS = 128;
 const LINE_ELEMENTS = 16;
+
 // The depth of one piece of a long sum, and the most elements that the pieces' results may take together.
 const PIECE_DEPTH = 512;
 const MOST_PARTIAL_ELEMENTS = 2 ** 21;
 const FEWEST_PIECES = 4;
-
-/** Where the source lies in rows, a band of them at a time, so that both sides use all of each cache line. */
-function copyPanels(ops: Operations, target: View, source: View, panelAxis: number): void {
-  const rowAxis = source.shape.length - 2;
-  const rows = source.shape[rowAxis]!;
-  for (const bands of piecesOf(rows, source.strides.at(-1) === 1 ? BAND_ROWS : rows)) {
-    const bandsFirst = (view: View) => moveAxis(cut(view, rowAxis, bands), rowAxis, panelAxis);
-    ops.copyInto(bandsFirst(target), bandsFirst(source));
-  }
-}
-
-/** Copies `[...outer, ...depth, columns]` to `[...outer, panel, ...depth, column in the panel]`. */
-function panelsOf(ops: Operations, source: View, outerRank: number, width: number): View {
-  const columnAxis = source.shape.length - 1;
-  const columns = source.shape[columnAxis]!;
-  return ops.once(`panels ${outerRank} ${width}`, source, () => {
-    const target = scratch(source.shape.with(columnAxis, width).toSpliced(outerRank, 0, Math.ceil(columns / width)));
-    for (const pieces of piecesOf(columns, width)) {
-      const panels = narrow(target, outerRank, pieces.index, pieces.count);
-      const filled = narrow(panels, columnAxis + 1, 0, pieces.length);
-      copyPanels(ops, filled, moveAxis(cut(source, columnAxis, pieces), columnAxis, outerRank), outerRank);
-    }
-    return target;
-  });
-}
-
-/** `b`, in a copy where each panel of columns is one straight run. Products that share `b` share the copy. */
-function packed(ops: Operations, b: View, outerRank: number, width: number): View {
-  // The columns are written out even if they repeat.
-  const source = narrow(distinct(b), b.shape.length - 1, 0, b.shape.at(-1)!);
-  const panels = panelsOf(ops, source, outerRank, width);
-  // No stride leads from column to column. This one is true of a panel's first, which is all that the kernel asks.
-  const columnStride = panels.strides[outerRank]! / width;
-  const strides = panels.strides.toSpliced(outerRank, 1).with(-1, columnStride);
-  return broadcast({ ...panels, shape: source.shape, strides }, b.shape);
-}
 
 /** How many rows of the result share each element of `b`. */
 const readsOf = (b: View): number => sizeOf(b.shape.slice(0, -1)) / sizeOf(distinct(b).shape.slice(0, -1));

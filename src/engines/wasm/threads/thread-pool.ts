@@ -2,6 +2,7 @@
 import { startWorker } from '#platform/engines/wasm/threads/workers';
 import { messageOf } from '../../../runtime/errors.js';
 import { log } from '../../../runtime/logger.js';
+import { CrowdWatch } from './crowding.js';
 import { CONTROL, CONTROL_BYTES, NO_PROGRAM, PROGRAM_ID_SHIFT } from './protocol.js';
 
 export interface ThreadSupport {
@@ -33,12 +34,6 @@ const WORKER_SOURCE = `(() => {
 const CYCLES_BEFORE_STARTING = 3e7;
 // Idle workers would hold the memory of an engine that was dropped without being disposed.
 const IDLE_CHECK_MS = 5000;
-// Workers that keep falling asleep in the middle of runs are taking turns on a core with the calling thread, as when
-// another job has the other cores. Each turn wastes a spell of polling, so the caller does better alone for a while.
-const WATCH_MS = 40;
-const MOST_WAKINGS_PER_MS = 0.5;
-// The while doubles for as long as the crowding lasts, so a passing crowd, such as V8's own compiler, costs little.
-const LONGEST_ALONE_MS = 640;
 const MOST_PROGRAM_IDS = 2 ** (31 - PROGRAM_ID_SHIFT) - 1;
 
 const word = (address: number): number => address / Int32Array.BYTES_PER_ELEMENT;
@@ -46,17 +41,15 @@ const word = (address: number): number => address / Int32Array.BYTES_PER_ELEMENT
 export class ThreadPool {
   readonly #memory: WebAssembly.Memory;
   readonly #control: Int32Array;
+  /** A module reaches a worker as a new object each time, so a number tells which it is. */
   readonly #serials = new WeakMap<WebAssembly.Module, number>();
+  readonly #crowding = new CrowdWatch(() => Atomics.exchange(this.#control, word(CONTROL.wakings), 0));
   #workerCount: number;
   #workers: WorkerHandle[] = [];
   #served: WebAssembly.Module | undefined;
   #programId = NO_PROGRAM;
   #lastSerial = 0;
   #cyclesOffered = 0;
-  /** It lies ahead while the calling thread works alone. */
-  #watchedFromMs = 0;
-  #aloneMs = 0;
-  #runsWatched = 0;
   #idleCheck: ReturnType<typeof setInterval> | undefined;
 
   constructor(memory: WebAssembly.Memory, workerCount: number) {
@@ -68,7 +61,7 @@ export class ThreadPool {
   /** Turns the workers to a program that is about to share `cycles` of work, and gives the id to run it with. */
   serve(module: WebAssembly.Module, cycles: number): number {
     this.#cyclesOffered += cycles;
-    if (this.#isCrowded()) return NO_PROGRAM;
+    if (this.#crowding.shouldWorkAlone(performance.now())) return NO_PROGRAM;
     if (module === this.#served) return this.#programId;
     if (this.#workers.length === 0) {
       if (this.#cyclesOffered < CYCLES_BEFORE_STARTING) return NO_PROGRAM;
@@ -88,22 +81,6 @@ export class ThreadPool {
     this.#announce(NO_PROGRAM);
     for (const worker of this.#workers.splice(0)) worker.terminate();
     this.#served = undefined;
-  }
-
-  #isCrowded(): boolean {
-    const now = performance.now();
-    const watchedMs = now - this.#watchedFromMs;
-    if (watchedMs >= WATCH_MS) {
-      // Falling asleep between two runs is no sign of anything.
-      const wakings = Atomics.exchange(this.#control, word(CONTROL.wakings), 0) - this.#runsWatched;
-      const longer = Math.min(2 * this.#aloneMs + WATCH_MS, LONGEST_ALONE_MS);
-      this.#aloneMs = wakings > MOST_WAKINGS_PER_MS * watchedMs ? longer : 0;
-      this.#watchedFromMs = now + this.#aloneMs;
-      this.#runsWatched = 0;
-    }
-    if (now < this.#watchedFromMs) return true;
-    this.#runsWatched++;
-    return false;
   }
 
   #start(): void {

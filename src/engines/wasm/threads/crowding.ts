@@ -1,0 +1,34 @@
+// Notices when other jobs have the cores. Workers then take turns on a core with the calling thread, and keep falling
+// asleep in the middle of runs. Each turn wastes a spell of polling, so the caller does better alone for a while.
+
+const WATCH_MS = 40;
+const MOST_WAKINGS_PER_MS = 0.5;
+// The while doubles for as long as the crowding lasts, so a passing crowd, such as V8's own compiler, costs little.
+const LONGEST_ALONE_MS = 640;
+
+export class CrowdWatch {
+  /** It lies ahead while the calling thread works alone. */
+  #watchedFromMs = 0;
+  #aloneMs = 0;
+  #runsWatched = 0;
+
+  /** `takeWakings` tells how often workers have been woken since it was last called. */
+  constructor(private readonly takeWakings: () => number) {}
+
+  /** Asked before each run. */
+  shouldWorkAlone(nowMs: number): boolean {
+    if (nowMs - this.#watchedFromMs >= WATCH_MS) this.#judge(nowMs);
+    if (nowMs < this.#watchedFromMs) return true;
+    this.#runsWatched++;
+    return false;
+  }
+
+  #judge(nowMs: number): void {
+    // Falling asleep between two runs is no sign of anything.
+    const wakings = this.takeWakings() - this.#runsWatched;
+    const isCrowded = wakings > MOST_WAKINGS_PER_MS * (nowMs - this.#watchedFromMs);
+    this.#aloneMs = isCrowded ? Math.min(2 * this.#aloneMs + WATCH_MS, LONGEST_ALONE_MS) : 0;
+    this.#watchedFromMs = nowMs + this.#aloneMs;
+    this.#runsWatched = 0;
+  }
+}
