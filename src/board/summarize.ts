@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import { isAbsolute, join, normalize } from 'node:path';
 import { isBetter } from '../hooks/stopping/metric-watch.js';
 import type { Direction } from '../metrics/metric.js';
-import { processExists } from '../runtime/processes.node.js';
+import { processExists } from '../runtime/host.node.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Curve } from '../sinks/run-log/series.js';
 import { evaluationLabel } from '../sinks/sink.js';

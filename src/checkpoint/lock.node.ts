@@ -7,8 +7,8 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FolderLockedError } from '../runtime/errors.js';
+import { processExists } from '../runtime/host.node.js';
 import { log } from '../runtime/logger.js';
-import { processExists } from '../runtime/processes.node.js';
 import { failedTo, files } from './files.node.js';
 import type { FolderLock } from './folder-lock.js';
 

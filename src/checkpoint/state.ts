@@ -1,6 +1,8 @@
 // Saved state to JSON and back. What JSON lacks becomes an object with one key that starts with `$`:
 // `{ "$number": "NaN" }`, `{ "$undefined": true }` and `{ "$tensor": name }`. A user's own `$` key gets a second `$`.
+
 import { InvalidArgumentError } from '../runtime/errors.js';
+import { mapValues } from '../runtime/records.js';
 import type { Json, SavedState, TypedArray } from '../runtime/saved-state.js';
 import { ARRAY_OF_STORED, type StoredTensor, type StoredType } from './safetensors.js';
 
@@ -50,7 +52,7 @@ export function copyState<State extends SavedState>(state: State): State {
     ancestors.add(value);
     const copied = Array.isArray(value)
       ? Array.from(value, (item, index) => copyAt(index, item))
-      : Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copyAt(key, item)]));
+      : mapValues(value, (item, key) => copyAt(key, item));
     ancestors.delete(value);
     return copied;
   }

@@ -1,5 +1,5 @@
 import { checkOptions, is } from '../runtime/options.js';
-import { isPromise, type MaybePromise } from '../runtime/promises.js';
+import { type MaybePromise, whenReady } from '../runtime/promises.js';
 import type { Feeds, Hook, RunArgs, RunContext } from '../session/hook.js';
 
 /** Where a {@link FeedFnHook} gets its feeds. */
@@ -19,7 +19,6 @@ export class FeedFnHook implements Hook {
   }
 
   beforeRun(context: RunContext): MaybePromise<RunArgs> {
-    const feeds = this.#feedFn(context);
-    return isPromise(feeds) ? feeds.then((awaited) => ({ feeds: awaited })) : { feeds };
+    return whenReady(this.#feedFn(context), (feeds) => ({ feeds }));
   }
 }

@@ -2,9 +2,8 @@ import { NanLossError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Value } from '../runtime/value.js';
-import type { Fetches } from '../session/fetch.js';
+import { type Fetches, isSingleFetch } from '../session/fetch.js';
 import type { Hook, RunArgs, RunContext } from '../session/hook.js';
-import { isSingleFetch } from './reporting/tagged-fetches.js';
 
 const REMEDY = 'Lower the learning rate, clip the gradients, or look for NaN in the input.';
 

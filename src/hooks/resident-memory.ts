@@ -1,4 +1,4 @@
-import { peakResidentMemoryBytes, residentMemoryBytes } from '#platform/sinks/host';
+import { peakResidentMemoryBytes, residentMemoryBytes } from '#platform/runtime/host';
 import { FailedPreconditionError } from '../runtime/errors.js';
 import { checkOptions, is } from '../runtime/options.js';
 

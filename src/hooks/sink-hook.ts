@@ -1,5 +1,6 @@
+import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { checkOptions, is } from '../runtime/options.js';
-import type { Coordinator, Evaluation, Hook, RunContext, SavedCheckpoint, Session } from '../session/hook.js';
+import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../session/hook.js';
 import { RunSinks, type RunSinksOptions } from '../sinks/run-sinks.js';
 import { isSink, outcomeOf, type Vitals } from '../sinks/sink.js';
 import type { Writer } from '../sinks/writer.js';

@@ -2,12 +2,12 @@
 import * as tf from '@tensorflow/tfjs';
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
+import { replaceFile } from '../checkpoint/leftovers.js';
 import { DataLossError, messageOf } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { sizeOf } from '../runtime/value.js';
 import { saveWithOptimizer } from '../trace/stock/model.js';
 import { checkModel } from './model/compiled-model.js';
-import { writeFile } from './write-file.js';
 
 const MODEL_FILE = 'model.json';
 const WEIGHTS_FILE = 'weights.bin';
@@ -39,8 +39,8 @@ export async function saveModel(model: tf.LayersModel, path: string, options: Sa
     const bytes = [weightData].flat().map((buffer) => new Uint8Array(buffer));
     const description = { ...rest, weightsManifest: [{ paths: [WEIGHTS_FILE], weights }] };
     // The weights first: a folder never describes weights that are not there yet.
-    await writeFile(files.join(folder, WEIGHTS_FILE), bytes);
-    await writeFile(files.join(folder, MODEL_FILE), JSON.stringify(description));
+    await replaceFile(files.join(folder, WEIGHTS_FILE), bytes);
+    await replaceFile(files.join(folder, MODEL_FILE), JSON.stringify(description));
     return { modelArtifactsInfo: tf.io.getModelArtifactsInfoForJSON(artifacts) };
   };
   if (options.includeOptimizer && model.optimizer) await saveWithOptimizer(model, { save });

@@ -1,8 +1,9 @@
 // The one object through which hooks see and steer a run.
+import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { checkArgument, is, rule } from '../runtime/options.js';
 import type { Writer } from '../sinks/writer.js';
 import type { Executor } from './executor.js';
-import type { Coordinator, Evaluation, RunArgs, RunContext, SavedCheckpoint, StopReason } from './hook.js';
+import type { Coordinator, Evaluation, RunArgs, RunContext, StopReason } from './hook.js';
 import type { HookList } from './hook-list.js';
 import type { RawSession } from './raw-session.js';
 import { Stopwatch } from './stopwatch.js';

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is, type Rule } from '../runtime/options.js';
-import { isPromise, type MaybePromise } from '../runtime/promises.js';
+import { type MaybePromise, whenReady } from '../runtime/promises.js';
 import type { Fetches, Results } from './fetch.js';
 import type { Hook, HookState, RunArgs, RunContext } from './hook.js';
 import { checkHook, HOOK_METHODS, type HookMethod, hookName } from './hook-checks.js';
@@ -54,8 +54,7 @@ export function defineHook<
   return {
     ...hook,
     beforeRun(context) {
-      const request = beforeRun.call(this, context);
-      return isPromise(request) ? request.then(withFetches) : withFetches(request);
+      return whenReady(beforeRun.call(this, context), withFetches);
     },
   };
 }

@@ -1,7 +1,7 @@
 // What can be fetched, and the types that carry a fetch through to its result.
 import type { LayerVariable, Rank, Tensor } from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkArgument, is, rule } from '../runtime/options.js';
+import { checkArgument, is, type Rule, rule } from '../runtime/options.js';
 import { formatShape, type Shape, type Value } from '../runtime/value.js';
 import { isHandle } from '../trace/handles.js';
 import type { UpdateOp } from '../trace/trace.js';
@@ -61,14 +61,14 @@ export function computed<const F extends Fetches, Result>(
   return new ComputedFetch(from, compute);
 }
 
-const isSingle = rule(
-  'a tensor or a name',
+export const isSingleFetch: Rule = rule(
+  'a tensor, a variable or the name of one',
   (value) => is.nonEmptyString.accepts(value) || isHandle(value) || value instanceof ComputedFetch,
 );
 
 function withRank(isScalar: boolean, fetch: Fetches): unknown {
   const caller = isScalar ? 'scalar' : 'array';
-  checkArgument(`${caller}: the argument`, fetch, isSingle);
+  checkArgument(`${caller}: the argument`, fetch, isSingleFetch);
   const check = (what: string, shape: Shape): void => {
     if (isScalar === (shape.length === 0)) return;
     const remedy = isScalar ? 'Reduce it first, or use array()' : 'Use scalar()';

@@ -1,4 +1,4 @@
-// The hook protocol: what a hook may implement, and what it is handed. The built-in hooks use nothing else.
+// The hook protocol: what a hook may implement, and what it is handed.
 import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
 import type { Checkpoint, SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import type { Direction } from '../metrics/metric.js';
@@ -41,8 +41,6 @@ export interface Evaluation {
   /** The names of all the run's evaluations, in order. */
   readonly names?: readonly string[];
 }
-
-export type { SavedCheckpoint };
 
 /** A part of one run: waiting for input, the engine, one op within the engine, or one hook's method. */
 export interface Span {

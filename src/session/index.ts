@@ -17,7 +17,6 @@ export type {
   RunArgs,
   RunContext,
   RunTimings,
-  SavedCheckpoint,
   Session,
   Span,
   StopReason,

@@ -1,16 +1,7 @@
+import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { Results } from './fetch.js';
-import type {
-  Coordinator,
-  Evaluation,
-  GraphBuilder,
-  Hook,
-  HookState,
-  RunArgs,
-  RunContext,
-  SavedCheckpoint,
-  Session,
-} from './hook.js';
+import type { Coordinator, Evaluation, GraphBuilder, Hook, HookState, RunArgs, RunContext, Session } from './hook.js';
 
 /** The results that a `beforeRun` with this return type leads to: `undefined` wherever it asks for nothing. */
 export type ResultsOfRequest<Request> = Request extends { readonly fetches?: infer F }

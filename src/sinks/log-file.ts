@@ -1,4 +1,4 @@
-import { appendToFile } from '#platform/sinks/files';
+import { appendToFile } from '#platform/sinks/log-files';
 
 /** Short enough for a curve to look live. */
 const LONGEST_DELAY_MS = 500;

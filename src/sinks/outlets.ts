@@ -1,5 +1,5 @@
 // The servers that a single hook can ask for, and which hooks have asked.
-import { environmentVariable } from '#platform/sinks/host';
+import { environmentVariable } from '#platform/runtime/host';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { GraphiteSink } from './graphite/graphite-sink.js';
 import { MlflowSink } from './mlflow/mlflow-sink.js';

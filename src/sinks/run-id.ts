@@ -1,4 +1,4 @@
-import { hasFiles, readOrCreateFile } from '#platform/sinks/files';
+import { hasFiles, readOrCreateFile } from '#platform/sinks/log-files';
 import { messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 

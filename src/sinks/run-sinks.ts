@@ -1,5 +1,5 @@
 // All the sinks of one run: the model folder's, the user's, and those that single hooks ask for.
-import { hasFiles } from '#platform/sinks/files';
+import { hasFiles } from '#platform/sinks/log-files';
 import type { MaybePromise } from '../runtime/promises.js';
 import { GuardedSink } from './guarded-sink.js';
 import { createOutletSink, outletsDeclaredBy } from './outlets.js';

@@ -4,9 +4,8 @@ import { is, type Rule, rule } from '../../runtime/options.js';
 import { filterValues } from '../../runtime/records.js';
 import { GLOBAL_STEP } from '../../runtime/variables.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
-import { ComputedFetch, type Fetches } from '../../session/fetch.js';
+import { type Fetches, isSingleFetch } from '../../session/fetch.js';
 import type { Session } from '../../session/hook.js';
-import { isHandle } from '../../trace/handles.js';
 
 type ByTag = Readonly<Record<string, Fetches>>;
 
@@ -15,11 +14,6 @@ type ByTag = Readonly<Record<string, Fetches>>;
  * A function chooses them once the session exists.
  */
 export type TaggedFetches = ByTag | readonly Fetches[] | ((session: Session) => ByTag | readonly Fetches[]);
-
-export const isSingleFetch: Rule = rule(
-  'a tensor, a variable or the name of one',
-  (value) => is.nonEmptyString.accepts(value) || isHandle(value) || value instanceof ComputedFetch,
-);
 
 export const isTaggedFetches: Rule = rule(
   'a list of tensors, variables or names, or an object with one of those under each tag',

@@ -1,5 +1,5 @@
 // Measures a run's speed, memory and use of time. A timer drives it, so the steps that are not sampled pay nothing.
-import { inBackgroundAfter, residentMemoryBytes } from '#platform/sinks/host';
+import { inBackgroundAfter, residentMemoryBytes } from '#platform/runtime/host';
 import type { Coordinator, RunTimings, Session } from '../../session/hook.js';
 import type { Vitals } from '../../sinks/sink.js';
 

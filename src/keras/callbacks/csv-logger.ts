@@ -1,5 +1,6 @@
 import { files } from '#platform/checkpoint/files';
-import { appendToFile, hasFiles } from '#platform/sinks/files';
+import { appendToFile, hasFiles } from '#platform/sinks/log-files';
+import { replaceFile } from '../../checkpoint/leftovers.js';
 import { formatFixed } from '../../hooks/reporting/format-value.js';
 import { DataError, messageOf } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
@@ -7,7 +8,6 @@ import type { SavedState } from '../../runtime/saved-state.js';
 import { listNames } from '../../runtime/wording.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
-import { writeFile } from '../write-file.js';
 
 /** The options of {@link CSVLogger}. */
 export interface CSVLoggerOptions {
@@ -67,7 +67,7 @@ export class CSVLogger extends Callback {
       stringify(records, { delimiter: separator, record_delimiter: 'windows', quoted_match: /[\r\n]/ });
     const canAppend = hasFiles && this.#isWritten && !hasNewColumn;
     if (canAppend) appendToFile(filename, [new TextEncoder().encode(toText([cellsOf(row)]))]);
-    else await writeFile(filename, toText([this.#columns, ...this.#rows.map(cellsOf)]));
+    else await replaceFile(filename, toText([this.#columns, ...this.#rows.map(cellsOf)]));
     this.#isWritten = true;
   }
 

@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import { checkFinite } from '../../checkpoint/finite.js';
+import { clearLeftovers } from '../../checkpoint/leftovers.js';
 import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
 import { InvalidArgumentError, NanLossError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
@@ -11,7 +12,6 @@ import { hostOf } from '../host.js';
 import { saveModel } from '../model-files.js';
 import { withAverages } from '../session-weights.js';
 import { weightsCheckpoint } from '../weights-file.js';
-import { clearLeftovers } from '../write-file.js';
 import { checkTemplate, fieldsIn, fillTemplate } from './file-template.js';
 import { MONITOR_RULES, Monitor, type MonitorOptions } from './monitor.js';
 

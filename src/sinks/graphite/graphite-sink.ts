@@ -1,6 +1,7 @@
 // Graphite's plaintext protocol: one line of `path value seconds` for each point.
+
+import { environmentVariable } from '#platform/runtime/host';
 import { hasSockets, sendText } from '#platform/sinks/graphite/socket';
-import { environmentVariable } from '#platform/sinks/host';
 import { FailedPreconditionError, InvalidArgumentError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is, type Rule, rule } from '../../runtime/options.js';
 import { describeValue } from '../../runtime/wording.js';

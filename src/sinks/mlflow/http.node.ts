@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { InvalidArgumentError, messageOf } from '../../runtime/errors.js';
-import { environmentVariable } from '../host.node.js';
+import { environmentVariable } from '../../runtime/host.node.js';
 import type { HttpClient } from './http.js';
 
 export function createHttpClient(): HttpClient {

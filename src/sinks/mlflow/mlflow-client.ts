@@ -1,6 +1,6 @@
 // Speaks to an MLflow tracking server. The credentials stay in this file: no message that leaves it holds them.
 import * as v from 'valibot';
-import { environmentVariable } from '#platform/sinks/host';
+import { environmentVariable } from '#platform/runtime/host';
 import { createHttpClient } from '#platform/sinks/mlflow/http';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { RefusedError } from '../outbox.js';

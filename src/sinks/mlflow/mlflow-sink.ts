@@ -1,4 +1,4 @@
-import { environmentVariable } from '#platform/sinks/host';
+import { environmentVariable } from '#platform/runtime/host';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
 import { DELIVERY_RULES, type DeliveryOptions } from '../outbox.js';

@@ -1,7 +1,7 @@
 // Reads a run log, and goes on reading as it grows.
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
-import { readFileFrom } from '#platform/sinks/files';
+import { readFileFrom } from '#platform/sinks/log-files';
 import { DataLossError, NotFoundError, UnsupportedVersionError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../../runtime/options.js';
 import {

@@ -1,7 +1,7 @@
 // Writes the run log, which the dashboard and `readRunLog` read. It never reads or rewrites what is there.
 import { files } from '#platform/checkpoint/files';
-import { pathWithin } from '#platform/sinks/files';
-import { processIdentity } from '#platform/sinks/host';
+import { processIdentity } from '#platform/runtime/host';
+import { pathWithin } from '#platform/sinks/log-files';
 import type { SavedCheckpoint } from '../../checkpoint/checkpoint.js';
 import { LogFile } from '../log-file.js';
 import type { LoggedEvaluation, LoggedExport, RunOutcome, RunStart, Sink, Vitals } from '../sink.js';

@@ -1,8 +1,8 @@
 // The event file that this process writes in one folder. TensorBoard's Python reader follows only a folder's last file,
 // and both readers stop at a torn record. So each start opens a new file that sorts last, and all writers share it.
 import { files } from '#platform/checkpoint/files';
-import { listFolder } from '#platform/sinks/files';
-import { processIdentity } from '#platform/sinks/host';
+import { processIdentity } from '#platform/runtime/host';
+import { listFolder } from '#platform/sinks/log-files';
 import { systemClock } from '../../runtime/clock.js';
 import { LatestPoints } from '../latest-points.js';
 import { LogFile } from '../log-file.js';

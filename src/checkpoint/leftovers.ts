@@ -1,9 +1,10 @@
+// For files outside a model folder, whose lock's next holder would clear up after a kill.
 import { files } from '#platform/checkpoint/files';
-import type { FileContents } from '../checkpoint/file-store.js';
+import type { FileContents } from './file-store.js';
 
 const TEMPORARY_SUFFIX = /^\.[0-9a-f]{12}\.tmp$/;
 
-/** Clears what a killed write of `path` left beside it. Unlike a model folder, its folder has nobody else to do so. */
+/** Removes what a killed `files.write` of `path` left beside it. */
 export async function clearLeftovers(path: string): Promise<void> {
   const [name] = /[^\\/]*$/.exec(path)!;
   const folder = path.slice(0, -name.length) || '.';
@@ -13,8 +14,8 @@ export async function clearLeftovers(path: string): Promise<void> {
   }
 }
 
-/** Replaces the file whole or not at all. */
-export async function writeFile(path: string, contents: FileContents): Promise<void> {
+/** `files.write`, after `clearLeftovers`. */
+export async function replaceFile(path: string, contents: FileContents): Promise<void> {
   await clearLeftovers(path);
   await files.write(path, contents);
 }

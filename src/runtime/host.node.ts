@@ -1,4 +1,4 @@
-// What sinks and logging hooks ask of the process that they run in.
+// What hookstep asks of the process that it runs in, and of the others on its machine.
 import { hostname } from 'node:os';
 
 /** A variable that is set but empty counts as absent. */
@@ -23,4 +23,13 @@ export function processIdentity(): { host: string; pid: number } | undefined {
 export function inBackgroundAfter(secs: number, action: () => void): () => void {
   const timer = setTimeout(action, secs * 1000).unref();
   return () => clearTimeout(timer);
+}
+
+/** Whether a process of this machine is running, whoever owns it. */
+export function processExists(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'EPERM';
+  }
 }
