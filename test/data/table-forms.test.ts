@@ -252,6 +252,12 @@ describe('dates', () => {
     expect(await column(cells)).toEqual(cells.map(() => days('2020-03-04') + 0.75));
   });
 
+  test("a spreadsheet's count of days among them is named as such", async () => {
+    await expect(read(sampleWith({ observed_on: onLine5('40162') }))).rejects.toThrow(
+      /line 5.*format the column as dates/,
+    );
+  });
+
   test('a day that does not exist is refused', async () => {
     for (const day of ['2009-02-29', '2009-04-31', '2009-13-01', '2009-01-00']) {
       await expect(read(sampleWith({ observed_on: onLine5(day) }))).rejects.toThrow(/line 5.*is not a date/);

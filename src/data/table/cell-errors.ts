@@ -12,6 +12,9 @@ export interface ColumnInQuestion {
   readonly isDeclared: boolean;
 }
 
+/** What a spreadsheet saves for a date in a cell that is formatted as a number. */
+const SERIAL_DATE = /^\d{5}(?:[.,]\d+)?$/;
+
 /** The last remedy of a message. It is not offered to one who has asked for another type. */
 function orAsText({ name, isDeclared }: ColumnInQuestion, option: SpellOption): string {
   return isDeclared ? '' : `, or read the column as text with ${option({ types: { [name]: 'text' } })}`;
@@ -20,11 +23,13 @@ function orAsText({ name, isDeclared }: ColumnInQuestion, option: SpellOption): 
 export function strayError(file: TableFile, column: ColumnInQuestion, { line, cell }: Sighting): Error {
   const missing = [...(file.options.missing ?? []), cell];
   const hasFailed = isFailure(cell);
+  const maybeSerial = column.type === 'date' && SERIAL_DATE.test(cell);
+  const mend = maybeSerial ? "If it is a spreadsheet's count of days, format the column as dates there" : 'Mend it';
   const expected = hasFailed && column.type === 'number' ? 'finite number' : column.type;
   return file.error(
     { line, column: column.name },
     (option) =>
-      `${describeValue(cell)} is not a ${expected}. Mend it, or take it as a gap with ${option({ missing })}, ` +
+      `${describeValue(cell)} is not a ${expected}. ${mend}, or take it as a gap with ${option({ missing })}, ` +
       `or leave out the row (if it holds units or totals) with ${option(file.skipping(line))}` +
       `${hasFailed ? '' : orAsText(column, option)}.`,
   );
