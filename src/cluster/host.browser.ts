@@ -1,7 +1,7 @@
 // A page has no TF_CONFIG, so it is never part of a cluster.
 import { EngineError } from '../runtime/errors.js';
 
-export function readSetting(): undefined {
+export function tfConfigText(): undefined {
   return undefined;
 }
 

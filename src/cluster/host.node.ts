@@ -12,8 +12,9 @@ export { whileWatching } from './watchdog.node.js';
 
 const PROBE_TIMEOUT_MS = 2000;
 
-export function readSetting(name: string): string | undefined {
-  return process.env[name];
+/** As it is: in TensorFlow an empty one is an error, and does not mean a process on its own. */
+export function tfConfigText(): string | undefined {
+  return process.env.TF_CONFIG;
 }
 
 /** Whether anything accepts connections at `host:port`. TensorFlow would wait for it for ever, and not say for whom. */

@@ -1,5 +1,6 @@
 // One process's part in a job: its server, and its waiting for the others, which always has an end.
-import { isListening, readSetting, startServer } from '#platform/cluster/host';
+import { isListening, startServer } from '#platform/cluster/host';
+import { environmentVariable } from '#platform/runtime/host';
 import { systemClock } from '../runtime/clock.js';
 import { AbortedError, FolderLockedError, HookstepError, messageOf, UnavailableError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -34,7 +35,7 @@ export class Member {
     readonly modelDir: string,
     timeoutSecs: number | undefined,
   ) {
-    this.timeoutSecs = timeoutSecs ?? Number(readSetting(TIMEOUT_SETTING) ?? DEFAULT_TIMEOUT_SECS);
+    this.timeoutSecs = timeoutSecs ?? Number(environmentVariable(TIMEOUT_SETTING) ?? DEFAULT_TIMEOUT_SECS);
     checkArgument(TIMEOUT_SETTING, this.timeoutSecs, is.positive);
   }
 

@@ -3,6 +3,7 @@
 import { files } from '#platform/checkpoint/files';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { loadCheckpoint } from '../checkpoint/folder.js';
+import { clearLeftovers } from '../checkpoint/leftovers.js';
 import { systemClock } from '../runtime/clock.js';
 import { DataLossError, messageOf, UnsupportedVersionError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -43,7 +44,7 @@ export class NoticeWriter<Contents extends SavedState> {
   readonly #path: string;
   readonly #timer: ReturnType<typeof setInterval>;
   #contents: Contents;
-  #writing: Promise<void> = Promise.resolve();
+  #writing: Promise<void> | undefined;
 
   constructor(modelDir: string, author: Role, contents: Contents) {
     this.#path = pathOf(modelDir, author);
@@ -58,7 +59,7 @@ export class NoticeWriter<Contents extends SavedState> {
       const state = { version: VERSION, contents: this.#contents, postedAt: systemClock.now() };
       await new Checkpoint({ globalStep: 0, variables: [], state }).save(this.#path);
     };
-    this.#writing = this.#writing.then(write, write);
+    this.#writing = (this.#writing ?? clearLeftovers(this.#path)).then(write, write);
     return this.#writing;
   }
 

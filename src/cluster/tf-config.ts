@@ -1,6 +1,6 @@
 // TF_CONFIG: which processes make up a job, and which of them this one is. The rules are those of Estimator's RunConfig.
 import * as v from 'valibot';
-import { readSetting } from '#platform/cluster/host';
+import { tfConfigText } from '#platform/cluster/host';
 import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { is } from '../runtime/options.js';
 import { describeValue, listNames } from '../runtime/wording.js';
@@ -129,7 +129,7 @@ export function parseTfConfig(text: string): TfConfig {
 }
 
 export function readTfConfig(): TfConfig {
-  return parseTfConfig(readSetting('TF_CONFIG') ?? '{}');
+  return parseTfConfig(tfConfigText() ?? '{}');
 }
 
 /** `worker 1 (10.0.0.3:2222)`. */

@@ -43,6 +43,14 @@ test('results whose checkpoints are gone reach no hook', async () => {
   expect(afterEvaluation).not.toHaveBeenCalled();
 });
 
+test('a notice that a kill left half written is cleared', async () => {
+  const modelDir = copyOfFixture();
+  const leftover = join(modelDir, 'cluster/chief.safetensors.0123456789ab.tmp');
+  writeFileSync(leftover, 'half');
+  await goOn(modelDir, 'chief');
+  expect(existsSync(leftover)).toBe(false);
+});
+
 test('a damaged notice is reported, and the run goes on without it', async () => {
   const modelDir = copyOfFixture();
   writeFileSync(join(modelDir, 'cluster/evaluator.safetensors'), 'cut');

@@ -2,6 +2,7 @@
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { CheckpointFolder, loadCheckpoint } from '../../checkpoint/folder.js';
+import { clearLeftovers } from '../../checkpoint/leftovers.js';
 import { NotFoundError } from '../../runtime/errors.js';
 import { listNames } from '../../runtime/wording.js';
 import { type ExportContents, writeExportFile } from './export-file.js';
@@ -26,13 +27,9 @@ export class ExportFolder {
   /** Replaces any export of the same step, so doing it again after a kill is harmless. Gives the export's folder. */
   async write(contents: ExportContents): Promise<string> {
     const step = contents.weights.globalStep;
-    const folder = this.#folderOf(step);
-    const halfWritten = (await files.list(folder)).filter(
-      (name) => name.startsWith(FILE_NAME) && name.endsWith('.tmp'),
-    );
-    for (const name of halfWritten) await files.remove(files.join(folder, name));
+    await clearLeftovers(this.fileOf(step));
     await writeExportFile(this.fileOf(step), contents);
-    return folder;
+    return this.#folderOf(step);
   }
 
   /**
