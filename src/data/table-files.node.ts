@@ -11,7 +11,7 @@ import type { Pipeline } from './pipeline.js';
 import type { Source } from './source.js';
 import { mapped } from './stages/transform.js';
 import { TableFile } from './table/problems.js';
-import type { ScannedTable } from './table/scan.js';
+import type { ScannedTable } from './table/scanned-table.js';
 import { type CsvOptions, TABLE_RULES, type Table, type TableOptions, type TableRow } from './table/types.js';
 
 /** A file counts as the same when its size, its start and its end are. Reading all of it could take minutes. */

@@ -8,7 +8,7 @@ import { isPromise } from '../runtime/promises.js';
 import { formatShape } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Mode } from '../session/hook.js';
-import { isHandle } from '../trace/handles.js';
+import { isHandle, isTensor } from '../trace/handles.js';
 import { TextInput, UpdateOp } from '../trace/trace.js';
 import { type EstimatorHooks, isHookList } from './hook-lists.js';
 import { isPredictions, type Predictions } from './predictions.js';
@@ -45,7 +45,6 @@ export interface EstimatorSpec<MetricName extends string = string, Predicted ext
 
 const OWNER = "The model function's result";
 
-const isTensor = rule('a tensor', (value) => isHandle(value) && !(value instanceof UpdateOp));
 const isUpdateOp = rule(
   'an update op, such as optimizer.minimize(loss) gives, or several in group()',
   (value) => value instanceof UpdateOp,

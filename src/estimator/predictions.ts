@@ -3,7 +3,7 @@ import type { Rank, Tensor } from '@tensorflow/tfjs';
 import { DataError, InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, is, rule } from '../runtime/options.js';
 import { formatShape, type NestedNumbers, nest, sizeOf, type Value } from '../runtime/value.js';
-import { isHandle } from '../trace/handles.js';
+import { isHandle, isTensor } from '../trace/handles.js';
 
 /** A prediction of strings, which no graph can hold: the graph gives ids, and the host looks them up. */
 export class VocabularyLookup<Ids extends Tensor = Tensor> {
@@ -16,8 +16,6 @@ export class VocabularyLookup<Ids extends Tensor = Tensor> {
     this.ids = ids;
   }
 }
-
-const isTensor = rule('a tensor', isHandle);
 
 /** Predicts the words of `vocabulary` at `ids`. It may stand in `predictions` wherever a tensor may. */
 export function lookUp<Ids extends Tensor>(vocabulary: readonly string[], ids: Ids): VocabularyLookup<Ids> {

@@ -1,7 +1,7 @@
 // Training with evaluations, listeners and exports along the way: in one process, or as one role of a cluster.
 import { readTfConfig } from '../cluster/tf-config.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import type { StopReason } from '../session/hook.js';
 import { coreOf, isEstimator } from './core.js';
 import { evaluatorsWork } from './distributed/evaluator.js';
@@ -69,10 +69,9 @@ export async function trainAndEvaluate<MetricName extends string, const Name ext
   options: TrainAndEvaluateOptions<NoInfer<MetricName>, Name>,
 ): Promise<TrainAndEvaluateResult<MetricName, Name>> {
   checkArgument(`${OWNER}: the first argument`, estimator, isEstimator);
-  const isSpecList = rule('a list of one or more', (value) => Array.isArray(value) && value.length > 0);
   checkOptions(OWNER, options, {
     train: is.required(is.object),
-    eval: is.required(is.either(is.object, isSpecList)),
+    eval: is.required(is.either(is.object, is.nonEmptyListOf(is.object))),
     listeners: is.listOf(isListener),
   });
   const { steps: _relative, ...trainRules } = TRAIN_RULES;

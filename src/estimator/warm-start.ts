@@ -1,8 +1,8 @@
 // Starts a new model from some of another's weights.
-import { Checkpoint } from '../checkpoint/checkpoint.js';
+import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
-import { checkOptions, is, rule } from '../runtime/options.js';
+import { checkOptions, is } from '../runtime/options.js';
 import { formatType, type Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
@@ -23,10 +23,7 @@ export interface WarmStartSettings {
 
 const OWNER = 'warmStartFrom';
 
-const isSource = rule(
-  'a path or a Checkpoint',
-  (value) => is.nonEmptyString.accepts(value) || value instanceof Checkpoint,
-);
+const isSource = is.either(is.nonEmptyString, isCheckpoint);
 
 export class WarmStart {
   readonly #source: string | Checkpoint;
@@ -39,10 +36,7 @@ export class WarmStart {
     checkOptions(OWNER, settings, {
       ckptToInitializeFrom: is.required(isSource),
       varsToWarmStart: is.either(is.string, is.listOf(is.string)),
-      varNameToPrevVarName: rule(
-        'an object of names',
-        (value) => is.object.accepts(value) && Object.values(value as object).every(is.string.accepts),
-      ),
+      varNameToPrevVarName: is.recordOf(is.string),
     });
     const { varsToWarmStart = '.*', varNameToPrevVarName = {} } = settings;
     this.#source = settings.ckptToInitializeFrom;

@@ -145,6 +145,20 @@ export interface OpAttrs extends Record<UnaryOp | BinaryOp | ComparisonOp, None>
 
 export type OpName = keyof OpAttrs;
 
+const ELEMENTWISE_OPS: readonly OpName[] = [
+  ...UNARY_OPS,
+  ...BINARY_OPS,
+  ...COMPARISON_OPS,
+  'cast',
+  'not',
+  'and',
+  'or',
+  'select',
+];
+
+/** Whether each element of the result comes from the operands' elements at its own place, after broadcasting. */
+export const isElementwise = (op: OpName): boolean => ELEMENTWISE_OPS.includes(op);
+
 /** The entries of a rule table for a family of ops. */
 export function tableOf<Op extends OpName, Rule>(ops: readonly Op[], ruleFor: (op: Op) => Rule): Record<Op, Rule> {
   return Object.fromEntries(ops.map((op) => [op, ruleFor(op)])) as Record<Op, Rule>;

@@ -32,16 +32,14 @@ export interface LoggingTensorHookOptions extends LoggingOptions {
   readonly logGlobalStep?: boolean | undefined;
 }
 
-const isLoggedFunction = (value: unknown): boolean =>
-  is.function.accepts(value) || is.function.accepts((value as { read?: unknown } | null)?.read);
+const isReadable = rule('something with read()', (value) =>
+  is.function.accepts((value as { read?: unknown } | null)?.read),
+);
 
 const isLoggable = rule('a number', (value) => ['number', 'string', 'boolean'].includes(typeof value));
 
 export const LOGGING_RULES: Rules<LoggingOptions> = {
-  functions: rule(
-    'an object with a function, or something with read(), under each name',
-    (value) => is.object.accepts(value) && Object.values(value as object).every(isLoggedFunction),
-  ),
+  functions: is.recordOf(is.either(is.function, isReadable)),
   everyNIter: is.positiveInteger,
   everyNSecs: is.nonNegative,
   atEnd: is.boolean,

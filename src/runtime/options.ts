@@ -17,6 +17,9 @@ export const rule = (expected: string, accepts: Rule['accepts']): Rule => ({ exp
 const numberRule = (expected: string, accepts: (value: number) => boolean): Rule =>
   rule(expected, (value) => typeof value === 'number' && accepts(value));
 
+const isObject = (value: unknown): value is object =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
 /** The rules that most options need. */
 export const is = {
   anything: rule('anything', () => true),
@@ -24,7 +27,7 @@ export const is = {
   string: rule('a string', (value) => typeof value === 'string'),
   nonEmptyString: rule('a string that is not empty', (value) => typeof value === 'string' && value !== ''),
   function: rule('a function', (value) => typeof value === 'function'),
-  object: rule('an object', (value) => typeof value === 'object' && value !== null && !Array.isArray(value)),
+  object: rule('an object', isObject),
   number: numberRule('a number', (value) => !Number.isNaN(value)),
   positive: numberRule('a number above 0', (value) => value > 0),
   nonNegative: numberRule('a number, 0 or more', (value) => value >= 0),
@@ -39,6 +42,16 @@ export const is = {
     rule(rules.map(({ expected }) => expected).join(', or '), (value) => rules.some((each) => each.accepts(value))),
   listOf: (item: Rule): Rule =>
     rule(`a list in which each item is ${item.expected}`, (value) => Array.isArray(value) && value.every(item.accepts)),
+  nonEmptyListOf: (item: Rule): Rule =>
+    rule(
+      `a list of one or more items, each ${item.expected}`,
+      (value) => Array.isArray(value) && value.length > 0 && value.every(item.accepts),
+    ),
+  recordOf: (item: Rule): Rule =>
+    rule(
+      `an object in which each value is ${item.expected}`,
+      (value) => isObject(value) && Object.values(value).every(item.accepts),
+    ),
   orNull: ({ expected, accepts }: Rule): Rule =>
     rule(`${expected}, or null`, (value) => value === null || accepts(value)),
   required: (inner: Rule): Rule => ({ ...inner, required: true }),

@@ -1,4 +1,9 @@
-// `map` and `filter` for plain objects.
+// `get`, `map` and `filter` for plain objects.
+
+/** For a key that a user chose. Plain indexing would find something under `constructor` in any object. */
+export function ownValue<Item>(record: Readonly<Record<string, Item>> | undefined, key: string): Item | undefined {
+  return record && Object.hasOwn(record, key) ? record[key] : undefined;
+}
 
 /** The same keys, each with `change` of its value. */
 export function mapValues<From, To>(

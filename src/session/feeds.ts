@@ -1,8 +1,10 @@
 // Values that the caller and the hooks give for a run's inputs.
+
 import type { Batch, Column } from '../data/batch.js';
 import { toColumn } from '../data/columns.js';
 import { InvalidArgumentError, UnknownFetchError } from '../runtime/errors.js';
 import { checkArgument, is } from '../runtime/options.js';
+import { ownValue } from '../runtime/records.js';
 import { formatShape, sameShape } from '../runtime/value.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import type { Trace } from '../trace/trace.js';
@@ -30,7 +32,7 @@ export class MergedFeeds {
   toColumns(placeholders: StepGraph['placeholders'], feedables: Trace['feedables']): Batch {
     const columns: Record<string, Column> = {};
     for (const [name, { value }] of this.#feeds) {
-      const type = Object.hasOwn(placeholders, name) ? placeholders[name] : feedables.get(name);
+      const type = ownValue(placeholders, name) ?? feedables.get(name);
       if (!type) {
         const known = [...Object.keys(placeholders), ...feedables.keys()];
         throw new UnknownFetchError(

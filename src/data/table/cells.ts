@@ -2,7 +2,7 @@
 import { ambiguityError, strayError } from './cell-errors.js';
 import { readDate } from './dates.js';
 import { isPointCustomary, type TypedColumn } from './notation.js';
-import { isGap, readNumber } from './numbers.js';
+import { readNumber, spellsGap } from './numbers.js';
 import type { TableFile } from './problems.js';
 import type { TableCell } from './types.js';
 
@@ -13,7 +13,7 @@ export function cellReader(file: TableFile, column: TypedColumn, delimiter: stri
 
   /** For a cell that the column's type and notation cannot read. */
   const asGap = (cell: string, line: number): number => {
-    if (cell === '' || isGap(cell)) return Number.NaN;
+    if (cell === '' || spellsGap(cell)) return Number.NaN;
     throw strayError(file, column, { cell, line });
   };
   const checked = (value: number, cell: string, line: number): number =>

@@ -1,8 +1,10 @@
 // Finds how a file is laid out, from its first lines: the format, the delimiter and the header.
+
+import { parseSample } from './csv-records.js';
 import { readDate } from './dates.js';
 import { readNumber } from './numbers.js';
 import type { TableFile } from './problems.js';
-import { type Bookmark, checkColumnCount, checkRowSize, LINE_BREAK, parseSample, type TextRecord } from './records.js';
+import { type Bookmark, checkColumnCount, checkRowSize, LINE_BREAK, type TextRecord } from './records.js';
 import { notTextError, readText } from './text.js';
 
 export interface Layout {

@@ -97,7 +97,7 @@ export function isCode(cell: string): boolean {
 const GAP = /^(?:n\.?\/?a\.?|#n\/?a|<na>|[-+]?nan|nat|\(?null\)?|none|nil|missing|undefined|\\n|[?.]|[-–—]+)$/i;
 
 /** The usual spellings of a missing number or date. In a column of text they are text. */
-export const isGap = (cell: string): boolean => GAP.test(cell);
+export const spellsGap = (cell: string): boolean => GAP.test(cell);
 
 /** What a formula leaves when it fails. */
 export const isFailure = (cell: string): boolean =>

@@ -1,6 +1,6 @@
 // Tallies what the cells of one column look like. `infer.ts` draws the conclusions.
 import { readDate } from './dates.js';
-import { isCode, isFailure, isGap, type NumberReading, readNumber } from './numbers.js';
+import { isCode, isFailure, type NumberReading, readNumber, spellsGap } from './numbers.js';
 
 /** A cell that a message can point to. */
 export interface Sighting {
@@ -71,7 +71,7 @@ export class ColumnProfile {
     if (this.distinct.size < MOST_DISTINCT_KEPT) this.distinct.add(cell);
     const number = readNumber(cell);
     if (number) this.#addNumber(cell, line, number);
-    else if (isGap(cell)) this.gapCount++;
+    else if (spellsGap(cell)) this.gapCount++;
     else {
       const date = readDate(cell);
       if (date) this.dates.add(cell, line, date.dayFirst, date.monthFirst);

@@ -1,7 +1,10 @@
 // The data rows of a file: its records without the empty, skipped and repeated ones. Cells are trimmed, and a gap is ''.
+
+import { readCsvRecords } from './csv-records.js';
+import { readJsonRecords } from './json-records.js';
 import type { Layout } from './layout.js';
 import { formatCount, LIMITS, type TableFile } from './problems.js';
-import { type Bookmark, type RecordChunks, readCsvRecords, readJsonRecords, type TextRecord } from './records.js';
+import type { Bookmark, RecordChunks, TextRecord } from './records.js';
 
 /** Why a row is left out or padded. */
 type Irregularity = 'header' | 'ragged';

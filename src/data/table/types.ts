@@ -1,5 +1,5 @@
 // What users say about a table, and what they get back.
-import { is, type Rules, rule } from '../../runtime/options.js';
+import { is, type Rules } from '../../runtime/options.js';
 
 /** How a column's cells are read. Only JSON Lines has lists. */
 export type CellType = 'number' | 'date' | 'text' | 'list';
@@ -81,15 +81,10 @@ export interface Table extends AsyncIterable<TableRow> {
   column(name: string): TableColumn;
 }
 
-const isCellType = is.oneOf('number', 'date', 'text', 'list');
-
 export const TABLE_RULES: Rules<TableOptions> = {
   columns: is.listOf(is.string),
   ignore: is.listOf(is.string),
-  types: rule(
-    `an object in which each value is ${isCellType.expected}`,
-    (value) => is.object.accepts(value) && Object.values(value as object).every(isCellType.accepts),
-  ),
+  types: is.recordOf(is.oneOf('number', 'date', 'text', 'list')),
   encoding: is.nonEmptyString,
   delimiter: is.nonEmptyString,
   headerLine: is.positiveInteger,

@@ -4,7 +4,7 @@ import { Optimizer } from '../../optimizers/optimizer.js';
 import { adagrad, ftrl } from '../../optimizers/rules.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
-import { type FeatureColumn, isFeatureColumn, someOf } from '../columns/column.js';
+import { type FeatureColumn, isFeatureColumn } from '../columns/column.js';
 import { denseInOrder, inOrder, joinColumns, sumColumns } from '../columns/layers.js';
 import type { Scope } from '../columns/scope.js';
 import type { TracedFeatures } from '../columns/traced-features.js';
@@ -29,7 +29,7 @@ export interface LinearOptions {
 }
 
 const LINEAR_RULES: Rules<LinearOptions> = {
-  featureColumns: is.required(someOf(isFeatureColumn)),
+  featureColumns: is.required(is.nonEmptyListOf(isFeatureColumn)),
   optimizer: isOptimizer,
   sparseCombiner: isCombiner,
 };
@@ -65,7 +65,7 @@ export interface DnnOptions {
 }
 
 const DNN_RULES: Rules<DnnOptions> = {
-  featureColumns: is.required(someOf(isFeatureColumn)),
+  featureColumns: is.required(is.nonEmptyListOf(isFeatureColumn)),
   hiddenUnits: is.required(is.listOf(is.positiveInteger)),
   optimizer: isOptimizer,
   activationFn: is.either(is.oneOf(...Object.keys(ACTIVATIONS)), is.function),

@@ -11,7 +11,6 @@ import {
   isBucketCount,
   type NamedOptions,
   type ShapeOf,
-  someOf,
 } from './column.js';
 import { fingerprint64 } from './fingerprint.js';
 
@@ -96,7 +95,7 @@ export function vocabulary(key: string, options: VocabularyOptions): Categorical
   checkArgument(`${caller}: the key`, key, is.nonEmptyString);
   checkOptions(caller, options, {
     name: is.nonEmptyString,
-    vocabularyList: is.required(is.either(someOf(is.string), someOf(is.integer))),
+    vocabularyList: is.required(is.either(is.nonEmptyListOf(is.string), is.nonEmptyListOf(is.integer))),
     defaultValue: is.integer,
     numOovBuckets: is.either(isBucketCount, is.oneOf(0)),
   });

@@ -77,13 +77,6 @@ export const isCategoricalColumn: Rule = rule(
   (value) => value instanceof CategoricalColumn,
 );
 
-/** A list that is not empty. */
-export const someOf = (item: Rule): Rule =>
-  rule(
-    `a list of one or more items, each ${item.expected}`,
-    (value) => Array.isArray(value) && value.length > 0 && value.every(item.accepts),
-  );
-
 /** Ids are int32. */
 export const isBucketCount: Rule = rule(
   'a whole number from 1 to 2³¹ − 1',

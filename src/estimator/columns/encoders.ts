@@ -1,8 +1,10 @@
 // The host's share of feature columns: from a batch to the numbers that a graph takes.
+
 import type { Batch } from '../../data/batch.js';
 import { toColumn } from '../../data/columns.js';
 import { DataError } from '../../runtime/errors.js';
 import { checkArgument, is } from '../../runtime/options.js';
+import { ownValue } from '../../runtime/records.js';
 import { type Feed, Value } from '../../runtime/value.js';
 import type { Encoder } from '../../trace/trace.js';
 import {
@@ -95,7 +97,7 @@ export function weightsEncoder(column: CategoricalColumn, paths: Paths): Encoder
 export function idsOf(column: CategoricalColumn, features: Readonly<Record<string, unknown>>): number[][] {
   checkArgument('columns.idsOf: the column', column, isCategoricalColumn);
   checkArgument('columns.idsOf: the features', features, is.object);
-  const present = column.keys.filter((key) => features[key] !== undefined);
+  const present = column.keys.filter((key) => ownValue(features, key) !== undefined);
   const batch = Object.fromEntries(present.map((key) => [key, toColumn(features[key], `The feature "${key}"`)]));
   const host = hostFeatures(batch, Object.fromEntries(present.map((key) => [key, key])), column.keys);
   const ids = [...column.lookUp(host)];

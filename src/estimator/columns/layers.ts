@@ -4,7 +4,7 @@ import { InvalidArgumentError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../../runtime/options.js';
 import { formatShape, sameShape } from '../../runtime/value.js';
 import { currentTrace } from '../../trace/current-trace.js';
-import { CategoricalColumn, type FeatureColumn, type HostDenseColumn, isFeatureColumn, someOf } from './column.js';
+import { CategoricalColumn, type FeatureColumn, type HostDenseColumn, isFeatureColumn } from './column.js';
 import { BucketizedColumn, NumericColumn } from './numeric.js';
 import { Scope } from './scope.js';
 import { type Lookup, TracedFeatures } from './traced-features.js';
@@ -18,7 +18,7 @@ export type DenseColumn = VectorColumn | BucketizedColumn;
 
 /** In the order of their names, capitals first, so that the order in which they were listed changes nothing. */
 export function inOrder<Column extends FeatureColumn>(label: string, columns: readonly Column[]): Column[] {
-  checkArgument(label, columns, someOf(isFeatureColumn));
+  checkArgument(label, columns, is.nonEmptyListOf(isFeatureColumn));
   const sorted = columns.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name));
   const repeated = sorted.find(({ name }, at) => name === sorted[at + 1]?.name);
   if (!repeated) return sorted;

@@ -4,7 +4,7 @@ import type { Column } from '../../data/batch.js';
 import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
 import { formatShape, type Shape, sizeOf } from '../../runtime/value.js';
-import { ABSENT, CategoricalColumn, FeatureColumn, type HostFeatures, type NamedOptions, someOf } from './column.js';
+import { ABSENT, CategoricalColumn, FeatureColumn, type HostFeatures, type NamedOptions } from './column.js';
 
 /** The options of {@link numeric}, in the order in which they act. */
 export interface NumericOptions extends NamedOptions {
@@ -34,7 +34,7 @@ export const isScale = rule(
 );
 const areBoundaries = rule('a list of numbers that ascend', (value) => {
   const list = value as number[];
-  return someOf(is.number).accepts(list) && list.every((each, at) => at === 0 || each > list[at - 1]!);
+  return is.nonEmptyListOf(is.number).accepts(list) && list.every((each, at) => at === 0 || each > list[at - 1]!);
 });
 const isRange = rule(
   'two numbers, the lower first',

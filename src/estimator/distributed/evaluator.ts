@@ -1,9 +1,11 @@
 // The evaluator's role: scores the checkpoints that the chief saves, exports them, and posts the results for it to hear.
+
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { Member, Outcome } from '../../cluster/member.js';
 import { NoticeWriter, POLL_SECS, readNotice } from '../../cluster/notice.js';
 import { systemClock } from '../../runtime/clock.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
+import { ownValue } from '../../runtime/records.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
 import type { Scores } from '../estimator.js';
 import type { Call, CallResult } from '../evaluations/call.js';
@@ -83,7 +85,7 @@ class Evaluator {
   async #scoreIfDue(checkpoint: Checkpoint): Promise<void> {
     const dueSteps = scheduleStateOf(checkpoint)?.dueSteps;
     for (const job of this.call.jobs) {
-      if ((dueSteps?.[job.name] ?? -1) <= this.history.latestStep(job.name)) continue;
+      if ((ownValue(dueSteps, job.name) ?? -1) <= this.history.latestStep(job.name)) continue;
       await this.#score(job, checkpoint);
       await this.#export(job, checkpoint, false);
     }

@@ -1,8 +1,10 @@
 // One evaluation spec at work: evaluates a checkpoint and runs the exporters on it. Others ask its schedule when to.
+
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { Input } from '../../data/batch.js';
 import { checkAtMostOne, checkOptions, is } from '../../runtime/options.js';
+import { ownValue } from '../../runtime/records.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import type { Evaluation } from '../../session/hook.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
@@ -111,7 +113,7 @@ export class EvalJob {
 
   restoreState(state: ExportersState): void {
     for (const exporter of this.exporters) {
-      const { own, newest } = state[exporter.name] ?? {};
+      const { own, newest } = ownValue(state, exporter.name) ?? {};
       this.#newest.set(exporter.name, newest);
       if (own !== undefined) exporter.restoreState?.(own);
     }

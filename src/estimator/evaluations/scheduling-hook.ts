@@ -1,7 +1,9 @@
 // What a process that evaluates for itself shares with the chief of a cluster: the schedules and the history. Both save
 // them under one name, so that a run can move between one process and many.
+
 import { type Checkpoint, isCheckpoint } from '../../checkpoint/checkpoint.js';
 import { checkArgument } from '../../runtime/options.js';
+import { ownValue } from '../../runtime/records.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../../session/hook.js';
 import { runStateOf } from '../../session/run-state.js';
 import type { Call, CallTerms, Verdict } from './call.js';
@@ -48,7 +50,7 @@ export abstract class SchedulingHook implements Hook {
   afterCreateSession(session: Session, coordinator: Coordinator): void {
     const { globalStep, restoredFrom, clock } = session;
     const resumed = restoredFrom?.finished === false ? this.#restoredSinceSteps : {};
-    for (const { name, schedule } of this.call.jobs) schedule.start(resumed[name] ?? globalStep, clock);
+    for (const { name, schedule } of this.call.jobs) schedule.start(ownValue(resumed, name) ?? globalStep, clock);
     this.#session = session;
     this.coordinator = coordinator;
     // The run is over, and lacks only an evaluation, an export or its last save.

@@ -13,6 +13,7 @@ import {
   messageOf,
   UnsupportedVersionError,
 } from '../../runtime/errors.js';
+import { is, type Rule, rule } from '../../runtime/options.js';
 import type { Json } from '../../runtime/saved-state.js';
 import { sameType } from '../../runtime/value.js';
 import { GLOBAL_STEP } from '../../runtime/variables.js';
@@ -29,6 +30,8 @@ export interface ExportContents {
   readonly metrics: Readonly<Record<string, number>> | undefined;
   readonly metadata: Json | undefined;
 }
+
+export const isMetrics: Rule = is.recordOf(rule('a number', (value) => typeof value === 'number'));
 
 const count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const json = v.custom<Json>((value) => value !== undefined);
@@ -50,7 +53,8 @@ const DescriptionSchema = v.object({
   ),
   constants: v.instance(Uint8Array),
   seed: v.number(),
-  metrics: v.optional(v.record(v.string(), v.union([v.number(), v.nan()]))),
+  // `v.record` would drop a metric that is named `constructor` or `prototype`.
+  metrics: v.optional(v.custom<Record<string, number>>(isMetrics.accepts)),
   metadata: v.optional(json),
 });
 

@@ -3,14 +3,14 @@ import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { copyState } from '../../checkpoint/state.js';
 import { createEngine } from '../../engines/create-engine.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
-import { is, type Rule, type Rules, rule } from '../../runtime/options.js';
+import { type Rule, type Rules, rule } from '../../runtime/options.js';
 import type { Json } from '../../runtime/saved-state.js';
 import { InputFeed } from '../../session/input-feed.js';
 import { type CheckpointChoice, type Core, isCheckpointChoice } from '../core.js';
 import { columnsFor, type FeatureTypes, featureTypesOf } from '../features.js';
 import { type EstimatorInput, isEstimatorInput, sampleOf } from '../inputs.js';
 import { trainingRecordOf } from '../training-record-hook.js';
-import { weightsFor } from './export-file.js';
+import { isMetrics, weightsFor } from './export-file.js';
 import { ExportFolder } from './export-folder.js';
 import { withIndependentRows } from './row-independence.js';
 import { ServingEngine } from './serving-engine.js';
@@ -40,10 +40,7 @@ export const isMetadata: Rule = rule('plain data, such as JSON holds, with no Da
 export const EXPORT_RULES: Rules<ExportOptions> = {
   checkpoint: isCheckpointChoice,
   input: isEstimatorInput,
-  metrics: rule(
-    'an object of numbers',
-    (value) => is.object.accepts(value) && Object.values(value as object).every((each) => typeof each === 'number'),
-  ),
+  metrics: isMetrics,
   metadata: isMetadata,
 };
 

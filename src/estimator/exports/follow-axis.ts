@@ -1,6 +1,6 @@
 // Follows one axis of an operand, such as the examples of a batch, through an op.
 import type { Node, NodeOf } from '../../graph/graph.js';
-import { BINARY_OPS, COMPARISON_OPS, UNARY_OPS } from '../../graph/ops.js';
+import { isElementwise } from '../../graph/ops.js';
 import { stridesOf } from '../../graph/shapes.js';
 
 /** Where the followed axis lies. A reshape may fuse it with others: then its index moves once in `step` places. */
@@ -13,20 +13,14 @@ export interface Place {
 /** `'merged'` if the op combines the entries along it, and `'lost'` if there is no telling. */
 export type Fate = Place | 'merged' | 'lost';
 
-const ELEMENTWISE = new Set<string>([
-  ...UNARY_OPS,
-  ...BINARY_OPS,
-  ...COMPARISON_OPS,
-  ...['cast', 'not', 'and', 'or', 'select', 'broadcast'],
-]);
-
 /** What `node` makes of the axis that its operand number `operand` has at `place`. */
 export function followAxis(node: Node, operand: number, place: Place): Fate {
   const { axis } = place;
   const period = place.step * place.length;
   const { shape } = node.inputs[operand]!;
   const keptIf = (isKept: boolean): Fate => (isKept ? place : 'lost');
-  if (ELEMENTWISE.has(node.op)) return { ...place, axis: axis + node.shape.length - shape.length };
+  if (isElementwise(node.op) || node.op === 'broadcast')
+    return { ...place, axis: axis + node.shape.length - shape.length };
   switch (node.op) {
     case 'reduce':
     case 'argMax': {

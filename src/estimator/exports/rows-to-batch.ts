@@ -1,6 +1,9 @@
 // Turns the rows that a predictor is given into columns of the types that its model was exported with.
+
 import type { Column, Signature } from '../../data/batch.js';
+import { isList } from '../../data/columns.js';
 import { DataError } from '../../runtime/errors.js';
+import { ownValue } from '../../runtime/records.js';
 import { ARRAY_OF, formatShape } from '../../runtime/value.js';
 import { describeValue, listNames } from '../../runtime/wording.js';
 import type { HostFeature } from '../columns/column.js';
@@ -11,8 +14,6 @@ type Element = number | string;
 
 /** What feature columns skip in a list. */
 const PADDING = { string: '', float32: Number.NaN, int32: -1, bool: 0 } as const;
-
-const isList = (cell: unknown): cell is ArrayLike<unknown> => Array.isArray(cell) || ArrayBuffer.isView(cell);
 
 const asList = (cell: unknown): ArrayLike<unknown> => (isList(cell) ? cell : [cell]);
 
@@ -89,7 +90,7 @@ export class RowWindow {
       if (typeof features !== 'object' || features === null) {
         throw new DataError(`Row ${number} must be an object of features, but is ${describeValue(features)}.`);
       }
-      const cell = Object.hasOwn(features, key) ? (features as Record<string, unknown>)[key] : undefined;
+      const cell = ownValue(features as Record<string, unknown>, key);
       if (cell !== undefined) return cell;
       throw new DataError(
         `Row ${number} has no "${key}", which the model needs. It has ${listNames(Object.keys(features))}. ` +

@@ -1,6 +1,7 @@
 // A model's predict mode with nothing left of its model function: graphs, and the preprocessing as data.
-import { Graph, isAssignment, type Node, prune } from '../../graph/graph.js';
+import { isAssignment, type Node, prune } from '../../graph/graph.js';
 import type { OpName } from '../../graph/ops.js';
+import { rewrite } from '../../graph/passes/rewrite.js';
 import { HookstepError, InvalidArgumentError, TraceError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import type { Json } from '../../runtime/saved-state.js';
@@ -29,20 +30,6 @@ export interface ServingModel {
 }
 
 type PredictTrace = Trace<Pick<ModelOutputs, 'predictions' | 'stateUpdates'>>;
-
-/** Copies what `outputs` need into a new graph. `replace` may give another node for any of them. */
-export function rewrite(
-  outputs: readonly Node[],
-  replace: (graph: Graph, node: Node, operands: Node[]) => Node | undefined,
-): Node[] {
-  const graph = new Graph();
-  const copies = new Map<Node, Node>();
-  for (const node of prune(outputs)) {
-    const operands = node.inputs.map((input) => copies.get(input)!);
-    copies.set(node, replace(graph, node, operands) ?? graph.add<OpName>(node.op, operands, node.attrs));
-  }
-  return outputs.map((node) => copies.get(node)!);
-}
 
 function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
   const traced = trace.outputs.predictions.map((prediction) => {

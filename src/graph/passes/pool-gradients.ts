@@ -2,19 +2,9 @@
 // These rules do what follows it on those elements alone, which saves passes over the largest tensors of a network.
 import { sameShape } from '../../runtime/value.js';
 import type { Graph, Node, NodeOf } from '../graph.js';
-import { BINARY_OPS, COMPARISON_OPS, type OpName, UNARY_OPS } from '../ops.js';
-import { type RewriteRule, withInputs } from './rewrite.js';
+import { isElementwise } from '../ops.js';
+import { withInputs } from './rewrite.js';
 
-const ELEMENTWISE_OPS = new Set<OpName>([
-  ...UNARY_OPS,
-  ...BINARY_OPS,
-  ...COMPARISON_OPS,
-  'cast',
-  'not',
-  'and',
-  'or',
-  'select',
-]);
 // An activation's slope is a short formula.
 const DEEPEST_FORMULA = 4;
 
@@ -23,7 +13,7 @@ const isPoolGradient = (node: Node): node is NodeOf<'maxPoolGrad'> => node.op ==
 
 function isFormulaOf(node: Node, x: Node, depth = DEEPEST_FORMULA): boolean {
   if (node === x || isScalarConstant(node)) return true;
-  return depth > 0 && ELEMENTWISE_OPS.has(node.op) && node.inputs.every((input) => isFormulaOf(input, x, depth - 1));
+  return depth > 0 && isElementwise(node.op) && node.inputs.every((input) => isFormulaOf(input, x, depth - 1));
 }
 
 function substitute(graph: Graph, formula: Node, x: Node, replacement: Node): Node {
@@ -36,7 +26,7 @@ function substitute(graph: Graph, formula: Node, x: Node, replacement: Node): No
 }
 
 /** `maxPoolGrad(x, dy) × f(x)` is `maxPoolGrad(x, dy × f(maxPool(x)))`: a gradient lands where `x` is the maximum. */
-export const scaleBeforePoolGradient: RewriteRule = (graph, node) => {
+export function scaleBeforePoolGradient(graph: Graph, node: Node): Node | undefined {
   const gradient = node.op === 'mul' ? node.inputs.find(isPoolGradient) : undefined;
   if (!gradient) return undefined;
   const [x, dy] = gradient.inputs as [Node, Node];
@@ -44,11 +34,11 @@ export const scaleBeforePoolGradient: RewriteRule = (graph, node) => {
   if (!isFormulaOf(slope, x)) return undefined;
   const pooledSlope = substitute(graph, slope, x, graph.add('maxPool', [x], gradient.attrs));
   return withInputs(graph, gradient, [x, graph.add('mul', [dy, pooledSlope])]);
-};
+}
 
 /** A bias's gradient: a pool's gradient has the same sum over each image as what it was given. */
-export const sumBeforePoolGradient: RewriteRule = (graph, node) => {
+export function sumBeforePoolGradient(graph: Graph, node: Node): Node | undefined {
   if (node.op !== 'reduce' || node.attrs.kind !== 'sum' || !sameShape(node.attrs.axes, [0, 1, 2])) return undefined;
   const gradient = node.inputs[0]!;
   return isPoolGradient(gradient) ? withInputs(graph, node, [gradient.inputs[1]!]) : undefined;
-};
+}

@@ -1,27 +1,28 @@
-// Copies a graph node by node, and lets a rule put something better in a node's place.
-import { Graph, type Node } from '../graph.js';
+// Copies a graph node by node, and lets the caller put something else in a node's place.
+import { Graph, type Node, prune } from '../graph.js';
 import type { OpName } from '../ops.js';
 
-/**
- * Gives a replacement for `node`, or nothing to keep it. It may look at the node and at what leads to it, but never
- * at what reads it. So a node is computed in the same way whatever else is fetched.
- */
-export type RewriteRule = (graph: Graph, node: Node) => Node | undefined;
+/** Gives what stands for `node` in the new graph, where `operands` are. With nothing, it is copied. */
+type Replace = (graph: Graph, node: Node, operands: Node[]) => Node | undefined;
 
 /** The same op on other operands. */
 export function withInputs(graph: Graph, { op, attrs }: Node, inputs: readonly Node[]): Node {
   return graph.add<OpName>(op, inputs, attrs);
 }
 
-/** `nodes` include their own operands, in order. Gives each one's counterpart in a new graph. */
-export function rewrite(nodes: readonly Node[], rules: readonly RewriteRule[]): Map<Node, Node> {
+/** For each node that `outputs` need, its counterpart in a new graph. */
+export function counterpartsOf(outputs: readonly Node[], replace: Replace): Map<Node, Node> {
   const graph = new Graph();
   const counterparts = new Map<Node, Node>();
-  for (const node of nodes) {
-    const inputs = node.inputs.map((input) => counterparts.get(input)!);
-    let counterpart = withInputs(graph, node, inputs);
-    for (const rule of rules) counterpart = rule(graph, counterpart) ?? counterpart;
-    counterparts.set(node, counterpart);
+  for (const node of prune(outputs)) {
+    const operands = node.inputs.map((input) => counterparts.get(input)!);
+    counterparts.set(node, replace(graph, node, operands) ?? withInputs(graph, node, operands));
   }
   return counterparts;
+}
+
+/** `outputs` in a new graph. */
+export function rewrite(outputs: readonly Node[], replace: Replace): Node[] {
+  const counterparts = counterpartsOf(outputs, replace);
+  return outputs.map((node) => counterparts.get(node)!);
 }

@@ -1,7 +1,7 @@
 // How built-in hooks and their factories are told what to fetch.
 import { UnknownFetchError } from '../../runtime/errors.js';
 import { is, type Rule, rule } from '../../runtime/options.js';
-import { filterValues } from '../../runtime/records.js';
+import { filterValues, ownValue } from '../../runtime/records.js';
 import { GLOBAL_STEP } from '../../runtime/variables.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
 import { type Fetches, isSingleFetch } from '../../session/fetch.js';
@@ -48,7 +48,7 @@ export function pickTensors(owner: string, tensors: ByTag, names?: readonly stri
   return ({ variables }) => {
     const known = [...Object.keys(tensors), ...variables.map(({ name }) => name)];
     const unknown = names.find((name) => !known.includes(name));
-    if (unknown === undefined) return Object.fromEntries(names.map((name) => [name, tensors[name] ?? name]));
+    if (unknown === undefined) return Object.fromEntries(names.map((name) => [name, ownValue(tensors, name) ?? name]));
     throw new UnknownFetchError(
       `${owner} asks for "${unknown}", but the model has ${listNames(new Set(known))}.${didYouMean(unknown, known)} ` +
         'Mark a tensor with named() to add it.',

@@ -1,7 +1,9 @@
 // Follows one metric from evaluation to evaluation. Early stopping, the best exporter and Keras's callbacks all judge
 // through this, so they agree on what is better, what NaN means, and what to say of a metric that is not there.
+
 import type { Direction } from '../../metrics/metric.js';
 import { InvalidArgumentError, NotFoundError } from '../../runtime/errors.js';
+import { ownValue } from '../../runtime/records.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
 
 export interface MetricWatchOptions {
@@ -54,7 +56,7 @@ export class MetricWatch {
   /** The watched metric's value. Throws, with the metrics that exist, when it is not among them. */
   read(metrics: Observation['metrics']): number {
     const { owner, metric } = this.#options;
-    const value = Object.hasOwn(metrics, metric) ? metrics[metric] : undefined;
+    const value = ownValue(metrics, metric);
     if (value !== undefined) return value;
     const known = Object.keys(metrics);
     throw new NotFoundError(
@@ -66,7 +68,7 @@ export class MetricWatch {
   /** The stated direction, or else the metric's own. A name is no evidence, except that a loss falls. */
   directionOf(directions: Observation['directions']): Direction {
     const { owner, metric, direction, directionOption = 'direction: "increase" or "decrease"' } = this.#options;
-    const found = direction ?? directions?.[metric] ?? (metric === 'loss' ? 'decrease' : undefined);
+    const found = direction ?? ownValue(directions, metric) ?? (metric === 'loss' ? 'decrease' : undefined);
     if (found !== undefined) return found;
     throw new InvalidArgumentError(
       `${owner} watches "${metric}", which has no direction of its own: higher could be better or worse. ` +

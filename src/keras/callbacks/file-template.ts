@@ -1,6 +1,8 @@
 // File names with Python's fields in them, as Keras takes them: `model-{epoch:02d}-{val_loss:.2f}`.
+
 import { formatFixed } from '../../hooks/reporting/format-value.js';
 import { InvalidArgumentError, NotFoundError } from '../../runtime/errors.js';
+import { ownValue } from '../../runtime/records.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
 
 /** A doubled brace, or `{name}` with an optional `:format`. */
@@ -25,7 +27,7 @@ export function fieldsIn(template: string): string[] {
 export function fillTemplate(template: string, values: Readonly<Record<string, number>>): string {
   return template.replace(FIELD, (field, name: string | undefined, format = '') => {
     if (name === undefined) return field[0]!;
-    const value = Object.hasOwn(values, name) ? values[name] : undefined;
+    const value = ownValue(values, name);
     if (value !== undefined) return formatField(value, format);
     const known = Object.keys(values);
     throw new NotFoundError(

@@ -29,7 +29,7 @@ export interface TrainingArgs extends EngineArgs {
 
 export const isAddedMetrics = rule(
   'an object of functions, such as { auc: metrics.auc }',
-  (value) => is.object.accepts(value) && Object.values(value as object).every(is.function.accepts),
+  is.recordOf(is.function).accepts,
 );
 
 export const TRAINING_RULES: Rules<TrainingArgs> = {

@@ -4,17 +4,17 @@ import { stridesOf } from '../../../graph/shapes.js';
 import { type DType, type Shape, sameShape, sizeOf, type TensorData } from '../../../runtime/value.js';
 
 /** A run of elements. Where it lies is decided last. */
-export type Region = {
-  readonly size: number;
-} /** Both lie in the scratch space, which a run may use again once it has read them. */ & (
+export type Region = { readonly size: number } & Contents;
+
+type Contents =
+  /** Both lie in the scratch space, which a run may use again once it has read them. */
   | { readonly kind: 'scratch' | 'input' }
   | { readonly kind: 'variable'; readonly name: string }
   | { readonly kind: 'constant'; readonly dtype: DType; readonly data: TensorData }
   /** A constant of one element. Fused loops hold its bits in their code. */
   | { readonly kind: 'literal'; readonly bits: number }
   /** Each element is its own place. Only fused loops can read it. */
-  | { readonly kind: 'index' }
-);
+  | { readonly kind: 'index' };
 
 export interface View {
   readonly region: Region;
