@@ -15,6 +15,7 @@ import {
   optimizers,
   quantize,
   random,
+  trainAndEvaluate,
   variable,
 } from 'hookstep';
 import { describe, expect, test } from 'vitest';
@@ -264,6 +265,19 @@ describe('with feature columns', () => {
 
 test('metadata that cannot be stored is refused before training, and not at the first export', () => {
   expect(() => new FinalExporter({ metadata: { when: new Date() } })).toThrow(/"metadata" must be plain data/);
+});
+
+test('a model function that cannot predict is refused before training, if an exporter will need it to', async () => {
+  const modelFn = (args) => ({ ...counterFn(args), predictions: undefined });
+  const run = (estimator, exporter) =>
+    trainAndEvaluate(estimator, {
+      train: { input: numbers([1]).repeat(), maxSteps: 3 },
+      eval: { input: numbers([1]), exporters: [exporter] },
+    });
+  const estimator = counter({ modelFn });
+  await expect(run(estimator, new FinalExporter())).rejects.toThrow(/needs "predictions" when mode is 'predict'/);
+  expect(await estimator.latestCheckpoint()).toBeUndefined();
+  expect((await run(estimator, { name: 'own', export() {} })).globalStep).toBe(3);
 });
 
 describe('the stored format', () => {

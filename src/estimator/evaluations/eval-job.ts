@@ -10,7 +10,8 @@ import type { Evaluation } from '../../session/hook.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
 import type { LoggedExport } from '../../sinks/sink.js';
 import type { Core } from '../core.js';
-import { type ExportContext, type Exporter, isExporter, isFolderName } from '../exports/exporters.js';
+import { checkExportable } from '../exports/export-model.js';
+import { type ExportContext, type Exporter, exportsModel, isExporter, isFolderName } from '../exports/exporters.js';
 import { checkHooksAhead, type EstimatorHooks, isHookList } from '../hook-lists.js';
 import { checkEnds, DEFAULT_EVALUATION_NAME, evaluateCheckpoint } from '../inference.js';
 import { type EstimatorInput, isEstimatorInput } from '../inputs.js';
@@ -76,6 +77,7 @@ export class EvalJob {
     sinks.checkOutlets(hooks);
     this.#unusedInput = await this.#core.resolveInput(input, 'eval');
     checkEnds({ name: this.name, input: this.#unusedInput, steps });
+    if (this.exporters.some(exportsModel)) checkExportable(this.#core.model);
     for (const exporter of this.exporters) exporter.begin?.();
   }
 

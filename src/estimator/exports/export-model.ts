@@ -9,6 +9,7 @@ import { InputFeed } from '../../session/input-feed.js';
 import { type CheckpointChoice, type Core, isCheckpointChoice } from '../core.js';
 import { columnsFor, type FeatureTypes, featureTypesOf } from '../features.js';
 import { type EstimatorInput, isEstimatorInput, sampleOf } from '../inputs.js';
+import type { Model } from '../model.js';
 import { trainingRecordOf } from '../training-record-hook.js';
 import { isMetrics, weightsFor } from './export-file.js';
 import { ExportFolder } from './export-folder.js';
@@ -44,6 +45,14 @@ export const EXPORT_RULES: Rules<ExportOptions> = {
   metadata: isMetadata,
 };
 
+const servingModelOf = (model: Model, features: FeatureTypes): ServingModel =>
+  traceServingModel(features, (types) => model.functions.predict.trace(types));
+
+/** Refuses a model whose graphs no export could hold. The traces are kept, so the first export does not repeat them. */
+export function checkExportable(model: Model): void {
+  if (model.featureTypes) servingModelOf(model, model.featureTypes);
+}
+
 /** Keeps the traced model from one export to the next, as only the weights change. */
 export class ModelExporter {
   #traced: { readonly key: string; readonly model: ServingModel } | undefined;
@@ -61,8 +70,8 @@ export class ModelExporter {
   }
 
   async #trace(features: FeatureTypes, checkpoint: Checkpoint): Promise<ServingModel> {
-    const { config, model: estimatorModel } = this.core;
-    const model = traceServingModel(features, (types) => estimatorModel.functions.predict.trace(types));
+    const { config } = this.core;
+    const model = servingModelOf(this.core.model, features);
     const weights = weightsFor(model, checkpoint);
     const engine = new ServingEngine(await createEngine(config.engine, { threads: 1 }), weights);
     return withIndependentRows(model, engine).finally(() => engine.dispose());

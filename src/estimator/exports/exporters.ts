@@ -153,3 +153,8 @@ export class BestExporter implements Exporter {
     this.#watch.restoreState(state as MetricWatchState);
   }
 }
+
+/** A user's own exporter may do anything, and need not export the model. */
+export function exportsModel(exporter: Exporter): boolean {
+  return [LatestExporter, FinalExporter, BestExporter].some((kind) => exporter instanceof kind);
+}
