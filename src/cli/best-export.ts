@@ -1,10 +1,11 @@
 // Finds the model that `hookstep train` exported, with the recipe inside it.
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { loadPredictor, NotFoundError, type Predictor, UnsupportedVersionError } from '../index.js';
 import { UsageError } from './exit-status.js';
 import type { EngineFlags } from './flags.js';
+import { someOf } from './output.js';
 import { NewerRecipeSchema, type Recipe, RecipeSchema } from './recipe.js';
 
 export const EXPORT_NAME = 'best';
@@ -18,6 +19,13 @@ export interface Prediction {
   readonly predictions?: readonly number[];
 }
 
+function remedyFor(dir: string): string {
+  const runs = readdirSync(dir).filter((name) => existsSync(bestExportIn(join(dir, name))));
+  return runs.length > 0
+    ? `Name one of the runs in it: ${someOf(runs)}.`
+    : '"hookstep train" exports one at its first evaluation.';
+}
+
 /** `dir` is a model folder, or an export that was copied out of one. */
 export async function loadBestExport(
   dir: string,
@@ -29,9 +37,7 @@ export async function loadBestExport(
   const exportDir = existsSync(bestExportIn(dir)) ? bestExportIn(dir) : dir;
   const predictor = await loadPredictor<Prediction>(exportDir, { engine, threads }).catch((cause: unknown) => {
     if (!(cause instanceof NotFoundError)) throw cause;
-    throw new UsageError(`There is no model in ${dir}. "hookstep train" exports one at its first evaluation.`, {
-      cause,
-    });
+    throw new UsageError(`There is no model in ${dir}. ${remedyFor(dir)}`, { cause });
   });
   const stored = v.safeParse(v.object({ recipe: RecipeSchema }), predictor.metadata);
   if (stored.success) return { predictor, recipe: stored.output.recipe };

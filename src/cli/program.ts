@@ -1,7 +1,7 @@
 // Declares the commands. Each loads its code when it runs, so that --help does not wait for TF.js.
 import { createRequire } from 'node:module';
 import { inspect } from 'node:util';
-import { Command, CommanderError } from 'commander';
+import { Command, CommanderError, type OutputConfiguration } from 'commander';
 import { EXIT_STATUS, exitStatusOf } from './exit-status.js';
 import {
   addOptions,
@@ -27,6 +27,11 @@ Save a spreadsheet as CSV first. Only --label is needed: the rest is inferred.`;
 const DATA = 'a table with a row of column names: CSV or JSON Lines, gzipped or not';
 const DIR = 'the model folder that train wrote';
 
+/** Commander's own errors say what is wrong, and not where to learn what is right. */
+const pointingToHelp = (command: string): OutputConfiguration => ({
+  outputError: (text, write) => write(`${text.trim().replaceAll('\n', ' ')} (see hookstep ${command} --help)\n`),
+});
+
 /** Gives the exit status. */
 export async function runCommandLine(args: readonly string[]): Promise<number> {
   let status: number = EXIT_STATUS.done;
@@ -43,7 +48,10 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
     });
 
   const command = (name: string, description: string, ...flags: FlagGroups[]) =>
-    [...flags, COMMON_FLAGS].reduce(addOptions, program.command(name).description(description));
+    [...flags, COMMON_FLAGS].reduce(
+      addOptions,
+      program.command(name).description(description).configureOutput(pointingToHelp(name)),
+    );
 
   command(
     'train',

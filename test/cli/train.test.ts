@@ -268,6 +268,16 @@ test('--graphite gets the training loss', async () => {
   await expect.poll(() => received).toMatch(/^loss [\d.]+ \d+$/m);
 });
 
+test('a slip in the arguments of predict is answered with what to type', async () => {
+  const [runs, data] = [scratchFolder(), saved(sampleText)];
+  await hookstepJson(...trainArgs(data, join(runs, 'first')));
+  expect((await hookstep('predict', runs, data)).stderr).toMatch(/no model in .* Name one of the runs in it: "first"/);
+  expect(await hookstep('predict', data)).toMatchObject({
+    status: 2,
+    stderr: "error: missing required argument 'data' (see hookstep predict --help)\n",
+  });
+});
+
 describe('bad input gives one line and status 2, and leaves no folder', () => {
   test.each([
     ['a missing file', undefined, [], /no-such\.csv: there is no such file/],
