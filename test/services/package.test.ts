@@ -80,6 +80,7 @@ describe.each([
     const { stdout, error } = spawnSync(devTool('tsc'), [...flags, 'typed.ts'], { cwd: project, encoding: 'utf8' });
     expect(error).toBeUndefined();
     // Our declarations are checked too, since the build strips members from them. Other packages' are not ours to mend.
-    expect(stdout.split('\n').filter((line) => /^(?!node_modules\/(?!hookstep\/))\S/.test(line))).toEqual([]);
+    const isOfAnotherPackage = (line) => /^[^(]*node_modules\/(?!hookstep\/)/.test(line);
+    expect(stdout.split('\n').filter((line) => /^\S/.test(line) && !isOfAnotherPackage(line))).toEqual([]);
   });
 });
