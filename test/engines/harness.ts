@@ -19,6 +19,9 @@ export function noise(shape, seed, dtype = 'float32') {
   return value(elements, shape, dtype);
 }
 
+/** Small whole numbers, so that every order of summing gives the same, exact result. */
+export const whole = (shape, seed) => value(noise(shape, seed, 'int32').data, shape);
+
 /** Lengths on both sides of a SIMD register's. */
 export const length = fc.constantFrom(1, 2, 3, 4, 5, 7, 8, 9, 13);
 export const shapes = (minLength = 0, maxLength = 3) => fc.array(length, { minLength, maxLength });

@@ -50,10 +50,23 @@ export async function busyStep(threads) {
   const nudge = (old, gradient) =>
     op('assign', [op('add', [old, op('mul', [op('tanh', [gradient]), graph.scalar(0.01)])])], old.attrs);
   const total = op('reduce', [op('pow', [op('abs', [dy]), graph.scalar(0.3)])], { kind: 'sum', axes: [0, 1, 2, 3] });
+  const tiles = { ...windowOf(2), size: [2, 2] };
+  const sparse = op('maxPoolGrad', [y, op('maxPool', [dy], tiles)], tiles);
+  const gradientOf = (name, operandsWith, { shape }) =>
+    op(
+      'add',
+      [dy, sparse].map((each) => op(name, operandsWith(each), { ...window, shape })),
+    );
   const step = op('after', [
     total,
-    nudge(x, op('convInputGrad', [dy, filter], { ...window, shape: x.shape })),
-    nudge(filter, op('convFilterGrad', [x, dy], { ...window, shape: filter.shape })),
+    nudge(
+      x,
+      gradientOf('convInputGrad', (each) => [each, filter], x),
+    ),
+    nudge(
+      filter,
+      gradientOf('convFilterGrad', (each) => [x, each], filter),
+    ),
   ]);
   return { engine, step, total };
 }

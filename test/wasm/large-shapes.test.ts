@@ -1,10 +1,7 @@
 // The paths that only large or lopsided shapes take: packing, blocking, swapped products and sums cut into pieces.
 import { expect, test } from 'vitest';
-import { evaluate, expectClose, integers, noise, value } from '../engines/harness.js';
+import { evaluate, expectClose, integers, value, whole } from '../engines/harness.js';
 import { PLAIN, windowOf } from './graphs.js';
-
-/** Small whole numbers, so that every order of summing gives the same, exact result. */
-const whole = (shape, seed) => value(noise(shape, seed, 'int32').data, shape);
 
 async function expectAsReference(build) {
   const [actual, expected] = [await evaluate('wasm', build), await evaluate('tfjs', build)];
@@ -63,6 +60,7 @@ test('a product of operands that are reversed, repeated or one and the same', ()
 
 test.each([
   [[17, 12, 12, 3], [3, 3, 3, 40], windowOf(1, 1)],
+  [[2, 49, 47, 2], [3, 2, 2, 3], windowOf(1, 1)],
   [[1, 47, 53, 2], [2, 3, 2, 5], windowOf()],
   [[2, 9, 9, 240], [3, 3, 240, 7], windowOf(2, 1)],
 ])('a convolution of %j with %j, and its gradients', (images, filterShape, window) =>

@@ -28,6 +28,11 @@ export function moved(cursor: Cursor, axis: number, count: I32): Cursor {
   return bytes === 0 ? cursor : { ...cursor, address: i32.add(cursor.address, i32.mul(count, bytes)) };
 }
 
+/** Moves by as many elements as the int32 at `distance` says. */
+export function displaced(cursor: Cursor, distance: Cursor): Cursor {
+  return { ...cursor, address: i32.add(cursor.address, i32.mul(i32.load(...locate(distance)), ELEMENT_BYTES)) };
+}
+
 /** An instruction's own offset cannot be negative. */
 function locate({ address, offset }: Cursor, further = 0): [address: I32, offset: number] {
   const bytes = (offset + further) * ELEMENT_BYTES;

@@ -1,6 +1,6 @@
 // Decides how a product's operands should lie in memory, and whether to cut a long sum into pieces.
 import type { OpAttrs } from '../../../graph/ops.js';
-import { sizeOf } from '../../../runtime/value.js';
+import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { LANES } from '../kernels/cursor.js';
 import { panelWidth } from '../kernels/product.js';
 import { fold } from './lower-reductions.js';
@@ -54,15 +54,29 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
   const pieceDepth = Math.max(PIECE_DEPTH, (depth * sizeOf(shape)) / MOST_PARTIAL_ELEMENTS);
   if (depth < FEWEST_PIECES * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
 
-  // The first depth axis becomes two, and the piece becomes an outer axis.
   const axis = a.shape.findIndex((length, place) => place >= outerRank && length > 1);
-  const all = evenPieces(a.shape[axis]!, (pieceDepth * a.shape[axis]!) / depth);
+  const partials =
+    depth / a.shape[axis]! >= FEWEST_PIECES * pieceDepth
+      ? // Each place along it, such as one large image, is a long sum itself.
+        multiply(ops, moveAxis(a, axis, 0), moveAxis(b, axis, 0), outerRank + 1)
+      : multiplyPieces(ops, a, b, { axis, shape, wanted: (pieceDepth * a.shape[axis]!) / depth });
+  return ops.reshape(fold(ops, ops.reshape(partials, [partials.shape[0]!, sizeOf(shape)]), [0], 'sum'), shape);
+}
+
+/** The depth axis becomes two, and the piece an outer axis. Gives a result of `shape` for each piece. */
+function multiplyPieces(
+  ops: Operations,
+  a: View,
+  b: View,
+  { axis, shape, wanted }: { axis: number; shape: Shape; wanted: number },
+): View {
+  const all = evenPieces(a.shape[axis]!, wanted);
   const partials = scratch([countOf(all), ...shape]);
   for (const pieces of all) {
     const piecesFirst = (operand: View) => moveAxis(cut(operand, axis, pieces), axis, 0);
     multiplyInto(ops, narrow(partials, 0, pieces.index, pieces.count), piecesFirst(a), piecesFirst(b));
   }
-  return ops.reshape(fold(ops, ops.reshape(partials, [countOf(all), sizeOf(shape)]), [0], 'sum'), shape);
+  return partials;
 }
 
 const flip = (matrices: View): View => moveAxis(matrices, matrices.shape.length - 1, matrices.shape.length - 2);

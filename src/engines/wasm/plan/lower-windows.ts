@@ -10,13 +10,13 @@ import type { Operations } from './operations.js';
 import { broadcast, moveAxis, narrow, pickAxes, repeated, reshaped, scratch, type View } from './view.js';
 
 type Padding = OpAttrs['pad']['padding'];
-type Gradient = Window & { readonly shape: Shape };
+export type Gradient = Window & { readonly shape: Shape };
 
-const paddingOf = ({ padding }: Window): Padding => [[0, 0], ...padding, [0, 0]];
-const grown = (shape: Shape, padding: Padding): Shape =>
+export const paddingOf = ({ padding }: Window): Padding => [[0, 0], ...padding, [0, 0]];
+export const grown = (shape: Shape, padding: Padding): Shape =>
   padding.map(([before, after], axis) => before + shape[axis]! + after);
 
-function interior(padded: View, padding: Padding): View {
+export function interior(padded: View, padding: Padding): View {
   return padding.reduce(
     (view, [before, after], axis) => narrow(view, axis, before, view.shape[axis]! - before - after),
     padded,
@@ -38,7 +38,7 @@ export function pad(ops: Operations, x: View, padding: Padding, filler = ops.lit
 }
 
 /** The windows of images that are padded already. Neighbouring windows may share elements. */
-function windowsOf(images: View, size: Shape, { strides, dilations }: Window): View {
+export function windowsOf(images: View, size: Shape, { strides, dilations }: Window): View {
   const [batch, , , channels] = images.shape;
   const [batchStride, rowStride, columnStride, channelStride] = images.strides as [number, number, number, number];
   const places = (axis: 0 | 1) =>
@@ -52,11 +52,12 @@ function windowsOf(images: View, size: Shape, { strides, dilations }: Window): V
 }
 
 /** A convolution and its filter's gradient share the padded copy. */
+export function paddedImages(ops: Operations, x: View, window: Window, filler = 0): View {
+  return ops.once(`pad ${window.padding} ${filler}`, x, () => pad(ops, x, paddingOf(window), ops.literal(filler)));
+}
+
 function paddedWindows(ops: Operations, x: View, size: Shape, window: Window, filler = 0): View {
-  const padded = ops.once(`pad ${window.padding} ${filler}`, x, () =>
-    pad(ops, x, paddingOf(window), ops.literal(filler)),
-  );
-  return windowsOf(padded, size, window);
+  return windowsOf(paddedImages(ops, x, window, filler), size, window);
 }
 
 /** Gives images of `shape`, to whose windows `addTo` has added. */
@@ -133,7 +134,9 @@ export function depthwiseConvInputGrad(ops: Operations, window: Gradient, dy: Vi
 }
 
 export function maxPool(ops: Operations, window: PoolWindow, x: View): View {
-  return fold(ops, paddedWindows(ops, x, window.size, window, -Infinity), [TAP_ROW, TAP_COLUMN], 'max');
+  return ops.once(`maxPool ${JSON.stringify(window)}`, x, () =>
+    fold(ops, paddedWindows(ops, x, window.size, window, -Infinity), [TAP_ROW, TAP_COLUMN], 'max'),
+  );
 }
 
 /** The windows of one image of one channel that holds `inside`, and zeros in its padding. */

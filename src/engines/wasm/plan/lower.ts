@@ -15,6 +15,7 @@ import { type DType, sizeOf, type TensorType } from '../../../runtime/value.js';
 import { host } from '../assembler/instructions.js';
 import type { FunctionName } from '../kernels/elementwise.js';
 import type { Kernel } from '../kernels/kernel.js';
+import { isWorthLookingUp, type PoolGradient, pooledFilterGrad, pooledInputGrad } from './lower-pooled-gradients.js';
 import { matMul } from './lower-products.js';
 import { argMax, reduce } from './lower-reductions.js';
 import { checkedIds, gather, scatterAdd, sumDuplicates } from './lower-rows.js';
@@ -113,6 +114,13 @@ const addition: Rule<'add'> = (ops, node, operands) => {
   return node.dtype === 'float32' && node.inputs.some(isDecayedVariable) ? ops.map('flushSubnormal', sum) : sum;
 };
 
+/** What a convolution's `dy` is made from, if it comes from a max pool and that is the better way to read it. */
+function asSparse({ views }: Lowering, window: windowed.Gradient, dy: Node): PoolGradient | undefined {
+  if (dy.op !== 'maxPoolGrad') return undefined;
+  const gradient = { pool: dy.attrs, x: views.get(dy.inputs[0]!)!, dy: views.get(dy.inputs[1]!)! };
+  return isWorthLookingUp(window, gradient) ? gradient : undefined;
+}
+
 const hostCallKernel = (call: number): Kernel => ({
   name: 'hostCall',
   spec: call,
@@ -181,8 +189,14 @@ const rules: { [Op in OpName]: Rule<Op> } = {
 
   matMul: (ops, { attrs }, [a, b]) => matMul(ops, attrs, a, b),
   conv: (ops, { attrs }, [x, filter]) => windowed.conv(ops, attrs, x, filter),
-  convInputGrad: (ops, { attrs }, [dy, filter]) => windowed.convInputGrad(ops, attrs, dy, filter),
-  convFilterGrad: (ops, { attrs }, [x, dy]) => windowed.convFilterGrad(ops, attrs, x, dy),
+  convInputGrad(ops, { attrs, inputs }, [dy, filter]) {
+    const sparse = asSparse(ops, attrs, inputs[0]!);
+    return sparse ? pooledInputGrad(ops, attrs, sparse, filter) : windowed.convInputGrad(ops, attrs, dy, filter);
+  },
+  convFilterGrad(ops, { attrs, inputs }, [x, dy]) {
+    const sparse = asSparse(ops, attrs, inputs[1]!);
+    return sparse ? pooledFilterGrad(ops, attrs, x, sparse) : windowed.convFilterGrad(ops, attrs, x, dy);
+  },
   depthwiseConv: (ops, { attrs }, [x, filter]) => windowed.depthwiseConv(ops, attrs, x, filter),
   depthwiseConvInputGrad: (ops, { attrs }, [dy, filter]) => windowed.depthwiseConvInputGrad(ops, attrs, dy, filter),
   depthwiseConvFilterGrad: (ops, { attrs }, [x, dy]) => windowed.depthwiseConvFilterGrad(ops, attrs, x, dy),

@@ -1,0 +1,90 @@
+// Behind a max pool, a convolution's `dy` is zero at all but one pixel of each pooling window. Its two gradients then
+// need only those pixels, which under the usual 2 × 2 pool is a quarter of the arithmetic.
+import type { PoolWindow } from '../../../graph/ops.js';
+import { stridesOf } from '../../../graph/shapes.js';
+import { type Shape, sizeOf } from '../../../runtime/value.js';
+import { sparseConvKernel } from '../kernels/sparse-conv.js';
+import { TAP_COLUMN, TAP_ROW } from '../kernels/window-axes.js';
+import { fold } from './lower-reductions.js';
+import { type Gradient, grown, interior, maxPool, paddedImages, paddingOf, windowsOf } from './lower-windows.js';
+import type { Operations } from './operations.js';
+import { countOf, cut, evenPieces } from './pieces.js';
+import { indices, moveAxis, narrow, repeated, type View } from './view.js';
+
+/** The operands of a `maxPoolGrad`. */
+export interface PoolGradient {
+  readonly pool: PoolWindow;
+  readonly x: View;
+  readonly dy: View;
+}
+
+// A pixel that is looked up costs more than one in a dense product, so there must be far fewer.
+const LEAST_SAVING = 3;
+// Enough partial sums of a filter for threads to share, and the most elements that they may take together.
+const MOST_PARTIALS = 16;
+const MOST_PARTIAL_ELEMENTS = 2 ** 18;
+
+export function isWorthLookingUp({ dilations }: Gradient, { pool, x, dy }: PoolGradient): boolean {
+  const isPlain = dilations[1] === 1 && pool.padding.flat().every((count) => count === 0);
+  return isPlain && sizeOf(dy.shape) > 0 && sizeOf(x.shape) >= LEAST_SAVING * sizeOf(dy.shape);
+}
+
+/** For each element of the pool's `dy`: where in the padded images the window starts that gave the maximum. */
+function placesOfMaxima(ops: Operations, { strides }: Gradient, images: Shape, { pool, x }: PoolGradient): View {
+  const [image, row, column] = stridesOf(images) as [number, number, number];
+  const starts = { ...indices(images), shape: x.shape, strides: [image, strides[0] * row, strides[1] * column, 0] };
+  return ops.once(`places ${starts.strides} ${JSON.stringify(pool)}`, x, () => {
+    const isSmaller = ops.map('less', windowsOf(x, pool.size, pool), maxPool(ops, pool, x));
+    const none = ops.literal(sizeOf(images), 'int32');
+    // Places rise through a window, so the least is that of its first largest element.
+    const candidates = ops.map('select', isSmaller, none, windowsOf(starts, pool.size, pool));
+    return fold(ops, candidates, [TAP_ROW, TAP_COLUMN], 'min', 'int32');
+  });
+}
+
+/** `dy` and `places` are `[group, pixel, channel]`, and `filters` is `[group, channel, tap row, run]`. */
+function addSparseConv(
+  ops: Operations,
+  target: 'filter' | 'images',
+  { dilations }: Gradient,
+  { dy, places, images, filters }: Readonly<Record<'dy' | 'places' | 'images' | 'filters', View>>,
+): void {
+  const shape = [...dy.shape, ...filters.shape.slice(2)];
+  const byPixel = [dy, places].map((view) => ({ ...view, shape, strides: [...view.strides, 0, 0] }));
+  const windows = { ...images, shape, strides: [0, 0, 0, dilations[0] * images.strides[1]!, 1] };
+  const tiles = { ...filters, shape, strides: filters.strides.toSpliced(1, 0, 0) };
+  const [source, result] = target === 'filter' ? [windows, tiles] : [tiles, windows];
+  const operands = [...byPixel, source];
+  const layout = { shape, strides: [...operands, result].map(({ strides }) => strides) };
+  ops.add({ kind: 'call', kernel: sparseConvKernel(layout, target), operands, result });
+}
+
+export function pooledFilterGrad(ops: Operations, window: Gradient, x: View, gradient: PoolGradient): View {
+  const images = ops.contiguous(paddedImages(ops, x, window));
+  const [height, width, inputs, outputs] = window.shape as [number, number, number, number];
+  const pixelCount = sizeOf(gradient.dy.shape) / outputs;
+  const [dy, places] = [gradient.dy, placesOfMaxima(ops, window, images.shape, gradient)].map((view) =>
+    ops.reshape(view, [pixelCount, outputs]),
+  ) as [View, View];
+  const wanted = Math.min(MOST_PARTIALS, Math.ceil(MOST_PARTIAL_ELEMENTS / sizeOf(window.shape)));
+  const all = evenPieces(pixelCount, pixelCount / wanted);
+  const partials = ops.zeros([countOf(all), outputs, height, width * inputs]);
+  for (const pieces of all) {
+    const filters = narrow(partials, 0, pieces.index, pieces.count);
+    addSparseConv(ops, 'filter', window, { dy: cut(dy, 0, pieces), places: cut(places, 0, pieces), images, filters });
+  }
+  const sums = fold(ops, ops.reshape(partials, [countOf(all), sizeOf(window.shape)]), [0], 'sum');
+  return moveAxis(ops.reshape(sums, [outputs, height, width, inputs]), 0, 3);
+}
+
+export function pooledInputGrad(ops: Operations, window: Gradient, gradient: PoolGradient, filter: View): View {
+  const images = ops.zeros(grown(window.shape, paddingOf(window)));
+  const [height, width, inputs, outputs] = filter.shape as [number, number, number, number];
+  const [batch, rows, columns] = gradient.dy.shape as [number, number, number];
+  const [dy, places] = [gradient.dy, placesOfMaxima(ops, window, images.shape, gradient)].map((view) =>
+    ops.reshape(view, [batch, rows * columns, outputs]),
+  ) as [View, View];
+  const byOutput = ops.reshape(ops.contiguous(moveAxis(filter, 3, 0)), [outputs, height, width * inputs]);
+  addSparseConv(ops, 'images', window, { dy, places, images, filters: repeated(byOutput, 0, [batch]) });
+  return interior(images, paddingOf(window));
+}
