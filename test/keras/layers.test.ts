@@ -63,6 +63,7 @@ const CASES = {
   lstm: [SEQUENCE, layer(() => L.lstm(cell({ returnSequences: true })))],
   gru: [SEQUENCE, layer(() => L.gru(cell({ goBackwards: true })))],
   'stacked cells': [SEQUENCE, layer(() => L.rnn({ cell: [L.lstmCell(cell()), L.gruCell(cell())] }))],
+  'stacked cells, on a long sequence': [[70, 1], layer(() => L.rnn({ cell: [L.lstmCell(cell()), L.gruCell(cell())] }))],
   bidirectional: [SEQUENCE, layer(() => L.bidirectional({ layer: L.lstm(cell()) }))],
   timeDistributed: [SEQUENCE, layer(() => L.timeDistributed({ layer: L.dense({ units: 2 }) }))],
   ...Object.fromEntries(

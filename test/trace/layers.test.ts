@@ -1,7 +1,7 @@
 import * as tf from '@tensorflow/tfjs';
 import { describe, expect, test } from 'vitest';
 import { currentTrace } from '../../src/trace/current-trace.js';
-import { forwardUpdates, regularizationLoss } from '../../src/trace/index.js';
+import { forwardUpdates, regularizationLoss, variable } from '../../src/trace/index.js';
 import { TracedFunction } from '../../src/trace/traced-function.js';
 import { VariableStore } from '../../src/trace/variable-store.js';
 import { captureLogs } from '../support/logs.js';
@@ -389,4 +389,20 @@ describe('category encoding', () => {
     const { run, outputs } = await start(fn, { x: valueFrom([1, 17]) });
     await expect(run(outputs)).rejects.toThrow(/17/);
   });
+});
+
+test("a long sequence's gradient is exact until it has vanished, and then 0", async () => {
+  const steps = 140;
+  const { run, trace } = await start(() => {
+    const halving = tf.layers.simpleRNN({
+      units: 1,
+      activation: 'linear',
+      kernelInitializer: 'ones',
+      recurrentInitializer: tf.initializers.constant({ value: 0.5 }),
+    });
+    return gradientsOf(halving.apply(variable('x', () => tf.ones([1, steps, 1]))).sum()).x;
+  });
+  const latestFirst = (await run(trace.outputs)).flat(2).reverse();
+  expect(latestFirst.slice(0, 81)).toEqual(Array.from({ length: 81 }, (_, back) => 2 ** -back));
+  expect(latestFirst.slice(85)).toEqual(new Array(steps - 85).fill(0));
 });

@@ -4,6 +4,7 @@ import { divert } from '../divert.js';
 import type { Layer, Patches } from '../internals.js';
 import type { Recording } from '../recording.js';
 import { layersIn } from './structure.js';
+import { withoutVanishedGradients } from './vanishing-gradients.js';
 
 type Masks = Partial<Record<'dropoutMask' | 'recurrentDropoutMask', tf.Tensor | tf.Tensor[] | null>>;
 
@@ -12,7 +13,8 @@ export function divertRecurrentLayers(patches: Patches): void {
     if (self.stateful && !(self.states[0] instanceof tf.Variable)) keepStatesInVariables(recording, self);
     dropMasks(self);
     try {
-      return original(input, options);
+      const timeSteps = [input].flat()[0]!.shape[1]!;
+      return withoutVanishedGradients(self.cell, timeSteps, () => original(input, options));
     } finally {
       dropMasks(self);
     }
