@@ -98,7 +98,7 @@ describe('a trace', () => {
       const lstm = ({ x }) => gradientsOf(tf.layers.lstm({ units: 2 }).apply(x).sum());
       return traceOnce(lstm, { x: floats(2, steps, 1) }).trace.graph.nodes.length;
     };
-    expect(((sizeAt(20) - sizeAt(10)) / 10) * 6000).toBeLessThan(MOST_NODES);
+    expect(((sizeAt(160) - sizeAt(80)) / 80) * 6000).toBeLessThan(MOST_NODES);
   });
 
   test('is refused past the limit on its size', () => {
