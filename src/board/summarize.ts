@@ -3,10 +3,9 @@
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { isAbsolute, join, normalize } from 'node:path';
-import { isBetter } from '../hooks/stopping/metric-watch.js';
+import { isBetter, ownDirectionOf } from '../hooks/stopping/metric-watch.js';
 import type { Direction } from '../metrics/metric.js';
 import { processExists } from '../runtime/host.node.js';
-import { ownValue } from '../runtime/records.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Curve } from '../sinks/run-log/series.js';
 import { evaluationLabel } from '../sinks/sink.js';
@@ -91,7 +90,7 @@ function summarizeMetrics({ evaluations, evaluationScalars }: RunHistory): Metri
   return [...latestByName.values()].flatMap(({ name, metrics, directions }) =>
     Object.keys(metrics).map((metric) => {
       const curve = evaluationScalars.get(name)!.get(metric)!;
-      const direction = ownValue(directions, metric) ?? (metric === 'loss' ? 'decrease' : undefined);
+      const direction = ownDirectionOf(metric, directions);
       const best = direction && bestOf(curve, direction);
       return { evaluation: evaluationLabel(name), metric, latest: latestOf(curve), best };
     }),

@@ -27,7 +27,7 @@ export interface ShuffleOptions {
   readonly bufferSize?: number;
 }
 
-const isCount = is.either(is.nonNegativeInteger, is.oneOf(Infinity));
+const isCount = is.either(is.nonNegativeInteger, is.infinity);
 const isIterableOrFunction = is.either(rule('an iterable', isIterable), is.function);
 
 /**

@@ -4,7 +4,7 @@ import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Signature } from '../data/batch.js';
 import { log } from '../runtime/logger.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
-import { runStateOf } from '../session/run-state.js';
+import { hookStateOf } from '../session/run-state.js';
 import type { ParamValue } from '../sinks/writer.js';
 import type { Core } from './core.js';
 import type { FeatureTypes } from './features.js';
@@ -22,7 +22,7 @@ export type TrainingRecord = {
 };
 
 export function trainingRecordOf(checkpoint: Checkpoint): TrainingRecord | undefined {
-  return runStateOf(checkpoint).hooks[`${NAME}#0`] as TrainingRecord | undefined;
+  return hookStateOf(checkpoint, NAME);
 }
 
 const nextMultiple = (step: number, period: number | null): number =>

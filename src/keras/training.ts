@@ -2,7 +2,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { SinkHook } from '../hooks/sink-hook.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { is, type Rules, rule } from '../runtime/options.js';
+import { is, type Rules } from '../runtime/options.js';
 import { InputFeed } from '../session/input-feed.js';
 import { Loop } from '../session/loop.js';
 import { isSink, type Sink } from '../sinks/sink.js';
@@ -38,10 +38,7 @@ export interface EpochArgs extends TrainingArgs, ListenerArgs {
 export const EPOCH_RULES: Rules<EpochArgs> = {
   ...TRAINING_RULES,
   ...LISTENER_RULES,
-  epochs: is.either(
-    is.nonNegativeInteger,
-    rule('Infinity', (value) => value === Number.POSITIVE_INFINITY),
-  ),
+  epochs: is.either(is.nonNegativeInteger, is.infinity),
   initialEpoch: is.nonNegativeInteger,
   validationFreq: is.either(is.positiveInteger, is.listOf(is.positiveInteger)),
   validationBatchSize: is.positiveInteger,

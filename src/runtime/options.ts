@@ -29,6 +29,9 @@ export const is = {
   function: rule('a function', (value) => typeof value === 'function'),
   object: rule('an object', isObject),
   number: numberRule('a number', (value) => !Number.isNaN(value)),
+  /** NaN too, as a loss may be. */
+  anyNumber: numberRule('a number', () => true),
+  infinity: numberRule('Infinity', (value) => value === Number.POSITIVE_INFINITY),
   positive: numberRule('a number above 0', (value) => value > 0),
   nonNegative: numberRule('a number, 0 or more', (value) => value >= 0),
   fraction: numberRule('a number from 0 to 1', (value) => value >= 0 && value <= 1),

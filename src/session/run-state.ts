@@ -4,6 +4,7 @@ import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { DataLossError } from '../runtime/errors.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { StopReason } from './hook.js';
+import { stateKey } from './state-keys.js';
 
 export type InputState = { readonly fingerprint?: string | undefined; readonly position?: SavedState };
 
@@ -35,6 +36,11 @@ export function runStateOf(checkpoint: Checkpoint): RunState {
   throw new DataLossError(
     `${describeCheckpoint(checkpoint)} holds state that no session wrote: ${v.summarize(parsed.issues)}`,
   );
+}
+
+/** What the first hook of that name saved. */
+export function hookStateOf<State extends SavedState>(checkpoint: Checkpoint, name: string): State | undefined {
+  return runStateOf(checkpoint).hooks[stateKey(name)] as State | undefined;
 }
 
 /** How a message about it starts. */

@@ -1,3 +1,5 @@
+export const stateKey = (name: string, place = 0): string => `${name}#${place}`;
+
 /**
  * Pairs each keeper of state with its key in a checkpoint: its name, and its place among those of that name
  * (`StopAtStepHook#0`). Give only those that have state, so that adding or removing any other moves no key.
@@ -11,6 +13,6 @@ export function withStateKeys<Keeper>(
     const name = nameOf(keeper);
     const place = counts.get(name) ?? 0;
     counts.set(name, place + 1);
-    return [`${name}#${place}`, keeper];
+    return [stateKey(name, place), keeper];
   });
 }

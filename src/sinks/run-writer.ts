@@ -16,10 +16,8 @@ interface Points {
   readonly except: readonly Outlet[];
 }
 
-const isScalar = rule('a number', (value) => typeof value === 'number');
-
 const isSample = rule('a fetched Value or a flat list of numbers', (values) => {
-  return values instanceof Value || ArrayBuffer.isView(values) || is.listOf(isScalar).accepts(values);
+  return values instanceof Value || ArrayBuffer.isView(values) || is.listOf(is.anyNumber).accepts(values);
 });
 
 export class RunWriter implements Writer {
@@ -111,7 +109,7 @@ export class RunWriter implements Writer {
 
   /** A copy of the entries that are numbers, so that the caller may reuse its object. */
   #numbersAmong(values: Scalars): Scalars {
-    return filterValues(values, (value, tag) => this.#accepts(`The scalar "${tag}"`, value, isScalar));
+    return filterValues(values, (value, tag) => this.#accepts(`The scalar "${tag}"`, value, is.anyNumber));
   }
 
   /** A slip in what is logged is no reason to end a run, so it gets a warning. */

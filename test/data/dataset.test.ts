@@ -212,3 +212,7 @@ test('prefetch reads ahead, holds an error until its turn, and closes its source
   await source.take(1).toArray();
   expect(events.at(-1)).toBe('closed');
 });
+
+test('a count that may be endless is refused in words that say so', () => {
+  expect(() => Dataset.fromArrays([1]).take(-1)).toThrow('0 or more, or Infinity, but got -1');
+});

@@ -10,7 +10,6 @@ import {
   LoggingTensorHook,
   loadCheckpoint,
   loadPredictor,
-  MemorySink,
   MonitoredSession,
   metrics,
   named,
@@ -45,10 +44,8 @@ describe.each(['constructor', 'prototype', 'toString'])('%s may name', (name) =>
 
   test('a feature, a variable, a tensor, a metric and a prediction', async () => {
     const modelDir = scratchFolder();
-    const sink = new MemorySink();
     const estimator = new Estimator({
       modelDir,
-      config: { sinks: [sink] },
       modelFn({ features }) {
         const product = features[name].mul(variable(name, () => tf.scalar(2)));
         const loss = named(name, product.mean());

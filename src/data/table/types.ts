@@ -94,6 +94,6 @@ export const TABLE_RULES: Rules<TableOptions> = {
   missing: is.listOf(is.string),
   decimal: is.oneOf('.', ','),
   dateOrder: is.oneOf('dmy', 'mdy'),
-  inferRows: is.either(is.positiveInteger, is.oneOf(Infinity)),
+  inferRows: is.either(is.positiveInteger, is.infinity),
   spellOption: is.function,
 };

@@ -1,7 +1,7 @@
 // Runs the exporters just before the saver, when it is known whether the run stops at this step.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { Hook, RunContext, Session } from '../../session/hook.js';
-import { runStateOf } from '../../session/run-state.js';
+import { hookStateOf } from '../../session/run-state.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
 import type { EvalJob, ExportersState } from './eval-job.js';
 import type { EvaluatorHook } from './evaluator-hook.js';
@@ -9,7 +9,7 @@ import type { EvaluatorHook } from './evaluator-hook.js';
 const NAME = 'ExportHook';
 
 export function exportersStateOf(checkpoint: Checkpoint): ExportersState | undefined {
-  return runStateOf(checkpoint).hooks[`${NAME}#0`] as ExportersState | undefined;
+  return hookStateOf(checkpoint, NAME);
 }
 
 export interface ExportHookOptions {

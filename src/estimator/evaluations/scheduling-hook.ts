@@ -5,7 +5,7 @@ import { type Checkpoint, isCheckpoint } from '../../checkpoint/checkpoint.js';
 import { checkArgument } from '../../runtime/options.js';
 import { ownValue } from '../../runtime/records.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../../session/hook.js';
-import { runStateOf } from '../../session/run-state.js';
+import { hookStateOf } from '../../session/run-state.js';
 import type { Call, CallTerms, Verdict } from './call.js';
 import type { EvalJob } from './eval-job.js';
 import { History, type HistoryState, type PastEvaluation } from './history.js';
@@ -25,7 +25,7 @@ export type ScheduleState = HistoryState & {
 };
 
 export function scheduleStateOf(checkpoint: Checkpoint): ScheduleState | undefined {
-  return runStateOf(checkpoint).hooks[`${NAME}#0`] as ScheduleState | undefined;
+  return hookStateOf(checkpoint, NAME);
 }
 
 /** Every scheduled evaluation that led up to a checkpoint, oldest first. */

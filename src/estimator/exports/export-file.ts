@@ -13,7 +13,7 @@ import {
   messageOf,
   UnsupportedVersionError,
 } from '../../runtime/errors.js';
-import { is, type Rule, rule } from '../../runtime/options.js';
+import { is, type Rule } from '../../runtime/options.js';
 import type { Json } from '../../runtime/saved-state.js';
 import { sameType } from '../../runtime/value.js';
 import { GLOBAL_STEP } from '../../runtime/variables.js';
@@ -31,7 +31,7 @@ export interface ExportContents {
   readonly metadata: Json | undefined;
 }
 
-export const isMetrics: Rule = is.recordOf(rule('a number', (value) => typeof value === 'number'));
+export const isMetrics: Rule = is.recordOf(is.anyNumber);
 
 const count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const json = v.custom<Json>((value) => value !== undefined);

@@ -10,11 +10,11 @@ export function withInputs(graph: Graph, { op, attrs }: Node, inputs: readonly N
   return graph.add<OpName>(op, inputs, attrs);
 }
 
-/** For each node that `outputs` need, its counterpart in a new graph. */
-export function counterpartsOf(outputs: readonly Node[], replace: Replace): Map<Node, Node> {
+/** `nodes` include their own operands, in order. Gives each one's counterpart in a new graph. */
+export function counterpartsOf(nodes: readonly Node[], replace: Replace): Map<Node, Node> {
   const graph = new Graph();
   const counterparts = new Map<Node, Node>();
-  for (const node of prune(outputs)) {
+  for (const node of nodes) {
     const operands = node.inputs.map((input) => counterparts.get(input)!);
     counterparts.set(node, replace(graph, node, operands) ?? withInputs(graph, node, operands));
   }
@@ -23,6 +23,6 @@ export function counterpartsOf(outputs: readonly Node[], replace: Replace): Map<
 
 /** `outputs` in a new graph. */
 export function rewrite(outputs: readonly Node[], replace: Replace): Node[] {
-  const counterparts = counterpartsOf(outputs, replace);
+  const counterparts = counterpartsOf(prune(outputs), replace);
   return outputs.map((node) => counterparts.get(node)!);
 }

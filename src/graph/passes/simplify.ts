@@ -14,7 +14,7 @@ export function simplify(outputs: readonly Node[]): Map<Node, Node> {
   const nodes = prune(outputs);
   // Copying a long recurrent graph takes a noticeable time, so it is not done for nothing.
   if (!nodes.some(({ op }) => op === 'maxPoolGrad')) return new Map(nodes.map((node) => [node, node]));
-  return counterpartsOf(outputs, (graph, node, operands) =>
+  return counterpartsOf(nodes, (graph, node, operands) =>
     RULES.reduce((best, rule) => rule(graph, best) ?? best, withInputs(graph, node, operands)),
   );
 }

@@ -1,9 +1,11 @@
 // A call is over only once it has returned. A kill can come after its last checkpoint, while hooks and sinks are still
 // closing: then the checkpoint says that it has finished, and the run log does not.
+
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { CheckpointFolder } from '../../checkpoint/folder.js';
 import { log } from '../../runtime/logger.js';
 import { type RunState, runStateOf } from '../../session/run-state.js';
+import { stateKey } from '../../session/state-keys.js';
 import { readRunLog } from '../../sinks/run-log/run-log-reader.js';
 import { RunSinks } from '../../sinks/run-sinks.js';
 import { outcomeOf, type Sink } from '../../sinks/sink.js';
@@ -47,5 +49,5 @@ export function repeatsCall(
 ): boolean {
   if (killed.input?.fingerprint !== fingerprint) return false;
   if (killed.stopReason?.kind !== 'maxSteps') return true;
-  return limit?.hasRuleOf(killed.hooks[`${limit.name}#0`]) ?? false;
+  return limit?.hasRuleOf(killed.hooks[stateKey(limit.name)]) ?? false;
 }

@@ -33,6 +33,11 @@ export type MetricWatchState = {
   readonly best: Reading | undefined;
 };
 
+/** What an evaluation says of a metric. A loss should fall, whether it says so or not. */
+export function ownDirectionOf(metric: string, directions: Observation['directions']): Direction | undefined {
+  return ownValue(directions, metric) ?? (metric === 'loss' ? 'decrease' : undefined);
+}
+
 /** Whether `value` beats `other` by more than `margin`. NaN beats nothing. */
 export function isBetter(direction: Direction, value: number, other: number, margin = 0): boolean {
   return direction === 'increase' ? value - margin > other : value + margin < other;
@@ -68,7 +73,7 @@ export class MetricWatch {
   /** The stated direction, or else the metric's own. A name is no evidence, except that a loss falls. */
   directionOf(directions: Observation['directions']): Direction {
     const { owner, metric, direction, directionOption = 'direction: "increase" or "decrease"' } = this.#options;
-    const found = direction ?? ownValue(directions, metric) ?? (metric === 'loss' ? 'decrease' : undefined);
+    const found = direction ?? ownDirectionOf(metric, directions);
     if (found !== undefined) return found;
     throw new InvalidArgumentError(
       `${owner} watches "${metric}", which has no direction of its own: higher could be better or worse. ` +

@@ -2,7 +2,7 @@
 // Each record begins with a separator, so one that a kill cut short cannot spoil what is appended after it.
 import crc32 from 'crc-32';
 import * as v from 'valibot';
-import { is } from '../../runtime/options.js';
+import { is, type Rule } from '../../runtime/options.js';
 import { mapValues } from '../../runtime/records.js';
 import type { ParamValue } from '../writer.js';
 
@@ -11,18 +11,17 @@ export const RUN_LOG_VERSION = 1;
 export const SEPARATOR = '\x1e';
 
 /** Valibot's own `record` would drop a user's name that is also JavaScript's, such as `prototype`. */
-const byName = <Item>(accepts: (item: unknown) => boolean) =>
-  v.custom<Record<string, Item>>((given) => is.object.accepts(given) && Object.values(given as object).every(accepts));
+const byName = <Item>(item: Rule) => v.custom<Record<string, Item>>(is.recordOf(item).accepts);
 
-const isSpelledNumber = is.oneOf('NaN', 'Infinity', '-Infinity').accepts;
-const isStoredNumber = (item: unknown): boolean => typeof item === 'number' || isSpelledNumber(item);
+const isSpelledNumber = is.oneOf('NaN', 'Infinity', '-Infinity');
+const isStoredNumber = is.either(is.anyNumber, isSpelledNumber);
 
 const step = v.pipe(v.number(), v.safeInteger());
-const number = v.pipe(v.custom<number>(isStoredNumber), v.transform(Number));
+const number = v.pipe(v.custom<number>(isStoredNumber.accepts), v.transform(Number));
 const numbers = v.pipe(
   byName<number>(isStoredNumber),
   // Nearly all of a long log passes through here, and nearly none of it needs the copy.
-  v.transform((values) => (Object.values(values).some(isSpelledNumber) ? mapValues(values, Number) : values)),
+  v.transform((values) => (Object.values(values).some(isSpelledNumber.accepts) ? mapValues(values, Number) : values)),
 );
 
 const record = <const Type extends string, Entries extends v.ObjectEntries>(type: Type, entries: Entries) =>
@@ -37,12 +36,12 @@ export const recordSchema = v.variant('type', [
     restoredFrom: v.optional(v.string()),
     process: v.optional(v.object({ host: v.string(), pid: v.number() })),
   }),
-  record('params', { values: byName<ParamValue>(is.either(is.string, is.number, is.boolean).accepts) }),
+  record('params', { values: byName<ParamValue>(is.either(is.string, is.number, is.boolean)) }),
   record('evaluation', {
     step,
     name: v.string(),
     metrics: numbers,
-    directions: v.optional(byName<'increase' | 'decrease'>(is.oneOf('increase', 'decrease').accepts)),
+    directions: v.optional(byName<'increase' | 'decrease'>(is.oneOf('increase', 'decrease'))),
   }),
   record('checkpoint', { step, path: v.string() }),
   record('export', { step, name: v.string(), path: v.string() }),

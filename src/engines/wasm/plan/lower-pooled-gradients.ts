@@ -5,8 +5,8 @@ import { stridesOf } from '../../../graph/shapes.js';
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { sparseConvKernel } from '../kernels/sparse-conv.js';
 import { TAP_COLUMN, TAP_ROW } from '../kernels/window-axes.js';
-import { fold } from './lower-reductions.js';
-import { type Gradient, grown, interior, maxPool, paddedImages, paddingOf, windowsOf } from './lower-windows.js';
+import { fold, sumOfPartials } from './lower-reductions.js';
+import { addedUp, type Gradient, maxPool, paddedImages, windowsOf } from './lower-windows.js';
 import type { Operations } from './operations.js';
 import { countOf, cut, evenPieces } from './pieces.js';
 import { indices, moveAxis, narrow, repeated, type View } from './view.js';
@@ -36,7 +36,7 @@ function placesOfMaxima(ops: Operations, { strides }: Gradient, images: Shape, {
   return ops.once(`places ${starts.strides} ${JSON.stringify(pool)}`, x, () => {
     const isSmaller = ops.map('less', windowsOf(x, pool.size, pool), maxPool(ops, pool, x));
     const none = ops.literal(sizeOf(images), 'int32');
-    // Places rise through a window, so the least is that of its first largest element.
+    // Places rise through a window, so the least is that of its first largest element. With a NaN, it is the first.
     const candidates = ops.map('select', isSmaller, none, windowsOf(starts, pool.size, pool));
     return fold(ops, candidates, [TAP_ROW, TAP_COLUMN], 'min', 'int32');
   });
@@ -63,9 +63,8 @@ export function pooledFilterGrad(ops: Operations, window: Gradient, x: View, gra
   const images = ops.contiguous(paddedImages(ops, x, window));
   const [height, width, inputs, outputs] = window.shape as [number, number, number, number];
   const pixelCount = sizeOf(gradient.dy.shape) / outputs;
-  const [dy, places] = [gradient.dy, placesOfMaxima(ops, window, images.shape, gradient)].map((view) =>
-    ops.reshape(view, [pixelCount, outputs]),
-  ) as [View, View];
+  const dy = ops.reshape(gradient.dy, [pixelCount, outputs]);
+  const places = ops.reshape(placesOfMaxima(ops, window, images.shape, gradient), dy.shape);
   const wanted = Math.min(MOST_PARTIALS, Math.ceil(MOST_PARTIAL_ELEMENTS / sizeOf(window.shape)));
   const all = evenPieces(pixelCount, pixelCount / wanted);
   const partials = ops.zeros([countOf(all), outputs, height, width * inputs]);
@@ -73,18 +72,16 @@ export function pooledFilterGrad(ops: Operations, window: Gradient, x: View, gra
     const filters = narrow(partials, 0, pieces.index, pieces.count);
     addSparseConv(ops, 'filter', window, { dy: cut(dy, 0, pieces), places: cut(places, 0, pieces), images, filters });
   }
-  const sums = fold(ops, ops.reshape(partials, [countOf(all), sizeOf(window.shape)]), [0], 'sum');
-  return moveAxis(ops.reshape(sums, [outputs, height, width, inputs]), 0, 3);
+  return moveAxis(ops.reshape(sumOfPartials(ops, partials), [outputs, height, width, inputs]), 0, 3);
 }
 
 export function pooledInputGrad(ops: Operations, window: Gradient, gradient: PoolGradient, filter: View): View {
-  const images = ops.zeros(grown(window.shape, paddingOf(window)));
   const [height, width, inputs, outputs] = filter.shape as [number, number, number, number];
   const [batch, rows, columns] = gradient.dy.shape as [number, number, number];
-  const [dy, places] = [gradient.dy, placesOfMaxima(ops, window, images.shape, gradient)].map((view) =>
-    ops.reshape(view, [batch, rows * columns, outputs]),
-  ) as [View, View];
-  const byOutput = ops.reshape(ops.contiguous(moveAxis(filter, 3, 0)), [outputs, height, width * inputs]);
-  addSparseConv(ops, 'images', window, { dy, places, images, filters: repeated(byOutput, 0, [batch]) });
-  return interior(images, paddingOf(window));
+  return addedUp(ops, window, (images) => {
+    const dy = ops.reshape(gradient.dy, [batch, rows * columns, outputs]);
+    const places = ops.reshape(placesOfMaxima(ops, window, images.shape, gradient), dy.shape);
+    const byOutput = ops.reshape(ops.contiguous(moveAxis(filter, 3, 0)), [outputs, height, width * inputs]);
+    addSparseConv(ops, 'images', window, { dy, places, images, filters: repeated(byOutput, 0, [batch]) });
+  });
 }

@@ -1,9 +1,9 @@
 // Decides how a product's operands should lie in memory, and whether to cut a long sum into pieces.
 import type { OpAttrs } from '../../../graph/ops.js';
-import { type Shape, sizeOf } from '../../../runtime/value.js';
+import { sizeOf } from '../../../runtime/value.js';
 import { LANES } from '../kernels/cursor.js';
 import { panelWidth } from '../kernels/product.js';
-import { fold } from './lower-reductions.js';
+import { sumOfPartials } from './lower-reductions.js';
 import type { Operations } from './operations.js';
 import { packed, panelsOf } from './pack.js';
 import { countOf, cut, evenPieces } from './pieces.js';
@@ -55,28 +55,19 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
   if (depth < FEWEST_PIECES * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
 
   const axis = a.shape.findIndex((length, place) => place >= outerRank && length > 1);
-  const partials =
-    depth / a.shape[axis]! >= FEWEST_PIECES * pieceDepth
-      ? // Each place along it, such as one large image, is a long sum itself.
-        multiply(ops, moveAxis(a, axis, 0), moveAxis(b, axis, 0), outerRank + 1)
-      : multiplyPieces(ops, a, b, { axis, shape, wanted: (pieceDepth * a.shape[axis]!) / depth });
-  return ops.reshape(fold(ops, ops.reshape(partials, [partials.shape[0]!, sizeOf(shape)]), [0], 'sum'), shape);
-}
+  if (depth / a.shape[axis]! >= FEWEST_PIECES * pieceDepth) {
+    // Each place along the first depth axis, such as one large image, is a long sum itself.
+    return sumOfPartials(ops, multiply(ops, moveAxis(a, axis, 0), moveAxis(b, axis, 0), outerRank + 1));
+  }
 
-/** The depth axis becomes two, and the piece an outer axis. Gives a result of `shape` for each piece. */
-function multiplyPieces(
-  ops: Operations,
-  a: View,
-  b: View,
-  { axis, shape, wanted }: { axis: number; shape: Shape; wanted: number },
-): View {
-  const all = evenPieces(a.shape[axis]!, wanted);
+  // That axis becomes two, and the piece becomes an outer axis.
+  const all = evenPieces(a.shape[axis]!, (pieceDepth * a.shape[axis]!) / depth);
   const partials = scratch([countOf(all), ...shape]);
   for (const pieces of all) {
     const piecesFirst = (operand: View) => moveAxis(cut(operand, axis, pieces), axis, 0);
     multiplyInto(ops, narrow(partials, 0, pieces.index, pieces.count), piecesFirst(a), piecesFirst(b));
   }
-  return partials;
+  return sumOfPartials(ops, partials);
 }
 
 const flip = (matrices: View): View => moveAxis(matrices, matrices.shape.length - 1, matrices.shape.length - 2);

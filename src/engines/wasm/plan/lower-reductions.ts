@@ -61,6 +61,12 @@ export function fold(
   return fold(ops, partials, [first], kind, dtype);
 }
 
+/** Adds up the partial results that lie along the first axis. */
+export function sumOfPartials(ops: Operations, partials: View): View {
+  const [count, ...shape] = partials.shape;
+  return ops.reshape(fold(ops, ops.reshape(partials, [count!, sizeOf(shape)]), [0], 'sum'), shape);
+}
+
 /** Neighbouring axes that are both folded, or both kept, become one. */
 export function reduce(ops: Operations, x: View, axes: readonly number[], kind: Reduction, dtype: DType): View {
   const runs: { length: number; isFolded: boolean }[] = [];

@@ -12,11 +12,11 @@ import { broadcast, moveAxis, narrow, pickAxes, repeated, reshaped, scratch, typ
 type Padding = OpAttrs['pad']['padding'];
 export type Gradient = Window & { readonly shape: Shape };
 
-export const paddingOf = ({ padding }: Window): Padding => [[0, 0], ...padding, [0, 0]];
-export const grown = (shape: Shape, padding: Padding): Shape =>
+const paddingOf = ({ padding }: Window): Padding => [[0, 0], ...padding, [0, 0]];
+const grown = (shape: Shape, padding: Padding): Shape =>
   padding.map(([before, after], axis) => before + shape[axis]! + after);
 
-export function interior(padded: View, padding: Padding): View {
+function interior(padded: View, padding: Padding): View {
   return padding.reduce(
     (view, [before, after], axis) => narrow(view, axis, before, view.shape[axis]! - before - after),
     padded,
@@ -60,11 +60,16 @@ function paddedWindows(ops: Operations, x: View, size: Shape, window: Window, fi
   return windowsOf(paddedImages(ops, x, window, filler), size, window);
 }
 
-/** Gives images of `shape`, to whose windows `addTo` has added. */
-function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo: (windows: View) => void): View {
+/** Gives images of `shape`, to which `addTo` has added while they were padded. */
+export function addedUp(ops: Operations, window: Gradient, addTo: (padded: View) => void): View {
   const padded = ops.zeros(grown(window.shape, paddingOf(window)));
-  addTo(windowsOf(padded, size, window));
+  addTo(padded);
   return interior(padded, paddingOf(window));
+}
+
+/** The same, by way of their windows. */
+function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo: (windows: View) => void): View {
+  return addedUp(ops, window, (padded) => addTo(windowsOf(padded, size, window)));
 }
 
 /** Each window, by its taps and channels, times the filter. */
