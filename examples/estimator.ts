@@ -34,7 +34,7 @@ class ExamplesPerSecond extends SessionRunHook {
 
 const estimator = new Estimator({
   modelDir: 'runs/line',
-  config: { seed: 1, engine: 'wasm', saveCheckpointsSteps: 50 },
+  config: { seed: 1, saveCheckpointsSteps: 50 },
   modelFn({ features, labels, mode }) {
     const dense = tf.layers.dense({ units: 1 });
     const predictions = dense.apply(features) as tf.Tensor;

@@ -1,7 +1,7 @@
 // Prints the GFLOP/s of one thread that does nothing but SIMD multiplications and additions in registers.
-import { buildFunction, mutable } from '../../src/engines/wasm/assembler/builder.js';
-import { encodeModule } from '../../src/engines/wasm/assembler/encoding.js';
-import { f32x4, forRange, v128 } from '../../src/engines/wasm/assembler/instructions.js';
+import { buildFunction, mutable } from '../../src/engines/cpu/assembler/builder.js';
+import { encodeModule } from '../../src/engines/cpu/assembler/encoding.js';
+import { f32x4, forRange, v128 } from '../../src/engines/cpu/assembler/instructions.js';
 
 // Enough separate chains to hide the latency of both instructions, and few enough to stay in registers.
 const CHAINS = 13;

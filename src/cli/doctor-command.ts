@@ -4,7 +4,8 @@ import { defineGraph, type EngineName, MonitoredSession, optimizers, placeholder
 import { aligned, print, printJson } from './output.js';
 
 const PURPOSES: Readonly<Record<EngineName, string>> = {
-  wasm: 'the default, and all that a table needs',
+  cpu: 'the default, and all that a table needs',
+  wasm: 'the same results, in WebAssembly alone',
   native: 'optional: for large models, GPUs and clusters',
   tfjs: 'the slow reference',
 };

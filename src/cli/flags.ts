@@ -106,7 +106,7 @@ export const PORT_FLAG: FlagGroups = {
 
 export const ENGINE_FLAGS: FlagGroups = {
   Engine: [
-    flag('--engine <name>', 'what computes; by default wasm').choices(['wasm', 'native', 'tfjs']),
+    flag('--engine <name>', 'what computes; by default cpu').choices(['cpu', 'wasm', 'native', 'tfjs']),
     flag('--threads <count>', 'the most threads that a step may use', count),
   ],
 };

@@ -2,8 +2,13 @@
 import { is, type Rule, rule } from '../runtime/options.js';
 import type { Engine, EngineFactory, EngineOptions } from './engine.js';
 
-/** `wasm` is the default, `native` runs on libtensorflow, and `tfjs` is the slow, obvious reference. */
-export type EngineName = 'wasm' | 'native' | 'tfjs';
+/**
+ * `cpu`, the default, generates machine code where it can and WebAssembly elsewhere. `wasm` is the same engine with
+ * WebAssembly alone. `native` runs on libtensorflow, and `tfjs` is the slow reference.
+ */
+export type EngineName = 'cpu' | 'wasm' | 'native' | 'tfjs';
+
+export const DEFAULT_ENGINE: EngineName = 'cpu';
 
 /** An engine with options of its own, as `nativeEngine()` gives. It stands wherever an engine's name may. */
 export class ConfiguredEngine {
@@ -25,7 +30,8 @@ export type EngineChoice = EngineName | ConfiguredEngine;
 
 // Loaded on demand: a program pays only for the engine that it uses.
 const ENGINES: Readonly<Record<EngineName, EngineFactory>> = {
-  wasm: async (options) => (await import('./wasm/wasm-engine.js')).createWasmEngine(options),
+  cpu: async (options) => (await import('./cpu/cpu-engine.js')).createCpuEngine(options),
+  wasm: async (options) => (await import('./cpu/cpu-engine.js')).createCpuEngine(options),
   native: async (options) => (await import('#platform/engines/native/native-engine')).createNativeEngine(options),
   tfjs: async () => (await import('./tfjs/tfjs-engine.js')).createTfjsEngine(),
 };
@@ -35,6 +41,6 @@ export const isEngineChoice: Rule = is.either(
   rule('what nativeEngine() returns', (value) => value instanceof ConfiguredEngine),
 );
 
-export function createEngine(choice: EngineChoice = 'wasm', options: EngineOptions = {}): Promise<Engine> {
+export function createEngine(choice: EngineChoice = DEFAULT_ENGINE, options: EngineOptions = {}): Promise<Engine> {
   return typeof choice === 'string' ? ENGINES[choice](options) : choice.create(options);
 }

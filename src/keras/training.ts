@@ -56,7 +56,7 @@ interface TrainingData {
 }
 
 export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs): Promise<History> {
-  const { epochs = 1, initialEpoch = 0, seed = 0, engine = 'wasm', modelDir, sinks } = args;
+  const { epochs = 1, initialEpoch = 0, seed = 0, engine = 'cpu', modelDir, sinks } = args;
   const verbose = Number(args.verbose ?? 1);
   const { batches, batchesPerEpoch, samples, batchSize } = data;
   const listeners = sortListeners(args, args.yieldEvery);

@@ -15,7 +15,7 @@ import type { Columns } from './steps.js';
 
 /** Where a model's steps run. */
 export interface EngineArgs {
-  /** The default is `wasm` for `fit` and `fitDataset`, and otherwise the engine that the model last ran on. */
+  /** The default is `cpu` for `fit` and `fitDataset`, and otherwise the engine that the model last ran on. */
   readonly engine?: EngineChoice | undefined;
   /** The most threads that a step may use. It does not change the result. */
   readonly threads?: number | undefined;
@@ -106,7 +106,7 @@ export class ModelRuntime {
     }
   }
 
-  #choose({ engine = this.#choice.engine ?? 'wasm', threads = this.#choice.threads }: EngineArgs): void {
+  #choose({ engine = this.#choice.engine ?? 'cpu', threads = this.#choice.threads }: EngineArgs): void {
     if (engine !== this.#choice.engine || threads !== this.#choice.threads) this.#stopEngine();
     this.#choice = { engine, threads };
     withEngines.delete(this);

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Allocator } from '../../src/engines/wasm/allocator.js';
-import { Heap } from '../../src/engines/wasm/heap.js';
+import { Allocator } from '../../src/engines/cpu/allocator.js';
+import { Heap } from '../../src/engines/cpu/heap.js';
 import { Graph } from '../../src/graph/graph.js';
 import { ResourceExhaustedError } from '../../src/runtime/errors.js';
 import { compile, integers, value, withEngine } from '../engines/harness.js';

@@ -29,7 +29,7 @@ function rejectId(id: number, rowCount: number): never {
   throw idOutside(id, rowCount);
 }
 
-export class WasmProgram implements Program {
+export class CpuProgram implements Program {
   readonly inputs: readonly NodeOf<'input'>[];
   readonly #machine: Machine;
   readonly #block: Block;
@@ -44,9 +44,9 @@ export class WasmProgram implements Program {
   #linkedVersion = -1;
   #isDisposed = false;
 
-  static async load(plan: Plan, machine: Machine): Promise<WasmProgram> {
+  static async load(plan: Plan, machine: Machine): Promise<CpuProgram> {
     const image = new Image(plan, machine.threads, machine.addressOf);
-    const program = new WasmProgram(plan, image, machine);
+    const program = new CpuProgram(plan, image, machine);
     const host = {
       memory: machine.heap.memory,
       pow: Math.pow,

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { planProgram } from '../../src/engines/wasm/plan/plan.js';
+import { planProgram } from '../../src/engines/cpu/plan/plan.js';
 import { Graph } from '../../src/graph/graph.js';
 import { printGraph } from '../../src/graph/print.js';
 import { expectClose, noise, withEngine } from '../engines/harness.js';

@@ -1,5 +1,5 @@
 // The workers of one engine. They start when there is work to share, and end when there has been none for a while.
-import { startWorker } from '#platform/engines/wasm/threads/workers';
+import { startWorker } from '#platform/engines/cpu/threads/workers';
 import { messageOf } from '../../../runtime/errors.js';
 import { log } from '../../../runtime/logger.js';
 import { CrowdWatch } from './crowding.js';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
-import { CrowdWatch } from '../../src/engines/wasm/threads/crowding.js';
+import { CrowdWatch } from '../../src/engines/cpu/threads/crowding.js';
 import { runScript } from '../support/processes.js';
 import { bitsOf, busyStep } from './graphs.js';
 

@@ -1,6 +1,6 @@
 // Graphs for the tests of the wasm engine.
 
-import { createWasmEngine } from '../../src/engines/wasm/wasm-engine.js';
+import { createCpuEngine } from '../../src/engines/cpu/cpu-engine.js';
 import { Graph } from '../../src/graph/graph.js';
 import { uniformAt } from '../../src/graph/random.js';
 import { Value } from '../../src/runtime/value.js';
@@ -19,7 +19,7 @@ export const bitsOf = (data) => Buffer.from(data.buffer, data.byteOffset, data.b
 
 /** A training step in which every kind of kernel is large enough to be shared between threads. */
 export async function busyStep(threads) {
-  const engine = await createWasmEngine({ threads });
+  const engine = await createCpuEngine({ threads });
   const graph = new Graph();
   const variable = (name, shape) => {
     const initial = Value.zeros({ shape, dtype: 'float32' });

@@ -1,15 +1,15 @@
 // The default engine: WebAssembly SIMD, generated for a graph's exact shapes. docs/performance.md tells how it works.
-import { threadSupport } from '#platform/engines/wasm/threads/workers';
+import { threadSupport } from '#platform/engines/cpu/threads/workers';
 import type { Node } from '../../graph/graph.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { formatType, sameShape, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
 import type { Engine, EngineOptions, Program } from '../engine.js';
 import { noSuchVariable } from '../errors.js';
+import { CpuProgram, type Machine } from './cpu-program.js';
 import { Heap } from './heap.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { planProgram } from './plan/plan.js';
 import { ThreadPool } from './threads/thread-pool.js';
-import { type Machine, WasmProgram } from './wasm-program.js';
 
 interface Variable extends TensorType {
   readonly address: number;
@@ -18,7 +18,7 @@ interface Variable extends TensorType {
 // Steps are cut by their outputs, and few models of the size that fits here keep more threads busy.
 const MOST_DEFAULT_THREADS = 8;
 
-class WasmEngine implements Engine {
+class CpuEngine implements Engine {
   readonly #variables = new Map<string, Variable>();
   readonly #machine: Machine;
 
@@ -62,7 +62,7 @@ class WasmEngine implements Engine {
   }
 
   async compile(outputs: readonly Node[]): Promise<Program> {
-    return WasmProgram.load(
+    return CpuProgram.load(
       planProgram(outputs, (name) => this.#find(name)),
       this.#machine,
     );
@@ -81,6 +81,6 @@ class WasmEngine implements Engine {
   }
 }
 
-export async function createWasmEngine(options: EngineOptions): Promise<Engine> {
-  return new WasmEngine(options);
+export async function createCpuEngine(options: EngineOptions): Promise<Engine> {
+  return new CpuEngine(options);
 }
