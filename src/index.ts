@@ -1,8 +1,10 @@
 // Each folder's index names what it makes public.
 export * from './checkpoint/index.js';
+export * from './columns/index.js';
 export * from './data/index.js';
 export * from './engines/index.js';
 export * from './estimator/index.js';
+export * from './exports/index.js';
 export * from './hooks/index.js';
 export * from './metrics/index.js';
 export * from './optimizers/index.js';

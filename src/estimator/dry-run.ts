@@ -1,4 +1,7 @@
 // One eager call of the model function, for looking at its values.
+
+import { columnsFor } from '../columns/features.js';
+import { toLists } from '../exports/predictions.js';
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { checkFit } from '../session/checkpoint-fit.js';
@@ -6,9 +9,7 @@ import type { Mode } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
 import { tensorToValue } from '../trace/tensors.js';
 import type { Core } from './core.js';
-import { columnsFor } from './features.js';
 import { type EstimatorInput, sampleOf } from './inputs.js';
-import { toLists } from './predictions.js';
 
 /** The options of `Estimator.dryRun`. */
 export interface DryRunOptions {

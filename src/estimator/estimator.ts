@@ -3,6 +3,7 @@ import type { Tensor } from '@tensorflow/tfjs';
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { readTfConfig } from '../cluster/tf-config.js';
+import type { PredictionBatch, PredictionRow, Predictions } from '../exports/predictions.js';
 import { FailedPreconditionError, InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
@@ -18,7 +19,6 @@ import { DEFAULT_EVALUATION_NAME, evaluateAndLog, predictFrom } from './inferenc
 import { type EstimatorInput, isEstimatorInput } from './inputs.js';
 import { Model } from './model.js';
 import type { AnyParams, EstimatorSpec, ModelArgs } from './model-function.js';
-import type { PredictionBatch, PredictionRow, Predictions } from './predictions.js';
 import { RunConfig, type RunConfigOptions } from './run-config.js';
 import { TRAIN_RULES, type TrainOptions, type TrainResult, train } from './training.js';
 import { WarmStart, type WarmStartSettings } from './warm-start.js';

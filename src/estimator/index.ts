@@ -1,5 +1,4 @@
 export * from './canned/index.js';
-export * from './columns/index.js';
 export type { DryRunResult } from './dry-run.js';
 export { type CommonEstimatorOptions, Estimator, type EstimatorOptions, type Scores } from './estimator.js';
 export type { EvalSpec } from './evaluations/eval-job.js';
@@ -15,18 +14,9 @@ export {
   FinalExporter,
   LatestExporter,
 } from './exports/exporters.js';
-export { loadPredictor, type Predictor } from './exports/predictor.js';
 export { EstimatorHookFactory, type EstimatorHooks } from './hook-lists.js';
 export type { EstimatorInput, InputArgs } from './inputs.js';
 export type { EstimatorSpec, ModelArgs } from './model-function.js';
-export {
-  lookUp,
-  type PredictionBatch,
-  type PredictionRow,
-  type Predictions,
-  type PredictionValue,
-  type VocabularyLookup,
-} from './predictions.js';
 export { RunConfig, type RunConfigOptions } from './run-config.js';
 export { type TrainAndEvaluateResult, type TrainSpec, trainAndEvaluate } from './train-and-evaluate.js';
 export type { TrainResult } from './training.js';

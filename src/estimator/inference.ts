@@ -2,6 +2,7 @@
 // Neither needs a training session, so a process that only evaluates uses the same code.
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Input } from '../data/batch.js';
+import { checkRowForEachExample, type PredictedTensor, toLists, toRows } from '../exports/predictions.js';
 import { EvaluationTotalsHook } from '../hooks/evaluation-totals-hook.js';
 import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
 import { Value } from '../runtime/value.js';
@@ -16,7 +17,6 @@ import { outcomeOf } from '../sinks/sink.js';
 import type { Core } from './core.js';
 import { createHooks, type EstimatorHooks } from './hook-lists.js';
 import { sampleOf } from './inputs.js';
-import { checkRowForEachExample, type PredictedTensor, toLists, toRows } from './predictions.js';
 
 export const DEFAULT_EVALUATION_NAME = 'eval';
 

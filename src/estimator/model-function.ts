@@ -1,5 +1,6 @@
 // The contract of a model function: what it is given, and what it must return in each mode.
 import type { Tensor } from '@tensorflow/tfjs';
+import { isPredictions, type Predictions } from '../exports/predictions.js';
 import type { Metric } from '../metrics/metric.js';
 import { isMetric } from '../metrics/metric-totals.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
@@ -11,7 +12,6 @@ import type { Mode } from '../session/hook.js';
 import { isHandle, isTensor } from '../trace/handles.js';
 import { TextInput, UpdateOp } from '../trace/trace.js';
 import { type EstimatorHooks, isHookList } from './hook-lists.js';
-import { isPredictions, type Predictions } from './predictions.js';
 import type { RunConfig } from './run-config.js';
 
 /** An estimator's `params`, where their type is not known. */

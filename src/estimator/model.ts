@@ -1,6 +1,8 @@
 // A model function as three traced functions, one for each mode, over one set of variables.
 import type { Tensor } from '@tensorflow/tfjs';
+import { columnsFor, type FeatureTypes, featureTypesOf, partOf, widen } from '../columns/features.js';
 import type { Batch, Signature } from '../data/batch.js';
+import { listPredictions, type PredictedTensor } from '../exports/predictions.js';
 import { isAssignment, prune } from '../graph/graph.js';
 import { HookstepError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -12,9 +14,7 @@ import { forwardUpdates, named } from '../trace/in-function.js';
 import type { TextInput, TracedVariable, UpdateOp } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
 import { VariableStore } from '../trace/variable-store.js';
-import { columnsFor, type FeatureTypes, featureTypesOf, partOf, widen } from './features.js';
 import { checkedSpec, type EstimatorSpec, type ModelArgs } from './model-function.js';
-import { listPredictions, type PredictedTensor } from './predictions.js';
 
 /** A checked result, in which `loss` is a scalar and `predictions` a list. */
 export interface ModelOutputs extends Omit<EstimatorSpec, 'predictions'> {

@@ -1,13 +1,13 @@
 // The one hook that an estimator's own bookkeeping adds to each step. Three built-in ones could do its logging, but a
 // small step takes no longer than a few hooks' calls.
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { FeatureTypes } from '../columns/features.js';
 import type { Signature } from '../data/batch.js';
 import { log } from '../runtime/logger.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { hookStateOf } from '../session/run-state.js';
 import type { ParamValue } from '../sinks/writer.js';
 import type { Core } from './core.js';
-import type { FeatureTypes } from './features.js';
 
 const NAME = 'TrainingRecordHook';
 

@@ -1,12 +1,12 @@
 // Starts a new model from some of another's weights.
 import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
+import { loadWeights } from '../exports/export-folder.js';
 import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import { formatType, type Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
-import { loadWeights } from './exports/export-folder.js';
 
 /** Which weights a model starts from when its own folder has no checkpoint. The global step always starts at 0. */
 export interface WarmStartSettings {

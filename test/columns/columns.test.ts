@@ -15,7 +15,7 @@ import {
   optimizers,
 } from 'hookstep';
 import { describe, expect, test } from 'vitest';
-import { encoderFromSpec } from '../../src/estimator/columns/encoder-from-spec.js';
+import { encoderFromSpec } from '../../src/columns/encoder-from-spec.js';
 import { scratchFolder } from '../support/folders.js';
 
 const colour = columns.vocabulary('colour', { vocabularyList: ['red', 'green', 'blue'] });

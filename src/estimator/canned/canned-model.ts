@@ -1,16 +1,16 @@
 // The one model function of every canned estimator: towers give logits, and a head gives them their meaning.
 import * as tf from '@tensorflow/tfjs';
+import { joinColumns } from '../../columns/layers.js';
+import { NumericColumn, numeric } from '../../columns/numeric.js';
+import { Scope } from '../../columns/scope.js';
+import { type Features, TracedFeatures } from '../../columns/traced-features.js';
+import type { Predictions } from '../../exports/predictions.js';
 import { mean } from '../../metrics/means.js';
 import type { Metric } from '../../metrics/metric.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 import { group, named } from '../../trace/in-function.js';
-import { joinColumns } from '../columns/layers.js';
-import { NumericColumn, numeric } from '../columns/numeric.js';
-import { Scope } from '../columns/scope.js';
-import { type Features, TracedFeatures } from '../columns/traced-features.js';
 import type { CommonEstimatorOptions, EstimatorOptions } from '../estimator.js';
 import type { AnyParams, EstimatorSpec, ModelArgs } from '../model-function.js';
-import type { Predictions } from '../predictions.js';
 import type { Head, Scored } from './head.js';
 import type { Tower } from './towers.js';
 

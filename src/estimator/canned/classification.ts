@@ -1,12 +1,12 @@
 // The heads of classifiers: one logit for two classes, and one for each class when there are more.
 import * as tf from '@tensorflow/tfjs';
+import { lookUp, type VocabularyLookup } from '../../exports/predictions.js';
 import { auc } from '../../metrics/auc.js';
 import { accuracy, mean, precision, recall } from '../../metrics/means.js';
 import type { Metric } from '../../metrics/metric.js';
 import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 import { describeValue, listNames } from '../../runtime/wording.js';
-import { lookUp, type VocabularyLookup } from '../predictions.js';
 import { encodeLabels, type Head, type Scored } from './head.js';
 
 /** What every classifier takes. */

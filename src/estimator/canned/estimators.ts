@@ -1,6 +1,7 @@
 // The six canned estimators: each kind of tower under each kind of head.
+
+import type { Features } from '../../columns/traced-features.js';
 import { checkOptions } from '../../runtime/options.js';
-import type { Features } from '../columns/traced-features.js';
 import { Estimator } from '../estimator.js';
 import { CANNED_RULES, type CannedOptions, cannedModel } from './canned-model.js';
 import {

@@ -1,11 +1,11 @@
 // The head of regressors: squared error, on labels that may be standardised.
 import * as tf from '@tensorflow/tfjs';
+import { isFinite32, isScale } from '../../columns/numeric.js';
 import { mean, meanAbsoluteError, rootMeanSquaredError } from '../../metrics/means.js';
 import type { Metric } from '../../metrics/metric.js';
 import { DataError } from '../../runtime/errors.js';
 import { checkOptions, is, type Rules } from '../../runtime/options.js';
 import { describeValue } from '../../runtime/wording.js';
-import { isFinite32, isScale } from '../columns/numeric.js';
 import { encodeLabels, type Head, type Scored } from './head.js';
 
 /** What every regressor takes. */

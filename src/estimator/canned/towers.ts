@@ -1,14 +1,14 @@
 // A tower turns features into logits, and has an optimizer of its own. A canned model adds up one or two of them.
 import * as tf from '@tensorflow/tfjs';
+import { type FeatureColumn, isFeatureColumn } from '../../columns/column.js';
+import { denseInOrder, inOrder, joinColumns, sumColumns } from '../../columns/layers.js';
+import type { Scope } from '../../columns/scope.js';
+import type { TracedFeatures } from '../../columns/traced-features.js';
+import { type Combiner, isCombiner } from '../../columns/wrappers.js';
 import { Optimizer } from '../../optimizers/optimizer.js';
 import { adagrad, ftrl } from '../../optimizers/rules.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
-import { type FeatureColumn, isFeatureColumn } from '../columns/column.js';
-import { denseInOrder, inOrder, joinColumns, sumColumns } from '../columns/layers.js';
-import type { Scope } from '../columns/scope.js';
-import type { TracedFeatures } from '../columns/traced-features.js';
-import { type Combiner, isCombiner } from '../columns/wrappers.js';
 
 export interface Tower {
   /** Starts the names of its variables. */

@@ -1,21 +1,21 @@
 // Makes an export of an estimator's model and one checkpoint.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { copyState } from '../../checkpoint/state.js';
+import { columnsFor, type FeatureTypes, featureTypesOf } from '../../columns/features.js';
 import { createEngine } from '../../engines/create-engine.js';
+import { isMetrics, weightsFor } from '../../exports/export-file.js';
+import { ExportFolder } from '../../exports/export-folder.js';
+import { withIndependentRows } from '../../exports/row-independence.js';
+import { ServingEngine } from '../../exports/serving-engine.js';
+import { type ServingModel, traceServingModel } from '../../exports/serving-model.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { type Rule, type Rules, rule } from '../../runtime/options.js';
 import type { Json } from '../../runtime/saved-state.js';
 import { InputFeed } from '../../session/input-feed.js';
 import { type CheckpointChoice, type Core, isCheckpointChoice } from '../core.js';
-import { columnsFor, type FeatureTypes, featureTypesOf } from '../features.js';
 import { type EstimatorInput, isEstimatorInput, sampleOf } from '../inputs.js';
 import type { Model } from '../model.js';
 import { trainingRecordOf } from '../training-record-hook.js';
-import { isMetrics, weightsFor } from './export-file.js';
-import { ExportFolder } from './export-folder.js';
-import { withIndependentRows } from './row-independence.js';
-import { ServingEngine } from './serving-engine.js';
-import { type ServingModel, traceServingModel } from './serving-model.js';
 
 /** The options of `Estimator.exportModel`. */
 export interface ExportOptions {

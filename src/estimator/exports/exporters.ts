@@ -1,5 +1,6 @@
 // Exporters decide, after each evaluation of `trainAndEvaluate`, whether its weights are to be exported.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
+import { ExportFolder } from '../../exports/export-folder.js';
 import { MetricWatch, type MetricWatchState } from '../../hooks/stopping/metric-watch.js';
 import type { Direction } from '../../metrics/metric.js';
 import { checkOptions, is, type Rule, type Rules, rule } from '../../runtime/options.js';
@@ -7,7 +8,6 @@ import type { MaybePromise } from '../../runtime/promises.js';
 import type { Json, SavedState } from '../../runtime/saved-state.js';
 import type { Evaluation } from '../../session/hook.js';
 import type { Estimator } from '../estimator.js';
-import { ExportFolder } from './export-folder.js';
 import { isMetadata } from './export-model.js';
 
 /** What an exporter is given. */

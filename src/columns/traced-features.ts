@@ -1,11 +1,11 @@
 // The graph's share of feature columns: a model function's features, and the inputs that the host encodes from them.
 import * as tf from '@tensorflow/tfjs';
-import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
-import { checkArgument, rule } from '../../runtime/options.js';
-import type { DType } from '../../runtime/value.js';
-import { didYouMean, listNames } from '../../runtime/wording.js';
-import { currentTrace, type TraceContext } from '../../trace/current-trace.js';
-import { type Encoder, TextInput } from '../../trace/trace.js';
+import { DataError, InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, rule } from '../runtime/options.js';
+import type { DType } from '../runtime/value.js';
+import { didYouMean, listNames } from '../runtime/wording.js';
+import { currentTrace, type TraceContext } from '../trace/current-trace.js';
+import { type Encoder, TextInput } from '../trace/trace.js';
 import type { CategoricalColumn, FeatureColumn, HostDenseColumn } from './column.js';
 import { denseEncoder, idsEncoder, type Paths, totalWidth, weightsEncoder } from './encoders.js';
 import type { NumericColumn } from './numeric.js';

@@ -2,7 +2,7 @@
 // (https://github.com/google/farmhash), and FingerprintCat64. The letters are the algorithm's own.
 // The published builds of FarmHash are WebAssembly files, which a bundler would have to be set up for.
 import { LRUCache } from 'lru-cache';
-import { checkArgument, is } from '../../runtime/options.js';
+import { checkArgument, is } from '../runtime/options.js';
 
 const K0 = 0xc3a5c85c97cb3127n;
 const K1 = 0xb492b66fbe98f273n;

@@ -1,12 +1,12 @@
 // The host's share of feature columns: from a batch to the numbers that a graph takes.
 
-import type { Batch } from '../../data/batch.js';
-import { toColumn } from '../../data/columns.js';
-import { DataError } from '../../runtime/errors.js';
-import { checkArgument, is } from '../../runtime/options.js';
-import { ownValue } from '../../runtime/records.js';
-import { type Feed, Value } from '../../runtime/value.js';
-import type { Encoder } from '../../trace/trace.js';
+import type { Batch } from '../data/batch.js';
+import { toColumn } from '../data/columns.js';
+import { DataError } from '../runtime/errors.js';
+import { checkArgument, is } from '../runtime/options.js';
+import { ownValue } from '../runtime/records.js';
+import { type Feed, Value } from '../runtime/value.js';
+import type { Encoder } from '../trace/trace.js';
 import {
   ABSENT,
   type CategoricalColumn,

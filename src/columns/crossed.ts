@@ -1,8 +1,8 @@
 // The combinations of several features, hashed as TensorFlow's SparseCross does it.
-import { DataError } from '../../runtime/errors.js';
-import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
-import { sizeOf } from '../../runtime/value.js';
-import { describeValue } from '../../runtime/wording.js';
+import { DataError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { sizeOf } from '../runtime/value.js';
+import { describeValue } from '../runtime/wording.js';
 import { categoriesOf } from './categorical.js';
 import { ABSENT, CategoricalColumn, type HostFeatures, isBucketCount, type ShapeOf } from './column.js';
 import { fingerprint64, fingerprintCat64 } from './fingerprint.js';

@@ -1,12 +1,12 @@
 // A predictor splits and pads the rows that it is given, which is sound only if no row's result depends on the others.
 // The graph mostly says so. Made-up inputs catch more: a batch must give what its rows give one at a time.
-import { type Node, type NodeOf, prune } from '../../graph/graph.js';
-import { rewrite } from '../../graph/passes/rewrite.js';
-import { randomKey, uniformAt } from '../../graph/random.js';
-import { InvalidArgumentError } from '../../runtime/errors.js';
-import { log } from '../../runtime/logger.js';
-import { ARRAY_OF, sizeOf, type TensorData, Value } from '../../runtime/value.js';
-import { describeOutput, type Output } from '../predictions.js';
+import { type Node, type NodeOf, prune } from '../graph/graph.js';
+import { rewrite } from '../graph/passes/rewrite.js';
+import { randomKey, uniformAt } from '../graph/random.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import { ARRAY_OF, sizeOf, type TensorData, Value } from '../runtime/value.js';
+import { describeOutput, type Output } from './predictions.js';
 import { rowDependence } from './row-dependence.js';
 import type { ServingEngine } from './serving-engine.js';
 import type { ServingGraph, ServingModel } from './serving-model.js';

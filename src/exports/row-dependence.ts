@@ -1,6 +1,6 @@
 // Reads from a model's graphs whether one row's prediction can depend on the rest of its batch, whatever the weights.
-import { type Node, prune } from '../../graph/graph.js';
-import { sameShape } from '../../runtime/value.js';
+import { type Node, prune } from '../graph/graph.js';
+import { sameShape } from '../runtime/value.js';
 import { type Fate, followAxis, type Place } from './follow-axis.js';
 import type { ServingGraph } from './serving-model.js';
 

@@ -1,5 +1,5 @@
 import type { Tensor, Variable } from '@tensorflow/tfjs';
-import { variable } from '../../trace/in-function.js';
+import { variable } from '../trace/in-function.js';
 
 /** Makes variables under a common name, and remembers the trainable ones for an optimizer of their own. */
 export class Scope {

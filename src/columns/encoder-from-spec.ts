@@ -1,8 +1,8 @@
 // Makes an export's encoders again. The columns go through the functions that users call, which check them.
 import * as v from 'valibot';
-import { DataLossError, messageOf } from '../../runtime/errors.js';
-import type { Json } from '../../runtime/saved-state.js';
-import type { Encoder } from '../../trace/trace.js';
+import { DataLossError, messageOf } from '../runtime/errors.js';
+import type { Json } from '../runtime/saved-state.js';
+import type { Encoder } from '../trace/trace.js';
 import { hashBucket, identity, vocabulary } from './categorical.js';
 import { CategoricalColumn, type FeatureColumn } from './column.js';
 import { crossed } from './crossed.js';

@@ -1,18 +1,19 @@
 // Predicting from an export, with no model function.
-import type { Batch, Column } from '../../data/batch.js';
-import { createEngine, type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
-import { type Node, type NodeOf, prune } from '../../graph/graph.js';
-import { randomKey } from '../../graph/random.js';
-import { DataError, FailedPreconditionError, NotFoundError } from '../../runtime/errors.js';
-import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
-import type { Json } from '../../runtime/saved-state.js';
-import { type Feed, formatShape, sameShape, sizeOf } from '../../runtime/value.js';
-import type { Encoder } from '../../trace/trace.js';
+
 import { encoderFromSpec } from '../columns/encoder-from-spec.js';
-import { type PredictionValue, toRows } from '../predictions.js';
+import type { Batch, Column } from '../data/batch.js';
+import { createEngine, type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
+import { type Node, type NodeOf, prune } from '../graph/graph.js';
+import { randomKey } from '../graph/random.js';
+import { DataError, FailedPreconditionError, NotFoundError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import type { Json } from '../runtime/saved-state.js';
+import { type Feed, formatShape, sameShape, sizeOf } from '../runtime/value.js';
+import type { Encoder } from '../trace/trace.js';
 import { type ExportContents, readExportFile } from './export-file.js';
 import { findExportFile } from './export-folder.js';
 import { padSlots, slotsFor, withSlots } from './longer-lists.js';
+import { type PredictionValue, toRows } from './predictions.js';
 import { hasLongerList, RowWindow } from './rows-to-batch.js';
 import { ServingEngine } from './serving-engine.js';
 import type { ServingGraph, ServingModel } from './serving-model.js';

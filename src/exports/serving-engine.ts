@@ -1,10 +1,10 @@
 // Runs an export's graphs on its weights. There is no session here: nothing changes, and nothing watches.
-import type { Checkpoint } from '../../checkpoint/checkpoint.js';
-import type { Engine, Program } from '../../engines/engine.js';
-import type { Node, NodeOf } from '../../graph/graph.js';
-import { RANDOM_KEY_INPUT, STEP_INPUT } from '../../graph/random.js';
-import { type Feed, Value } from '../../runtime/value.js';
-import { GLOBAL_STEP } from '../../runtime/variables.js';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { Engine, Program } from '../engines/engine.js';
+import type { Node, NodeOf } from '../graph/graph.js';
+import { RANDOM_KEY_INPUT, STEP_INPUT } from '../graph/random.js';
+import { type Feed, Value } from '../runtime/value.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
 
 export class ServingEngine {
   readonly #engine: Engine;

@@ -1,23 +1,23 @@
 // The stored form of an export: a checkpoint of the weights, whose state describes the model. So it is one file, which
 // is written whole or not at all and has a checksum over every byte. docs/exports.md describes the format.
 import * as v from 'valibot';
-import { Checkpoint } from '../../checkpoint/checkpoint.js';
-import { loadCheckpoint } from '../../checkpoint/folder.js';
-import { isAssignment, type Node, prune } from '../../graph/graph.js';
-import { RANDOM_KEY_INPUT, STEP_INPUT } from '../../graph/random.js';
-import { ConstantPool, deserializeGraph, serializeGraph } from '../../graph/serialize.js';
+import { Checkpoint } from '../checkpoint/checkpoint.js';
+import { loadCheckpoint } from '../checkpoint/folder.js';
+import { isAssignment, type Node, prune } from '../graph/graph.js';
+import { RANDOM_KEY_INPUT, STEP_INPUT } from '../graph/random.js';
+import { ConstantPool, deserializeGraph, serializeGraph } from '../graph/serialize.js';
 import {
   CheckpointMismatchError,
   DataLossError,
   InvalidArgumentError,
   messageOf,
   UnsupportedVersionError,
-} from '../../runtime/errors.js';
-import { is, type Rule } from '../../runtime/options.js';
-import type { Json } from '../../runtime/saved-state.js';
-import { sameType } from '../../runtime/value.js';
-import { GLOBAL_STEP } from '../../runtime/variables.js';
-import { listNames } from '../../runtime/wording.js';
+} from '../runtime/errors.js';
+import { is, type Rule } from '../runtime/options.js';
+import type { Json } from '../runtime/saved-state.js';
+import { sameType } from '../runtime/value.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { listNames } from '../runtime/wording.js';
 import { nodesOf, type ServingGraph, type ServingModel } from './serving-model.js';
 
 const VERSION = 1;

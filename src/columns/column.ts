@@ -1,8 +1,8 @@
 // What all feature columns share. A column is a description: it reads named features on the host, and holds no variables.
-import type { Column } from '../../data/batch.js';
-import { type Rule, rule } from '../../runtime/options.js';
-import type { Json } from '../../runtime/saved-state.js';
-import type { Shape } from '../../runtime/value.js';
+import type { Column } from '../data/batch.js';
+import { type Rule, rule } from '../runtime/options.js';
+import type { Json } from '../runtime/saved-state.js';
+import type { Shape } from '../runtime/value.js';
 
 /** A feature of one batch. A predictor marks one whose lists it had to fill up. */
 export type HostFeature = Column & { readonly isPadded?: boolean };

@@ -1,8 +1,8 @@
 // Columns that wrap a categorical one: to weight its ids, or to make them a network's input.
 import type { Tensor } from '@tensorflow/tfjs';
-import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
-import { checkArgument, checkOptions, is } from '../../runtime/options.js';
-import { sizeOf } from '../../runtime/value.js';
+import { DataError, InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is } from '../runtime/options.js';
+import { sizeOf } from '../runtime/value.js';
 import {
   CategoricalColumn,
   FeatureColumn,

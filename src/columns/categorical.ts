@@ -1,8 +1,8 @@
 // Columns that map each value of one feature to an id: by a vocabulary, as it is, or by its hash.
-import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
-import { checkArgument, checkAtMostOne, checkOptions, is, rule } from '../../runtime/options.js';
-import { sizeOf } from '../../runtime/value.js';
-import { describeValue } from '../../runtime/wording.js';
+import { DataError, InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkAtMostOne, checkOptions, is, rule } from '../runtime/options.js';
+import { sizeOf } from '../runtime/value.js';
+import { describeValue } from '../runtime/wording.js';
 import {
   ABSENT,
   CategoricalColumn,

@@ -1,9 +1,9 @@
 // Feature columns as layers: the dense input of a network, and a linear model. Variables have TensorFlow's names.
 import * as tf from '@tensorflow/tfjs';
-import { InvalidArgumentError } from '../../runtime/errors.js';
-import { checkArgument, checkOptions, is } from '../../runtime/options.js';
-import { formatShape, sameShape } from '../../runtime/value.js';
-import { currentTrace } from '../../trace/current-trace.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is } from '../runtime/options.js';
+import { formatShape, sameShape } from '../runtime/value.js';
+import { currentTrace } from '../trace/current-trace.js';
 import { CategoricalColumn, type FeatureColumn, type HostDenseColumn, isFeatureColumn } from './column.js';
 import { BucketizedColumn, NumericColumn } from './numeric.js';
 import { Scope } from './scope.js';

@@ -1,14 +1,14 @@
 // A model's predict mode with nothing left of its model function: graphs, and the preprocessing as data.
-import { isAssignment, type Node, prune } from '../../graph/graph.js';
-import type { OpName } from '../../graph/ops.js';
-import { rewrite } from '../../graph/passes/rewrite.js';
-import { HookstepError, InvalidArgumentError, TraceError } from '../../runtime/errors.js';
-import { log } from '../../runtime/logger.js';
-import type { Json } from '../../runtime/saved-state.js';
-import type { InputTypes, Trace } from '../../trace/trace.js';
-import { batchOf, type FeatureTypes } from '../features.js';
-import type { ModelOutputs } from '../model.js';
-import { checkRowForEachExample, type Output, type PredictedTensor } from '../predictions.js';
+
+import { batchOf, type FeatureTypes } from '../columns/features.js';
+import { isAssignment, type Node, prune } from '../graph/graph.js';
+import type { OpName } from '../graph/ops.js';
+import { rewrite } from '../graph/passes/rewrite.js';
+import { HookstepError, InvalidArgumentError, TraceError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import type { Json } from '../runtime/saved-state.js';
+import type { InputTypes, Trace, UpdateOp } from '../trace/trace.js';
+import { checkRowForEachExample, type Output, type PredictedTensor } from './predictions.js';
 
 /** One row pays for one row, and many rows pay little for the calls. A predictor pads to the size in between. */
 const BATCH_SIZES = [1, 16, 256];
@@ -29,7 +29,10 @@ export interface ServingModel {
   readonly graphs: readonly ServingGraph[];
 }
 
-type PredictTrace = Trace<Pick<ModelOutputs, 'predictions' | 'stateUpdates'>>;
+type PredictTrace = Trace<{
+  readonly predictions: readonly PredictedTensor[];
+  readonly stateUpdates: UpdateOp | undefined;
+}>;
 
 function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
   const traced = trace.outputs.predictions.map((prediction) => {

@@ -1,9 +1,9 @@
 // Columns of numbers: as they are, and sorted into buckets.
 import type { Tensor } from '@tensorflow/tfjs';
-import type { Column } from '../../data/batch.js';
-import { DataError, InvalidArgumentError } from '../../runtime/errors.js';
-import { checkArgument, checkOptions, is, rule } from '../../runtime/options.js';
-import { formatShape, type Shape, sizeOf } from '../../runtime/value.js';
+import type { Column } from '../data/batch.js';
+import { DataError, InvalidArgumentError } from '../runtime/errors.js';
+import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { formatShape, type Shape, sizeOf } from '../runtime/value.js';
 import { ABSENT, CategoricalColumn, FeatureColumn, type HostFeatures, type NamedOptions } from './column.js';
 
 /** The options of {@link numeric}, in the order in which they act. */

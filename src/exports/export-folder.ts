@@ -1,10 +1,10 @@
 // The exports of one exporter: a folder for each step, with one file in it. A folder without that file is no export.
 import { files } from '#platform/checkpoint/files';
-import type { Checkpoint } from '../../checkpoint/checkpoint.js';
-import { CheckpointFolder, loadCheckpoint } from '../../checkpoint/folder.js';
-import { clearLeftovers } from '../../checkpoint/leftovers.js';
-import { NotFoundError } from '../../runtime/errors.js';
-import { listNames } from '../../runtime/wording.js';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { CheckpointFolder, loadCheckpoint } from '../checkpoint/folder.js';
+import { clearLeftovers } from '../checkpoint/leftovers.js';
+import { NotFoundError } from '../runtime/errors.js';
+import { listNames } from '../runtime/wording.js';
 import { type ExportContents, writeExportFile } from './export-file.js';
 
 const FILE_NAME = 'model.safetensors';

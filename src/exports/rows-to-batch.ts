@@ -1,13 +1,13 @@
 // Turns the rows that a predictor is given into columns of the types that its model was exported with.
 
-import type { Column, Signature } from '../../data/batch.js';
-import { isList } from '../../data/columns.js';
-import { DataError } from '../../runtime/errors.js';
-import { ownValue } from '../../runtime/records.js';
-import { ARRAY_OF, formatShape } from '../../runtime/value.js';
-import { describeValue, listNames } from '../../runtime/wording.js';
 import type { HostFeature } from '../columns/column.js';
-import { featureKeyOf } from '../features.js';
+import { featureKeyOf } from '../columns/features.js';
+import type { Column, Signature } from '../data/batch.js';
+import { isList } from '../data/columns.js';
+import { DataError } from '../runtime/errors.js';
+import { ownValue } from '../runtime/records.js';
+import { ARRAY_OF, formatShape } from '../runtime/value.js';
+import { describeValue, listNames } from '../runtime/wording.js';
 
 type CellType = Signature[string];
 type Element = number | string;
