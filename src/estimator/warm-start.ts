@@ -5,7 +5,7 @@ import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../run
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import { formatType, type Value } from '../runtime/value.js';
-import type { VariableInfo } from '../runtime/variables.js';
+import { isScheduleStart, type VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
 
 /** Which weights a model starts from when its own folder has no checkpoint. The global step always starts at 0. */
@@ -82,7 +82,9 @@ export class WarmStart {
     return values;
   }
 
-  #mayChoose({ role, trainable }: VariableInfo): boolean {
+  #mayChoose({ name, role, trainable }: VariableInfo): boolean {
+    // The global step starts at 0, so a schedule does too.
+    if (isScheduleStart(name)) return false;
     return this.#onlyTrainable ? role === 'model' && trainable : role === 'model' || role === 'optimizer';
   }
 

@@ -1,29 +1,18 @@
 // Turns a loss into an update op: gradients, then the parts of a chain in order, one of which is the update rule.
 import type { LayerVariable, Scalar, Tensor, Variable } from '@tensorflow/tfjs';
 import type { Graph, Node } from '../graph/graph.js';
-import { STEP_INPUT } from '../graph/random.js';
-import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
-import { GLOBAL_STEP, UNSET_RATE } from '../runtime/variables.js';
-import { currentTrace } from '../trace/current-trace.js';
+import { GLOBAL_STEP } from '../runtime/variables.js';
+import { currentTrace, type TraceContext } from '../trace/current-trace.js';
 import { isHandle } from '../trace/handles.js';
-import { UpdateOp } from '../trace/trace.js';
+import { type Settings, UpdateOp } from '../trace/trace.js';
 import { toDense, toGradient, totalRows } from './gradient.js';
+import { type LearningRate, rateInForce } from './learning-rate.js';
+import { describeRate } from './schedules.js';
 import { Term } from './term.js';
 import { UpdateStep } from './update-step.js';
-
-/** A learning rate as a function of the number of steps completed, written in TF.js ops. */
-export type Schedule = (step: Scalar) => Tensor;
-
-/** A number, a schedule, or a scalar of the model function's, such as a `feedable`. */
-export type LearningRate = number | Schedule | Tensor;
-
-export const isLearningRate = is.either(
-  is.nonNegative,
-  rule('a schedule', is.function.accepts),
-  rule('a tensor', isHandle),
-);
 
 /** One variable as an update rule sees it. Under a sparse gradient, every term holds only the rows looked up. */
 export interface VariableUpdate {
@@ -42,6 +31,8 @@ export interface VariableUpdate {
 export interface UpdateRule {
   readonly name: string;
   readonly learningRate: LearningRate;
+  /** The other options, with their defaults filled in. */
+  readonly settings: Settings;
   /** Whether rows that the batch did not look up are left alone, slots and all. */
   readonly sparse: boolean;
   update(variable: VariableUpdate): Term;
@@ -52,12 +43,15 @@ export class OptimizerPart {
   readonly name: string;
   /** Where it stands in a chain: before the optimizer it works on the gradients, and after it on the new weights. */
   readonly side: 'before' | 'after';
+  /** @internal Its one argument, such as a limit. */
+  readonly setting: number | undefined;
   /** @internal */
   readonly apply: (step: UpdateStep) => void;
 
   /** @internal */
-  constructor(name: string, side: OptimizerPart['side'], apply: OptimizerPart['apply']) {
+  constructor(name: string, setting: number | undefined, side: OptimizerPart['side'], apply: OptimizerPart['apply']) {
     this.name = name;
+    this.setting = setting;
     this.side = side;
     this.apply = apply;
   }
@@ -79,6 +73,11 @@ export class TrainOp extends UpdateOp<undefined> {
     readonly gradients: Readonly<Record<string, Tensor>>,
     /** The rate in force. */
     readonly learningRate: Scalar,
+    /**
+     * @internal With `accumulateGradients`: by variable name, the weights (or their averages) as they would be if the
+     * gradients gathered so far were applied now. Fetching them changes nothing.
+     */
+    readonly flushed: Readonly<Record<string, Tensor>> | undefined,
   ) {
     super(tensor, false);
   }
@@ -97,6 +96,18 @@ export class Optimizer {
     this.parts = parts;
   }
 
+  /** @internal The rule, its options and the parts, flat, so that two optimizers can be compared key by key. */
+  get settings(): Settings {
+    const { name, learningRate, settings } = this.rule;
+    const parts = this.parts.flatMap((part) => (part.setting === undefined ? [] : `${part.name}(${part.setting})`));
+    return {
+      optimizer: name,
+      learningRate: describeRate(learningRate),
+      ...settings,
+      parts: parts.join(', ') || 'none',
+    };
+  }
+
   /** An update op that lowers a loss and advances the global step. It adds no regularizer by itself. */
   minimize(given: Tensor, options: MinimizeOptions = {}): TrainOp {
     checkOptions('minimize', options, { variables: is.listOf(is.anything), advanceStep: is.boolean });
@@ -109,10 +120,24 @@ export class Optimizer {
     }
     const loss = given.rank === 0 ? given : given.reshape([]);
     trace.warnOfMissingRegularizers(loss);
-    const { graph, replicas } = trace;
+    const { graph } = trace;
     const gradients = trace.gradients(loss, options.variables && [...options.variables]);
 
     const step = new UpdateStep(trace, trace.uniqueName(this.rule.name));
+    const rate = this.#update(step, gradients);
+    const effects = [...step.assignments(), ...trace.forwardUpdates()];
+    if (options.advanceStep !== false) effects.push(stepAdvance(graph));
+    return new TrainOp(
+      trace.tensorOf(graph.add('after', [trace.nodeOf(loss), ...effects])),
+      Object.fromEntries([...gradients].map(([name, node]) => [name, trace.tensorOf(node)])),
+      trace.tensorOf(rate.node) as Scalar,
+      step.gate && this.#flush(trace, step.name, gradients),
+    );
+  }
+
+  /** Runs the chain on `step`, and gives the rate. */
+  #update(step: UpdateStep, gradients: ReadonlyMap<string, Node>): Term {
+    const { graph, replicas } = step.trace;
     for (const [name, local] of gradients) {
       const node = replicas > 1 ? new Term(graph, graph.add('allReduce', [local])).over(replicas).node : local;
       step.addGradient(name, toGradient(graph, node), node.shape);
@@ -121,14 +146,13 @@ export class Optimizer {
     for (const part of this.parts) if (part.side === 'before') part.apply(step);
     applyRule(step, this.rule, rate);
     for (const part of this.parts) if (part.side === 'after') part.apply(step);
+    return rate;
+  }
 
-    const effects = [...step.assignments(), ...trace.forwardUpdates()];
-    if (options.advanceStep !== false) effects.push(stepAdvance(graph));
-    return new TrainOp(
-      trace.tensorOf(graph.add('after', [trace.nodeOf(loss), ...effects])),
-      Object.fromEntries([...gradients].map(([name, node]) => [name, trace.tensorOf(node)])),
-      trace.tensorOf(rate.node) as Scalar,
-    );
+  #flush(trace: TraceContext, name: string, gradients: ReadonlyMap<string, Node>): Record<string, Tensor> {
+    const step = new UpdateStep(trace, name, { isFlush: true });
+    this.#update(step, gradients);
+    return Object.fromEntries([...gradients.keys()].map((each) => [each, trace.tensorOf(step.readResult(each).node)]));
   }
 }
 
@@ -136,34 +160,6 @@ export class Optimizer {
 function stepAdvance(graph: Graph): Node {
   const before = graph.variable(GLOBAL_STEP, { shape: [], dtype: 'int32' });
   return graph.add('assign', [graph.add('add', [before, graph.scalar(1, 'int32')])], { name: GLOBAL_STEP });
-}
-
-/** The rate that `setLearningRate` stored, or until then the optimizer's own. So editing the code changes the rate. */
-function rateInForce(step: UpdateStep, learningRate: LearningRate): Term {
-  const { trace } = step;
-  const variable = step.declare({ name: `${step.name}/learning_rate`, shape: [], role: 'learningRate' }, UNSET_RATE);
-  const stored = step.read(variable);
-  if (typeof learningRate === 'number') return stored.isBelow(0).choose(learningRate, stored);
-
-  const stepsDone = (): Scalar =>
-    trace.tensorOf(trace.graph.input(STEP_INPUT, { shape: [], dtype: 'float32' })) as Scalar;
-  const own = typeof learningRate === 'function' ? follow(learningRate, stepsDone()) : learningRate;
-  const isFloatScalar = isHandle(own) && own.rank === 0 && own.dtype === 'float32';
-  if (!isFloatScalar) throw new InvalidArgumentError('A learning rate or schedule must give a float32 scalar tensor.');
-  return stored.isBelow(0).choose(stored.of(trace.nodeOf(own)), stored);
-}
-
-function follow(schedule: Schedule, steps: Scalar): Tensor {
-  try {
-    return schedule(steps);
-  } catch (cause) {
-    if (!(cause instanceof TraceError)) throw cause;
-    throw new TraceError(
-      'A schedule gets the step as a tensor, and must compute with tensors. For a rate worked out in JavaScript, call ' +
-        `session.setLearningRate() from a hook. ${cause.message}`,
-      { cause },
-    );
-  }
 }
 
 function applyRule(step: UpdateStep, { sparse, update }: UpdateRule, rate: Term): void {

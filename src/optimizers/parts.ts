@@ -2,7 +2,7 @@
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { scaled, squaredNorm, toDense } from './gradient.js';
 import { OptimizerPart } from './optimizer.js';
-import { blend, type Term } from './term.js';
+import type { Term } from './term.js';
 
 /** What brings a norm down to `limit`, or 1 if it is within it. */
 function shrinkFactor(normSquared: Term, limit: number): Term {
@@ -12,7 +12,7 @@ function shrinkFactor(normSquared: Term, limit: number): Term {
 /** Scales all gradients together so that their joint norm is at most `limit` (Pascanu et al. 2013). */
 export function clipByGlobalNorm(limit: number): OptimizerPart {
   checkArgument('optimizers.clipByGlobalNorm: the limit', limit, is.positive);
-  return new OptimizerPart('clipByGlobalNorm', 'before', ({ gradients }) => {
+  return new OptimizerPart('clipByGlobalNorm', limit, 'before', ({ gradients }) => {
     const total = [...gradients.values()].map(squaredNorm).reduce((sum, each) => sum.plus(each));
     for (const [name, gradient] of gradients) gradients.set(name, scaled(gradient, shrinkFactor(total, limit)));
   });
@@ -21,7 +21,7 @@ export function clipByGlobalNorm(limit: number): OptimizerPart {
 /** Scales each variable's gradient so that its own norm is at most `limit`. */
 export function clipByNorm(limit: number): OptimizerPart {
   checkArgument('optimizers.clipByNorm: the limit', limit, is.positive);
-  return new OptimizerPart('clipByNorm', 'before', ({ gradients }) => {
+  return new OptimizerPart('clipByNorm', limit, 'before', ({ gradients }) => {
     for (const [name, gradient] of gradients) {
       gradients.set(name, scaled(gradient, shrinkFactor(squaredNorm(gradient), limit)));
     }
@@ -31,7 +31,7 @@ export function clipByNorm(limit: number): OptimizerPart {
 /** Keeps every element of every gradient within ±`limit`. A row-sparse gradient becomes dense. */
 export function clipByValue(limit: number): OptimizerPart {
   checkArgument('optimizers.clipByValue: the limit', limit, is.positive);
-  return new OptimizerPart('clipByValue', 'before', ({ gradients }) => {
+  return new OptimizerPart('clipByValue', limit, 'before', ({ gradients }) => {
     for (const [name, gradient] of gradients) {
       gradients.set(name, { values: toDense(gradient).atLeast(-limit).atMost(limit) });
     }
@@ -40,37 +40,46 @@ export function clipByValue(limit: number): OptimizerPart {
 
 /**
  * Lets the rest of the chain act once in `steps` steps, on the mean of their gradients. The global step still counts
- * every run. A row-sparse gradient becomes dense.
+ * every run. A last, partial window is applied in the model that training returns. A row-sparse gradient becomes dense.
  */
 export function accumulateGradients(steps: number): OptimizerPart {
   checkArgument('optimizers.accumulateGradients: the number of steps', steps, is.positiveInteger);
-  return new OptimizerPart('accumulateGradients', 'before', (step) => {
+  return new OptimizerPart('accumulateGradients', steps, 'before', (step) => {
     const counter = step.declare({ name: `${step.name}/accumulated_steps`, shape: [] }, 0);
-    const count = step.read(counter).plus(1);
-    const isFilling = count.isBelow(steps);
+    const count = step.read(counter).plus(step.isFlush ? 0 : 1);
+    const isFilling = count.isBelow(step.isFlush ? 1 : steps);
     step.write(counter, isFilling.choose(count, 0));
     for (const [name, gradient] of step.gradients) {
       const slot = step.slot(name, 'accumulated');
-      const sum = step.read(slot).plus(toDense(gradient));
+      const sum = step.read(slot).plus(step.isFlush ? 0 : toDense(gradient));
       step.write(slot, isFilling.choose(sum, 0));
       step.gradients.set(name, { values: sum.over(count) });
     }
-    step.gate = count.isAbove(steps - 1);
+    step.gate = count.isAbove(step.isFlush ? 0 : steps - 1);
   });
 }
 
-/** Keeps a moving average of the weights, which evaluation and export then use. `decay` defaults to 0.99. */
+/**
+ * Keeps a moving average of the weights, which evaluation and export then use. `decay` defaults to 0.99. Update `n`
+ * uses a decay of at most `(1 + n) / (10 + n)`, as TensorFlow's does, so early weights fade from a short run too.
+ */
 export function averageWeights(options: { readonly decay?: number } = {}): OptimizerPart {
   checkOptions('optimizers.averageWeights', options, { decay: is.fraction });
   const { decay = 0.99 } = options;
-  return new OptimizerPart('averageWeights', 'after', (step) => {
+  return new OptimizerPart('averageWeights', decay, 'after', (step) => {
     // As in Keras, the first update starts the average, so the random initial weights take no part in it.
-    const isFirst = step.count('averaged_updates').equals(1);
+    const count = step.count('averaged_updates');
+    const kept = count.plus(1).over(count.plus(10)).atMost(decay);
+    // Computed apart, because 1 - decay loses most of its digits in float32.
+    const added = count
+      .of(9)
+      .over(count.plus(10))
+      .atLeast(1 - decay);
     for (const name of step.gradients.keys()) {
       const weight = step.readUpdated(name);
       const info = { name: `${name}/average`, shape: weight.node.shape, role: 'average', averageOf: name } as const;
       const average = step.declare(info, { copyOf: name });
-      step.write(average, isFirst.choose(weight, blend(step.read(average), weight, decay)));
+      step.write(average, count.equals(1).choose(weight, step.read(average).times(kept).plus(weight.times(added))));
     }
   });
 }

@@ -1,6 +1,7 @@
 // The update rules. Defaults are Keras 3's; `epsilon` and `initialAccumulatorValue` reach TensorFlow 1's.
 import { checkOptions, is, type Rules, rule } from '../runtime/options.js';
-import { isLearningRate, type LearningRate, Optimizer, type VariableUpdate } from './optimizer.js';
+import { isLearningRate, type LearningRate } from './learning-rate.js';
+import { Optimizer, type VariableUpdate } from './optimizer.js';
 import { blend, type Term } from './term.js';
 
 /** The options of {@link sgd} and {@link momentum}. */
@@ -25,6 +26,7 @@ function descent(name: string, options: SgdOptions, defaultMomentum: number): Op
   return new Optimizer({
     name,
     learningRate,
+    settings: { momentum, nesterov, lazy },
     sparse: lazy || momentum === 0,
     update({ weight, gradient, rate, slot }) {
       if (momentum === 0) return weight.minus(rate.times(gradient));
@@ -65,6 +67,7 @@ export function adagrad(options: AdagradOptions = {}): Optimizer {
   return new Optimizer({
     name: 'adagrad',
     learningRate,
+    settings: { initialAccumulatorValue, epsilon },
     sparse: true,
     update({ weight, gradient, rate, slot }) {
       const squares = slot('accumulator', (old) => old.plus(gradient.square()), initialAccumulatorValue);
@@ -98,10 +101,12 @@ export function rmsprop(options: RmspropOptions = {}): Optimizer {
     centered: is.boolean,
     initialAccumulatorValue: is.nonNegative,
   });
-  const { learningRate = 0.001, rho = 0.9, momentum = 0, epsilon = 1e-7, centered, initialAccumulatorValue } = options;
+  const { learningRate = 0.001, rho = 0.9, momentum = 0, epsilon = 1e-7 } = options;
+  const { centered = false, initialAccumulatorValue = 0 } = options;
   return new Optimizer({
     name: 'rmsprop',
     learningRate,
+    settings: { rho, momentum, epsilon, centered, initialAccumulatorValue },
     sparse: false,
     update({ weight, gradient, rate, slot }) {
       let spread = slot('mean_square', (old) => blend(old, gradient.square(), rho), initialAccumulatorValue);
@@ -134,8 +139,12 @@ const ADAM_RULES: Rules<AdamOptions> = {
   amsgrad: is.boolean,
 };
 
+function adamSettings({ beta1 = 0.9, beta2 = 0.999, epsilon = 1e-7, amsgrad = false }: AdamOptions) {
+  return { beta1, beta2, epsilon, amsgrad };
+}
+
 function adamMove({ gradient, rate, count, slot }: VariableUpdate, options: AdamOptions): Term {
-  const { beta1 = 0.9, beta2 = 0.999, epsilon = 1e-7, amsgrad } = options;
+  const { beta1, beta2, epsilon, amsgrad } = adamSettings(options);
   const mean = slot('m', (old) => blend(old, gradient, beta1));
   const meanSquare = slot('v', (old) => blend(old, gradient.square(), beta2));
   const spread = amsgrad ? slot('v_max', (old) => old.atLeast(meanSquare)) : meanSquare;
@@ -150,6 +159,7 @@ function plainAdam(caller: string, options: AdamOptions, sparse: boolean): Optim
   return new Optimizer({
     name: 'adam',
     learningRate: options.learningRate ?? 0.001,
+    settings: { ...adamSettings(options), lazy: sparse },
     sparse,
     update: (variable) => variable.weight.minus(adamMove(variable, options)),
   });
@@ -178,6 +188,7 @@ export function adamw(options: AdamwOptions = {}): Optimizer {
   return new Optimizer({
     name: 'adamw',
     learningRate,
+    settings: { ...adamSettings(options), weightDecay },
     sparse: false,
     update(variable) {
       const { weight, rate } = variable;
@@ -220,6 +231,7 @@ export function ftrl(options: FtrlOptions = {}): Optimizer {
   return new Optimizer({
     name: 'ftrl',
     learningRate,
+    settings: { learningRatePower, initialAccumulatorValue, l1, l2, shrinkage, beta },
     sparse: true,
     update({ weight, gradient, rate, slot, slotBefore }) {
       const squaresBefore = slotBefore('accumulator', initialAccumulatorValue);

@@ -1,8 +1,24 @@
-// Learning rates that follow the global step, with Keras's names. They run inside the step, so they hold no state.
+// Learning rates that follow an optimizer's steps, with Keras's names. They run inside the step, so they hold no state.
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is } from '../runtime/options.js';
-import type { Schedule } from './optimizer.js';
+import type { LearningRate, Schedule } from './learning-rate.js';
+
+const descriptions = new WeakMap<Schedule, string>();
+
+/** A number as it is, and a built-in schedule as the call that makes it. */
+export function describeRate(rate: LearningRate): number | string {
+  if (typeof rate === 'number') return rate;
+  return typeof rate === 'function' ? (descriptions.get(rate) ?? 'a custom schedule') : 'a tensor';
+}
+
+function described(name: string, options: object, schedule: Schedule): Schedule {
+  const entries = Object.entries(options).map(
+    ([key, value]) => `${key}: ${Array.isArray(value) ? `[${value}]` : value}`,
+  );
+  descriptions.set(schedule, `${name}({ ${entries.join(', ')} })`);
+  return schedule;
+}
 
 /** What every decay starts from, and how long it takes. */
 export interface DecayOptions {
@@ -21,21 +37,21 @@ export function exponentialDecay(
 ): Schedule {
   const rules = { ...DECAY_RULES, decayRate: is.required(is.positive), staircase: is.boolean };
   checkOptions('optimizers.exponentialDecay', options, rules);
-  const { initialLearningRate, decaySteps, decayRate, staircase } = options;
-  return (step) => {
+  const { initialLearningRate, decaySteps, decayRate, staircase = false } = options;
+  return described('exponentialDecay', { initialLearningRate, decaySteps, decayRate, staircase }, (step) => {
     const periods = tf.div(step, decaySteps);
     return tf.mul(initialLearningRate, tf.pow(decayRate, staircase ? tf.floor(periods) : periods));
-  };
+  });
 }
 
 /** Falls along half a cosine to `alpha` (default 0) times the initial rate (Loshchilov and Hutter 2017). */
 export function cosineDecay(options: DecayOptions & { readonly alpha?: number }): Schedule {
   checkOptions('optimizers.cosineDecay', options, { ...DECAY_RULES, alpha: is.fraction });
   const { initialLearningRate, decaySteps, alpha = 0 } = options;
-  return (step) => {
+  return described('cosineDecay', { initialLearningRate, decaySteps, alpha }, (step) => {
     const left = tf.div(tf.add(tf.cos(tf.mul(progress(step, decaySteps), Math.PI)), 1), 2);
     return tf.mul(initialLearningRate, tf.add(alpha, tf.mul(1 - alpha, left)));
-  };
+  });
 }
 
 /** Falls to `endLearningRate` (default 0.0001), in a straight line unless `power` says otherwise. */
@@ -45,10 +61,10 @@ export function polynomialDecay(
   const rules = { ...DECAY_RULES, endLearningRate: is.nonNegative, power: is.positive };
   checkOptions('optimizers.polynomialDecay', options, rules);
   const { initialLearningRate, decaySteps, endLearningRate = 0.0001, power = 1 } = options;
-  return (step) => {
+  return described('polynomialDecay', { initialLearningRate, decaySteps, endLearningRate, power }, (step) => {
     const left = tf.pow(tf.sub(1, progress(step, decaySteps)), power);
     return tf.add(endLearningRate, tf.mul(initialLearningRate - endLearningRate, left));
-  };
+  });
 }
 
 /** `values[0]` up to and including step `boundaries[0]`, then `values[1]`, and so on. */
@@ -65,11 +81,12 @@ export function piecewiseConstant(options: {
       'optimizers.piecewiseConstant needs ascending boundaries, and one more value than those.',
     );
   }
-  return (step) =>
+  return described('piecewiseConstant', { boundaries, values }, (step) =>
     boundaries.reduce<tf.Tensor>(
       (rate, boundary, place) => tf.where(tf.greater(step, boundary), tf.scalar(values[place + 1]!), rate),
       tf.scalar(values[0]!),
-    );
+    ),
+  );
 }
 
 /** Rises in a straight line over the first `steps` steps to `learningRate`. A schedule given there starts afterwards. */
@@ -79,8 +96,8 @@ export function warmUp(options: { readonly steps: number; readonly learningRate:
     learningRate: is.required(is.either(is.nonNegative, is.function)),
   });
   const { steps, learningRate } = options;
-  return (step) => {
+  return described('warmUp', { steps, learningRate: describeRate(learningRate) }, (step) => {
     const target = typeof learningRate === 'number' ? learningRate : learningRate(tf.maximum(tf.sub(step, steps), 0));
     return tf.mul(target, progress(tf.add(step, 1), steps));
-  };
+  });
 }

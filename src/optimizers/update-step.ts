@@ -17,6 +17,10 @@ export class UpdateStep {
   readonly gradients = new Map<string, Gradient>();
   /** Set by a part that lets only some runs through. Changes made after it wait on it. */
   gate: Term | undefined;
+  /** True for the update that applies a partial window of accumulated gradients. It has no batch of its own. */
+  readonly isFlush: boolean;
+  /** The name of each variable's running average. */
+  readonly #averages = new Map<string, string>();
   readonly #changes = new Map<string, Change>();
   readonly #variables = new Map<string, Term>();
 
@@ -24,7 +28,10 @@ export class UpdateStep {
     readonly trace: TraceContext,
     /** Unique in the trace. It names the optimizer's state. */
     readonly name: string,
-  ) {}
+    { isFlush = false } = {},
+  ) {
+    this.isFlush = isFlush;
+  }
 
   addGradient(variable: string, gradient: Gradient, shape: Shape): void {
     const { graph } = this.trace;
@@ -39,6 +46,7 @@ export class UpdateStep {
   ): string {
     const node = this.trace.stateVariable({ dtype: 'float32', role: 'optimizer', trainable: false, ...info }, fill);
     this.#variables.set(info.name, new Term(this.trace.graph, node));
+    if (info.averageOf !== undefined) this.#averages.set(info.averageOf, info.name);
     return info.name;
   }
 
@@ -76,6 +84,11 @@ export class UpdateStep {
     const shape = value.node.shape.map((length, axis) => (axis === 0 ? length : 1));
     const occurrences = toDense({ values: value.of(graph.add('broadcast', [graph.scalar(1)], { shape })), sparse });
     return occurrences.equals(0).choose(before, toDense({ values: value, sparse }).over(occurrences));
+  }
+
+  /** Like `readUpdated`, but gives the variable's running average if it has one. */
+  readResult(variable: string): Term {
+    return this.readUpdated(this.#averages.get(variable) ?? variable);
   }
 
   assignments(): Node[] {

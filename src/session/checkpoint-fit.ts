@@ -2,7 +2,7 @@
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointMismatchError } from '../runtime/errors.js';
 import { formatType, sameType } from '../runtime/value.js';
-import type { VariableInfo } from '../runtime/variables.js';
+import { isScheduleStart, type VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
 import { describeCheckpoint } from './run-state.js';
 
@@ -11,8 +11,10 @@ import { describeCheckpoint } from './run-state.js';
  * variable outside it.
  */
 export function checkFit(checkpoint: Checkpoint, needed: readonly VariableInfo[], known?: ReadonlySet<string>): void {
-  const missing = needed.map(({ name }) => name).filter((name) => !checkpoint.variables.has(name));
-  const extra = [...checkpoint.variables.keys()].filter((name) => known && !known.has(name));
+  const missing = needed
+    .map(({ name }) => name)
+    .filter((name) => !checkpoint.variables.has(name) && !isScheduleStart(name));
+  const extra = [...checkpoint.variables.keys()].filter((name) => known && !known.has(name) && !isScheduleStart(name));
   const reshaped = needed.flatMap((variable) => {
     const saved = checkpoint.variables.get(variable.name);
     if (!saved || sameType(saved, variable)) return [];

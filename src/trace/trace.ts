@@ -8,6 +8,9 @@ import type { VariableInfo } from '../runtime/variables.js';
 /** The type of each input of a traced function. A string input gets a {@link TextInput} instead of a tensor. */
 export type InputTypes = Readonly<Record<string, { readonly shape: Shape; readonly dtype: DType | 'string' }>>;
 
+/** Named settings in a form that can be stored, compared with `===` and shown in a message. */
+export type Settings = Readonly<Record<string, string | number | boolean>>;
+
 /** Stands for a column of strings in a model function. Only feature columns accept it. */
 export class TextInput {
   readonly dtype = 'string';

@@ -50,16 +50,49 @@ describe('parts', () => {
     expect(accumulated).toEqual([[0, 0], first, first, second]);
   });
 
-  test('averaging starts from the first update', async () => {
+  test('averaging starts from the first update, and its decay warms up', async () => {
     const averages = await descend(
-      chain(plain, averageWeights({ decay: 0.75 })),
+      chain(plain, averageWeights({ decay: 0.28 })),
       [
         [4, 0],
         [4, 8],
+        [0, 0],
       ],
       'w/average',
     );
-    expect(averages).toEqual([closeTo([-4, 0]), closeTo([-5, -2])]);
+    expect(averages).toEqual([closeTo([-4, 0]), closeTo([-7, -6]), closeTo([-7.72, -7.44])]);
+  });
+
+  test('flushing gives the weights after a partial window, and changes no state', async () => {
+    const learningRate = optimizers.polynomialDecay({ initialLearningRate: 1, decaySteps: 2, endLearningRate: 0 });
+    const graph = defineGraph({ g: placeholder([2]) }, ({ g }) =>
+      chain(accumulateGradients(4), sgd({ learningRate })).minimize(
+        variable('w', () => tf.zeros([2]))
+          .mul(g)
+          .sum(),
+      ),
+    );
+    await MonitoredSession.use({ graph }, async (session) => {
+      const flushed = async () => (await session.run(graph.outputs.flushed.w)).toArray();
+      expect(await flushed()).toEqual([0, 0]);
+      await session.run(graph.outputs, { g: [2, 0] });
+      await session.run(graph.outputs, { g: [6, 4] });
+      // The mean gradient, at the rate of the second step.
+      expect(await flushed()).toEqual([-2, -1]);
+      expect((await session.run('w')).toArray()).toEqual([0, 0]);
+    });
+  });
+
+  test('settings name the rule, its rate and its parts, with defaults filled in', () => {
+    const learningRate = optimizers.warmUp({ steps: 5, learningRate: 0.1 });
+    expect(chain(accumulateGradients(2), sgd({ learningRate }), averageWeights()).settings).toEqual({
+      optimizer: 'sgd',
+      learningRate: 'warmUp({ steps: 5, learningRate: 0.1 })',
+      momentum: 0,
+      nesterov: false,
+      lazy: false,
+      parts: 'accumulateGradients(2), averageWeights(0.99)',
+    });
   });
 
   test('a chain has one optimizer, and each part on its side of it', () => {
@@ -140,6 +173,14 @@ describe('the learning rate', () => {
   test('a schedule sees steps past 2³¹', async () => {
     const schedule = optimizers.piecewiseConstant({ boundaries: [2 ** 31], values: [1, 0.5] });
     expect(await ratesAt(() => schedule, [2 ** 32 + 1])).toEqual([0.5]);
+  });
+
+  test('a schedule counts from its start, and a stored factor scales it', async () => {
+    const act = (session, step) => {
+      session.setVariable('sgd/schedule_start', 100);
+      if (step === 105) session.setVariable('sgd/learning_rate', -0.5);
+    };
+    expect(await ratesAt(() => optimizers.cosineDecay(decay), [100, 105], act)).toEqual(closeTo([1, 0.25]));
   });
 
   test('can be fed, and set for good', async () => {

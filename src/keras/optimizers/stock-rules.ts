@@ -6,6 +6,7 @@ import { blend, type Term } from '../../optimizers/term.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { listNames } from '../../runtime/wording.js';
 import { overridesUpdate } from '../../trace/stock/optimizer.js';
+import type { Settings } from '../../trace/trace.js';
 
 /** What `getConfig` gives. Each optimizer has some of these. */
 type Config = Readonly<
@@ -116,12 +117,20 @@ export function toOptimizer(stock: tf.Optimizer): Optimizer {
   const { counters = {}, sparse = false, update } = stockRuleOf(stock);
   const name = stock.getClassName();
   const current: Record<string, Term> = {};
-  const counting = new OptimizerPart('counters', 'before', (step) => {
+  const counting = new OptimizerPart('counters', undefined, 'before', (step) => {
     for (const [counter, { first, next }] of Object.entries(counters)) {
       const variable = step.declare({ name: `${name}/${counter}`, shape: [] }, first);
       current[counter] = step.read(variable);
       step.write(variable, next(current[counter]));
     }
   });
-  return new Optimizer({ name, learningRate: 0, sparse, update: (variable) => update(variable, current) }, [counting]);
+  const { learningRate, ...settings } = stock.getConfig() as Settings;
+  const rule = {
+    name,
+    learningRate: 0,
+    settings,
+    sparse,
+    update: (variable: VariableUpdate) => update(variable, current),
+  };
+  return new Optimizer(rule, [counting]);
 }

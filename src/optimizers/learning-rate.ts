@@ -1,0 +1,57 @@
+// The rate of a step: the optimizer's own number, tensor or schedule, unless a hook has replaced or scaled it.
+import type { Scalar, Tensor } from '@tensorflow/tfjs';
+import { STEP_INPUT } from '../graph/random.js';
+import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
+import { is, rule } from '../runtime/options.js';
+import { SCHEDULE_START, UNSET_RATE } from '../runtime/variables.js';
+import { isHandle } from '../trace/handles.js';
+import type { Term } from './term.js';
+import type { UpdateStep } from './update-step.js';
+
+/** A learning rate as a function of the number of steps completed since the optimizer began, written in TF.js ops. */
+export type Schedule = (step: Scalar) => Tensor;
+
+/** A number, a schedule, or a scalar of the model function's, such as a `feedable`. */
+export type LearningRate = number | Schedule | Tensor;
+
+export const isLearningRate = is.either(
+  is.nonNegative,
+  rule('a schedule', is.function.accepts),
+  rule('a tensor', isHandle),
+);
+
+/** The rate that a hook stored, or else the optimizer's own times the stored factor. */
+export function rateInForce(step: UpdateStep, learningRate: LearningRate): Term {
+  const variable = step.declare({ name: `${step.name}/learning_rate`, shape: [], role: 'learningRate' }, UNSET_RATE);
+  const stored = step.read(variable);
+  const own = typeof learningRate === 'number' ? learningRate : step.trace.nodeOf(ownRate(step, learningRate));
+  return stored.isBelow(0).choose(stored.times(-1).times(stored.of(own)), stored);
+}
+
+function ownRate(step: UpdateStep, learningRate: Schedule | Tensor): Tensor {
+  const own = typeof learningRate === 'function' ? follow(learningRate, stepsCompleted(step)) : learningRate;
+  if (isHandle(own) && own.rank === 0 && own.dtype === 'float32') return own;
+  throw new InvalidArgumentError('A learning rate or schedule must give a float32 scalar tensor.');
+}
+
+function stepsCompleted(step: UpdateStep): Scalar {
+  const { trace } = step;
+  const start = step.read(step.declare({ name: step.name + SCHEDULE_START, shape: [] }, 0));
+  const globalStep = start.of(trace.graph.input(STEP_INPUT, { shape: [], dtype: 'float32' }));
+  // A flush belongs to the step before it. A decay that has just reached 0 would otherwise cancel it.
+  const steps = globalStep.minus(start).minus(step.isFlush ? 1 : 0);
+  return trace.tensorOf(steps.atLeast(0).node) as Scalar;
+}
+
+function follow(schedule: Schedule, steps: Scalar): Tensor {
+  try {
+    return schedule(steps);
+  } catch (cause) {
+    if (!(cause instanceof TraceError)) throw cause;
+    throw new TraceError(
+      'A schedule gets the step as a tensor, and must compute with tensors. For a rate worked out in JavaScript, call ' +
+        `session.setLearningRate() from a hook. ${cause.message}`,
+      { cause },
+    );
+  }
+}
