@@ -2,12 +2,11 @@
 // least one sees its rival. No name is ever used twice, so removing a dead claim cannot race with making a live one.
 
 import { createHash, randomBytes, randomInt } from 'node:crypto';
-import { mkdir, readFile, readlink, realpath, stat, utimes, writeFile } from 'node:fs/promises';
-import { hostname } from 'node:os';
-import { join } from 'node:path';
+import { mkdir, realpath, stat, utimes, writeFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FolderLockedError } from '../runtime/errors.js';
-import { processExists } from '../runtime/host.node.js';
+import { isRunning, processIdentity } from '../runtime/host.node.js';
 import { log } from '../runtime/logger.js';
 import { failedTo, files } from './files.node.js';
 import type { FolderLock } from './folder-lock.js';
@@ -22,7 +21,6 @@ const LONGEST_PAUSE_MS = 50;
 
 /** `trainer-<pid>-<start>-<scope>-<home>-<random>.lock`. Every version of hookstep must read the claims of every other. */
 const CLAIM_NAME = /^trainer-([1-9]\d{0,8})-(\d+)-([0-9a-f]+)-([0-9a-f]+)-[0-9a-f]+\.lock$/;
-const UNKNOWN_START = '0';
 
 interface Claim {
   readonly path: string;
@@ -35,31 +33,17 @@ interface Claim {
   readonly home: string;
 }
 
-const orBlank = (reading: Promise<string>): Promise<string> => reading.catch(() => '');
-
 const digest = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 8);
 
-async function currentScope(): Promise<string> {
-  const boot = await orBlank(readFile('/proc/sys/kernel/random/boot_id', 'utf8'));
-  const container = await orBlank(readlink('/proc/self/ns/pid'));
-  return digest([hostname(), boot, container].join());
-}
-
-/** Fields 3 and 22 of proc_pid_stat(5), on systems that have it. Field 2, in brackets, may hold spaces. */
-async function processStatus(pid: number): Promise<{ isZombie: boolean; start: string }> {
-  const line = await orBlank(readFile(`/proc/${pid}/stat`, 'utf8'));
-  const fields = line.slice(line.lastIndexOf(')') + 2).split(' ');
-  return { isZombie: fields[0] === 'Z', start: fields[19] ?? UNKNOWN_START };
-}
+const lastBeatOf = (path: string): Promise<number | undefined> =>
+  stat(path).then(
+    ({ mtimeMs }) => mtimeMs,
+    () => undefined,
+  );
 
 /** Watches a claim until its holder touches it, or has been silent for too long. */
 async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
-  const lastBeat = (): Promise<number | undefined> =>
-    stat(path).then(
-      ({ mtimeMs }) => mtimeMs,
-      () => undefined,
-    );
-  const first = await lastBeat();
+  const first = await lastBeatOf(path);
   if (first === undefined) return false;
   const deadline = Math.min(first, Date.now()) + SILENCE_MS;
   for (let polls = 0; Date.now() < deadline; polls++) {
@@ -67,7 +51,7 @@ async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
       log.info(`Waiting up to ${SILENCE_MS / 1000} s for a sign of life from process ${pid}, which left ${path}.`);
     }
     await sleep(POLL_MS);
-    const latest = await lastBeat();
+    const latest = await lastBeatOf(path);
     if (latest !== first) return latest !== undefined;
   }
   return false;
@@ -75,24 +59,39 @@ async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
 
 /** Asks the system where it can tell, and otherwise listens for the heartbeat. */
 async function isAlive(claim: Claim, own: Claim): Promise<boolean> {
-  if (claim.scope === own.scope) {
-    if (claim.home !== own.home) return false;
-    const { isZombie, start } = await processStatus(claim.pid);
-    if (isZombie || !processExists(claim.pid)) return false;
-    if (start !== UNKNOWN_START) return start === claim.start;
+  if (claim.scope === own.scope && claim.home !== own.home) return false;
+  return isRunning(claim) ?? hasHeartbeat(claim);
+}
+
+async function claimsIn(folder: string): Promise<Claim[]> {
+  return (await files.list(folder)).flatMap((name) => {
+    const [, pid, start, scope, home] = CLAIM_NAME.exec(name) ?? [];
+    return pid ? [{ path: join(folder, name), pid: Number(pid), start: start!, scope: scope!, home: home! }] : [];
+  });
+}
+
+/**
+ * Who holds a folder's lock, for a reader that changes nothing and does not wait: the name of the live claim, `null` if
+ * every claim is dead, or `undefined` if there is none.
+ */
+export async function lockHolderOf(modelDir: string): Promise<string | null | undefined> {
+  const claims = await claimsIn(modelDir);
+  if (claims.length === 0) return undefined;
+  const [{ scope }, home] = [processIdentity()!, digest(await realpath(modelDir))];
+  for (const claim of claims) {
+    if (claim.scope === scope && claim.home !== home) continue;
+    const isLive = isRunning(claim) ?? Date.now() - ((await lastBeatOf(claim.path)) ?? 0) < SILENCE_MS;
+    if (isLive) return basename(claim.path);
   }
-  return hasHeartbeat(claim);
+  return null;
 }
 
 /** The first live claim other than `own`. Dead ones are removed on the way. */
 async function findRival(folder: string, own: Claim): Promise<Claim | undefined> {
-  for (const name of await files.list(folder)) {
-    const [, pid, start, scope, home] = CLAIM_NAME.exec(name) ?? [];
-    const path = join(folder, name);
-    if (!pid || path === own.path) continue;
-    const claim = { path, pid: Number(pid), start: start!, scope: scope!, home: home! };
+  for (const claim of await claimsIn(folder)) {
+    if (claim.path === own.path) continue;
     if (await isAlive(claim, own)) return claim;
-    await files.remove(path);
+    await files.remove(claim.path);
   }
   return undefined;
 }
@@ -120,8 +119,7 @@ async function stakeClaim(path: string): Promise<FolderLock> {
 export async function acquireLock(modelDir: string): Promise<FolderLock> {
   await mkdir(modelDir, { recursive: true }).catch(failedTo('write', modelDir));
   const folder = await realpath(modelDir);
-  const { start } = await processStatus(process.pid);
-  const [pid, scope, home] = [process.pid, await currentScope(), digest(folder)];
+  const [{ pid, start, scope }, home] = [processIdentity()!, digest(folder)];
   for (let attempt = 1; ; attempt++) {
     const path = join(folder, `trainer-${pid}-${start}-${scope}-${home}-${randomBytes(4).toString('hex')}.lock`);
     const lock = await stakeClaim(path);

@@ -1,5 +1,19 @@
 // What hookstep asks of the process that it runs in, and of the others on its machine.
+import { createHash } from 'node:crypto';
+import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
+
+/** Tells a process from every other, also from a later one with the same id. */
+export interface ProcessIdentity {
+  readonly host: string;
+  readonly pid: number;
+  /** When it started, in the system's own unit, or `'0'` where the system does not say. */
+  readonly start: string;
+  /** A digest of the machine, boot and container in which `pid` has its meaning. */
+  readonly scope: string;
+}
+
+const UNKNOWN_START = '0';
 
 /** A variable that is set but empty counts as absent. */
 export function environmentVariable(name: string): string | undefined {
@@ -15,8 +29,8 @@ export function peakResidentMemoryBytes(): number | undefined {
   return Math.max(process.memoryUsage.rss(), 1024 * process.resourceUsage().maxRSS);
 }
 
-export function processIdentity(): { host: string; pid: number } | undefined {
-  return { host: hostname(), pid: process.pid };
+export function processIdentity(): ProcessIdentity | undefined {
+  return { host: hostname(), pid: process.pid, start: processStatus(process.pid).start, scope: currentScope() };
 }
 
 /** Calls `action` after a while, without keeping the process alive for it. Gives a way to cancel. */
@@ -25,7 +39,36 @@ export function inBackgroundAfter(secs: number, action: () => void): () => void 
   return () => clearTimeout(timer);
 }
 
-/** Whether a process of this machine is running, whoever owns it. */
+/** Whether a process still runs. `undefined` means that the system cannot tell, as for one on another machine. */
+export function isRunning({ pid, start, scope }: Omit<ProcessIdentity, 'host'>): boolean | undefined {
+  if (scope !== currentScope()) return undefined;
+  const status = processStatus(pid);
+  if (status.isZombie || !processExists(pid)) return false;
+  return status.start === UNKNOWN_START ? undefined : status.start === start;
+}
+
+function currentScope(): string {
+  const boot = orBlank(() => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8'));
+  const container = orBlank(() => readlinkSync('/proc/self/ns/pid'));
+  return createHash('sha256').update([hostname(), boot, container].join()).digest('hex').slice(0, 8);
+}
+
+/** Fields 3 and 22 of proc_pid_stat(5), on systems that have it. Field 2, in brackets, may hold spaces. */
+function processStatus(pid: number): { isZombie: boolean; start: string } {
+  const line = orBlank(() => readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  const fields = line.slice(line.lastIndexOf(')') + 2).split(' ');
+  return { isZombie: fields[0] === 'Z', start: fields[19] ?? UNKNOWN_START };
+}
+
+function orBlank(read: () => string): string {
+  try {
+    return read();
+  } catch {
+    return '';
+  }
+}
+
+/** Whether a process of this machine has the id, whoever owns it. */
 export function processExists(pid: number): boolean {
   try {
     return process.kill(pid, 0);
