@@ -1,7 +1,7 @@
 // An all-reduce blocks the main thread, and TensorFlow does not notice when a peer that it waits for has died. So another
 // thread knocks on the peers' ports, and closes the session once one is shut, which fails the call that is under way.
-import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
+import { koffiPath } from '../engines/koffi.node.js';
 import { loadLibrary } from '../engines/native/library.node.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
 
@@ -31,8 +31,7 @@ export async function whileWatching<Result>(
   peers: readonly { readonly host: string; readonly port: number }[],
   body: () => Promise<Result>,
 ): Promise<Result> {
-  const koffi = createRequire(import.meta.url).resolve('koffi');
-  const workerData = { koffi, library: (await loadLibrary()).path, session: engine.session(), peers };
+  const workerData = { koffi: koffiPath(), library: (await loadLibrary()).path, session: engine.session(), peers };
   const watchdog = new Worker(SOURCE, { eval: true, execArgv: [], workerData });
   try {
     return await body();

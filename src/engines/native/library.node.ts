@@ -9,6 +9,7 @@ import {
   UnavailableError,
 } from '../../runtime/errors.js';
 import { idOutside } from '../errors.js';
+import { type Koffi, loadKoffi } from '../koffi.node.js';
 
 export type Pointer = bigint;
 
@@ -130,10 +131,16 @@ function loadFailure(path: string, cause: unknown): EngineError {
   });
 }
 
-async function bind(): Promise<Library> {
-  const { default: koffi } = await import('koffi').catch((cause: unknown) => {
+function requireKoffi(): Koffi {
+  try {
+    return loadKoffi();
+  } catch (cause) {
     throw new EngineError('The native engine needs the optional package "koffi". Run: npm install koffi', { cause });
-  });
+  }
+}
+
+async function bind(): Promise<Library> {
+  const koffi = requireKoffi();
   // TensorFlow is chatty, and its failures reach the caller as errors anyway.
   process.env.TF_CPP_MIN_LOG_LEVEL ??= '3';
   // By itself it takes oneDNN's products and convolutions only with AVX-512. They are faster with AVX2 as well.
