@@ -1,8 +1,8 @@
-// Lines up labels, predictions and weights, so that no metric broadcasts [n] against [n, 1] in silence.
+// Lines up labels, predictions and weights, so that no metric silently broadcasts [n] against [n, 1].
 
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkArgument } from '../runtime/options.js';
+import { checkArgument, is, type Rule, rule } from '../runtime/options.js';
 import { formatShape, sameShape } from '../runtime/value.js';
 import { isTensor } from '../trace/handles.js';
 
@@ -11,6 +11,11 @@ export interface MetricOptions {
   /** One for each example, or for each element. A weight of 0 leaves it out. */
   readonly weights?: tf.Tensor | undefined;
 }
+
+export const isTwoOrMore: Rule = rule(
+  'a whole number, 2 or more',
+  (value) => is.positiveInteger.accepts(value) && value !== 1,
+);
 
 /** Labels and predictions in one shape. They may differ only by axes of length 1. */
 export function pairUp(caller: string, labels: tf.Tensor, predictions: tf.Tensor): [tf.Tensor, tf.Tensor] {
@@ -39,7 +44,7 @@ export function weightsFor(caller: string, shape: number[], weights: tf.Tensor |
   return tf.broadcastTo(tf.reshape(asFloat(weights), aligned), shape);
 }
 
-/** The weighted sum. What has no weight takes no part in it, even if it is NaN. */
+/** The weighted sum. A value whose weight is 0 is left out, even if it is NaN. */
 export function weightedSum(values: tf.Tensor, weights: tf.Tensor): tf.Tensor {
   return tf.sum(tf.where(tf.equal(weights, 0), weights, tf.mul(asFloat(values), weights)));
 }

@@ -1,9 +1,7 @@
 // The metrics that are a weighted mean of something.
 
 import * as tf from '@tensorflow/tfjs';
-import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
-import { formatShape } from '../runtime/value.js';
 import { isTensor } from '../trace/handles.js';
 import { asFloat, type MetricOptions, pairUp, weightedSum, weightsFor } from './examples.js';
 import type { Direction, Metric } from './metric.js';
@@ -53,36 +51,7 @@ export function rootMeanSquaredError(labels: tf.Tensor, predictions: tf.Tensor, 
   return { ...squared, result: (totals) => Math.sqrt(squared.result(totals)) };
 }
 
-/** The share of examples whose class is among the `k` highest of `scores`, `[batch, classes]`. NaN with no examples. */
-export function recallAtK(
-  labels: tf.Tensor,
-  scores: tf.Tensor,
-  options: MetricOptions & { readonly k: number },
-): Metric {
-  const caller = 'metrics.recallAtK';
-  checkArgument(`${caller}: the labels`, labels, isTensor);
-  checkArgument(`${caller}: the scores`, scores, isTensor);
-  checkOptions(caller, options, { weights: isTensor, k: is.required(is.positiveInteger) });
-  const [count, classCount] = scores.shape;
-  if (scores.rank !== 2 || labels.size !== count) {
-    throw new InvalidArgumentError(
-      `${caller} needs one label for each row of scores, but got ${formatShape(labels.shape)} and ${formatShape(scores.shape)}.`,
-    );
-  }
-  const classes = tf.range(0, classCount!);
-  const label = tf.reshape(asFloat(labels), [count, 1]);
-  const isLabel = tf.equal(classes, label);
-  const own = tf.sum(tf.where(isLabel, scores, tf.zerosLike(scores)), 1, true);
-  // Of equal scores the lower class comes first, as in TensorFlow's top-k.
-  const tiesAhead = tf.logicalAnd(tf.equal(scores, own), tf.less(classes, label));
-  const ahead = tf.sum(asFloat(tf.logicalOr(tf.greater(scores, own), tiesAhead)), 1);
-  const isScored = tf.any(tf.logicalAnd(isLabel, tf.equal(scores, own)), 1);
-  const hits = tf.logicalAnd(isScored, tf.less(ahead, options.k));
-  const recall = weightedMean(hits, weightsFor(caller, [count], options.weights), 'increase');
-  return { ...recall, result: ({ total, weight }) => total![0]! / weight![0]! };
-}
-
-/** Precision and recall are one rate with the parts of label and prediction exchanged. */
+/** Precision and recall are the same rate, with the roles of label and prediction swapped. */
 function conditionalRate(name: 'precision' | 'recall') {
   return (labels: tf.Tensor, predictions: tf.Tensor, options: MetricOptions & { threshold?: number } = {}): Metric => {
     const caller = `metrics.${name}`;

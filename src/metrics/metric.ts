@@ -5,12 +5,21 @@ import type { Tensor } from '@tensorflow/tfjs';
 /** Which way a metric improves. */
 export type Direction = 'increase' | 'decrease';
 
+/** A metric's sums over every batch so far. */
+export type Totals<Sum extends string = string> = Readonly<Record<Sum, Float64Array>>;
+
 /** A metric of a whole evaluation. Those in `metrics` are made inside a model function. */
-export interface Metric<Sum extends string = string> {
+export interface Metric<Sum extends string = string, Result = number> {
   /** This batch's share of each sum. */
   readonly sums: Readonly<Record<Sum, Tensor>>;
   /** Absent when higher is neither better nor worse. */
   readonly direction: Direction | undefined;
+  /**
+   * For a metric that needs the examples themselves. With this method, each of `sums` is a list, and batches are
+   * appended to it, not added. It returns lists that give the same result and are as short as they can be. It is called
+   * from time to time, and before `result`.
+   */
+  compact?(lists: Totals<Sum>): Totals<Sum>;
   /** The metric's value, from the sums over every batch so far. */
-  result(totals: Readonly<Record<Sum, Float64Array>>): number;
+  result(totals: Totals<Sum>): Result;
 }

@@ -1,4 +1,5 @@
 export { auc } from './auc.js';
+export { confusionMatrix, f1 } from './confusion.js';
 export {
   accuracy,
   mean,
@@ -6,6 +7,6 @@ export {
   meanSquaredError,
   precision,
   recall,
-  recallAtK,
   rootMeanSquaredError,
 } from './means.js';
+export { ndcgAtK, recallAtK } from './ranking.js';

@@ -13,7 +13,7 @@ const resultOf = (build) =>
     return totals.result();
   });
 
-test('F19: metrics do not depend on the batch size', async () => {
+test('metrics do not depend on the batch size', async () => {
   const estimator = new Estimator({
     modelDir: scratchFolder(),
     modelFn({ features, labels }) {

@@ -131,9 +131,14 @@ function tensorflowDefaults({ type, api, options }) {
 const toOptimizer = ({ type, decay: _, ...settings }) =>
   optimizers[type](type === 'adagrad' ? { epsilon: 0, ...settings } : settings);
 
-const trapezoidalCurve = ({ labels, logits, weights }) => ({
-  auc_precision_recall: metrics.auc(labels, tf.sigmoid(logits), { weights, curve: 'PR' }),
-});
+/** TensorFlow's two areas, from 200 thresholds. Ours are exact by default. */
+const thresholdedCurves =
+  (api) =>
+  ({ labels, logits, weights }) => {
+    const area = (options) => metrics.auc(labels, tf.sigmoid(logits), { weights, numThresholds: 200, ...options });
+    const summationMethod = api === 'v1' ? 'trapezoidal' : 'careful_interpolation';
+    return { auc: area(), auc_precision_recall: area({ curve: 'PR', summationMethod }) };
+  };
 
 function toPythonRow({ predictions, logits, probabilities, classId, className }, { labelVocabulary }) {
   if (predictions) return { predictions };
@@ -156,7 +161,7 @@ function canned(given, { engine }) {
   const isBinary = type.endsWith('Classifier') && (given.options.nClasses ?? 2) === 2;
   const options = {
     lossReduction: api === 'v1' ? 'sum' : 'mean',
-    extraMetrics: api === 'v1' && isBinary ? trapezoidalCurve : undefined,
+    extraMetrics: isBinary ? thresholdedCurves(api) : undefined,
     ...mapValues(settings, toOptimizer),
     ...mapValues(withoutNone(given.options), (value, key) =>
       /featureColumns$/i.test(key) ? value.map(toColumn) : value,
