@@ -1,5 +1,6 @@
 // The little that hookstep needs of a file system. `#platform/checkpoint/files` is the disk in Node, and IndexedDB in a
 // browser.
+import { InvalidArgumentError } from '../runtime/errors.js';
 
 /** Text, bytes, or pieces of bytes that follow each other. */
 export type FileContents = string | Uint8Array | readonly Uint8Array[];
@@ -33,6 +34,22 @@ export interface FileStore {
   join(...parts: string[]): string;
   /** One spelling for the many that a path has. */
   resolve(path: string): string;
+}
+
+/** A scheme has two letters or more, unlike a Windows drive. One slash is enough, since `path.join` drops the other. */
+const SCHEME = /^\s*([a-z][a-z\d+.-]+):[\\/]/i;
+
+/** Throws for an address such as `gs://bucket/job`, which the system would take for a local folder named `gs:`. */
+export function refuseAddress(path: string): void {
+  const scheme = SCHEME.exec(path)?.[1]?.toLowerCase();
+  if (scheme === undefined) return;
+  const remedy =
+    scheme === 'file'
+      ? 'Give a plain path, as fileURLToPath() returns.'
+      : 'Use a local path, or mount the storage and give the path of the mount.';
+  // An address may hold a password or a signed query.
+  const shown = path.replace(/(?<=:[\\/]+)[^\\/]*@|\?.*/g, '');
+  throw new InvalidArgumentError(`Cannot write to ${shown}: it is an address, not a path. ${remedy}`);
 }
 
 /** The contents as pieces of bytes. */

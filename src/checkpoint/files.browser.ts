@@ -1,14 +1,8 @@
 // Files as blobs in IndexedDB, keyed by path. A folder exists as long as something is in it.
 // An http(s) address is a file too, for reading only: that is how a model that was trained elsewhere reaches a page.
 import { createStore, delMany, get, keys, promisifyRequest, set, type UseStore } from 'idb-keyval';
-import {
-  FailedPreconditionError,
-  InvalidArgumentError,
-  messageOf,
-  NotFoundError,
-  ResourceExhaustedError,
-} from '../runtime/errors.js';
-import { type FileStore, piecesOf } from './file-store.js';
+import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
+import { type FileStore, piecesOf, refuseAddress } from './file-store.js';
 
 let database: UseStore | undefined;
 
@@ -70,9 +64,7 @@ const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint
 
 export const files: FileStore = {
   async write(path, contents) {
-    if (isAddress(path)) {
-      throw new InvalidArgumentError(`Cannot write to ${path}: an address can only be read. Use a path, like runs/a.`);
-    }
+    refuseAddress(path);
     try {
       // The file's name is its stamp.
       await set(keyOf(path), new File([...piecesOf(contents)] as BlobPart[], uniqueName()), store());
@@ -118,5 +110,5 @@ export const files: FileStore = {
   remove: async (path) => delMany(await keysAt(keyOf(path)), store()),
   temporaryFolder: () => `tmp/hookstep-${uniqueName()}`,
   join: (...parts) => parts.join('/').replace(/(?<!:)\/+/g, '/'),
-  resolve: keyOf,
+  resolve: (path) => keyOf(path) || '/',
 };

@@ -5,7 +5,7 @@ import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, stat } fro
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
-import { type FileStore, piecesOf } from './file-store.js';
+import { type FileStore, piecesOf, refuseAddress } from './file-store.js';
 
 /** Node takes less than 2 GiB in one read or write. */
 const LARGEST_TRANSFER = 2 ** 30;
@@ -78,6 +78,7 @@ const orIfMissing =
 
 export const files: FileStore = {
   async write(path, contents) {
+    refuseAddress(path);
     const temporary = `${path}.${randomBytes(6).toString('hex')}.tmp`;
     try {
       await mkdir(dirname(path), { recursive: true });

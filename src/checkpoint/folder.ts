@@ -7,6 +7,7 @@ import { checkArgument, is } from '../runtime/options.js';
 import { Checkpoint } from './checkpoint.js';
 import type { FolderLock } from './folder-lock.js';
 import { readCheckpointFile } from './format.js';
+import { resolveOutputPath } from './output-path.js';
 
 const CHECKPOINT_NAME = /^model\.ckpt-(0|[1-9]\d*)\.safetensors$/;
 /** A checkpoint that was never renamed, or any other file that `files.write` left half written. */
@@ -26,11 +27,12 @@ interface Retention {
 
 /** A model folder, as far as its checkpoints go. Reading waits for a save that this process has in flight. */
 export class CheckpointFolder {
-  readonly #key: string;
+  /** The folder's absolute path. */
+  readonly modelDir: string;
 
-  constructor(readonly modelDir: string) {
+  constructor(modelDir: string) {
     checkArgument('CheckpointFolder: the folder', modelDir, is.nonEmptyString);
-    this.#key = files.resolve(modelDir);
+    this.modelDir = resolveOutputPath(modelDir);
   }
 
   /** Where the checkpoint of a step is, or would be. */
@@ -40,7 +42,7 @@ export class CheckpointFolder {
 
   /** The steps that have a file, ascending. The files are not opened. */
   async steps(): Promise<number[]> {
-    await savesInFlight.get(this.#key);
+    await savesInFlight.get(this.modelDir);
     return this.#listSteps();
   }
 
@@ -53,7 +55,7 @@ export class CheckpointFolder {
   /** Throws `NotFoundError` for a step that was never saved or has been pruned, and `DataLossError` for a damaged one. */
   async load(step: number): Promise<Checkpoint> {
     checkArgument('CheckpointFolder.load: the step', step, is.nonNegativeInteger);
-    await savesInFlight.get(this.#key);
+    await savesInFlight.get(this.modelDir);
     const contents = await readCheckpointFile(this.pathOf(step));
     if (contents.globalStep === step) return new Checkpoint(contents);
     throw new DataLossError(`${contents.path} is misnamed: it holds step ${contents.globalStep}.`);
@@ -90,24 +92,24 @@ export class CheckpointFolder {
 
   /** @internal Writes the checkpoint under its step's name, and only then prunes older ones. Gives its path. */
   async save(checkpoint: Checkpoint, retention: Retention = {}): Promise<string> {
-    const saving = this.#saveAfter(savesInFlight.get(this.#key), checkpoint, retention);
+    const saving = this.#saveAfter(savesInFlight.get(this.modelDir), checkpoint, retention);
     const settled = Promise.allSettled([saving]);
-    savesInFlight.set(this.#key, settled);
+    savesInFlight.set(this.modelDir, settled);
     await settled;
-    if (savesInFlight.get(this.#key) === settled) savesInFlight.delete(this.#key);
+    if (savesInFlight.get(this.modelDir) === settled) savesInFlight.delete(this.modelDir);
     return saving;
   }
 
   /** Makes the caller the folder's one trainer, or throws `FolderLockedError`. Clears what a kill left half written. */
   async lock(): Promise<{ release(): Promise<void> }> {
     const lock = await acquireLock(this.modelDir);
-    locksHeld.set(this.#key, lock);
+    locksHeld.set(this.modelDir, lock);
     for (const name of await files.list(this.modelDir)) {
       if (TEMPORARY_NAME.test(name)) await tidy(files.join(this.modelDir, name));
     }
     return {
       release: () => {
-        if (locksHeld.get(this.#key) === lock) locksHeld.delete(this.#key);
+        if (locksHeld.get(this.modelDir) === lock) locksHeld.delete(this.modelDir);
         return lock.release();
       },
     };
@@ -121,7 +123,7 @@ export class CheckpointFolder {
 
   async #saveAfter(earlier: unknown, checkpoint: Checkpoint, { keepMax, keepSteps = [] }: Retention): Promise<string> {
     await earlier;
-    await locksHeld.get(this.#key)?.confirm();
+    await locksHeld.get(this.modelDir)?.confirm();
     const path = this.pathOf(checkpoint.globalStep);
     await checkpoint.save(path);
     if (!keepMax) return path;
@@ -134,7 +136,7 @@ export class CheckpointFolder {
 
   async #passOver(step: number, { message }: Error, used: Checkpoint): Promise<void> {
     const instead = `Using step ${used.globalStep} instead.`;
-    if (!locksHeld.has(this.#key)) return log.warn(`${message} ${instead}`);
+    if (!locksHeld.has(this.modelDir)) return log.warn(`${message} ${instead}`);
     const aside = `${this.pathOf(step)}.damaged`;
     await files.rename(this.pathOf(step), aside);
     log.warn(`${message} It has been set aside as ${aside}. ${instead}`);

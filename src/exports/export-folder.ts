@@ -3,6 +3,7 @@ import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder, loadCheckpoint } from '../checkpoint/folder.js';
 import { clearLeftovers } from '../checkpoint/leftovers.js';
+import { resolveOutputPath } from '../checkpoint/output-path.js';
 import { NotFoundError } from '../runtime/errors.js';
 import { listNames } from '../runtime/wording.js';
 import { type ExportContents, writeExportFile } from './export-file.js';
@@ -11,7 +12,11 @@ const FILE_NAME = 'model.safetensors';
 const STEP_NAME = /^(0|[1-9]\d*)$/;
 
 export class ExportFolder {
-  constructor(readonly path: string) {}
+  readonly path: string;
+
+  constructor(path: string) {
+    this.path = resolveOutputPath(path);
+  }
 
   /** The steps that have an export, ascending. */
   async steps(): Promise<number[]> {
@@ -56,7 +61,8 @@ export class ExportFolder {
 
 /** The file that `path` means: itself, that of an export's folder, or the newest in an exporter's folder. */
 async function fileAt(path: string): Promise<string | undefined> {
-  if ((await files.kindOf(path)) === 'file') return path;
+  const kind = await files.kindOf(path);
+  if (kind !== 'folder') return kind && path;
   const own = files.join(path, FILE_NAME);
   if ((await files.kindOf(own)) === 'file') return own;
   const folder = new ExportFolder(path);

@@ -1,4 +1,5 @@
 import { files } from '#platform/checkpoint/files';
+import { resolveOutputPath } from '../checkpoint/output-path.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Coordinator, Hook, RunContext, RunTimings, Session } from '../session/hook.js';
@@ -35,7 +36,7 @@ export class ProfilerHook implements Hook {
 
   constructor(options: ProfilerHookOptions) {
     checkOptions(this.name, options, { ...SAVE_PERIOD_RULES, outputDir: is.nonEmptyString });
-    this.#outputDir = options.outputDir;
+    this.#outputDir = options.outputDir && resolveOutputPath(options.outputDir);
     this.#timer = saveTimer(this.name, options);
   }
 

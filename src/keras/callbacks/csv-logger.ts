@@ -1,6 +1,7 @@
 import { files } from '#platform/checkpoint/files';
 import { appendToFile, hasFiles } from '#platform/sinks/log-files';
 import { replaceFile } from '../../checkpoint/leftovers.js';
+import { resolveOutputPath } from '../../checkpoint/output-path.js';
 import { formatFixed } from '../../hooks/reporting/format-value.js';
 import { DataError, messageOf } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
@@ -44,7 +45,7 @@ export class CSVLogger extends Callback {
       separator: is.nonEmptyString,
       append: is.boolean,
     });
-    this.#options = options;
+    this.#options = { ...options, filename: resolveOutputPath(options.filename) };
   }
 
   override async onTrainBegin(): Promise<void> {

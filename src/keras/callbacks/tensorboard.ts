@@ -1,4 +1,5 @@
 import { files } from '#platform/checkpoint/files';
+import { resolveOutputPath } from '../../checkpoint/output-path.js';
 import { checkOptions, is } from '../../runtime/options.js';
 import { filterValues } from '../../runtime/records.js';
 import { TensorBoardSink } from '../../sinks/tensorboard/tensorboard-sink.js';
@@ -32,6 +33,7 @@ function retagged(logs: object, from: string, to: string): Record<string, number
 export class TensorBoard extends Callback {
   readonly name: string = 'TensorBoard';
   readonly #options: TensorBoardOptions;
+  readonly #logDir: string;
   readonly #sinks = new Map<Folder, TensorBoardSink>();
 
   constructor(options: TensorBoardOptions = {}) {
@@ -43,6 +45,7 @@ export class TensorBoard extends Callback {
       writeGraph: is.boolean,
     });
     this.#options = options;
+    this.#logDir = resolveOutputPath(options.logDir ?? 'logs');
   }
 
   override onTrainBatchEnd(_batch: number, logs: Logs): void {
@@ -85,8 +88,7 @@ export class TensorBoard extends Callback {
   }
 
   #sink(folder: Folder): TensorBoardSink {
-    const sink =
-      this.#sinks.get(folder) ?? new TensorBoardSink({ logDir: files.join(this.#options.logDir ?? 'logs', folder) });
+    const sink = this.#sinks.get(folder) ?? new TensorBoardSink({ logDir: files.join(this.#logDir, folder) });
     this.#sinks.set(folder, sink);
     return sink;
   }
