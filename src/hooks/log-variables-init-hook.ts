@@ -1,6 +1,6 @@
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
-import type { Value } from '../runtime/value.js';
+import { sizeOf, type Value } from '../runtime/value.js';
 import type { Session } from '../session/hook.js';
 import { isModelState } from './num-params-hook.js';
 import { defaultFormatter } from './reporting/format-value.js';
@@ -19,14 +19,21 @@ export interface LogVariablesInitHookOptions {
 
 const isNameList = is.orNull(is.listOf(is.string));
 
-/** The length of each row along the last axis. In a vector, each element is a row. */
-function rowNorms(value: number | Value): Float64Array {
-  if (typeof value === 'number') return Float64Array.of(Math.abs(value));
-  const { shape, data } = value;
-  const width = shape.length > 1 ? shape.at(-1)! : 1;
-  const squares = new Float64Array(data.length / (width || 1));
-  for (let index = 0; index < data.length; index++) squares[Math.floor(index / width)]! += data[index]! ** 2;
+/** The Euclidean norm of each run of `length` elements. */
+function normsOfRuns(data: ArrayLike<number>, length: number): Float64Array {
+  const squares = new Float64Array(data.length / (length || 1));
+  for (let index = 0; index < data.length; index++) squares[Math.floor(index / length)]! += data[index]! ** 2;
   return squares.map(Math.sqrt);
+}
+
+/** As in deepr, norms are taken along the last axis, and zero rows are slices along the first. */
+function statisticsOf(value: number | Value): { averageNorm: number; zeroRows: number } {
+  const { shape, data } = typeof value === 'number' ? { shape: [], data: [value] } : value;
+  const norms = normsOfRuns(data, shape.length > 1 ? shape.at(-1)! : 1);
+  return {
+    averageNorm: norms.reduce((sum, norm) => sum + norm, 0) / norms.length,
+    zeroRows: normsOfRuns(data, sizeOf(shape.slice(1))).filter((norm) => norm === 0).length,
+  };
 }
 
 /** Logs each variable's average norm and number of zero rows when the session is created, to show a bad start. */
@@ -48,9 +55,9 @@ export class LogVariablesInitHook extends StartReportHook {
     const statistics: Record<string, number> = {};
     for (const { name } of session.variables.filter(isModelState)) {
       if (!this.#reports(name)) continue;
-      const norms = rowNorms(session.getVariable(name));
-      statistics[`${name}_init_average_norm`] = norms.reduce((sum, norm) => sum + norm, 0) / norms.length;
-      statistics[`${name}_init_num_zeros`] = norms.filter((norm) => norm === 0).length;
+      const { averageNorm, zeroRows } = statisticsOf(session.getVariable(name));
+      statistics[`${name}_init_average_norm`] = averageNorm;
+      statistics[`${name}_init_num_zeros`] = zeroRows;
     }
     for (const [tag, value] of Object.entries(statistics)) log.info(defaultFormatter(tag, value));
     return statistics;

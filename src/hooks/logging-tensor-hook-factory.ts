@@ -1,8 +1,9 @@
 import { checkOptions, is } from '../runtime/options.js';
 import type { Fetches } from '../session/fetch.js';
 import type { TensorHookFactory } from '../session/hook.js';
-import { declareOutlets } from '../sinks/outlets.js';
+import type { Outlet } from '../sinks/writer.js';
 import { checkLoggingSchedule, LOGGING_RULES, type LoggingOptions, LoggingTensorHook } from './logging-tensor-hook.js';
+import { outletsOf } from './reporting/report-options.js';
 import { pickTensors } from './reporting/tagged-fetches.js';
 
 const OWNER = 'LoggingTensorHookFactory';
@@ -15,12 +16,13 @@ export interface LoggingTensorHookFactoryOptions extends LoggingOptions {
 
 /** Makes a {@link LoggingTensorHook} for a model's named tensors and the global step. */
 export class LoggingTensorHookFactory implements TensorHookFactory {
+  readonly outlets: readonly Outlet[];
   readonly #options: LoggingTensorHookFactoryOptions;
 
   constructor(options: LoggingTensorHookFactoryOptions) {
     checkOptions(OWNER, options, { tensors: is.listOf(is.nonEmptyString), ...LOGGING_RULES });
     checkLoggingSchedule(OWNER, options);
-    declareOutlets(this, OWNER, options);
+    this.outlets = outletsOf(options);
     this.#options = options;
   }
 

@@ -3,10 +3,10 @@ import { log } from '../runtime/logger.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
+import type { Outlet } from '../sinks/writer.js';
 import { FinalValues, type SavedValues, type Values } from './reporting/final-values.js';
 import { defaultFormatter, type LoggedValue, numbersAmong } from './reporting/format-value.js';
-import { HookOutlets } from './reporting/hook-outlets.js';
-import { REPORT_RULES, type ReportOptions } from './reporting/report-options.js';
+import { outletsOf, REPORT_RULES, type ReportOptions, reportScalars } from './reporting/report-options.js';
 import { isTaggedFetches, resolveTags, sortedEntries, type TaggedFetches } from './reporting/tagged-fetches.js';
 import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
 
@@ -65,9 +65,9 @@ type State = {
 /** Logs tensors, variables and other numbers on one line, `loss = 0.5000000, step = 1`, and writes the scalars. */
 export class LoggingTensorHook implements Hook {
   readonly name = 'LoggingTensorHook';
+  readonly outlets: readonly Outlet[];
   readonly #options: LoggingTensorHookOptions;
   readonly #timer: SecondOrStepTimer | undefined;
-  readonly #outlets: HookOutlets;
   #tags: readonly string[] = [];
   #request: RunArgs | undefined;
   /** Only with `atEnd`. */
@@ -86,7 +86,7 @@ export class LoggingTensorHook implements Hook {
     this.#options = options;
     this.#timer =
       (everySteps ?? everySecs) === undefined ? undefined : new SecondOrStepTimer({ everySteps, everySecs });
-    this.#outlets = new HookOutlets(this, options);
+    this.outlets = outletsOf(options);
   }
 
   begin(): void {
@@ -102,7 +102,6 @@ export class LoggingTensorHook implements Hook {
     const restored = this.#restoredFinal;
     if (restored) this.#final?.restoreState(this.#tags.map((tag) => restored.values[restored.tags.indexOf(tag)]));
     this.#timer?.useClock(session.clock);
-    this.#outlets.open(session);
   }
 
   beforeRun(context: RunContext): RunArgs | undefined {
@@ -114,13 +113,13 @@ export class LoggingTensorHook implements Hook {
     if (results) this.#final?.remember(results);
     if (this.#isDue) {
       this.#timer!.updateLastTriggeredStep(this.#runs);
-      this.#log(context.globalStep, results!);
+      this.#log(context.session, results!);
     }
     this.#runs++;
   }
 
   async end(session: Session): Promise<void> {
-    if (this.#final) this.#log(session.globalStep, await this.#final.read());
+    if (this.#final) this.#log(session, await this.#final.read());
     this.#startAfresh();
   }
 
@@ -135,17 +134,13 @@ export class LoggingTensorHook implements Hook {
     if (timer) this.#timer?.restoreState(timer);
   }
 
-  close(error?: unknown): Promise<void> {
-    return this.#outlets.close(error);
-  }
-
   #startAfresh(): void {
     this.#runs = 0;
     this.#final = this.#restoredFinal = undefined;
     this.#timer?.reset();
   }
 
-  #log(globalStep: number, values: Values): void {
+  #log({ globalStep, writer }: Session, values: Values): void {
     const { skipAfterStep = Infinity, formatter = defaultFormatter } = this.#options;
     if (globalStep >= skipAfterStep) return;
     const entries = [...this.#tensorEntries(globalStep, values), ...this.#functionEntries()];
@@ -154,7 +149,7 @@ export class LoggingTensorHook implements Hook {
     const numbers = numbersAmong(entries);
     // deepr sends the step to its servers as a value. In the run's own sinks it is already the axis.
     const { [GLOBAL_STEP]: _step, ...curves } = numbers;
-    this.#outlets.scalars(globalStep, numbers, curves);
+    reportScalars(writer, this.#options, globalStep, numbers, curves);
   }
 
   #tensorEntries(globalStep: number, values: Values): Entry[] {

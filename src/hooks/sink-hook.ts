@@ -3,7 +3,7 @@ import { checkOptions, is } from '../runtime/options.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../session/hook.js';
 import { RunSinks, type RunSinksOptions } from '../sinks/run-sinks.js';
 import { isSink, outcomeOf, type Vitals } from '../sinks/sink.js';
-import type { Writer } from '../sinks/writer.js';
+import type { SessionWriter } from '../sinks/writer.js';
 import { VitalsMonitor } from './reporting/vitals-monitor.js';
 
 /** Options of {@link SinkHook}. */
@@ -27,7 +27,7 @@ export class SinkHook implements Hook {
   }
 
   /** Writes to every sink. */
-  get writer(): Writer {
+  get writer(): SessionWriter {
     return this.sinks.writer;
   }
 

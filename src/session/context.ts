@@ -1,7 +1,7 @@
 // The one object through which hooks see and steer a run.
 import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { checkArgument, is, rule } from '../runtime/options.js';
-import type { Writer } from '../sinks/writer.js';
+import type { SessionWriter } from '../sinks/writer.js';
 import type { Executor } from './executor.js';
 import type { Coordinator, Evaluation, RunArgs, RunContext, StopReason } from './hook.js';
 import type { HookList } from './hook-list.js';
@@ -36,7 +36,7 @@ export class Context implements RunContext {
     return this.#executor.batchSize;
   }
 
-  get writer(): Writer {
+  get writer(): SessionWriter {
     return this.session.writer;
   }
 

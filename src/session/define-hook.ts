@@ -1,6 +1,7 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is, type Rule } from '../runtime/options.js';
 import { type MaybePromise, whenReady } from '../runtime/promises.js';
+import { isOutlet } from '../sinks/sink.js';
 import type { Fetches, Results } from './fetch.js';
 import type { Hook, HookState, RunArgs, RunContext } from './hook.js';
 import { checkHook, HOOK_METHODS, type HookMethod, hookName } from './hook-checks.js';
@@ -35,6 +36,7 @@ export function defineHook<
     name: is.nonEmptyString,
     every: is.object,
     runsLast: is.boolean,
+    outlets: is.listOf(isOutlet),
     fetches: is.anything,
   });
   const { fetches, ...rest } = definition;

@@ -7,7 +7,7 @@ import type { MaybePromise } from '../runtime/promises.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { NestedNumbers, Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
-import type { Writer } from '../sinks/writer.js';
+import type { Outlet, SessionWriter } from '../sinks/writer.js';
 import type { Fetches, Results } from './fetch.js';
 
 /** What a session is for. A session made by hand counts as training. */
@@ -78,7 +78,7 @@ export interface Session {
   readonly isChief: boolean;
   readonly modelDir: string | undefined;
   readonly clock: Required<Clock>;
-  readonly writer: Writer;
+  readonly writer: SessionWriter;
   /** Every variable, the global step and optimizer slots included. */
   readonly variables: readonly VariableInfo[];
   /** The checkpoint that the session was last restored from, and whether the call that wrote it had finished. */
@@ -140,7 +140,7 @@ export interface RunContext extends Coordinator {
   /** What the caller passed to `run`. */
   readonly originalArgs: RunArgs;
   readonly session: Session;
-  readonly writer: Writer;
+  readonly writer: SessionWriter;
 }
 
 /** How often a hook's per-step methods are called: after steps n, 2n, 3n and so on, or every so many seconds. */
@@ -158,6 +158,8 @@ export interface Hook {
   readonly every?: Every | undefined;
   /** Puts it behind the other hooks in every phase, as a saver must be to hold all that a step caused. */
   readonly runsLast?: boolean | undefined;
+  /** The servers that it passes to `writer.to`. A run checks that they have an address before its first step. */
+  readonly outlets?: readonly Outlet[] | undefined;
   /** Once, before the session exists. The only time when the graph may be extended. */
   begin?(graph: GraphBuilder): MaybePromise<unknown>;
   /** After variables are initialised or restored, and again after every recovery. */

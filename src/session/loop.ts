@@ -3,6 +3,8 @@ import { yieldToEventLoop } from '#platform/runtime/event-loop';
 import { FailedPreconditionError, OutOfRangeError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { isPromise } from '../runtime/promises.js';
+import { type RunSinks, sessionWriterFor } from '../sinks/run-sinks.js';
+import { outcomeOf } from '../sinks/sink.js';
 import { Context } from './context.js';
 import { Executor } from './executor.js';
 import { MergedFeeds } from './feeds.js';
@@ -27,6 +29,8 @@ export class Loop {
   readonly #recoveries: RecoveryBudget;
   readonly #tensors: GraphBuilder['tensors'];
   readonly #schedule: Schedule;
+  /** Serves `writer.to` in a session that has no `SinkHook`. */
+  readonly #ownSinks: RunSinks | undefined;
   #completedRuns = 0;
   #yieldAtMs = 0;
   #isRunning = false;
@@ -35,7 +39,9 @@ export class Loop {
   private constructor(parts: SessionParts) {
     this.#parts = parts;
     this.#executor = new Executor(parts.graph, parts.workspace, parts.input);
-    this.session = new RawSession(parts, this.#executor, this.#hooks);
+    const { writer, ownSinks } = sessionWriterFor(parts.writer);
+    this.#ownSinks = ownSinks;
+    this.session = new RawSession(parts, this.#executor, this.#hooks, writer);
     this.context = new Context(this.session, this.#executor, this.#hooks);
     this.#recoveries = new RecoveryBudget(parts.maxRecoveries ?? DEFAULT_MAX_RECOVERIES, this.session.clock);
     this.#tensors = { ...parts.graph.namedTensors(), ...parts.tensors };
@@ -222,6 +228,9 @@ export class Loop {
     } else {
       workspace.loadModel();
     }
+    const { mode, globalStep, modelDir, restoredFrom, writer } = this.session;
+    this.#ownSinks?.open({ mode, globalStep, modelDir, restoredFrom: restoredFrom?.path });
+    for (const { hook } of this.#hooks.all) for (const outlet of hook.outlets ?? []) writer.to(outlet);
     await this.#hooks.announce('afterCreateSession', this.session, this.context);
     this.#schedule.start(this.#progress());
   }
@@ -231,6 +240,7 @@ export class Loop {
       await this.#hooks.close(error);
     } finally {
       this.session.closed = true;
+      await this.#ownSinks?.close(outcomeOf(error, this.session.stopReason));
       await this.#parts.input?.close();
     }
   }

@@ -9,7 +9,7 @@ import { log } from '../runtime/logger.js';
 import { checkArgument, is } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
-import { nullWriter, type Writer } from '../sinks/writer.js';
+import type { SessionWriter } from '../sinks/writer.js';
 import type { Target } from '../trace/trace.js';
 import { checkFit } from './checkpoint-fit.js';
 import { Ending } from './ending.js';
@@ -27,7 +27,7 @@ export class RawSession implements Session {
   readonly isChief: boolean;
   readonly modelDir: string | undefined;
   readonly clock: Required<Clock>;
-  readonly writer: Writer;
+  readonly writer: SessionWriter;
   readonly ending = new Ending();
   restoredFrom: Restored | undefined;
   closed = false;
@@ -36,7 +36,7 @@ export class RawSession implements Session {
   readonly #hooks: HookList;
   #hasWarnedOfBatch = false;
 
-  constructor(parts: SessionParts, executor: Executor, hooks: HookList) {
+  constructor(parts: SessionParts, executor: Executor, hooks: HookList, writer: SessionWriter) {
     this.#parts = parts;
     this.#executor = executor;
     this.#hooks = hooks;
@@ -44,7 +44,7 @@ export class RawSession implements Session {
     this.isChief = parts.isChief ?? true;
     this.modelDir = parts.modelDir;
     this.clock = completeClock(parts.clock);
-    this.writer = parts.writer ?? nullWriter;
+    this.writer = writer;
     executor.seed = parts.seed ?? 0;
   }
 

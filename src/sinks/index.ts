@@ -6,4 +6,4 @@ export { readRunLog } from './run-log/run-log-reader.js';
 export type { Curve } from './run-log/series.js';
 export type { LoggedEvaluation, LoggedExport, RunOutcome, RunStart, Sink } from './sink.js';
 export { TensorBoardSink, type TensorBoardSinkOptions } from './tensorboard/tensorboard-sink.js';
-export type { ParamValue, Scalars, Writer } from './writer.js';
+export type { Outlet, ParamValue, Pixels, Scalars, SessionWriter, Writer } from './writer.js';

@@ -1,11 +1,11 @@
-import { checkOptions, is } from '../runtime/options.js';
+import { checkOptions } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
-import type { Outlet, RunOutcome, Sink } from './sink.js';
-import type { ParamValue, Scalars, Writer } from './writer.js';
+import { isOutlet, type RunOutcome, type Sink } from './sink.js';
+import type { Outlet, ParamValue, Pixels, Scalars, Writer } from './writer.js';
 
 /** Options of {@link MemorySink}. */
 export interface MemorySinkOptions {
-  /** Stands in for that server, for hooks with `useMlflow` or `useGraphite`. */
+  /** Stands in for that server, for `writer.to` and for hooks with `useMlflow` or `useGraphite`. */
   readonly outlet?: Outlet | undefined;
 }
 
@@ -15,12 +15,13 @@ export class MemorySink implements Sink, Writer {
   readonly points: { step: number; tag: string; value: number }[] = [];
   readonly histograms: { step: number; tag: string; values: number[] }[] = [];
   readonly texts: { step: number; tag: string; text: string }[] = [];
+  readonly images: { step: number; tag: string; pixels: Pixels }[] = [];
   readonly parameters: Record<string, ParamValue> = {};
   /** How the latest run ended. */
   outcome: RunOutcome | undefined;
 
   constructor(options: MemorySinkOptions = {}) {
-    checkOptions('MemorySink', options, { outlet: is.oneOf('mlflow', 'graphite') });
+    checkOptions('MemorySink', options, { outlet: isOutlet });
     this.outlet = options.outlet;
   }
 
@@ -34,6 +35,10 @@ export class MemorySink implements Sink, Writer {
 
   text(step: number, tag: string, text: string): void {
     this.texts.push({ step, tag, text });
+  }
+
+  image(step: number, tag: string, pixels: Pixels): void {
+    this.images.push({ step, tag, pixels });
   }
 
   params(values: Readonly<Record<string, ParamValue>>): void {

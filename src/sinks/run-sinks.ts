@@ -1,14 +1,18 @@
 // All the sinks of one run: the model folder's, the user's, and those that single hooks ask for.
+import { environmentVariable } from '#platform/runtime/host';
 import { hasFiles } from '#platform/sinks/log-files';
+import { resolveOutputPath } from '../checkpoint/output-path.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
 import type { MaybePromise } from '../runtime/promises.js';
+import { GraphiteSink } from './graphite/graphite-sink.js';
 import { GuardedSink } from './guarded-sink.js';
-import { createOutletSink, outletsDeclaredBy } from './outlets.js';
+import { MlflowSink } from './mlflow/mlflow-sink.js';
 import { runIdOf } from './run-id.js';
 import { RunLogSink } from './run-log/run-log-sink.js';
-import { RunWriter } from './run-writer.js';
-import type { LoggedEvaluation, LoggedExport, Outlet, RunOutcome, RunStart, Sink } from './sink.js';
+import { type Audience, RunWriter, withPrefix } from './run-writer.js';
+import type { LoggedEvaluation, LoggedExport, RunOutcome, RunStart, Sink } from './sink.js';
 import { TensorBoardSink } from './tensorboard/tensorboard-sink.js';
-import type { Writer } from './writer.js';
+import type { Outlet, SessionWriter, Writer } from './writer.js';
 
 /** Where a run logs. */
 export interface RunSinksOptions {
@@ -20,18 +24,55 @@ export interface RunSinksOptions {
 
 type Action = (sink: Sink) => MaybePromise<unknown>;
 
-export class RunSinks {
+const SERVERS = {
+  graphite: {
+    option: 'useGraphite',
+    variable: 'GRAPHITE_HOST',
+    SinkClass: GraphiteSink,
+    example: 'GraphiteSink({ host })',
+  },
+  mlflow: {
+    option: 'useMlflow',
+    variable: 'MLFLOW_TRACKING_URI',
+    SinkClass: MlflowSink,
+    example: 'MlflowSink({ trackingUri })',
+  },
+} as const satisfies Record<Outlet, unknown>;
+
+/** Makes a sink for the server that the environment names. */
+function sinkFromEnvironment(outlet: Outlet): Sink {
+  const { option, variable, SinkClass, example } = SERVERS[outlet];
+  if (environmentVariable(variable) !== undefined) return new SinkClass();
+  throw new InvalidArgumentError(
+    `A hook has "${option}" or calls writer.to('${outlet}'), but there is no address to send to. ` +
+      `Set ${variable}, or add new ${example} to the run's sinks.`,
+  );
+}
+
+/**
+ * Returns the writer for a session's hooks. Unless `given` already belongs to a run's sinks, the result also has
+ * `ownSinks`, which the session must open and close. A `given` writer stays the caller's to close.
+ */
+export function sessionWriterFor(given: Writer | undefined): { writer: SessionWriter; ownSinks?: RunSinks } {
+  if (given instanceof RunWriter) return { writer: given };
+  const ownSinks = new RunSinks({ sinks: given && [withPrefix('', given)] });
+  return { writer: ownSinks.writer, ownSinks };
+}
+
+export class RunSinks implements Audience {
   /** The writer of training. What it gets before `open` is kept until then. */
-  readonly writer: Writer = new RunWriter(this);
+  readonly writer: SessionWriter = new RunWriter(this);
   readonly #evaluationWriters = new Map<string, RunWriter>();
+  readonly #outletWriters = new Map<Outlet, RunWriter>();
   readonly #modelDir: string | undefined;
   readonly #members: GuardedSink[];
-  /** Opened for hooks with `useMlflow` or `useGraphite`. They hear nothing else. */
+  /** Opened on demand for `writer.to`. They get none of the run's other values. */
   readonly #guests: GuardedSink[] = [];
   #start: RunStart | undefined;
   #beforeOpen: (() => void)[] = [];
 
-  constructor({ modelDir, sinks = [] }: RunSinksOptions = {}) {
+  constructor({ modelDir: given, sinks = [] }: RunSinksOptions = {}) {
+    const modelDir = given && resolveOutputPath(given);
     this.#modelDir = modelDir;
     const inFolder = modelDir && hasFiles ? [new RunLogSink(modelDir), new TensorBoardSink({ logDir: modelDir })] : [];
     this.#members = [...inFolder, ...new Set(sinks)].map((sink) => new GuardedSink(sink));
@@ -40,12 +81,11 @@ export class RunSinks {
   /** Opening again means that the run has recovered from a fault, and is back at an earlier step. */
   open(start: Omit<RunStart, 'id'>): void {
     if (this.#start) {
-      if (start.mode === 'train') this.broadcast((sink) => sink.rewind?.(start.globalStep));
+      if (start.mode === 'train') this.#callEach(this.#all, (sink) => sink.rewind?.(start.globalStep));
       return;
     }
-    const modelDir = this.#modelDir ?? start.modelDir;
-    this.#start = { ...start, modelDir, id: runIdOf(modelDir) };
-    for (const guarded of this.#all) guarded.open(this.#start);
+    this.#start = { ...start, modelDir: this.#modelDir ?? start.modelDir };
+    for (const guarded of this.#all) this.#openSink(guarded);
     for (const call of this.#beforeOpen.splice(0)) call();
   }
 
@@ -64,7 +104,6 @@ export class RunSinks {
     this.broadcast((sink) => sink.export?.(exported));
   }
 
-  /** Calls `action` with each sink. A sink's error does not come back. */
   broadcast(action: Action): void {
     this.#callEach(this.#members, action);
   }
@@ -77,21 +116,25 @@ export class RunSinks {
     this.#callEach(this.#all, (sink) => sink.flush?.());
   }
 
-  /** Throws now if one of `hooks`, which may not run for an hour, asks for a server that has no address. */
+  /** Throws now if one of `hooks`, which may not run for an hour, writes to a server that has no address. */
   checkOutlets(hooks: readonly object[]): void {
-    for (const { owner, outlet } of hooks.flatMap(outletsDeclaredBy)) this.outlet(outlet, owner);
+    for (const { outlets = [] } of hooks as { outlets?: Outlet[] }[])
+      for (const outlet of outlets) this.writer.to(outlet);
   }
 
-  /** A way to write to one server alone: through the run's own sink for it, else through one made on demand. */
-  outlet(outlet: Outlet, owner: string): Pick<Writer, 'scalars'> {
-    const targets = this.#all.filter(({ sink }) => sink.outlet === outlet);
+  writerTo(outlet: Outlet): SessionWriter {
+    const known = this.#outletWriters.get(outlet);
+    if (known) return known;
+    const targets = this.#members.filter(({ sink }) => sink.outlet === outlet);
     if (targets.length === 0) {
-      const guest = new GuardedSink(createOutletSink(outlet, owner));
-      if (this.#start) guest.open(this.#start);
+      const guest = new GuardedSink(sinkFromEnvironment(outlet));
+      this.#openSink(guest);
       this.#guests.push(guest);
       targets.push(guest);
     }
-    return { scalars: (step, values) => this.#callEach(targets, (sink) => sink.scalars?.(step, values)) };
+    const writer = new RunWriter({ broadcast: (action) => this.#callEach(targets, action), writerTo: this.writer.to });
+    this.#outletWriters.set(outlet, writer);
+    return writer;
   }
 
   async close(outcome: RunOutcome): Promise<void> {
@@ -104,6 +147,13 @@ export class RunSinks {
 
   get #all(): GuardedSink[] {
     return [...this.#members, ...this.#guests];
+  }
+
+  #openSink(guarded: GuardedSink): void {
+    if (!this.#start) return;
+    // The id is made late, so that a session without sinks writes nothing to its folder.
+    this.#start = { ...this.#start, id: this.#start.id ?? runIdOf(this.#start.modelDir) };
+    guarded.open(this.#start);
   }
 
   #callEach(targets: readonly GuardedSink[], action: Action): void {

@@ -1,99 +1,122 @@
-// The writer that hooks are handed, for training or for one evaluation. It checks what they log, so that no sink has to.
-import { is, type Rule, rule } from '../runtime/options.js';
+// The writer that hooks get, for training or for one evaluation. It validates what they log, so that no sink has to.
+import { checkArgument, is, type Rule, rule } from '../runtime/options.js';
+import type { MaybePromise } from '../runtime/promises.js';
 import { filterValues, mapValues } from '../runtime/records.js';
-import { Value } from '../runtime/value.js';
+import { formatType, Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { describeValue } from '../runtime/wording.js';
-import type { RunSinks } from './run-sinks.js';
-import { evaluationLabel, type LoggedEvaluation, type Outlet, retag, type Sink } from './sink.js';
+import { isImage } from './images.js';
+import { evaluationLabel, isOutlet, type LoggedEvaluation, retag, type Sink } from './sink.js';
 import { warnOncePerSubject } from './warnings.js';
-import type { ParamValue, Scalars, Writer } from './writer.js';
+import type { Outlet, ParamValue, Scalars, SessionWriter, Writer } from './writer.js';
 
-interface Points {
-  readonly step: number;
-  readonly values: Scalars;
-  /** The servers that have had them already. */
-  readonly except: readonly Outlet[];
+/** The sinks that a writer reaches. */
+export interface Audience {
+  /** Calls `action` with each sink. A sink's error does not reach the caller. */
+  broadcast(action: (sink: Sink) => MaybePromise<unknown>): void;
+  /** The run's writer for one server alone. */
+  writerTo(outlet: Outlet): SessionWriter;
 }
 
 const isSample = rule('a fetched Value or a flat list of numbers', (values) => {
   return values instanceof Value || ArrayBuffer.isView(values) || is.listOf(is.anyNumber).accepts(values);
 });
 
-export class RunWriter implements Writer {
-  readonly sinks: RunSinks;
+export class RunWriter implements SessionWriter {
+  readonly #audience: Audience;
   /** Absent for training. */
   readonly #evaluationName: string | undefined;
   readonly #warn = warnOncePerSubject();
+  /** The writers that `except` has made, by their list of servers. */
+  readonly #narrower = new Map<string, RunWriter>();
   /** A hook may log running totals all through an evaluation. Only the last of them belongs on its curve. */
-  #held: Points | undefined;
+  #held: { readonly step: number; readonly values: Scalars } | undefined;
 
-  constructor(sinks: RunSinks, evaluationName?: string) {
-    this.sinks = sinks;
+  constructor(audience: Audience, evaluationName?: string) {
+    this.#audience = audience;
     this.#evaluationName = evaluationName;
   }
 
-  // Arrow functions, so that a hook may take them out of the writer.
-  readonly scalars: Writer['scalars'] = (step, values) => this.scalarsExcept([], step, values);
+  // These are arrow functions, so that a hook may destructure the writer.
+  readonly scalars: SessionWriter['scalars'] = (step, given) => {
+    if (!this.#isStep(step) || !this.#accepts('A set of scalars', given, is.object)) return;
+    const values = this.#numbersAmong(given);
+    if (this.#held?.step !== step) this.#sendHeld();
+    this.#held = { step, values: { ...this.#held?.values, ...values } };
+    if (this.#evaluationName === undefined) this.#sendHeld();
+  };
 
-  readonly histogram: Writer['histogram'] = (step, tag, given) => {
+  readonly histogram: SessionWriter['histogram'] = (step, tag, given) => {
     if (!this.#isStep(step) || !this.#accepts(`The histogram "${tag}"`, given, isSample)) return;
     // A sink that is still opening gets it later, when the caller may have reused its list.
     const values = given instanceof Value ? given : structuredClone(given);
-    this.sinks.broadcast((sink) => this.#partOf(sink).histogram?.(step, tag, values));
+    this.#send((part) => part.histogram?.(step, tag, values));
   };
 
-  readonly text: Writer['text'] = (step, tag, text) => {
-    if (this.#isStep(step)) this.sinks.broadcast((sink) => this.#partOf(sink).text?.(step, tag, String(text)));
+  readonly text: SessionWriter['text'] = (step, tag, text) => {
+    if (this.#isStep(step)) this.#send((part) => part.text?.(step, tag, String(text)));
   };
 
-  readonly params: Writer['params'] = (values) => {
+  readonly image: SessionWriter['image'] = (step, tag, given) => {
+    if (!this.#isStep(step) || !this.#accepts(`The image "${tag}"`, given, isImage)) return;
+    const pixels =
+      given instanceof Value ? given : { shape: [...given.shape], dtype: given.dtype, data: given.data.slice() };
+    this.#send((part) => part.image?.(step, tag, pixels));
+  };
+
+  readonly params: SessionWriter['params'] = (values) => {
     if (!this.#accepts('A set of parameters', values, is.object)) return;
     const given = filterValues(values, (value) => value !== undefined);
-    this.sinks.broadcast((sink) => this.#partOf(sink).params?.(mapValues(given, toParamValue)));
+    this.#send((part) => part.params?.(mapValues(given, toParamValue)));
   };
 
-  /** `scalars`, passing over the sinks of some servers. */
-  scalarsExcept(except: readonly Outlet[], step: number, given: Scalars): void {
-    if (!this.#isStep(step) || !this.#accepts('A set of scalars', given, is.object)) return;
-    const points = { step, values: this.#numbersAmong(given), except };
-    if (this.#evaluationName === undefined) this.#send(points);
-    else this.#hold(points);
-  }
+  readonly to: SessionWriter['to'] = (outlet) => {
+    checkArgument('writer.to: the server', outlet, isOutlet);
+    return this.#audience.writerTo(outlet);
+  };
+
+  readonly except: SessionWriter['except'] = (...outlets) => {
+    checkArgument('writer.except: the servers', outlets, is.listOf(isOutlet));
+    if (outlets.length === 0) return this;
+    const isLeftOut = ({ outlet }: Sink): boolean => outlet !== undefined && outlets.includes(outlet);
+    const audience: Audience = {
+      broadcast: (action) => this.#audience.broadcast((sink) => (isLeftOut(sink) ? undefined : action(sink))),
+      writerTo: this.to,
+    };
+    const writer = this.#narrower.get(outlets.join()) ?? new RunWriter(audience, this.#evaluationName);
+    this.#narrower.set(outlets.join(), writer);
+    return writer;
+  };
 
   /** Logs the evaluation's result, in place of the running totals of the same names. */
   result({ name, globalStep, metrics: given, directions }: LoggedEvaluation): void {
     const metrics = filterValues(this.#numbersAmong(given), (_value, tag) => tag !== GLOBAL_STEP);
-    if (this.#held?.step === globalStep) {
-      const values = filterValues(this.#held.values, (_value, tag) => !Object.hasOwn(metrics, tag));
-      this.#held = { ...this.#held, values };
-    }
-    this.release();
-    this.sinks.broadcast((sink) =>
+    this.release((step, tag) => step === globalStep && Object.hasOwn(metrics, tag));
+    this.#audience.broadcast((sink) =>
       sink.evaluation
         ? sink.evaluation({ name, globalStep, metrics, directions })
         : this.#partOf(sink).scalars?.(globalStep, metrics),
     );
   }
 
-  /** Sends what is held back. */
-  release(): void {
-    if (this.#held) this.#send(this.#held);
-    this.#held = undefined;
+  /** Sends the running totals that are held back, other than those that a result replaces. */
+  release(isReplaced: (step: number, tag: string) => boolean = () => false): void {
+    if (this.#held) {
+      const { step, values } = this.#held;
+      this.#held = { step, values: filterValues(values, (_value, tag) => !isReplaced(step, tag)) };
+    }
+    this.#sendHeld();
+    for (const writer of this.#narrower.values()) writer.release(isReplaced);
   }
 
-  #hold(points: Points): void {
+  #sendHeld(): void {
     const held = this.#held;
-    if (held?.step !== points.step || held.except.join() !== points.except.join()) this.release();
-    this.#held = { ...points, values: { ...this.#held?.values, ...points.values } };
+    this.#held = undefined;
+    if (held && Object.keys(held.values).length > 0) this.#send((part) => part.scalars?.(held.step, held.values));
   }
 
-  #send({ step, values, except }: Points): void {
-    if (Object.keys(values).length === 0) return;
-    this.sinks.broadcast((sink) => {
-      const hasThem = sink.outlet !== undefined && except.includes(sink.outlet);
-      return hasThem ? undefined : this.#partOf(sink).scalars?.(step, values);
-    });
+  #send(action: (part: Partial<Writer>) => MaybePromise<unknown>): void {
+    this.#audience.broadcast((sink) => action(this.#partOf(sink)));
   }
 
   /** Where `sink` takes this writer's values. */
@@ -112,21 +135,24 @@ export class RunWriter implements Writer {
     return filterValues(values, (value, tag) => this.#accepts(`The scalar "${tag}"`, value, is.anyNumber));
   }
 
-  /** A slip in what is logged is no reason to end a run, so it gets a warning. */
+  /** A mistake in what is logged is no reason to end a run, so it gets a warning. */
   #accepts(subject: string, value: unknown, { expected, accepts }: Rule): boolean {
     if (accepts(value)) return true;
-    this.#warn(subject, `${subject} must be ${expected}, but got ${describeValue(value)}. It is not logged.`);
+    const given = value instanceof Value ? formatType(value) : describeValue(value);
+    this.#warn(subject, `${subject} must be ${expected}, but got ${given}. It is not logged.`);
     return false;
   }
 }
 
-function withPrefix(prefix: string, sink: Sink): Writer {
+/** Passes on the writer methods of `target`, and nothing else of it, with `prefix` before every tag. */
+export function withPrefix(prefix: string, target: Partial<Writer>): Required<Writer> {
   const prefixed = (tag: string): string => prefix + tag;
   return {
-    scalars: (step, values) => sink.scalars?.(step, retag(values, prefixed)),
-    histogram: (step, tag, values) => sink.histogram?.(step, prefixed(tag), values),
-    text: (step, tag, text) => sink.text?.(step, prefixed(tag), text),
-    params: (values) => sink.params?.(retag(values, prefixed)),
+    scalars: (step, values) => target.scalars?.(step, retag(values, prefixed)),
+    histogram: (step, tag, values) => target.histogram?.(step, prefixed(tag), values),
+    text: (step, tag, text) => target.text?.(step, prefixed(tag), text),
+    image: (step, tag, pixels) => target.image?.(step, prefixed(tag), pixels),
+    params: (values) => target.params?.(retag(values, prefixed)),
   };
 }
 

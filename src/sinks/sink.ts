@@ -1,12 +1,9 @@
 // What a destination for a run's logs may implement. Hooks see none of this: they log through a Writer.
 import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { messageOf } from '../runtime/errors.js';
-import { type Rule, rule } from '../runtime/options.js';
+import { is, type Rule, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { Scalars, Writer } from './writer.js';
-
-/** A server that a single hook can ask for, with `useMlflow` or `useGraphite`. */
-export type Outlet = 'mlflow' | 'graphite';
+import type { Outlet, Scalars, Writer } from './writer.js';
 
 /** How a run starts or resumes. */
 export interface RunStart {
@@ -70,7 +67,7 @@ export interface Vitals {
 export interface Sink extends Partial<Writer> {
   /** Names it in warnings. */
   readonly name?: string | undefined;
-  /** Makes it the sink that hooks with `useMlflow` or `useGraphite` write to. */
+  /** Makes it the sink that `writer.to` writes to. */
   readonly outlet?: Outlet | undefined;
   /** Before anything else. */
   open?(start: RunStart): MaybePromise<unknown>;
@@ -94,7 +91,9 @@ export interface Sink extends Partial<Writer> {
   close?(outcome: RunOutcome): MaybePromise<unknown>;
 }
 
-const RECEIVERS = ['scalars', 'histogram', 'text', 'params', 'evaluation', 'checkpoint', 'export'] as const;
+const RECEIVERS = ['scalars', 'histogram', 'text', 'image', 'params', 'evaluation', 'checkpoint', 'export'] as const;
+
+export const isOutlet: Rule = is.oneOf('mlflow', 'graphite');
 
 export const isSink: Rule = rule(`an object with one or more of the methods ${RECEIVERS.join(', ')}`, (value) =>
   RECEIVERS.some((method) => typeof (value as Sink | null | undefined)?.[method] === 'function'),

@@ -6,16 +6,43 @@ export type ParamValue = string | number | boolean;
 /** Numbers by the tag of their curve. */
 export type Scalars = Readonly<Record<string, number>>;
 
-/** What hooks and callbacks log through. Calls return at once and never throw for a fault of the destination. */
+/** An image, or a batch of images. A fetched `Value` is one. */
+export interface Pixels {
+  /** `[height, width, channels]` with 1, 3 or 4 channels, `[height, width]`, or `[batch, height, width, channels]`. */
+  readonly shape: readonly number[];
+  /** In row-major order. Floats run from 0 to 1, and integers from 0 to 255. */
+  readonly data: Float32Array | Int32Array | Uint8Array | Uint8ClampedArray;
+  /** With `bool`, 1 is white. */
+  readonly dtype?: string | undefined;
+}
+
+/** A server that a single hook can write to, through {@link SessionWriter.to}. */
+export type Outlet = 'mlflow' | 'graphite';
+
+/** Something that values can be logged to. Calls return at once and never throw for a fault of the destination. */
 export interface Writer {
   /** Adds a point to each tag's curve. */
   scalars(step: number, values: Scalars): void;
-  /** Only TensorBoard shows it. */
+  /** Records the distribution of `values`. */
   histogram(step: number, tag: string, values: Value | ArrayLike<number>): void;
   text(step: number, tag: string, text: string): void;
+  /** Records an image, or each image of a batch. */
+  image?(step: number, tag: string, pixels: Pixels): void;
   /** Records the run's settings. */
   params(values: Readonly<Record<string, ParamValue>>): void;
 }
 
-/** The writer of a session that has nowhere to log. */
-export const nullWriter: Writer = { scalars() {}, histogram() {}, text() {}, params() {} };
+/** The writer that hooks get. It writes to all the sinks of the run. */
+export interface SessionWriter extends Required<Writer> {
+  /**
+   * Returns a writer for one server alone. It uses the run's sink for that server, or else the address in the
+   * environment, and throws if there is neither. All hooks share one MLflow run. Tags are sent as given, also during
+   * an evaluation.
+   *
+   * @example
+   * writer.to('mlflow').scalars(globalStep, { queue_length: queue.length });
+   */
+  to(outlet: Outlet): SessionWriter;
+  /** Returns a writer for all the run's sinks but those of these servers. */
+  except(...outlets: Outlet[]): SessionWriter;
+}

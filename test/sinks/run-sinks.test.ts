@@ -196,6 +196,33 @@ describe('the model folder', () => {
   });
 });
 
+describe('writer.to', () => {
+  const hook = {
+    afterRun({ writer, globalStep }) {
+      writer.to('mlflow').scalars(globalStep, { only: 1 });
+      writer.except('mlflow').scalars(globalStep, { others: 1 });
+    },
+  };
+
+  test("reaches one server's sink, and writer.except reaches the rest", async () => {
+    const sinks = [new MemorySink({ outlet: 'mlflow' }), new MemorySink({ outlet: 'graphite' }), new MemorySink()];
+    await train({ steps: 1, hooks: [hook], sinks });
+    expect(sinks.map(({ points }) => points.map(({ tag }) => tag))).toEqual([['only'], ['others'], ['others']]);
+  });
+
+  test("opens and closes the environment's server in a session with the user's own writer", async () => {
+    const [mlflow, writer] = [await mlflowStandIn(), new MemorySink()];
+    vi.stubEnv('MLFLOW_TRACKING_URI', mlflow.uri);
+    await train({ steps: 1, hooks: [hook], writer });
+    expect([mlflow.points('only'), mlflow.runs[0].info.status]).toEqual([[[1, 1]], 'FINISHED']);
+    expect([writer.points.map(({ tag }) => tag), writer.outcome]).toEqual([['others'], undefined]);
+  });
+
+  test('refuses an unknown server', () => {
+    expect(() => new RunSinks().writer.to('wandb')).toThrow(/mlflow.*graphite.*wandb/);
+  });
+});
+
 describe('useMlflow and useGraphite', () => {
   const logLoss = (options) => new LoggingTensorHook({ tensors: { 'loss:0': 'loss' }, everyNIter: 1, ...options });
 

@@ -84,6 +84,19 @@ export class MlflowRun {
     );
   }
 
+  logImages(step: number, tag: string, pngs: readonly Uint8Array[]): void {
+    if (this.#chores.size >= MOST_WAITING_TEXTS) {
+      this.#failedChores.add('images that came faster than it took them');
+      return;
+    }
+    this.#schedule(`the image ${describeValue(tag)} of step ${step}`, async ({ run }, signal) => {
+      for (const [index, png] of pngs.entries()) {
+        const path = `images/${this.#keyOf(tag)}/${step}${pngs.length > 1 ? `-${index}` : ''}.png`;
+        await this.#client.putArtifact(`${artifactRootOf(run)}/${path}`, png, signal);
+      }
+    });
+  }
+
   logExport({ name, path }: LoggedExport): void {
     if (this.#exportedPaths.get(name) === path) return;
     this.#exportedPaths.set(name, path);

@@ -1,10 +1,11 @@
 import { environmentVariable } from '#platform/runtime/host';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
+import { encodeImages } from '../images.js';
 import { DELIVERY_RULES, type DeliveryOptions } from '../outbox.js';
 import { runIdOf } from '../run-id.js';
 import { type LoggedExport, outcomeOf, type RunOutcome, type RunStart, type Sink } from '../sink.js';
-import type { ParamValue, Scalars } from '../writer.js';
+import type { ParamValue, Pixels, Scalars } from '../writer.js';
 import type { MlflowRunChoice } from './find-run.js';
 import { type MlflowAddress, MlflowClient } from './mlflow-client.js';
 import { MlflowRun } from './mlflow-run.js';
@@ -60,6 +61,11 @@ export class MlflowSink implements Sink {
   /** Becomes the artifact `text/<tag>/<step>.txt`. */
   text(step: number, tag: string, text: string): void {
     this.#openRun().logText(step, tag, text);
+  }
+
+  /** Becomes the artifact `images/<tag>/<step>.png`, or `<step>-<index>.png` for a batch. */
+  image(step: number, tag: string, pixels: Pixels): void {
+    this.#openRun().logImages(step, tag, encodeImages(pixels).pngs);
   }
 
   params(values: Readonly<Record<string, ParamValue>>): void {

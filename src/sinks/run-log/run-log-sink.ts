@@ -1,8 +1,8 @@
 // Writes the run log, which the dashboard and `readRunLog` read. It never reads or rewrites what is there.
-import { files } from '#platform/checkpoint/files';
 import { processIdentity } from '#platform/runtime/host';
 import { pathWithin } from '#platform/sinks/log-files';
 import type { SavedCheckpoint } from '../../checkpoint/checkpoint.js';
+import { resolveOutputPath } from '../../checkpoint/output-path.js';
 import { LogFile } from '../log-file.js';
 import type { LoggedEvaluation, LoggedExport, RunOutcome, RunStart, Sink, Vitals } from '../sink.js';
 import type { ParamValue, Scalars, Writer } from '../writer.js';
@@ -19,7 +19,7 @@ export class RunLogSink implements Sink {
   #isTraining = false;
 
   constructor(modelDir: string) {
-    this.#modelDir = files.resolve(modelDir);
+    this.#modelDir = resolveOutputPath(modelDir);
     this.#file = new LogFile(`${this.#modelDir}/${RUN_LOG_FILE}`);
   }
 

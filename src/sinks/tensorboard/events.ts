@@ -2,6 +2,7 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import crc32c from 'crc-32/crc32c.js';
 import { systemClock } from '../../runtime/clock.js';
+import type { EncodedImages } from '../images.js';
 import type { LoggedOp } from '../sink.js';
 import type { ParamValue } from '../writer.js';
 import type { Histogram } from './histogram.js';
@@ -25,6 +26,11 @@ const string =
   (id: number, value: string): Field =>
   (writer) =>
     writer.tag(id, WireType.LengthDelimited).string(value);
+
+const bytes =
+  (id: number, value: Uint8Array): Field =>
+  (writer) =>
+    writer.tag(id, WireType.LengthDelimited).bytes(value);
 
 const message =
   (id: number, fields: readonly Field[]): Field =>
@@ -98,6 +104,12 @@ export function histogramRecord(step: number, tag: string, histogram: Histogram)
 export function textRecord(step: number, tag: string, text: string): Uint8Array {
   const tensor = message(8, [varint(1, DT_STRING), message(2, []), string(8, text)]);
   return summary(step, [[string(1, tag), tensor, pluginData('text')]]);
+}
+
+export function imagesRecord(step: number, tag: string, { width, height, pngs }: EncodedImages): Uint8Array {
+  const shape = message(2, [message(2, [varint(1, 2 + pngs.length)])]);
+  const strings = [string(8, String(width)), string(8, String(height)), ...pngs.map((png) => bytes(8, png))];
+  return summary(step, [[string(1, tag), message(8, [varint(1, DT_STRING), shape, ...strings]), pluginData('images')]]);
 }
 
 export function hyperparametersRecord(params: Readonly<Record<string, ParamValue>>): Uint8Array {

@@ -1,9 +1,11 @@
+import { resolveOutputPath } from '../../checkpoint/output-path.js';
 import { checkOptions, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
+import { encodeImages } from '../images.js';
 import { evaluationLabel, type LoggedOp, type RunStart, type Sink } from '../sink.js';
-import type { ParamValue, Scalars, Writer } from '../writer.js';
+import type { ParamValue, Pixels, Scalars, Writer } from '../writer.js';
 import { EventFile } from './event-file.js';
-import { graphRecord, histogramRecord, textRecord } from './events.js';
+import { graphRecord, histogramRecord, imagesRecord, textRecord } from './events.js';
 import { histogramOf } from './histogram.js';
 
 /** Where a file starts that is opened for something without a step, so that it supersedes nothing. */
@@ -24,7 +26,7 @@ export class TensorBoardSink implements Sink, Writer {
 
   constructor(options: TensorBoardSinkOptions) {
     checkOptions(this.name, options, { logDir: is.required(is.nonEmptyString) });
-    this.#logDir = options.logDir;
+    this.#logDir = resolveOutputPath(options.logDir);
   }
 
   /** Training supersedes what the folder holds past `globalStep`, so that curves do not double back. */
@@ -48,6 +50,10 @@ export class TensorBoardSink implements Sink, Writer {
 
   text(step: number, tag: string, text: string): void {
     this.#fileFrom(step).append(textRecord(step, tag, text));
+  }
+
+  image(step: number, tag: string, pixels: Pixels): void {
+    this.#fileFrom(step).append(imagesRecord(step, tag, encodeImages(pixels)));
   }
 
   params(values: Readonly<Record<string, ParamValue>>): void {

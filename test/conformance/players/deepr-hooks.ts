@@ -40,7 +40,6 @@ async function playOnVariables(hook, variables, engine) {
       const shown = session.variables.filter(({ role }) => step || role !== 'step');
       return hook.afterCreateSession(overriding(session, { variables: shown }));
     },
-    close: () => hook.close(),
   };
   const [metrics, lines] = [{}, []];
   setLogger((_level, line) => lines.push(line));
@@ -161,6 +160,12 @@ export const departures = [
   { id: 'D12', case: 'LogVariablesInitHook: defaults', expect: oneZeroRowInKernel },
   { id: 'D12', case: 'LogVariablesInitHook: whitelist', expect: oneZeroRowInKernel },
   { id: 'D12', case: 'LogVariablesInitHook: no blacklist', expect: oneZeroRowInKernel },
+  {
+    // Its slice `[[1, 2], [-3, 0]]` sums to zero, and is not all zeros.
+    id: 'D12',
+    case: 'LogVariablesInitHook: rank 3',
+    expect: ({ metrics }) => ({ metrics: { ...metrics, 'conv/kernel_init_num_zeros': 1 } }),
+  },
   {
     id: 'D12',
     case: 'LogVariablesInitHook: partitions are merged',
