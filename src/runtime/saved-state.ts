@@ -1,3 +1,6 @@
+import * as v from 'valibot';
+import { DataLossError } from './errors.js';
+
 /** What JSON can hold. */
 export type Json = null | boolean | number | string | readonly Json[] | { readonly [key: string]: Json | undefined };
 
@@ -15,3 +18,20 @@ export type SavedState =
   | TypedArray
   | readonly SavedState[]
   | { readonly [key: string]: SavedState };
+
+/** The schema of a number that may be NaN, as a loss may. `v.number()` refuses that. */
+export const anyNumber = v.union([v.number(), v.nan()]);
+
+/** Checks state that was read from a checkpoint. `owner` names whose it is, for the error. */
+export function parseState<Schema extends v.GenericSchema>(
+  owner: string,
+  schema: Schema,
+  state: unknown,
+): v.InferOutput<Schema> {
+  const parsed = v.safeParse(schema, state);
+  if (parsed.success) return parsed.output;
+  throw new DataLossError(
+    `The checkpoint holds state for ${owner} that hookstep did not write: ${v.summarize(parsed.issues)}\n` +
+      'Restore a good copy of the checkpoint, or give your own hook of that name another name.',
+  );
+}

@@ -34,6 +34,7 @@ export function defineHook<
   checkOptions('defineHook', definition, {
     ...methodRules,
     name: is.nonEmptyString,
+    settings: is.anything,
     every: is.object,
     runsLast: is.boolean,
     outlets: is.listOf(isOutlet),

@@ -154,6 +154,11 @@ export type HookState = SavedState | object;
 export interface Hook {
   /** Names it in errors, profiles and checkpoints. The default is the name of its class. */
   readonly name?: string | undefined;
+  /**
+   * Its options, as plain data. A resumed run compares them: a stop that the hook asked for stands only while they are
+   * the same, and they tell hooks of one name apart. Functions count by their text, and tensors do not count.
+   */
+  readonly settings?: unknown;
   /** Limits `beforeRun`, `afterRun` and `betweenRuns` to the steps when it is due. Outside training, runs are counted. */
   readonly every?: Every | undefined;
   /** Puts it behind the other hooks in every phase, as a saver must be to hold all that a step caused. */
