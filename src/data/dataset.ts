@@ -1,29 +1,30 @@
-// The public face of input pipelines. Each method checks its arguments and adds one stage.
-import * as tf from '@tensorflow/tfjs';
+// The public interface of input pipelines. Each method checks its arguments and adds one stage.
 import { csvPipeline } from '#platform/data/table-files';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
-import { isPromise } from '../runtime/promises.js';
 import { ArrayTable } from './array-table.js';
 import type { Cursor } from './batch.js';
 import type { Batched, RowOf } from './element-types.js';
-import { type AnyIterable, checkElement, isIterable, iterablePipeline } from './iterables.js';
+import { type AnyIterable, isIterable, iterablePipeline } from './iterables.js';
 import { elementsOf, PIPELINE, type Pipeline } from './pipeline.js';
 import { iterate, type Source } from './source.js';
 import { type BatchOptions, checkBatchOptions, stacker } from './stack.js';
+import { type BucketOptions, bucketed, checkBucketOptions } from './stages/bucket.js';
 import { prefetched } from './stages/prefetch.js';
 import { repeated } from './stages/repeat.js';
 import { shuffled } from './stages/shuffle.js';
+import { shuffledFile } from './stages/shuffle-file.js';
 import { sliced } from './stages/slice.js';
-import { batched, filtered, mapped } from './stages/transform.js';
-import { type WithoutTensors, withoutTensors } from './structure.js';
+import { batched, filtered } from './stages/transform.js';
+import { type MapContext, type MapOptions, type Transform, userMapped } from './stages/user-map.js';
+import type { WithoutTensors } from './structure.js';
 import type { CsvOptions, TableCell, TableRow } from './table/types.js';
 
 /** The options of `Dataset.shuffle`. */
 export interface ShuffleOptions {
   /** The default is 0. */
   readonly seed?: number;
-  /** How many neighbours are shuffled together. The default is all, or 100,000 where their number is not known. */
+  /** How many neighbours are shuffled together. By default arrays and files are shuffled whole. */
   readonly bufferSize?: number;
 }
 
@@ -72,40 +73,52 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return this[PIPELINE].source.size;
   }
 
-  /** Transforms each element. Tensors that `transform` returns become `Value`s; a sync one runs in `tf.tidy`. */
-  map<Result>(transform: (element: Element) => Result): Dataset<WithoutTensors<Awaited<Result>>> {
+  /**
+   * Transforms each element. Tensors that `transform` returns become `Value`s, and a synchronous one runs in `tf.tidy`.
+   * Its second argument has the element's `index`, and a `random` that gives the same numbers after a resume.
+   *
+   * @example
+   * const noisy = rows.repeat().map(({ x, y }, { random }) => ({ x: x + 0.1 * (random() - 0.5), y }), { seed: 1 });
+   */
+  map<Result>(
+    transform: (element: Element, context: MapContext) => Result,
+    options: MapOptions = {},
+  ): Dataset<WithoutTensors<Awaited<Result>>> {
     checkArgument('Dataset.map: the transform', transform, is.function);
-    const settle = (result: unknown) => withoutTensors(checkElement(result, 'The function given to Dataset.map'));
-    const apply = (element: unknown) => {
-      const result = transform(element as Element);
-      return isPromise(result) ? result.then(settle) : settle(result);
-    };
-    // `tf.tidy` refuses a promise, which even a function that is not async may return.
-    const applyTidily = (element: unknown) => {
-      let result: unknown;
-      tf.tidy(() => {
-        result = apply(element);
-      });
-      return result;
-    };
-    const isAsync = Object.prototype.toString.call(transform) === '[object AsyncFunction]';
-    const source = mapped(elementsOf(this[PIPELINE]), isAsync ? apply : applyTidily);
-    return this.#with('map', { source, table: undefined, contents: this.#contentsWith(transform) });
+    checkOptions('Dataset.map', options, { seed: is.integer });
+    const { seed = 0 } = options;
+    const { mapCount = 0 } = this[PIPELINE];
+    return this.#with(seed === 0 ? 'map' : `map(${seed})`, {
+      source: userMapped(elementsOf(this[PIPELINE]), transform as Transform, seed, mapCount),
+      table: undefined,
+      contents: this.#contentsWith(transform),
+      mapCount: mapCount + 1,
+    });
   }
 
   /** Keeps the elements that `predicate`, which may be async, accepts. */
   filter(predicate: (element: Element) => unknown): Dataset<Element> {
     checkArgument('Dataset.filter: the predicate', predicate, is.function);
-    const { source, table } = this[PIPELINE];
+    const { source, table, fileOrder, mapCount } = this[PIPELINE];
     const accepts = (element: unknown) => predicate((table ? table.row(element as number) : element) as Element);
-    return this.#with('filter', { source: filtered(source, accepts), contents: this.#contentsWith(predicate) });
+    return this.#with('filter', {
+      source: filtered(source, accepts),
+      contents: this.#contentsWith(predicate),
+      // An earlier map may draw other numbers on each pass.
+      fileOrder: fileOrder && mapCount ? 'varying' : fileOrder,
+    });
   }
 
   /** A random order that the seed fixes. Under a later `repeat`, each repetition has its own. */
   shuffle(options: ShuffleOptions = {}): Dataset<Element> {
     checkOptions('Dataset.shuffle', options, { seed: is.integer, bufferSize: is.positiveInteger });
     const { seed = 0, bufferSize } = options;
-    return this.#with(`shuffle(${seed},${bufferSize})`, { source: shuffled(this[PIPELINE].source, seed, bufferSize) });
+    const { source: inOrder, fileOrder } = this[PIPELINE];
+    const source =
+      fileOrder && bufferSize === undefined && inOrder.size !== Infinity
+        ? shuffledFile(inOrder, { seed, hasFixedElements: fileOrder === 'fixed' })
+        : shuffled(inOrder, seed, bufferSize);
+    return this.#with(`shuffle(${seed},${bufferSize})`, { source, fileOrder: undefined });
   }
 
   /** Stacks `size` elements at a time into columns, whose first axis counts the examples. */
@@ -120,7 +133,26 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return this.#with(`batch(${size},${dropRemainder})`, { source, table: undefined });
   }
 
-  /** Everything `count` times over. The default is for ever. */
+  /**
+   * Like `batch`, for lists of differing lengths. Each element waits in the bucket of the first boundary that fits its
+   * list, and a full bucket becomes a batch, padded to that boundary. The partial buckets come at the end.
+   *
+   * @example
+   * const batches = reviews.shuffle().bucketByLength({ boundaries: [32, 64, 128, 512], batchSize: 32 });
+   */
+  bucketByLength(options: BucketOptions): Dataset<Batched<Element>> {
+    checkBucketOptions(options);
+    const { boundaries, batchSize, dropRemainder = false, dtypes, pad } = options;
+    const { source, table } = this[PIPELINE];
+    const settings = JSON.stringify([boundaries, batchSize, dropRemainder, dtypes ?? {}, pad ?? {}]).slice(1, -1);
+    return this.#with(`bucketByLength(${settings})`, {
+      source: bucketed(source, table, options),
+      table: undefined,
+      fileOrder: undefined,
+    });
+  }
+
+  /** Everything `count` times over. The default is forever. */
   repeat(count = Infinity): Dataset<Element> {
     checkArgument('Dataset.repeat: the count', count, isCount);
     return this.#with(`repeat(${count})`, { source: repeated(this[PIPELINE].source, count) });
@@ -183,7 +215,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   }
 
   /** A function counts by its text. What it captures cannot be seen. */
-  #contentsWith(fn: (element: Element) => unknown): Pipeline['contents'] {
+  #contentsWith(fn: (element: Element, context: never) => unknown): Pipeline['contents'] {
     return () => this[PIPELINE].contents()?.concat('\n', fn.toString());
   }
 }

@@ -16,6 +16,13 @@ export interface Pipeline {
   contents(): string | undefined;
   readonly shardCount?: number | undefined;
   readonly inexactBecause?: string | undefined;
+  /** How many of its stages are a user's `map`. */
+  readonly mapCount?: number | undefined;
+  /**
+   * Present while the elements come from a file, in its order. It is `'varying'` when a stage may keep
+   * other elements on each pass.
+   */
+  readonly fileOrder?: 'fixed' | 'varying' | undefined;
 }
 
 /** The elements as users see them. */

@@ -9,7 +9,7 @@ import { isBranch, joinPath, labelOf, leavesOf } from './structure.js';
 
 /** How to pad the lists in a column's cells. */
 export interface Padding {
-  /** The shape of one padded cell. An axis that is `null` or -1, as all are by default, fits the batch's longest list. */
+  /** The shape of one padded cell. An axis that is `null`, -1 or left out fits the batch's longest list. */
   readonly shape?: readonly (number | null)[];
   /** The default is `''` among strings and 0 among numbers. Feature columns skip `''` and -1. */
   readonly value?: number | string | boolean;
@@ -31,13 +31,19 @@ const PADDING_RULES: Rules<Padding> = {
   value: is.either(is.number, is.string, is.boolean, rule('NaN', Number.isNaN)),
 };
 
+export const BATCH_RULES: Rules<BatchOptions> = { dtypes: is.object, pad: is.object, dropRemainder: is.boolean };
+
 export function checkBatchOptions(options: BatchOptions): void {
-  checkOptions('Dataset.batch', options, { dtypes: is.object, pad: is.object, dropRemainder: is.boolean });
+  checkOptions('Dataset.batch', options, BATCH_RULES);
+  checkColumnSettings('Dataset.batch', options);
+}
+
+export function checkColumnSettings(owner: string, options: BatchOptions): void {
   for (const [name, dtype] of Object.entries(options.dtypes ?? {})) {
-    checkArgument(`Dataset.batch: the dtype of "${name}"`, dtype, isDType);
+    checkArgument(`${owner}: the dtype of "${name}"`, dtype, isDType);
   }
   for (const [name, padding] of Object.entries(options.pad ?? {})) {
-    checkOptions(`Dataset.batch: the padding of "${name}"`, padding, PADDING_RULES);
+    checkOptions(`${owner}: the padding of "${name}"`, padding, PADDING_RULES);
   }
 }
 
@@ -50,20 +56,20 @@ export function settingFor<Setting>(path: string, settings?: Readonly<Record<str
   return name === undefined ? undefined : settings[name];
 }
 
-export function checkColumnNames(options: BatchOptions, structure: unknown): void {
+export function checkColumnNames(options: BatchOptions, structure: unknown, owner = 'Dataset.batch'): void {
   const paths = leavesOf(structure).map(({ path }) => path);
   for (const option of ['dtypes', 'pad'] as const) {
     const name = Object.keys(options[option] ?? {}).find((key) => !paths.some((path) => isNameOf(path, key)));
     if (name === undefined) continue;
     const keys = paths.map((path) => path.slice(path.indexOf('/') + 1));
     throw new InvalidArgumentError(
-      `Dataset.batch: "${option}" names "${name}", which is not a column.${didYouMean(name, keys)} ` +
+      `${owner}: "${option}" names "${name}", which is not a column.${didYouMean(name, keys)} ` +
         `The columns are ${listNames(paths)}.`,
     );
   }
 }
 
-/** Gives a function that turns a list of like structures into one structure of columns. */
+/** Gives a function that turns a list of examples with the same structure into one structure of columns. */
 export function stacker(options: BatchOptions): (examples: unknown[]) => unknown {
   let areNamesChecked = false;
   return (examples) => {
@@ -125,7 +131,8 @@ function padded(cells: readonly unknown[], padding: Padding, label: string): unk
   };
   for (const list of lists) measure(list, 0);
 
-  const wanted = padding.shape ?? longest;
+  const given = padding.shape ?? [];
+  const wanted = [...given, ...longest.slice(given.length)];
   const shape = wanted.map((length, axis) => (length === null || length < 0 ? (longest[axis] ?? 0) : length));
   if (longest.some((length, axis) => length > (shape[axis] ?? -1))) {
     throw new DataError(

@@ -83,6 +83,7 @@ export function csvPipeline(path: string | URL, options: CsvOptions): Pipeline {
   return {
     source,
     outline: 'fromCsv',
+    fileOrder: 'fixed',
     contents: () => digestOfData([settings, stats.size, readEnds(file.path, stats.size)]),
   };
 }

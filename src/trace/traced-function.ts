@@ -103,7 +103,7 @@ export class TracedFunction<Outputs> {
       'churn',
       () =>
         `The function has been traced and compiled for more than ${MOST_TRACES_KEPT} input shapes, lately ` +
-        `${signature}, which is slow. Pad the batches to a few fixed shapes.`,
+        `${signature}, which is slow. Pad the batches to a few fixed shapes, as Dataset.bucketByLength does.`,
     );
   }
 }

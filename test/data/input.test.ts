@@ -33,6 +33,7 @@ describe('positions', () => {
     fc.constant(['shard', 2, 1]),
     fc.constant(['filter', ({ x }) => (x.data?.[0] ?? x) % 3 !== 0]),
     fc.constant(['map', async (element) => element]),
+    fc.constant(['map', ({ x }, { index, random }) => ({ x: x.data ? x : x + index + Math.floor(9 * random()) })]),
   );
   const stages = fc.array(stage, { maxLength: 3 });
   const withStages = (dataset, list) =>

@@ -5,8 +5,8 @@ import { whenReady } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import { isSequence, readInto, type Sequence, type Source, sequence } from '../source.js';
 
-/** For a source of unknown size: most tables fit in one block, and a block of table rows fits in memory. */
-const DEFAULT_BLOCK_SIZE = 100_000;
+/** For a source whose size is unknown or infinite. A block of this many table rows fits in memory. */
+export const DEFAULT_BLOCK_SIZE = 100_000;
 
 export function shuffled<Element>(source: Source<Element>, seed: number, bufferSize?: number): Source<Element> {
   const blockSize = bufferSize ?? (Number.isFinite(source.size) ? Math.max(source.size!, 1) : DEFAULT_BLOCK_SIZE);
@@ -15,13 +15,13 @@ export function shuffled<Element>(source: Source<Element>, seed: number, bufferS
 }
 
 /** The "inside-out" Fisher-Yates shuffle. */
-function permutation(length: number, key: Int32Array): Uint32Array {
+export function permutation(length: number, key: Int32Array): Uint32Array {
   const [first = 0, second = 0] = key;
   const order = new Uint32Array(length);
   for (let index = 1; index < length; index++) {
-    const place = ((mix(mix(index ^ first) ^ second) >>> 0) * 2 ** -32 * (index + 1)) >>> 0;
-    order[index] = order[place]!;
-    order[place] = index;
+    const target = ((mix(mix(index ^ first) ^ second) >>> 0) * 2 ** -32 * (index + 1)) >>> 0;
+    order[index] = order[target]!;
+    order[target] = index;
   }
   return order;
 }
