@@ -6,6 +6,8 @@ import { checkArgument, checkOptions, is, type Rules } from '../runtime/options.
 import type { Shape } from '../runtime/value.js';
 import { unitNormal, unitTruncatedNormal, unitUniform } from './random-ops.js';
 
+export { crop, flip } from './random-images.js';
+
 /** The centre and spread of a normal distribution. */
 interface NormalOptions {
   /** Default: 0. */

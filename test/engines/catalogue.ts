@@ -76,6 +76,7 @@ export const VALUES_ONLY = withInputs({
   'integer arithmetic': [(a, b) => [a.add(b), a.mul(b), a.div(b), a.mod(b), a.pow(tf.scalar(5, 'int32')), a.abs(), a.neg(), a.square(), a.relu(), a.maximum(b), a.sum(), a.mean(), a.prod(1), a.cumsum(1), a.clipByValue(-2, Infinity), a.matMul(a, true)], ints([3, 2]), integers([3, -2])],
   'mixed dtypes': [(x, n, flag) => [x.add(n), n.mul(flag), n.div(x), x.floorDiv(0.3), flag.sum(), flag.mean(), tf.where(flag, n, x), x.toInt(), x.toBool(), flag.toFloat().toInt()], [5], ints([5]), bools([5])],
   'places of extremes': [(x) => [x.argMax(), x.argMax(-1), x.argMin(1)], [3, 5]],
+  'topk of integers and of ties': [(n, x) => [n.topk(5), x.topk(6), x.topk(1)].flatMap(Object.values), ints([2, 7]), value([-Infinity, 2, -Infinity, Infinity, 2, 0])],
   oneHot: [(ids) => [tf.oneHot(ids, 3), tf.oneHot(ids, 3, 0.9, 0.05, 'float32')], integers([2, -1, 0, 3], [2, 2])],
   'made from nothing': [(x) => [x.zerosLike(), x.onesLike(), tf.fill([2], 3), tf.range(1, 9, 3), tf.linspace(0, 1, 3), tf.eye(2)], [2]],
   'fused convolutions': [(x, filter, bias) => [tf.fused.conv2d, tf.fused.depthwiseConv2d].map((fused) => fused({ x, filter, bias, strides: 1, pad: 'same', activation: 'prelu', preluActivationWeights: bias })), IMAGES, [2, 2, 3, 2], [1]],
@@ -109,6 +110,12 @@ export const CORRECTED = withInputs({
   'batchNorm without scale or offset': [(x, mean, variance) => [tf.batchNorm(x, mean, variance), tf.batchNorm(x, mean, variance, variance), tf.batchNorm(x, mean, variance, undefined, mean)], [2, 3], [3], positive([3])],
   'a gradient penalty': [(x, w) => tf.grad((input) => input.matMul(w).tanh().mean())(x).square(), [3, 5], [5, 2]],
   'a weighted loss': [(x, weights) => tf.losses.meanSquaredError(x.zerosLike(), x, weights), [2, 3], positive([2, 1])],
+  topk: [(x) => Object.values(x.topk(2)), [2, 2, 3]],
+  atan2: [(a, b) => a.atan2(b), [2, 5], [5]],
+  'asin, acos and atan': [(x) => [x.div(4).asin(), x.div(4).acos(), x.mul(3).atan()], [2, 5]],
+  flipLeftRight: [(x) => tf.image.flipLeftRight(x), [2, 2, 3, 2]],
+  // TF.js's own kernel overwrites its operand, so it gets a copy.
+  'tensorScatterUpdate, where the last of equal indices wins': [(x, cells, rows, ids) => [tf.tensorScatterUpdate(x.neg(), ids, cells), tf.tensorScatterUpdate(x.neg(), ids.reshape([-1]), rows)], [3, 3], [3], [6, 3], integers([1, 2, 2, 1, 1, 2], [3, 2])],
   bandPart: [(x) => tf.linalg.bandPart(x, 1, 0), [3, 3]],
   'unstack and split into one part': [(x) => [...x.unstack(), ...x.split(1)], [1, 3]],
   'tile above rank 4': [(x) => x.tile([2, 1, 1, 1, 2]), [1, 2, 1, 1, 2]],
@@ -117,8 +124,6 @@ export const CORRECTED = withInputs({
 /** They train through host calls. Finite differences are the judge. */
 // biome-ignore format: a table
 export const HOSTED = withInputs({
-  topk: [(x) => x.topk(2).values, [2, 2, 3]],
-  atan2: [(a, b) => a.atan2(b), [3], [3]],
   'avgPool3d with padding': [(x) => tf.avgPool3d(x, 2, 1, 'same'), [1, 2, 3, 2, 1]],
   conv3d: [(x, filter) => tf.conv3d(x, filter, 1, 'same'), [1, 2, 3, 2, 1], [2, 2, 1, 1, 2]],
 });

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import * as tf from '@tensorflow/tfjs';
+import { random } from 'hookstep';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { printGraph } from '../../src/graph/print.js';
 import { withCorrectedGradients } from '../../src/trace/gradients/corrections.js';
@@ -7,7 +8,15 @@ import { LOWERINGS, VALUE_SHAPED_KERNELS } from '../../src/trace/lowerings/lower
 import { CORRECTED, HOSTED, LAYERS, OPS, VALUES_ONLY } from '../engines/catalogue.js';
 import { integers, noise, value } from '../engines/harness.js';
 import { layerAndGradients } from '../engines/stock-ops.js';
-import { expectSameValues, gradientsOf, hostCallsOf, runCompiled, runEagerly, traceNodes } from '../engines/traced.js';
+import {
+  expectSameValues,
+  gradientsOf,
+  hostCallsOf,
+  runCompiled,
+  runEagerly,
+  scoreOf,
+  traceNodes,
+} from '../engines/traced.js';
 import { captureLogs } from '../support/logs.js';
 
 const nodesOf = (fn, ...inputs) => traceNodes(fn, inputs).outputs;
@@ -79,6 +88,72 @@ describe('the form of a lowering', () => {
     ['gatherND', (x, ids) => tf.gatherND(x, ids), integers([0, 7], [1, 2])],
   ])('a bad id in %s does not pass for one in the next row', async (_, fn, ids) => {
     await expect(runCompiled('tfjs', fn, [noise([2, 5], 1), ids])).rejects.toThrow(/id 7 /);
+  });
+});
+
+describe('numerics', () => {
+  test('the inverse trigonometric functions agree with Math to a few bits of float32, at special values too', async () => {
+    const special = [0, -0, 1, -1, 1e-30, -1e30, 0.9999999, Infinity, -Infinity, Number.NaN];
+    const x = value([...special, ...noise([90], 1).data]);
+    const all = (t) => [t.asin(), t.acos(), t.atan(), tf.atan2(t.expandDims(1), t)];
+    const numbers = [...x.data];
+    const expected = [
+      ...[Math.asin, Math.acos, Math.atan].flatMap((fn) => numbers.map(fn)),
+      ...numbers.flatMap((a) => numbers.map((b) => Math.atan2(a, b))),
+    ].map(Math.fround);
+    const actual = (await runCompiled('wasm', all, [x])).flatMap(({ data }) => [...data]);
+    const isClose = (got, at) => Object.is(got, expected[at]) || Math.abs(got / expected[at] - 1) < 4e-7;
+    expect(actual.filter((got, at) => !isClose(got, at))).toEqual([]);
+  });
+
+  test.each([3, 200])('topk of %i is a stable sort, with NaN first', async (k) => {
+    const data = noise([200], 1)
+      .data.map((x) => Math.round(8 * x))
+      .with(7, Number.NaN)
+      .with(9, -Infinity);
+    const order = [7, ...[...data.keys()].filter((at) => at !== 7).sort((a, b) => data[b] - data[a])].slice(0, k);
+    const [values, indices] = await runCompiled('wasm', (x) => Object.values(x.topk(k)), [value([...data])]);
+    expect([indices.toArray(), values.toArray()]).toEqual([order, order.map((at) => data[at])]);
+  });
+});
+
+describe('random.flip and random.crop', () => {
+  const images = (count) =>
+    value(
+      Array.from({ length: count * 6 }, (_, at) => 1 + (at % 6)),
+      [count, 2, 3, 1],
+    );
+
+  test.each([
+    ['flip', (x) => random.flip(x), ['123456', '321654']],
+    ['flip both ways', (x) => random.flip(x, { direction: 'both' }), ['123456', '321654', '456123', '654321']],
+    ['crop', (x) => random.crop(x, [1, 2]), ['12', '23', '45', '56']],
+    ['crop with padding', (x) => random.crop(x, [3, 5], { padding: 1 }), ['000000123004560', '012300456000000']],
+  ])('%s gives each image one of its outcomes, about equally often', async (_, fn, outcomes) => {
+    const [result] = await runCompiled('wasm', fn, [images(400)]);
+    const drawn = result.toArray().map((image) => image.flat(2).join(''));
+    expect([...new Set(drawn)].sort()).toEqual(outcomes);
+    for (const outcome of outcomes) {
+      expect(drawn.filter((each) => each === outcome).length / 400).toBeCloseTo(1 / outcomes.length, 0.8);
+    }
+  });
+
+  test('their gradients agree with finite differences, and they make no host call', async () => {
+    const score = scoreOf((x) => random.crop(random.flip(x), [2, 2], { padding: 1 }).square());
+    const x = noise([3, 2, 2, 1], 1);
+    const scoreAt = async (at, shift) =>
+      (await runCompiled('tfjs', score, [value([...x.data.with(at, x.data[at] + shift)], x.shape)]))[0].data[0];
+    const differences = [];
+    for (const at of x.data.keys()) differences.push((await scoreAt(at, 0.5)) - (await scoreAt(at, -0.5)));
+    const gradient = (input) => tf.grad(score)(input);
+    expectSameValues(await runCompiled('wasm', gradient, [x]), [value(differences, x.shape)]);
+    expect(hostCallsOf(nodesOf(gradient, x))).toEqual([]);
+  });
+
+  test('they work outside a step, and name what is wrong', () => {
+    expect(tf.tidy(() => random.crop(random.flip(tf.ones([2, 3, 3, 1])), [2, 1]).shape)).toEqual([2, 2, 1, 1]);
+    expect(() => nodesOf((x) => random.flip(x), noise([2, 3, 1], 1))).toThrow(/\[batch, height, width, channels\]/);
+    expect(() => nodesOf((x) => random.crop(x, [3, 3]), images(1))).toThrow(/\[3, 3\] does not fit.*\[2, 3\]/);
   });
 });
 

@@ -58,6 +58,12 @@ export const ARITHMETIC: GradientRules = {
     a: () => sumTo(tf.mul(dy, tf.mul(2, tf.sub(a, b))), a.shape),
     b: () => sumTo(tf.mul(dy, tf.mul(2, tf.sub(b, a))), b.shape),
   }),
+  Atan2: ({ dy, inputs: { a, b } }) => {
+    // At the origin the gradient is 0, as in PyTorch. TF.js gives NaN there.
+    const squaredRadius = tf.add(tf.square(a), tf.square(b));
+    const factor = tf.where(tf.equal(squaredRadius, 0), 0, tf.div(dy, squaredRadius));
+    return { a: () => sumTo(tf.mul(factor, b), a.shape), b: () => sumTo(tf.neg(tf.mul(factor, a)), b.shape) };
+  },
   // From the result, so that a step need not keep what went in.
   Relu: ({ dy, outputs: [y] }) => ({ x: () => tf.mul(dy, tf.step(y!)) }),
   Rsqrt: ({ dy, outputs: [y] }) => ({ x: () => tf.mul(tf.mul(dy, -0.5), tf.mul(tf.square(y!), y!)) }),

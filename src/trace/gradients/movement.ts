@@ -63,6 +63,29 @@ export const MOVEMENT: GradientRules = {
     updates: () => tf.gatherND(dy, indices.rank === 1 ? tf.expandDims(indices, 1) : indices),
     indices: noGradient(indices),
   }),
+  TensorScatterUpdate: ({ dy, inputs: { indices, updates } }) => {
+    const coordinates = tf.reshape(indices, [-1, indices.rank === 1 ? 1 : indices.shape.at(-1)!]);
+    const [count, depth] = coordinates.shape as [number, number];
+    const where = (flags: tf.Tensor, values: tf.Tensor): tf.Tensor =>
+      tf.where(
+        tf.reshape(
+          flags,
+          values.shape.map((_, axis) => flags.shape[axis] ?? 1),
+        ),
+        values,
+        0,
+      );
+    // Which update each row ended up with, or -1. An update that a later one overwrote has no effect.
+    const numbers = tf.range(0, count, 1, 'int32');
+    const winners = tf.tensorScatterUpdate(tf.fill(dy.shape.slice(0, depth), -1, 'int32'), coordinates, numbers);
+    const hasWon = tf.equal(tf.gatherND(winners, coordinates), numbers);
+    return {
+      tensor: () => where(tf.less(winners, 0), dy),
+      updates: () => tf.reshape(where(hasWon, tf.gatherND(dy, coordinates)), updates.shape),
+      indices: noGradient(indices),
+    };
+  },
+  FlipLeftRight: ({ dy }) => ({ image: () => tf.reverse(dy, 2) }),
   TopK: ({ dy, inputs: { x }, outputs: [, indices] }) => ({
     x: () => scatterBack(dy, x, (places) => tf.gather(places, indices!, x.rank - 1, x.rank - 1)),
   }),

@@ -1,8 +1,9 @@
-// How a gradient is written here. Rules use only stock kernels, so they hold on a real backend as well as in a trace.
+// How a gradient is written here. Rules use only TF.js's own kernels, so they hold on a real backend as well as in a trace.
 import * as tf from '@tensorflow/tfjs';
 import type { Shape } from '../../runtime/value.js';
 
-type InputName = 'x' | 'a' | 'b' | 'dy' | 'filter' | 'value' | 'mean' | 'variance' | 'indices' | 'params' | 'images';
+type InputName =
+  'x' | 'a' | 'b' | 'dy' | 'filter' | 'value' | 'mean' | 'variance' | 'indices' | 'params' | 'updates' | 'images';
 
 /** A kernel's inputs by TF.js's names. Each kernel has only its own. */
 export type Inputs = Readonly<Record<InputName, tf.Tensor>> &

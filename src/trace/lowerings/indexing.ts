@@ -32,6 +32,31 @@ function flatIds(emit: Emitter, coordinates: Node, extents: Shape): Node {
   return offsets.reduce((sum, offset) => emit.add(sum, offset));
 }
 
+/** The updates of a scatter into a tensor of `shape`, as whole rows of a table. */
+function asRows(emit: Emitter, indices: Node, updates: Node, shape: Shape) {
+  const extents = shape.slice(0, indices.shape.length > 1 ? indices.shape.at(-1) : 1);
+  const ids = flatIds(emit, indices, extents);
+  const rows = emit.reshape(numeric(emit, updates), [...ids.shape, ...shape.slice(extents.length)]);
+  return { ids, rows, rowCount: sizeOf(extents) };
+}
+
+/** For each row of a table, whether a flagged id names it. */
+function hasAny(emit: Emitter, ids: Node, flags: Node, rowCount: number): Node {
+  return emit.less(0, emit.graph.add('scatterAdd', [ids, emit.cast(flags, 'int32')], { rowCount }));
+}
+
+/** Whether no later id is the same. It finds each id's largest position one bit at a time, from the highest. */
+function isLastOccurrence(emit: Emitter, ids: Node, rowCount: number): Node {
+  const positions = range(ids.shape[0]!);
+  let isCandidate = emit.fill(1, ids.shape, 'bool');
+  for (let bit = Math.ceil(Math.log2(positions.length)) - 1; bit >= 0; bit--) {
+    const isSet = emit.less(0, emit.integers(positions.map((position) => (position >> bit) & 1)));
+    const isBeaten = gather(emit, hasAny(emit, ids, emit.binary('and', isCandidate, isSet), rowCount), ids);
+    isCandidate = emit.binary('and', isCandidate, emit.binary('or', isSet, emit.unary('not', isBeaten)));
+  }
+  return isCandidate;
+}
+
 /** Each example takes from its own table. */
 function gatherInBatches(emit: Emitter, x: Node, ids: Node, axis: number, batchDims: number): Node {
   const [batches, length] = [sizeOf(x.shape.slice(0, batchDims)), x.shape[axis]!];
@@ -70,11 +95,21 @@ export const INDEXING: Lowerings = {
     return emit.reshape(rows, [...indices.shape.slice(0, -1), ...row]);
   },
   ScatterNd: (emit, { indices, updates }, { shape }: tf.ScatterNdAttrs) => {
-    const extents = shape.slice(0, indices.shape.length > 1 ? indices.shape.at(-1) : 1);
-    const ids = flatIds(emit, indices, extents);
-    const rows = emit.reshape(numeric(emit, updates), [...ids.shape, ...shape.slice(extents.length)]);
-    const table = emit.graph.add('scatterAdd', [ids, rows], { rowCount: sizeOf(extents) });
-    return emit.cast(emit.reshape(table, shape), updates.dtype);
+    const { ids, rows, rowCount } = asRows(emit, indices, updates, shape);
+    return emit.cast(emit.reshape(emit.graph.add('scatterAdd', [ids, rows], { rowCount }), shape), updates.dtype);
+  },
+  TensorScatterUpdate: (emit, { tensor, indices, updates }) => {
+    const { ids, rows, rowCount } = asRows(emit, indices, updates, tensor.shape);
+    const perRow = (flags: Node): Node =>
+      emit.reshape(
+        flags,
+        rows.shape.map((_, axis) => (axis === 0 ? flags.shape[0]! : 1)),
+      );
+    const isLast = isLastOccurrence(emit, ids, rowCount);
+    const written = emit.graph.add('scatterAdd', [ids, emit.select(perRow(isLast), rows, 0)], { rowCount });
+    const isWritten = perRow(hasAny(emit, ids, isLast, rowCount));
+    const table = emit.select(isWritten, emit.cast(written, tensor.dtype), emit.reshape(tensor, written.shape));
+    return emit.reshape(table, tensor.shape);
   },
   UnsortedSegmentSum: (emit, { x, segmentIds }, { numSegments }: tf.UnsortedSegmentSumAttrs) => {
     // A row whose id names no segment is dropped, by way of one more segment that is then cut off.

@@ -1,4 +1,4 @@
-// Kernels that move elements to places that are known when tracing.
+// Kernels that move elements to positions that are known when tracing.
 import * as tf from '@tensorflow/tfjs';
 import type { Node } from '../../graph/graph.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
@@ -12,6 +12,10 @@ const asTensor = ({ shape }: Node): tf.Tensor => ({ shape: [...shape] }) as tf.T
 
 function expandDims(emit: Emitter, x: Node, axis: number): Node {
   return emit.reshape(x, x.shape.toSpliced(axis < 0 ? axis + x.shape.length + 1 : axis, 0, 1));
+}
+
+function reverse(emit: Emitter, x: Node, axis: number): Node {
+  return emit.sliceAxis(x, axis, x.shape[axis]! - 1, x.shape[axis]!, -1);
 }
 
 function tile(emit: Emitter, x: Node, reps: readonly number[]): Node {
@@ -37,10 +41,8 @@ export const LAYOUT: Lowerings = {
   Transpose: (emit, { x }, { perm }: tf.TransposeAttrs) => emit.transpose(x, perm),
   Tile: (emit, { x }, { reps }: tf.TileAttrs) => tile(emit, x, reps),
   Reverse: (emit, { x }, { dims }: tf.ReverseAttrs) =>
-    parseAxes(dims, x.shape).reduce((soFar, axis) => {
-      const length = x.shape[axis]!;
-      return emit.sliceAxis(soFar, axis, length - 1, length, -1);
-    }, x),
+    parseAxes(dims, x.shape).reduce((soFar, axis) => reverse(emit, soFar, axis), x),
+  FlipLeftRight: (emit, { image }) => reverse(emit, image, 2),
 
   Slice: (emit, { x }, attrs: tf.SliceAttrs) => {
     const [begin, size] = tf.slice_util.parseSliceParams(asTensor(x), attrs.begin, attrs.size);

@@ -10,16 +10,20 @@ import { ACTIVATIONS } from './activations.js';
 import { ELEMENTWISE } from './elementwise.js';
 import { Emitter } from './emitter.js';
 import { INDEXING } from './indexing.js';
+import { INVERSE_TRIGONOMETRY } from './inverse-trigonometry.js';
 import { LAYOUT } from './layout.js';
 import type { Lowerings, Operands } from './lowering.js';
 import { PRODUCTS } from './products.js';
 import { REDUCTIONS } from './reductions.js';
+import { TOP_K } from './top-k.js';
 import { WINDOWS } from './windows.js';
 
 export const LOWERINGS: Lowerings = {
   ...ELEMENTWISE,
+  ...INVERSE_TRIGONOMETRY,
   ...ACTIVATIONS,
   ...REDUCTIONS,
+  ...TOP_K,
   ...LAYOUT,
   ...INDEXING,
   ...PRODUCTS,
@@ -43,7 +47,7 @@ export const VALUE_SHAPED_KERNELS: ReadonlySet<string> = new Set([
 const warnedOf = new Set<string>();
 
 function warnOfHostCall(kernel: string): void {
-  // An op's gradient kernels are the same news as the op.
+  // One warning covers an op and its gradient kernels.
   const op = kernel.replace(/(Grad|Backprop\w+)$/, '');
   if (warnedOf.has(op)) return;
   warnedOf.add(op);

@@ -23,6 +23,8 @@ type OperandName =
   | 'indices'
   | 'updates'
   | 'segmentIds'
+  | 'tensor'
+  | 'image'
   | 'images';
 
 /** A kernel's inputs by TF.js's names; each kernel has only its own. `Object.values` gives a list of inputs in order. */

@@ -92,10 +92,12 @@ test.each([
 });
 
 test('a host call is refused with the name of its kernel', () =>
-  expect(runCompiled('native', (x) => x.atan(), [value([1])])).rejects.toMatchObject({
-    name: 'EngineError',
-    message: expect.stringContaining('Atan'),
-  }));
+  expect(runCompiled('native', (x) => tf.localResponseNormalization(x), [value([1], [1, 1, 1])])).rejects.toMatchObject(
+    {
+      name: 'EngineError',
+      message: expect.stringContaining('LRN'),
+    },
+  ));
 
 test('a device that is not there is an error that lists those that are', async () => {
   await expect(createEngine(nativeEngine({ device: 'gpu:7' }))).rejects.toThrow(/"gpu:7".*"cpu:0"/);
