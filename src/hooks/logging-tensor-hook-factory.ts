@@ -28,6 +28,7 @@ export class LoggingTensorHookFactory implements TensorHookFactory {
 
   createFromTensors(tensors: Readonly<Record<string, Fetches>>): LoggingTensorHook {
     const picked = pickTensors(OWNER, tensors, this.#options.tensors);
-    return new LoggingTensorHook({ ...this.#options, tensors: picked, logGlobalStep: true });
+    const hook = new LoggingTensorHook({ ...this.#options, tensors: picked, logGlobalStep: true });
+    return Object.assign(hook, { settings: this.#options });
   }
 }

@@ -1,14 +1,17 @@
+import * as v from 'valibot';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, type Rules, rule } from '../runtime/options.js';
+import { parseState } from '../runtime/saved-state.js';
+import { Trigger } from '../runtime/trigger.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import type { Outlet } from '../sinks/writer.js';
-import { FinalValues, type SavedValues, type Values } from './reporting/final-values.js';
+import { FinalValues, SAVED_VALUES, type Values } from './reporting/final-values.js';
 import { defaultFormatter, type LoggedValue, numbersAmong } from './reporting/format-value.js';
+import { TRIGGER_STATE } from './reporting/periodic-hook.js';
 import { outletsOf, REPORT_RULES, type ReportOptions, reportScalars } from './reporting/report-options.js';
 import { isTaggedFetches, resolveTags, sortedEntries, type TaggedFetches } from './reporting/tagged-fetches.js';
-import { SecondOrStepTimer, type TimerState } from './second-or-step-timer.js';
 
 /** A number that does not come from the graph, such as the memory in use. */
 export type LoggedFunction = (() => number) | { read(): number };
@@ -56,19 +59,22 @@ export function checkLoggingSchedule(owner: string, options: LoggingOptions): vo
 
 type Entry = [tag: string, value: LoggedValue];
 
-type State = {
-  readonly runs: number;
-  readonly timer: TimerState | undefined;
-  readonly final: { readonly tags: readonly string[]; readonly values: SavedValues } | undefined;
-};
+const STATE = v.object({
+  runs: v.number(),
+  timer: v.optional(TRIGGER_STATE),
+  final: v.optional(v.object({ tags: v.array(v.string()), values: SAVED_VALUES })),
+});
+type State = v.InferOutput<typeof STATE>;
 
 /** Logs tensors, variables and other numbers on one line, `loss = 0.5000000, step = 1`, and writes the scalars. */
 export class LoggingTensorHook implements Hook {
   readonly name = 'LoggingTensorHook';
   readonly outlets: readonly Outlet[];
+  readonly settings: LoggingTensorHookOptions;
   readonly #options: LoggingTensorHookOptions;
-  readonly #timer: SecondOrStepTimer | undefined;
-  #tags: readonly string[] = [];
+  /** Counts runs. Absent if the hook logs only at the end. */
+  readonly #trigger: Trigger | undefined;
+  #tags: string[] = [];
   #request: RunArgs | undefined;
   /** Only with `atEnd`. */
   #final: FinalValues | undefined;
@@ -79,13 +85,12 @@ export class LoggingTensorHook implements Hook {
   constructor(options: LoggingTensorHookOptions) {
     checkOptions(this.name, options, { tensors: isTaggedFetches, logGlobalStep: is.boolean, ...LOGGING_RULES });
     checkLoggingSchedule(this.name, options);
-    const { tensors, functions, logGlobalStep, everyNIter: everySteps, everyNSecs: everySecs } = options;
+    const { tensors, functions, logGlobalStep, everyNIter: steps, everyNSecs: secs } = options;
     if (!(tensors ?? functions ?? logGlobalStep)) {
       throw new InvalidArgumentError(`${this.name} has nothing to log. Give it "tensors" or "functions".`);
     }
-    this.#options = options;
-    this.#timer =
-      (everySteps ?? everySecs) === undefined ? undefined : new SecondOrStepTimer({ everySteps, everySecs });
+    this.settings = this.#options = options;
+    this.#trigger = (steps ?? secs) === undefined ? undefined : new Trigger({ steps, secs });
     this.outlets = outletsOf(options);
   }
 
@@ -101,18 +106,18 @@ export class LoggingTensorHook implements Hook {
     this.#final = this.#options.atEnd ? new FinalValues(fetches, session) : undefined;
     const restored = this.#restoredFinal;
     if (restored) this.#final?.restoreState(this.#tags.map((tag) => restored.values[restored.tags.indexOf(tag)]));
-    this.#timer?.useClock(session.clock);
+    this.#trigger?.restart(this.#trigger.lastStep, session.clock);
   }
 
   beforeRun(context: RunContext): RunArgs | undefined {
-    this.#isDue = this.#timer?.shouldTriggerForStep(this.#runs) ?? false;
+    this.#isDue = this.#trigger?.isDue(this.#runs) ?? false;
     return this.#isDue ? this.#request : this.#final?.requestBeside(context.originalArgs);
   }
 
   afterRun(context: RunContext, { results }: { readonly results: Values | undefined }): void {
     if (results) this.#final?.remember(results);
     if (this.#isDue) {
-      this.#timer!.updateLastTriggeredStep(this.#runs);
+      this.#trigger!.restart(this.#runs);
       this.#log(context.session, results!);
     }
     this.#runs++;
@@ -125,19 +130,20 @@ export class LoggingTensorHook implements Hook {
 
   saveState(): State {
     const final = this.#final && { tags: this.#tags, values: this.#final.saveState() };
-    return { runs: this.#runs, timer: this.#timer?.saveState(), final };
+    return { runs: this.#runs, timer: this.#trigger && { lastStep: this.#trigger.lastStep }, final };
   }
 
-  restoreState({ runs, timer, final }: State): void {
+  restoreState(state: unknown): void {
+    const { runs, timer, final } = parseState(this.name, STATE, state);
     this.#restoredFinal = final;
     this.#runs = runs;
-    if (timer) this.#timer?.restoreState(timer);
+    this.#trigger?.restart(timer?.lastStep);
   }
 
   #startAfresh(): void {
     this.#runs = 0;
     this.#final = this.#restoredFinal = undefined;
-    this.#timer?.reset();
+    this.#trigger?.restart(undefined);
   }
 
   #log({ globalStep, writer }: Session, values: Values): void {

@@ -13,7 +13,7 @@ export interface NumParams {
   readonly trainable: number;
 }
 
-/** Whether it would be a variable in TensorFlow too. The cell behind `setLearningRate` is a setting. */
+/** Whether it would be a variable in TensorFlow too. The variable behind `setLearningRate` would not. */
 export const isModelState = ({ role }: VariableInfo): boolean => role !== 'learningRate';
 
 /** Counts a session's parameters. */

@@ -2,9 +2,9 @@ import { files } from '#platform/checkpoint/files';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
-import type { Coordinator, Hook, RunContext, RunTimings, Session } from '../session/hook.js';
-import { SAVE_PERIOD_RULES, type SavePeriod, saveTimer } from './reporting/save-period.js';
-import type { SecondOrStepTimer, TimerState } from './second-or-step-timer.js';
+import type { Coordinator, RunContext, RunTimings, Session } from '../session/hook.js';
+import { PeriodicHook, withoutDestination } from './reporting/periodic-hook.js';
+import { checkSavePeriod, SAVE_PERIOD_RULES, type SavePeriod } from './reporting/save-period.js';
 
 /** How often to profile a step, and where the traces go. */
 export interface ProfilerHookOptions extends SavePeriod {
@@ -29,51 +29,33 @@ function toChromeTrace({ globalStep, spans }: RunTimings): string {
 }
 
 /** Writes `timeline-<step>.json`, with the time of each op and each hook, for Perfetto or `chrome://tracing`. */
-export class ProfilerHook implements Hook {
-  readonly name = 'ProfilerHook';
+export class ProfilerHook extends PeriodicHook {
   readonly #outputDir: string | undefined;
-  readonly #timer: SecondOrStepTimer;
+  readonly #workingDir = resolveOutputPath('.');
 
   constructor(options: ProfilerHookOptions) {
-    checkOptions(this.name, options, { ...SAVE_PERIOD_RULES, outputDir: is.nonEmptyString });
+    checkOptions('ProfilerHook', options, { ...SAVE_PERIOD_RULES, outputDir: is.nonEmptyString });
+    super('ProfilerHook', checkSavePeriod('ProfilerHook', options), withoutDestination(options));
     this.#outputDir = options.outputDir && resolveOutputPath(options.outputDir);
-    this.#timer = saveTimer(this.name, options);
-  }
-
-  begin(): void {
-    this.#timer.reset();
   }
 
   afterCreateSession(session: Session, coordinator: Coordinator): void {
-    this.#timer.useClock(session.clock);
-    // The checkpoint came between a request and its run.
-    if (this.#timer.lastTriggeredStep() === session.globalStep + 1) this.#profileNextRun(session, coordinator);
+    this.open(session);
+    // The checkpoint was saved between a request and its run.
+    if (this.trigger.lastStep === session.globalStep + 1) this.#profileNextRun(session, coordinator);
   }
 
-  /** Asks a run ahead, so that the trace also holds the `beforeRun` of hooks that come earlier in the list. */
+  /** Asks one run ahead, so that the trace also holds the `beforeRun` of hooks that come earlier in the list. */
   betweenRuns(context: RunContext): void {
-    const { globalStep, session } = context;
-    // The first run compiles, so it starts the period instead of being profiled.
-    if (this.#timer.lastTriggeredStep() === undefined) this.#timer.updateLastTriggeredStep(globalStep);
-    if (!this.#timer.shouldTriggerForStep(globalStep + 1)) return;
-    this.#timer.updateLastTriggeredStep(globalStep + 1);
-    this.#profileNextRun(session, context);
-  }
-
-  end(): void {
-    this.#timer.reset();
-  }
-
-  saveState(): TimerState {
-    return this.#timer.saveState();
-  }
-
-  restoreState(state: TimerState): void {
-    this.#timer.restoreState(state);
+    // The first run includes compiling, so it starts the period and is not profiled.
+    if (this.trigger.lastStep === undefined) this.trigger.restart(context.globalStep);
+    if (this.trigger.fire(context.globalStep + 1)) this.#profileNextRun(context.session, context);
   }
 
   #profileNextRun({ modelDir }: Session, coordinator: Coordinator): void {
-    coordinator.requestTimings((timings) => this.#save(timings, this.#outputDir ?? modelDir ?? '.'), { ops: true });
+    coordinator.requestTimings((timings) => this.#save(timings, this.#outputDir ?? modelDir ?? this.#workingDir), {
+      ops: true,
+    });
   }
 
   async #save(timings: RunTimings, folder: string): Promise<void> {

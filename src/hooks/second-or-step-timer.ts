@@ -1,5 +1,8 @@
-import { type Clock, isClock, systemClock } from '../runtime/clock.js';
+import { type Clock, isClock } from '../runtime/clock.js';
 import { checkExactlyOne, checkOptions, is } from '../runtime/options.js';
+import { parseState } from '../runtime/saved-state.js';
+import { Trigger } from '../runtime/trigger.js';
+import { TRIGGER_STATE, type TriggerState } from './reporting/periodic-hook.js';
 
 /** Give exactly one of the two periods. */
 export interface SecondOrStepTimerOptions {
@@ -15,15 +18,11 @@ export interface Elapsed {
 }
 
 /** The part of a timer that belongs in a checkpoint. */
-export type TimerState = { readonly lastStep: number | undefined };
+export type TimerState = TriggerState;
 
 /** Triggers at the first step that it is asked about, and then at most once in so many seconds or steps. */
 export class SecondOrStepTimer {
-  readonly #everySecs: number | undefined;
-  readonly #everySteps: number | undefined;
-  #clock: Clock;
-  #lastStep: number | undefined;
-  #lastSecs = 0;
+  readonly #trigger: Trigger;
 
   constructor(options: SecondOrStepTimerOptions) {
     checkOptions('SecondOrStepTimer', options, {
@@ -32,52 +31,42 @@ export class SecondOrStepTimer {
       clock: isClock,
     });
     checkExactlyOne('SecondOrStepTimer', options, ['everySecs', 'everySteps']);
-    this.#everySecs = options.everySecs;
-    this.#everySteps = options.everySteps;
-    this.#clock = options.clock ?? systemClock;
+    this.#trigger = new Trigger({ steps: options.everySteps, secs: options.everySecs });
+    this.#trigger.restart(undefined, options.clock);
   }
 
-  /** Tells time by `clock`, and counts seconds from now. A hook passes its session's in `afterCreateSession`. */
+  /** Uses `clock`, and counts seconds from now. A hook passes its session's clock in `afterCreateSession`. */
   useClock(clock: Clock): void {
-    this.#clock = clock;
-    this.#lastSecs = clock.now();
+    this.#trigger.restart(this.#trigger.lastStep, clock);
   }
 
   /** Whether a period has passed. It changes nothing, and is never true twice for one step. */
   shouldTriggerForStep(step: number): boolean {
-    if (this.#lastStep === undefined) return true;
-    if (step === this.#lastStep) return false;
-    if (this.#everySteps !== undefined) return step >= this.#lastStep + this.#everySteps;
-    return this.#clock.now() >= this.#lastSecs + this.#everySecs!;
+    return this.#trigger.isDue(step);
   }
 
   /** Starts the next period. */
   updateLastTriggeredStep(step: number): Elapsed {
-    const now = this.#clock.now();
-    const elapsed =
-      this.#lastStep === undefined
-        ? { elapsedSecs: undefined, elapsedSteps: undefined }
-        : { elapsedSecs: now - this.#lastSecs, elapsedSteps: step - this.#lastStep };
-    this.#lastStep = step;
-    this.#lastSecs = now;
-    return elapsed;
+    const { lastStep, lastSecs } = this.#trigger;
+    this.#trigger.restart(step);
+    if (lastStep === undefined) return { elapsedSecs: undefined, elapsedSteps: undefined };
+    return { elapsedSecs: this.#trigger.lastSecs - lastSecs, elapsedSteps: step - lastStep };
   }
 
   lastTriggeredStep(): number | undefined {
-    return this.#lastStep;
+    return this.#trigger.lastStep;
   }
 
   reset(): void {
-    this.#lastStep = undefined;
+    this.#trigger.restart(undefined);
   }
 
-  /** Holds no time: the hours for which a run lay stopped are not part of any period. */
+  /** The state holds no time, so the hours for which a run was stopped are not part of a period. */
   saveState(): TimerState {
-    return { lastStep: this.#lastStep };
+    return { lastStep: this.#trigger.lastStep };
   }
 
-  restoreState({ lastStep }: TimerState): void {
-    this.#lastStep = lastStep;
-    this.#lastSecs = this.#clock.now();
+  restoreState(state: TimerState): void {
+    this.#trigger.restart(parseState('SecondOrStepTimer', TRIGGER_STATE, state).lastStep);
   }
 }

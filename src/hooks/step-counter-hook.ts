@@ -2,8 +2,8 @@ import { type LogLevel, log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { RunContext } from '../session/hook.js';
 import { formatFixed } from './reporting/format-value.js';
+import { SUMMARY_RULES, type SummaryOptions } from './reporting/periodic-hook.js';
 import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './reporting/step-rate-hook.js';
-import { SUMMARY_RULES, type SummaryOptions } from './reporting/summary-destination.js';
 
 const TAG = 'global_step/sec';
 
@@ -13,7 +13,7 @@ export interface StepCounterHookOptions extends RatePeriod, SummaryOptions {
   readonly logLevel?: LogLevel | undefined;
 }
 
-/** Logs the steps taken in a second, and writes them as the summary `global_step/sec`. */
+/** Logs the number of steps per second, and writes it as the summary `global_step/sec`. */
 export class StepCounterHook extends StepRateHook {
   readonly #logLevel: LogLevel;
 
@@ -27,6 +27,6 @@ export class StepCounterHook extends StepRateHook {
   /** @internal */
   protected report(context: RunContext, { stepsPerSec }: StepRate): void {
     log[this.#logLevel](`${TAG} = ${formatFixed(stepsPerSec, 2)}`);
-    (this.destination.writer ?? context.writer).scalars(context.globalStep, { [TAG]: stepsPerSec });
+    (this.ownWriter ?? context.writer).scalars(context.globalStep, { [TAG]: stepsPerSec });
   }
 }

@@ -3,9 +3,9 @@ import { checkOptions, is } from '../runtime/options.js';
 import type { RunContext } from '../session/hook.js';
 import type { Outlet } from '../sinks/writer.js';
 import { formatFixed } from './reporting/format-value.js';
+import { SUMMARY_RULES, type SummaryOptions } from './reporting/periodic-hook.js';
 import { outletsOf, REPORT_RULES, type ReportOptions, reportScalars } from './reporting/report-options.js';
 import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from './reporting/step-rate-hook.js';
-import { SUMMARY_RULES, type SummaryOptions } from './reporting/summary-destination.js';
 
 /** How often the rates are reported, and where besides the log. */
 export interface StepsPerSecHookOptions extends RatePeriod, ReportOptions, SummaryOptions {
@@ -33,8 +33,8 @@ export class StepsPerSecHook extends StepRateHook {
     const rates = { steps_per_sec: stepsPerSec, examples_per_sec: batchSize * stepsPerSec };
     const entries = Object.entries(rates).map(([tag, rate]) => `${tag} = ${formatFixed(rate, 2)}`);
     log.info(entries.join(', '));
-    // A destination of its own takes the place of the run's sinks, but not of the servers.
-    const own = this.destination.writer;
+    // The hook's own destination replaces the run's sinks, but not MLflow or Graphite.
+    const own = this.ownWriter;
     own?.scalars(globalStep, rates);
     reportScalars(writer, this.#options, globalStep, rates, own ? {} : rates);
   }

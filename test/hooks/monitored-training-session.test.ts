@@ -1,5 +1,16 @@
 import { readdirSync } from 'node:fs';
-import { CheckpointFolder, CheckpointSaverHook, MemorySink, MonitoredTrainingSession } from 'hookstep';
+import * as tf from '@tensorflow/tfjs';
+import {
+  CheckpointFolder,
+  CheckpointSaverHook,
+  Dataset,
+  defineGraph,
+  MemorySink,
+  MonitoredTrainingSession,
+  optimizers,
+  placeholder,
+  variable,
+} from 'hookstep';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
 import { regression, train } from './models.js';
@@ -39,4 +50,36 @@ test.each([
   [{ save_checkpoint_steps: 1 }, /Did you mean "saveCheckpointSteps"/],
 ])('refuses %j', async (options, message) => {
   await expect(MonitoredTrainingSession.create({ graph: regression(), ...options })).rejects.toThrow(message);
+});
+
+const actorAndLearner = () =>
+  defineGraph({ observation: placeholder([2]), batch: placeholder([null, 2]) }, ({ observation, batch }) => {
+    const weights = variable('weights', () => tf.ones([2]));
+    const loss = batch.mul(weights).mean();
+    return { action: observation.mul(weights).argMax(), loss, train: optimizers.sgd().minimize(loss) };
+  });
+
+test('the default summaries leave out a scalar whose input is not fed, and wait for a run that trains', async () => {
+  const [graph, sink] = [actorAndLearner(), new MemorySink()];
+  await MonitoredTrainingSession.use({ graph, sinks: [sink], saveSummariesSteps: 2 }, async (session) => {
+    for (let step = 0; step < 3; step++) {
+      await session.run(graph.outputs.action, { observation: [1, 2] });
+      await session.run(graph.outputs.train, { batch: [[1, 2]] });
+    }
+  });
+  expect(sink.points.filter(({ tag }) => tag === 'loss').map(({ step }) => step)).toEqual([1, 3]);
+  expect(sink.points.filter(({ tag }) => tag === 'action')).toEqual([]);
+});
+
+test('the default summaries include a scalar that needs a column which only the input has', async () => {
+  const [graph, sink] = [actorAndLearner(), new MemorySink()];
+  const input = Dataset.fromArrays({
+    observation: [1, 2],
+    batch: [
+      [1, 2],
+      [3, 4],
+    ],
+  }).batch(2);
+  await train({ graph, input, sinks: [sink] });
+  expect(sink.points.filter(({ tag }) => tag === 'action')).toEqual([{ step: 1, tag: 'action', value: 1 }]);
 });

@@ -1,19 +1,24 @@
 // The values to log when a run ends. By then the input may have run out, so those that need it are kept along the way.
+import * as v from 'valibot';
 import { InvalidArgumentError, OutOfRangeError } from '../../runtime/errors.js';
-import { Value } from '../../runtime/value.js';
+import { anyNumber } from '../../runtime/saved-state.js';
+import { type TensorData, Value } from '../../runtime/value.js';
 import type { Fetches } from '../../session/fetch.js';
 import type { RunArgs, Session } from '../../session/hook.js';
 import type { LoggedValue } from './format-value.js';
 
-/** One for each fetch. `undefined` where there is none to be had. */
+/** One value for each fetch, or `undefined` where none is available. */
 export type Values = readonly (LoggedValue | undefined)[];
 
+const SAVED_TENSOR = v.object({
+  shape: v.pipe(v.array(v.number()), v.readonly()),
+  dtype: v.picklist(['float32', 'int32', 'bool']),
+  data: v.custom<TensorData>(ArrayBuffer.isView),
+});
+
 /** The latest values as a checkpoint holds them. */
-export type SavedValues = readonly (
-  | Exclude<LoggedValue, Value>
-  | Pick<Value, 'shape' | 'dtype' | 'data'>
-  | undefined
-)[];
+export const SAVED_VALUES = v.array(v.optional(v.union([anyNumber, v.boolean(), v.string(), SAVED_TENSOR])));
+type SavedValues = v.InferOutput<typeof SAVED_VALUES>;
 
 export class FinalValues {
   readonly #fetches: readonly Fetches[];
@@ -28,7 +33,7 @@ export class FinalValues {
     this.#inputs = fetches.map((fetch) => session.inputsOf(fetch));
   }
 
-  /** The fetches that need input, and no input that the caller's run does not take anyway. */
+  /** The fetches that need input, if the caller's run takes all of that input anyway. */
   requestBeside({ fetches: callerFetches }: RunArgs): RunArgs | undefined {
     if (!this.#beside || this.#beside.callerFetches !== callerFetches) {
       const taken = this.#session.inputsOf(callerFetches);
@@ -44,7 +49,7 @@ export class FinalValues {
     for (let index = 0; index < values.length; index++) this.#latest[index] = values[index] ?? this.#latest[index];
   }
 
-  /** A run that is resumed at the end of its input takes no step in which to get them again. */
+  /** They are saved because a run that resumes at the end of its input takes no step that could compute them. */
   saveState(): SavedValues {
     return this.#latest.map((value) => (typeof value === 'object' ? { ...value } : value));
   }
@@ -55,7 +60,7 @@ export class FinalValues {
     );
   }
 
-  /** Each value as it is now or, if it needs a batch or a feed that there no longer is, as it last was. */
+  /** The current values. A fetch whose batch or feed is no longer available keeps its latest value. */
   async read(): Promise<Values> {
     const values = [...this.#latest];
     for (const [index, fetch] of this.#fetches.entries()) {

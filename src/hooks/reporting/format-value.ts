@@ -40,7 +40,7 @@ function formatTensor({ shape, data }: Value): string {
   return formatAxes(shape, 0);
 }
 
-/** The number that a value is, or that its one element or its text is. */
+/** The value as a number, if it is one, holds one element, or is text that spells one. */
 function asNumber(value: LoggedValue): number | undefined {
   if (typeof value === 'object') return value.data.length === 1 ? value.data[0] : undefined;
   if (typeof value !== 'string') return Number(value);

@@ -1,17 +1,18 @@
-// Draws progress: a bar on a terminal, and a plain log line now and then anywhere else. Both faces use it.
+// Draws progress: a bar on a terminal, and a plain log line now and then anywhere else. Both front ends use it.
 import { openStatusLine, type StatusLine } from '#platform/runtime/terminal';
 import type { Clock } from '../../runtime/clock.js';
 import { isLogged, log } from '../../runtime/logger.js';
+import { RateMeter } from '../../runtime/rate-meter.js';
+import { Trigger } from '../../runtime/trigger.js';
 import type { Scalars } from '../../sinks/writer.js';
 
 export const REDRAW_EVERY_SECS = 0.1;
 const PLAIN_LINE_EVERY_SECS = 5;
-/** The rate is that of about the last so many seconds, so the time left follows a change of pace. */
+/** The rate is averaged over about this many seconds, so the time left follows a change of pace. */
 const RATE_MEMORY_SECS = 5;
 const BAR_COLUMNS = { least: 10, most: 24, shareOfLine: 1 / 6 };
 const STYLES = { plain: '', bold: '1', faint: '2', accent: '36' } as const;
 
-type Progress = { readonly secs: number; readonly count: number };
 type Piece = readonly [text: string, style: keyof typeof STYLES];
 
 export interface ProgressBarOptions {
@@ -27,57 +28,59 @@ export interface ProgressBarOptions {
 export class ProgressBar {
   readonly #options: ProgressBarOptions;
   readonly #line: StatusLine | undefined = isLogged('info') ? openStatusLine() : undefined;
-  readonly #start: Progress;
-  /** As of the last drawing. */
-  #latest: Progress;
-  /** Sums over the periods between drawings, in which the older ones fade. */
-  #recent: Progress = { secs: 0, count: 0 };
+  /** Counts drawings, not steps, so that a redraw can be due without progress. */
+  readonly #redraw = new Trigger({ secs: this.#line ? REDRAW_EVERY_SECS : PLAIN_LINE_EVERY_SECS });
+  readonly #overall: RateMeter;
+  readonly #sinceDrawing: RateMeter;
+  #drawings = 0;
+  /** Sums over the periods between drawings, in which older periods weigh less. */
+  #recent = { secs: 0, steps: 0 };
 
   constructor(options: ProgressBarOptions) {
+    const { clock, first = 0 } = options;
     this.#options = options;
-    this.#start = this.#latest = { secs: options.clock.now(), count: options.first ?? 0 };
+    this.#overall = new RateMeter(clock, first);
+    this.#sinceDrawing = new RateMeter(clock, first);
+    this.#redraw.restart(0, clock);
   }
 
   /** Whether `update` would draw. */
-  isDue(secs = this.#options.clock.now()): boolean {
-    return secs - this.#latest.secs >= (this.#line ? REDRAW_EVERY_SECS : PLAIN_LINE_EVERY_SECS);
+  isDue(): boolean {
+    return this.#redraw.isDue(this.#drawings + 1);
   }
 
   /** Cheap enough for every step: it draws only when a redraw is due. */
   update(count: number, values: Scalars): void {
-    const secs = this.#options.clock.now();
-    if (!this.isDue(secs)) return;
-    const rate = this.#measureRate({ secs, count });
+    if (!this.isDue()) return;
+    this.#redraw.restart(++this.#drawings);
+    const rate = this.#measureRate(count);
     const secsLeft = ((this.#options.last ?? Number.NaN) - count) / rate;
     const isKnown = secsLeft >= 0 && Number.isFinite(secsLeft);
-    const time = isKnown ? `${formatDuration(secsLeft)} left` : formatDuration(secs - this.#start.secs);
+    const time = isKnown ? `${formatDuration(secsLeft)} left` : formatDuration(this.#overall.read(count).secs);
     this.#show(count, rate, time, values);
   }
 
   /** Leaves a last line with the overall rate, if anything was done. */
   finish(count: number, values: Scalars): void {
-    const secs = this.#options.clock.now() - this.#start.secs;
-    const done = count - this.#start.count;
-    if (done > 0) this.#show(count, done / secs, `took ${formatDuration(secs)}`, values);
+    const { steps, secs, stepsPerSec } = this.#overall.read(count);
+    if (steps > 0) this.#show(count, stepsPerSec, `took ${formatDuration(secs)}`, values);
     this.#line?.close();
   }
 
-  /** The first period includes compiling, so it is not remembered. On a terminal it is little else, and has no rate. */
-  #measureRate(now: Progress): number {
-    const before = this.#latest;
-    this.#latest = now;
-    const period = { secs: now.secs - before.secs, count: now.count - before.count };
-    if (before === this.#start) return this.#line ? Number.NaN : period.count / period.secs;
-    const kept = Math.exp(-period.secs / RATE_MEMORY_SECS);
-    this.#recent = { secs: kept * this.#recent.secs + period.secs, count: kept * this.#recent.count + period.count };
-    return this.#recent.count / this.#recent.secs;
+  /** The first period includes compiling, so it is left out of the average. On a terminal it is too short to show. */
+  #measureRate(count: number): number {
+    const { steps, secs, stepsPerSec } = this.#sinceDrawing.lap(count);
+    if (this.#drawings === 1) return this.#line ? Number.NaN : stepsPerSec;
+    const kept = Math.exp(-secs / RATE_MEMORY_SECS);
+    this.#recent = { secs: kept * this.#recent.secs + secs, steps: kept * this.#recent.steps + steps };
+    return this.#recent.steps / this.#recent.secs;
   }
 
   #show(count: number, rate: number, time: string, values: Scalars): void {
     const { label = 'step', last } = this.#options;
     const position: Piece = [`${label} ${count}${last === undefined ? '' : `/${last}`}`, 'bold'];
     const pace = rate > 0 && Number.isFinite(rate) ? [formatRate(rate), time] : [time];
-    // A name may come from a table's header, and must not steer the terminal.
+    // A name may come from a table's header, so control characters must not reach the terminal.
     const metrics = Object.entries(values).map(
       ([name, value]) => `${name.replace(/\p{Cc}/gu, ' ')} ${formatMetric(value)}`,
     );

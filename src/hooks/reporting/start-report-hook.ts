@@ -1,23 +1,22 @@
-// What the hooks that describe a session's start share: their numbers are one point on a curve, however often the call
-// is resumed.
+// The base of the hooks that describe a session's start. They write one point, however often the call is resumed.
+import * as v from 'valibot';
+import { parseState } from '../../runtime/saved-state.js';
 import type { Hook, Session } from '../../session/hook.js';
 import type { Outlet } from '../../sinks/writer.js';
-import { outletsOf, type ReportOptions, reportScalars } from './report-options.js';
+import { outletsOf, reportScalars } from './report-options.js';
 
 export abstract class StartReportHook implements Hook {
   readonly outlets: readonly Outlet[];
-  readonly #options: ReportOptions;
   #writtenAtStep: number | undefined;
 
   constructor(
     readonly name: string,
-    options: { readonly useMlflow?: boolean | undefined },
+    readonly settings: { readonly useMlflow?: boolean | undefined },
   ) {
-    this.outlets = outletsOf(options);
-    this.#options = options;
+    this.outlets = outletsOf(settings);
   }
 
-  /** @internal Logs its lines, and gives the numbers for the sinks. */
+  /** @internal Logs the hook's lines, and returns the numbers for the sinks. */
   protected abstract report(session: Session): Record<string, number>;
 
   begin(): void {
@@ -29,14 +28,14 @@ export abstract class StartReportHook implements Hook {
     const { globalStep, restoredFrom } = session;
     if (this.#writtenAtStep === undefined || restoredFrom?.finished !== false) this.#writtenAtStep = globalStep;
     // A call's first checkpoint comes before its sinks open, so a resume from there writes the point again.
-    if (globalStep === this.#writtenAtStep) reportScalars(session.writer, this.#options, globalStep, values);
+    if (globalStep === this.#writtenAtStep) reportScalars(session.writer, this.settings, globalStep, values);
   }
 
   saveState(): number | undefined {
     return this.#writtenAtStep;
   }
 
-  restoreState(writtenAtStep: number): void {
-    this.#writtenAtStep = writtenAtStep;
+  restoreState(state: unknown): void {
+    this.#writtenAtStep = parseState(this.name, v.optional(v.number()), state);
   }
 }

@@ -1,9 +1,10 @@
 // Measures how fast the global step moves, for the two hooks that report it.
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { checkAtMostOne, is, type Rules } from '../../runtime/options.js';
-import type { Hook, RunContext, Session } from '../../session/hook.js';
-import { SecondOrStepTimer, type TimerState } from '../second-or-step-timer.js';
-import { SummaryDestination, type SummaryOptions } from './summary-destination.js';
+import { RateMeter } from '../../runtime/rate-meter.js';
+import type { Period } from '../../runtime/trigger.js';
+import type { RunContext, Session } from '../../session/hook.js';
+import { PeriodicHook, type SummaryOptions } from './periodic-hook.js';
 
 const DEFAULT_EVERY_N_STEPS = 100;
 
@@ -24,83 +25,48 @@ export interface StepRate {
   readonly meanBatchSize: number;
 }
 
-export abstract class StepRateHook implements Hook {
-  /** @internal */
-  protected readonly destination: SummaryDestination;
-  readonly #timer: SecondOrStepTimer;
+function periodOf(owner: string, { everyNSteps, everyNSecs }: RatePeriod): Period {
+  checkAtMostOne(owner, { everyNSteps: everyNSteps ?? undefined, everyNSecs }, ['everyNSteps', 'everyNSecs']);
+  if (everyNSecs !== undefined) return { secs: everyNSecs };
+  if (everyNSteps === null) throw new InvalidArgumentError(`${owner} needs "everyNSecs" when "everyNSteps" is null.`);
+  return { steps: everyNSteps ?? DEFAULT_EVERY_N_STEPS };
+}
+
+export abstract class StepRateHook extends PeriodicHook {
+  // Separate from the trigger, whose period may have begun before a restart.
+  #meter!: RateMeter;
   #stepBeforeRun = 0;
-  // Kept apart from the timer, whose period may have begun before a restart.
-  #since = { globalStep: 0, secs: 0 };
   #runs = 0;
   #examples = 0;
 
-  constructor(
-    readonly name: string,
-    options: RatePeriod & SummaryOptions,
-  ) {
-    const { everyNSteps, everyNSecs } = options;
-    this.destination = new SummaryDestination(name, options);
-    checkAtMostOne(name, { everyNSteps: everyNSteps ?? undefined, everyNSecs }, ['everyNSteps', 'everyNSecs']);
-    if (everyNSteps === null && everyNSecs === undefined) {
-      throw new InvalidArgumentError(`${name} needs "everyNSecs" when "everyNSteps" is null.`);
-    }
-    this.#timer = new SecondOrStepTimer(
-      everyNSecs === undefined ? { everySteps: everyNSteps ?? DEFAULT_EVERY_N_STEPS } : { everySecs: everyNSecs },
-    );
+  constructor(name: string, options: RatePeriod & SummaryOptions) {
+    super(name, periodOf(name, options), options);
   }
 
   /** @internal */
   protected abstract report(context: RunContext, rate: StepRate): void;
 
-  begin(): void {
-    this.#timer.reset();
-  }
-
   afterCreateSession(session: Session): void {
-    this.destination.open(session);
-    this.#timer.useClock(session.clock);
+    this.open(session);
+    this.#meter = new RateMeter(session.clock, session.globalStep);
     this.#stepBeforeRun = session.globalStep;
-    this.#startMeasuring(session.globalStep, session.clock.now());
+    this.#runs = this.#examples = 0;
   }
 
   afterRun(context: RunContext): void {
     const { globalStep } = context;
     this.#runs++;
     this.#examples += context.batchSize;
-    // As in TensorFlow, a run is due by the step that it began at, however far it then moves the step.
-    const isDue = this.#timer.shouldTriggerForStep(Math.min(this.#stepBeforeRun + 1, globalStep));
+    // As in TensorFlow, the step at which a run began decides whether it is due, however far it moves the step.
+    const isDue = this.trigger.isDue(Math.min(this.#stepBeforeRun + 1, globalStep));
     this.#stepBeforeRun = globalStep;
     if (!isDue) return;
 
-    const now = context.session.clock.now();
-    // The first step compiles, so it only starts the measurement.
-    if (this.#timer.updateLastTriggeredStep(globalStep).elapsedSteps !== undefined) {
-      const stepsPerSec = (globalStep - this.#since.globalStep) / (now - this.#since.secs);
-      this.report(context, { stepsPerSec, meanBatchSize: this.#examples / this.#runs });
-    }
-    this.#startMeasuring(globalStep, now);
-  }
-
-  end(): void {
-    this.#timer.reset();
-  }
-
-  saveState(): TimerState {
-    this.destination.flush();
-    return this.#timer.saveState();
-  }
-
-  restoreState(state: TimerState): void {
-    this.#timer.restoreState(state);
-  }
-
-  close(): void {
-    this.destination.close();
-  }
-
-  #startMeasuring(globalStep: number, secs: number): void {
-    this.#since = { globalStep, secs };
-    this.#runs = 0;
-    this.#examples = 0;
+    const { stepsPerSec } = this.#meter.lap(globalStep);
+    // The first step includes compiling, so it only starts the measurement.
+    const isFirst = this.trigger.lastStep === undefined;
+    this.trigger.restart(globalStep);
+    if (!isFirst) this.report(context, { stepsPerSec, meanBatchSize: this.#examples / this.#runs });
+    this.#runs = this.#examples = 0;
   }
 }

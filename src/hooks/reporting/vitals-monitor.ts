@@ -1,5 +1,7 @@
 // Measures a run's speed, memory and use of time. A timer drives it, so the steps that are not sampled pay nothing.
 import { inBackgroundAfter, residentMemoryBytes } from '#platform/runtime/host';
+import { systemClock } from '../../runtime/clock.js';
+import { RateMeter } from '../../runtime/rate-meter.js';
 import type { Coordinator, RunTimings, Session } from '../../session/hook.js';
 import type { Vitals } from '../../sinks/sink.js';
 
@@ -16,7 +18,7 @@ export class VitalsMonitor {
   readonly #sampledMs = new Map<string, number>();
   #sampledSteps = 0;
   #isSampling = false;
-  #since = { ms: 0, step: 0 };
+  #meter = new RateMeter(systemClock, 0);
   #cancelTimer: (() => void) | undefined;
 
   constructor(
@@ -24,7 +26,7 @@ export class VitalsMonitor {
     private readonly coordinator: Coordinator,
     private readonly onReport: (vitals: Vitals) => void,
   ) {
-    // The first step includes compiling, which says nothing of the rest.
+    // The first step includes compiling, so it is not measured.
     coordinator.requestTimings(() => this.#startPeriod());
   }
 
@@ -34,7 +36,7 @@ export class VitalsMonitor {
   }
 
   #startPeriod(): void {
-    this.#since = { ms: performance.now(), step: this.session.globalStep };
+    this.#meter.lap(this.session.globalStep);
     this.#sampledMs.clear();
     this.#sampledSteps = 0;
     if (!this.#isSampling) this.coordinator.requestTimings(this.#addSample);
@@ -58,16 +60,17 @@ export class VitalsMonitor {
     if (this.#isSampling) this.coordinator.requestTimings(this.#addSample);
   };
 
-  /** Says whether there was anything to report. */
+  /** Returns whether there was anything to report. */
   #report(): boolean {
     const { globalStep } = this.session;
-    // A recovery takes the step back.
-    if (globalStep < this.#since.step) this.#since = { ms: performance.now(), step: globalStep };
-    if (globalStep === this.#since.step) return false;
+    const { steps, stepsPerSec } = this.#meter.read(globalStep);
+    // A recovery moves the step back, so the measurement starts again.
+    if (steps < 0) this.#meter.lap(globalStep);
+    if (steps <= 0) return false;
     const means = [...this.#sampledMs].map(([part, ms]) => [part, rounded(ms / this.#sampledSteps)]);
     this.onReport({
       globalStep,
-      stepsPerSec: rounded((1000 * (globalStep - this.#since.step)) / (performance.now() - this.#since.ms)),
+      stepsPerSec: rounded(stepsPerSec),
       memoryBytes: residentMemoryBytes(),
       msPerStep: Object.fromEntries(means),
     });
