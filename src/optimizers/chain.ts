@@ -3,7 +3,7 @@ import { checkArgument, rule } from '../runtime/options.js';
 import { Optimizer, OptimizerPart } from './optimizer.js';
 
 /**
- * Joins parts round one optimizer, in the order in which they act: clipping and accumulation before it, averaging
+ * Joins parts around one optimizer, in the order in which they act: clipping and accumulation before it, averaging
  * after it.
  */
 export function chain(...links: readonly (Optimizer | OptimizerPart)[]): Optimizer {
@@ -13,12 +13,12 @@ export function chain(...links: readonly (Optimizer | OptimizerPart)[]): Optimiz
   if (!optimizer || more.length > 0) {
     throw new InvalidArgumentError('optimizers.chain takes exactly one optimizer, such as adam(), among its parts.');
   }
-  const parts = links.flatMap((link, place) => {
+  const parts = links.flatMap((link, index) => {
     if (link instanceof Optimizer) return link.parts;
-    if (link.side === (place < links.indexOf(optimizer) ? 'before' : 'after')) return link;
+    if (link.side === (index < links.indexOf(optimizer) ? 'before' : 'after')) return link;
     throw new InvalidArgumentError(`optimizers.chain: ${link.name} belongs ${link.side} the optimizer.`);
   });
-  const repeated = parts.find(({ name }, place) => parts.findIndex((part) => part.name === name) < place);
+  const repeated = parts.find(({ name }, index) => parts.findIndex((part) => part.name === name) < index);
   if (repeated) throw new InvalidArgumentError(`optimizers.chain has ${repeated.name} twice. Keep one.`);
   return new Optimizer(optimizer.rule, parts);
 }

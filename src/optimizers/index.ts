@@ -1,3 +1,4 @@
+export type { ParameterGroup } from './groups.js';
 export type { LearningRate, Schedule } from './learning-rate.js';
 /** Update rules, the parts that chain around them, and learning-rate schedules. */
 export * as optimizers from './namespace.js';

@@ -20,12 +20,42 @@ export const isLearningRate = is.either(
   rule('a tensor', isHandle),
 );
 
+/** A group has no ratio to a first group whose rate has always been 0. */
+const NO_RATIO = -1;
+
 /** The rate that a hook stored, or else the optimizer's own times the stored factor. */
 export function rateInForce(step: UpdateStep, learningRate: LearningRate): Term {
-  const variable = step.declare({ name: `${step.name}/learning_rate`, shape: [], role: 'learningRate' }, UNSET_RATE);
-  const stored = step.read(variable);
+  const stored = storedRate(step);
+  return stored.isBelow(0).choose(stored.times(-1).times(ownTerm(step, learningRate)), stored);
+}
+
+/**
+ * The rate of a parameter group after the first. Under a stored rate, it keeps the ratio that it last had to the first
+ * group's. That ratio is state, because two schedules may go on to differ without bound.
+ */
+export function rateOfGroup(
+  step: UpdateStep,
+  group: number,
+  learningRate: LearningRate,
+  firstRate: LearningRate,
+): Term {
+  const [stored, own, first] = [storedRate(step), ownTerm(step, learningRate), ownTerm(step, firstRate)];
+  const variable = step.declare({ name: `${step.name}/group_${group}_rate_ratio`, shape: [] }, NO_RATIO);
+  const last = step.read(variable);
+  const current = first.isAbove(0).choose(own.over(first), last);
+  const isScaled = stored.isBelow(0);
+  const ratio = isScaled.choose(current, last.equals(NO_RATIO).choose(current, last));
+  step.write(variable, ratio);
+  return isScaled.choose(stored.times(-1).times(own), ratio.equals(NO_RATIO).choose(own, stored.times(ratio)));
+}
+
+function storedRate(step: UpdateStep): Term {
+  return step.read(step.declare({ name: `${step.name}/learning_rate`, shape: [], role: 'learningRate' }, UNSET_RATE));
+}
+
+function ownTerm(step: UpdateStep, learningRate: LearningRate): Term {
   const own = typeof learningRate === 'number' ? learningRate : step.trace.nodeOf(ownRate(step, learningRate));
-  return stored.isBelow(0).choose(stored.times(-1).times(stored.of(own)), stored);
+  return storedRate(step).of(own);
 }
 
 function ownRate(step: UpdateStep, learningRate: Schedule | Tensor): Tensor {

@@ -38,6 +38,11 @@ export interface UpdateRule {
   update(variable: VariableUpdate): Term;
 }
 
+/** Several update rules that stand in for one. `learningRate` is the first's, and so is the rate that `apply` gets. */
+export interface GroupedRules extends Pick<UpdateRule, 'name' | 'learningRate' | 'settings'> {
+  apply(step: UpdateStep, rate: Term): void;
+}
+
 /** A link of `optimizers.chain` that is not the optimizer: clipping, accumulation or averaging. */
 export class OptimizerPart {
   readonly name: string;
@@ -86,12 +91,12 @@ export class TrainOp extends UpdateOp<undefined> {
 /** An update rule with its settings. It holds no state, so one may be made anywhere and used in any model. */
 export class Optimizer {
   /** @internal */
-  readonly rule: UpdateRule;
+  readonly rule: UpdateRule | GroupedRules;
   /** @internal */
   readonly parts: readonly OptimizerPart[];
 
   /** @internal */
-  constructor(updateRule: UpdateRule, parts: readonly OptimizerPart[] = []) {
+  constructor(updateRule: Optimizer['rule'], parts: readonly OptimizerPart[] = []) {
     this.rule = updateRule;
     this.parts = parts;
   }
@@ -162,7 +167,13 @@ function stepAdvance(graph: Graph): Node {
   return graph.add('assign', [graph.add('add', [before, graph.scalar(1, 'int32')])], { name: GLOBAL_STEP });
 }
 
-function applyRule(step: UpdateStep, { sparse, update }: UpdateRule, rate: Term): void {
+/** Updates each variable that has a gradient. */
+export function applyRule(step: UpdateStep, updateRule: Optimizer['rule'], rate: Term): void {
+  if ('apply' in updateRule) updateRule.apply(step, rate);
+  else applyFormula(step, updateRule, rate);
+}
+
+function applyFormula(step: UpdateStep, { sparse, update }: UpdateRule, rate: Term): void {
   for (const [name, gradient] of step.gradients) {
     const ids = sparse ? gradient.sparse?.ids : undefined;
     const weight = update({

@@ -1,4 +1,4 @@
-// The parts that chain round an optimizer.
+// The parts that chain around an optimizer.
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { scaled, squaredNorm, toDense } from './gradient.js';
 import { OptimizerPart } from './optimizer.js';

@@ -31,6 +31,11 @@ const DECAY_RULES = { initialLearningRate: is.required(is.nonNegative), decaySte
 /** From 0 to 1 over `steps`, and then 1. */
 const progress = (step: tf.Tensor, steps: number): tf.Tensor => tf.minimum(tf.div(step, steps), 1);
 
+/** Goes from `from` to `to` along half a cosine, as `share` goes from 0 to 1. */
+function alongCosine(from: number, to: number, share: tf.Tensor): tf.Tensor {
+  return tf.add(to, tf.mul(from - to, tf.div(tf.add(tf.cos(tf.mul(share, Math.PI)), 1), 2)));
+}
+
 /** Multiplies the rate by `decayRate` in every `decaySteps`: smoothly, or with `staircase` all at once. */
 export function exponentialDecay(
   options: DecayOptions & { readonly decayRate: number; readonly staircase?: boolean },
@@ -48,9 +53,51 @@ export function exponentialDecay(
 export function cosineDecay(options: DecayOptions & { readonly alpha?: number }): Schedule {
   checkOptions('optimizers.cosineDecay', options, { ...DECAY_RULES, alpha: is.fraction });
   const { initialLearningRate, decaySteps, alpha = 0 } = options;
-  return described('cosineDecay', { initialLearningRate, decaySteps, alpha }, (step) => {
-    const left = tf.div(tf.add(tf.cos(tf.mul(progress(step, decaySteps), Math.PI)), 1), 2);
-    return tf.mul(initialLearningRate, tf.add(alpha, tf.mul(1 - alpha, left)));
+  return described('cosineDecay', { initialLearningRate, decaySteps, alpha }, (step) =>
+    tf.mul(initialLearningRate, alongCosine(1, alpha, progress(step, decaySteps))),
+  );
+}
+
+/** The options of {@link oneCycle}. */
+export interface OneCycleOptions {
+  readonly maxLearningRate: number;
+  /** How many steps the whole cycle takes. */
+  readonly steps: number;
+  /** The share of the steps in which the rate rises. The default is 0.3. */
+  readonly warmUpFraction?: number;
+  /** The default is `maxLearningRate / 25`. */
+  readonly initialLearningRate?: number;
+  /** The default is `initialLearningRate / 10_000`. */
+  readonly endLearningRate?: number;
+}
+
+/**
+ * Rises along half a cosine to `maxLearningRate`, and falls along another to nearly 0 (Smith and Topin 2019). The rates
+ * and the defaults are those of PyTorch's `OneCycleLR`. It leaves the momentum alone.
+ *
+ * @example
+ * const optimizer = optimizers.adamw({ learningRate: optimizers.oneCycle({ maxLearningRate: 0.003, steps: 5000 }) });
+ */
+export function oneCycle(options: OneCycleOptions): Schedule {
+  checkOptions('optimizers.oneCycle', options, {
+    maxLearningRate: is.required(is.nonNegative),
+    steps: is.required(is.positiveInteger),
+    warmUpFraction: is.fractionBelowOne,
+    initialLearningRate: is.nonNegative,
+    endLearningRate: is.nonNegative,
+  });
+  const { maxLearningRate, steps, warmUpFraction = 0.3 } = options;
+  const { initialLearningRate = maxLearningRate / 25, endLearningRate = initialLearningRate / 10_000 } = options;
+  const peak = warmUpFraction * steps - 1;
+  const settings = { maxLearningRate, steps, warmUpFraction, initialLearningRate, endLearningRate };
+  return described('oneCycle', settings, (step) => {
+    const falling = alongCosine(maxLearningRate, endLearningRate, progress(tf.sub(step, peak), steps - 1 - peak));
+    if (peak <= 0) return falling;
+    return tf.where(
+      tf.less(step, peak),
+      alongCosine(initialLearningRate, maxLearningRate, progress(step, peak)),
+      falling,
+    );
   });
 }
 

@@ -1,4 +1,4 @@
-// One `minimize` in the making. Each part of a chain reads and changes it in turn.
+// The state of one `minimize` while it is built. Each part of a chain reads and changes it in turn.
 import type { Node } from '../graph/graph.js';
 import type { Shape } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
@@ -14,7 +14,7 @@ interface Change {
 
 export class UpdateStep {
   /** By variable name. Parts ahead of the optimizer replace them. */
-  readonly gradients = new Map<string, Gradient>();
+  gradients = new Map<string, Gradient>();
   /** Set by a part that lets only some runs through. Changes made after it wait on it. */
   gate: Term | undefined;
   /** True for the update that applies a partial window of accumulated gradients. It has no batch of its own. */
@@ -37,6 +37,14 @@ export class UpdateStep {
     const { graph } = this.trace;
     this.gradients.set(variable, gradient);
     this.#variables.set(variable, new Term(graph, graph.variable(variable, { shape, dtype: 'float32' })));
+  }
+
+  /** Runs `body` as if only these variables had gradients. It does nothing when there are none. */
+  within(variables: readonly string[], body: () => void): void {
+    const all = this.gradients;
+    this.gradients = new Map(variables.map((name) => [name, all.get(name)!]));
+    if (variables.length > 0) body();
+    this.gradients = all;
   }
 
   /** Declares a variable that the optimizer keeps, and gives its name. */
