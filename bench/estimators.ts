@@ -6,12 +6,13 @@ import { buildModel, buildRows, lossOf } from './workloads.js';
 
 export function estimatorFor(workload: Workload, config: RunConfigOptions) {
   const { xs, y } = buildRows(workload);
-  const features = Object.fromEntries(xs.map((x, place) => [`x${place}`, x]));
+  const features = Object.fromEntries(xs.map((x, index) => [`x${index}`, x]));
   const input = () => Dataset.fromArrays({ features, labels: y }).batch(workload.batchSize).repeat();
   const estimator = new Estimator({
     config,
     modelFn({ features, labels }: ModelArgs<Record<string, tf.Tensor>>) {
-      const loss = lossOf(labels, buildModel(workload).apply(Object.values(features)) as tf.Tensor);
+      const logits = buildModel(workload).apply(Object.values(features), { training: true }) as tf.Tensor;
+      const loss = lossOf(labels, logits);
       return { loss, trainOp: optimizers[workload.optimizer]({ learningRate: workload.learningRate }).minimize(loss) };
     },
   });

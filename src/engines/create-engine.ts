@@ -31,7 +31,7 @@ export type EngineChoice = EngineName | ConfiguredEngine;
 // Loaded on demand: a program pays only for the engine that it uses.
 const ENGINES: Readonly<Record<EngineName, EngineFactory>> = {
   cpu: async (options) => (await import('./cpu/cpu-engine.js')).createCpuEngine(options),
-  wasm: async (options) => (await import('./cpu/cpu-engine.js')).createCpuEngine(options),
+  wasm: async (options) => (await import('./cpu/cpu-engine.js')).createWasmEngine(options),
   native: async (options) => (await import('#platform/engines/native/native-engine')).createNativeEngine(options),
   tfjs: async () => (await import('./tfjs/tfjs-engine.js')).createTfjsEngine(),
 };

@@ -1,9 +1,11 @@
 // The seam between graphs and whatever runs them. An engine knows nothing of hooks, steps or user code.
 import type { Node, NodeOf } from '../graph/graph.js';
-import type { Feed, TensorData, Value } from '../runtime/value.js';
+import type { Feed, TensorData, TensorType, Value } from '../runtime/value.js';
 
 /** Holds a set of variables, and compiles programs that read and assign them. */
 export interface Engine {
+  /** Throws a `ResourceExhaustedError` if these variables cannot all fit, so that nobody computes their values in vain. */
+  checkRoom?(variables: readonly TensorType[]): void;
   /** Creates the variable, or overwrites it with a value of the same type. The data is copied. */
   write(name: string, value: Value): void;
   /** A copy of the variable's elements. */

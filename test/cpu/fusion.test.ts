@@ -1,10 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { paddedBytes } from '../../src/engines/cpu/allocator.js';
 import { planProgram } from '../../src/engines/cpu/plan/plan.js';
+import { TARGETS } from '../../src/engines/cpu/target.js';
 import { Graph } from '../../src/graph/graph.js';
 import { printGraph } from '../../src/graph/print.js';
 import { expectClose, noise, withEngine } from '../engines/harness.js';
 import { bitsOf, PLAIN } from './graphs.js';
+import { everyTarget } from './targets.js';
 
 const SIDE = 6;
 const SQUARE = { shape: [SIDE, SIDE], dtype: 'float32' } as const;
@@ -70,9 +73,12 @@ test('updates agree with the reference, and extra fetches change no bit of them'
       const updates = NAMES.map((name, place) => graph.add('assign', [recent(assigned[place])], { name }));
       const step = graph.add('after', [graph.scalar(0), ...updates]);
 
-      const [plain, expected] = [await train('wasm', [step]), await train('tfjs', [step])];
+      const [plain, expected] = [await train(everyTarget, [step]), await train('tfjs', [step])];
       for (const [place, each] of expected.entries()) expectClose(plain[place], each, printGraph([step]), 1e-3);
-      const watched = await train('wasm', [step, ...observed.map((place) => graph.nodes[place % graph.nodes.length])]);
+      const watched = await train(everyTarget, [
+        step,
+        ...observed.map((place) => graph.nodes[place % graph.nodes.length]),
+      ]);
       expect(watched.map(bitsOf)).toEqual(plain.map(bitsOf));
     }),
     { numRuns: 120 },
@@ -90,7 +96,7 @@ test('an update of two variables is one loop, which needs no room of its own', (
     graph.add('assign', [faster], { name: 'c' }),
     graph.add('assign', [graph.add('sub', [weights, faster])], { name: 'b' }),
   ];
-  const plan = planProgram([graph.add('after', [graph.scalar(0), ...updates])], () => SQUARE);
+  const plan = planProgram([graph.add('after', [graph.scalar(0), ...updates])], () => SQUARE, TARGETS.wasm);
 
   expect(plan.steps.map(({ name }) => name)).toEqual(['matMul [6, 6]', 'add+max+sqrt+sub [6, 6]']);
   expect(plan.scratchOffsets.size).toBe(1);
@@ -101,8 +107,8 @@ test('a long recurrence shares its kernels and reuses its memory', () => {
   let state = graph.variable('a', SQUARE);
   for (let time = 0; time < 500; time++)
     state = graph.add('tanh', [graph.add('matMul', [state, graph.variable('b', SQUARE)], PLAIN)]);
-  const { steps, scratchBytes } = planProgram([state], () => SQUARE);
+  const { steps, scratchBytes } = planProgram([state], () => SQUARE, TARGETS.wasm);
 
   expect(new Set(steps.map(({ kernel }) => JSON.stringify(kernel.spec))).size).toBe(2);
-  expect(scratchBytes).toBeLessThan(3 * SIDE * SIDE * 4);
+  expect(scratchBytes).toBe(2 * paddedBytes(SIDE * SIDE * 4));
 });

@@ -2,9 +2,10 @@
 import { expect, test } from 'vitest';
 import { evaluate, expectClose, integers, value, whole } from '../engines/harness.js';
 import { PLAIN, windowOf } from './graphs.js';
+import { everyTarget } from './targets.js';
 
 async function expectAsReference(build) {
-  const [actual, expected] = [await evaluate('wasm', build), await evaluate('tfjs', build)];
+  const [actual, expected] = [await evaluate(everyTarget, build), await evaluate('tfjs', build)];
   for (const [place, each] of expected.entries()) expectClose(actual[place], each, `output ${place}`, 0);
 }
 
@@ -34,7 +35,7 @@ test.each([
 
 test.each([[[]], [[2]]])('a product whose transposed operand is packed, in a stack of %j', async (stack) => {
   const [a, b] = [whole([...stack, 130, 1024], 1), whole([...stack, 130, 131], 2)];
-  const [packed, plain] = await evaluate('wasm', (graph, feed) => {
+  const [packed, plain] = await evaluate(everyTarget, (graph, feed) => {
     const [left, right] = [feed(a), feed(b)];
     const permutation = stack.length > 0 ? [0, 2, 1] : [1, 0];
     // Rounding whole numbers changes nothing, but lays them out by rows.
@@ -94,7 +95,7 @@ test.each([
 test('a long sum does not drift', async () => {
   const count = 2_000_003;
   const tenths = value(new Float32Array(count).fill(0.1));
-  const [sum] = await evaluate('wasm', (graph, feed) =>
+  const [sum] = await evaluate(everyTarget, (graph, feed) =>
     graph.add('reduce', [feed(tenths)], { kind: 'sum', axes: [0] }),
   );
   expect(sum[0] / count).toBeCloseTo(0.1, 5);

@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest';
 import { compile, evaluate, value, withEngine } from '../engines/harness.js';
+import { everyTarget } from './targets.js';
 
 const COUNT = 4000;
 const evenly = (low, high) => Array.from({ length: COUNT }, (_, place) => low + ((high - low) * place) / (COUNT - 1));
 const powers = (low, high) => evenly(low, high).map((exponent) => 10 ** exponent);
 const bothSigns = (xs) => xs.flatMap((x) => [x, -x]);
-const apply = async (op, xs) => (await evaluate('wasm', (graph, feed) => graph.add(op, [feed(value(xs))])))[0];
+const apply = async (op, xs) => (await evaluate(everyTarget, (graph, feed) => graph.add(op, [feed(value(xs))])))[0];
 
 /** Its Taylor series converges everywhere, and float64 has digits to spare. */
 function erf(x) {
@@ -39,7 +40,7 @@ test('functions reach their limits exactly', async () => {
 });
 
 test('a moving average decays to 0, and not into the subnormal numbers', () =>
-  withEngine('wasm', async (engine) => {
+  withEngine(everyTarget, async (engine) => {
     const average = value([1e-36, -1e-36, 1e-30, NaN]);
     engine.write('average', average);
     const { run } = await compile(engine, (graph, feed) => {

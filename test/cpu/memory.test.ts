@@ -6,6 +6,7 @@ import { Graph } from '../../src/graph/graph.js';
 import { ResourceExhaustedError } from '../../src/runtime/errors.js';
 import { compile, integers, value, withEngine } from '../engines/harness.js';
 import { PLAIN } from './graphs.js';
+import { everyTarget } from './targets.js';
 
 const doubled = (graph, feed) => graph.add('mul', [feed(value([1, 2, 3])), graph.constant(value([2, 2, 3]))]);
 
@@ -33,7 +34,7 @@ test('blocks never overlap, and freeing all of them leaves nothing', () =>
   ));
 
 test('a graph past 4 GiB is refused with its size, and the engine goes on', () =>
-  withEngine('wasm', async (engine) => {
+  withEngine(everyTarget, async (engine) => {
     const small = await compile(engine, doubled);
     small.run();
     const refusal = compile(engine, outerProduct(40_000));
@@ -44,7 +45,7 @@ test('a graph past 4 GiB is refused with its size, and the engine goes on', () =
   }));
 
 test('results outlast the moving of the scratch space, and addresses past 2 GiB work', () =>
-  withEngine('wasm', async (engine) => {
+  withEngine(everyTarget, async (engine) => {
     const small = await compile(engine, doubled);
     small.run();
     // Never run, so its pages are never touched.
@@ -68,7 +69,7 @@ test('a freed block is used again', () => {
 });
 
 test('a disposed program refuses to run', () =>
-  withEngine('wasm', async (engine) => {
+  withEngine(everyTarget, async (engine) => {
     const program = await engine.compile([new Graph().scalar(1)]);
     program.dispose();
     expect(() => program.run([])).toThrow(/disposed/);

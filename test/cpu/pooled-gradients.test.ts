@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compile, evaluate, expectClose, length, noise, seed, value, whole, withEngine } from '../engines/harness.js';
 import { bitsOf, windowOf } from './graphs.js';
+import { everyTarget } from './targets.js';
 
 /** The gradients of the input and of the filter, and then the convolution's `dy`. */
 const gradients =
@@ -20,7 +21,10 @@ const gradients =
   };
 
 async function expectExact(options) {
-  const [actual, expected] = [await evaluate('wasm', gradients(options)), await evaluate('tfjs', gradients(options))];
+  const [actual, expected] = [
+    await evaluate(everyTarget, gradients(options)),
+    await evaluate('tfjs', gradients(options)),
+  ];
   for (const [place, each] of expected.entries()) expectClose(actual[place], each, `output ${place}`, 0);
 }
 
@@ -82,7 +86,7 @@ test('a padded pool, whose windows hold places that are no pixel, is right too',
 const ROUNDED = { images: [4, 20, 20, 8], filterShape: [3, 3, 8, 16], window: windowOf(), pool: TILES, fill: noise };
 
 test("the pool's own gradient is never written out for them", () =>
-  withEngine('wasm', async (engine) => {
+  withEngine(everyTarget, async (engine) => {
     const { program } = await compile(engine, (...given) => gradients(ROUNDED)(...given).slice(0, 2));
     const feeds = program.inputs.map(({ shape }) => noise(shape, 1));
     const names = program.profile(feeds).map(({ name }) => name);
@@ -91,15 +95,15 @@ test("the pool's own gradient is never written out for them", () =>
   }));
 
 test('fetching that gradient changes none of their bits', async () => {
-  const alone = await evaluate('wasm', (...given) => gradients(ROUNDED)(...given).slice(0, 2));
-  const watched = await evaluate('wasm', gradients(ROUNDED));
+  const alone = await evaluate(everyTarget, (...given) => gradients(ROUNDED)(...given).slice(0, 2));
+  const watched = await evaluate(everyTarget, gradients(ROUNDED));
   expect(watched.slice(0, 2).map(bitsOf)).toEqual(alone.map(bitsOf));
 });
 
 test("a NaN in the pool's dy reaches both", async () => {
   const fill = (shape, seed) =>
     seed === 3 ? value(noise(shape, 3).data.with(0, Number.NaN), shape) : noise(shape, seed);
-  const [dx, dFilter] = await evaluate('wasm', gradients({ ...ROUNDED, fill }));
+  const [dx, dFilter] = await evaluate(everyTarget, gradients({ ...ROUNDED, fill }));
   // One window of the input, and one channel of the filter.
   expect([dx, dFilter].map((each) => each.filter(Number.isNaN).length)).toEqual([3 * 3 * 8, 3 * 3 * 8]);
 });

@@ -7,8 +7,8 @@ export interface Block {
 
 // Blocks start on a cache line, so threads that write different blocks never share one.
 const ALIGNMENT = 64;
-// A vector load may run past a tensor's end by up to three elements.
-const OVERRUN_BYTES = 12;
+// A vector load may run past a tensor's end by up to fifteen elements.
+const OVERRUN_BYTES = 60;
 
 /** The room that a tensor of so many bytes takes. */
 export function paddedBytes(bytes: number): number {

@@ -1,14 +1,17 @@
-// The default engine: WebAssembly SIMD, generated for a graph's exact shapes. docs/performance.md tells how it works.
+// The default engine. It generates vector code for a graph's exact shapes: x86-64 machine code where that can run, and
+// WebAssembly elsewhere. docs/performance.md tells how it works.
 import { threadSupport } from '#platform/engines/cpu/threads/workers';
+import { chooseTarget } from '#platform/engines/cpu/x64/host';
 import type { Node } from '../../graph/graph.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { formatType, sameShape, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
 import type { Engine, EngineOptions, Program } from '../engine.js';
 import { noSuchVariable } from '../errors.js';
 import { CpuProgram, type Machine } from './cpu-program.js';
-import { Heap } from './heap.js';
+import { checkAddressable, Heap } from './heap.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { planProgram } from './plan/plan.js';
+import { TARGETS, type Target } from './target.js';
 import { ThreadPool } from './threads/thread-pool.js';
 
 interface Variable extends TensorType {
@@ -22,19 +25,28 @@ class CpuEngine implements Engine {
   readonly #variables = new Map<string, Variable>();
   readonly #machine: Machine;
 
-  constructor(options: EngineOptions) {
+  constructor(options: EngineOptions, limit: Target | undefined) {
     const support = threadSupport();
-    const threads = support.sharesMemory ? (options.threads ?? Math.min(support.cores, MOST_DEFAULT_THREADS)) : 1;
-    const sharesMemory = threads > 1;
-    const heap = new Heap(sharesMemory);
+    const { target: name, host } = chooseTarget(limit?.name);
+    const target = name === limit?.name ? limit : TARGETS[name];
+    const wantedThreads = options.threads ?? Math.min(support.cores, MOST_DEFAULT_THREADS);
+    const heap = new Heap(support.sharesMemory && (wantedThreads > 1 || host !== undefined));
+    const threads = heap.isShared ? wantedThreads : 1;
     this.#machine = {
       heap,
       threads,
-      sharesMemory,
+      sharesMemory: heap.isShared,
       mayBlock: support.mayBlock,
-      pool: sharesMemory ? new ThreadPool(heap.memory, threads - 1) : undefined,
-      addressOf: (name) => this.#find(name).address,
+      target: heap.isShared ? target : TARGETS.wasm,
+      host,
+      pool: threads > 1 ? new ThreadPool(heap.memory, threads - 1, host?.callSource) : undefined,
+      programs: new Set(),
+      variable: (name) => this.#find(name),
     };
+  }
+
+  checkRoom(variables: readonly TensorType[]): void {
+    checkAddressable(variables.reduce((sum, { shape }) => sum + sizeOf(shape) * ELEMENT_BYTES, 0));
   }
 
   write(name: string, { shape, dtype, data }: Value): void {
@@ -62,15 +74,14 @@ class CpuEngine implements Engine {
   }
 
   async compile(outputs: readonly Node[]): Promise<Program> {
-    return CpuProgram.load(
-      planProgram(outputs, (name) => this.#find(name)),
-      this.#machine,
-    );
+    const { variable, target } = this.#machine;
+    return CpuProgram.load(planProgram(outputs, variable, target), this.#machine);
   }
 
   /** The memory itself goes when the engine and its programs are collected. */
   dispose(): void {
     this.#machine.pool?.stop();
+    for (const program of this.#machine.programs) program.dispose();
     this.#variables.clear();
   }
 
@@ -81,6 +92,9 @@ class CpuEngine implements Engine {
   }
 }
 
-export async function createCpuEngine(options: EngineOptions): Promise<Engine> {
-  return new CpuEngine(options);
+/** Uses the widest target that the machine runs, up to `limit`. */
+export async function createCpuEngine(options: EngineOptions, limit?: Target): Promise<Engine> {
+  return new CpuEngine(options, limit);
 }
+
+export const createWasmEngine = (options: EngineOptions): Promise<Engine> => createCpuEngine(options, TARGETS.wasm);

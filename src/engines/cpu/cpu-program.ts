@@ -1,16 +1,19 @@
 // A compiled step. Running it copies the feeds in and makes one call.
 import type { Node, NodeOf } from '../../graph/graph.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
-import { type Feed, sizeOf, type TensorData, Value } from '../../runtime/value.js';
+import { type Feed, sizeOf, type TensorData, type TensorType, Value } from '../../runtime/value.js';
 import { runHostCall } from '../../trace/host-call.js';
 import type { OpTiming, Program } from '../engine.js';
 import { idOutside } from '../errors.js';
 import type { Block } from './allocator.js';
+import { assemble } from './assemble.js';
 import type { Heap } from './heap.js';
 import { Image, type Place } from './image.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
-import { assemble, type DriverExports, type DriverOptions } from './kernels/driver.js';
+import type { DriverExports, DriverOptions } from './kernels/driver.js';
+import type { LoadedCode, MachineCodeHost } from './machine-code.js';
 import type { Plan } from './plan/plan.js';
+import type { Target } from './target.js';
 import { NO_PROGRAM } from './threads/protocol.js';
 import type { ThreadPool } from './threads/thread-pool.js';
 
@@ -19,7 +22,12 @@ export interface Machine extends DriverOptions {
   readonly heap: Heap;
   readonly threads: number;
   readonly pool: ThreadPool | undefined;
-  addressOf(variable: string): number;
+  /** The widest that kernels may use. */
+  readonly target: Target;
+  readonly host: MachineCodeHost | undefined;
+  /** Those that have not been disposed. */
+  readonly programs: Set<Program>;
+  variable(name: string): TensorType & { readonly address: number };
 }
 
 // Up to this many elements, a loop is faster than the call into `TypedArray.prototype.set`.
@@ -40,22 +48,20 @@ export class CpuProgram implements Program {
   readonly #held: ReadonlyMap<Node, Place>;
   readonly #hostCalls: readonly { node: NodeOf<'hostCall'>; operands: Place[]; result: Place }[];
   #code: { readonly module: WebAssembly.Module; readonly run: DriverExports['run'] } | undefined;
+  #machineCode: LoadedCode | undefined;
   #feedTargets: (Float32Array | Int32Array)[] = [];
   #linkedVersion = -1;
   #isDisposed = false;
 
   static async load(plan: Plan, machine: Machine): Promise<CpuProgram> {
-    const image = new Image(plan, machine.threads, machine.addressOf);
+    const image = new Image(plan, machine.threads, (name) => machine.variable(name).address);
     const program = new CpuProgram(plan, image, machine);
-    const host = {
-      memory: machine.heap.memory,
-      pow: Math.pow,
-      remainder: (a: number, b: number) => a % b,
-      rejectId,
-      hostCall: program.#callHost.bind(program),
-    };
-    const { module, instance } = await WebAssembly.instantiate(assemble(image.kernels, machine), { host });
-    program.#code = { module, run: instance.exports.run as DriverExports['run'] };
+    try {
+      await program.#instantiate(image);
+    } catch (error) {
+      program.dispose();
+      throw error;
+    }
     return program;
   }
 
@@ -80,6 +86,7 @@ export class CpuProgram implements Program {
       if (region.kind === 'constant') heap.write(this.#block.start + offset, region.dtype, region.data);
       else heap.write(this.#block.start + offset, 'int32', Int32Array.of(region.bits));
     }
+    machine.programs.add(this);
   }
 
   run(feeds: readonly Feed[]): void {
@@ -111,9 +118,28 @@ export class CpuProgram implements Program {
     return this.#machine.heap.readScalar(this.#addressOf(this.#held.get(node)!), node.dtype);
   }
 
+  /** A run ends only when every worker has finished its chunks, so no thread is in the machine code now. */
   dispose(): void {
-    if (!this.#isDisposed) this.#machine.heap.free(this.#block);
+    if (this.#machine.programs.delete(this)) this.#machine.heap.free(this.#block);
+    this.#machineCode?.free();
     this.#isDisposed = true;
+  }
+
+  async #instantiate({ kernels }: Image): Promise<void> {
+    const { heap, host } = this.#machine;
+    const { moduleBytes, machineCode } = assemble(kernels, this.#machine, (code) => host!.load(code, heap.memory));
+    this.#machineCode = machineCode;
+    const imports = {
+      memory: heap.memory,
+      pow: Math.pow,
+      remainder: (a: number, b: number) => a % b,
+      rejectId,
+      hostCall: this.#callHost.bind(this),
+      machineCode: (record: number, begin: number, end: number, address: number) =>
+        host!.call(record, begin, end, address),
+    };
+    const { module, instance } = await WebAssembly.instantiate(moduleBytes, { host: imports });
+    this.#code = { module, run: instance.exports.run as DriverExports['run'] };
   }
 
   #addressOf({ base, offset }: Place): number {

@@ -3,13 +3,15 @@
 import { ResourceExhaustedError } from '../../runtime/errors.js';
 import type { DType, TensorData } from '../../runtime/value.js';
 import { Allocator, type Block } from './allocator.js';
-import { MOST_PAGES, PAGE_BYTES } from './assembler/encoding.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { CONTROL_BYTES } from './threads/protocol.js';
+import { MOST_PAGES, PAGE_BYTES } from './wasm/module.js';
 
 const MOST_BYTES = MOST_PAGES * PAGE_BYTES;
-// The most that the ballast grows to: 256 MiB, which is several times what sets off a collection.
-const MOST_BALLAST_PAGES = 4096;
+// The most that the ballast grows to, which is several times what sets off a collection.
+const MOST_BALLAST_BYTES = 2 ** 28;
+// Large enough for the allocator to take fresh pages from the system, which it need not clear.
+const BALLAST_STEP_BYTES = 2 ** 23;
 
 function tooLarge(bytes: number, reason: string, cause?: unknown): ResourceExhaustedError {
   return new ResourceExhaustedError(
@@ -19,26 +21,47 @@ function tooLarge(bytes: number, reason: string, cause?: unknown): ResourceExhau
   );
 }
 
+/** Throws if no heap can hold so many bytes. */
+export function checkAddressable(bytes: number): void {
+  if (bytes > MOST_BYTES) throw tooLarge(bytes, 'the cpu engine can address only 4 GiB');
+}
+
+/** Shared memory if that is wanted and allowed. iOS refuses it, because it must be reserved whole. */
+function createMemory(wantsShared: boolean): WebAssembly.Memory {
+  try {
+    return new WebAssembly.Memory(wantsShared ? { initial: 1, maximum: MOST_PAGES, shared: true } : { initial: 1 });
+  } catch (cause) {
+    if (wantsShared) return createMemory(false);
+    throw new ResourceExhaustedError(
+      'The system refused the address space for the memory of the cpu engine. Each engine reserves 10 GiB of addresses, ' +
+        'of which it uses only what it needs. Raise `ulimit -v`, dispose of the estimators, sessions and predictors ' +
+        'that are no longer in use, or start Node.js with --disable-wasm-trap-handler, which reserves far less.',
+      { cause },
+    );
+  }
+}
+
 export class Heap {
   readonly memory: WebAssembly.Memory;
+  readonly isShared: boolean;
   /** Changes when memory grows or the scratch space moves. Addresses in it, and typed arrays, are then stale. */
   version = 0;
   floats: Float32Array;
   ints: Int32Array;
   readonly #allocator = new Allocator();
   /**
-   * V8 leaves shared memory out of its count, and would let dead engines pile up uncollected. It does count this
-   * unshared twin, whose pages are never touched and so take no room.
+   * V8 leaves shared memory out of its count, and would let dead engines pile up uncollected. It does count these
+   * buffers, whose pages are never touched and so take no room.
    */
-  readonly #ballast: WebAssembly.Memory | undefined;
+  readonly #ballast: ArrayBuffer[] = [];
   #scratch: Block;
   #scratchBytes = 0;
 
-  constructor(shared: boolean) {
-    this.memory = new WebAssembly.Memory({ initial: 1, maximum: MOST_PAGES, shared });
+  constructor(wantsShared: boolean) {
+    this.memory = createMemory(wantsShared);
+    this.isShared = !(this.memory.buffer instanceof ArrayBuffer);
     this.floats = new Float32Array(this.memory.buffer);
     this.ints = new Int32Array(this.memory.buffer);
-    this.#ballast = shared ? new WebAssembly.Memory({ initial: 1 }) : undefined;
     this.allocate(CONTROL_BYTES);
     this.#scratch = this.allocate(0);
   }
@@ -108,16 +131,20 @@ export class Heap {
   #growTo(bytes: number): void {
     const missing = bytes - this.ints.byteLength;
     if (missing <= 0) return;
-    if (bytes > MOST_BYTES) throw tooLarge(bytes, 'the wasm engine can address only 4 GiB');
+    checkAddressable(bytes);
     try {
-      const pages = Math.ceil(missing / PAGE_BYTES);
-      this.#ballast?.grow(Math.min(pages, MOST_BALLAST_PAGES - this.#ballast.buffer.byteLength / PAGE_BYTES));
-      this.memory.grow(pages);
+      if (this.isShared) this.#growBallastTo(Math.min(bytes, MOST_BALLAST_BYTES));
+      this.memory.grow(Math.ceil(missing / PAGE_BYTES));
     } catch (cause) {
-      throw tooLarge(bytes, 'the wasm engine was refused that much', cause);
+      throw tooLarge(bytes, 'the system refused that much', cause);
     }
     this.floats = new Float32Array(this.memory.buffer);
     this.ints = new Int32Array(this.memory.buffer);
     this.version++;
+  }
+
+  #growBallastTo(bytes: number): void {
+    while ((this.#ballast.length + 1) * BALLAST_STEP_BYTES <= bytes)
+      this.#ballast.push(new ArrayBuffer(BALLAST_STEP_BYTES));
   }
 }

@@ -19,7 +19,8 @@ const CHUNK_CYCLES = 4000;
 // More chunks than this for each thread would not bring their ends any closer together.
 const CHUNKS_PER_THREAD = 16;
 
-function chunksOf({ units, cycles }: Kernel, threads: number): number {
+function chunksOf({ target, units, cycles }: Kernel, threads: number): number {
+  if (threads === 1 && target.name !== 'wasm') return 1;
   return Math.max(1, Math.min(units, Math.floor(cycles / CHUNK_CYCLES), CHUNKS_PER_THREAD * threads, MOST_CHUNKS));
 }
 

@@ -1,12 +1,14 @@
-// Reading and writing four elements of a strided tensor at a time. Every element takes four bytes, a bool too.
+// Reading and writing one vector of a strided tensor at a time. Every element takes four bytes, a bool too.
 import { type Shape, sizeOf } from '../../../runtime/value.js';
-import type { I32, V128 } from '../assembler/builder.js';
-import { f32x4, i32, v128 } from '../assembler/instructions.js';
+import { currentTarget, type I32, type Vector } from '../ir/builder.js';
+import { floats, i32, simd } from '../ir/instructions.js';
+import { QUAD, type Target } from '../target.js';
 
-export const LANES = 4;
 export const ELEMENT_BYTES = 4;
+/** The elements in a cache line. */
+export const LINE_ELEMENTS = 16;
 
-/** A place in a tensor. Offsets and strides count elements, and are known when the code is written. */
+/** A position in a tensor. Offsets and strides count elements, and are known when the code is written. */
 export interface Cursor {
   readonly address: I32;
   readonly offset: number;
@@ -33,66 +35,102 @@ export function displaced(cursor: Cursor, distance: Cursor): Cursor {
   return { ...cursor, address: i32.add(cursor.address, i32.mul(i32.load(...locate(distance)), ELEMENT_BYTES)) };
 }
 
-/** An instruction's own offset cannot be negative. */
+/** An instruction's own offset must fit in 31 bits. Any other is added to the address, which wraps around. */
 function locate({ address, offset }: Cursor, further = 0): [address: I32, offset: number] {
   const bytes = (offset + further) * ELEMENT_BYTES;
-  return bytes >= 0 ? [address, bytes] : [i32.add(address, bytes), 0];
+  return bytes >= 0 && bytes < 2 ** 31 ? [address, bytes] : [i32.add(address, bytes), 0];
 }
 
 /** One element, in every lane. */
-export function loadSplat(cursor: Cursor): V128 {
-  return v128.load32Splat(...locate(cursor));
+export function loadSplat(cursor: Cursor): Vector {
+  return simd.loadSplat(...locate(cursor));
 }
 
-/** Four neighbours in memory, from `further` elements on. */
-export function loadVector(cursor: Cursor, further = 0): V128 {
-  return v128.load(...locate(cursor, further));
+/** Neighbours in memory, from `further` elements on. */
+export function loadVector(cursor: Cursor, further = 0): Vector {
+  return simd.load(...locate(cursor, further), currentTarget().lanes);
+}
+
+/** A vector of `count` lanes, made of the quads that `quadFrom` gives for each first lane. */
+function joinQuads(count: number, quadFrom: (start: number) => Vector): Vector {
+  let joined = quadFrom(0);
+  for (let start = QUAD; start < count; start += QUAD) joined = simd.withQuad(joined, quadFrom(start), start / QUAD);
+  return joined;
 }
 
 /** `count` elements along `axis`. The lanes past them hold anything: memory is laid out with room to overrun. */
-export function load(cursor: Cursor, axis: number, count: number): V128 {
+export function load(cursor: Cursor, axis: number, count: number): Vector {
   const stride = cursor.strides[axis]!;
   if (stride === 0 || count === 1) return loadSplat(cursor);
   if (stride === 1) return loadVector(cursor);
-  let lanes = loadSplat(cursor);
-  for (let lane = 1; lane < count; lane++) lanes = v128.load32Lane(...locate(cursor, lane * stride), lanes, lane);
-  return lanes;
+  return joinQuads(count, (start) => {
+    let quad = loadSplat(shifted(cursor, axis, start));
+    for (let lane = 1; lane < Math.min(QUAD, count - start); lane++) {
+      quad = simd.loadLane(...locate(cursor, (start + lane) * stride), quad, lane);
+    }
+    return quad;
+  });
 }
 
-export function store(cursor: Cursor, axis: number, count: number, value: V128): void {
+/** What `load` gives at the cursor and at the next three elements in memory, for a quarter of the loads. */
+export function loadTransposed(cursor: Cursor, axis: number, count: number): Vector[] {
+  const quadAt = (index: number) => simd.load(...locate(shifted(cursor, axis, Math.min(index, count - 1))), QUAD);
+  const [a, b, c, d] = [0, 1, 2, 3].map((lane) => joinQuads(count, (start) => quadAt(start + lane)));
+  return ([0, 2] as const).flatMap((first) => {
+    const pair = [first, first + 1, first, first + 1] as const;
+    const [ab, cd] = [simd.shuffle(a!, b!, pair), simd.shuffle(c!, d!, pair)];
+    return [simd.shuffle(ab, cd, [0, 2, 0, 2]), simd.shuffle(ab, cd, [1, 3, 1, 3])];
+  });
+}
+
+export function store(cursor: Cursor, axis: number, count: number, value: Vector): void {
   const stride = cursor.strides[axis]!;
-  if (stride === 1 && count === LANES) {
-    v128.store(...locate(cursor), value);
+  const { name, lanes } = currentTarget();
+  if (stride === 1 && (count === lanes || name === 'avx512')) {
+    simd.store(...locate(cursor), value, count);
     return;
   }
-  const hasPair = stride === 1 && count >= 2;
-  if (hasPair) v128.store64Lane(...locate(cursor), value, 0);
-  for (let lane = hasPair ? 2 : 0; lane < count; lane++) {
-    v128.store32Lane(...locate(cursor, lane * stride), value, lane);
+  for (let start = 0; start < count; start += QUAD) {
+    const [quad, inQuad] = [simd.quad(value, start / QUAD), Math.min(QUAD, count - start)];
+    const together = stride === 1 ? 2 ** Math.floor(Math.log2(inQuad)) : 1;
+    simd.store(...locate(cursor, start * stride), quad, together);
+    for (let lane = together; lane < inQuad; lane++) {
+      simd.storeLane(...locate(cursor, (start + lane) * stride), quad, lane);
+    }
   }
 }
 
-export type Addition = (a: V128, b: V128) => V128;
+export type Addition = (a: Vector, b: Vector) => Vector;
 
 /** Adds to what is there. */
-export function accumulate(cursor: Cursor, axis: number, count: number, value: V128, add: Addition = f32x4.add): void {
+export function accumulate(
+  cursor: Cursor,
+  axis: number,
+  count: number,
+  value: Vector,
+  add: Addition = floats.add,
+): void {
   if (cursor.strides[axis] !== 0) {
     store(cursor, axis, count, add(load(cursor, axis, count), value));
     return;
   }
   // Every lane goes to the same element.
-  for (let lane = 0; lane < count; lane++) v128.store32Lane(...locate(cursor), add(loadSplat(cursor), value), lane);
+  for (let lane = 0; lane < count; lane++) {
+    const quad = simd.quad(value, Math.floor(lane / QUAD));
+    simd.storeLane(...locate(cursor), add(loadSplat(cursor), quad), lane % QUAD);
+  }
 }
 
 /** How many vectors cover a shape, when they lie along its last axis. */
-export function vectorCount(shape: Shape): number {
-  return sizeOf(shape.slice(0, -1)) * Math.ceil(shape.at(-1)! / LANES);
+export function vectorCount(shape: Shape, { lanes }: Target): number {
+  return sizeOf(shape.slice(0, -1)) * Math.ceil(shape.at(-1)! / lanes);
 }
 
 /** Cuts `length` elements into vectors. */
 export function vectorsOf(length: number): { start: number; count: number }[] {
-  return Array.from({ length: Math.ceil(length / LANES) }, (_, vector) => ({
-    start: vector * LANES,
-    count: Math.min(LANES, length - vector * LANES),
+  const { lanes } = currentTarget();
+  return Array.from({ length: Math.ceil(length / lanes) }, (_, vector) => ({
+    start: vector * lanes,
+    count: Math.min(lanes, length - vector * lanes),
   }));
 }

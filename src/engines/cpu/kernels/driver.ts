@@ -1,8 +1,9 @@
 // Runs a program: a list of steps in memory, each a record that names a kernel and holds its tensors' addresses.
 // So a module's size follows the number of different kernels, however long the graph is.
-import { buildFunction, type I32, loopWhile, mutable, when } from '../assembler/builder.js';
-import { encodeModule } from '../assembler/encoding.js';
-import { callIndirect, forRange, HOST_FUNCTIONS, i32 } from '../assembler/instructions.js';
+import { buildFunction, type I32, loopWhile, mutable, when } from '../ir/builder.js';
+import type { FunctionCode } from '../ir/code.js';
+import { callIndirect, forRange, i32 } from '../ir/instructions.js';
+import { TARGETS } from '../target.js';
 import { serveChunks, shareChunks } from '../threads/protocol.js';
 import { ELEMENT_BYTES } from './cursor.js';
 import type { Kernel } from './kernel.js';
@@ -49,26 +50,18 @@ function run({ sharesMemory, mayBlock }: DriverOptions, first: I32, end: I32, pr
   );
 }
 
-/** The kernels keep their places in the module's table. */
-export function assemble(
-  kernels: readonly { readonly kernel: Kernel; readonly tensorCount: number }[],
-  options: DriverOptions,
-): Uint8Array<ArrayBuffer> {
-  const functions = kernels.map(({ kernel, tensorCount }, place) => ({
-    name: `${kernel.name}${place}`,
-    body: buildFunction((record, begin, end) => {
-      const addressOf = (_: unknown, tensor: number) =>
-        i32.load(record, (RECORD_FIELDS.length + tensor) * ELEMENT_BYTES);
-      kernel.emit(Array.from({ length: tensorCount }, addressOf), { begin, end });
-    }),
-  }));
-  const entries = [{ name: 'run', isExported: true, body: buildFunction((...range) => run(options, ...range)) }];
-  if (options.sharesMemory) {
-    entries.push({ name: 'serve', isExported: true, body: buildFunction((id) => serveChunks(id, runChunk)) });
-  }
-  return encodeModule({
-    imports: HOST_FUNCTIONS,
-    sharesMemory: options.sharesMemory,
-    functions: [...functions, ...entries],
+/** The kernel as a function of a step's record and of a range of its units. */
+export function kernelFunction(kernel: Kernel, tensorCount: number): FunctionCode {
+  return buildFunction(kernel.target, (record, begin, end) => {
+    const addressOf = (_: unknown, tensor: number) => i32.load(record, (RECORD_FIELDS.length + tensor) * ELEMENT_BYTES);
+    kernel.emit(Array.from({ length: tensorCount }, addressOf), { begin, end });
   });
+}
+
+/** The functions that a module exports: `run` for the calling thread, and `serve` for workers. */
+export function driverFunctions(options: DriverOptions): Record<string, FunctionCode> {
+  return {
+    run: buildFunction(TARGETS.wasm, (...parameters) => run(options, ...parameters)),
+    ...(options.sharesMemory && { serve: buildFunction(TARGETS.wasm, (id) => serveChunks(id, runChunk)) }),
+  };
 }

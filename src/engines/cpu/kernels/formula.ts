@@ -1,14 +1,16 @@
 // What a fused loop does for each element, as data: it can be compared, so that equal loops share their code.
-import type { V128 } from '../assembler/builder.js';
-import { i32x4 } from '../assembler/instructions.js';
-import { accumulate, type Cursor, ELEMENT_BYTES, LANES, load, store, vectorsOf } from './cursor.js';
-import { cyclesOf, FUNCTIONS, type FunctionName } from './elementwise.js';
+import type { Shape } from '../../../runtime/value.js';
+import { currentTarget, interleaved, type Vector } from '../ir/builder.js';
+import { ints } from '../ir/instructions.js';
+import { TARGETS, type Target, targetFor } from '../target.js';
+import { accumulate, type Cursor, ELEMENT_BYTES, load, store, vectorCount, vectorsOf } from './cursor.js';
+import { cyclesOf, FUNCTIONS, type FunctionName, needsWasm } from './elementwise.js';
 import { shiftedTile, type Tile } from './loop-nest.js';
 
-/** A tensor is named by its place among the kernel's tensors, and a term by its place among the terms. */
+/** A tensor is named by its index among the kernel's tensors, and a term by its index among the terms. */
 export type Term =
   | { readonly kind: 'load'; readonly tensor: number }
-  /** The place of the element in a tensor that starts at address 0 and is never read. */
+  /** The index of the element in a tensor that starts at address 0 and is never read. */
   | { readonly kind: 'index'; readonly tensor: number }
   | { readonly kind: 'literal'; readonly bits: number }
   /** What a matrix product has just summed. */
@@ -27,14 +29,14 @@ export interface Formula {
   readonly stores: readonly Store[];
 }
 
-export function apply(name: FunctionName, ...operands: V128[]): V128 {
-  const compute: (...operands: V128[]) => V128 = FUNCTIONS[name];
+export function apply(name: FunctionName, ...operands: Vector[]): Vector {
+  const compute: (...operands: Vector[]) => Vector = FUNCTIONS[name];
   return compute(...operands);
 }
 
-function indicesAt({ address, offset, strides }: Cursor, axis: number): V128 {
-  const ahead = Array.from({ length: LANES }, (_, lane) => offset + lane * strides[axis]!);
-  return i32x4.add(i32x4.shrU(i32x4.splat(address), Math.log2(ELEMENT_BYTES)), i32x4.ofLanes(ahead));
+function indicesAt({ address, offset, strides }: Cursor, axis: number): Vector {
+  const ahead = Array.from({ length: currentTarget().lanes }, (_, lane) => offset + lane * strides[axis]!);
+  return ints.add(ints.shrU(ints.splat(address), Math.log2(ELEMENT_BYTES)), ints.ofLanes(ahead));
 }
 
 /** One vector's worth of a loop: `count` elements from each cursor. */
@@ -42,7 +44,9 @@ export interface Site {
   readonly cursors: readonly Cursor[];
   readonly count: number;
   /** The value of a `product` term. */
-  readonly product?: V128;
+  readonly product?: Vector;
+  /** The values of the tensors that have been loaded already. */
+  readonly loaded?: ReadonlyMap<number, Vector>;
 }
 
 /** The vectors of a tile, along `axis`. */
@@ -54,28 +58,29 @@ export function sitesOf(tile: Tile, axis: number): Site[] {
 }
 
 /** `values` are those of the terms before it. */
-function termValue(term: Term, values: readonly V128[], { cursors, count, product }: Site, axis: number): V128 {
+function termValue(term: Term, values: readonly Vector[], site: Site, axis: number): Vector {
+  const { cursors, count, product, loaded } = site;
   switch (term.kind) {
     case 'load':
-      return load(cursors[term.tensor]!, axis, count);
+      return loaded?.get(term.tensor) ?? load(cursors[term.tensor]!, axis, count);
     case 'index':
       return indicesAt(cursors[term.tensor]!, axis);
     case 'literal':
-      return i32x4.of(term.bits);
+      return ints.of(term.bits);
     case 'product':
       return product!;
     case 'apply':
-      return apply(term.name, ...term.terms.map((place) => values[place]!));
+      return apply(term.name, ...term.terms.map((index) => values[index]!));
   }
 }
 
 /**
  * Computes and stores the formula at each site, and gives its last term at each. All loads come before all stores.
- * So a result may take the place of an operand, and V8 interleaves the sites, which hides their latencies.
+ * So a result may take the place of an operand, and the sites can be interleaved, which hides their latencies.
  */
-export function evaluate({ terms, stores }: Formula, sites: readonly Site[], axis: number): V128[] {
-  const computed = sites.map((site) => {
-    const values: V128[] = [];
+export function evaluate({ terms, stores }: Formula, sites: readonly Site[], axis: number): Vector[] {
+  const computed = interleaved(sites, (site) => {
+    const values: Vector[] = [];
     for (const term of terms) values.push(termValue(term, values, site, axis));
     return { ...site, values };
   });
@@ -93,7 +98,26 @@ export function formulaCycles({ terms, stores }: Formula): number {
   return terms.reduce((sum, term) => sum + ofTerm(term), stores.length);
 }
 
-/** Whether different places in the loop may add to one element. Threads can then divide only its first axis. */
+// Several vectors to a trip share the loop's own instructions and hide each other's latency, while registers last.
+const REGISTERS_FOR_EACH_LOAD = 1.75;
+const MOST_CYCLES_IN_TRIP = 160;
+
+/** At how many sites at once a loop should evaluate the formula. */
+export function vectorsInTrip({ registers }: Target, formula: Formula): number {
+  const loads = formula.terms.filter(({ kind }) => kind === 'load').length;
+  const fits = (count: number) =>
+    count * loads * REGISTERS_FOR_EACH_LOAD <= registers && count * formulaCycles(formula) <= MOST_CYCLES_IN_TRIP;
+  return [4, 2].find(fits) ?? 1;
+}
+
+/** The target for a loop that evaluates the formula over `shape`. */
+export function targetForFormula(widest: Target, shape: Shape, formula: Formula): Target {
+  if (formula.terms.some((term) => term.kind === 'apply' && needsWasm(term.name))) return TARGETS.wasm;
+  const wasmCycles = vectorCount(shape, TARGETS.wasm) * formulaCycles(formula);
+  return targetFor(widest, { runLength: shape.at(-1)!, wasmCycles });
+}
+
+/** Whether different positions in the loop may add to one element. Threads can then divide only its first axis. */
 export function hasOverlappingStores({ stores }: Formula): boolean {
   return stores.some(({ accumulates }) => accumulates);
 }

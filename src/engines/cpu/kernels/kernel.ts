@@ -1,4 +1,5 @@
-import type { I32 } from '../assembler/builder.js';
+import type { I32 } from '../ir/builder.js';
+import type { Target } from '../target.js';
 
 /** The part of a kernel's units that one call does. It is never empty. */
 export interface Share {
@@ -11,6 +12,7 @@ export interface Kernel {
   readonly name: string;
   /** All that the code depends on: kernels of one name and equal specs are the same. It must survive JSON. */
   readonly spec: unknown;
+  readonly target: Target;
   /** How many parts the work falls into. They write different elements, so any thread may do any of them. */
   readonly units: number;
   /** A rough cost, which decides whether the work is worth sharing. */

@@ -1,8 +1,8 @@
 // Nested loops that move several cursors in step. Lengths are known when the code is written, so the short last
 // tile of an axis gets code of its own, and no loop tests for an edge.
 import type { Shape } from '../../../runtime/value.js';
-import { doWhile, type I32, type Mutable, mutable, when } from '../assembler/builder.js';
-import { forRange, i32 } from '../assembler/instructions.js';
+import { doWhile, type I32, type Mutable, mutable, when } from '../ir/builder.js';
+import { forRange, i32 } from '../ir/instructions.js';
 import { type Cursor, cursorAt, ELEMENT_BYTES, moved, shifted } from './cursor.js';
 import type { Share } from './kernel.js';
 
@@ -112,6 +112,7 @@ export class SharedLoops {
     }
     this.#layout = layout;
     this.#inner = levels.slice(this.#shared.length);
+    this.#shared = this.#shared.filter((level) => tripsOf(layout.shape, level) > 1);
   }
 
   /** Takes the address of each of the layout's tensors. */
@@ -132,15 +133,21 @@ export class SharedLoops {
     const { axis, step } = level;
     const length = tile.shape[axis]!;
     const unitsInTrip = units / tripsOf(tile.shape, level);
-    const start = i32.mul(i32.divU(unit, unitsInTrip), step);
+    const start = i32.mul(unitsInTrip === 1 ? unit : i32.divU(unit, unitsInTrip), step);
     const cursors = tile.cursors.map((cursor) => moved(cursor, axis, start));
-    const rest = i32.remU(unit, unitsInTrip);
+    const rest = unitsInTrip === 1 ? unit : i32.remU(unit, unitsInTrip);
     const visit = (count: number) => () =>
       this.#enter({ cursors, shape: tile.shape.with(axis, count) }, depth + 1, rest, unitsInTrip, body);
     const tail = length % step;
     if (tail === 0 || length < step) visit(Math.min(length, step))();
     else when(i32.ne(start, length - tail), visit(step), visit(tail));
   }
+}
+
+/** Moves an axis, so that it becomes number `to`. */
+export function withAxisAt({ shape, strides }: Layout, from: number, to: number): Layout {
+  const move = (values: readonly number[]) => values.toSpliced(from, 1).toSpliced(to, 0, values[from]!);
+  return { shape: move(shape), strides: strides.map(move) };
 }
 
 /** Joins the neighbours, among the axes from `begin` up to `end`, that every tensor walks as one. One always stays. */

@@ -1,9 +1,9 @@
-// Transcendental functions of four float32 at a time, good to a few units in the last place.
+// Transcendental functions of a vector of float32, good to a few units in the last place.
 // The polynomials of 2^x and `log` are from Stephen Moshier's Cephes library.
-import type { V128 } from '../assembler/builder.js';
-import { f32x4, f64x2, i32x4, type Vector, v128 } from '../assembler/instructions.js';
+import type { Vector } from '../ir/builder.js';
+import { doubles, floats, ints, simd, type VectorLike } from '../ir/instructions.js';
 
-const { abs, add, div, eq, lt, mul, neg, pmax, pmin, sub } = f32x4;
+const { abs, add, div, eq, lt, mul, neg, pmax, pmin, sub } = floats;
 
 const SIGN_BIT = 1 << 31;
 const MANTISSA_BITS = 23;
@@ -16,8 +16,8 @@ const LN2_LOW = Math.LN2 - LN2_HIGH;
 const ROUNDER = 1.5 * 2 ** MANTISSA_BITS + EXPONENT_BIAS;
 
 /** The coefficients run from the highest power down. Estrin's scheme has half the latency of Horner's. */
-function polynomial(x: V128, coefficients: readonly Vector[]): V128 {
-  if (coefficients.length === 1) return f32x4.of(coefficients[0]!);
+function polynomial(x: Vector, coefficients: readonly VectorLike[]): Vector {
+  if (coefficients.length === 1) return floats.of(coefficients[0]!);
   const pairs = coefficients.slice(0, coefficients.length % 2);
   for (let place = pairs.length; place < coefficients.length; place += 2) {
     pairs.push(add(mul(x, coefficients[place]!), coefficients[place + 1]!));
@@ -25,12 +25,13 @@ function polynomial(x: V128, coefficients: readonly Vector[]): V128 {
   return polynomial(mul(x, x), pairs);
 }
 
-const choose = (mask: V128, ifSet: Vector, ifClear: V128): V128 => v128.select(mask, f32x4.of(ifSet), ifClear);
-const clamp = (x: V128, low: number, high: number): V128 => pmin(pmax(x, low), high);
-export const withSignOf = (x: V128, magnitude: V128): V128 => v128.or(magnitude, v128.and(x, SIGN_BIT));
+const choose = (mask: Vector, ifSet: VectorLike, ifClear: Vector): Vector =>
+  simd.select(mask, floats.of(ifSet), ifClear);
+const clamp = (x: Vector, low: number, high: number): Vector => pmin(pmax(x, low), high);
+export const withSignOf = (x: Vector, magnitude: Vector): Vector => simd.or(magnitude, simd.and(x, SIGN_BIT));
 
 /** 2^x - 1, for an `x` within ½ of 0. */
-function smallExp2m1(x: V128): V128 {
+function smallExp2m1(x: Vector): Vector {
   return mul(
     x,
     polynomial(
@@ -43,47 +44,47 @@ function smallExp2m1(x: V128): V128 {
   );
 }
 
-export function exp(given: V128): V128 {
+export function exp(given: Vector): Vector {
   const x = clamp(given, -104, 89);
   const rounded = add(mul(x, Math.LOG2E), ROUNDER);
   const whole = sub(rounded, ROUNDER);
   const rest = sub(sub(x, mul(whole, LN2_HIGH)), mul(whole, LN2_LOW));
   // Scaling twice, by half of the exponent each time, reaches the subnormal numbers, 0 and infinity.
-  const biasedTwice = i32x4.add(rounded, EXPONENT_BIAS);
-  const half = i32x4.shrS(biasedTwice, 1);
-  const [first, second] = [half, i32x4.sub(biasedTwice, half)].map((bits) => i32x4.shl(bits, MANTISSA_BITS));
+  const biasedTwice = ints.add(rounded, EXPONENT_BIAS);
+  const half = ints.shrS(biasedTwice, 1);
+  const [first, second] = [half, ints.sub(biasedTwice, half)].map((bits) => ints.shl(bits, MANTISSA_BITS));
   return mul(mul(add(smallExp2m1(mul(rest, Math.LOG2E)), 1), first!), second!);
 }
 
 /** 2^x + addend, where 2^x is a normal number. It is cheaper than `exp`, and loses nothing to an addend of -1. */
-function exp2Plus(x: V128, addend: number): V128 {
+function exp2Plus(x: Vector, addend: number): Vector {
   const rounded = add(x, ROUNDER);
-  const scale = i32x4.shl(rounded, MANTISSA_BITS);
+  const scale = ints.shl(rounded, MANTISSA_BITS);
   return add(mul(scale, smallExp2m1(sub(x, sub(rounded, ROUNDER)))), add(scale, addend));
 }
 
-export function expm1(x: V128): V128 {
+export function expm1(x: Vector): Vector {
   return choose(lt(2, x), sub(exp(x), 1), exp2Plus(clamp(mul(x, Math.LOG2E), -30, 30), -1));
 }
 
-export function tanh(x: V128): V128 {
+export function tanh(x: Vector): Vector {
   const grown = exp2Plus(clamp(mul(x, 2 * Math.LOG2E), -30, 30), -1);
   return div(grown, add(grown, 2));
 }
 
-export function sigmoid(x: V128): V128 {
+export function sigmoid(x: Vector): Vector {
   // At the upper bound the scale is infinite, the rest positive, and so the result 0.
   const exponent = mul(x, -Math.LOG2E);
   return div(1, exp2Plus(choose(lt(127, exponent), 128.25, pmax(exponent, -30)), 1));
 }
 
-export function log(x: V128): V128 {
+export function log(x: Vector): Vector {
   const isSubnormal = lt(x, SMALLEST_NORMAL);
   const normal = choose(isSubnormal, mul(x, 2 ** MANTISSA_BITS), x);
   // normal = 2^exponent × (1 + rest), where 1 + rest lies between √½ and √2.
-  const exponent = i32x4.shrS(i32x4.sub(normal, f32x4.of(Math.SQRT1_2)), MANTISSA_BITS);
-  const rest = sub(i32x4.sub(normal, i32x4.shl(exponent, MANTISSA_BITS)), 1);
-  const whole = f32x4.convertI32x4(i32x4.sub(exponent, v128.and(isSubnormal, MANTISSA_BITS)));
+  const exponent = ints.shrS(ints.sub(normal, floats.of(Math.SQRT1_2)), MANTISSA_BITS);
+  const rest = sub(ints.sub(normal, ints.shl(exponent, MANTISSA_BITS)), 1);
+  const whole = floats.fromInts(ints.sub(exponent, simd.and(isSubnormal, MANTISSA_BITS)));
   const series = polynomial(
     rest,
     [
@@ -94,18 +95,18 @@ export function log(x: V128): V128 {
   const small = add(mul(mul(rest, rest), sub(mul(series, rest), 0.5)), mul(whole, LN2_LOW));
   const result = add(add(small, rest), mul(whole, LN2_HIGH));
   // The square root of a negative number, of NaN and of infinity is also its logarithm.
-  const isOrdinary = v128.and(lt(0, x), lt(x, Infinity));
-  return choose(isOrdinary, result, choose(eq(x, 0), -Infinity, f32x4.sqrt(x)));
+  const isOrdinary = simd.and(lt(0, x), lt(x, Infinity));
+  return choose(isOrdinary, result, choose(eq(x, 0), -Infinity, floats.sqrt(x)));
 }
 
 /** Goldberg's correction for the rounding of 1 + x. */
-export function log1p(x: V128): V128 {
+export function log1p(x: Vector): Vector {
   const sum = add(x, 1);
-  return choose(v128.or(eq(sum, 1), eq(x, Infinity)), x, mul(log(sum), div(x, sub(sum, 1))));
+  return choose(simd.or(eq(sum, 1), eq(x, Infinity)), x, mul(log(sum), div(x, sub(sum, 1))));
 }
 
 /** Abramowitz and Stegun's 7.1.26, and near 0, where that loses its relative accuracy, the Taylor series. */
-export function erf(x: V128): V128 {
+export function erf(x: Vector): Vector {
   const square = mul(x, x);
   const t = div(1, add(mul(abs(x), 0.3275911), 1));
   const tail = mul(polynomial(t, [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592]), t);
@@ -114,25 +115,25 @@ export function erf(x: V128): V128 {
   return choose(lt(square, 0.25), mul(mul(x, 2 / Math.sqrt(Math.PI)), series), far);
 }
 
-/** Applies a function of two lanes to the low and the high half of its operands, and joins the results. */
-export function byHalves(operands: readonly V128[], compute: (...halves: V128[]) => V128): V128 {
-  const high = operands.map((operand) => v128.shuffle(operand, operand, [2, 3, 2, 3]));
-  return v128.shuffle(compute(...operands), compute(...high), [0, 1, 4, 5]);
+/** Applies a function of two lanes to the low and the high half of its operands, and joins the results. WebAssembly only. */
+export function byHalves(operands: readonly Vector[], compute: (...halves: Vector[]) => Vector): Vector {
+  const high = operands.map((operand) => simd.shuffle(operand, operand, [2, 3, 2, 3]));
+  return simd.shuffle(compute(...operands), compute(...high), [0, 1, 0, 1]);
 }
 
 /** sin(x + π × halfTurns). Whole half turns are taken off in float64, so large angles stay accurate. */
-export function sine(x: V128, halfTurns: number): V128 {
-  const turnsOf = (half: V128) => f64x2.sub(f64x2.mul(f64x2.promoteLowF32x4(half), 1 / Math.PI), -halfTurns);
+export function sine(x: Vector, halfTurns: number): Vector {
+  const turnsOf = (half: Vector) => doubles.sub(doubles.mul(doubles.fromFloats(half), 1 / Math.PI), -halfTurns);
   const rest = byHalves([x], (half) => {
     const turns = turnsOf(half);
-    return f32x4.demoteF64x2(f64x2.mul(f64x2.sub(turns, f64x2.nearest(turns)), Math.PI));
+    return floats.fromDoubles(doubles.mul(doubles.sub(turns, doubles.nearest(turns)), Math.PI));
   });
   const parity = byHalves([x], (half) => {
-    const pairs = f64x2.mul(f64x2.nearest(turnsOf(half)), 0.5);
-    return f32x4.demoteF64x2(f64x2.sub(pairs, f64x2.floor(pairs)));
+    const pairs = doubles.mul(doubles.nearest(turnsOf(half)), 0.5);
+    return floats.fromDoubles(doubles.sub(pairs, doubles.floor(pairs)));
   });
   const square = mul(rest, rest);
   const series = polynomial(square, [1 / 6227020800, -1 / 39916800, 1 / 362880, -1 / 5040, 1 / 120, -1 / 6]);
   const value = clamp(add(mul(mul(series, square), rest), rest), -1, 1);
-  return v128.xor(value, v128.and(lt(0, parity), SIGN_BIT));
+  return simd.xor(value, simd.and(lt(0, parity), SIGN_BIT));
 }

@@ -8,10 +8,11 @@
 //           sums[row, column] += a[row, depth] × b[depth, column]
 //         store formula(sums)
 import { sizeOf } from '../../../runtime/value.js';
-import { mutable, type V128 } from '../assembler/builder.js';
-import { f32x4 } from '../assembler/instructions.js';
-import { LANES, loadSplat, loadVector, shifted, vectorCount, vectorsOf } from './cursor.js';
-import { evaluate, type Formula, formulaCycles, hasOverlappingStores, sitesOf } from './formula.js';
+import { currentTarget, mutable, type Vector } from '../ir/builder.js';
+import { floats } from '../ir/instructions.js';
+import { QUAD, type Target, targetFor } from '../target.js';
+import { loadSplat, loadVector, shifted, vectorCount, vectorsOf } from './cursor.js';
+import { evaluate, type Formula, formulaCycles, sitesOf } from './formula.js';
 import type { Kernel } from './kernel.js';
 import { type Layout, type Level, mergeAxes, SharedLoops, shiftedTile, type Tile, walk } from './loop-nest.js';
 
@@ -23,66 +24,78 @@ export interface ProductLayout extends Layout {
 // The columns of `b` that are used together should stay in the second-level cache while the rows go by.
 const BLOCK_ELEMENTS = 32 * 1024;
 
-// The innermost loop is bound by how many instructions it issues, its own among them.
+// V8's innermost loop is bound by how many instructions it issues, its own among them.
 const DEPTH_COPIES = 4;
 const SHORTEST_COPIED_DEPTH = 16;
-// The rows in a tile, by its vectors to a row. Its sums and operands fill the 15 registers that V8 has on x86-64.
-const TILE_HEIGHTS = [6, 4, 3, 2];
+// The rows in a tile, by its vectors to a row. Its sums and operands fill the target's registers.
+const TILE_HEIGHTS = { avx512: [16, 12, 8, 6], avx2: [12, 6, 3], wasm: [6, 4, 3, 2] };
 // With fewer separate sums than this, each addition waits for the one before.
 const ENOUGH_SUMS = 8;
 
-/** How many columns a tile has: two vectors, unless three would cover them all, or the rows are too few. */
-export function panelWidth(rows: number, columns: number): number {
-  const vectors = Math.ceil(columns / LANES);
-  if (vectors <= 3) return vectors * LANES;
-  return LANES * (rows <= 2 ? Math.min(vectors, ENOUGH_SUMS / rows) : 2);
+/** How a product is computed: with which vectors, and how many columns at a time. */
+export interface Panels {
+  readonly target: Target;
+  readonly width: number;
+}
+
+/** How many vectors wide a tile is: an eighth of the registers, unless a few more cover all, or the rows are too few. */
+function vectorsInPanel({ registers }: Target, rows: number, vectors: number): number {
+  if (vectors <= 3) return vectors;
+  const most = rows <= 2 ? ENOUGH_SUMS / rows : Math.ceil(registers / 8);
+  return Math.ceil(vectors / Math.ceil(vectors / most));
+}
+
+/** For a product in which `rows` rows share each element of `b`, and which has `multiplications` in all. */
+export function panelsFor(widest: Target, rows: number, columns: number, multiplications: number): Panels {
+  const target = targetFor(widest, { runLength: columns, wasmCycles: multiplications / (2 * QUAD) });
+  return { target, width: target.lanes * vectorsInPanel(target, rows, Math.ceil(columns / target.lanes)) };
 }
 
 /** Tiles of nearly equal heights, so that the last is not a lone row. */
-function tileHeight(rows: number, width: number): number {
-  const most = TILE_HEIGHTS[width / LANES - 1] ?? 1;
+function tileHeight(rows: number, { target, width }: Panels): number {
+  const most = TILE_HEIGHTS[target.name][width / target.lanes - 1] ?? 1;
   return Math.ceil(rows / Math.ceil(rows / most));
 }
 
-/** Merges the depth axes, and the outer axes from `firstOuter` on. */
-function merged({ columnAxis, ...given }: ProductLayout, firstOuter: number): ProductLayout {
+/** Merges the depth axes, and the outer axes. */
+function merged({ columnAxis, ...given }: ProductLayout): ProductLayout {
   const deep = mergeAxes(given, columnAxis + 1);
-  const layout = mergeAxes(deep, firstOuter, columnAxis);
+  const layout = mergeAxes(deep, 0, columnAxis);
   const axesLost = deep.shape.length - layout.shape.length;
   return { ...layout, columnAxis: columnAxis - axesLost };
 }
 
-function loopsOverTiles(layout: ProductLayout, width: number, overlaps: boolean): SharedLoops {
+function loopsOverTiles(layout: ProductLayout, panels: Panels): SharedLoops {
   const { shape, strides, columnAxis } = layout;
+  const { width } = panels;
   const rowAxis = columnAxis - 1;
   const depth = sizeOf(shape.slice(columnAxis + 1));
   const rowsShareB = strides.at(-1)![rowAxis] === 0;
-  const height = rowsShareB ? tileHeight(shape[rowAxis]!, width) : 1;
+  const height = rowsShareB ? tileHeight(shape[rowAxis]!, panels) : 1;
 
   const blocks = { axis: columnAxis, step: width * Math.ceil(BLOCK_ELEMENTS / (width * depth)) };
   const outer = shape.slice(0, columnAxis).map((_, axis) => ({ axis, step: axis === rowAxis ? height : 1 }));
-  const panels = { axis: columnAxis, step: width };
-  if (overlaps) return new SharedLoops(layout, [outer[0]!, blocks, ...outer.slice(1), panels], 1);
-  return new SharedLoops(layout, [blocks, ...outer, panels], 1 + outer.length);
+  return new SharedLoops(layout, [blocks, ...outer, { axis: columnAxis, step: width }], 1 + outer.length);
 }
 
 function depthLevels({ shape }: Tile, columnAxis: number): Level[] {
   const last = shape.length - 1;
-  const copies = shape[last]! >= SHORTEST_COPIED_DEPTH ? DEPTH_COPIES : 1;
+  const isCopied = currentTarget().name === 'wasm' && shape[last]! >= SHORTEST_COPIED_DEPTH;
+  const copies = isCopied ? DEPTH_COPIES : 1;
   return shape.map((_, axis) => ({ axis, step: 1, copies: axis === last ? copies : 1 })).slice(columnAxis + 1);
 }
 
 /** Gives the sums by row, and within a row by vector. */
-function sumTile(tile: Tile, columnAxis: number): V128[][] {
+function sumTile(tile: Tile, columnAxis: number): Vector[][] {
   const rowAxis = columnAxis - 1;
   const vectors = vectorsOf(tile.shape[columnAxis]!);
-  const sums = Array.from({ length: tile.shape[rowAxis]! }, () => vectors.map(() => mutable(f32x4.of(0))));
+  const sums = Array.from({ length: tile.shape[rowAxis]! }, () => vectors.map(() => mutable(floats.of(0))));
   const operands = { ...tile, cursors: tile.cursors.slice(-2) };
   walk(operands, depthLevels(tile, columnAxis), ({ cursors: [a, b] }) => {
     const columns = vectors.map(({ start }) => loadVector(b!, start));
     for (const [row, rowSums] of sums.entries()) {
       const factor = loadSplat(shifted(a!, rowAxis, row));
-      for (const [vector, sum] of rowSums.entries()) sum.set(f32x4.add(sum, f32x4.mul(factor, columns[vector]!)));
+      for (const [vector, sum] of rowSums.entries()) floats.addProduct(sum, columns[vector]!, factor);
     }
   });
   return sums;
@@ -96,19 +109,19 @@ function multiplyTile(tile: Tile, columnAxis: number, formula: Formula): void {
   }
 }
 
-/** Within each panel of `width` columns, those of `b` must be neighbours in memory. */
-export function productKernel(given: ProductLayout, width: number, formula: Formula): Kernel {
-  const overlaps = hasOverlappingStores(formula);
-  const layout = merged(given, overlaps ? 1 : 0);
+/** Within each panel, the columns of `b` must be neighbours in memory. */
+export function productKernel(panels: Panels, given: ProductLayout, formula: Formula): Kernel {
+  const layout = merged(given);
   const { shape, columnAxis } = layout;
-  const loops = loopsOverTiles(layout, width, overlaps);
+  const loops = loopsOverTiles(layout, panels);
   // A core does two multiplications and two additions in a cycle.
   const cyclesToSum = sizeOf(shape.slice(columnAxis + 1)) / 2;
   return {
     name: 'product',
-    spec: { layout, formula, width },
+    spec: { layout, formula, panels },
+    target: panels.target,
     units: loops.units,
-    cycles: vectorCount(shape.slice(0, columnAxis + 1)) * (cyclesToSum + formulaCycles(formula)),
+    cycles: vectorCount(shape.slice(0, columnAxis + 1), panels.target) * (cyclesToSum + formulaCycles(formula)),
     emit: (addresses, share) => loops.walk(addresses, share, (tile) => multiplyTile(tile, columnAxis, formula)),
   };
 }

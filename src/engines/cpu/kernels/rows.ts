@@ -1,18 +1,9 @@
 // Kernels that pick a table's rows by id. Their tensors are contiguous, and `checkIds` has run before the others.
 // Each one's comment names its tensors in order.
-import { type I32, type Int, loopWhile, mutable, when } from '../assembler/builder.js';
-import { forRange, host, i32 } from '../assembler/instructions.js';
-import {
-  type Addition,
-  accumulate,
-  cursorAt,
-  ELEMENT_BYTES,
-  LANES,
-  load,
-  shifted,
-  store,
-  vectorsOf,
-} from './cursor.js';
+import { currentTarget, type I32, type Int, loopWhile, mutable, when } from '../ir/builder.js';
+import { forRange, host, i32 } from '../ir/instructions.js';
+import { QUAD, TARGETS, type Target, targetFor } from '../target.js';
+import { type Addition, accumulate, cursorAt, ELEMENT_BYTES, load, shifted, store, vectorsOf } from './cursor.js';
 import { FUNCTIONS } from './elementwise.js';
 import type { Kernel } from './kernel.js';
 import { walk } from './loop-nest.js';
@@ -33,18 +24,27 @@ const VECTORS_IN_TRIP = 8;
 const rowAt = (base: I32, row: I32, width: number): I32 => i32.add(base, i32.mul(row, width * ELEMENT_BYTES));
 const getInt = (list: I32, place: I32): I32 => i32.load(rowAt(list, place, 1));
 const setInt = (list: I32, place: I32, value: Int): void => i32.store(rowAt(list, place, 1), value);
-const cyclesFor = ({ count, width }: Rows): number => count * (CYCLES_TO_FIND_ROW + width / 2);
+
+/** The target and the cost of a kernel that moves each of the rows. */
+function movingRows(widest: Target, { count, width }: Rows): Pick<Kernel, 'target' | 'cycles'> {
+  const target = targetFor(widest, { runLength: width, wasmCycles: (count * width * 2) / QUAD });
+  return { target, cycles: count * (CYCLES_TO_FIND_ROW + (width * 2) / target.lanes) };
+}
 
 /** Copies a row, or with `add` adds it. */
 function moveRow(from: I32, to: I32, width: number, add?: Addition): void {
   const row = { cursors: [cursorAt(from, [1]), cursorAt(to, [1])], shape: [width] };
-  walk(row, [{ axis: 0, step: VECTORS_IN_TRIP * LANES }], ({ cursors: [source, target], shape: [length] }) => {
-    for (const { start, count } of vectorsOf(length!)) {
-      const value = load(shifted(source!, 0, start), 0, count);
-      if (add) accumulate(shifted(target!, 0, start), 0, count, value, add);
-      else store(shifted(target!, 0, start), 0, count, value);
-    }
-  });
+  walk(
+    row,
+    [{ axis: 0, step: VECTORS_IN_TRIP * currentTarget().lanes }],
+    ({ cursors: [source, target], shape: [length] }) => {
+      for (const { start, count } of vectorsOf(length!)) {
+        const value = load(shifted(source!, 0, start), 0, count);
+        if (add) accumulate(shifted(target!, 0, start), 0, count, value, add);
+        else store(shifted(target!, 0, start), 0, count, value);
+      }
+    },
+  );
 }
 
 /** `(ids)`. */
@@ -52,6 +52,7 @@ export function checkIdsKernel(count: number, rowCount: number): Kernel {
   return {
     name: 'checkIds',
     spec: { count, rowCount },
+    target: TARGETS.wasm,
     units: 1,
     cycles: count,
     emit([ids]) {
@@ -64,13 +65,13 @@ export function checkIdsKernel(count: number, rowCount: number): Kernel {
 }
 
 /** `(table, ids, result)`. */
-export function gatherKernel(spec: Rows): Kernel {
+export function gatherKernel(widest: Target, spec: Rows): Kernel {
   const { count, width } = spec;
   return {
     name: 'gather',
     spec,
     units: count,
-    cycles: cyclesFor(spec),
+    ...movingRows(widest, spec),
     emit([table, ids, result], { begin, end }) {
       forRange(begin, end, (row) => {
         moveRow(rowAt(table!, getInt(ids!, row), width), rowAt(result!, row, width), width);
@@ -80,13 +81,13 @@ export function gatherKernel(spec: Rows): Kernel {
 }
 
 /** `(ids, rows, table)`. Stores each row at its id, or adds it there. Ids may repeat, so one thread does them all. */
-export function scatterKernel(rows: Rows, addition?: 'add' | 'addInt'): Kernel {
+export function scatterKernel(widest: Target, rows: Rows, addition?: 'add' | 'addInt'): Kernel {
   const { count, width } = rows;
   return {
     name: 'scatter',
     spec: { count, width, addition },
     units: 1,
-    cycles: cyclesFor(rows),
+    ...movingRows(widest, rows),
     emit([ids, source, table]) {
       forRange(0, count, (row) => {
         const target = rowAt(table!, getInt(ids!, row), width);
@@ -107,6 +108,7 @@ export function firstPlacesKernel(count: number): Kernel {
   return {
     name: 'firstPlaces',
     spec: { count },
+    target: TARGETS.wasm,
     units: 1,
     cycles: 10 * count,
     emit([ids, slots, result]) {

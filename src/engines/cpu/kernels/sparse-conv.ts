@@ -6,21 +6,24 @@
 //         for each pixel in the block
 //           filter[channel, runs] += dy × images[place + runs]           for the filter's gradient, or
 //           images[place + runs] += dy × filter[channel, runs]           for the input's
-import { mutable, type V128 } from '../assembler/builder.js';
-import { f32x4 } from '../assembler/instructions.js';
-import { accumulate, type Cursor, displaced, LANES, loadSplat, loadVector, vectorCount } from './cursor.js';
+import { mutable, type Vector } from '../ir/builder.js';
+import { floats } from '../ir/instructions.js';
+import { QUAD, TARGETS, type Target, targetFor } from '../target.js';
+import { accumulate, type Cursor, displaced, loadSplat, loadVector, vectorCount } from './cursor.js';
 import { type Site, sitesOf } from './formula.js';
 import type { Kernel } from './kernel.js';
 import { type Layout, SharedLoops, shiftedTile, type Tile, walk } from './loop-nest.js';
 
-// The axes of the layout, and its tensors in order. The target is the filter or the images, and is added to.
+// The axes of the layout, and its tensors in order. The result is the filter or the images, and is added to.
 const [GROUP, PIXEL, CHANNEL, TAP_ROW, RUN] = [0, 1, 2, 3, 4];
-const [DY, PLACES, SOURCE, TARGET] = [0, 1, 2, 3];
+const [DY, PLACES, SOURCE, RESULT] = [0, 1, 2, 3];
 
 // What the windows of so many pixels cover, for one tile, stays in the first-level cache while the channels go by.
 const BLOCK_PIXELS = 32;
-// V8 moves loads that no store holds back to the top of a loop, so a tile of sums has only half of the registers.
-const TILE_VECTORS = { sums: 6, weights: 12 };
+// V8 moves loads that no store holds back to the top of a loop, so a tile of sums has only half of its registers.
+const SUMS_IN_TILE = { avx512: 12, avx2: 12, wasm: 6 };
+// The windows in one image overlap, so its tile decides the order of its sums, and must be the same on every target.
+const WEIGHT_QUADS_IN_TILE = 12;
 
 /** The vectors of a tile, row by row. */
 function sitesIn(tile: Tile): Site[] {
@@ -28,7 +31,7 @@ function sitesIn(tile: Tile): Site[] {
 }
 
 /** `visit` gets the pixel's `dy`, and the tile's vectors in its window of the tensor `images`. */
-function forEachPixel(tile: Tile, images: number, visit: (dy: V128, window: Site[]) => void): void {
+function forEachPixel(tile: Tile, images: number, visit: (dy: Vector, window: Site[]) => void): void {
   walk(tile, [{ axis: PIXEL, step: 1 }], ({ cursors, shape }) => {
     const window: Cursor[] = [displaced(cursors[images]!, cursors[PLACES]!)];
     visit(loadSplat(cursors[DY]!), sitesIn({ cursors: window, shape }));
@@ -37,44 +40,46 @@ function forEachPixel(tile: Tile, images: number, visit: (dy: V128, window: Site
 
 function addToFilter(tile: Tile): void {
   const sites = sitesIn(tile);
-  const sums = sites.map(() => mutable(f32x4.of(0)));
+  const sums = sites.map(() => mutable(floats.of(0)));
   forEachPixel(tile, SOURCE, (dy, window) => {
     for (const [vector, sum] of sums.entries()) {
-      sum.set(f32x4.add(sum, f32x4.mul(dy, loadVector(window[vector]!.cursors[0]!))));
+      floats.addProduct(sum, dy, loadVector(window[vector]!.cursors[0]!));
     }
   });
-  for (const [vector, { cursors, count }] of sites.entries()) accumulate(cursors[TARGET]!, RUN, count, sums[vector]!);
+  for (const [vector, { cursors, count }] of sites.entries()) accumulate(cursors[RESULT]!, RUN, count, sums[vector]!);
 }
 
 function addToImages(tile: Tile): void {
   const weights = sitesIn(tile).map(({ cursors }) => loadVector(cursors[SOURCE]!));
-  forEachPixel(tile, TARGET, (dy, window) => {
+  forEachPixel(tile, RESULT, (dy, window) => {
     for (const [vector, { cursors, count }] of window.entries()) {
-      accumulate(cursors[0]!, RUN, count, f32x4.mul(dy, weights[vector]!));
+      accumulate(cursors[0]!, RUN, count, floats.mul(dy, weights[vector]!));
     }
   });
 }
 
-/** Each group has a target of its own: an image, or a partial sum of the filter. */
-export function sparseConvKernel(layout: Layout, target: 'filter' | 'images'): Kernel {
-  const most = target === 'filter' ? TILE_VECTORS.sums : TILE_VECTORS.weights;
-  const vectors = Math.min(Math.ceil(layout.shape[RUN]! / LANES), most);
+/** Each group has a result of its own: an image, or a partial sum of the filter. */
+export function sparseConvKernel(widest: Target, layout: Layout, result: 'filter' | 'images'): Kernel {
+  const runLength = layout.shape[RUN]!;
+  const target = targetFor(widest, { runLength, wasmCycles: vectorCount(layout.shape, TARGETS.wasm) });
+  const [most, lanes] = result === 'filter' ? [SUMS_IN_TILE[target.name], target.lanes] : [WEIGHT_QUADS_IN_TILE, QUAD];
+  const vectors = Math.min(Math.ceil(runLength / lanes), most);
   const tiles = [
     { axis: GROUP, step: 1 },
     { axis: TAP_ROW, step: Math.floor(most / vectors) },
-    { axis: RUN, step: vectors * LANES },
+    { axis: RUN, step: vectors * lanes },
   ];
   const blocks = [
     { axis: PIXEL, step: BLOCK_PIXELS },
     { axis: CHANNEL, step: 1 },
   ];
-  // The windows in one image overlap.
-  const loops = new SharedLoops(layout, [...tiles, ...blocks], target === 'filter' ? tiles.length : 1);
+  const loops = new SharedLoops(layout, [...tiles, ...blocks], result === 'filter' ? tiles.length : 1);
   return {
     name: 'sparseConv',
-    spec: { layout, target },
+    spec: { layout, result },
+    target,
     units: loops.units,
-    cycles: vectorCount(layout.shape),
-    emit: (addresses, share) => loops.walk(addresses, share, target === 'filter' ? addToFilter : addToImages),
+    cycles: vectorCount(layout.shape, target),
+    emit: (addresses, share) => loops.walk(addresses, share, result === 'filter' ? addToFilter : addToImages),
   };
 }

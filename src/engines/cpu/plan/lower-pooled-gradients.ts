@@ -45,7 +45,7 @@ function placesOfMaxima(ops: Operations, { strides }: Gradient, images: Shape, {
 /** `dy` and `places` are `[group, pixel, channel]`, and `filters` is `[group, channel, tap row, run]`. */
 function addSparseConv(
   ops: Operations,
-  target: 'filter' | 'images',
+  gradientOf: 'filter' | 'images',
   { dilations }: Gradient,
   { dy, places, images, filters }: Readonly<Record<'dy' | 'places' | 'images' | 'filters', View>>,
 ): void {
@@ -53,10 +53,10 @@ function addSparseConv(
   const byPixel = [dy, places].map((view) => ({ ...view, shape, strides: [...view.strides, 0, 0] }));
   const windows = { ...images, shape, strides: [0, 0, 0, dilations[0] * images.strides[1]!, 1] };
   const tiles = { ...filters, shape, strides: filters.strides.toSpliced(1, 0, 0) };
-  const [source, result] = target === 'filter' ? [windows, tiles] : [tiles, windows];
+  const [source, result] = gradientOf === 'filter' ? [windows, tiles] : [tiles, windows];
   const operands = [...byPixel, source];
   const layout = { shape, strides: [...operands, result].map(({ strides }) => strides) };
-  ops.add({ kind: 'call', kernel: sparseConvKernel(layout, target), operands, result });
+  ops.add({ kind: 'call', kernel: sparseConvKernel(ops.target, layout, gradientOf), operands, result });
 }
 
 export function pooledFilterGrad(ops: Operations, window: Gradient, x: View, gradient: PoolGradient): View {

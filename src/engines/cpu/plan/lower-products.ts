@@ -1,15 +1,16 @@
 // Decides how a product's operands should lie in memory, and whether to cut a long sum into pieces.
 import type { OpAttrs } from '../../../graph/ops.js';
 import { sizeOf } from '../../../runtime/value.js';
-import { LANES } from '../kernels/cursor.js';
-import { panelWidth } from '../kernels/product.js';
+import { LINE_ELEMENTS } from '../kernels/cursor.js';
+import { panelsFor } from '../kernels/product.js';
+import { QUAD } from '../target.js';
 import { sumOfPartials } from './lower-reductions.js';
 import type { Operations } from './operations.js';
 import { packed, panelsOf } from './pack.js';
 import { countOf, cut, evenPieces } from './pieces.js';
 import { broadcast, distinct, moveAxis, narrow, repeated, scratch, type View } from './view.js';
 
-// Rows of `b` that lie further apart than two cache lines defeat the prefetcher, and evict each other.
+// Rows of `b` that lie further apart than two cache lines, or than a panel is wide, defeat the prefetcher, and evict each other.
 const NEAR_ROWS = 32;
 // Neither matters for a `b` that fits the first-level cache, or that is read only a few times.
 const SMALL_ELEMENTS = 2048;
@@ -19,7 +20,6 @@ const FEW_READS = 8;
 // panel of `b` and the next. It is packed, a cache line to a row, if there are enough panels to repay the copy.
 const LONGEST_WALK = 2 ** 17;
 const MANY_COLUMNS = 128;
-const LINE_ELEMENTS = 16;
 
 // The depth of one piece of a long sum, and the most elements that the pieces' results may take together.
 const PIECE_DEPTH = 512;
@@ -31,16 +31,16 @@ const readsOf = (b: View): number => sizeOf(b.shape.slice(0, -1)) / sizeOf(disti
 const liesInRows = (b: View): boolean => b.shape.at(-1) === 1 || b.strides.at(-1) === 1;
 
 /** The kernel needs rows, and is faster on those that lie close together. */
-function shouldPack(b: View): boolean {
-  const hasFarRows = Math.abs(b.strides.at(-2)!) > NEAR_ROWS;
+function shouldPack(b: View, width: number): boolean {
+  const hasFarRows = Math.abs(b.strides.at(-2)!) > Math.max(NEAR_ROWS, width);
   return !liesInRows(b) || (hasFarRows && sizeOf(distinct(b).shape) > SMALL_ELEMENTS && readsOf(b) > FEW_READS);
 }
 
 /** `a: [...outer, ...depth]` times `b: [...outer, ...depth, columns]`, into `result: [...outer, columns]`. */
-export function multiplyInto(ops: Operations, result: View, a: View, b: View, accumulates = false): View {
-  const width = panelWidth(readsOf(b), b.shape.at(-1)!);
-  const operands = [a, shouldPack(b) ? packed(ops, b, result.shape.length - 1, width) : b];
-  return ops.add({ kind: 'product', operands, result, panelWidth: width, accumulates });
+function multiplyInto(ops: Operations, result: View, a: View, b: View): View {
+  const panels = panelsFor(ops.target, readsOf(b), b.shape.at(-1)!, sizeOf(b.shape));
+  const operands = [a, shouldPack(b, panels.width) ? packed(ops, b, result.shape.length - 1, panels.width) : b];
+  return ops.add({ kind: 'product', operands, result, panels });
 }
 
 /**
@@ -93,7 +93,7 @@ export function matMul(ops: Operations, { transposeA, transposeB }: OpAttrs['mat
   // The transposed product has the same sums. It wins where it saves packing a large `b` for a few rows, or where
   // the columns would leave half of each vector empty.
   const savesPacking = !liesInRows(right) && rows <= FEW_READS && columns > 4 * FEW_READS;
-  const fillsVectors = columns <= LANES / 2 && rows > 2 * LANES && liesInRows(flip(left));
+  const fillsVectors = columns <= QUAD / 2 && rows > 2 * QUAD && liesInRows(flip(left));
   if (savesPacking || fillsVectors) return flip(multiplyMatrices(ops, flip(right), flip(left)));
   return multiplyMatrices(ops, left, right);
 }

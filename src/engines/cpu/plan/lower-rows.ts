@@ -28,7 +28,7 @@ export function gather(ops: Operations, table: View, ids: View): View {
   const result = scratch(table.shape.with(0, ids.shape[0]!));
   return ops.add({
     kind: 'call',
-    kernel: gatherKernel(rowsOf(result)),
+    kernel: gatherKernel(ops.target, rowsOf(result)),
     operands: [ops.contiguous(table), ids],
     result,
   });
@@ -37,7 +37,7 @@ export function gather(ops: Operations, table: View, ids: View): View {
 export function scatterAdd(ops: Operations, ids: View, rows: View, rowCount: number, dtype: DType): View {
   const result = ops.zeros(rows.shape.with(0, rowCount));
   if (ids.shape[0] === 0) return result;
-  const kernel = scatterKernel(rowsOf(rows), dtype === 'float32' ? 'add' : 'addInt');
+  const kernel = scatterKernel(ops.target, rowsOf(rows), dtype === 'float32' ? 'add' : 'addInt');
   return ops.add({ kind: 'call', kernel, operands: [ids, ops.contiguous(rows)], result });
 }
 

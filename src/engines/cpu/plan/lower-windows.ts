@@ -4,10 +4,10 @@ import type { OpAttrs, PoolWindow, Window } from '../../../graph/ops.js';
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { maxPoolGradKernel } from '../kernels/max-pool-grad.js';
 import { BATCH, CHANNEL, COLUMN, ROW, TAP_COLUMN, TAP_ROW } from '../kernels/window-axes.js';
-import { multiply, multiplyInto } from './lower-products.js';
+import { multiply } from './lower-products.js';
 import { fold } from './lower-reductions.js';
 import type { Operations } from './operations.js';
-import { broadcast, moveAxis, narrow, pickAxes, repeated, reshaped, scratch, type View } from './view.js';
+import { broadcast, narrow, pickAxes, repeated, scratch, type View } from './view.js';
 
 type Padding = OpAttrs['pad']['padding'];
 export type Gradient = Window & { readonly shape: Shape };
@@ -68,7 +68,7 @@ export function addedUp(ops: Operations, window: Gradient, addTo: (padded: View)
 }
 
 /** The same, by way of their windows. */
-function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo: (windows: View) => void): View {
+export function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo: (windows: View) => void): View {
   return addedUp(ops, window, (padded) => addTo(windowsOf(padded, size, window)));
 }
 
@@ -83,22 +83,6 @@ export function convFilterGrad(ops: Operations, window: Gradient, x: View, dy: V
   const windows = paddedWindows(ops, x, window.shape, window);
   const byTap = pickAxes(windows, [TAP_ROW, TAP_COLUMN, CHANNEL, BATCH, ROW, COLUMN]);
   return multiply(ops, byTap, repeated(dy, 0, window.shape.slice(0, 3)), 3);
-}
-
-/** Each pixel of `dy` adds to its window of the result. No product is wasted on strides or on a border of zeros. */
-export function convInputGrad(ops: Operations, window: Gradient, dy: View, filter: View): View {
-  return overlapAdd(ops, window, filter.shape, (windows) => {
-    if (sizeOf(dy.shape) === 0) return;
-    const [batch, rows, columns, outputs] = dy.shape as [number, number, number, number];
-    const [height, width, channels] = filter.shape as [number, number, number];
-    // Without dilation, a window's row is one run of elements.
-    const [taps, run] = window.dilations[1] === 1 ? [[height, 1], width * channels] : [[height, width], channels];
-    // Over [batch, row, ...taps], it is a product of [column, output] and [output, run].
-    const target = moveAxis(reshaped(windows, [batch, rows, columns, ...taps, run])!, COLUMN, TAP_COLUMN);
-    const weights = moveAxis(ops.reshape(filter, [...taps, run, outputs]), 3, 2);
-    const weightsByPixel = repeated(repeated(weights, 2, [columns]), 0, [batch, rows]);
-    multiplyInto(ops, target, repeated(dy, 2, taps), weightsByPixel, true);
-  });
 }
 
 /**
@@ -162,7 +146,7 @@ export function maxPoolGrad(ops: Operations, window: PoolWindow, x: View, dy: Vi
   const operands = [windows, repeated(dy, TAP_ROW, size), isInside];
   const result = windowsOf(dx, size, window);
   const layout = { shape: windows.shape, strides: [...operands, result].map((view) => view.strides) };
-  ops.add({ kind: 'call', kernel: maxPoolGradKernel(layout, windowsOverlap), operands, result });
+  ops.add({ kind: 'call', kernel: maxPoolGradKernel(ops.target, layout, windowsOverlap), operands, result });
   return interior(dx, paddingOf(window));
 }
 

@@ -12,9 +12,11 @@ import {
 } from '../../../graph/ops.js';
 import { siteSalts } from '../../../graph/random.js';
 import { type DType, sizeOf, type TensorType } from '../../../runtime/value.js';
-import { host } from '../assembler/instructions.js';
+import { host } from '../ir/instructions.js';
 import type { FunctionName } from '../kernels/elementwise.js';
 import type { Kernel } from '../kernels/kernel.js';
+import { TARGETS, type Target } from '../target.js';
+import { convInputGrad } from './lower-conv-input-grad.js';
 import { isWorthLookingUp, type PoolGradient, pooledFilterGrad, pooledInputGrad } from './lower-pooled-gradients.js';
 import { matMul } from './lower-products.js';
 import { argMax, reduce } from './lower-reductions.js';
@@ -44,8 +46,8 @@ export class Lowering extends Operations {
   readonly #typeOf: (variable: string) => TensorType;
 
   /** `nodes` are in the order of their graph, and include their own operands. */
-  constructor(nodes: readonly Node[], typeOf: (variable: string) => TensorType) {
-    super();
+  constructor(nodes: readonly Node[], typeOf: (variable: string) => TensorType, target: Target) {
+    super(target);
     this.#typeOf = typeOf;
     for (const node of nodes) {
       this.label = node.op === 'hostCall' ? `hostCall ${node.attrs.kernel}` : node.op;
@@ -124,6 +126,7 @@ function asSparse({ views }: Lowering, window: windowed.Gradient, dy: Node): Poo
 const hostCallKernel = (call: number): Kernel => ({
   name: 'hostCall',
   spec: call,
+  target: TARGETS.wasm,
   units: 1,
   cycles: 0,
   emit: () => host.hostCall(call),
@@ -191,7 +194,7 @@ const rules: { [Op in OpName]: Rule<Op> } = {
   conv: (ops, { attrs }, [x, filter]) => windowed.conv(ops, attrs, x, filter),
   convInputGrad(ops, { attrs, inputs }, [dy, filter]) {
     const sparse = asSparse(ops, attrs, inputs[0]!);
-    return sparse ? pooledInputGrad(ops, attrs, sparse, filter) : windowed.convInputGrad(ops, attrs, dy, filter);
+    return sparse ? pooledInputGrad(ops, attrs, sparse, filter) : convInputGrad(ops, attrs, dy, filter);
   },
   convFilterGrad(ops, { attrs, inputs }, [x, dy]) {
     const sparse = asSparse(ops, attrs, inputs[1]!);

@@ -3,7 +3,9 @@ import { broadcastShapes } from '../../../graph/shapes.js';
 import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
 import type { FunctionName } from '../kernels/elementwise.js';
 import type { Kernel } from '../kernels/kernel.js';
+import type { Panels } from '../kernels/product.js';
 import type { Fold } from '../kernels/reduce.js';
+import type { Target } from '../target.js';
 import { broadcast, isContiguous, isWhole, type Region, reshaped, scratch, type View, viewOf } from './view.js';
 
 interface Work {
@@ -30,8 +32,7 @@ export interface ReduceOperation extends Work {
 /** `a: [...outer, ...depth]` and `b: [...outer, ...depth, columns]` give `[...outer, columns]`. */
 export interface ProductOperation extends Work {
   readonly kind: 'product';
-  readonly panelWidth: number;
-  readonly accumulates: boolean;
+  readonly panels: Panels;
 }
 
 /** A kernel that fuses with nothing. It gets the addresses of the operands, and then of the result. */
@@ -62,6 +63,9 @@ export class Operations {
   label = '';
   readonly #literals = new Map<number, View>();
   readonly #derived = new Map<Region, Map<string, View>>();
+
+  /** `target` is the widest that kernels may use. */
+  constructor(readonly target: Target) {}
 
   add(operation: Unlabelled): View {
     const hasEffect = sizeOf(operation.result.shape) > 0 || (operation.kind === 'call' && operation.mayThrow);

@@ -5,6 +5,7 @@ import { sizeOf, type TensorType } from '../../../runtime/value.js';
 import { Allocator, type Block } from '../allocator.js';
 import { ELEMENT_BYTES } from '../kernels/cursor.js';
 import { scatterKernel } from '../kernels/rows.js';
+import type { Target } from '../target.js';
 import { fuse } from './fuse.js';
 import { type Assignment, type HostCall, Lowering } from './lower.js';
 import { rowsOf } from './lower-rows.js';
@@ -25,9 +26,9 @@ export interface Plan {
   readonly scratchBytes: number;
 }
 
-export function planProgram(outputs: readonly Node[], typeOf: (variable: string) => TensorType): Plan {
+export function planProgram(outputs: readonly Node[], typeOf: (variable: string) => TensorType, target: Target): Plan {
   const simplified = simplify(outputs);
-  const lowering = new Lowering(prune(outputs.map((node) => simplified.get(node)!)), typeOf);
+  const lowering = new Lowering(prune(outputs.map((node) => simplified.get(node)!)), typeOf, target);
   const { assignments, hostCalls } = lowering;
   // By the caller's own nodes. Simplifying may have done away with some.
   const views = new Map<Node, View>();
@@ -41,16 +42,19 @@ export function planProgram(outputs: readonly Node[], typeOf: (variable: string)
 
   const heldRegions = new Set([...held.values()].map(({ region }) => region));
   const assigned = assignments.flatMap(({ value, ids }) => (ids ? [value.region, ids.region] : value.region));
-  const computing = fuse(lowering.list, new Set([...heldRegions, ...assigned])).map(stepOf);
+  const computing = stepsOf(lowering, new Set([...heldRegions, ...assigned]));
 
   // An assignment takes a step of its own at the end, unless its value can be computed in place.
   const inPlace = findInPlaceUpdates(computing, assignments, heldRegions);
   const pending = assignments.filter(({ variable, value }) => inPlace.get(value.region) !== variable.region);
-  const steps = [...computing, ...pending.flatMap(commitSteps)];
+  const steps = [...computing, ...pending.flatMap((assignment) => commitSteps(assignment, target))];
 
   const inputRegions = [...inputs.values()].map(({ region }) => region);
   return { steps, inputs, held, hostCalls, inPlace, ...layOutScratch(steps, inputRegions, heldRegions, inPlace) };
 }
+
+const stepsOf = ({ list, target }: Operations, wanted: ReadonlySet<Region>): Step[] =>
+  fuse(list, wanted).map((group) => stepOf(group, target));
 
 /** The outputs, and the scalars that cost nothing to keep. */
 function holdResults(ops: Operations, views: ReadonlyMap<Node, View>, outputs: readonly Node[]): Map<Node, View> {
@@ -96,13 +100,14 @@ function findInPlaceUpdates(
   return inPlace;
 }
 
-function commitSteps({ variable, value, ids }: Assignment): Step[] {
+function commitSteps({ variable, value, ids }: Assignment, target: Target): Step[] {
   if (sizeOf(value.shape) === 0) return [];
-  const ops = new Operations();
+  const ops = new Operations(target);
   ops.label = ids ? 'assignRows' : 'assign';
-  if (ids) ops.add({ kind: 'call', kernel: scatterKernel(rowsOf(value)), operands: [ids, value], result: variable });
+  if (ids)
+    ops.add({ kind: 'call', kernel: scatterKernel(target, rowsOf(value)), operands: [ids, value], result: variable });
   else ops.copyInto(variable, value);
-  return fuse(ops.list, new Set([variable.region])).map(stepOf);
+  return stepsOf(ops, new Set([variable.region]));
 }
 
 /** A region takes room from the first step that touches it to the last. */

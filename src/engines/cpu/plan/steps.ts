@@ -6,6 +6,7 @@ import type { Layout } from '../kernels/loop-nest.js';
 import { mapKernel } from '../kernels/map.js';
 import { productKernel } from '../kernels/product.js';
 import { reduceKernel } from '../kernels/reduce.js';
+import type { Target } from '../target.js';
 import type { Group } from './fuse.js';
 import type { CallOperation, MapOperation, ProductOperation, ReduceOperation } from './operations.js';
 import { isWhole, moveAxis, type Region, repeated, reshaped, type View } from './view.js';
@@ -54,19 +55,19 @@ class FusedLoop {
     }
   }
 
-  asMap(): Kernel {
-    return mapKernel(this.#layout(), this.#formula());
+  asMap(target: Target): Kernel {
+    return mapKernel(target, this.#layout(), this.#formula());
   }
 
-  endingIn({ operands: [folded], result, fold }: ReduceOperation): Kernel {
+  endingIn({ operands: [folded], result, fold }: ReduceOperation, target: Target): Kernel {
     // The kernel folds the last term.
     this.#addTerm({ kind: 'apply', name: 'copy', terms: [this.#termOf(folded!)] });
     this.tensors.push(plainAccess(result, true));
-    return reduceKernel(this.#layout(), this.#formula(), fold);
+    return reduceKernel(target, this.#layout(), this.#formula(), fold);
   }
 
   /** The kernel sees every tensor over `[...outer, columns, ...depth]`. */
-  startingWith({ operands, panelWidth }: ProductOperation): Kernel {
+  startingWith({ operands, panels }: ProductOperation): Kernel {
     const [a, b] = operands as [View, View];
     const { shape } = this.#group;
     const columnAxis = shape.length - 1;
@@ -78,7 +79,7 @@ class FusedLoop {
     ];
     this.tensors.push(plainAccess(a), plainAccess(b));
     const layout = { shape: [...shape, ...depth], strides: views.map(({ strides }) => strides), columnAxis };
-    return productKernel(layout, panelWidth, this.#formula());
+    return productKernel(panels, layout, this.#formula());
   }
 
   #layout(): Layout {
@@ -89,7 +90,9 @@ class FusedLoop {
     return { terms: this.#terms, stores: this.#stores };
   }
 
-  #define({ result, accumulates }: MapOperation | ProductOperation, definition: Term): void {
+  #define(member: MapOperation | ProductOperation, definition: Term): void {
+    const { result } = member;
+    const accumulates = member.kind === 'map' && member.accumulates;
     const term = this.#addTerm(definition);
     this.#computed.set(result.region, term);
     if (!this.#group.stored.has(result.region)) return;
@@ -118,7 +121,7 @@ class FusedLoop {
   }
 }
 
-export function stepOf(group: Group): Step {
+export function stepOf(group: Group, target: Target): Step {
   const { members, shape } = group;
   const [first, last] = [members[0]!, members.at(-1)!];
   const name = `${[...new Set(members.map(({ label }) => label))].join('+')} ${formatShape(shape)}`;
@@ -126,6 +129,6 @@ export function stepOf(group: Group): Step {
 
   const loop = new FusedLoop(group);
   const step = (kernel: Kernel): Step => ({ name, kernel, tensors: loop.tensors, mayThrow: false });
-  if (last.kind === 'reduce') return step(loop.endingIn(last));
-  return step(first.kind === 'product' ? loop.startingWith(first) : loop.asMap());
+  if (last.kind === 'reduce') return step(loop.endingIn(last, target));
+  return step(first.kind === 'product' ? loop.startingWith(first) : loop.asMap(target));
 }

@@ -88,6 +88,11 @@ export function narrow(view: View, axis: number, start: number, length: number):
   return { ...view, offset: view.offset + start * view.strides[axis]!, shape: view.shape.with(axis, length) };
 }
 
+/** Only `length` elements along an axis, from `start` and `step` apart. */
+export function stepped(view: View, axis: number, start: number, length: number, step: number): View {
+  return { ...narrow(view, axis, start, length), strides: view.strides.with(axis, step * view.strides[axis]!) };
+}
+
 /** The same elements in another shape, unless that takes a copy. */
 export function reshaped(view: View, shape: Shape): View | undefined {
   if (sameShape(view.shape, shape)) return view;

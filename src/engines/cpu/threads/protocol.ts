@@ -1,8 +1,8 @@
 // How threads share a step. The calling thread offers its chunks and starts on them at once; workers take what they
 // can. Nobody waits for a thread that has taken nothing, so a worker that is asleep, still starting or short of a
 // core costs nothing.
-import { doWhile, type I32, type Int, leaveFunction, loopWhile, mutable, when } from '../assembler/builder.js';
-import { atomic, i32 } from '../assembler/instructions.js';
+import { doWhile, type I32, type Int, leaveFunction, loopWhile, mutable, when } from '../ir/builder.js';
+import { atomic, i32 } from '../ir/instructions.js';
 
 /** The addresses of the words that the threads share. Those that are polled have a cache line each. */
 export const CONTROL = {

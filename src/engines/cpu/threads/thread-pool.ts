@@ -17,13 +17,18 @@ export interface WorkerHandle {
   terminate(): unknown;
 }
 
-// Text, so that no bundler has a file to lose or a function to rewrite. Steps that call `rejectId` or `hostCall` are
-// never shared. A worker keeps the last few instances, for programs that take turns.
-const WORKER_SOURCE = `(() => {
+/**
+ * The source of a worker's message handler. It is text, so that no bundler has a file to lose or a function to rewrite.
+ * Steps that call `rejectId` or `hostCall` are never shared. A worker keeps the last few instances, for programs that
+ * take turns.
+ */
+const handlerSource = (callSource = 'unused'): string => `(() => {
   const instances = new Map();
   const unused = () => {};
+  const call = ${callSource};
+  const machineCode = (record, begin, end, address) => call(record, begin, end, address);
   return ({ serial, programId, module, memory }) => {
-    const host = { memory, pow: Math.pow, remainder: (a, b) => a % b, rejectId: unused, hostCall: unused };
+    const host = { memory, pow: Math.pow, remainder: (a, b) => a % b, rejectId: unused, hostCall: unused, machineCode };
     if (!instances.has(serial)) instances.set(serial, new WebAssembly.Instance(module, { host }));
     if (instances.size > 8) instances.delete(instances.keys().next().value);
     instances.get(serial).exports.serve(programId);
@@ -41,6 +46,7 @@ const word = (address: number): number => address / Int32Array.BYTES_PER_ELEMENT
 export class ThreadPool {
   readonly #memory: WebAssembly.Memory;
   readonly #control: Int32Array;
+  readonly #handlerSource: string;
   /** A module reaches a worker as a new object each time, so a number tells which it is. */
   readonly #serials = new WeakMap<WebAssembly.Module, number>();
   readonly #crowding = new CrowdWatch(() => Atomics.exchange(this.#control, word(CONTROL.wakings), 0));
@@ -52,7 +58,9 @@ export class ThreadPool {
   #cyclesOffered = 0;
   #idleCheck: ReturnType<typeof setInterval> | undefined;
 
-  constructor(memory: WebAssembly.Memory, workerCount: number) {
+  /** `callSource` lets the workers call machine code. */
+  constructor(memory: WebAssembly.Memory, workerCount: number, callSource?: string) {
+    this.#handlerSource = handlerSource(callSource);
     this.#memory = memory;
     this.#control = new Int32Array(memory.buffer, 0, word(CONTROL_BYTES));
     this.#workerCount = workerCount;
@@ -85,11 +93,11 @@ export class ThreadPool {
 
   #start(): void {
     const giveUp = (error: unknown) => {
-      if (this.#workerCount > 0) log.warn(`The wasm engine goes on with one thread: ${messageOf(error)}`);
+      if (this.#workerCount > 0) log.warn(`The cpu engine goes on with one thread: ${messageOf(error)}`);
       this.#workerCount = 0;
     };
     try {
-      while (this.#workers.length < this.#workerCount) this.#workers.push(startWorker(WORKER_SOURCE, giveUp));
+      while (this.#workers.length < this.#workerCount) this.#workers.push(startWorker(this.#handlerSource, giveUp));
     } catch (error) {
       giveUp(error);
     }

@@ -1,20 +1,25 @@
 // The binary format of a WebAssembly module: https://webassembly.github.io/spec/core/binary/
+import type { ValueType } from '../ir/code.js';
 
-export const TYPE_CODES = { i32: 0x7f, f64: 0x7c, v128: 0x7b } as const;
+const TYPE_CODES: Record<ValueType, number> = { i32: 0x7f, f64: 0x7c, vector: 0x7b };
 
-export type ValueType = keyof typeof TYPE_CODES;
+/** What every module imports, beside its memory. They are numbered first, in this order. */
+export const HOST_FUNCTIONS = {
+  pow: { params: ['f64', 'f64'], results: ['f64'] },
+  remainder: { params: ['f64', 'f64'], results: ['f64'] },
+  rejectId: { params: ['i32', 'i32'], results: [] },
+  hostCall: { params: ['i32'], results: [] },
+  machineCode: { params: ['i32', 'i32', 'i32', 'f64'], results: [] },
+} as const;
 
-/** Every function that a module defines takes three i32 and gives nothing, so one table can hold them all. */
 export interface FunctionBody {
   readonly locals: readonly ValueType[];
   readonly code: readonly number[];
 }
 
 export interface ModuleParts {
-  /** The functions that the host provides. They are numbered first, in this order. */
-  readonly imports: Readonly<Record<string, { readonly params: readonly ValueType[]; readonly result?: ValueType }>>;
   readonly sharesMemory: boolean;
-  /** Each has its place in the table. Profilers show the names. */
+  /** Each has the same index in the table as here. Profilers show the names. */
   readonly functions: readonly { readonly name: string; readonly body: FunctionBody; readonly isExported?: boolean }[];
 }
 
@@ -61,17 +66,17 @@ function encodeBody({ locals, code }: FunctionBody): Bytes {
   return sized(list(locals.map((type) => [1, TYPE_CODES[type]])).concat(code, END));
 }
 
-export function encodeModule({ imports, sharesMemory, functions }: ModuleParts): Uint8Array<ArrayBuffer> {
-  const hostTypes = Object.values(imports).map(({ params, result }) => [
+export function encodeModule({ sharesMemory, functions }: ModuleParts): Uint8Array<ArrayBuffer> {
+  const hostTypes = Object.values(HOST_FUNCTIONS).map(({ params, results }) => [
     FUNCTION_TYPE,
     ...types(params),
-    ...types(result ? [result] : []),
+    ...types(results),
   ]);
   const ownType = [FUNCTION_TYPE, ...types(['i32', 'i32', 'i32']), ...types([])];
   const imported = (name: string, ...description: number[]) => [...text('host'), ...text(name), ...description];
-  const hostFunctions = Object.keys(imports).map((name, place) => imported(name, KINDS.function, place + 1));
+  const hostFunctions = Object.keys(HOST_FUNCTIONS).map((name, index) => imported(name, KINDS.function, index + 1));
   const limits = sharesMemory ? [LIMITS.shared, 1, ...unsigned(MOST_PAGES)] : [LIMITS.open, 1];
-  const own = functions.map((each, place) => ({ ...each, index: unsigned(hostTypes.length + place) }));
+  const own = functions.map((each, index) => ({ ...each, index: unsigned(hostTypes.length + index) }));
   const exported = own.filter(({ isExported }) => isExported);
   const names = section(FUNCTION_NAMES, list(own.map(({ name, index }) => [...index, ...text(name)])));
 

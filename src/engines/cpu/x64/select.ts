@@ -1,0 +1,104 @@
+// Instruction selection: rewrites a function until each of its instructions is one, or a fixed few, of x86-64's.
+import { append, compute, emit, record, type Vector } from '../ir/builder.js';
+import type { FunctionCode, Instruction, Local, Op, Operand } from '../ir/code.js';
+import { floats, ints, simd } from '../ir/instructions.js';
+
+/** An instruction that may read its last operand straight from memory. */
+export interface Selected extends Instruction {
+  /** The load that gave the last operand. That operand is now the load's address. */
+  readonly load?: Instruction;
+}
+
+const SIGN_BIT = 1 << 31;
+
+/** The ops that x86-64 has no single instruction for. */
+const EXPANSIONS = {
+  'simd.not': (x) => simd.xor(x, -1),
+  'simd.select': (ifSet, ifClear, mask) => simd.xor(simd.and(simd.xor(ifSet, ifClear), mask), ifClear),
+  'ints.neg': (x) => ints.sub(0, x),
+  'ints.ne': (a, b) => simd.xor(ints.eq(a, b), -1),
+  'ints.le': (a, b) => simd.xor(ints.lt(b, a), -1),
+  'floats.abs': (x) => simd.and(x, ~SIGN_BIT),
+  'floats.neg': (x) => simd.xor(x, SIGN_BIT),
+} satisfies Partial<Record<Op, (...operands: Vector[]) => Vector>>;
+
+export type ExpandedOp = keyof typeof EXPANSIONS;
+
+/** x86-64 converts NaN and all that is out of range to -2³¹. This makes that 0 for NaN, and 2³¹ - 1 from above. */
+function saturatedInts(x: Vector): Vector {
+  const truncated = compute('vector', 'ints.fromFloats', [simd.and(x, floats.eq(x, x))]);
+  return simd.xor(truncated, floats.le(2 ** 31, x));
+}
+
+function expand(instruction: Instruction): void {
+  const { op, operands, result } = instruction;
+  const expansion: ((...operands: Vector[]) => Vector) | undefined =
+    op === 'ints.fromFloats' ? saturatedInts : EXPANSIONS[op as ExpandedOp];
+  if (expansion) emit('copy', [expansion(...(operands as Vector[]))], [], result);
+  else append(instruction);
+}
+
+const BRANCHES: ReadonlySet<Op> = new Set(['if', 'breakUnless', 'repeatIf']);
+/** Their last two operands can change places. At most the payload of a NaN depends on the order. */
+const COMMUTATIVE: ReadonlySet<Op> = new Set([
+  'floats.add',
+  'floats.mul',
+  'floats.addProduct',
+  'ints.add',
+  'ints.mul',
+  'simd.and',
+  'simd.or',
+  'simd.xor',
+]);
+
+const lastTwoSwapped = (operands: readonly Operand[]): Operand[] =>
+  operands.with(-2, operands.at(-1)!).with(-1, operands.at(-2)!);
+
+/** Only the last operand of a machine instruction can be in memory, where constants are. */
+function withConstantLast(instruction: Instruction): Instruction {
+  const { op, operands } = instruction;
+  const canSwap = COMMUTATIVE.has(op) && (operands.at(-2) as Local).words;
+  return canSwap ? { ...instruction, operands: lastTwoSwapped(operands) } : instruction;
+}
+
+/** One instruction for both, if there is one. Nothing but `next` reads the result of `last`. */
+function merged(last: Selected, next: Instruction, hasBroadcasts: boolean): Selected | undefined {
+  if (next.op === 'copy') return { ...last, result: next.result };
+  if (BRANCHES.has(next.op) && last.op === 'i32.ne') return { ...next, operands: last.operands };
+
+  const isCommutative = COMMUTATIVE.has(next.op);
+  const canRead =
+    last.op === 'simd.load'
+      ? isCommutative || next.op === 'simd.withQuad'
+      : last.op === 'simd.loadSplat' && isCommutative && hasBroadcasts;
+  const operands =
+    isCommutative && next.operands.at(-1) !== last.result ? lastTwoSwapped(next.operands) : next.operands;
+  if (!canRead || operands.at(-1) !== last.result) return undefined;
+  return { ...next, operands: operands.with(-1, last.operands[0]!), load: last };
+}
+
+/** How often each local is read or written. */
+function countMentions(instructions: readonly Instruction[]): Map<Operand | undefined, number> {
+  const counts = new Map<Operand | undefined, number>();
+  const count = (value: Operand | undefined) => counts.set(value, (counts.get(value) ?? 0) + 1);
+  for (const { result, operands } of instructions) {
+    count(result);
+    operands.forEach(count);
+  }
+  return counts;
+}
+
+/** A branch then has two operands, which it tests for being different, or one, which it tests for not being 0. */
+export function selectInstructions({ target, instructions }: FunctionCode): Selected[] {
+  const expanded = record(target, () => instructions.forEach(expand));
+  const mentions = countMentions(expanded);
+  const selected: Selected[] = [];
+  for (const next of expanded) {
+    const last = selected.at(-1);
+    const isOnlyReader = last?.result && mentions.get(last.result) === 2 && next.operands.includes(last.result);
+    const both = isOnlyReader && merged(last, next, target.name === 'avx512');
+    if (both) selected[selected.length - 1] = both;
+    else selected.push(withConstantLast(next));
+  }
+  return selected;
+}

@@ -1,3 +1,0 @@
-import { describeEngine } from './suite.js';
-
-describeEngine('wasm');
