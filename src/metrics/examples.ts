@@ -31,9 +31,26 @@ export function pairUp(caller: string, labels: tf.Tensor, predictions: tf.Tensor
   return [tf.reshape(labels, predictions.shape), predictions];
 }
 
+let defaultWeights: tf.Tensor | undefined;
+
+/** Multiplies the weights of each metric that `make` creates by `weights`. This is how `fit` applies a mask. */
+export function withDefaultWeights<Result>(weights: tf.Tensor, make: () => Result): Result {
+  defaultWeights = weights;
+  try {
+    return make();
+  } finally {
+    defaultWeights = undefined;
+  }
+}
+
 /** A weight for each element of a tensor of `shape`. Fewer axes are taken as the leading ones. */
 export function weightsFor(caller: string, shape: number[], weights: tf.Tensor | undefined): tf.Tensor {
-  if (!weights) return tf.ones(shape);
+  const own = weights ? alignWeights(caller, shape, weights) : tf.ones(shape);
+  const isMasked = defaultWeights && sameShape(shape.slice(0, defaultWeights.rank), defaultWeights.shape);
+  return isMasked ? tf.mul(own, alignWeights(caller, shape, defaultWeights!)) : own;
+}
+
+function alignWeights(caller: string, shape: number[], weights: tf.Tensor): tf.Tensor {
   const aligned = shape.map((_, axis) => weights.shape[axis] ?? 1);
   const fits = aligned.every((length, axis) => length === 1 || length === shape[axis]);
   if (!fits || weights.shape.slice(shape.length).some((length) => length !== 1)) {

@@ -5,14 +5,9 @@ import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
 import { is, rule } from '../runtime/options.js';
 import { SCHEDULE_START, UNSET_RATE } from '../runtime/variables.js';
 import { isHandle } from '../trace/handles.js';
+import { isCustomRate, type LearningRate, type Schedule } from './schedules.js';
 import type { Term } from './term.js';
 import type { UpdateStep } from './update-step.js';
-
-/** A learning rate as a function of the number of steps completed since the optimizer began, written in TF.js ops. */
-export type Schedule = (step: Scalar) => Tensor;
-
-/** A number, a schedule, or a scalar of the model function's, such as a `feedable`. */
-export type LearningRate = number | Schedule | Tensor;
 
 export const isLearningRate = is.either(
   is.nonNegative,
@@ -60,8 +55,11 @@ function ownTerm(step: UpdateStep, learningRate: LearningRate): Term {
 
 function ownRate(step: UpdateStep, learningRate: Schedule | Tensor): Tensor {
   const own = typeof learningRate === 'function' ? follow(learningRate, stepsCompleted(step)) : learningRate;
-  if (isHandle(own) && own.rank === 0 && own.dtype === 'float32') return own;
-  throw new InvalidArgumentError('A learning rate or schedule must give a float32 scalar tensor.');
+  if (!isHandle(own) || own.rank !== 0 || own.dtype !== 'float32') {
+    throw new InvalidArgumentError('A learning rate or schedule must give a float32 scalar tensor.');
+  }
+  if (isCustomRate(learningRate)) step.trace.noteComputedSetting(`rate of ${step.name}`, own);
+  return own;
 }
 
 function stepsCompleted(step: UpdateStep): Scalar {

@@ -9,8 +9,8 @@ import { currentTrace, type TraceContext } from '../trace/current-trace.js';
 import { isHandle } from '../trace/handles.js';
 import { type Settings, UpdateOp } from '../trace/trace.js';
 import { toDense, toGradient, totalRows } from './gradient.js';
-import { type LearningRate, rateInForce } from './learning-rate.js';
-import { describeRate } from './schedules.js';
+import { rateInForce } from './learning-rate.js';
+import { describeRate, type LearningRate } from './schedules.js';
 import { Term } from './term.js';
 import { UpdateStep } from './update-step.js';
 
@@ -130,6 +130,7 @@ export class Optimizer {
 
     const step = new UpdateStep(trace, trace.uniqueName(this.rule.name));
     const rate = this.#update(step, gradients);
+    trace.noteSettings(this.settings);
     const effects = [...step.assignments(), ...trace.forwardUpdates()];
     if (options.advanceStep !== false) effects.push(stepAdvance(graph));
     return new TrainOp(

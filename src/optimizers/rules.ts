@@ -1,7 +1,8 @@
 // The update rules. Defaults are Keras 3's; `epsilon` and `initialAccumulatorValue` reach TensorFlow 1's.
 import { checkOptions, is, type Rules, rule } from '../runtime/options.js';
-import { isLearningRate, type LearningRate } from './learning-rate.js';
+import { isLearningRate } from './learning-rate.js';
 import { Optimizer, type VariableUpdate } from './optimizer.js';
+import type { LearningRate } from './schedules.js';
 import { blend, type Term } from './term.js';
 
 /** The options of {@link sgd} and {@link momentum}. */

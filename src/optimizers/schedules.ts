@@ -2,15 +2,24 @@
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkOptions, is } from '../runtime/options.js';
-import type { LearningRate, Schedule } from './learning-rate.js';
 
+/** A learning rate as a function of the number of steps completed since the optimizer began, written in TF.js ops. */
+export type Schedule = (step: tf.Scalar) => tf.Tensor;
+
+/** A number, a schedule, or a scalar of the model function's, such as a `feedable`. */
+export type LearningRate = number | Schedule | tf.Tensor;
+
+const CUSTOM = 'computed by the program';
 const descriptions = new WeakMap<Schedule, string>();
 
 /** A number as it is, and a built-in schedule as the call that makes it. */
 export function describeRate(rate: LearningRate): number | string {
   if (typeof rate === 'number') return rate;
-  return typeof rate === 'function' ? (descriptions.get(rate) ?? 'a custom schedule') : 'a tensor';
+  return (typeof rate === 'function' && descriptions.get(rate)) || CUSTOM;
 }
+
+/** Whether the user's own code computes the rate, or a part of it. */
+export const isCustomRate = (rate: LearningRate): boolean => String(describeRate(rate)).includes(CUSTOM);
 
 function described(name: string, options: object, schedule: Schedule): Schedule {
   const entries = Object.entries(options).map(

@@ -7,7 +7,7 @@ const POSITION = /([^\s(@][^(]*:\d+:\d+)\)?$/;
 const isOwn = (frame: string): boolean => OWN_FOLDERS.some((folder) => frame.includes(folder));
 const isPlumbing = (frame: string): boolean => /@tensorflow[/\\_+]|tfjs-(core|layers)|node:/.test(frame);
 
-function framesOf({ stack = '' }: Error): string[] {
+function framesOf({ stack = '' }: Pick<Error, 'stack'>): string[] {
   return stack.split('\n').flatMap((line) => POSITION.exec(line.replace(/^\s*at (async )?/, ''))?.[1] ?? []);
 }
 
@@ -30,14 +30,19 @@ export class CallSite {
   }
 }
 
-/** The stack as it is now, innermost first, for comparing rather than showing: source maps are not applied. */
-export function rawFrames(): string[] {
+function rawStack(): string {
   const { prepareStackTrace } = Error;
   Error.prepareStackTrace = (_, calls) => calls.join('\n');
-  const frames = framesOf(wholeStack());
+  const { stack = '' } = wholeStack();
   Error.prepareStackTrace = prepareStackTrace;
-  return frames;
+  return stack;
 }
+
+/** The positions on the stack, innermost first, for comparing rather than showing: source maps are not applied. */
+export const rawFrames = (): string[] => framesOf({ stack: rawStack() });
+
+/** The same frames, each with its function's name. */
+export const namedFrames = (): string[] => rawStack().split('\n');
 
 /** The calls that a model function has made to get here, innermost first. `depth` is the stack's outside it. */
 export function callsBelow(depth: number): string[] {

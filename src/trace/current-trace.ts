@@ -6,10 +6,11 @@ import { formatType, type TensorType } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { recordingFor } from './active.js';
 import { CallSite, errorAt } from './call-site.js';
+import { digestOfTensor, type Summary } from './description.js';
 import { offTape, tfjsEngine, variableOf } from './internals.js';
 import { warnOfMissingRegularizers } from './layers/regularizers.js';
 import type { Recording } from './recording.js';
-import type { Encoder } from './trace.js';
+import type { Encoder, Settings } from './trace.js';
 import { TracedTensor } from './traced-tensor.js';
 import { numbered } from './variables/names.js';
 
@@ -63,9 +64,13 @@ export class TraceContext {
     }
     const wanted = variables?.map((each) => this.variableOf(each)) ?? recording.variables.trainable();
     const names = wanted.map((variable) => this.nameOf(variable));
-    const found = wanted.length > 0 ? this.#backpropagate(traced, wanted) : [];
+    // A probe takes each variable for its own gradient, which is enough to build the update.
+    const isSkipped = wanted.length === 0 || (recording.options.isProbe && !recording.hasCustomGradient());
+    const found = isSkipped ? wanted : this.#backpropagate(traced, wanted);
     const gradients = new Map<string, Node>();
     for (const [place, gradient] of found.entries()) if (gradient) gradients.set(names[place]!, this.nodeOf(gradient));
+    recording.losses.push(traced);
+    for (const name of gradients.keys()) recording.trained.add(name);
     if (gradients.size > 0) return gradients;
     throw errorAt(
       `The loss depends on ${variables ? 'none of the given variables' : 'no trainable variable'}, so there is ` +
@@ -90,7 +95,48 @@ export class TraceContext {
   /** `value` under the constraint of the variable's layer, if it has one. */
   constrain(name: string, value: Node): Node {
     const constraint = this.#recording.variables.constraintOf(name);
-    return constraint ? this.nodeOf(offTape(() => constraint.apply(this.tensorOf(value)))) : value;
+    if (!constraint) return value;
+    const constrained = offTape(() => constraint.apply(this.tensorOf(value)));
+    this.noteComputedSetting(`constraint of ${name}`, constrained);
+    return this.nodeOf(constrained);
+  }
+
+  /** Adds to the settings in the step's description. A name that is taken gets a number. */
+  noteSettings(settings: Settings): void {
+    if (this.#recording.options.withSites) this.#recording.settingsSite = new CallSite();
+    for (const [name, value] of Object.entries(settings)) {
+      this.#recording.settings[this.uniqueName(`setting ${name}`).slice('setting '.length)] = value;
+    }
+  }
+
+  /** Adds a setting that is a function of the user's, by how it computed `result`. */
+  noteComputedSetting(name: string, result: tf.Tensor): void {
+    this.#recording.settings[name] ??= `the function #${digestOfTensor(this.#recording, result)}`;
+  }
+
+  /** Makes the step's description show `summary` in place of the kernels that computed `tensor`. */
+  summarize(tensor: tf.Tensor, summary: Summary): void {
+    this.#recording.summarize(tensor, summary);
+  }
+
+  /** Says that `model` is the one being fitted. Its own `trainable` flag applies only where it is nested in another. */
+  fitModel(model: tf.LayersModel): void {
+    this.#recording.layers.fittedModel = model;
+  }
+
+  /** The variables of the layers applied so far that are frozen, or are part of a layer or model that is. */
+  frozenVariables(): ReadonlySet<tf.Variable> {
+    return this.#recording.layers.frozen();
+  }
+
+  /** For a layer's output that has padded time steps, a bool tensor that is false at those steps. */
+  maskOf(output: tf.Tensor): tf.Tensor | undefined {
+    return this.#recording.layers.masks.of(output);
+  }
+
+  /** Logs a warning once for this model, however often it is traced. */
+  warnOnce(message: string): void {
+    this.#recording.options.store.warnOnce(message, () => message);
   }
 
   warnOfMissingRegularizers(loss: tf.Tensor): void {

@@ -4,7 +4,7 @@ import type { Node } from '../graph/graph.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { type NestedNumbers, sameType, type TensorData, Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
-import { recordingFor } from './active.js';
+import { activeRecording, recordingFor } from './active.js';
 import { errorAt } from './call-site.js';
 import { currentTrace, type TraceContext, type VariableLike } from './current-trace.js';
 import { isHandle, isTensor, isVariable } from './handles.js';
@@ -165,7 +165,8 @@ function isSameValue(a: Value, b: Value): boolean {
 /** The same value, through which gradients do not pass. */
 export function stopGradient<R extends tf.Rank>(tensor: tf.Tensor<R>): tf.Tensor<R> {
   checkArgument('stopGradient: the argument', tensor, isTensor);
-  return offTape(() => tf.clone(tensor));
+  const copy = offTape(() => tf.clone(tensor));
+  return activeRecording()?.summarize(copy, { op: 'stopGradient', operands: [tensor] }) ?? copy;
 }
 
 /** The sum of the regularizers of these layers and models, or by default of every layer applied so far. */

@@ -11,6 +11,8 @@ export type Operands<T = tf.Tensor> = Record<string, T | undefined>;
 export type KernelAttrs = Record<string, unknown>;
 
 export interface TapeEntry {
+  /** For a custom gradient, the name of the scope that it was defined in. */
+  readonly kernelName: string;
   readonly outputs: readonly tf.Tensor[];
   gradient?: () => unknown;
 }
@@ -47,7 +49,12 @@ export interface TfjsEngine {
     saved: tf.Tensor[],
     attrs: KernelAttrs,
   ): void;
-  gradients(y: () => tf.Tensor, xs: tf.Tensor[], dy: undefined, allowNone: true): { grads: (tf.Tensor | undefined)[] };
+  gradients(
+    y: () => tf.Tensor,
+    xs: tf.Tensor[],
+    dy: undefined,
+    allowNone: true,
+  ): { value: tf.Tensor; grads: (tf.Tensor | undefined)[] };
 }
 
 export const tfjsEngine = (): TfjsEngine => tf.engine() as unknown as TfjsEngine;

@@ -54,6 +54,13 @@ function divertEngine(patches: Patches): void {
     if (runningOps().slice(-2).join() === 'dropout,randomUniform') return recording.uniform(shape);
     return recording.constant(new Value([...shape], dtype, (values as TensorData).slice()), { refusal });
   });
+  divert(patches, engine, 'gradients', ({ recording, original }, y, xs, ...rest) => {
+    const result = original(y, xs, ...rest);
+    for (const [index, gradient] of result.grads.entries()) {
+      if (gradient) recording.summarize(gradient, { op: 'Gradient', operands: [result.value, xs[index]!] });
+    }
+    return result;
+  });
   divert(patches, Math, 'random', ({ recording }) => recording.draws.next());
 }
 

@@ -1,6 +1,6 @@
 // Distributions built from the graph's one random primitive, so that every engine draws the same numbers.
 import * as tf from '@tensorflow/tfjs';
-import type { Shape } from '../runtime/value.js';
+import { formatShape, type Shape } from '../runtime/value.js';
 import { activeRecording } from './active.js';
 import type { KernelAttrs } from './internals.js';
 
@@ -9,11 +9,16 @@ export function unitUniform(shape: Shape): tf.Tensor {
   return activeRecording()?.uniform(shape) ?? tf.randomUniform([...shape]);
 }
 
+/** Keeps the way in which hookstep draws the numbers out of a model's description. */
+function describedAs(op: string, tensor: tf.Tensor, ...operands: tf.Tensor[]): tf.Tensor {
+  return activeRecording()?.summarize(tensor, { op: `${op}${formatShape(tensor.shape)}`, operands }) ?? tensor;
+}
+
 /** The Box-Muller transform. */
 export function unitNormal(shape: Shape): tf.Tensor {
   const radius = tf.sub(1, unitUniform(shape)).log().mul(-2).sqrt();
   const angle = unitUniform(shape).mul(2 * Math.PI);
-  return radius.mul(angle.cos());
+  return describedAs('RandomNormal', radius.mul(angle.cos()));
 }
 
 /** erf(2 / √2): the share of a normal distribution that is within two standard deviations. */
@@ -32,7 +37,7 @@ export function unitTruncatedNormal(shape: Shape): tf.Tensor {
     .sub(WITHIN_TWO);
   const w = tf.sub(1, x.square()).log().neg().sub(2.5);
   const polynomial = INVERSE_ERF.reduce<tf.Tensor>((sum, coefficient) => sum.mul(w).add(coefficient), tf.scalar(0));
-  return polynomial.mul(x).mul(Math.SQRT2).clipByValue(-2, 2);
+  return describedAs('TruncatedNormal', polynomial.mul(x).mul(Math.SQRT2).clipByValue(-2, 2));
 }
 
 /** TF.js's Multinomial kernel has its seed in an attribute. This is the Gumbel-max trick instead. */
@@ -40,5 +45,5 @@ export function multinomial(scores: tf.Tensor, { numSamples, normalized }: Kerne
   const [rows, classes] = scores.shape as [number, number];
   const noise = unitUniform([rows, numSamples as number, classes]);
   const logits = normalized ? scores.log() : scores;
-  return logits.expandDims(1).sub(noise.log().neg().log()).argMax(2);
+  return describedAs('Multinomial', logits.expandDims(1).sub(noise.log().neg().log()).argMax(2), logits);
 }

@@ -4,15 +4,30 @@ import { UnknownFetchError } from '../runtime/errors.js';
 import { mapValues } from '../runtime/records.js';
 import { formatShape } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
+import { describeStep } from './description.js';
 import { findHandles, isVariable } from './handles.js';
 import { variableOf } from './internals.js';
 import { listen } from './listen.js';
 import { twinIn } from './positions.js';
 import type { Recording, Section } from './recording.js';
-import { type Extension, type Handle, type InputTypes, type Target, TextInput, type Trace, UpdateOp } from './trace.js';
+import {
+  type Extension,
+  type Handle,
+  type InputTypes,
+  type StepDescription,
+  type Target,
+  TextInput,
+  type Trace,
+  UpdateOp,
+} from './trace.js';
 import { TracedTensor } from './traced-tensor.js';
 
 export type GraphFunction<Outputs> = (inputs: Record<string, tf.Tensor | TextInput>) => Outputs;
+
+/** Shared by the traces that were made while a function stayed the same. */
+export interface Lifetime {
+  isOver: boolean;
+}
 
 export class RecordedTrace<Outputs> implements Trace<Outputs> {
   readonly graph;
@@ -22,9 +37,11 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
   readonly variables;
   readonly outputs: Outputs;
   readonly #recording: Recording;
+  readonly #lifetime: Lifetime;
   readonly #added = new Map<Extension, unknown>();
 
-  constructor(recording: Recording, fn: GraphFunction<Outputs>, types: InputTypes) {
+  constructor(recording: Recording, fn: GraphFunction<Outputs>, types: InputTypes, lifetime: Lifetime) {
+    this.#lifetime = lifetime;
     this.#recording = recording;
     this.graph = recording.graph;
     this.named = recording.named;
@@ -34,6 +51,14 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     const toInput = ({ shape, dtype }: InputTypes[string], name: string): tf.Tensor | TextInput =>
       dtype === 'string' ? new TextInput(name, shape) : recording.input(name, { shape: [...shape], dtype });
     this.outputs = this.#record(undefined, [], () => fn(mapValues(types, toInput)));
+  }
+
+  get isStale(): boolean {
+    return this.#lifetime.isOver;
+  }
+
+  describe(): StepDescription {
+    return describeStep(this.#recording);
   }
 
   extend<Added>(extension: Extension<Added>): Added {

@@ -7,12 +7,13 @@ import { HookstepError, messageOf, ResourceExhaustedError } from '../runtime/err
 import type { Shape, TensorType, Value } from '../runtime/value.js';
 import { activeRecording, withRecording } from './active.js';
 import { CallSite, errorAt } from './call-site.js';
+import type { Summary } from './description.js';
 import { type KernelAttrs, type Operands, offTape, type TapeEntry, tfjsEngine } from './internals.js';
 import { AppliedLayers } from './layers/applied-layers.js';
 import { lowerKernel } from './lowerings/lower-kernel.js';
 import { Replay } from './replay.js';
 import { isGraphDType, tensorToValue } from './tensors.js';
-import type { Encoder, Extension, Handle } from './trace.js';
+import type { Encoder, Extension, Handle, Settings } from './trace.js';
 import { type KernelCall, mapOperands, type Origin, type Provenance, TracedTensor } from './traced-tensor.js';
 import type { VariableStore } from './variable-store.js';
 import { Draws } from './variables/draws.js';
@@ -44,6 +45,10 @@ export interface RecordingOptions {
   readonly seed: number;
   /** The same function, recorded once more with another seed. */
   redraw(seed: number): Recording;
+  /** Notes the user's line for each kernel. Capturing the stack makes tracing several times slower. */
+  readonly withSites?: boolean;
+  /** The trace will only be compared with another such trace, so gradients that TF.js alone defines are left out. */
+  readonly isProbe?: boolean;
   /** In a dry run, the value of each input, variable and random tensor. */
   readonly valueOfLeaf?: (leaf: TracedTensor) => Value;
 }
@@ -57,11 +62,20 @@ export class Recording {
   readonly feedables = new Map<string, Value>();
   readonly encoders = new Map<string, Encoder>();
   readonly nameCounts = new Map<string, number>();
+  /** Every kernel that the function ran, in order, those of gradients included. */
+  readonly calls: KernelCall[] = [];
+  /** These four are what a description needs beyond the kernels. */
+  readonly summaries = new WeakMap<TracedTensor, Summary>();
+  readonly settings: Record<string, Settings[string]> = {};
+  readonly losses: TracedTensor[] = [];
+  readonly trained = new Set<string>();
   readonly variables: RecordedVariables;
   readonly layers: AppliedLayers;
   readonly draws: Draws;
   /** How deep the stack is outside the function that is running. */
   stackDepth = 0;
+  /** Where `minimize` was called, in a recording `withSites`. */
+  settingsSite: CallSite | undefined;
   readonly #captured = new WeakMap<tf.Tensor, TracedTensor>();
   readonly #replay: Replay;
   #randomSites = 0;
@@ -144,12 +158,28 @@ export class Recording {
     if (this.section.extension) this.#checkGiven(all);
 
     const outputs: TracedTensor[] = [];
-    const call = { name, operands, attrs, outputs };
+    const site = this.options.withSites ? new CallSite() : undefined;
+    const call = { name, operands, attrs, outputs, layer: this.layers.outermost, site };
+    this.calls.push(call);
     for (const [output, node] of this.#lower(name, operands, attrs).entries()) {
       outputs.push(this.tensor(node, { kind: 'kernel', call, output }, { varies, refusal }));
     }
     if (tfjsEngine().isTapeOn()) putOnTape(call);
     return outputs.length > 1 || KERNELS_THAT_GIVE_LISTS.has(name) ? [...outputs] : outputs[0]!;
+  }
+
+  /** Makes descriptions show `summary` in place of the kernels that computed `tensor`. Returns the tensor. */
+  summarize<Result extends tf.Tensor>(tensor: Result, { operands, ...rest }: Summary): Result {
+    if (TracedTensor.is(tensor) && !operands.includes(tensor)) {
+      this.summaries.set(tensor, { ...rest, operands: operands.map((operand) => this.traced(operand)) });
+    }
+    return tensor;
+  }
+
+  /** Whether the user's code has defined a gradient. TF.js's ops define theirs in a scope that has their name. */
+  hasCustomGradient(): boolean {
+    const kernels = new Set(this.calls.map(({ name }) => name));
+    return this.tape.some(({ kernelName }) => !kernels.has(kernelName) && !kernelName.endsWith(tf.OP_SCOPE_SUFFIX));
   }
 
   /** The value of a tensor that has one: a constant, or anything in a dry run. */

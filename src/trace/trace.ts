@@ -4,12 +4,20 @@ import type { Graph, Node } from '../graph/graph.js';
 import type { Json } from '../runtime/saved-state.js';
 import type { DType, Feed, Shape, TensorData, Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
+import type { ModelDescription } from './model-description.js';
 
 /** The type of each input of a traced function. A string input gets a {@link TextInput} instead of a tensor. */
 export type InputTypes = Readonly<Record<string, { readonly shape: Shape; readonly dtype: DType | 'string' }>>;
 
 /** Named settings in a form that can be stored, compared with `===` and shown in a message. */
 export type Settings = Readonly<Record<string, string | number | boolean>>;
+
+/** What a training step computes, in the two parts that a run compares separately. */
+export interface StepDescription {
+  readonly model: ModelDescription;
+  /** Each optimizer's settings, dropout and noise, batch norm's momentum, constraints, and what is frozen. */
+  readonly settings: Settings;
+}
 
 /** Stands for a column of strings in a model function. Only feature columns accept it. */
 export class TextInput {
@@ -70,6 +78,10 @@ export interface Trace<Outputs = unknown> {
   readonly encoders: ReadonlyMap<string, Encoder>;
   /** The variables that the function read, assigned or made. */
   readonly variables: ReadonlySet<string>;
+  /** True once the function is known to compute something else now. Trace it again. */
+  readonly isStale: boolean;
+  /** Describes the computation up to the loss. The result depends on the input shapes. */
+  describe(): StepDescription;
   /**
    * Finds a handle from this or another trace of the same function: by its name, by its path in what the function or
    * an extension returned, or by its position when the ops that lead to it are the same. It never guesses.

@@ -1,17 +1,18 @@
-// A user's function, traced once for each set of input types.
+// A user's function, traced once for each set of input types, and again when it has come to compute something else.
 import { LRUCache } from 'lru-cache';
 import { randomKey, uniformAt } from '../graph/random.js';
+import { TraceError } from '../runtime/errors.js';
 import { mapValues } from '../runtime/records.js';
 import { formatType, sizeOf, Value } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
 import { checkTfjs } from './internals.js';
-import { type GraphFunction, RecordedTrace } from './recorded-trace.js';
+import { FieldWatch, layerFields } from './layers/layer-fields.js';
+import { type GraphFunction, type Lifetime, RecordedTrace } from './recorded-trace.js';
 import { Recording, type RecordingOptions } from './recording.js';
-import { isSameStep } from './repeatable.js';
+import { countOps, isSameStep, locateChange, type OpCounts } from './same-step.js';
 import type { Encoder, InputTypes, Trace } from './trace.js';
 import type { TracedTensor } from './traced-tensor.js';
 import { VariableStore } from './variable-store.js';
-import { StandIn } from './variables/stand-in.js';
 
 export const MOST_TRACES_KEPT = 32;
 
@@ -24,6 +25,8 @@ export interface TracedFunctionOptions {
   /** True when the function builds a training step, in which dropout and batch norm should be told so. */
   readonly training?: boolean | undefined;
   readonly replicas?: number | undefined;
+  /** Whether the function runs code of the user's, which may read any JavaScript value. `refresh` then runs it again. */
+  readonly runsOwnCode?: (() => boolean) | undefined;
 }
 
 type Batch = Parameters<Encoder['encode']>[0];
@@ -33,12 +36,25 @@ interface Run<Outputs> {
   readonly trace: RecordedTrace<Outputs>;
 }
 
+/** The first trace since the function last changed. Later runs are compared with it. */
+interface Reference {
+  readonly types: InputTypes;
+  readonly recording: Recording;
+  /** The same run without the gradients, if the function runs the user's code. */
+  probe: Recording | undefined;
+  fields: FieldWatch;
+}
+
 export class TracedFunction<Outputs> {
   readonly variables: VariableStore;
   readonly #fn: GraphFunction<Outputs>;
   readonly #options: TracedFunctionOptions;
-  readonly #cache = new LRUCache<string, Run<Outputs> & { trainable: string }>({ max: MOST_TRACES_KEPT });
+  readonly #cache = new LRUCache<string, Run<Outputs>>({ max: MOST_TRACES_KEPT });
+  #lifetime: Lifetime = { isOver: false };
+  #reference: Reference | undefined;
+  /** How many traces have been made since the function last changed. */
   #traced = 0;
+  #hasCheckedRepeatable = false;
 
   constructor(fn: GraphFunction<Outputs>, options: TracedFunctionOptions = {}) {
     checkTfjs();
@@ -47,16 +63,55 @@ export class TracedFunction<Outputs> {
     this.#options = options;
   }
 
-  /** The same object for the same types, until it is dropped from the cache or a layer is frozen or thawed. */
+  /** The same object for the same types, until it is dropped from the cache or becomes stale. */
   trace(types: InputTypes): Trace<Outputs> {
+    this.noticeEdits();
     const signature = describeTypes(types);
-    const cached = this.#cache.get(signature);
-    if (cached && cached.trainable === describeTrainable(cached.recording)) return cached.trace;
-    const run = this.#run(types);
-    if (++this.#traced === 1) this.#checkRepeatable(run.recording, types);
-    if (this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);
-    this.#cache.set(signature, { ...run, trainable: describeTrainable(run.recording) });
-    return run.trace;
+    return (this.#cache.get(signature) ?? this.#keep(types, this.#run(types))).trace;
+  }
+
+  /** Makes the traces stale if a field of a layer has been set so that the step differs. Cheap enough for every step. */
+  noticeEdits(): void {
+    if (this.#reference?.fields.hasChanged()) this.#compare(this.#reference);
+  }
+
+  /**
+   * Like `noticeEdits`, but also finds a change in any JavaScript value that the user's code reads, by running that code
+   * again. For such a change, it returns what changed and on which line.
+   */
+  refresh(): string | undefined {
+    const reference = this.#reference;
+    if (!reference?.probe) return void this.noticeEdits();
+    const { types, probe } = reference;
+    const now = this.#run(types, { isProbe: true }).recording;
+    if (isSameStep(probe, now)) {
+      reference.fields = watchLayers(now);
+      return undefined;
+    }
+    const again = this.#run(types, { isProbe: true, withSites: true }).recording;
+    if (!isSameStep(now, again)) throw unrepeatable(locateChange(now, again));
+    return this.#compare(reference, again) ? locateChange(probe, again) : undefined;
+  }
+
+  /** Makes every trace so far stale. */
+  invalidate(): void {
+    this.#lifetime.isOver = true;
+    this.#lifetime = { isOver: false };
+    this.#cache.clear();
+    this.#reference = undefined;
+    this.#traced = 0;
+  }
+
+  /** A watch on the layers that were built outside the function, from now on. */
+  watchLayers(): FieldWatch {
+    return this.#reference ? watchLayers(this.#reference.recording) : new FieldWatch([]);
+  }
+
+  /** Counts the ops of the step as it is traced now. The count is made on the first call of the result. */
+  opCounter(): () => OpCounts {
+    const { recording } = this.#reference!;
+    let counts: OpCounts | undefined;
+    return () => (counts ??= countOps(recording));
   }
 
   /** Runs the function so that each of its tensors can be read. No variable changes. */
@@ -64,9 +119,44 @@ export class TracedFunction<Outputs> {
     return this.#run(batch, { valueOfLeaf: (leaf) => valueInDryRun(leaf, batch, read) }).trace.outputs;
   }
 
-  #run(given: InputTypes, overrides: Partial<RecordingOptions> = {}): Run<Outputs> {
-    // A batch is its own signature, and the trace must not keep its data.
-    const types = mapValues(given, ({ shape, dtype }) => ({ shape, dtype }));
+  #keep(types: InputTypes, run: Run<Outputs>, probe?: Recording): Run<Outputs> {
+    const { recording } = run;
+    this.#reference ??= {
+      types: typesOf(types),
+      recording,
+      probe: probe ?? this.#probe(types, recording),
+      fields: watchLayers(recording),
+    };
+    const signature = describeTypes(types);
+    if (++this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);
+    this.#cache.set(signature, run);
+    return run;
+  }
+
+  #probe(types: InputTypes, recording: Recording): Recording | undefined {
+    if (this.#options.runsOwnCode?.()) return this.#run(types, { isProbe: true }).recording;
+    if (!this.#options.runsOwnCode) this.#checkRepeatable(recording, types);
+    return undefined;
+  }
+
+  /** Traces the function in full, and keeps the result if it differs. Tells whether it did. */
+  #compare(reference: Reference, probe?: Recording): boolean {
+    const { types } = reference;
+    const lifetime = { isOver: false };
+    const run = this.#run(types, {}, lifetime);
+    if (isSameStep(reference.recording, run.recording)) {
+      reference.probe = probe ?? this.#probe(types, run.recording);
+      reference.fields = watchLayers(run.recording);
+      return false;
+    }
+    this.invalidate();
+    this.#lifetime = lifetime;
+    this.#keep(types, run, probe);
+    return true;
+  }
+
+  #run(given: InputTypes, overrides: Partial<RecordingOptions> = {}, lifetime = this.#lifetime): Run<Outputs> {
+    const types = typesOf(given);
     let redrawn: Recording | undefined;
     const redraw = (seed: number): Recording => {
       if (redrawn?.options.seed === seed) return redrawn;
@@ -84,16 +174,20 @@ export class TracedFunction<Outputs> {
       redraw,
       ...overrides,
     });
-    return { recording, trace: new RecordedTrace(recording, this.#fn, types) };
+    return { recording, trace: new RecordedTrace(recording, this.#fn, types, lifetime) };
   }
 
   #checkRepeatable(recording: Recording, types: InputTypes): void {
-    if (this.#options.training === false || recording.graph.nodes.length > MOST_NODES_CHECKED) return;
-    if (isSameStep(recording, this.#run(types).recording)) return;
+    if (this.#hasCheckedRepeatable || this.#options.training === false) return;
+    this.#hasCheckedRepeatable = true;
+    if (recording.graph.nodes.length > MOST_NODES_CHECKED) return;
+    const second = this.#run(types).recording;
+    // A first run may fill a cache, so a difference counts only if a third run differs again.
+    if (isSameStep(recording, second) || isSameStep(second, this.#run(types).recording)) return;
     this.variables.warnOnce(
       'unrepeatable',
       () =>
-        'The graph or model function built a different step when it ran again, so it depends on something like a ' +
+        'The graph function built a different step when it ran again, so it depends on something like a ' +
         'counter or the time. Such a value is frozen into the step. Use globalStep(), a variable or feedable().',
     );
   }
@@ -132,10 +226,19 @@ function describeTypes(types: InputTypes): string {
   return described.sort().join(', ');
 }
 
-function describeTrainable({ variables }: Recording): string {
-  return variables
-    .trainable()
-    .filter((variable) => !StandIn.is(variable))
-    .map(({ id }) => id)
-    .join();
+/** A batch is its own signature, and a trace must not keep its data. */
+function typesOf(batch: InputTypes): InputTypes {
+  return mapValues(batch, ({ shape, dtype }) => ({ shape, dtype }));
+}
+
+/** A layer that the function builds anew on each run cannot be changed from outside. */
+function watchLayers({ layers }: Recording): FieldWatch {
+  return new FieldWatch(layerFields([...layers.roots].filter((layer) => !layers.birthplaceOf(layer))));
+}
+
+function unrepeatable(change: string): TraceError {
+  return new TraceError(
+    `The step is different each time that it is traced: ${change}. It reads something like a counter or the time, ` +
+      'which a compiled step cannot follow. Use globalStep(), a variable or feedable().',
+  );
 }

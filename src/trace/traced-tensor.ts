@@ -3,7 +3,8 @@ import * as tf from '@tensorflow/tfjs';
 import type { Node } from '../graph/graph.js';
 import type { TraceError } from '../runtime/errors.js';
 import { nest, type Value } from '../runtime/value.js';
-import { type KernelAttrs, type Operands, storeUncounted, tfjsEngine } from './internals.js';
+import type { CallSite } from './call-site.js';
+import { type KernelAttrs, type Layer, type Operands, storeUncounted, tfjsEngine } from './internals.js';
 import type { Section } from './recording.js';
 
 export interface KernelCall {
@@ -11,6 +12,10 @@ export interface KernelCall {
   readonly operands: Operands<TracedTensor>;
   readonly attrs: KernelAttrs;
   readonly outputs: readonly TracedTensor[];
+  /** The outermost layer that was being applied, other than a model. */
+  readonly layer: Layer | undefined;
+  /** Only in a recording that was made `withSites`. */
+  readonly site: CallSite | undefined;
 }
 
 /** How a tensor came to be, in TF.js's terms. `graph` is one that hookstep built from nodes. */

@@ -251,8 +251,17 @@ test.each([
 });
 
 describe('batch norm', () => {
-  test.each([true, false])('moves its averages as TF.js does, with trainable: %s', async (trainable) => {
-    const layer = tf.layers.batchNormalization({ momentum: 0.5, trainable });
+  test('uses and keeps its averages when it is frozen', async () => {
+    const layer = tf.layers.batchNormalization({ trainable: false });
+    const fn = ({ x }) => ({ y: layer.apply(x, { training: true }), update: forwardUpdates() });
+    const { run, read, outputs } = await start(fn, batch);
+    await run(outputs.update);
+    expect(await run(outputs.y)).toEqual(closeTo(layer.apply(tf.tensor(rows))));
+    expect(read('batch_normalization/moving_mean')).toEqual([0, 0, 0]);
+  });
+
+  test('moves its averages as TF.js does', async () => {
+    const layer = tf.layers.batchNormalization({ momentum: 0.5 });
     const fn = ({ x }) => ({ y: layer.apply(x, { training: true }), update: forwardUpdates() });
     const { run, read, outputs } = await start(fn, batch);
     await run(outputs.update);

@@ -2,8 +2,10 @@
 import * as tf from '@tensorflow/tfjs';
 import type { Direction, Metric } from '../../metrics/metric.js';
 import * as streaming from '../../metrics/namespace.js';
-import { FailedPreconditionError } from '../../runtime/errors.js';
+import { FailedPreconditionError, InvalidArgumentError } from '../../runtime/errors.js';
 import { checkArgument, rule } from '../../runtime/options.js';
+import { SECOND_COPY } from '../../trace/layers/applied-layers.js';
+import { runsOwnCode } from '../../trace/layers/built-in.js';
 import { coreOf, type Score } from '../../trace/stock/model.js';
 
 /** Makes a streaming metric from one batch: `metrics.auc`, or a function round one that needs options. */
@@ -32,6 +34,7 @@ interface CompiledMetric {
 
 export function checkModel(caller: string, model: tf.LayersModel): void {
   const isModel = rule('a tf.LayersModel, such as tf.sequential() gives', (value) => value instanceof tf.LayersModel);
+  if (!isModel.accepts(model) && typeof model?.fitDataset === 'function') throw new InvalidArgumentError(SECOND_COPY);
   checkArgument(`${caller}: the model`, model, isModel);
   if (!model.built) model.build([]);
 }
@@ -63,10 +66,10 @@ export function scoredOutputsOf(model: tf.LayersModel): ScoredOutput[] {
 
 /** The compiled metrics and then `added`, without the outputs' losses. A name may occur twice. */
 export function metricsOf(model: tf.LayersModel, added: Readonly<Record<string, MetricFunction>>): CompiledMetric[] {
-  const { metricsTensors, metricsNames, metrics } = coreOf(model);
+  const { metricsTensors, metricsNames } = coreOf(model);
   const { outputNames } = model;
   const prefixOf = (output: number): string => (outputNames.length > 1 ? `${outputNames[output]}_` : '');
-  const given: unknown[] = typeof metrics === 'object' ? Object.values(metrics ?? {}).flat() : [metrics];
+  const given = givenMetricsOf(model);
   const compiled = metricsTensors.map(([score, output], place) => {
     const name = nameIn(streaming, score) ?? metricsNames[place + 1]!.slice(prefixOf(output).length);
     // What a user called a function says nothing of its direction.
@@ -83,6 +86,19 @@ export function metricsOf(model: tf.LayersModel, added: Readonly<Record<string, 
   );
   const lossCount = outputNames.length > 1 ? outputNames.length : 0;
   return [...compiled.slice(lossCount), ...further];
+}
+
+/** Whether scoring the model runs a layer, loss or metric that is neither TF.js's nor hookstep's. */
+export function scoresWithOwnCode(model: tf.LayersModel, added: Readonly<Record<string, MetricFunction>>): boolean {
+  const given = [...givenMetricsOf(model), ...Object.values(added)];
+  const isOwn = (metric: unknown) =>
+    typeof metric === 'function' && ![streaming, tf.metrics, tf.losses].some((all) => nameIn(all, metric));
+  return runsOwnCode(model) || scoredOutputsOf(model).some(({ hasOwnLoss }) => hasOwnLoss) || given.some(isOwn);
+}
+
+function givenMetricsOf(model: tf.LayersModel): unknown[] {
+  const { metrics } = coreOf(model);
+  return typeof metrics === 'object' ? Object.values(metrics ?? {}).flat() : [metrics];
 }
 
 function nameIn(namespace: object, member: unknown): string | undefined {

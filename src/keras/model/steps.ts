@@ -1,17 +1,18 @@
 // The three functions of a model that are traced: a training step, a test step and a prediction.
 import * as tf from '@tensorflow/tfjs';
+import { mean } from '../../metrics/means.js';
 import type { Direction, Metric } from '../../metrics/metric.js';
-import { isMetric } from '../../metrics/metric-totals.js';
 import type { Optimizer, TrainOp } from '../../optimizers/optimizer.js';
 import { DataError } from '../../runtime/errors.js';
-import { log } from '../../runtime/logger.js';
 import { formatShape, sameShape } from '../../runtime/value.js';
 import { currentTrace } from '../../trace/current-trace.js';
 import { forwardUpdates, named, regularizationLoss } from '../../trace/in-function.js';
+import { variableOf } from '../../trace/internals.js';
 import { coreOf } from '../../trace/stock/model.js';
 import type { UpdateOp } from '../../trace/trace.js';
 import { columnName, hasSparseLabels } from '../data/columns.js';
 import { type MetricFunction, metricsOf, type ScoredOutput, scoredOutputsOf } from './compiled-model.js';
+import { meanOf, scoreOutput } from './masked-scores.js';
 
 export type Columns = Readonly<Record<string, tf.Tensor | undefined>>;
 export type AddedMetrics = Readonly<Record<string, MetricFunction>>;
@@ -21,6 +22,8 @@ export interface Report {
   readonly name: string;
   readonly value: tf.Tensor | Metric;
   readonly direction: Direction | undefined;
+  /** For a batch's mean that is added up as a streaming metric. */
+  readonly batchMean?: tf.Tensor;
 }
 
 export interface TestStep {
@@ -46,17 +49,35 @@ export function trainStep(
   optimizer: Optimizer,
   metrics: AddedMetrics,
 ): TrainStep {
-  const { loss: fitLoss, reports } = score(model, columns, forward(model, columns, true), metrics);
+  const { loss: fitLoss, unweighted, reports } = score(model, columns, forward(model, columns, true), metrics);
   const penalty = regularizationLoss(model);
   const trace = currentTrace('fit');
-  const hasRegularizers = trace.nodeOf(penalty).op !== 'constant';
-  const loss = hasRegularizers ? fitLoss.add(penalty) : fitLoss;
+  const penalties = trace.nodeOf(penalty).op === 'constant' ? [] : [penalty];
+  const loss = penalties.reduce((sum, each) => sum.add(each), fitLoss);
+  // Class and sample weights are settings of a run, and how the losses are added up is hookstep's own code.
+  trace.summarize(loss, { op: 'the total loss', operands: [...unweighted, ...penalties] });
   const weights = coreOf(model).collectedTrainableWeights;
   return {
     reports: withLoss(loss, reports),
-    update: optimizer.minimize(loss, { variables: weights.filter(({ trainable }) => trainable) }),
+    update: optimizer.minimize(loss, { variables: weightsToTrain(model) }),
     weightNames: weights.map((weight) => trace.nameOf(weight)),
   };
+}
+
+/** As in TF.js and Keras, a weight that was frozen when the model was compiled stays so until it is compiled again. */
+function weightsToTrain(model: tf.LayersModel): tf.LayerVariable[] {
+  const trace = currentTrace('fit');
+  const frozen = trace.frozenVariables();
+  const isTrainable = (weight: tf.LayerVariable): boolean => weight.trainable && !frozen.has(variableOf(weight));
+  const compiled = new Set(coreOf(model).collectedTrainableWeights);
+  const thawed = model.trainableWeights.find((weight) => isTrainable(weight) && !compiled.has(weight));
+  if (thawed) {
+    trace.warnOnce(
+      `"${trace.nameOf(thawed)}" was frozen when the model was compiled, so as in TF.js it does not train. ` +
+        'Call model.compile() after thawing a layer.',
+    );
+  }
+  return [...compiled].filter(isTrainable);
 }
 
 /** As in TF.js, the loss of a test leaves the regularizers out. */
@@ -70,6 +91,7 @@ export function predictStep(model: tf.LayersModel, columns: Columns): PredictSte
 }
 
 function forward(model: tf.LayersModel, columns: Columns, training: boolean): tf.Tensor[] {
+  currentTrace('fit').fitModel(model);
   const inputs = model.inputs.map((_, place, all) => columns[columnName('features', place, all.length)]!);
   const outputs = [model.apply(inputs.length > 1 ? inputs : inputs[0]!, { training })].flat() as tf.Tensor[];
   return outputs.map((output, place) => named(columnName('predictions', place, outputs.length), output));
@@ -80,22 +102,29 @@ function score(model: tf.LayersModel, columns: Columns, predictions: readonly tf
   const labels = outputs.map((output, place) =>
     labelsFor(output, columns[columnName('labels', place, outputs.length)]!, predictions[place]!),
   );
-  const losses = outputs.map((output, place) => {
+  const scores = outputs.map(({ name, loss }, place) =>
+    scoreOutput(`The loss of "${name}"`, loss, labels[place]!, predictions[place]!),
+  );
+  const unweighted = scores.map(({ values }) => values as tf.Tensor);
+  const losses = unweighted.map((each, place) => {
     const weights = columns[columnName('sampleWeight', place, outputs.length)];
-    const each = output.loss(labels[place]!, predictions[place]!);
-    return tf.mean(weights ? weighted(output, each, weights) : each);
+    return meanOf(weights ? weighted(outputs[place]!, each, weights) : each, scores[place]!.counted);
   });
   const outputLosses = losses.map(
     (value, place): Report => ({ name: `${outputs[place]!.name}_loss`, value, direction: 'decrease' }),
   );
   const metrics = metricsOf(model, added).map(({ name, output, score: measure, direction }): Report => {
-    const value = measure(labels[output]!, predictions[output]!);
-    return isMetric.accepts(value)
-      ? { name, value, direction: (value as Metric).direction }
-      : { name, value: tf.mean(value as tf.Tensor), direction };
+    const { values, counted } = scoreOutput(`The metric "${name}"`, measure, labels[output]!, predictions[output]!);
+    if (!(values instanceof tf.Tensor)) return { name, value: values, direction: values.direction };
+    const batchMean = meanOf(values, counted);
+    // Batches differ in how many of their steps count, so their means cannot be weighted by rows.
+    return counted
+      ? { name, value: mean(values, { weights: counted }), direction, batchMean }
+      : { name, value: batchMean, direction };
   });
   return {
     loss: losses.reduce((sum, each) => sum.add(each)),
+    unweighted,
     reports: outputs.length > 1 ? [...outputLosses, ...metrics] : metrics,
   };
 }
@@ -113,7 +142,9 @@ function labelsFor(output: ScoredOutput, labels: tf.Tensor, predictions: tf.Tens
 
 function weighted({ name }: ScoredOutput, losses: tf.Tensor, weights: tf.Tensor): tf.Tensor {
   if (losses.rank === 0) {
-    log.warn(`The loss of "${name}" is one number for a whole batch, so weights can only scale it by their mean.`);
+    currentTrace('fit').warnOnce(
+      `The loss of "${name}" is one number for a whole batch, so weights can only scale it by their mean.`,
+    );
     return losses.mul(weights);
   }
   if (!sameShape(weights.shape, losses.shape.slice(0, weights.rank))) {
@@ -133,6 +164,7 @@ function withLoss(loss: tf.Tensor, others: readonly Report[]): Report[] {
     return isTaken ? { ...report, name: `${report.name}_${namesakes(report.name).indexOf(report)}` } : report;
   });
   const reports: Report[] = [{ name: 'loss', value: loss, direction: 'decrease' }, ...numbered];
-  for (const { name, value } of reports) if (name && value instanceof tf.Tensor) named(name, value);
+  for (const { name, value, batchMean = value } of reports)
+    if (name && batchMean instanceof tf.Tensor) named(name, batchMean);
   return reports;
 }

@@ -7,7 +7,8 @@ import { is, type Rules, rule } from '../../runtime/options.js';
 import type { StepGraph } from '../../session/step-graph.js';
 import type { Workspace } from '../../session/workspace.js';
 import { coreOf } from '../../trace/stock/model.js';
-import { setIterations } from '../../trace/stock/optimizer.js';
+import { learningRateOf, setIterations } from '../../trace/stock/optimizer.js';
+import type { StepDescription, Trace } from '../../trace/trace.js';
 import { type ClassWeights, isClassWeights } from '../data/weights.js';
 import { ownRateOwner, SharedRate, stockRateOwner } from '../optimizers/shared-rate.js';
 import { toOptimizer } from '../optimizers/stock-rules.js';
@@ -61,24 +62,41 @@ export async function whileTraining<Result>(model: tf.LayersModel, body: () => P
   }
 }
 
-export function withTrainer<Result>(
+/** The model's training step for batches like `sample`. It needs no engine, and changes no weight. */
+export function trainingGraph(
   model: tf.LayersModel,
   sample: Batch,
-  { optimizer: own, metrics = {}, engine, threads }: TrainingArgs,
-  body: (trainer: Trainer) => Promise<Result>,
-): Promise<Result> {
-  const runtime = ModelRuntime.of(model);
+  { optimizer: own, metrics = {} }: TrainingArgs,
+): StepGraph<TrainStep> {
   const stock = model.optimizer;
-  const { lossFunctions, collectedTrainableWeights: weights } = coreOf(model);
+  const { lossFunctions } = coreOf(model);
   // What the trace freezes. A stock optimizer's rate is a variable, and its other settings are constants.
   const dependencies = [
     lossFunctions,
     own ?? JSON.stringify({ ...stock.getConfig?.(), learningRate: undefined }),
-    ...weights.map(({ trainable }) => trainable),
     ...Object.entries(metrics).flat(),
   ];
   const step = (columns: Columns) => trainStep(model, columns, own ?? toOptimizer(stock), metrics);
-  const graph = runtime.graphOf('train', dependencies, step, sample);
+  return ModelRuntime.of(model).graphOf('train', dependencies, step, sample);
+}
+
+/** Describes a trace of {@link trainingGraph}. A compiled optimizer's rate is no part of a trace, so it is added here. */
+export function describeTraining(model: tf.LayersModel, trace: Trace, { optimizer }: TrainingArgs): StepDescription {
+  const { settings, ...rest } = trace.describe();
+  return { ...rest, settings: optimizer ? settings : { ...settings, learningRate: learningRateOf(model.optimizer) } };
+}
+
+export function withTrainer<Result>(
+  model: tf.LayersModel,
+  sample: Batch,
+  args: TrainingArgs,
+  body: (trainer: Trainer) => Promise<Result>,
+): Promise<Result> {
+  const { optimizer: own, engine, threads } = args;
+  const runtime = ModelRuntime.of(model);
+  const stock = model.optimizer;
+  const weights = coreOf(model).collectedTrainableWeights;
+  const graph = trainingGraph(model, sample, args);
 
   return runtime.use({ engine, threads }, async (workspace) => {
     if (!own) StockState.of(stock).lendTo({ runtime, weights, names: graph.outputs.weightNames }, workspace);

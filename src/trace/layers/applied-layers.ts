@@ -1,10 +1,12 @@
 // The layers of one trace: where each was constructed, which were applied, and the slips that deserve a warning.
 import * as tf from '@tensorflow/tfjs';
-import { CallSite } from '../call-site.js';
+import { CallSite, errorAt, namedFrames } from '../call-site.js';
 import { type Layer, variableOf } from '../internals.js';
 import type { Recording } from '../recording.js';
 import type { Birthplace } from '../variables/name-history.js';
-import { isModel, layersIn } from './structure.js';
+import { numbered, prefixOf } from '../variables/names.js';
+import { Masks } from './masks.js';
+import { fieldsOf, frozenPartsOf, isModel, layersIn } from './structure.js';
 
 export interface CallOptions {
   readonly training?: boolean;
@@ -14,14 +16,28 @@ export interface CallOptions {
 // Not kept for each trace: a function may construct a layer on its first run and keep it for the later ones.
 const birthplaces = new WeakMap<Layer, Birthplace>();
 
+export const SECOND_COPY =
+  'This layer or model comes from a second copy of TF.js, which hookstep cannot trace. Run "npm ls @tensorflow/tfjs" ' +
+  'and keep one copy. After "npm link", start Node with --preserve-symlinks, or install a packed hookstep instead.';
+
 export class AppliedLayers {
   /** Models included. */
   readonly applied = new Set<Layer>();
+  /** Those that the function itself applied, and not a model or another layer. */
+  readonly roots = new Set<Layer>();
+  readonly masks = new Masks();
+  /** The model that `fit` trains. As in Keras, a discriminator that is frozen inside a GAN still trains by itself. */
+  fittedModel: Layer | undefined;
   readonly #recording: Recording;
   readonly #constructed: Layer[] = [];
   /** The layers whose `apply` is running, outermost first. A model only passes its input on, so it is not listed. */
   readonly #applying: Layer[] = [];
-  readonly #masked = new WeakSet<object>();
+  /** How many calls of `apply` are running, those of models included. */
+  #depth = 0;
+  /** The parts of the roots that were frozen when their root was applied. */
+  readonly #frozenParts = new Set<Layer>();
+  readonly #names = new Map<Layer, string>();
+  readonly #nameCounts = new Map<string, number>();
 
   constructor(recording: Recording) {
     this.#recording = recording;
@@ -38,28 +54,44 @@ export class AppliedLayers {
     return birthplaces.get(layer);
   }
 
+  /** The outermost layer that is being applied, other than a model. */
+  get outermost(): Layer | undefined {
+    return this.#applying[0];
+  }
+
+  /** A name that does not depend on what else the process has built. A layer's weights have it as their prefix. */
+  nameOf(layer: Layer): string {
+    return this.#recording.options.store.history.keys.get(layer) ?? this.#names.get(layer) ?? prefixOf(layer);
+  }
+
+  /** Call this for a variable that belongs to no known layer. A layer that was not heard of cannot be from our TF.js. */
+  refuseSecondCopy(): void {
+    if (this.#depth > 0 || !namedFrames().some((frame) => /(nameScope|addWeight) .*(tfjs|tf-layers)/.test(frame)))
+      return;
+    throw errorAt(SECOND_COPY);
+  }
+
   isInOutsideLayer(): boolean {
     return this.#applying.some((layer) => !birthplaces.has(layer));
   }
 
   apply<Output>(layer: Layer, input: unknown, options: CallOptions, original: () => Output): Output {
-    const [first] = [input].flat();
-    const isConcrete = first instanceof tf.Tensor;
-    if (isConcrete) {
-      this.applied.add(layer);
-      this.#warnOfSlips(layer, first, options);
-    }
-    if (isModel(layer)) return original();
-    this.#applying.push(layer);
+    const inputs = [input].flat() as tf.Tensor[];
+    const isConcrete = inputs[0] instanceof tf.Tensor;
+    if (isConcrete) this.#enter(layer, inputs[0]!, options);
+    const isPart = !isModel(layer);
+    if (isPart) this.#applying.push(layer);
+    this.#depth++;
     try {
       const output = original();
-      if (isConcrete) {
+      if (isConcrete && isPart) {
         this.adoptApplying();
-        this.#followMask(layer, first, [output].flat()[0] as tf.Tensor);
+        this.masks.follow(layer, inputs, [output].flat() as tf.Tensor[]);
       }
       return output;
     } finally {
-      this.#applying.pop();
+      this.#depth--;
+      if (isPart) this.#applying.pop();
     }
   }
 
@@ -74,22 +106,38 @@ export class AppliedLayers {
     this.#recording.variables.adopt(outermost ?? part);
   }
 
-  /** `trainable: false` on a layer does not reach its variables, so the layers are asked. */
+  /** `trainable: false` on a layer or a model does not reliably reach its variables, so the layers are asked. */
   frozen(): Set<tf.Variable> {
-    return new Set([...this.applied].flatMap((layer) => layer.nonTrainableWeights.map(variableOf)));
+    const parts = [...this.roots].flatMap((root) => this.#frozenIn(root));
+    const weights = parts.flatMap((part) => fieldsOf(part)._trainableWeights);
+    const fixed = [...this.applied].flatMap((layer) => (isModel(layer) ? [] : layer.nonTrainableWeights));
+    return new Set([...weights, ...fixed].map(variableOf));
   }
 
-  #followMask(layer: Layer, input: tf.Tensor, output: tf.Tensor): void {
-    const keepsMask = this.#masked.has(input) && layer.supportsMasking && output.rank === input.rank;
-    if (output.kerasMask || keepsMask) this.#masked.add(output);
+  /** Freezing a model marks only its layers' weights, which is all that shows if the model itself is not applied. */
+  isFrozen(layer: Layer): boolean {
+    const weights = fieldsOf(layer)._trainableWeights;
+    return this.#frozenParts.has(layer) || (weights.length > 0 && weights.every(({ trainable }) => !trainable));
+  }
+
+  #frozenIn(root: Layer): Layer[] {
+    return root.trainable || root === this.fittedModel ? frozenPartsOf(root) : [...layersIn(root).keys()];
+  }
+
+  #enter(layer: Layer, input: tf.Tensor, options: CallOptions): void {
+    this.applied.add(layer);
+    if (this.#depth === 0) this.roots.add(layer);
+    if (this.#depth === 0 || !layer.trainable) for (const part of this.#frozenIn(layer)) this.#frozenParts.add(part);
+    if (isModel(layer) || this.#applying.length > 0) return;
+    if (!this.#names.has(layer)) this.#names.set(layer, numbered(this.#nameCounts, prefixOf(layer)));
+    this.#warnOfSlips(layer, input, options);
   }
 
   #warnOfSlips(layer: Layer, input: tf.Tensor, { training, mask }: CallOptions): void {
-    if (isModel(layer) || this.#applying.length > 0) return;
     const { store, training: isTrainingTrace } = this.#recording.options;
     const kind = layer.getClassName();
     const parts = [...layersIn(layer).keys()];
-    if (isTrainingTrace && training === undefined && layer.trainable && parts.some(differsInTraining)) {
+    if (isTrainingTrace && training === undefined && !this.isFrozen(layer) && parts.some(differsInTraining)) {
       store.warnOnce(
         `training ${kind}`,
         () =>
@@ -97,12 +145,21 @@ export class AppliedLayers {
           "while the model trains. Pass { training: mode === 'train' } to apply(), or false if that is what you mean.",
       );
     }
-    if (mask === undefined && this.#masked.has(input) && parts.some((part) => part instanceof tf.RNN)) {
+    if (mask === undefined && this.masks.has(input) && parts.some((part) => part instanceof tf.RNN)) {
       store.warnOnce(
         'mask',
         () =>
           `A ${kind} layer gets padded input without its mask (at ${new CallSite()}): only a tf.LayersModel passes ` +
           'masks on. Give it one with apply(x, { mask: embedding.computeMask(ids) }).',
+      );
+    }
+    if (this.masks.has(input) && kind.includes('Pooling')) {
+      store.warnOnce(
+        'masked pool',
+        () =>
+          `A ${kind} layer gets padded input, and pools over the padding too, because TF.js's pools ignore masks. ` +
+          'hookstep keeps that, so that a saved model computes the same in TF.js. To leave the padding out, pool in ' +
+          'a layer of your own, or use a recurrent layer.',
       );
     }
   }

@@ -57,6 +57,12 @@ export function layersIn(layer: Layer): Map<Layer, string> {
   return found;
 }
 
+/** The layer's parts that are frozen, or belong to a part that is. The layer's own flag is not looked at. */
+export function frozenPartsOf(layer: Layer): Layer[] {
+  const parts = [...layersIn(layer).keys()].slice(1);
+  return parts.flatMap((part) => (part.trainable ? [] : [...layersIn(part).keys()]));
+}
+
 export function weightsOf(layer: Layer): Weight[] {
   return [...layersIn(layer)].flatMap(([part, prefix]) => {
     const { _trainableWeights, _nonTrainableWeights, _addedWeightNames, states_ } = fieldsOf(part);

@@ -3,11 +3,15 @@
 import * as tf from '@tensorflow/tfjs';
 import { errorAt } from '../call-site.js';
 import { divert } from '../divert.js';
-import { Patches } from '../internals.js';
+import { type Layer, Patches } from '../internals.js';
 import { unitNormal, unitUniform } from '../random-ops.js';
+import type { Recording } from '../recording.js';
 
 /** The fields that the substitutes read, each from its own kind of layer. */
 interface StockLayer {
+  readonly axis: number;
+  readonly epsilon: number;
+  readonly momentum: number;
   readonly rate: number;
   readonly stddev: number;
   readonly noiseShape?: number[];
@@ -79,13 +83,49 @@ function refuseRandomShape(): never {
   throw errorAt("A step's shapes are fixed, and this layer's output has a random one. Apply it in the input pipeline.");
 }
 
+/** Dropout, noise and batch norm's mode are settings of the training, so a description keeps them out of the model. */
+function describe(
+  recording: Recording,
+  layer: StockLayer & Layer,
+  x: tf.Tensor,
+  y: tf.Tensor,
+  { training }: Options,
+  kind: string,
+): tf.Tensor {
+  const name = recording.layers.nameOf(recording.layers.outermost ?? layer);
+  if (kind === 'CategoryEncoding') {
+    return recording.summarize(y, { op: `${kind}(${layer.numTokens}, ${layer.outputMode})`, operands: [x] });
+  }
+  if (kind === 'BatchNormalization') {
+    recording.settings[`momentum of ${name}`] = training ? layer.momentum : 'none, as it keeps its statistics';
+    const weights = [layer.gamma, layer.beta].flatMap((weight) => weight?.read() ?? []);
+    return recording.summarize(y, {
+      op: `${kind}(axis: ${layer.axis}, epsilon: ${layer.epsilon})`,
+      operands: [x, ...weights],
+    });
+  }
+  if (training) recording.settings[`noise of ${name}`] = `${kind}(${layer.rate ?? layer.stddev})`;
+  return recording.summarize(y, { operands: [x] });
+}
+
 export function substituteLayers(patches: Patches): void {
   const { classNameMap } = tf.serialization.SerializationMap.getMap();
   for (const [kind, substitute] of Object.entries(SUBSTITUTES)) {
     const prototype: StockLayer | undefined = classNameMap[kind]?.[0].prototype;
     if (!prototype) continue;
-    divert(patches, prototype, 'call', ({ self, original }, input, options) =>
-      substitute(self, [input].flat()[0]!, options ?? {}, () => original(input, options)),
-    );
+    divert(patches, prototype, 'call', ({ recording, self, original }, input, given) => {
+      const [layer, x] = [self as StockLayer & Layer, [input].flat()[0]!];
+      // As in Keras, a frozen batch norm uses its moving statistics and leaves them alone.
+      const isFrozen = kind === 'BatchNormalization' && recording.layers.isFrozen(layer);
+      const options = { ...given, ...(isFrozen && { training: false }) };
+      return describe(
+        recording,
+        layer,
+        x,
+        substitute(self, x, options, () => original(input, options)),
+        options,
+        kind,
+      );
+    });
   }
 }

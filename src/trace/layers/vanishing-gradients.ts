@@ -12,7 +12,9 @@ const SHORTEST_SEQUENCE = 64;
 /** The same value. Its gradient is 0 wherever it would have vanished. */
 function endingVanishedGradient(state: tf.Tensor): tf.Tensor {
   const gradFunc = (dy: tf.Tensor): tf.Tensor => tf.where(tf.less(tf.abs(dy), VANISHED), 0, dy);
-  return tf.customGrad((x) => ({ value: tf.clone(x as tf.Tensor), gradFunc }))(state);
+  const passOn = tf.customGrad((x) => ({ value: tf.clone(x as tf.Tensor), gradFunc }));
+  // The scope marks it as an op, and so as none of the user's gradients.
+  return tf.tidy(`endVanishedGradient${tf.OP_SCOPE_SUFFIX}`, () => passOn(state));
 }
 
 /** Runs `unroll`, in which `cell` is called once for each of `timeSteps`. */

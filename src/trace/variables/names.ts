@@ -18,6 +18,13 @@ export function numbered(counts: Map<string, number>, prefix: string): string {
   return count === 0 ? prefix : `${prefix}_${count}`;
 }
 
+/** The layer's name without the number that TF.js gave it, if it has one: `dense` for `dense_Dense7`. */
+export function prefixOf(layer: Layer): string {
+  const stem = layer.name.replace(/\d+$/, '');
+  const suffix = `_${layer.getClassName()}`;
+  return stem !== layer.name && stem.endsWith(suffix) ? stem.slice(0, -suffix.length) : layer.name;
+}
+
 export class Names {
   readonly #store: VariableStore;
   readonly #counts = new Map<string, number>();
@@ -33,11 +40,8 @@ export class Names {
   ofLayer(layer: Layer, birthplace: Birthplace | undefined): string {
     const known = this.#keys.get(layer);
     if (known !== undefined) return known;
-    const stem = layer.name.replace(/\d+$/, '');
-    const suffix = `_${layer.getClassName()}`;
-    const isNumbered = stem !== layer.name && stem.endsWith(suffix);
-    const prefix = isNumbered ? stem.slice(0, -suffix.length) : layer.name;
-    const key = this.#early.get(layer.name) ?? this.#allocate(layer, prefix, isNumbered, birthplace);
+    const prefix = prefixOf(layer);
+    const key = this.#early.get(layer.name) ?? this.#allocate(layer, prefix, prefix !== layer.name, birthplace);
     this.#early.delete(layer.name);
     this.#keys.set(layer, key);
     return key;

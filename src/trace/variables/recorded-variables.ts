@@ -64,6 +64,7 @@ export class RecordedVariables {
   /** `tf.variable`, and the making of a weight. */
   make(initial: tf.Tensor, trainable: boolean, name = ''): tf.Variable {
     const { draws, layers } = this.#recording;
+    if (!this.#nextWeight) layers.refuseSecondCopy();
     const declaration = this.#nextWeight ?? { initial: draws.initialFrom(() => initial), birthplace: this.here() };
     this.#nextWeight = undefined;
     const isInside = declaration.layer ? layers.birthplaceOf(declaration.layer) : declaration.birthplace;
@@ -241,6 +242,7 @@ export class RecordedVariables {
     if (!this.#entries.has(variable) && declaration?.layer) this.#recording.layers.adoptHolderOf(declaration.layer);
     const entry = this.#entries.get(variable);
     if (entry) return entry;
+    this.#recording.layers.refuseSecondCopy();
     const known = StandIn.is(variable) && !declaration && this.#store.history.names.get(variable);
     return this.#register(variable, known || this.#names.ofVariable(variable, declaration?.birthplace));
   }

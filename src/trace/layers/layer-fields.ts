@@ -1,0 +1,90 @@
+// Notices changes to the fields of layers, such as `rate` or `trainable`. Looking is cheap enough for every step.
+import type { Layer } from '../internals.js';
+import { isBuiltIn, isFunctionField } from './built-in.js';
+import { fieldsOf, isModel, layersIn } from './structure.js';
+
+/** Fields by a path that is the same in another process that builds the same layers. */
+export type FieldValues = Readonly<Record<string, number | boolean>>;
+
+export interface Field {
+  readonly holder: object;
+  readonly key: string;
+  /** Only for a field that checkpoints keep. */
+  readonly path?: string | undefined;
+}
+
+/** Fields of every layer that TF.js changes by itself, or that no computation reads. */
+const BOOKKEEPING = /^(id|name|_built|_refCount|_stateful|fastWeightInitDuringBuild|DEFAULT_.*)$/;
+
+const isPrimitive = (value: unknown): boolean => ['number', 'boolean', 'string'].includes(typeof value);
+
+function fieldsOfLayer(layer: Layer, prefix: string): Field[] {
+  const { _trainableWeights, _losses } = fieldsOf(layer);
+  const entries: [string, unknown][] = isModel(layer) ? [['trainable_', true]] : Object.entries(layer);
+  const own = entries.flatMap(([key, value]): Field[] => {
+    if (isPrimitive(value)) {
+      // The fields of the user's own layers are the user's to save.
+      const isKept = typeof value !== 'string' && (isBuiltIn(layer) || /^_?trainable_?$/.test(key));
+      return BOOKKEEPING.test(key) ? [] : [{ holder: layer, key, path: isKept ? prefix + key : undefined }];
+    }
+    if (!value || !isFunctionField(key)) return [];
+    const numbers = Object.keys(value).filter((inner) => typeof Reflect.get(value, inner) === 'number');
+    return [
+      { holder: layer, key },
+      ...numbers.map((inner) => ({ holder: value, key: inner, path: `${prefix}${key}/${inner}` })),
+    ];
+  });
+  const flags = _trainableWeights.map((holder, index) => ({
+    holder,
+    key: 'trainable',
+    path: `${prefix}${index}/trainable`,
+  }));
+  return [...own, ...flags, { holder: _losses, key: 'length' }];
+}
+
+/** The fields of these layers and of all their parts. */
+export function layerFields(roots: readonly Layer[]): Field[] {
+  return roots.flatMap((root, index) =>
+    [...layersIn(root)].flatMap(([part, prefix]) => fieldsOfLayer(part, `${index}/${prefix}`)),
+  );
+}
+
+/** The values that some fields had when it was made. */
+export class FieldWatch {
+  readonly #fields: readonly Field[];
+  // Three flat lists, because they are read before every step.
+  readonly #holders: Record<string, unknown>[];
+  readonly #keys: string[];
+  readonly #values: unknown[];
+
+  constructor(fields: readonly Field[]) {
+    this.#fields = fields;
+    this.#holders = fields.map(({ holder }) => holder as Record<string, unknown>);
+    this.#keys = fields.map(({ key }) => key);
+    this.#values = this.#keys.map((key, index) => this.#holders[index]![key]);
+  }
+
+  hasChanged(): boolean {
+    const [holders, keys, values] = [this.#holders, this.#keys, this.#values];
+    for (let index = 0; index < keys.length; index++) {
+      if (!Object.is(holders[index]![keys[index]!], values[index])) return true;
+    }
+    return false;
+  }
+
+  /** The present values of the kept fields that have changed. */
+  changes(): FieldValues {
+    const changes = this.#fields.flatMap(({ holder, key, path }, index) => {
+      const value = Reflect.get(holder, key);
+      return path && isPrimitive(value) && !Object.is(value, this.#values[index]) ? [[path, value]] : [];
+    });
+    return Object.fromEntries(changes);
+  }
+
+  /** Sets the kept fields to the values that they had, and then makes `changes`. */
+  restore(changes: FieldValues): void {
+    for (const [index, { holder, key, path }] of this.#fields.entries()) {
+      if (path) Reflect.set(holder, key, changes[path] ?? this.#values[index]);
+    }
+  }
+}
