@@ -109,9 +109,11 @@ export class TraceContext {
     }
   }
 
-  /** Adds a setting that is a function of the user's, by how it computed `result`. */
+  /** Adds a setting that is a function of the user's, by how it computed `result`. One name may have several. */
   noteComputedSetting(name: string, result: tf.Tensor): void {
-    this.#recording.settings[name] ??= `the function #${digestOfTensor(this.#recording, result)}`;
+    const { settings } = this.#recording;
+    const [known, digest] = [String(settings[name] ?? 'the function'), digestOfTensor(this.#recording, result)];
+    if (!known.includes(digest)) settings[name] = `${known} #${digest}`;
   }
 
   /** Makes the step's description show `summary` in place of the kernels that computed `tensor`. */

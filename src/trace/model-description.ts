@@ -23,6 +23,8 @@ type Ops = ModelDescription['layers'][number]['ops'];
 /** TF.js fuses these with some activations and not with others, so they change along with the real cause. */
 const FUSABLE = /^(Reshape|BatchMatMul|_FusedMatMul|(Fused)?(Depthwise)?Conv2[Dd]|Add$)/;
 
+const withoutFusable = (ops: Ops): Ops => ops.filter(([op]) => !FUSABLE.test(op));
+
 /** The first op that `ops` has more often than `others`. */
 function firstSurplus(ops: Ops, others: Ops): string | undefined {
   const counts = new Map(others);
@@ -41,8 +43,7 @@ export function describeDifference(before: ModelDescription, after: ModelDescrip
   // A changed layer also changes the shapes in the code that follows it, so the layers are compared first.
   const changes = [...[...old!.keys()].filter(Boolean), ''].flatMap((name) => {
     const [was, is] = [old!.get(name) ?? [], now!.get(name) ?? []];
-    const [wasMain, isMain] = [was, is].map((ops) => ops.filter(([op]) => !FUSABLE.test(op))) as [Ops, Ops];
-    const main = [firstSurplus(wasMain, isMain), firstSurplus(isMain, wasMain)];
+    const main = [firstSurplus(withoutFusable(was), is), firstSurplus(withoutFusable(is), was)];
     const [gone, come] = main.some(Boolean) ? main : [firstSurplus(was, is), firstSurplus(is, was)];
     const where = name ? `in the layer ${name}` : 'outside the layers';
     if (gone && come) return `${gone} became ${come} ${where}`;

@@ -110,6 +110,10 @@ function describe(
 
 export function substituteLayers(patches: Patches): void {
   const { classNameMap } = tf.serialization.SerializationMap.getMap();
+  // A model gives each layer a list of inputs, and this layer forgets to unwrap it.
+  divert(patches, classNameMap.Resizing![0].prototype as StockLayer, 'call', ({ original }, input, options) =>
+    original([input].flat()[0]!, options),
+  );
   for (const [kind, substitute] of Object.entries(SUBSTITUTES)) {
     const prototype: StockLayer | undefined = classNameMap[kind]?.[0].prototype;
     if (!prototype) continue;
