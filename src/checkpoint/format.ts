@@ -104,6 +104,11 @@ export async function writeCheckpointFile(path: string, contents: CheckpointCont
   await files.write(path, pieces);
 }
 
+/** Whether hookstep wrote the file. Either sign is enough, so that one flipped bit cannot bypass the checksum. */
+export function isCheckpointHeader({ metadata }: Header): boolean {
+  return metadata.format === FORMAT || ['checksum', 'global_step', 'variables'].every((key) => key in metadata);
+}
+
 /** Comes before the checksum, which a later version may compute in another way. */
 async function checkVersion(path: string, file: OpenFile, header: Header): Promise<void> {
   const { metadata } = header;

@@ -1,9 +1,10 @@
 // The safetensors container (https://github.com/huggingface/safetensors): the header's length in 8 bytes, a JSON header,
-// then the tensors with no gaps. What the tensors and the metadata mean is left to format.ts.
+// then the tensors with no gaps. format.ts says what they mean in a checkpoint.
+import { getFloat16 } from '@petamoriken/float16';
 import * as v from 'valibot';
 import { DataLossError, ResourceExhaustedError } from '../runtime/errors.js';
 import type { TypedArray } from '../runtime/saved-state.js';
-import { formatShape, type Shape, sizeOf } from '../runtime/value.js';
+import { formatShape, type Shape, sizeOf, Value } from '../runtime/value.js';
 import type { OpenFile } from './file-store.js';
 
 export const LENGTH_BYTES = 8;
@@ -11,7 +12,7 @@ export const LENGTH_BYTES = 8;
 const LONGEST_HEADER = 100_000_000;
 const METADATA = '__metadata__';
 
-/** The array that holds each element type. F16 is held as its bits. */
+/** The element types that hookstep writes, and the array that holds each. F16 is held as its bits. */
 export const ARRAY_OF_STORED = {
   F64: Float64Array,
   F32: Float32Array,
@@ -27,6 +28,13 @@ export const ARRAY_OF_STORED = {
 
 export type StoredType = keyof typeof ARRAY_OF_STORED;
 
+/** Other programs write further types. The size of one that is not listed here cannot be checked. */
+const BYTES_OF = new Map<string, number>([
+  ...Object.entries(ARRAY_OF_STORED).map(([dtype, array]) => [dtype, array.BYTES_PER_ELEMENT] as const),
+  ['BF16', 2],
+  ['I64', 8],
+]);
+
 export interface StoredTensor {
   readonly dtype: StoredType;
   readonly shape: Shape;
@@ -41,10 +49,19 @@ export interface Header {
   readonly entries: Readonly<Record<string, unknown>>;
 }
 
+/** Where one tensor lies in its file. */
+export interface Entry {
+  readonly name: string;
+  readonly dtype: string;
+  readonly shape: Shape;
+  readonly offset: number;
+  readonly length: number;
+}
+
 const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
-const HeaderSchema = v.looseObject({ [METADATA]: v.optional(v.record(v.string(), v.string()), {}) });
+const HeaderSchema = v.looseObject({ [METADATA]: v.nullish(v.record(v.string(), v.string()), {}) });
 const EntrySchema = v.object({
-  dtype: v.picklist(Object.keys(ARRAY_OF_STORED) as StoredType[]),
+  dtype: v.string(),
   shape: v.array(Count),
   data_offsets: v.tuple([Count, Count]),
 });
@@ -57,8 +74,8 @@ export function parseStored<Schema extends v.GenericSchema>(
 ): v.InferOutput<Schema> {
   const result = v.safeParse(schema, input, { abortEarly: true });
   if (result.success) return result.output;
-  const place = v.getDotPath(result.issues[0]);
-  throw new DataLossError(`${what} is not valid${place ? ` at "${place}"` : ''}`);
+  const path = v.getDotPath(result.issues[0]);
+  throw new DataLossError(`${what} is not valid${path ? ` at "${path}"` : ''}`);
 }
 
 export function bytesOf({ buffer, byteOffset, byteLength }: TypedArray): Uint8Array {
@@ -110,29 +127,73 @@ export async function readHeader(file: OpenFile): Promise<Header> {
 }
 
 /** The tensors in the order of the file. Every size is checked against the file's before anything is allocated. */
-export async function readTensors(file: OpenFile, header: Header): Promise<Map<string, StoredTensor>> {
+export function listEntries(file: OpenFile, header: Header): Entry[] {
   const entries = Object.entries(header.entries)
     .map(([name, entry]) => {
       const { dtype, shape, data_offsets } = parseStored(`the entry of "${name}"`, EntrySchema, entry);
-      return { name, dtype, shape, start: data_offsets[0], length: data_offsets[1] - data_offsets[0] };
+      const [start, end] = data_offsets;
+      return { name, dtype, shape, offset: header.bytes.length + start, length: end - start };
     })
-    .sort((a, b) => a.start - b.start || a.length - b.length);
+    .sort((a, b) => a.offset - b.offset || a.length - b.length);
 
-  let end = 0;
-  for (const { name, dtype, shape, start, length } of entries) {
-    if (length !== sizeOf(shape) * ARRAY_OF_STORED[dtype].BYTES_PER_ELEMENT) {
+  let end = header.bytes.length;
+  for (const { name, dtype, shape, offset, length } of entries) {
+    if (BYTES_OF.has(dtype) ? length !== sizeOf(shape) * BYTES_OF.get(dtype)! : length < 0) {
       throw new DataLossError(`"${name}" is ${dtype} ${formatShape(shape)}, but has ${length} bytes`);
     }
-    if (start !== end) throw new DataLossError(`"${name}" does not start where the tensor before it ends`);
+    if (offset !== end) throw new DataLossError(`"${name}" does not start where the tensor before it ends`);
     end += length;
   }
-  const claimed = header.bytes.length + end;
-  if (claimed !== file.size) throw new DataLossError(`it has ${file.size} bytes, and its header describes ${claimed}`);
+  if (end !== file.size) throw new DataLossError(`it has ${file.size} bytes, and its header describes ${end}`);
+  return entries;
+}
 
-  const tensors = entries.map(async ({ name, dtype, shape, start, length }) => {
-    const bytes = await file.read(header.bytes.length + start, length);
-    if (bytes.length < length) throw new DataLossError(`it is cut off inside "${name}"`);
-    return [name, { dtype, shape, data: new ARRAY_OF_STORED[dtype](bytes.buffer) }] as const;
+async function readBuffer(file: OpenFile, { name, offset, length }: Entry): Promise<ArrayBuffer> {
+  const bytes = await file.read(offset, length);
+  if (bytes.length < length) throw new DataLossError(`it is cut off inside "${name}"`);
+  return bytes.buffer;
+}
+
+/** Every tensor of a file that hookstep wrote, as it is stored. */
+export async function readTensors(file: OpenFile, header: Header): Promise<Map<string, StoredTensor>> {
+  const tensors = listEntries(file, header).map(async (entry) => {
+    const { name, shape } = entry;
+    if (!Object.hasOwn(ARRAY_OF_STORED, entry.dtype)) throw new DataLossError(`"${name}" has the type ${entry.dtype}`);
+    const dtype = entry.dtype as StoredType;
+    return [name, { dtype, shape, data: new ARRAY_OF_STORED[dtype](await readBuffer(file, entry)) }] as const;
   });
   return new Map(await Promise.all(tensors));
+}
+
+/** One tensor as float32, int32 or bool. Returns nothing if it has no such form, as quantized weights do not. */
+export async function readValue(file: OpenFile, entry: Entry): Promise<Value | undefined> {
+  const { dtype, shape } = entry;
+  const buffer = await readBuffer(file, entry);
+  switch (dtype) {
+    case 'F64':
+      return new Value(shape, 'float32', new Float32Array(new Float64Array(buffer)));
+    case 'F32':
+      return new Value(shape, 'float32', new Float32Array(buffer));
+    case 'F16': {
+      const halves = new DataView(buffer);
+      const floats = new Float32Array(sizeOf(shape)).map((_, index) => getFloat16(halves, 2 * index, true));
+      return new Value(shape, 'float32', floats);
+    }
+    case 'BF16': {
+      // A bfloat16 is the upper half of a float32.
+      const bits = new Uint32Array(new Uint16Array(buffer)).map((half) => half << 16);
+      return new Value(shape, 'float32', new Float32Array(bits.buffer));
+    }
+    case 'I64': {
+      const wide = new BigInt64Array(buffer);
+      const fits = wide.every((element) => BigInt.asIntN(32, element) === element);
+      return fits ? new Value(shape, 'int32', Int32Array.from(wide, Number)) : undefined;
+    }
+    case 'I32':
+      return new Value(shape, 'int32', new Int32Array(buffer));
+    case 'BOOL':
+      return new Value(shape, 'bool', new Uint8Array(buffer).map(Math.sign));
+    default:
+      return undefined;
+  }
 }

@@ -1,24 +1,24 @@
 // Starts a new model from some of another's weights.
 import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
-import { loadWeights } from '../exports/export-folder.js';
+import { isWeightLocation, nameAt, SavedWeights, type WeightLocation } from '../exports/saved-weights.js';
 import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
-import { formatType, type Value } from '../runtime/value.js';
+import type { Value } from '../runtime/value.js';
 import { isScheduleStart, type VariableInfo } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
 
 /** Which weights a model starts from when its own folder has no checkpoint. The global step always starts at 0. */
 export interface WarmStartSettings {
-  /** A checkpoint, or the path of one, of a model folder or of an export. */
+  /** A `Checkpoint`, or the path of a model folder, an export, the folder of `saveModel` or any safetensors file. */
   readonly ckptToInitializeFrom: string | Checkpoint;
   /**
    * A regular expression, matched from the start of the names of trainable variables; by default all of them.
    * A list of them also reaches the other variables, and the optimizer's.
    */
   readonly varsToWarmStart?: string | readonly string[] | undefined;
-  /** For each variable that has been renamed, its name in the checkpoint. */
-  readonly varNameToPrevVarName?: Readonly<Record<string, string>> | undefined;
+  /** For each variable that the source stores differently, its name there, or `{ name, permutation }`. */
+  readonly varNameToPrevVarName?: Readonly<Record<string, WeightLocation>> | undefined;
 }
 
 const OWNER = 'warmStartFrom';
@@ -29,14 +29,14 @@ export class WarmStart {
   readonly #source: string | Checkpoint;
   readonly #patterns: ReadonlyMap<string, RegExp>;
   readonly #onlyTrainable: boolean;
-  readonly #previousNames: ReadonlyMap<string, string>;
+  readonly #previousNames: ReadonlyMap<string, WeightLocation>;
 
   constructor(from: string | Checkpoint | WarmStartSettings) {
     const settings = (isSource.accepts(from) ? { ckptToInitializeFrom: from } : from) as WarmStartSettings;
     checkOptions(OWNER, settings, {
       ckptToInitializeFrom: is.required(isSource),
       varsToWarmStart: is.either(is.string, is.listOf(is.string)),
-      varNameToPrevVarName: is.recordOf(is.string),
+      varNameToPrevVarName: is.recordOf(isWeightLocation),
     });
     const { varsToWarmStart = '.*', varNameToPrevVarName = {} } = settings;
     this.#source = settings.ckptToInitializeFrom;
@@ -45,41 +45,64 @@ export class WarmStart {
     this.#previousNames = new Map(Object.entries(varNameToPrevVarName));
   }
 
-  /** Reads the source. Gives a function from a variable to its starting value, if it is one of those chosen. */
+  /** Reads the source. Returns a function that gives a variable's starting value, if the settings choose it. */
   async load(): Promise<(variable: VariableInfo) => Value | undefined> {
-    const source = typeof this.#source === 'string' ? await loadWeights(this.#source) : this.#source;
+    const source = await this.#read();
     return (variable) => {
-      if (!this.#chooses(variable)) return undefined;
-      const previousName = this.#previousNames.get(variable.name) ?? variable.name;
-      const saved = source.variables.get(previousName);
-      if (saved && formatType(saved) === formatType(variable)) return saved.value;
-      // The source may have had another optimizer, or none. Then ours starts afresh.
-      if (variable.role !== 'model') return undefined;
-      const fault = saved
-        ? `"${previousName}" is ${formatType(saved)} there, and ${formatType(variable)} in the model`
-        : `it has no "${previousName}", only ${listNames(source.variables.keys())}`;
-      throw new CheckpointMismatchError(
-        `Cannot warm-start from ${source.path ?? `the checkpoint of step ${source.globalStep}`}: ${fault}. ` +
-          'Narrow "varsToWarmStart", or map the names with "varNameToPrevVarName".',
-      );
+      const found = this.#find(source, variable);
+      if (typeof found === 'string') throw this.#mismatch(source, new Map([[variable.name, found]]));
+      return found;
     };
   }
 
-  /** The starting values of those of a model's variables that are chosen. */
+  /** The starting values of the chosen variables. */
   async valuesFor(variables: readonly VariableInfo[]): Promise<Map<string, Value>> {
     this.#checkSettingsFit(variables);
-    const startOf = await this.load();
+    const source = await this.#read();
     const values = new Map<string, Value>();
+    const problems = new Map<string, string>();
     for (const variable of variables) {
-      const value = startOf(variable);
-      if (value) values.set(variable.name, value);
+      const found = this.#find(source, variable);
+      if (typeof found === 'string') problems.set(variable.name, found);
+      else if (found) values.set(variable.name, found);
     }
+    if (problems.size > 0) throw this.#mismatch(source, problems);
     log.info(`Warm-starting ${listNames(values.keys())}.`);
     // A running average starts from its variable.
     for (const { name, averageOf = '' } of variables) {
       if (values.has(averageOf)) values.set(name, values.get(averageOf)!);
     }
     return values;
+  }
+
+  async #read(): Promise<SavedWeights> {
+    if (typeof this.#source !== 'string') return SavedWeights.of(this.#source);
+    const renamed = new Set([...this.#previousNames.values()].map(nameAt));
+    return SavedWeights.read(this.#source, (name) => renamed.has(name) || this.#matches(name));
+  }
+
+  #locationOf(name: string): WeightLocation {
+    return this.#previousNames.get(name) ?? name;
+  }
+
+  /** The variable's starting value, nothing if it starts afresh, or a phrase that says what is wrong. */
+  #find(source: SavedWeights, variable: VariableInfo): Value | string | undefined {
+    if (!this.#chooses(variable)) return undefined;
+    const found = source.find(this.#locationOf(variable.name), variable);
+    // The source may have had another optimizer, or none.
+    return typeof found === 'string' && variable.role !== 'model' ? undefined : found;
+  }
+
+  #mismatch(source: SavedWeights, problems: ReadonlyMap<string, string>): CheckpointMismatchError {
+    const names = [...problems.keys()].map((name) => nameAt(this.#locationOf(name)));
+    return new CheckpointMismatchError(
+      `Cannot warm-start from ${source.origin}: ${source.explain([...problems.values()], names)} ` +
+        'Narrow "varsToWarmStart", or map the names with "varNameToPrevVarName".',
+    );
+  }
+
+  #matches(name: string): boolean {
+    return [...this.#patterns.values()].some((pattern) => pattern.test(name));
   }
 
   #mayChoose({ name, role, trainable }: VariableInfo): boolean {
@@ -89,10 +112,10 @@ export class WarmStart {
   }
 
   #chooses(variable: VariableInfo): boolean {
-    return this.#mayChoose(variable) && [...this.#patterns.values()].some((pattern) => pattern.test(variable.name));
+    return this.#mayChoose(variable) && this.#matches(variable.name);
   }
 
-  /** A pattern or a new name that has no effect is a slip, and would leave weights random in silence. */
+  /** A pattern or a new name that has no effect is a mistake, and would silently leave weights random. */
   #checkSettingsFit(variables: readonly VariableInfo[]): void {
     const candidates = variables.filter((variable) => this.#mayChoose(variable)).map(({ name }) => name);
     for (const [text, pattern] of this.#patterns) {

@@ -3,6 +3,7 @@
 import * as v from 'valibot';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { loadCheckpoint } from '../checkpoint/folder.js';
+import { copyState } from '../checkpoint/state.js';
 import { isAssignment, type Node, prune } from '../graph/graph.js';
 import { RANDOM_KEY_INPUT, STEP_INPUT } from '../graph/random.js';
 import { ConstantPool, deserializeGraph, serializeGraph } from '../graph/serialize.js';
@@ -13,14 +14,19 @@ import {
   messageOf,
   UnsupportedVersionError,
 } from '../runtime/errors.js';
-import { is, type Rule } from '../runtime/options.js';
+import { is, type Rule, rule } from '../runtime/options.js';
 import type { Json } from '../runtime/saved-state.js';
-import { sameType } from '../runtime/value.js';
+import { sameType, sizeOf } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
 import { nodesOf, type ServingGraph, type ServingModel } from './serving-model.js';
 
-const VERSION = 1;
+/** Version 2 adds `inputOrder` and `rowFormat`. An export without them is written as version 1, for older readers. */
+const VERSION = 2;
+
+/** A predictor pads to a graph's batch size, so an absurd one would exhaust memory. */
+const LARGEST_BATCH_SIZE = 2 ** 12;
+const MOST_VALUES_IN_FEATURE = 2 ** 28;
 
 /** What an export holds. */
 export interface ExportContents {
@@ -29,33 +35,48 @@ export interface ExportContents {
   readonly seed: number;
   readonly metrics: Readonly<Record<string, number>> | undefined;
   readonly metadata: Json | undefined;
+  /** How to turn a table's raw row into the model's features. The command line's exports have it. */
+  readonly rowFormat?: Json | undefined;
 }
 
 export const isMetrics: Rule = is.recordOf(is.anyNumber);
 
+export const isMetadata: Rule = rule('plain data, such as JSON holds, with no Date, Map or function in it', (value) => {
+  try {
+    copyState(value as Json);
+    return true;
+  } catch {
+    return false;
+  }
+});
+
 const count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const json = v.custom<Json>((value) => value !== undefined);
+const cellShape = v.pipe(
+  v.array(count),
+  v.check((shape) => sizeOf(shape) <= MOST_VALUES_IN_FEATURE, 'a feature is too large'),
+);
+const batchSize = v.pipe(count, v.minValue(1), v.maxValue(LARGEST_BATCH_SIZE));
 
 const VersionSchema = v.object({ version: count });
 const DescriptionSchema = v.object({
   features: v.record(
     v.string(),
-    v.object({ shape: v.array(count), dtype: v.picklist(['float32', 'int32', 'bool', 'string']) }),
+    v.object({ shape: cellShape, dtype: v.picklist(['float32', 'int32', 'bool', 'string']) }),
   ),
+  inputOrder: v.optional(v.array(v.string())),
   outputs: v.pipe(
     v.array(v.object({ key: v.optional(v.string()), vocabulary: v.optional(v.array(v.string())) })),
     v.nonEmpty(),
   ),
   encoders: v.array(json),
-  graphs: v.pipe(
-    v.array(v.object({ batchSize: v.pipe(count, v.minValue(1)), graph: json, encoders: v.record(v.string(), count) })),
-    v.nonEmpty(),
-  ),
+  graphs: v.pipe(v.array(v.object({ batchSize, graph: json, encoders: v.record(v.string(), count) })), v.nonEmpty()),
   constants: v.instance(Uint8Array),
   seed: v.number(),
   // `v.record` would drop a metric that is named `constructor` or `prototype`.
   metrics: v.optional(v.custom<Record<string, number>>(isMetrics.accepts)),
   metadata: v.optional(json),
+  rowFormat: v.optional(json),
 });
 
 /** The variables that the model reads and `weights` lack, or have in another type. */
@@ -85,12 +106,13 @@ export function weightsFor(model: ServingModel, checkpoint: Checkpoint): Checkpo
   });
 }
 
-export async function writeExportFile(path: string, { model, weights, ...facts }: ExportContents): Promise<void> {
+export async function writeExportFile(path: string, contents: ExportContents): Promise<void> {
+  const { model, weights, seed, metrics, metadata, rowFormat } = contents;
   const constants = new ConstantPool();
   // A vocabulary may be large, and every graph has the same ones.
   const specs: Json[] = [];
   const encoders = new Map<string, number>();
-  const placeOf = (spec: Json): number => {
+  const indexOf = (spec: Json): number => {
     const text = JSON.stringify(spec);
     if (!encoders.has(text)) encoders.set(text, specs.push(spec) - 1);
     return encoders.get(text)!;
@@ -98,11 +120,12 @@ export async function writeExportFile(path: string, { model, weights, ...facts }
   const graphs = model.graphs.map((each) => ({
     batchSize: each.batchSize,
     graph: serializeGraph(each.outputs, constants),
-    encoders: Object.fromEntries([...each.encoders].map(([name, spec]) => [name, placeOf(spec)])),
+    encoders: Object.fromEntries([...each.encoders].map(([name, spec]) => [name, indexOf(spec)])),
   }));
-  const { features, outputs } = model;
-  const description = { version: VERSION, features, outputs, encoders: specs, graphs, constants: constants.toBytes() };
-  const state = { export: { ...description, ...facts } };
+  const { features, inputOrder, outputs } = model;
+  const version = inputOrder || rowFormat !== undefined ? { version: 2, inputOrder, rowFormat } : { version: 1 };
+  const description = { ...version, features, outputs, encoders: specs, graphs, constants: constants.toBytes() };
+  const state = { export: { ...description, seed, metrics, metadata } };
   await new Checkpoint({ ...weights, variables: [...weights.variables.values()], state }).save(path);
 }
 
@@ -120,6 +143,7 @@ function isFed(node: Node & { op: 'input' }, { batchSize, encoders }: ServingGra
 /** A graph can be valid by itself and still not fit the rest of the export. */
 function checkConsistency(model: ServingModel, weights: Checkpoint): void {
   const unmet = unmetVariables(model, weights);
+  if (weights.variables.has(GLOBAL_STEP)) unmet.add(GLOBAL_STEP);
   if (unmet.size > 0) throw new RangeError(`its graphs do not fit its weights ${listNames(unmet)}`);
   for (const graph of model.graphs) {
     const { outputs, batchSize } = graph;
@@ -136,20 +160,21 @@ function parseContents(weights: Checkpoint): ExportContents {
   const graphs = stored.graphs.map(({ batchSize, graph, encoders }) => ({
     batchSize,
     outputs: deserializeGraph(graph, stored.constants),
-    encoders: new Map(Object.entries(encoders).map(([name, place]) => [name, stored.encoders[place]!])),
+    encoders: new Map(Object.entries(encoders).map(([name, index]) => [name, stored.encoders[index]!])),
   }));
   graphs.sort((a, b) => a.batchSize - b.batchSize);
-  const model = { features: stored.features, outputs: stored.outputs, graphs };
+  const { features, inputOrder, outputs, seed, metrics, metadata, rowFormat } = stored;
+  const model = { features, inputOrder, outputs, graphs };
   checkConsistency(model, weights);
-  return { model, weights, seed: stored.seed, metrics: stored.metrics, metadata: stored.metadata };
+  return { model, weights, seed, metrics, metadata, rowFormat };
 }
 
-/** Gives what was exported, or throws a named error. Nothing in the file is run. */
+/** Reads and validates an export. Engines run its graphs without bounds checks, so nothing in it is trusted. */
 export async function readExportFile(path: string): Promise<ExportContents> {
   const weights = await loadCheckpoint(path);
   const head = v.safeParse(VersionSchema, weights.state.export);
   if (!head.success) {
-    throw new InvalidArgumentError(`${path} is a checkpoint, not an export. Export it with estimator.exportModel().`);
+    throw new InvalidArgumentError(`${path} is a checkpoint, not an export. Export it with exportModel().`);
   }
   if (head.output.version > VERSION) {
     throw new UnsupportedVersionError(

@@ -6,4 +6,6 @@ export {
   type PredictionValue,
   type VocabularyLookup,
 } from './predictions.js';
-export { loadPredictor, type Predictor } from './predictor.js';
+export { loadPredictor, type Predictor, type PredictorOptions } from './predictor.js';
+export { saveOnnx } from './save-onnx.js';
+export type { WeightLocation } from './saved-weights.js';

@@ -1,56 +1,60 @@
-// Predicting from an export, with no model function.
+// Runs an export on rows of plain values, with no model function.
 
 import { encoderFromSpec } from '../columns/encoder-from-spec.js';
 import type { Batch, Column } from '../data/batch.js';
 import { createEngine, type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
 import { type Node, type NodeOf, prune } from '../graph/graph.js';
 import { randomKey } from '../graph/random.js';
-import { DataError, FailedPreconditionError, NotFoundError } from '../runtime/errors.js';
+import { DataError, FailedPreconditionError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import type { Json } from '../runtime/saved-state.js';
 import { type Feed, formatShape, sameShape, sizeOf } from '../runtime/value.js';
 import type { Encoder } from '../trace/trace.js';
-import { type ExportContents, readExportFile } from './export-file.js';
-import { findExportFile } from './export-folder.js';
+import { BatchPlanner } from './batch-planner.js';
+import type { ExportContents } from './export-file.js';
+import { readExport } from './export-folder.js';
 import { padSlots, slotsFor, withSlots } from './longer-lists.js';
 import { type PredictionValue, toRows } from './predictions.js';
-import { hasLongerList, RowWindow } from './rows-to-batch.js';
+import { hasLongerList, RowWindow, withNames } from './rows-to-batch.js';
 import { ServingEngine } from './serving-engine.js';
 import type { ServingGraph, ServingModel } from './serving-model.js';
 
-/** Where a predictor runs. */
+/** The options of {@link loadPredictor}. */
 export interface PredictorOptions {
+  /** The engine that runs the model. The default is `'cpu'`. */
   readonly engine?: EngineChoice | undefined;
+  /** The most threads that a prediction may use. */
   readonly threads?: number | undefined;
 }
 
 /** An exported model, ready to predict. `Row` is the type of one example's predictions. */
 export interface Predictor<Row = Record<string, PredictionValue>> {
-  /** The file that it was read from. */
+  /** The file that the export was read from. */
   readonly path: string;
-  /** The step of its weights. */
+  /** The training step at which the weights were exported. */
   readonly globalStep: number;
-  /** The result of the evaluation at which it was exported, if there was one. */
+  /** The evaluation metrics that were stored with the export, if any. */
   readonly metrics: Readonly<Record<string, number>> | undefined;
-  /** What the exporter was given to store. */
+  /** The `metadata` that was stored with the export, if any. */
   readonly metadata: Json | undefined;
-  /** Takes any number of rows: objects for named columns, arrays for a single feature array. `null` is a gap. */
+  /**
+   * Predicts for any number of rows. A row is an object for a model with named features, and otherwise nested lists or
+   * a flat typed array. `null` marks a missing value.
+   */
   predict(rows: readonly unknown[]): Promise<Row[]>;
-  /** Frees the weights. */
+  /** Frees the weights. The predictor cannot be used afterwards. */
   dispose(): void;
 }
-
-/** A larger batch is worth its padding while at least this share of it is real. */
-const LEAST_FILL = 1 / 4;
 
 class ExportedPredictor<Row> implements Predictor<Row> {
   readonly globalStep: number;
   readonly metrics: ExportContents['metrics'];
   readonly metadata: Json | undefined;
   readonly #model: ServingModel;
+  readonly #planner: BatchPlanner;
   readonly #seed: number;
   readonly #encoders: ReadonlyMap<Json, Encoder>;
-  /** The outputs for a single row, by the slots of its lists. */
+  /** Single-row graphs that were widened for longer lists, keyed by their slot counts. */
   readonly #roomier = new Map<string, readonly Node[]>();
   #engine: ServingEngine | undefined;
   #runs = 0;
@@ -65,6 +69,7 @@ class ExportedPredictor<Row> implements Predictor<Row> {
     this.metrics = contents.metrics;
     this.metadata = contents.metadata;
     this.#model = contents.model;
+    this.#planner = new BatchPlanner(contents.model);
     this.#seed = contents.seed;
     this.#encoders = encoders;
     this.#engine = engine;
@@ -72,16 +77,16 @@ class ExportedPredictor<Row> implements Predictor<Row> {
 
   async predict(rows: readonly unknown[]): Promise<Row[]> {
     checkArgument('predict: the rows', rows, rule('a list with an entry for each example', Array.isArray));
-    const { features, graphs, outputs } = this.#model;
+    const { features, inputOrder, outputs } = this.#model;
     const predictions: Row[] = [];
     while (predictions.length < rows.length) {
       if (!this.#engine) throw new FailedPreconditionError('The predictor has been disposed. Load it again.');
       const start = predictions.length;
       // A row with a longer list goes alone, so that its length changes neither the cost nor the padding of another.
-      const ahead = rows.slice(start, start + graphs.at(-1)!.batchSize);
+      const ahead = rows.slice(start, start + this.#planner.largestSize).map((row) => withNames(row, inputOrder));
       const firstLong = ahead.findIndex((row) => hasLongerList(row, features));
       const count = firstLong < 0 ? ahead.length : Math.max(firstLong, 1);
-      const graph = graphs.findLast(({ batchSize }) => count >= LEAST_FILL * batchSize) ?? graphs[0]!;
+      const graph = this.#planner.graphFor(count);
       const window = new RowWindow(ahead.slice(0, Math.min(count, graph.batchSize)), start, graph.batchSize);
       const encoded = this.#encode(graph, window);
       const nodes = firstLong === 0 ? this.#makeRoom(graph, encoded) : graph.outputs;
@@ -135,27 +140,23 @@ function fit({ name, shape, dtype }: NodeOf<'input'>['attrs'], feed: Feed): Feed
   );
 }
 
-/** An exporter may prune the newest export between its being listed and read. There is a newer one then. */
-async function readNewest(path: string): Promise<[file: string, contents: ExportContents]> {
-  const file = await findExportFile(path);
-  try {
-    return [file, await readExportFile(file)];
-  } catch (error) {
-    if (error instanceof NotFoundError && (await findExportFile(path)) !== file) return readNewest(path);
-    throw error;
-  }
-}
-
-/** Loads the newest export in an exporter's folder, such as `runs/iris/export/best`, or the very one that is named. */
+/**
+ * Loads an export. `path` is one export's folder or file, or a folder of exports, which gives the one written last.
+ *
+ * @example
+ * const predictor = await loadPredictor('runs/iris/export/best');
+ * const [first] = await predictor.predict([[5.1, 3.5, 1.4, 0.2]]);
+ * predictor.dispose();
+ */
 export async function loadPredictor<Row = Record<string, PredictionValue>>(
   path: string,
   options: PredictorOptions = {},
 ): Promise<Predictor<Row>> {
   checkArgument('loadPredictor: the path', path, is.nonEmptyString);
   checkOptions('loadPredictor', options, { engine: isEngineChoice, threads: is.positiveInteger });
-  const [file, contents] = await readNewest(path);
+  const contents = await readExport(path);
   const specs = new Set(contents.model.graphs.flatMap(({ encoders }) => [...encoders.values()]));
   const encoders = new Map([...specs].map((spec) => [spec, encoderFromSpec(spec)]));
   const engine = await createEngine(options.engine, { threads: options.threads });
-  return new ExportedPredictor(file, contents, encoders, new ServingEngine(engine, contents.weights));
+  return new ExportedPredictor(contents.file, contents, encoders, new ServingEngine(engine, contents.weights));
 }

@@ -28,7 +28,7 @@ export function rowDependence(graph: ServingGraph, other: ServingGraph): RowDepe
 }
 
 /** Each node's counterpart in the other graph, where it has exactly one. */
-function pairNodes(outputs: readonly Node[], others: readonly Node[]): Map<Node, Node> {
+export function pairNodes(outputs: readonly Node[], others: readonly Node[]): Map<Node, Node> {
   const twins = new Map<Node, Node>();
   const unpaired = new Set<Node>();
   const pairs = outputs.map((node, place) => [node, others[place]!] as const);

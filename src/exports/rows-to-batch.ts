@@ -6,7 +6,7 @@ import type { Column, Signature } from '../data/batch.js';
 import { isList } from '../data/columns.js';
 import { DataError } from '../runtime/errors.js';
 import { ownValue } from '../runtime/records.js';
-import { ARRAY_OF, formatShape } from '../runtime/value.js';
+import { ARRAY_OF, formatShape, sizeOf } from '../runtime/value.js';
 import { describeValue, listNames } from '../runtime/wording.js';
 
 type CellType = Signature[string];
@@ -17,24 +17,30 @@ const PADDING = { string: '', float32: Number.NaN, int32: -1, bool: 0 } as const
 
 const asList = (cell: unknown): ArrayLike<unknown> => (isList(cell) ? cell : [cell]);
 
-/** A code may have been a number in the training rows too, and text only in their batches. */
+/** Accepts whole numbers, because training rows may have held a code as a number that batching turned into text. */
 function toText(cell: unknown): string | undefined {
   if (typeof cell === 'string') return cell;
   if (cell === null) return '';
   return typeof cell === 'bigint' || Number.isSafeInteger(cell) ? String(cell) : undefined;
 }
 
-/** `undefined` for what the column cannot hold. `null` is a gap, which only text and floats have a value for. */
+/** Returns `undefined` for a value that the column cannot hold. Only text and floats can represent `null`. */
 function toElement(cell: unknown, dtype: CellType['dtype']): Element | undefined {
   if (dtype === 'string') return toText(cell);
   if (cell === null) return dtype === 'float32' ? Number.NaN : undefined;
-  if (typeof cell !== 'number' && typeof cell !== 'boolean') return undefined;
+  if (typeof cell !== 'number' && typeof cell !== 'boolean' && typeof cell !== 'bigint') return undefined;
   const number = Number(cell);
   const fits = dtype === 'float32' || (dtype === 'int32' ? (number | 0) === number : number === 0 || number === 1);
   return fits ? number : undefined;
 }
 
 const ELEMENT_NAMES = { string: 'a string', float32: 'a number', int32: 'a 32-bit whole number', bool: 'a boolean' };
+
+/** A row of a model with several inputs may be a list, in the order of the inputs. */
+export function withNames(row: unknown, inputOrder: readonly string[] | undefined): unknown {
+  if (!Array.isArray(row) || row.length !== inputOrder?.length) return row;
+  return Object.fromEntries(inputOrder.map((key, index) => [key, row[index]]));
+}
 
 /** Whether the row has a list that is longer than those of training. */
 export function hasLongerList(row: unknown, features: Signature): boolean {
@@ -48,7 +54,7 @@ export function hasLongerList(row: unknown, features: Signature): boolean {
   return false;
 }
 
-/** Some consecutive rows of a call, from `start` on, filled up to `size` by repeating the last. */
+/** The consecutive rows of a call that begin at index `start`, padded to `size` by repeating the last one. */
 export class RowWindow {
   constructor(
     private readonly rows: readonly unknown[],
@@ -100,30 +106,38 @@ export class RowWindow {
   }
 
   #gather(key: string | undefined, cells: readonly unknown[], { shape, dtype }: CellType): Column {
-    const elements: Element[] = [];
+    const rowSize = sizeOf(shape);
+    const data = dtype === 'string' ? new Array<string>(this.size * rowSize) : new ARRAY_OF[dtype](this.size * rowSize);
+    let end = 0;
     const add = (row: number, cell: unknown, axis: number): void => {
       if (axis < shape.length) {
         const list = asList(cell);
-        if (list.length !== shape[axis]) throw this.#refusal(row, key, `lists of shape ${formatShape(shape)}`, cell);
-        for (let place = 0; place < list.length; place++) add(row, list[place], axis + 1);
+        // A typed array may hold all the remaining axes in row-major order, as an image decoder gives them.
+        const isFlat = ArrayBuffer.isView(list) && list.length === sizeOf(shape.slice(axis));
+        if (!isFlat && list.length !== shape[axis]) {
+          throw this.#refusal(row, key, `lists of shape ${formatShape(shape)}`, cell);
+        }
+        if (isFlat && data instanceof Float32Array && typeof list[0] === 'number') {
+          data.set(list as ArrayLike<number>, end);
+          end += list.length;
+          return;
+        }
+        for (let index = 0; index < list.length; index++) add(row, list[index], isFlat ? shape.length : axis + 1);
         return;
       }
-      // A column of single values is often stored with a last axis of 1, and as often typed without it.
+      // A single value may come with or without a last axis of length 1.
       const element = toElement(isList(cell) && cell.length === 1 ? cell[0] : cell, dtype);
       if (element === undefined) throw this.#refusal(row, key, ELEMENT_NAMES[dtype], cell);
-      elements.push(element);
+      data[end++] = element;
     };
-    for (let place = 0; place < this.size; place++) {
-      const row = Math.min(place, this.count - 1);
-      add(row, cells[row], 0);
-    }
-    const batchShape = [this.size, ...shape];
-    if (dtype === 'string') return { shape: batchShape, dtype, data: elements as string[] };
-    return { shape: batchShape, dtype, data: new ARRAY_OF[dtype](elements as number[]) };
+    for (const [row, cell] of cells.entries()) add(row, cell, 0);
+    for (let row = this.count; row < this.size; row++) data.copyWithin(row * rowSize, end - rowSize, end);
+    return { shape: [this.size, ...shape], dtype, data } as Column;
   }
 
   #refusal(row: number, key: string | undefined, expected: string, cell: unknown): DataError {
     const subject = key === undefined ? `Row ${this.start + row}` : `"${key}" in row ${this.start + row}`;
-    return new DataError(`${subject} must hold ${expected}, as in training, but has ${describeValue(cell)}.`);
+    const actual = ArrayBuffer.isView(cell) && isList(cell) ? `a typed array of ${cell.length}` : describeValue(cell);
+    return new DataError(`${subject} must hold ${expected}, as in training, but has ${actual}.`);
   }
 }

@@ -1,4 +1,4 @@
-// A model's predict mode with nothing left of its model function: graphs, and the preprocessing as data.
+// A model's predict mode as plain data: its graphs, and the specs of its feature columns.
 
 import { batchOf, type FeatureTypes } from '../columns/features.js';
 import { isAssignment, type Node, prune } from '../graph/graph.js';
@@ -10,7 +10,7 @@ import type { Json } from '../runtime/saved-state.js';
 import type { InputTypes, Trace, UpdateOp } from '../trace/trace.js';
 import { checkRowForEachExample, type Output, type PredictedTensor } from './predictions.js';
 
-/** One row pays for one row, and many rows pay little for the calls. A predictor pads to the size in between. */
+/** A batch of one simplifies differently, so it takes two larger graphs to show which axes count the rows. */
 const BATCH_SIZES = [1, 16, 256];
 
 /** The predictions for one batch size. */
@@ -24,8 +24,10 @@ export interface ServingGraph {
 
 export interface ServingModel {
   readonly features: FeatureTypes;
+  /** For a layers model with several inputs, the keys of the features in the order of the inputs. */
+  readonly inputOrder?: readonly string[] | undefined;
   readonly outputs: readonly Output[];
-  /** By rising batch size. */
+  /** In ascending order of batch size. */
   readonly graphs: readonly ServingGraph[];
 }
 
@@ -60,7 +62,7 @@ function servingGraph(trace: PredictTrace, batchSize: number): ServingGraph {
       );
     }
     if (encoder) encoders.set(name, encoder.spec!);
-    // Nothing feeds a predictor, so a feedable is its default.
+    // A predictor has no hooks to feed it, so each feedable becomes its default value.
     const fixed = trace.feedables.get(name);
     return fixed && graph.constant(fixed);
   });
@@ -74,7 +76,7 @@ export function traceServingModel(features: FeatureTypes, trace: (types: InputTy
     try {
       return trace(batchOf(size, features));
     } catch (cause) {
-      // Often it has no branch for predicting, and TF.js then complains only of missing labels.
+      // A model function often lacks a branch for predicting, and TF.js then complains only of missing labels.
       if (!(cause instanceof HookstepError)) log.warn("The model function failed in 'predict', which an export needs.");
       if (!(cause instanceof TraceError)) throw cause;
       throw new InvalidArgumentError(

@@ -14,6 +14,7 @@ export { TensorBoard, type TensorBoardOptions } from './callbacks/tensorboard.js
 export { TerminateOnNaN } from './callbacks/terminate-on-nan.js';
 export type { ModelData } from './data/batches.js';
 export type { Logs, PredictLogs } from './events.js';
+export { type ExportModelOptions, exportModel } from './export-model.js';
 export { type FitArgs, type FitDatasetArgs, fit, fitDataset, type TrainOnBatchArgs, trainOnBatch } from './fit.js';
 export type { CallbackParams } from './host.js';
 export {
@@ -26,5 +27,5 @@ export {
 } from './inference.js';
 export type { CallbackLike } from './listeners.js';
 export type { MetricFunction } from './model/compiled-model.js';
-export { loadModel, saveModel } from './model-files.js';
-export { loadWeights } from './weights-file.js';
+export { loadModel, type SaveModelOptions, saveModel } from './model-files.js';
+export { type LoadWeightsOptions, loadWeights } from './weights-file.js';

@@ -181,7 +181,7 @@ describe('saving', () => {
     await loadWeights(twin, filepath);
     expect(twin.predict(x).arraySync()).toEqual(model.predict(x).arraySync());
     await expect(loadWeights(smallModel({}, tf.layers.dense({ units: 2 })), filepath)).rejects.toThrow(
-      /shapes \[3, 4\], \[4\], \[4, 1\]/,
+      /"dense_1\/kernel" is float32\[4, 1\] there, and float32\[4, 2\] in the model/,
     );
   });
 

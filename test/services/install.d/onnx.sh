@@ -1,0 +1,1 @@
+conda_env onnx python=3.12 onnx 'onnxruntime=*=*cpu' numpy

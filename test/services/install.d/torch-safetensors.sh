@@ -1,0 +1,1 @@
+conda_env torch-safetensors 'pytorch=*=cpu_mkl*' numpy packaging safetensors
