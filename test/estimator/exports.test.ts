@@ -320,7 +320,9 @@ describe('the stored format', () => {
   }
 
   test('a newer version asks for an upgrade', async () => {
-    await expect(loadChanged((stored) => Object.assign(stored, { version: 3 }))).rejects.toThrow(/export version 3.*Upgrade hookstep/);
+    await expect(loadChanged((stored) => Object.assign(stored, { version: 3 }))).rejects.toThrow(
+      /export version 3.*Upgrade hookstep/,
+    );
   });
 
   const nodeOf = (stored, op) => stored.graphs[0].graph.nodes.find((node) => node[0] === op);
