@@ -1,10 +1,9 @@
 // A whole cluster on one machine: a chief, a worker, a parameter server and an evaluator, which stops the others early.
 // With --all-reduce there is no parameter server, and the two trainers step together.
 //
-// It needs the native engine. TensorFlow's servers listen on every interface with no authentication, so on Linux give
-// the example a network of its own:
+// It needs Linux and the native engine:
 //
-//   unshare -rn sh -c 'ip link set lo up && npm run source -- examples/by-hand/cluster.ts'
+//   npm run source -- examples/by-hand/cluster.ts
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';

@@ -1,3 +1,9 @@
+/** The environment variable that admits more addresses to a task's port than the hosts in TF_CONFIG. */
+export const ALLOW_SETTING = 'HOOKSTEP_CLUSTER_ALLOW';
+
+/** How another task's port answers this host. */
+export type PeerState = 'serving' | 'refusing' | 'absent';
+
 /** `host:port`, with an IPv6 host in brackets. */
 const ADDRESS = /^(?:([\w.-]+)|\[([\da-f:.]+)\]):(\d+)$/i;
 

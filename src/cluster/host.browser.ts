@@ -9,4 +9,4 @@ function refuse(): never {
   throw new EngineError('A cluster needs Node.js.');
 }
 
-export { refuse as createPlacedEngine, refuse as isListening, refuse as startServer, refuse as whileWatching };
+export { refuse as createPlacedEngine, refuse as probe, refuse as startServer, refuse as whileWatching };

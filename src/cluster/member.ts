@@ -1,12 +1,12 @@
 // One process's part in a job: its server, and its waiting for the others, which always has an end.
-import { isListening, startServer } from '#platform/cluster/host';
+import { probe, startServer } from '#platform/cluster/host';
 import { environmentVariable } from '#platform/runtime/host';
 import { systemClock } from '../runtime/clock.js';
 import { AbortedError, FolderLockedError, HookstepError, messageOf, UnavailableError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkArgument, is } from '../runtime/options.js';
 import type { StopReason } from '../session/hook.js';
-import { serverDef } from './messages.js';
+import { ALLOW_SETTING } from './address.js';
 import { NoticeReader, NoticeWriter, POLL_SECS } from './notice.js';
 import { type Cluster, describeTask, type Task } from './tf-config.js';
 
@@ -106,14 +106,18 @@ export class Member {
   /** Names the other tasks among these that cannot be reached, if there are any. */
   async absentAmong(tasks: readonly Task[]): Promise<string | undefined> {
     const others = tasks.filter((task) => task !== this.cluster.self);
-    const answers = await Promise.all(others.map(({ address }) => isListening(address!)));
-    const absent = others.filter((_, place) => !answers[place]);
-    return absent.length > 0 ? absent.map(describeTask).join(' and ') : undefined;
+    const states = await Promise.all(others.map(({ address }) => probe(address!)));
+    const names = others.flatMap((task, index) => {
+      if (states[index] === 'serving') return [];
+      const refusal = `, which refuses this host (behind NAT, add the address that it logs to its ${ALLOW_SETTING})`;
+      return describeTask(task) + (states[index] === 'refusing' ? refusal : '');
+    });
+    return names.length > 0 ? names.join(' and ') : undefined;
   }
 
-  /** Gives what a session must name to use the server. */
+  /** Returns the target that a session must name to use the server. */
   startServer(): Promise<string> {
-    return startServer(this.cluster.self.address!, serverDef(this.cluster));
+    return startServer(this.cluster);
   }
 
   #timedOut(awaited: string): UnavailableError {

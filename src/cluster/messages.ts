@@ -1,36 +1,48 @@
-// A cluster as TensorFlow's protocol buffers describe it, by field number (tensorflow_server.proto and config.proto).
+// A cluster as TensorFlow's protocol buffers describe it.
 import type { Message } from '../engines/native/protobuf.js';
 import { type Cluster, type Task, taskName } from './tf-config.js';
 
-/** As good as for ever, and it fits the field. */
+// Field numbers, from config.proto, tensorflow_server.proto and cluster.proto.
+const CONFIG = { deviceFilters: 4, operationTimeoutInMs: 11, experimental: 16 };
+const EXPERIMENTAL = { collectiveGroupLeader: 1 };
+const SERVER = { cluster: 1, jobName: 2, taskIndex: 3, defaultSessionConfig: 4, protocol: 5, port: 6 };
+const CLUSTER = { job: 1 };
+const JOB = { name: 1, tasks: 2 };
+const MAP_ENTRY = { key: 1, value: 2 };
+
+/** Long enough never to matter, and small enough for the field. */
 const LONGEST_TIMEOUT_SECS = 86_400;
 
 /** The part of a ConfigProto that a server and its sessions must agree on. */
 function collectives({ trainers, servers }: Cluster): Message {
-  // experimental.collective_group_leader
-  return servers.length === 0 ? { 16: { 1: taskName(trainers[0]!) } } : {};
+  if (servers.length > 0) return {};
+  return { [CONFIG.experimental]: { [EXPERIMENTAL.collectiveGroupLeader]: taskName(trainers[0]!) } };
 }
 
 /** A ConfigProto for a session that needs no task but its own and `others`, and that never waits for ever. */
 export function sessionConfig(cluster: Cluster, others: readonly Task[], timeoutSecs: number): Message {
   return {
-    4: [cluster.self, ...others].map(taskName), // device_filters
-    11: Math.ceil(Math.min(timeoutSecs, LONGEST_TIMEOUT_SECS) * 1000), // operation_timeout_in_ms
+    [CONFIG.deviceFilters]: [cluster.self, ...others].map(taskName),
+    [CONFIG.operationTimeoutInMs]: Math.ceil(Math.min(timeoutSecs, LONGEST_TIMEOUT_SECS) * 1000),
     ...collectives(cluster),
   };
 }
 
-export function serverDef(cluster: Cluster): Message {
+/** A ServerDef for this task. It listens on `port`, while its peers use the address in the cluster. */
+export function serverDef(cluster: Cluster, port: number): Message {
   const tasks = [...cluster.trainers, ...cluster.servers];
   const jobs = [...new Set(tasks.map(({ role }) => role))].map((job) => ({
-    1: job, // name
-    2: tasks.filter(({ role }) => role === job).map(({ index, address }) => ({ 1: index, 2: address })), // tasks
+    [JOB.name]: job,
+    [JOB.tasks]: tasks
+      .filter(({ role }) => role === job)
+      .map(({ index, address }) => ({ [MAP_ENTRY.key]: index, [MAP_ENTRY.value]: address })),
   }));
   return {
-    1: { 1: jobs }, // cluster.job
-    2: cluster.self.role, // job_name
-    3: cluster.self.index, // task_index
-    4: collectives(cluster), // default_session_config
-    5: 'grpc', // protocol
+    [SERVER.cluster]: { [CLUSTER.job]: jobs },
+    [SERVER.jobName]: cluster.self.role,
+    [SERVER.taskIndex]: cluster.self.index,
+    [SERVER.defaultSessionConfig]: collectives(cluster),
+    [SERVER.protocol]: 'grpc',
+    [SERVER.port]: port,
   };
 }

@@ -1,5 +1,5 @@
 // What each role does with TensorFlow's runtime. The evaluator needs none of it.
-import { isListening } from '#platform/cluster/host';
+import { probe } from '#platform/cluster/host';
 import type { EngineChoice } from '../engines/create-engine.js';
 import { systemClock } from '../runtime/clock.js';
 import { AsynchronousTrainer } from './asynchronous-trainer.js';
@@ -8,7 +8,7 @@ import { POLL_SECS } from './notice.js';
 import { SynchronousTrainer } from './synchronous-trainer.js';
 import { Trainer } from './trainer.js';
 
-// For workers to end their step and run their `end` hooks. One that takes longer still ends cleanly, but without those.
+// Time for workers to end their step and run their `end` hooks. A slower one still exits cleanly, but skips the hooks.
 const LINGER_SECS = 10;
 
 export function createTrainer(member: Member, engine: EngineChoice | undefined): Trainer {
@@ -17,7 +17,7 @@ export function createTrainer(member: Member, engine: EngineChoice | undefined):
   return trainers.length > 1 ? new SynchronousTrainer(member, engine) : new Trainer(member, engine);
 }
 
-/** A parameter server's whole life. TensorFlow's threads do the serving. */
+/** Runs a parameter server until the chief ends the job. TensorFlow's own threads serve the variables. */
 export async function serveVariables(member: Member): Promise<Outcome> {
   await member.startServer();
   let outcome = member.chiefsOutcome();
@@ -25,7 +25,7 @@ export async function serveVariables(member: Member): Promise<Outcome> {
 
   const deadline = systemClock.now() + LINGER_SECS;
   for (const { address } of member.cluster.trainers.slice(1)) {
-    while (systemClock.now() < deadline && (await isListening(address!))) await systemClock.sleep(POLL_SECS);
+    while (systemClock.now() < deadline && (await probe(address!)) !== 'absent') await systemClock.sleep(POLL_SECS);
   }
   return outcome;
 }

@@ -1,4 +1,5 @@
-// TF_CONFIG: which processes make up a job, and which of them this one is. The rules are those of Estimator's RunConfig.
+// TF_CONFIG: which processes make up a job, and which of them this one is. The rules are those of Estimator's RunConfig,
+// except that workers need no chief, as in Keras's multi-worker training.
 import * as v from 'valibot';
 import { tfConfigText } from '#platform/cluster/host';
 import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
@@ -20,7 +21,7 @@ export interface Task {
 export interface Cluster {
   /** This process. It is the same object as in the lists. */
   readonly self: Task;
-  /** The chief, and then the workers. */
+  /** The chief, and then the workers. If no chief is listed, the first worker does its work. */
   readonly trainers: readonly Task[];
   readonly servers: readonly Task[];
   readonly listsEvaluator: boolean;
@@ -39,16 +40,19 @@ const must = (expected: string) => (issue: { input: unknown }) =>
 
 const anObject = v.custom<Record<string, unknown>>(is.object.accepts, must('an object'));
 
+const anAddress = v.custom<string>(isAddress, must('"host:port"'));
+
+/** A job's addresses by task index, from a list or from an object such as `{ "0": "host:port" }`. */
+const aJob = v.pipe(
+  v.custom<object>(is.either(is.object, is.listOf(is.anything)).accepts, must('a list of addresses')),
+  v.transform((job) => ({ ...job })),
+  v.record(v.pipe(v.string(), v.regex(/^(0|[1-9]\d{0,8})$/, 'has a key that is not a task index')), anAddress),
+);
+
 const SCHEMA = v.pipe(
   anObject,
   v.object({
-    cluster: v.optional(
-      v.pipe(
-        anObject,
-        v.record(v.string(), v.array(v.custom<string>(isAddress, must('"host:port"')), must('a list of addresses'))),
-      ),
-      {},
-    ),
+    cluster: v.optional(v.pipe(anObject, v.record(v.string(), aJob)), {}),
     task: v.optional(
       v.pipe(
         anObject,
@@ -85,17 +89,25 @@ function clusterOf({ cluster: jobs, task: { type, index: given } }: Parsed): Clu
   // "master" is the chief's old name.
   const chiefJob = jobs.master ? 'master' : 'chief';
   if (jobs.master && jobs.chief) refuse('cluster.master', 'cannot go with "cluster.chief". Keep the chief');
-  if (jobs[chiefJob]?.length !== 1) {
-    refuse(`cluster.${chiefJob}`, `must list exactly one address, but lists ${jobs[chiefJob]?.length ?? 'none'}`);
+  const tasksOf = (each: Role): Task[] =>
+    Object.entries(jobs[each === 'chief' ? chiefJob : each] ?? {}).map(([key, address]) => ({
+      role: each,
+      index: Number(key),
+      address,
+    }));
+  const [chiefs, workers, servers] = [tasksOf('chief'), tasksOf('worker'), tasksOf('ps')];
+  if (chiefs.length > 1) refuse(`cluster.${chiefJob}`, `must list one address, but lists ${chiefs.length}`);
+  if (chiefs.length === 0 && workers[0]?.index !== 0) refuse('cluster', 'needs a "chief", or a worker 0 to act as one');
+  // With parameter servers nothing would notice that workers see different lists, and so train on the same batches.
+  if (servers.length > 0 && workers.some((worker, position) => worker.index !== position)) {
+    refuse('cluster.worker', 'skips an index. It must list every worker, so that the input can be divided among them');
   }
   if (type === undefined) refuse('task.type', `is missing. It must be one of ${listNames(ROLES)}`);
   if (given === undefined) refuse('task.index', 'is missing. The first task of each type is 0');
   const role = type === 'master' ? 'chief' : ROLES.find((each) => each === type);
   if (!role) refuse('task.type', `must be one of ${listNames(ROLES)}, but is "${type}"`);
 
-  const tasksOf = (each: Role): Task[] =>
-    (jobs[each === 'chief' ? chiefJob : each] ?? []).map((address, place) => ({ role: each, index: place, address }));
-  const [trainers, servers] = [[...tasksOf('chief'), ...tasksOf('worker')], tasksOf('ps')];
+  const trainers = [...chiefs, ...workers];
   const tasks = [...trainers, ...servers];
   const repeated = tasks.find((task) => tasks.find(({ address }) => address === task.address) !== task);
   if (repeated) {
@@ -108,12 +120,18 @@ function clusterOf({ cluster: jobs, task: { type, index: given } }: Parsed): Clu
     if (index > 0) refuse('task.index', `is ${index}, but a job has only one evaluator, 0`);
     return { self: { role, index, address: undefined }, trainers, servers, listsEvaluator };
   }
-  const count = jobs[type]?.length;
-  if (!count) refuse('task.type', `is "${type}", but the cluster has only ${listNames(Object.keys(jobs))}`);
+  const indices = Object.keys(jobs[type] ?? {});
+  if (indices.length === 0)
+    refuse('task.type', `is "${type}", but the cluster has only ${listNames(Object.keys(jobs))}`);
   const self = tasks.find((task) => task.role === role && task.index === index);
   return self
     ? { self, trainers, servers, listsEvaluator }
-    : refuse('task.index', `is ${index}, but "cluster.${type}" has only the tasks 0 to ${count - 1}`);
+    : refuse('task.index', `is ${index}, but "cluster.${type}" has only the tasks ${listNames(indices)}`);
+}
+
+/** Whether this process does the chief's work. Without a chief in the cluster, worker 0 does. */
+export function isChief({ self, trainers }: Cluster): boolean {
+  return self === trainers[0];
 }
 
 export function parseTfConfig(text: string): TfConfig {

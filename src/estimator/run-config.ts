@@ -1,4 +1,4 @@
-import { type Role, readTfConfig } from '../cluster/tf-config.js';
+import { isChief, type Role, readTfConfig } from '../cluster/tf-config.js';
 import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
 import { type Clock, isClock } from '../runtime/clock.js';
 import { checkAtMostOne, checkOptions, is, type Rules } from '../runtime/options.js';
@@ -94,7 +94,8 @@ export class RunConfig implements RunConfigOptions {
   }
 
   get isChief(): boolean {
-    return (readTfConfig().cluster?.self.role ?? 'chief') === 'chief';
+    const { cluster } = readTfConfig();
+    return !cluster || isChief(cluster);
   }
 
   /** How many processes train, the chief included. */

@@ -37,8 +37,12 @@ export function startTask(options, tfConfig?, prefix?) {
   return {
     all,
     kill: (signal = 'SIGKILL') => child.kill(signal) && exited,
-    until: (name, accepts = (_event) => true) =>
-      vi.waitFor(() => expect(all(name).some(accepts), story()).toBe(true), 120_000),
+    /** Waits for an event, and fails at once if the process exits without it. */
+    async until(name, accepts = (_event) => true) {
+      const hasCome = () => all(name).some(accepts);
+      await vi.waitUntil(() => hasCome() || child.stdout.closed, 120_000).catch(() => {});
+      expect(hasCome(), story()).toBe(true);
+    },
     /** Waits for the exit, checks its status, and gives the result or the failure. */
     async ends(status = 0) {
       expect(await exited, story()).toBe(status);

@@ -1,7 +1,8 @@
+import { resolve } from 'node:path';
 import { columns, Dataset, DNNRegressor, trainAndEvaluate } from 'hookstep';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { spread } from '../../src/cluster/asynchronous-trainer.js';
-import { parseTfConfig } from '../../src/cluster/tf-config.js';
+import { isChief, parseTfConfig } from '../../src/cluster/tf-config.js';
 import { scratchFolder } from '../support/folders.js';
 
 const cluster = { chief: ['a:1'], worker: ['b:1', '[::1]:1'], ps: ['c:1'] };
@@ -29,6 +30,19 @@ test('a master is the chief, and an evaluator need not be listed', () => {
   });
 });
 
+test('worker 0 leads a cluster that has no chief', () => {
+  const leads = (index) => isChief(parse({ cluster: { worker: ['a:1', 'b:1'] }, task: task('worker', index) }).cluster);
+  expect([0, 1].map(leads)).toEqual([true, false]);
+});
+
+test('a job may map indices to addresses, in any order', () => {
+  const { self, trainers } = parse(
+    '{"cluster":{"worker":{"10":"c:1","2":"b:1","0":"a:1"}},"task":{"type":"worker","index":10}}',
+  ).cluster;
+  expect(trainers.map(({ index, address }) => `${index} ${address}`)).toEqual(['0 a:1', '2 b:1', '10 c:1']);
+  expect(self).toBe(trainers[2]);
+});
+
 // biome-ignore format: a table
 test.each([
   ['', 'TF_CONFIG is not JSON'],
@@ -38,8 +52,11 @@ test.each([
   [{ task: task('chief') }, '"task.type"'],
   [{ task: task('worker', 1) }, '"task.index"'],
   [{ cluster: [] }, '"cluster" must be an object'],
-  [{ cluster: { worker: ['a:1'] }, task: task('worker') }, '"cluster.chief" must list exactly one'],
-  [{ cluster: { chief: ['a:1', 'a:2'] }, task: task('chief') }, '"cluster.chief" must list exactly one'],
+  [{ cluster: { ps: ['a:1'] }, task: task('ps') }, '"cluster" needs a "chief", or a worker 0'],
+  [{ cluster: { worker: { 1: 'a:1' } }, task: task('worker', 1) }, '"cluster" needs a "chief", or a worker 0'],
+  [{ cluster: { worker: { first: 'a:1' } }, task: task('worker') }, '"cluster.worker.first" has a key that is not a task index'],
+  [{ cluster: { ...cluster, worker: { 3: 'b:1' } }, task: task('worker', 3) }, '"cluster.worker" skips an index'],
+  [{ cluster: { chief: ['a:1', 'a:2'] }, task: task('chief') }, '"cluster.chief" must list one'],
   [{ cluster: { chief: 'a:1' }, task: task('chief') }, '"cluster.chief" must be a list'],
   [{ cluster: { ...cluster, ps: ['c'] }, task: task('chief') }, '"cluster.ps.0" must be "host:port"'],
   [{ cluster: { ...cluster, ps: ['c:70000'] }, task: task('chief') }, '"cluster.ps.0"'],
@@ -77,7 +94,7 @@ describe('an estimator under TF_CONFIG', () => {
   const lone = { chief: ['localhost:1'] };
 
   test('takes its model_dir, and refuses another', () => {
-    expect(create({ model_dir: 'runs/a' }).modelDir).toBe('runs/a');
+    expect(create({ model_dir: 'runs/a' }).modelDir).toBe(resolve('runs/a'));
     expect(() => create({ model_dir: 'runs/a' }, { modelDir: 'runs/b' })).toThrow(/"model_dir" is runs\/a.*runs\/b/);
   });
 

@@ -2,7 +2,7 @@
 import { Member, type Outcome } from '../../cluster/member.js';
 import { NoticeReader, POLL_SECS } from '../../cluster/notice.js';
 import { createTrainer, serveVariables } from '../../cluster/roles.js';
-import type { Cluster } from '../../cluster/tf-config.js';
+import { type Cluster, isChief } from '../../cluster/tf-config.js';
 import type { Trainer } from '../../cluster/trainer.js';
 import { systemClock } from '../../runtime/clock.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
@@ -72,7 +72,7 @@ export async function runRole(call: Call, cluster: Cluster): Promise<CallResult>
   const member = new Member(cluster, modelDir, peerTimeoutSecs);
   const trainer = createTrainer(member, engine);
   const { role } = cluster.self;
-  if (role === 'chief') return runChief(call, member, trainer);
+  if (isChief(cluster)) return runChief(call, member, trainer);
 
   return member.follow(async () => {
     if (role === 'worker') return unscored(await trainUnlessFinished(call, trainer));

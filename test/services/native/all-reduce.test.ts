@@ -42,7 +42,7 @@ test('two workers end with the weights of one process on the joined batches', as
   expect([chief.all('chiefOnly').length, worker.all('chiefOnly').length, worker.all('saved').length]).toEqual([
     1, 0, 0,
   ]);
-  expect(chief.all('warn')).toMatchObject([{ message: expect.stringContaining('no authentication') }]);
+  expect(chief.all('warn')).toEqual([]);
   // With no evaluator in the job, the final weights are still scored.
   expect(results[0].metrics.global_step).toBe(40);
 });
