@@ -1,5 +1,4 @@
 // Turns whatever a user trains on into flat batches that a session can read and resume.
-import * as tf from '@tensorflow/tfjs';
 import { DataError } from '../runtime/errors.js';
 import { checkArgument, type Rule, rule } from '../runtime/options.js';
 import { describeValue } from '../runtime/wording.js';
@@ -7,17 +6,24 @@ import type { Batch, Column, Input } from './batch.js';
 import { isColumn, toColumn } from './columns.js';
 import { Dataset } from './dataset.js';
 import { digestOfText } from './fingerprint.js';
-import { type AnyIterable, isIterable, iterablePipeline, tfDatasetPipeline } from './iterables.js';
+import {
+  type AnyIterable,
+  isIterable,
+  isTfjsDataset,
+  iterablePipeline,
+  type TfjsDataset,
+  tfDatasetPipeline,
+} from './iterables.js';
 import { elementsOf, PIPELINE, type Pipeline } from './pipeline.js';
 import { mapped } from './stages/transform.js';
 import { isBranch, joinPath, labelOf } from './structure.js';
 
 /** A series of batches: a `Dataset`, a `tf.data.Dataset`, or any iterable, sync or async. */
-export type InputSource = AnyIterable<unknown> | tf.data.Dataset<tf.TensorContainer>;
+export type InputSource = AnyIterable<unknown> | TfjsDataset;
 
 export const isInputSource: Rule = rule(
   'a Dataset, a tf.data.Dataset, or an iterable of batches',
-  (value) => isIterable(value) || value instanceof tf.data.Dataset,
+  (value) => isIterable(value) || isTfjsDataset(value),
 );
 
 export interface InputOptions {
@@ -27,7 +33,7 @@ export interface InputOptions {
 
 function pipelineOf(source: InputSource): Pipeline {
   if (source instanceof Dataset) return source[PIPELINE];
-  return source instanceof tf.data.Dataset ? tfDatasetPipeline(source) : iterablePipeline(source);
+  return isTfjsDataset(source) ? tfDatasetPipeline(source) : iterablePipeline(source);
 }
 
 export function toInput(source: InputSource, { supervised = false }: InputOptions = {}): Input {

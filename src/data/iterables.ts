@@ -39,18 +39,34 @@ export function iterablePipeline(iterable: AnyIterable<unknown> | (() => AnyIter
   };
 }
 
+/** All that TF.js asks of a dataset. A `tf.data.Dataset` is one. */
+export interface TfjsDataset {
+  iterator(): MaybePromise<{ next(): MaybePromise<{ done?: boolean | undefined; value?: unknown }> }>;
+  readonly size?: number | null;
+}
+
+export function isTfjsDataset(value: unknown): value is TfjsDataset {
+  return !isIterable(value) && typeof (value as Partial<TfjsDataset> | undefined)?.iterator === 'function';
+}
+
 /** Disposes each element's tensors, as TF.js's own `fitDataset` does. */
-export function tfDatasetPipeline(dataset: tf.data.Dataset<tf.TensorContainer>): Pipeline {
+export function tfDatasetPipeline(dataset: TfjsDataset): Pipeline {
   return replayedPipeline('tf.data', 'a tf.data.Dataset', dataset.size === Infinity ? Infinity : undefined, () => {
     let iterator: ReturnType<typeof dataset.iterator> | undefined;
+    let isDone = false;
     return {
       async next() {
         iterator ??= dataset.iterator();
-        const { done, value } = await (await iterator).next();
-        if (done) return { done, value: undefined };
-        const element = withoutTensors<unknown>(value);
-        tf.dispose(value);
-        return { value: element };
+        while (!isDone) {
+          const { done = false, value } = await (await iterator).next();
+          isDone = done;
+          // As in TF.js, the last element may come together with `done`, and a null is passed over.
+          if (value == null || (done && typeof value !== 'object')) continue;
+          const element = withoutTensors<unknown>(value);
+          tf.dispose(value as tf.TensorContainer);
+          return { value: element };
+        }
+        return { done: true, value: undefined };
       },
     };
   });

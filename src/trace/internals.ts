@@ -22,6 +22,7 @@ export interface TfjsEngine {
   backendName: string | null;
   backendInstance: tf.KernelBackend | null;
   pendingBackendInit: unknown;
+  readonly profiler: unknown;
   readonly state: {
     gradientDepth: number;
     kernelDepth: number;
@@ -109,6 +110,8 @@ function cpuBackend(): tf.KernelBackend {
 /** Runs `body` on the cpu backend, whose epsilon and arithmetic are the same everywhere, with `tape` recording. */
 export function onCpu<Result>(tape: TapeEntry[] | null, body: () => Result): Result {
   const engine = tfjsEngine();
+  // Debug mode needs the profiler, which TF.js makes when it first chooses a backend.
+  if (!engine.profiler && tf.env().getBool('DEBUG')) tf.backend();
   const { state, backendName, backendInstance, pendingBackendInit } = engine;
   const { gradientDepth, kernelDepth, activeTape } = state;
   Object.assign(engine, { backendName: 'cpu', backendInstance: cpuBackend(), pendingBackendInit: null });

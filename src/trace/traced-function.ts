@@ -6,7 +6,7 @@ import { mapValues } from '../runtime/records.js';
 import { formatType, sizeOf, Value } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
 import { checkTfjs } from './internals.js';
-import { FieldWatch, layerFields } from './layers/layer-fields.js';
+import { type Field, FieldWatch, layerFields } from './layers/layer-fields.js';
 import { type GraphFunction, type Lifetime, RecordedTrace } from './recorded-trace.js';
 import { Recording, type RecordingOptions } from './recording.js';
 import { countOps, isSameStep, locateChange, type OpCounts } from './same-step.js';
@@ -27,6 +27,8 @@ export interface TracedFunctionOptions {
   readonly replicas?: number | undefined;
   /** Whether the function runs code of the user's, which may read any JavaScript value. `refresh` then runs it again. */
   readonly runsOwnCode?: (() => boolean) | undefined;
+  /** Fields that the function reads, other than those of layers. Any change to one makes the traces stale. */
+  readonly dependsOn?: (() => Field[]) | undefined;
 }
 
 type Batch = Parameters<Encoder['encode']>[0];
@@ -43,6 +45,7 @@ interface Reference {
   /** The same run without the gradients, if the function runs the user's code. */
   probe: Recording | undefined;
   fields: FieldWatch;
+  readonly dependencies: FieldWatch;
 }
 
 export class TracedFunction<Outputs> {
@@ -72,7 +75,9 @@ export class TracedFunction<Outputs> {
 
   /** Makes the traces stale if a field of a layer has been set so that the step differs. Cheap enough for every step. */
   noticeEdits(): void {
-    if (this.#reference?.fields.hasChanged()) this.#compare(this.#reference);
+    const reference = this.#reference;
+    if (reference?.dependencies.hasChanged()) this.invalidate();
+    else if (reference?.fields.hasChanged()) this.#compare(reference);
   }
 
   /**
@@ -81,7 +86,7 @@ export class TracedFunction<Outputs> {
    */
   refresh(): string | undefined {
     const reference = this.#reference;
-    if (!reference?.probe) return void this.noticeEdits();
+    if (!reference?.probe || reference.dependencies.hasChanged()) return void this.noticeEdits();
     const { types, probe } = reference;
     const now = this.#run(types, { isProbe: true }).recording;
     if (isSameStep(probe, now)) {
@@ -126,6 +131,7 @@ export class TracedFunction<Outputs> {
       recording,
       probe: probe ?? this.#probe(types, recording),
       fields: watchLayers(recording),
+      dependencies: new FieldWatch(this.#options.dependsOn?.() ?? []),
     };
     const signature = describeTypes(types);
     if (++this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);

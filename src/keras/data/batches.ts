@@ -1,8 +1,9 @@
 // One pass over a user's data, as batches that fit a model: from arrays in memory, or from a dataset.
-import * as tf from '@tensorflow/tfjs';
+import type * as tf from '@tensorflow/tfjs';
 import type { Batch, Input } from '../../data/batch.js';
 import { Dataset } from '../../data/dataset.js';
 import { flattener, type InputSource, toInput } from '../../data/input.js';
+import { isTfjsDataset } from '../../data/iterables.js';
 import { DataError } from '../../runtime/errors.js';
 import { whenReady } from '../../runtime/promises.js';
 import { type Feed, type NestedNumbers, sizeOf, type TensorData, Value } from '../../runtime/value.js';
@@ -108,8 +109,8 @@ export function datasetBatches(
 /** A `tf.data.Dataset` may be wrong about it, and says `null` where it does not know. */
 function countOf(dataset: InputSource): number | undefined {
   if (Array.isArray(dataset)) return dataset.length;
-  const isSized = dataset instanceof Dataset || dataset instanceof tf.data.Dataset;
-  return isSized && Number.isFinite(dataset.size) ? dataset.size : undefined;
+  const size = dataset instanceof Dataset || isTfjsDataset(dataset) ? dataset.size : undefined;
+  return Number.isFinite(size) ? size! : undefined;
 }
 
 function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.open): Batches {
