@@ -60,18 +60,23 @@ const parseMs = await msTakenBy(() => {
   for (const record of readFileSync(join(modelDir, RUN_LOG_FILE), 'utf8').split('\x1e').slice(1)) JSON.parse(record);
 });
 const board = await startBoard([modelDir], 0);
-const get = async (path: string): Promise<string> => (await fetch(board.url + path)).text();
+const get = async (path: string): Promise<string> => {
+  const url = new URL(path, board.url);
+  url.searchParams.set('token', new URL(board.url).searchParams.get('token')!);
+  return (await fetch(url)).text();
+};
+const CHART = 'api/chart?tag=loss&smoothing=0.8';
 const loadMs = await msTakenBy(async () => {
   while (JSON.parse(await get('api/runs'))[0].globalStep < POINTS);
 });
 const updates = [];
 for (let round = 0; round < ROUNDS; round++)
-  updates.push(await msTakenBy(() => get('api/runs').then(() => get('api/charts'))));
+  updates.push(await msTakenBy(() => get('api/runs').then(() => get(CHART))));
 console.log(
   `dashboard, first reading of ${POINTS} points: ${loadMs.toFixed(0)} ms, ${(loadMs / parseMs).toFixed(1)}× JSON.parse alone`,
 );
 console.log(
-  `dashboard, each update: ${median(updates).toFixed(0)} ms, ${Math.round((await get('api/charts')).length / 1000)} kB`,
+  `dashboard, each update: ${median(updates).toFixed(0)} ms, ${Math.round((await get(CHART)).length / 1000)} kB`,
 );
 await board.close();
 rmSync(scratch, { recursive: true });

@@ -4,5 +4,5 @@ import { chmodSync, cpSync, rmSync } from 'node:fs';
 
 rmSync('dist', { recursive: true, force: true });
 execSync('tsc', { stdio: 'inherit' });
-cpSync('src', 'dist', { recursive: true, filter: (path) => !path.endsWith('.ts') });
+cpSync('src', 'dist', { recursive: true, filter: (path) => !/\.tsx?$/.test(path) });
 chmodSync('dist/cli/main.js', 0o755);

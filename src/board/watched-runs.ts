@@ -1,13 +1,13 @@
 // The runs below the folders that the dashboard was given, each read as its log grows.
 import { lstat, readdir } from 'node:fs/promises';
-import { basename, join } from 'node:path';
-import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
-import { CheckpointFolder } from '../checkpoint/folder.js';
+import { join } from 'node:path';
 import { messageOf } from '../runtime/errors.js';
 import { RUN_LOG_FILE } from '../sinks/run-log/records.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import { RunLogReader } from '../sinks/run-log/run-log-reader.js';
 import { waitAtMost } from '../sinks/wait-at-most.js';
+import type { RunListing, RunStatus } from './page/api.js';
+import { statusOf } from './status.js';
 
 /** Deep enough for `runs/<experiment>/<setting>/<seed>`. */
 const DEEPEST_SEARCH = 3;
@@ -15,14 +15,16 @@ const LONGEST_WAIT_SECS = 0.5;
 
 export class WatchedRun {
   problem: string | undefined;
-  /** As the folder has them. The log lacks one that reached the disk while its run was failing. */
-  checkpoints: readonly SavedCheckpoint[] = [];
+  status: RunStatus = 'idle';
   #reader: RunLogReader;
   #fileIdentity = '';
   #isUnreadable = false;
   #reading: Promise<void> | undefined;
 
-  constructor(readonly folder: string) {
+  constructor(
+    readonly folder: string,
+    private readonly color: number,
+  ) {
     this.#reader = this.#createReader();
   }
 
@@ -30,8 +32,10 @@ export class WatchedRun {
     return this.#reader.history;
   }
 
-  get revision(): string {
-    return `${this.#fileIdentity}:${this.#reader.bytesRead}`;
+  get listing(): RunListing {
+    const { folder: name, color, status, history } = this;
+    const revision = [this.#fileIdentity, this.#reader.bytesRead, status].join(':');
+    return { name, color, revision, status, globalStep: history.globalStep };
   }
 
   catchUp(): Promise<void> {
@@ -49,9 +53,7 @@ export class WatchedRun {
       if (identity !== this.#fileIdentity || size < this.#reader.bytesRead) this.#reader = this.#createReader();
       this.#fileIdentity = identity;
       if (size > this.#reader.bytesRead && !this.#isUnreadable) await this.#reader.catchUp();
-      const folder = new CheckpointFolder(this.folder);
-      const steps = await folder.steps();
-      this.checkpoints = steps.map((globalStep) => ({ path: basename(folder.pathOf(globalStep)), globalStep }));
+      this.status = await statusOf(this.folder, this.history);
     } catch (error) {
       this.problem = messageOf(error);
       this.#isUnreadable = true;
@@ -70,6 +72,8 @@ export class WatchedRun {
 
 export class WatchedRuns {
   #byFolder = new Map<string, WatchedRun>();
+  /** Also of runs that have gone, so that one that is started afresh gets its colour back. */
+  readonly #colors = new Map<string, number>();
 
   constructor(private readonly roots: readonly string[]) {}
 
@@ -77,11 +81,20 @@ export class WatchedRuns {
     return [...this.#byFolder.values()];
   }
 
+  named(folder: string): WatchedRun | undefined {
+    return this.#byFolder.get(folder);
+  }
+
   /** Looks for runs that have come or gone, and reads on. It waits only briefly, so a long log shows as it loads. */
   async refresh(): Promise<void> {
     const folders = (await Promise.all(this.roots.map((root) => findRunFolders(root, DEEPEST_SEARCH)))).flat();
-    this.#byFolder = new Map(folders.map((folder) => [folder, this.#byFolder.get(folder) ?? new WatchedRun(folder)]));
+    this.#byFolder = new Map(folders.map((folder) => [folder, this.#byFolder.get(folder) ?? this.#watch(folder)]));
     await waitAtMost(LONGEST_WAIT_SECS, Promise.all(this.all.map((run) => run.catchUp())));
+  }
+
+  #watch(folder: string): WatchedRun {
+    if (!this.#colors.has(folder)) this.#colors.set(folder, this.#colors.size);
+    return new WatchedRun(folder, this.#colors.get(folder)!);
   }
 }
 

@@ -24,6 +24,17 @@ Examples:
 
 Save a spreadsheet as CSV first. Only --label is needed: the rest is inferred.`;
 
+const STEERING_COMMANDS = `
+Commands:
+  hold          wait between two steps
+  continue      go on after a hold
+  save          write a checkpoint now
+  evaluate      evaluate now; it moves no patience, best score or rate
+  rate RATE     set the learning rate
+  watch NAME    log a tensor from now on, such as dense_1/output
+  unwatch NAME  stop logging it
+  stop          finish cleanly, with the final evaluation and export`;
+
 const DATA = 'a table with a row of column names: CSV or JSON Lines, gzipped or not';
 const DIR = 'the model folder that train wrote';
 
@@ -44,6 +55,8 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
     .hook('preAction', async (_program, command) => {
       const flags = command.opts<CommonFlags>();
       isVerbose = flags.verbose ?? false;
+      // These log nothing, so they need not wait for the library and TF.js to load.
+      if (['board', 'steer'].includes(command.name())) return;
       (await import('./logging.js')).setUpLogging(flags);
     });
 
@@ -79,8 +92,18 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
     .argument('<dir>', 'a model folder, or one checkpoint')
     .action(async (dir, flags) => (await import('./inspect-command.js')).inspect(dir, flags));
   command('board', 'serve a live dashboard of runs, on this machine only', PORT_FLAG)
-    .argument('<dirs...>', 'model folders')
-    .action(async (dirs, flags) => (await import('./board-command.js')).board(dirs, flags));
+    .argument('<dirs...>', 'model folders, or folders that hold some')
+    .action(async (dirs, flags) => {
+      status = await (await import('./board-command.js')).board(dirs, flags);
+    });
+  command('steer', 'send a command to a live run, and wait until it has taken effect', JSON_FLAG)
+    .argument('<dir>', 'the model folder of a run that is training')
+    .argument('<command>', 'one of those below')
+    .argument('[value]', 'a rate, or the name of a tensor')
+    .addHelpText('after', STEERING_COMMANDS)
+    .action(async (dir, action, value, flags) => {
+      status = await (await import('./steer-command.js')).steer(dir, { action, value }, flags);
+    });
   command('doctor', 'say which engines work here, and how to get the rest', JSON_FLAG).action(async (flags) =>
     (await import('./doctor-command.js')).doctor(flags),
   );

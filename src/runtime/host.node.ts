@@ -69,7 +69,7 @@ function orBlank(read: () => string): string {
 }
 
 /** Whether a process of this machine has the id, whoever owns it. */
-export function processExists(pid: number): boolean {
+function processExists(pid: number): boolean {
   try {
     return process.kill(pid, 0);
   } catch (error) {

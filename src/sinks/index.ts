@@ -1,3 +1,4 @@
+export type { LoggedEvent, RunEvent } from './event.js';
 export { GraphiteSink, type GraphiteSinkOptions } from './graphite/graphite-sink.js';
 export { MemorySink, type MemorySinkOptions } from './memory-sink.js';
 export { MlflowSink, type MlflowSinkOptions } from './mlflow/mlflow-sink.js';

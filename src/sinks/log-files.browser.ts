@@ -12,4 +12,5 @@ export {
   refuse as readFileFrom,
   refuse as pathWithin,
   refuse as readOrCreateFile,
+  refuse as writeWholeFile,
 };

@@ -26,6 +26,11 @@ export function appendToFile(path: string, chunks: readonly Uint8Array[]): void 
   appendFileSync(path, Buffer.concat(chunks));
 }
 
+export function writeWholeFile(path: string, bytes: Uint8Array): void {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, bytes);
+}
+
 /** The text of a file, which is `text` if the file was missing or empty. */
 export function readOrCreateFile(path: string, text: string): string {
   appendToFile(path, []);

@@ -5,6 +5,7 @@ import { filterValues, mapValues } from '../runtime/records.js';
 import { formatType, Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { describeValue } from '../runtime/wording.js';
+import { isEvent, sendEvent } from './event.js';
 import { isImage } from './images.js';
 import { evaluationLabel, isOutlet, type LoggedEvaluation, retag, type Sink } from './sink.js';
 import { warnOncePerSubject } from './warnings.js';
@@ -62,6 +63,12 @@ export class RunWriter implements SessionWriter {
     const pixels =
       given instanceof Value ? given : { shape: [...given.shape], dtype: given.dtype, data: given.data.slice() };
     this.#send((part) => part.image?.(step, tag, pixels));
+  };
+
+  readonly event: SessionWriter['event'] = (step, given) => {
+    if (!this.#isStep(step) || !this.#accepts('An event', given, isEvent)) return;
+    const event = structuredClone(given);
+    this.#send((part) => sendEvent(part, step, event));
   };
 
   readonly params: SessionWriter['params'] = (values) => {
@@ -152,6 +159,7 @@ export function withPrefix(prefix: string, target: Partial<Writer>): Required<Wr
     histogram: (step, tag, values) => target.histogram?.(step, prefixed(tag), values),
     text: (step, tag, text) => target.text?.(step, prefixed(tag), text),
     image: (step, tag, pixels) => target.image?.(step, prefixed(tag), pixels),
+    event: (step, event) => sendEvent(target, step, event),
     params: (values) => target.params?.(retag(values, prefixed)),
   };
 }

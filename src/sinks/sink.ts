@@ -91,7 +91,17 @@ export interface Sink extends Partial<Writer> {
   close?(outcome: RunOutcome): MaybePromise<unknown>;
 }
 
-const RECEIVERS = ['scalars', 'histogram', 'text', 'image', 'params', 'evaluation', 'checkpoint', 'export'] as const;
+const RECEIVERS = [
+  'scalars',
+  'histogram',
+  'text',
+  'image',
+  'event',
+  'params',
+  'evaluation',
+  'checkpoint',
+  'export',
+] as const;
 
 export const isOutlet: Rule = is.oneOf('mlflow', 'graphite');
 

@@ -1,4 +1,5 @@
 import type { Value } from '../runtime/value.js';
+import type { RunEvent } from './event.js';
 
 /** A setting of a run, such as its learning rate. */
 export type ParamValue = string | number | boolean;
@@ -28,6 +29,13 @@ export interface Writer {
   text(step: number, tag: string, text: string): void;
   /** Records an image, or each image of a batch. */
   image?(step: number, tag: string, pixels: Pixels): void;
+  /**
+   * Records that something happened at this step. A sink without this method gets the message as a text.
+   *
+   * @example
+   * writer.event(globalStep, { kind: 'phase', message: 'Unfroze the base model' });
+   */
+  event?(step: number, event: RunEvent): void;
   /** Records the run's settings. */
   params(values: Readonly<Record<string, ParamValue>>): void;
 }

@@ -1,12 +1,15 @@
 import { appendFileSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
+import { decode } from 'fast-png';
 import { DataLossError, NotFoundError, readRunLog, UnsupportedVersionError } from 'hookstep';
 import { expect, test } from 'vitest';
 import { encodeRecord } from '../../src/sinks/run-log/records.js';
 import { RunLogSink } from '../../src/sinks/run-log/run-log-sink.js';
 import { scratchFolder } from '../support/folders.js';
+import { captureLogs } from '../support/logs.js';
 import { projectRoot } from '../support/processes.js';
+import { train } from './training.js';
 
 const fixtureDir = join(projectRoot, 'test/fixtures/run-log-v1');
 const fileIn = (modelDir) => join(modelDir, 'run-log.json-seq');
@@ -105,7 +108,7 @@ test('a newer version is refused by name', async () => {
 test('records and members that a later hookstep has added are passed over, and so are blank lines', async () => {
   const modelDir = scratchFolder();
   const added = [
-    { type: 'image', time: 1, step: 9, png: '' },
+    { type: 'audio', time: 1, step: 9, wav: '' },
     { type: 'scalars', time: 2, step: 1, values: { loss: 3 }, unit: 'nats' },
   ];
   appendFileSync(fileIn(modelDir), added.map(encodeRecord).join('\r\n'));
@@ -148,4 +151,67 @@ test('an evaluation that is repeated replaces itself, and supersedes no training
   const { evaluations, outcome } = await readRunLog(modelDir);
   expect(evaluations.map(({ metrics }) => metrics.loss)).toEqual([2 / 3, 7, 2 / 9, 2 / 12]);
   expect(outcome.status).toBe('finished');
+});
+
+const mediaOf = ({ media }, kind, tag) => media[kind].get(tag);
+
+test('the fixture with events, histograms, images and text reads as it always has', async () => {
+  const log = await readRunLog(join(projectRoot, 'test/fixtures/run-log-v1-media'));
+  expect(log.events).toMatchObject([
+    { globalStep: 1, kind: 'command', message: 'Rate set to 0.5', details: { action: 'rate', value: 0.5 } },
+    { globalStep: 2, kind: 'divergence', level: 'error', name: 'head', details: { operands: [{ min: '-Infinity' }] } },
+  ]);
+  expect(mediaOf(log, 'histogram', 'weights').values).toEqual([
+    { kind: 'histogram', min: 2, max: 2, mean: 2, counts: [2] },
+  ]);
+  expect(mediaOf(log, 'image', 'digit').values).toMatchObject([{ width: 2, height: 1, files: [expect.any(String)] }]);
+  expect(mediaOf(log, 'text', 'sample')).toMatchObject({
+    steps: [1, 2],
+    values: [{ text: 'first' }, { text: 'second' }],
+  });
+});
+
+test('a resume supersedes later events and media, and a repeated event replaces itself', async () => {
+  const modelDir = scratchFolder();
+  const sink = new RunLogSink(modelDir);
+  for (const step of [1, 2]) {
+    for (const message of ['a', 'b']) sink.event(step, { kind: 'note', message });
+    sink.evaluationWriter('holdout').text(step, 'sample', 'text');
+  }
+  sink.open({ mode: 'train', globalStep: 1 });
+  sink.event(1, { kind: 'note', message: 'a' });
+  const log = await readRunLog(modelDir);
+  expect(log.events.map(({ globalStep, message }) => [globalStep, message])).toEqual([
+    [1, 'b'],
+    [1, 'a'],
+  ]);
+  expect(mediaOf(log, 'text', 'eval_holdout/sample').steps).toEqual([1]);
+});
+
+test('each image of a batch becomes a PNG file, and a very long text is cut', async () => {
+  const modelDir = scratchFolder();
+  const sink = new RunLogSink(modelDir);
+  sink.image(1, 'batch', { shape: [2, 1, 2, 1], data: Uint8Array.of(1, 2, 3, 4) });
+  sink.text(1, 'long', 'x'.repeat(2 ** 20 + 5));
+  sink.flush();
+  const log = await readRunLog(modelDir);
+  const [{ files }] = mediaOf(log, 'image', 'batch').values;
+  expect(files.map((file) => [...decode(readFileSync(join(modelDir, 'images', file))).data])).toEqual([
+    [1, 2],
+    [3, 4],
+  ]);
+  expect(mediaOf(log, 'text', 'long').values[0].text.slice(-21)).toBe('x\n[5 more characters]');
+});
+
+test('an event reaches the run log whole and other sinks as text, and a malformed one costs only a warning', async () => {
+  const [modelDir, texts, lines] = [scratchFolder(), [], captureLogs()];
+  const event = { kind: 'deadUnits', name: 'hidden', level: 'warning', message: 'Dead.', details: { share: 0.9 } };
+  const afterRun = ({ writer }) => {
+    for (const each of [event, 'hello', { ...event, level: 'loud' }, { ...event, details: { big: 1n } }])
+      writer.event(1, each);
+  };
+  await train({ steps: 1, modelDir, sinks: [{ text: (...args) => texts.push(args) }], hooks: [{ afterRun }] });
+  expect((await readRunLog(modelDir)).events).toEqual([{ globalStep: 1, ...event }]);
+  expect(texts).toEqual([[1, 'events/deadUnits/hidden', 'Dead.']]);
+  expect(lines.warn.join()).toContain('An event must be an object with');
 });

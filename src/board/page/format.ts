@@ -1,9 +1,21 @@
+// How the page writes numbers and names.
+
 const grouped = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 6 });
 
-const needsExponent = (value: number): boolean => value !== 0 && (Math.abs(value) >= 1e12 || Math.abs(value) < 1e-3);
+const needsExponent = (value: number): boolean => value !== 0 && (Math.abs(value) >= 1e9 || Math.abs(value) < 1e-3);
+
+/** Stands for a value that a run does not have. */
+export const NOTHING = '–';
 
 export const formatCount = (count: number): string => grouped.format(count);
+
+/** `1 point`, `1,200 points`. */
+export const counted = (count: number, noun: string): string =>
+  `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** `dead_share` and `deadUnits` become `dead share` and `dead units`. */
+export const inWords = (name: string): string => name.replace(/_|(?<=[a-z])(?=[A-Z])/g, ' ').toLowerCase();
 
 export function formatValue(value: number | null): string {
   if (value === null) return 'not finite';

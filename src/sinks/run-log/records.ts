@@ -4,10 +4,13 @@ import crc32 from 'crc-32';
 import * as v from 'valibot';
 import { is, type Rule } from '../../runtime/options.js';
 import { mapValues } from '../../runtime/records.js';
+import { EVENT_LEVELS, type RunEvent } from '../event.js';
 import type { ParamValue } from '../writer.js';
 
 export const RUN_LOG_FILE = 'run-log.json-seq';
 export const RUN_LOG_VERSION = 1;
+/** The subfolder that holds logged images. Each file is named by the digest of its bytes. */
+export const IMAGE_FOLDER = 'images';
 export const SEPARATOR = '\x1e';
 
 /** Valibot's own `record` would drop a user's name that is also JavaScript's, such as `prototype`. */
@@ -24,6 +27,28 @@ const numbers = v.pipe(
   v.transform((values) => (Object.values(values).some(isSpelledNumber.accepts) ? mapValues(values, Number) : values)),
 );
 
+const mediaSchema = v.variant('kind', [
+  v.object({
+    kind: v.literal('histogram'),
+    min: v.number(),
+    max: v.number(),
+    mean: number,
+    /** Of buckets of equal width, from `min` to `max`. */
+    counts: v.pipe(v.array(v.number()), v.nonEmpty()),
+  }),
+  v.object({
+    kind: v.literal('image'),
+    /** One for each image of a batch. */
+    files: v.array(v.pipe(v.string(), v.regex(/^[0-9a-f]+\.png$/))),
+    width: v.number(),
+    height: v.number(),
+  }),
+  v.object({ kind: v.literal('text'), text: v.string() }),
+]);
+
+/** What a histogram, an image or a text was at one step. */
+export type Media = v.InferOutput<typeof mediaSchema>;
+
 const record = <const Type extends string, Entries extends v.ObjectEntries>(type: Type, entries: Entries) =>
   v.object({ type: v.literal(type), time: v.number(), ...entries });
 
@@ -34,7 +59,9 @@ export const recordSchema = v.variant('type', [
     mode: v.picklist(['train', 'eval', 'predict']),
     step,
     restoredFrom: v.optional(v.string()),
-    process: v.optional(v.object({ host: v.string(), pid: v.number() })),
+    process: v.optional(
+      v.object({ host: v.string(), pid: v.number(), start: v.optional(v.string()), scope: v.optional(v.string()) }),
+    ),
   }),
   record('params', { values: byName<ParamValue>(is.either(is.string, is.number, is.boolean)) }),
   record('evaluation', {
@@ -42,6 +69,15 @@ export const recordSchema = v.variant('type', [
     name: v.string(),
     metrics: numbers,
     directions: v.optional(byName<'increase' | 'decrease'>(is.oneOf('increase', 'decrease'))),
+  }),
+  record('media', { step, tag: v.string(), content: mediaSchema }),
+  record('event', {
+    step,
+    kind: v.string(),
+    message: v.string(),
+    name: v.optional(v.string()),
+    level: v.optional(v.picklist(EVENT_LEVELS)),
+    details: v.optional(v.custom<RunEvent['details']>(is.object.accepts)),
   }),
   record('checkpoint', { step, path: v.string() }),
   record('export', { step, name: v.string(), path: v.string() }),

@@ -1,8 +1,9 @@
 // What a run log means: its records folded into the history of one unbroken run.
 import type { SavedCheckpoint } from '../../checkpoint/checkpoint.js';
+import type { LoggedEvent } from '../event.js';
 import type { LoggedEvaluation, LoggedExport, RunOutcome, Vitals } from '../sink.js';
 import type { ParamValue, Scalars } from '../writer.js';
-import type { RunRecord } from './records.js';
+import type { Media, RunRecord } from './records.js';
 import { type Curve, Series } from './series.js';
 
 /** The history of a model folder. Work that was lost in a kill and then done again is in it once. */
@@ -14,7 +15,9 @@ export interface RunLog {
   readonly scalars: ReadonlyMap<string, Curve>;
   /** In order of step, one for each name and step. */
   readonly evaluations: readonly LoggedEvaluation[];
-  /** Those that hooks heard of, though they may since have been pruned. Paths are relative to the model folder. */
+  /** What `writer.event` logged, in order of step: findings, diagnoses, commands and your own. */
+  readonly events: readonly LoggedEvent[];
+  /** Those that hooks were told of, though they may since have been pruned. Paths are relative to the model folder. */
   readonly checkpoints: readonly SavedCheckpoint[];
   readonly exports: readonly LoggedExport[];
   /** Absent while training goes on, and after a kill. */
@@ -29,7 +32,16 @@ export class RunHistory implements RunLog {
   readonly scalars = new Map<string, Series>();
   /** By the evaluation's name, then by tag: its metrics, and whatever its hooks logged. */
   readonly evaluationScalars = new Map<string, Map<string, Series>>();
+  /** Histograms, images and texts, each by tag. */
+  readonly media: Record<Media['kind'], Map<string, Series<Media>>> = {
+    histogram: new Map(),
+    image: new Map(),
+    text: new Map(),
+  };
   evaluations: LoggedEvaluation[] = [];
+  events: LoggedEvent[] = [];
+  /** Those that the latest start of training logged, in the order of their logging. */
+  eventsSinceStart: LoggedEvent[] = [];
   checkpoints: SavedCheckpoint[] = [];
   exports: LoggedExport[] = [];
   vitals: Vitals[] = [];
@@ -59,6 +71,14 @@ export class RunHistory implements RunLog {
         this.#reach(step);
         break;
       }
+      case 'media':
+        entryOf(this.media[record.content.kind], record.tag, Series<Media>).set(record.step, record.content);
+        break;
+      case 'event': {
+        const { type, time, step, ...event } = record;
+        this.#addEvent({ ...event, globalStep: step });
+        break;
+      }
       case 'checkpoint':
         place(this.checkpoints, { path: record.path, globalStep: record.step });
         this.#reach(record.step);
@@ -83,10 +103,12 @@ export class RunHistory implements RunLog {
   #restart(start: OpenRecord): void {
     const isKept = ({ globalStep }: { globalStep: number }): boolean => globalStep <= start.step;
     this.evaluations = this.evaluations.filter(isKept);
+    this.events = this.events.filter(isKept);
+    this.eventsSinceStart = [];
     this.checkpoints = this.checkpoints.filter(isKept);
     this.exports = this.exports.filter(isKept);
     this.vitals = this.vitals.filter(isKept);
-    for (const curves of [this.scalars, ...this.evaluationScalars.values()]) {
+    for (const curves of [this.scalars, ...this.evaluationScalars.values(), ...Object.values(this.media)]) {
       for (const [tag, series] of curves) {
         series.dropAfter(start.step);
         if (series.steps.length === 0) curves.delete(tag);
@@ -97,6 +119,14 @@ export class RunHistory implements RunLog {
     this.starts.push(start);
     this.globalStep = start.step;
     this.outcome = undefined;
+  }
+
+  /** A resumed run may repeat an event of the step that it starts from. The repetition replaces the first. */
+  #addEvent(event: LoggedEvent): void {
+    const isSame = ({ kind, name, message }: LoggedEvent): boolean =>
+      kind === event.kind && name === event.name && message === event.message;
+    place(this.events, event, isSame);
+    this.eventsSinceStart.push(event);
   }
 
   #reach(step: number): void {
@@ -114,13 +144,15 @@ function entryOf<Entry>(map: Map<string, Entry>, key: string, Empty: new () => N
   return map.get(key)!;
 }
 
-/** Adds `item` in order of step, in place of one with the same step and name. */
-function place<Item extends { readonly globalStep: number; readonly name?: string }>(list: Item[], item: Item): void {
+/** Adds `item` after all others of its step, and removes one of them that is the same: by default, that has its name. */
+function place<Item extends { readonly globalStep: number; readonly name?: string | undefined }>(
+  list: Item[],
+  item: Item,
+  isSame = (other: Item): boolean => other.name === item.name,
+): void {
   const end = list.findLastIndex(({ globalStep }) => globalStep <= item.globalStep) + 1;
-  for (let index = end - 1; list[index]?.globalStep === item.globalStep; index--) {
-    if (list[index]?.name !== item.name) continue;
-    list[index] = item;
-    return;
-  }
   list.splice(end, 0, item);
+  for (let index = end - 1; list[index]?.globalStep === item.globalStep; index--) {
+    if (isSame(list[index]!)) list.splice(index, 1);
+  }
 }

@@ -4,12 +4,13 @@ export interface Curve {
   readonly values: readonly number[];
 }
 
-export class Series implements Curve {
+/** A growing list of values in order of step. With numbers, it is a {@link Curve}. */
+export class Series<Item = number> {
   readonly steps: number[] = [];
-  readonly values: number[] = [];
+  readonly values: Item[] = [];
 
   /** A second value for a step replaces the first. */
-  set(step: number, value: number): void {
+  set(step: number, value: Item): void {
     if (step > (this.steps.at(-1) ?? Number.NEGATIVE_INFINITY)) {
       this.steps.push(step);
       this.values.push(value);

@@ -1,0 +1,79 @@
+// What a run's events mean to the dashboard: its findings, its diagnosis, and the commands that are in force.
+import * as v from 'valibot';
+import type { LoggedEvent } from '../sinks/event.js';
+import type { RunHistory } from '../sinks/run-log/run-history.js';
+import { COMMAND_EVENT } from '../steering/command.js';
+import type { Diagnosis, EventSummary } from './page/api.js';
+
+const DIVERGENCE_EVENT = 'divergence';
+const MOST_ROWS_NAMED = 12;
+/** A message is repeated in lists and on markers, where a longer one would only add weight. */
+const LONGEST_MESSAGE = 1000;
+
+export function summarizeEvent({ globalStep, kind, name, level = 'info', message }: LoggedEvent): EventSummary {
+  return { step: globalStep, kind, name, level, message: message.slice(0, LONGEST_MESSAGE) };
+}
+
+/** The warnings about a layer or a variable. */
+export function findingsOf({ events }: RunHistory): LoggedEvent[] {
+  return events.filter(({ kind, name, level }) => level === 'warning' && name && kind !== DIVERGENCE_EVENT);
+}
+
+const commandsAmong = (events: readonly LoggedEvent[]): NonNullable<LoggedEvent['details']>[] =>
+  events.flatMap(({ kind, details }) => (kind === COMMAND_EVENT && details ? [details] : []));
+
+/** A hold ends with its process, so only the commands since the latest start count. */
+export function isHeld({ eventsSinceStart }: RunHistory): boolean {
+  const isDecisive = ({ action }: { action?: unknown }): boolean => ['hold', 'continue', 'stop'].includes(`${action}`);
+  return commandsAmong(eventsSinceStart).findLast(isDecisive)?.action === 'hold';
+}
+
+export function watchedNames({ events }: RunHistory): string[] {
+  const names = new Set<string>();
+  for (const { action, value } of commandsAmong(events)) {
+    if (action === 'watch') names.add(`${value}`);
+    if (action === 'unwatch') names.delete(`${value}`);
+  }
+  return [...names];
+}
+
+/** Any hook may log an event of this kind, so each part is shown only if it has the expected form. */
+const lenient = <Schema extends v.GenericSchema>(schema: Schema) => v.fallback(v.optional(schema), undefined);
+const bound = v.pipe(v.union([v.number(), v.string()]), v.transform(Number));
+const detailsSchema = v.object({
+  step: lenient(v.number()),
+  phase: lenient(v.string()),
+  op: lenient(v.string()),
+  layer: lenient(v.string()),
+  source: lenient(v.object({ file: v.string(), line: v.number() })),
+  rows: lenient(v.pipe(v.array(v.number()), v.nonEmpty())),
+  operands: lenient(v.array(v.object({ shape: v.array(v.number()), min: bound, max: bound }))),
+});
+
+/** Why the run diverged, if that ended it. A run that logged no diagnosis has only its error's message. */
+export function diagnosisOf({ events, outcome, globalStep }: RunHistory): Diagnosis | undefined {
+  const event = events.findLast(({ kind, level }) => kind === DIVERGENCE_EVENT && level === 'error');
+  if (!event) {
+    if (!outcome || !/\bdiverged\b/.test(outcome.message)) return undefined;
+    return { step: globalStep, message: outcome.message, facts: [] };
+  }
+  const { step, phase, op, layer, source, rows, operands = [] } = v.parse(detailsSchema, event.details ?? {});
+  const rounded = (value: number): number => Number(value.toPrecision(4));
+  const moreRows = rows && rows.length > MOST_ROWS_NAMED ? ` and ${rows.length - MOST_ROWS_NAMED} more` : '';
+  const facts: [string, string | undefined][] = [
+    [phase === 'input' ? 'Input' : 'Op', op],
+    ['Phase', phase],
+    ['Layer', layer],
+    ['Source', source && `${source.file}:${source.line}`],
+    ['Rows of the batch', rows && rows.slice(0, MOST_ROWS_NAMED).join(', ') + moreRows],
+    ...operands.map(({ shape, min, max }, index): [string, string] => [
+      operands.length > 1 ? `Operand ${index + 1}` : 'Operand',
+      `[${shape.join(', ')}], from ${rounded(min)} to ${rounded(max)}`,
+    ]),
+  ];
+  return {
+    step: step ?? event.globalStep,
+    message: event.message,
+    facts: facts.flatMap(([label, text]) => (text ? [[label, text] as const] : [])),
+  };
+}
