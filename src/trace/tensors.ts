@@ -31,5 +31,6 @@ export function tensorToValue(tensor: tf.Tensor): Value {
 
 /** A tensor with a copy of the value's contents. The caller disposes it. */
 export function valueToTensor({ shape, dtype, data }: Feed): tf.Tensor {
-  return tf.tensor(data.slice(), [...shape], dtype);
+  // In debug mode, tf.tensor refuses NaN and infinity, which are just what a dry run is there to show.
+  return tf.engine().makeTensor(data.slice(), [...shape], dtype);
 }

@@ -1,4 +1,4 @@
-// These change TF.js for the whole process, so they have a file to themselves, and the first must stay first.
+// These change TF.js for the whole process, so they have a file to themselves.
 import { createRequire } from 'node:module';
 import * as tf from '@tensorflow/tfjs';
 import { Dataset, Estimator, optimizers, variable } from 'hookstep';
@@ -16,6 +16,8 @@ test("a dry run works in TF.js's debug mode before any op has run, and that mode
       .mean();
     return { loss, trainOp: optimizers.sgd().minimize(loss) };
   };
+  // The test setup has chosen a backend, which a user's script need not have done.
+  Object.assign(tf.engine(), { profiler: undefined, backendInstance: null });
   tf.enableDebugMode();
   const { loss } = await new Estimator({ modelFn }).dryRun(Dataset.fromArrays({ features: [[0]] }).batch(1));
   tf.env().set('DEBUG', false);
