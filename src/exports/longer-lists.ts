@@ -1,10 +1,11 @@
 // An export's graphs have room for lists as long as those of training. A feature column looks up each entry of a list
 // and adds them up, with empty slots counting for nothing, so the ops up to that sum can be made again with more slots.
+
+import { followAxis, type Place } from '../graph/follow-axis.js';
 import type { Node, NodeOf } from '../graph/graph.js';
 import { rewrite } from '../graph/passes/rewrite.js';
 import { DataError } from '../runtime/errors.js';
 import { ARRAY_OF, type Feed, Value } from '../runtime/value.js';
-import { followAxis, type Place } from './follow-axis.js';
 
 /** A power of two, so that lists of many lengths need few programs. */
 export const slotsFor = (length: number): number => 2 ** Math.ceil(Math.log2(length));

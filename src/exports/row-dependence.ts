@@ -1,7 +1,8 @@
 // Reads from a model's graphs whether one row's prediction can depend on the rest of its batch, whatever the weights.
+
+import { type Fate, followAxis, type Place } from '../graph/follow-axis.js';
 import { type Node, prune } from '../graph/graph.js';
 import { sameShape } from '../runtime/value.js';
-import { type Fate, followAxis, type Place } from './follow-axis.js';
 import type { ServingGraph } from './serving-model.js';
 
 /** `'unknown'` is for what cannot be followed, such as a host call, or a constant that goes by the batch size. */

@@ -1,6 +1,6 @@
 // Turns a loss into an update op: gradients, then the parts of a chain in order, one of which is the update rule.
 import type { LayerVariable, Scalar, Tensor, Variable } from '@tensorflow/tfjs';
-import type { Graph, Node } from '../graph/graph.js';
+import { type Graph, isAssignment, type Node } from '../graph/graph.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
@@ -9,6 +9,7 @@ import { currentTrace, type TraceContext } from '../trace/current-trace.js';
 import { isHandle } from '../trace/handles.js';
 import { type Settings, UpdateOp } from '../trace/trace.js';
 import { toDense, toGradient, totalRows } from './gradient.js';
+import { guardsFor } from './guard.js';
 import { rateInForce } from './learning-rate.js';
 import { describeRate, type LearningRate } from './schedules.js';
 import { Term } from './term.js';
@@ -129,35 +130,55 @@ export class Optimizer {
     const gradients = trace.gradients(loss, options.variables && [...options.variables]);
 
     const step = new UpdateStep(trace, trace.uniqueName(this.rule.name));
-    const rate = this.#update(step, gradients);
+    const rate = this.#prepare(step, gradients);
+    const gradientRows = [...step.gradients.values()].map(({ values }) => values.node);
+    const guards = trace.replicas > 1 ? undefined : guardsFor(trace.nodeOf(loss), gradientRows, rate);
+    this.#update(step, rate);
     trace.noteSettings(this.settings);
-    const effects = [...step.assignments(), ...trace.forwardUpdates()];
+    const assignments = step.assignments().filter(isAssignment);
+    const effects: Node[] = [...assignments, ...trace.forwardUpdates()];
     if (options.advanceStep !== false) effects.push(stepAdvance(graph));
+    const node = graph.add('after', [trace.nodeOf(loss), ...effects]);
+    trace.noteOptimizerStep({
+      name: step.name,
+      node,
+      loss: trace.nodeOf(loss),
+      rate: rate.node,
+      variables: trace.namesOf(options.variables),
+      gradients,
+      gradientRows,
+      assignments,
+      gate: step.gate?.node,
+      guards,
+    });
     return new TrainOp(
-      trace.tensorOf(graph.add('after', [trace.nodeOf(loss), ...effects])),
+      trace.tensorOf(node),
       Object.fromEntries([...gradients].map(([name, node]) => [name, trace.tensorOf(node)])),
       trace.tensorOf(rate.node) as Scalar,
       step.gate && this.#flush(trace, step.name, gradients),
     );
   }
 
-  /** Runs the chain on `step`, and gives the rate. */
-  #update(step: UpdateStep, gradients: ReadonlyMap<string, Node>): Term {
+  /** Gives `step` its gradients, and returns the rate. */
+  #prepare(step: UpdateStep, gradients: ReadonlyMap<string, Node>): Term {
     const { graph, replicas } = step.trace;
     for (const [name, local] of gradients) {
       const node = replicas > 1 ? new Term(graph, graph.add('allReduce', [local])).over(replicas).node : local;
       step.addGradient(name, toGradient(graph, node), node.shape);
     }
-    const rate = rateInForce(step, this.rule.learningRate);
+    return rateInForce(step, this.rule.learningRate);
+  }
+
+  /** Runs the chain on `step`. */
+  #update(step: UpdateStep, rate: Term): void {
     for (const part of this.parts) if (part.side === 'before') part.apply(step);
     applyRule(step, this.rule, rate);
     for (const part of this.parts) if (part.side === 'after') part.apply(step);
-    return rate;
   }
 
   #flush(trace: TraceContext, name: string, gradients: ReadonlyMap<string, Node>): Record<string, Tensor> {
     const step = new UpdateStep(trace, name, { isFlush: true });
-    this.#update(step, gradients);
+    this.#update(step, this.#prepare(step, gradients));
     return Object.fromEntries([...gradients.keys()].map((each) => [each, trace.tensorOf(step.readResult(each).node)]));
   }
 }

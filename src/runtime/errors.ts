@@ -1,4 +1,5 @@
 // The errors that callers may catch. Each spells out its name, because bundlers rename classes.
+import type { Diagnosis } from './diagnosis.js';
 
 /** The base of every error that hookstep raises on purpose. */
 export class HookstepError extends Error {
@@ -80,9 +81,17 @@ export class EngineError extends HookstepError {
   override name = 'EngineError';
 }
 
-/** Training diverged: the loss or a weight is NaN or infinite. */
+/** Training diverged: the loss, a gradient or a weight is NaN or infinite. */
 export class NanLossError extends HookstepError {
   override name = 'NanLossError';
+  /** The cause, as data. It is absent if the step was not guarded, as in a synchronous cluster. */
+  declare readonly diagnosis: Diagnosis | undefined;
+
+  constructor(message: string, options: ErrorOptions & { readonly diagnosis?: Diagnosis } = {}) {
+    super(message, options);
+    // Not enumerable, so that printing the error does not print the batch.
+    Object.defineProperty(this, 'diagnosis', { value: options.diagnosis });
+  }
 }
 
 /** The text of anything that can be thrown. */

@@ -1,5 +1,6 @@
 // Where in the user's code something happened, read from the stack.
 import { OWN_FOLDERS } from '#platform/trace/own-folders';
+import type { SourceLine } from '../runtime/diagnosis.js';
 import { TraceError } from '../runtime/errors.js';
 
 const POSITION = /([^\s(@][^(]*:\d+:\d+)\)?$/;
@@ -27,6 +28,17 @@ export class CallSite {
   toString(): string {
     const frames = framesOf(this.#error).filter((frame) => !isPlumbing(frame));
     return frames.find((frame) => !isOwn(frame)) ?? frames.at(-1) ?? 'an unknown line';
+  }
+
+  /** The innermost call in the user's code, within a traced function. `depth` is the stack's outside that function. */
+  userLine(depth: number): SourceLine | undefined {
+    const frames = framesOf(this.#error).slice(0, -depth);
+    const frame = frames.find((each) => !isPlumbing(each) && !isOwn(each));
+    const [, place, line] = /^(.*):(\d+):\d+$/.exec(frame ?? '') ?? [];
+    if (place === undefined) return undefined;
+    // On Windows, the path in a file URL starts with a slash before the drive.
+    const file = place.startsWith('file://') ? decodeURIComponent(place.replace(/^file:\/\/(\/(?=\w:))?/, '')) : place;
+    return { file, line: Number(line) };
   }
 }
 

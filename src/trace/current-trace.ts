@@ -10,7 +10,7 @@ import { digestOfTensor, type Summary } from './description.js';
 import { offTape, tfjsEngine, variableOf } from './internals.js';
 import { warnOfMissingRegularizers } from './layers/regularizers.js';
 import type { Recording } from './recording.js';
-import type { Encoder, Settings } from './trace.js';
+import type { Encoder, OptimizerStep, Settings } from './trace.js';
 import { TracedTensor } from './traced-tensor.js';
 import { numbered } from './variables/names.js';
 
@@ -54,6 +54,25 @@ export class TraceContext {
     return this.#recording.variables.nameOf(this.variableOf(variable));
   }
 
+  get optimizerSteps(): readonly OptimizerStep[] {
+    return this.#recording.optimizerSteps;
+  }
+
+  noteOptimizerStep(step: OptimizerStep): void {
+    this.#recording.optimizerSteps.push(step);
+  }
+
+  /** Each layer's first output so far, by the layer's name. */
+  layerOutputs(): Map<string, Node> {
+    const outputs = [...this.#recording.layers.applications.outputs()];
+    return new Map(outputs.map(([name, { provenance }]) => [name, provenance.node]));
+  }
+
+  /** The names of `variables`. The default is the trainable ones. */
+  namesOf(variables: readonly VariableLike[] = this.#recording.variables.trainable()): string[] {
+    return variables.map((variable) => this.nameOf(variable));
+  }
+
   /** By variable name, for those of `variables` that the loss depends on. The default is the trainable ones. */
   gradients(loss: tf.Tensor, variables?: readonly VariableLike[]): Map<string, Node> {
     const recording = this.#recording;
@@ -63,7 +82,7 @@ export class TraceContext {
       throw errorAt(`A loss must be a float32 scalar, but got ${got}. Reduce it first, for example with mean().`);
     }
     const wanted = variables?.map((each) => this.variableOf(each)) ?? recording.variables.trainable();
-    const names = wanted.map((variable) => this.nameOf(variable));
+    const names = this.namesOf(wanted);
     // A probe takes each variable for its own gradient, which is enough to build the update.
     const isSkipped = wanted.length === 0 || (recording.options.isProbe && !recording.hasCustomGradient());
     const found = isSkipped ? wanted : this.#backpropagate(traced, wanted);

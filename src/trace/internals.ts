@@ -14,7 +14,7 @@ export interface TapeEntry {
   /** For a custom gradient, the name of the scope that it was defined in. */
   readonly kernelName: string;
   readonly outputs: readonly tf.Tensor[];
-  gradient?: () => unknown;
+  gradient?: (...dys: unknown[]) => unknown;
 }
 
 /** TF.js's engine, with what its own types hide. */

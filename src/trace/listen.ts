@@ -9,6 +9,7 @@ import { onCpu, Patches, runningOps, tfjsEngine } from './internals.js';
 import { divertLayers } from './layers/divert-layers.js';
 import { multinomial } from './random-ops.js';
 import type { Recording } from './recording.js';
+import { divertTape } from './sites.js';
 import { isGraphDType } from './tensors.js';
 
 let isListening = false;
@@ -35,7 +36,12 @@ function whileDiverted(body: () => void): void {
       divertVariables(patches);
       divertLayers(patches);
       refuseStockOptimizers(patches);
-      withCorrectedGradients(body);
+      withCorrectedGradients(() =>
+        Patches.during((last) => {
+          divertTape(last);
+          body();
+        }),
+      );
     });
   } finally {
     isListening = false;

@@ -1,5 +1,6 @@
 // A recording as the session sees it: outputs, extensions, and what each handle stands for.
 import * as tf from '@tensorflow/tfjs';
+import type { Node } from '../graph/graph.js';
 import { UnknownFetchError } from '../runtime/errors.js';
 import { mapValues } from '../runtime/records.js';
 import { formatShape } from '../runtime/value.js';
@@ -14,6 +15,7 @@ import {
   type Extension,
   type Handle,
   type InputTypes,
+  type Site,
   type StepDescription,
   type Target,
   TextInput,
@@ -35,6 +37,7 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
   readonly feedables;
   readonly encoders;
   readonly variables;
+  readonly optimizerSteps;
   readonly outputs: Outputs;
   readonly #recording: Recording;
   readonly #lifetime: Lifetime;
@@ -48,6 +51,7 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     this.feedables = recording.feedables;
     this.encoders = recording.encoders;
     this.variables = recording.variables.used;
+    this.optimizerSteps = recording.optimizerSteps;
     const toInput = ({ shape, dtype }: InputTypes[string], name: string): tf.Tensor | TextInput =>
       dtype === 'string' ? new TextInput(name, shape) : recording.input(name, { shape: [...shape], dtype });
     this.outputs = this.#record(undefined, [], () => fn(mapValues(types, toInput)));
@@ -57,6 +61,28 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     return this.#lifetime.isOver;
   }
 
+  get automaticNames(): Map<string, Node> {
+    const names = new Map<string, Node>();
+    for (const [name, { provenance }] of this.#layerOutputs()) names.set(name, provenance.node);
+    for (const [index, { gradients, rate }] of this.optimizerSteps.entries()) {
+      // Where two optimizers train a variable, the first one's gradient has the name.
+      for (const [variable, node] of gradients) {
+        if (!names.has(`gradients/${variable}`)) names.set(`gradients/${variable}`, node);
+      }
+      names.set(index === 0 ? 'learning_rate' : `learning_rate_${index}`, rate);
+    }
+    return names;
+  }
+
+  siteOf(node: Node): Site | undefined {
+    return this.#recording.sites.of(node);
+  }
+
+  layerOfVariable(name: string): string | undefined {
+    const layers = [...this.#recording.layers.applications.outputs().keys()];
+    return layers.filter((layer) => name.startsWith(`${layer}/`)).sort((a, b) => b.length - a.length)[0];
+  }
+
   describe(): StepDescription {
     return describeStep(this.#recording);
   }
@@ -64,7 +90,8 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
   extend<Added>(extension: Extension<Added>): Added {
     if (!this.#added.has(extension)) {
       const tensors = this.#namedTensors();
-      const added = this.#record(extension, Object.values(tensors), () => extension(tensors));
+      const given = [...Object.values(tensors), ...this.#layerOutputs().values()];
+      const added = this.#record(extension, given, () => extension(this.#withAutomaticNames(tensors)));
       this.#added.set(extension, added);
     }
     return this.#added.get(extension) as Added;
@@ -122,6 +149,21 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
       handle instanceof tf.LayerVariable ? variableOf(handle) : handle,
     ]);
     return Object.fromEntries(tensors.filter(([, tensor]) => tensor instanceof tf.Tensor));
+  }
+
+  #layerOutputs(): Map<string, TracedTensor> {
+    const outputs = [...this.#recording.layers.applications.outputs()];
+    return new Map(outputs.map(([layer, output]) => [`${layer}/output`, output]));
+  }
+
+  /** They are not enumerable, so an extension that goes through all of its tensors meets only those that were named. */
+  #withAutomaticNames(tensors: Record<string, tf.Tensor>): Record<string, tf.Tensor> {
+    const outputs = this.#layerOutputs();
+    for (const [name, node] of this.automaticNames) {
+      const get = () => outputs.get(name) ?? this.#recording.tensor(node, { kind: 'graph' });
+      if (!Object.hasOwn(tensors, name)) Object.defineProperty(tensors, name, { get });
+    }
+    return tensors;
   }
 
   #counterpartOf(handle: tf.Tensor | UpdateOp): Handle {

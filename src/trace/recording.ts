@@ -12,8 +12,9 @@ import { type KernelAttrs, type Operands, offTape, type TapeEntry, tfjsEngine } 
 import { AppliedLayers } from './layers/applied-layers.js';
 import { lowerKernel } from './lowerings/lower-kernel.js';
 import { Replay } from './replay.js';
+import { Sites } from './sites.js';
 import { isGraphDType, tensorToValue } from './tensors.js';
-import type { Encoder, Extension, Handle, Settings } from './trace.js';
+import type { Encoder, Extension, Handle, OptimizerStep, Settings } from './trace.js';
 import { type KernelCall, mapOperands, type Origin, type Provenance, TracedTensor } from './traced-tensor.js';
 import type { VariableStore } from './variable-store.js';
 import { Draws } from './variables/draws.js';
@@ -45,6 +46,8 @@ export interface RecordingOptions {
   readonly seed: number;
   /** The same function, recorded once more with another seed. */
   redraw(seed: number): Recording;
+  /** The same function and extensions, recorded once more `withSites`. */
+  retraceWithSites(): Recording;
   /** Notes the user's line for each kernel. Capturing the stack makes tracing several times slower. */
   readonly withSites?: boolean;
   /** The trace will only be compared with another such trace, so gradients that TF.js alone defines are left out. */
@@ -69,6 +72,8 @@ export class Recording {
   readonly settings: Record<string, Settings[string]> = {};
   readonly losses: TracedTensor[] = [];
   readonly trained = new Set<string>();
+  readonly optimizerSteps: OptimizerStep[] = [];
+  readonly sites = new Sites(this);
   readonly variables: RecordedVariables;
   readonly layers: AppliedLayers;
   readonly draws: Draws;
@@ -161,9 +166,11 @@ export class Recording {
     const site = this.options.withSites ? new CallSite() : undefined;
     const call = { name, operands, attrs, outputs, layer: this.layers.outermost, site };
     this.calls.push(call);
+    const firstId = this.graph.nodes.length;
     for (const [output, node] of this.#lower(name, operands, attrs).entries()) {
       outputs.push(this.tensor(node, { kind: 'kernel', call, output }, { varies, refusal }));
     }
+    this.sites.note(call, firstId);
     if (tfjsEngine().isTapeOn()) putOnTape(call);
     return outputs.length > 1 || KERNELS_THAT_GIVE_LISTS.has(name) ? [...outputs] : outputs[0]!;
   }

@@ -1,6 +1,7 @@
 // What tracing gives the rest of hookstep. Nothing outside this folder touches TF.js's internals.
 import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
-import type { Graph, Node } from '../graph/graph.js';
+import type { Graph, Node, NodeOf } from '../graph/graph.js';
+import type { SourceLine } from '../runtime/diagnosis.js';
 import type { Json } from '../runtime/saved-state.js';
 import type { DType, Feed, Shape, TensorData, Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
@@ -62,6 +63,44 @@ export type Handle = Tensor | LayerVariable | UpdateOp;
 /** What a handle stands for in one trace. */
 export type Target = { readonly node: Node; readonly yieldsValue: boolean } | { readonly variable: string };
 
+/** Where a node came from. */
+export interface Site {
+  /** The TF.js kernel. In the backward pass, it is the kernel whose gradient the node is part of. */
+  readonly kernel: string;
+  readonly direction: 'forward' | 'backward';
+  /** The innermost layer, named as in its variables' names. */
+  readonly layer: string | undefined;
+  /** The kernel's operands in the forward pass. */
+  readonly operands: readonly Node[];
+  /** The user's own call, if there is one. The first use traces the function again. */
+  source(): SourceLine | undefined;
+}
+
+/** What one `minimize` added to a trace. */
+export interface OptimizerStep {
+  /** `adam`, as in its slots' names. */
+  readonly name: string;
+  /** The train op's node. */
+  readonly node: Node;
+  readonly loss: Node;
+  readonly rate: Node;
+  /** The variables that it was to train, whether or not the loss depends on them. */
+  readonly variables: readonly string[];
+  /** By variable name, before clipping. */
+  readonly gradients: ReadonlyMap<string, Node>;
+  /** The same gradients, but of a row-sparse one only the rows that the batch looked up. */
+  readonly gradientRows: readonly Node[];
+  /** To the weights and the optimizer's state. */
+  readonly assignments: readonly (NodeOf<'assign'> | NodeOf<'assignRows'>)[];
+  /** With accumulated gradients, whether this run applies them. */
+  readonly gate: Node | undefined;
+  /**
+   * A run that includes one of these throws, and assigns nothing, if the step may diverge. `limited` also bounds the
+   * loss. Synchronous replicas have none, since one that threw would leave the others waiting.
+   */
+  readonly guards: { readonly finite: Node; readonly limited: Node } | undefined;
+}
+
 /** Adds operations to a finished trace. It is given the named tensors and the inputs. */
 export type Extension<Outputs = unknown> = (tensors: Readonly<Record<string, Tensor>>) => Outputs;
 
@@ -78,6 +117,13 @@ export interface Trace<Outputs = unknown> {
   readonly encoders: ReadonlyMap<string, Encoder>;
   /** The variables that the function read, assigned or made. */
   readonly variables: ReadonlySet<string>;
+  readonly optimizerSteps: readonly OptimizerStep[];
+  /** `<layer>/output`, `gradients/<variable>` and `learning_rate`. */
+  readonly automaticNames: ReadonlyMap<string, Node>;
+  /** Absent for a node that no kernel made, such as an input or an optimizer's arithmetic. */
+  siteOf(node: Node): Site | undefined;
+  /** The innermost layer that holds the variable, or whose variable it is a slot of. */
+  layerOfVariable(name: string): string | undefined;
   /** True once the function is known to compute something else now. Trace it again. */
   readonly isStale: boolean;
   /** Describes the computation up to the loss. The result depends on the input shapes. */

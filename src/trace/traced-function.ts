@@ -163,12 +163,14 @@ export class TracedFunction<Outputs> {
 
   #run(given: InputTypes, overrides: Partial<RecordingOptions> = {}, lifetime = this.#lifetime): Run<Outputs> {
     const types = typesOf(given);
+    const recordAgain = (changes: Partial<RecordingOptions>): Recording => {
+      const again = this.#run(types, { ...overrides, ...changes });
+      for (const { extension } of recording.sections) if (extension) again.trace.extend(extension);
+      return again.recording;
+    };
     let redrawn: Recording | undefined;
     const redraw = (seed: number): Recording => {
-      if (redrawn?.options.seed === seed) return redrawn;
-      const again = this.#run(types, { ...overrides, seed });
-      for (const { extension } of recording.sections) if (extension) again.trace.extend(extension);
-      redrawn = again.recording;
+      if (redrawn?.options.seed !== seed) redrawn = recordAgain({ seed });
       return redrawn;
     };
     const { training, replicas = 1 } = this.#options;
@@ -178,6 +180,7 @@ export class TracedFunction<Outputs> {
       replicas,
       seed: 0,
       redraw,
+      retraceWithSites: () => recordAgain({ withSites: true }),
       ...overrides,
     });
     return { recording, trace: new RecordedTrace(recording, this.#fn, types, lifetime) };

@@ -5,6 +5,7 @@ import { type Layer, variableOf } from '../internals.js';
 import type { Recording } from '../recording.js';
 import type { Birthplace } from '../variables/name-history.js';
 import { numbered, prefixOf } from '../variables/names.js';
+import { Applications } from './applications.js';
 import { Masks } from './masks.js';
 import { fieldsOf, frozenPartsOf, isModel, layersIn } from './structure.js';
 
@@ -26,6 +27,7 @@ export class AppliedLayers {
   /** Those that the function itself applied, and not a model or another layer. */
   readonly roots = new Set<Layer>();
   readonly masks = new Masks();
+  readonly applications: Applications;
   /** The model that `fit` trains. As in Keras, a discriminator that is frozen inside a GAN still trains by itself. */
   fittedModel: Layer | undefined;
   readonly #recording: Recording;
@@ -41,6 +43,7 @@ export class AppliedLayers {
 
   constructor(recording: Recording) {
     this.#recording = recording;
+    this.applications = new Applications(recording);
   }
 
   constructed(layer: Layer): void {
@@ -83,7 +86,7 @@ export class AppliedLayers {
     if (isPart) this.#applying.push(layer);
     this.#depth++;
     try {
-      const output = original();
+      const output = isConcrete && isPart ? this.applications.during(layer, original) : original();
       if (isConcrete && isPart) {
         this.adoptApplying();
         this.masks.follow(layer, inputs, [output].flat() as tf.Tensor[]);

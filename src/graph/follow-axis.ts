@@ -1,7 +1,7 @@
 // Follows one axis of an operand, such as the examples of a batch, through an op.
-import type { Node, NodeOf } from '../graph/graph.js';
-import { isElementwise } from '../graph/ops.js';
-import { stridesOf } from '../graph/shapes.js';
+import type { Node, NodeOf } from './graph.js';
+import { isElementwise } from './ops.js';
+import { stridesOf } from './shapes.js';
 
 /** Where the followed axis lies. A reshape may fuse it with others: then its index moves once in `step` places. */
 export interface Place {
