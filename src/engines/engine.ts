@@ -39,6 +39,8 @@ export interface Program {
 /** The time taken by one op, or by several that were fused. */
 export interface OpTiming {
   readonly name: string;
+  /** The nodes that it computes, if the engine can tell. */
+  readonly nodes?: readonly Node[] | undefined;
   /** On the scale of `performance.now()`. */
   readonly startMs: number;
   readonly durationMs: number;

@@ -93,7 +93,8 @@ class TfjsProgram implements Program {
           node,
           tf.tidy(() => tf.reshape(this.#compute(node, operands, feeds), [...node.shape])),
         );
-        if (operands.length > 0) timings?.push({ name: node.op, startMs, durationMs: performance.now() - startMs });
+        if (operands.length > 0)
+          timings?.push({ name: node.op, nodes: [node], startMs, durationMs: performance.now() - startMs });
       }
       this.#results = new Map(wanted.map((node) => [node, toValue(tensors.get(node)!).data]));
     });

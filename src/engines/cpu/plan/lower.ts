@@ -51,10 +51,12 @@ export class Lowering extends Operations {
     this.#typeOf = typeOf;
     for (const node of nodes) {
       this.label = node.op === 'hostCall' ? `hostCall ${node.attrs.kernel}` : node.op;
+      this.node = node;
       const rule = rules[node.op] as Rule<OpName>;
       const operands = node.inputs.map((input) => this.views.get(input)!);
       this.views.set(node, this.reshape(rule(this, node, operands as Operands), node.shape));
     }
+    this.node = undefined;
   }
 
   variable(name: string): View {

@@ -1,4 +1,5 @@
 // The four kinds of work that every op of a graph comes down to, and a list to collect them in.
+import type { Node } from '../../../graph/graph.js';
 import { broadcastShapes } from '../../../graph/shapes.js';
 import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
 import type { FunctionName } from '../kernels/elementwise.js';
@@ -11,6 +12,8 @@ import { broadcast, isContiguous, isWhole, type Region, reshaped, scratch, type 
 interface Work {
   /** What a profile calls it. */
   readonly label: string;
+  /** The node that it helps to compute, for a profile. */
+  readonly node: Node | undefined;
   readonly operands: readonly View[];
   readonly result: View;
 }
@@ -45,7 +48,7 @@ export interface CallOperation extends Work {
 
 export type Operation = MapOperation | ReduceOperation | ProductOperation | CallOperation;
 
-type Unlabelled<Each = Operation> = Each extends Operation ? Omit<Each, 'label'> : never;
+type Unlabelled<Each = Operation> = Each extends Operation ? Omit<Each, 'label' | 'node'> : never;
 
 /** An element as it lies in memory, where true is all ones. */
 export function bitsOf(value: number, dtype: DType): number {
@@ -61,6 +64,7 @@ export class Operations {
   readonly list: Operation[] = [];
   /** Given to the operations that are added next. */
   label = '';
+  node: Node | undefined;
   readonly #literals = new Map<number, View>();
   readonly #derived = new Map<Region, Map<string, View>>();
 
@@ -69,7 +73,7 @@ export class Operations {
 
   add(operation: Unlabelled): View {
     const hasEffect = sizeOf(operation.result.shape) > 0 || (operation.kind === 'call' && operation.mayThrow);
-    if (hasEffect) this.list.push({ label: this.label, ...operation });
+    if (hasEffect) this.list.push({ label: this.label, node: this.node, ...operation });
     return operation.result;
   }
 

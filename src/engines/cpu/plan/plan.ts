@@ -33,7 +33,9 @@ export function planProgram(outputs: readonly Node[], typeOf: (variable: string)
   // By the caller's own nodes. Simplifying may have done away with some.
   const views = new Map<Node, View>();
   const inputs = new Map<NodeOf<'input'>, View>();
+  const originals = new Map<Node, Node>();
   for (const [node, counterpart] of simplified) {
+    originals.set(counterpart, node);
     const view = lowering.views.get(counterpart);
     if (view) views.set(node, view);
     if (view && node.op === 'input') inputs.set(node, view);
@@ -42,7 +44,10 @@ export function planProgram(outputs: readonly Node[], typeOf: (variable: string)
 
   const heldRegions = new Set([...held.values()].map(({ region }) => region));
   const assigned = assignments.flatMap(({ value, ids }) => (ids ? [value.region, ids.region] : value.region));
-  const computing = stepsOf(lowering, new Set([...heldRegions, ...assigned]));
+  const computing = stepsOf(lowering, new Set([...heldRegions, ...assigned])).map((step) => ({
+    ...step,
+    nodes: step.nodes.flatMap((node) => originals.get(node) ?? []),
+  }));
 
   // An assignment takes a step of its own at the end, unless its value can be computed in place.
   const inPlace = findInPlaceUpdates(computing, assignments, heldRegions);

@@ -1,4 +1,5 @@
 // Turns a group of operations into a step: a kernel, and the tensors that it is given.
+import type { Node } from '../../../graph/graph.js';
 import { formatShape, sameShape } from '../../../runtime/value.js';
 import type { Formula, Store, Term } from '../kernels/formula.js';
 import type { Kernel } from '../kernels/kernel.js';
@@ -25,13 +26,14 @@ export interface Step {
   readonly mayThrow: boolean;
   /** For profiles. */
   readonly name: string;
+  readonly nodes: readonly Node[];
 }
 
 const plainAccess = (view: View, isWrite = false): Access => ({ view, isWrite, isElementwise: false });
 
-function callStep({ label, kernel, operands, result, mayThrow = false }: CallOperation): Step {
+function callStep({ label, node, kernel, operands, result, mayThrow = false }: CallOperation): Step {
   const tensors = [...operands.map((view) => plainAccess(view)), plainAccess(result, true)];
-  return { name: label, kernel, tensors, mayThrow };
+  return { name: label, nodes: node ? [node] : [], kernel, tensors, mayThrow };
 }
 
 /** A group's maps as a formula, and the kernel that loops over it. It collects the kernel's tensors on the way. */
@@ -128,7 +130,8 @@ export function stepOf(group: Group, target: Target): Step {
   if (first.kind === 'call') return callStep({ ...first, label: name });
 
   const loop = new FusedLoop(group);
-  const step = (kernel: Kernel): Step => ({ name, kernel, tensors: loop.tensors, mayThrow: false });
+  const nodes = members.flatMap(({ node }) => node ?? []);
+  const step = (kernel: Kernel): Step => ({ name, nodes, kernel, tensors: loop.tensors, mayThrow: false });
   if (last.kind === 'reduce') return step(loop.endingIn(last, target));
   return step(first.kind === 'product' ? loop.startingWith(first) : loop.asMap(target));
 }
