@@ -1,5 +1,5 @@
-// The stored form of an export: a checkpoint of the weights, whose state describes the model. So it is one file, which
-// is written whole or not at all and has a checksum over every byte. docs/exports.md describes the format.
+// The stored form of an export: a checkpoint of the weights, whose state describes the model. That makes it one file,
+// which is written atomically and has a checksum over every byte. docs/exports.md describes the format.
 import * as v from 'valibot';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { loadCheckpoint } from '../checkpoint/folder.js';

@@ -5,7 +5,7 @@ import { checkArgument, is, rule } from '../runtime/options.js';
 import { formatShape, type NestedNumbers, nest, sizeOf, type Value } from '../runtime/value.js';
 import { isHandle, isTensor } from '../trace/handles.js';
 
-/** A prediction of strings, which no graph can hold: the graph gives ids, and the host looks them up. */
+/** A prediction of strings, made by {@link lookUp}. The graph computes ids, and the host looks them up. */
 export class VocabularyLookup<Ids extends Tensor = Tensor> {
   readonly vocabulary: readonly string[];
   readonly ids: Ids;
@@ -17,7 +17,12 @@ export class VocabularyLookup<Ids extends Tensor = Tensor> {
   }
 }
 
-/** Predicts the words of `vocabulary` at `ids`. It may stand in `predictions` wherever a tensor may. */
+/**
+ * Predicts the words of `vocabulary` at `ids`. A model function's `predictions` accept it in place of a tensor.
+ *
+ * @example
+ * const predictions = { species: lookUp(['Adelie', 'Gentoo'], logits.argMax(1)) };
+ */
 export function lookUp<Ids extends Tensor>(vocabulary: readonly string[], ids: Ids): VocabularyLookup<Ids> {
   checkArgument('lookUp: the vocabulary', vocabulary, is.listOf(is.string));
   checkArgument('lookUp: the ids', ids, isTensor);
@@ -27,7 +32,7 @@ export function lookUp<Ids extends Tensor>(vocabulary: readonly string[], ids: I
 /** One tensor, or several by name. Axis 0 of each counts the examples. */
 export type Predictions = Tensor | VocabularyLookup | { readonly [key: string]: Tensor | VocabularyLookup };
 
-/** One example's share of one prediction. */
+/** One example's value of one prediction: a number, a string, or nested lists of them. */
 export type PredictionValue = number | string | PredictionValue[];
 
 type Cell<T extends Tensor, Element, Otherwise> = [T['rankType']] extends [Rank.R1]
@@ -102,22 +107,22 @@ function elementsOf(output: Output, { data }: Value): ArrayLike<number | string>
   });
 }
 
-function assemble(outputs: readonly Output[], cellOf: (place: number) => unknown): unknown {
+function assemble(outputs: readonly Output[], cellOf: (index: number) => unknown): unknown {
   if (outputs[0]!.key === undefined) return cellOf(0);
-  return Object.fromEntries(outputs.map(({ key }, place) => [key, cellOf(place)]));
+  return Object.fromEntries(outputs.map(({ key }, index) => [key, cellOf(index)]));
 }
 
 /** The first `count` rows of `values`, which hold one tensor for each of `outputs`. */
 export function toRows(outputs: readonly Output[], values: readonly Value[], count: number): unknown[] {
-  const readers = values.map((value, place) => {
-    const [elements, shape] = [elementsOf(outputs[place]!, value), value.shape.slice(1)];
+  const readers = values.map((value, index) => {
+    const [elements, shape] = [elementsOf(outputs[index]!, value), value.shape.slice(1)];
     const size = sizeOf(shape);
     return (row: number) => nest(elements, shape, row * size);
   });
-  return Array.from({ length: count }, (_, row) => assemble(outputs, (place) => readers[place]!(row)));
+  return Array.from({ length: count }, (_, row) => assemble(outputs, (index) => readers[index]!(row)));
 }
 
 /** `values` as nested lists, not split into rows. */
 export function toLists(outputs: readonly Output[], values: readonly Value[]): unknown {
-  return assemble(outputs, (place) => nest(elementsOf(outputs[place]!, values[place]!), values[place]!.shape));
+  return assemble(outputs, (index) => nest(elementsOf(outputs[index]!, values[index]!), values[index]!.shape));
 }

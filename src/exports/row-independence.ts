@@ -1,8 +1,9 @@
-// A predictor splits and pads the rows that it is given, which is sound only if no row's result depends on the others.
-// The graph mostly says so. Made-up inputs catch more: a batch must give what its rows give one at a time.
+// A predictor splits and pads the rows that it is given, which is valid only if no row's result depends on the others.
+// The graph usually shows this. As a second check, a batch of made-up rows must give what they give one at a time.
 import { type Node, type NodeOf, prune } from '../graph/graph.js';
 import { rewrite } from '../graph/passes/rewrite.js';
 import { randomKey, uniformAt } from '../graph/random.js';
+import { MOST_ELEMENTS } from '../graph/serialize.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { ARRAY_OF, sizeOf, type TensorData, Value } from '../runtime/value.js';
@@ -11,11 +12,11 @@ import { rowDependence } from './row-dependence.js';
 import type { ServingEngine } from './serving-engine.js';
 import type { ServingGraph, ServingModel } from './serving-model.js';
 
-/** Of an output's largest element. Engines may sum in another order for another batch size. */
+/** Relative to an output's largest element. Engines may sum in a different order for each batch size. */
 const TOLERANCE = 1e-3;
 const KEY = randomKey(0);
 
-/** Made-up ids may lie outside a table, so they wrap round. */
+/** Made-up ids may lie outside a table, so this takes them modulo its length. */
 const withWrappingIds = (outputs: readonly Node[]): Node[] =>
   rewrite(outputs, (graph, node, [table, ids]) =>
     node.op === 'gather'
@@ -45,13 +46,13 @@ function refusal(output: Output): InvalidArgumentError {
   );
 }
 
-/** Throws if rows interact. Where that can be neither shown nor ruled out, keeps only the graph for a single row. */
+/** Throws if rows interact. If that can be neither shown nor ruled out, only the graph for a single row is kept. */
 export async function withIndependentRows(model: ServingModel, engine: ServingEngine): Promise<ServingModel> {
   const [single, batch, larger] = model.graphs as [ServingGraph, ServingGraph, ServingGraph];
   const verdicts = rowDependence(larger, batch);
   if (verdicts.includes('dependent')) throw refusal(model.outputs[verdicts.indexOf('dependent')]!);
   await compareOnMadeUpRows(model, engine);
-  if (!verdicts.includes('unknown')) return model;
+  if (!verdicts.includes('unknown')) return { ...model, graphs: model.graphs.filter(fitsAnEngine) };
   log.info(
     `${describeOutput(model.outputs[verdicts.indexOf('unknown')]!)} is not known to keep the rows of a batch apart, ` +
       'so the export takes them one at a time.',
@@ -59,10 +60,14 @@ export async function withIndependentRows(model: ServingModel, engine: ServingEn
   return { ...model, graphs: [single] };
 }
 
+/** A model with large activations may fit for few rows only. The margin is for the padding of windows. */
+const fitsAnEngine = ({ batchSize, outputs }: ServingGraph): boolean =>
+  batchSize === 1 || prune(outputs).every(({ shape }) => sizeOf(shape) <= MOST_ELEMENTS / 2);
+
 async function compareOnMadeUpRows(model: ServingModel, engine: ServingEngine): Promise<void> {
   const [single, batch] = model.graphs.slice(0, 2).map(({ outputs }) => withWrappingIds(outputs)) as [Node[], Node[]];
   const { batchSize } = model.graphs[1]!;
-  // Random numbers go by an element's place in the batch, so only the first row draws the same ones both ways.
+  // Random numbers depend on an element's index in the batch, so only the first row draws the same ones both ways.
   const isRandom = batch.map((output) => prune([output]).some(({ op }) => op === 'random'));
 
   const together = await engine.run(batch, KEY, (input) => madeUpRows(input, 0, batchSize));
@@ -70,9 +75,9 @@ async function compareOnMadeUpRows(model: ServingModel, engine: ServingEngine): 
     data.subarray((row * data.length) / batchSize, ((row + 1) * data.length) / batchSize);
   for (let row = 0; row < batchSize; row++) {
     const alone = await engine.run(single, KEY, (input) => madeUpRows(input, row, 1));
-    for (const [place, value] of together.entries()) {
-      if ((isRandom[place] && row > 0) || agree(rowOf(value, row), alone[place]!.data)) continue;
-      throw refusal(model.outputs[place]!);
+    for (const [index, value] of together.entries()) {
+      if ((isRandom[index] && row > 0) || agree(rowOf(value, row), alone[index]!.data)) continue;
+      throw refusal(model.outputs[index]!);
     }
   }
 }

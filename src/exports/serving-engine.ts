@@ -1,4 +1,4 @@
-// Runs an export's graphs on its weights. There is no session here: nothing changes, and nothing watches.
+// Runs an export's graphs on its weights. It needs no session, because no variable changes and there are no hooks.
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Engine, Program } from '../engines/engine.js';
 import type { Node, NodeOf } from '../graph/graph.js';
@@ -11,7 +11,7 @@ export class ServingEngine {
   readonly #step: Value;
   readonly #programs = new Map<readonly Node[], Promise<Program>>();
 
-  /** Takes `engine` as its own. */
+  /** Takes ownership of `engine`, and disposes it in `dispose`. */
   constructor(engine: Engine, weights: Checkpoint) {
     this.#engine = engine;
     this.#step = Value.scalar(weights.globalStep);

@@ -53,7 +53,10 @@ export function serializeGraph(outputs: readonly Node[], constants: ConstantPool
   };
 }
 
-const integer = v.pipe(v.number(), v.safeInteger());
+/** Engines index with 32 bits. */
+export const MOST_ELEMENTS = 2 ** 31;
+
+const integer = v.pipe(v.number(), v.integer(), v.gtValue(-MOST_ELEMENTS), v.ltValue(MOST_ELEMENTS));
 const count = v.pipe(integer, v.minValue(0));
 const counts = v.array(count);
 const countPair = v.strictTuple([count, count]);
@@ -125,18 +128,33 @@ function readConstant(graph: Graph, attrs: Json, constants: Uint8Array): Node {
   const end = offset + sizeOf(shape) * ARRAY_OF[dtype].BYTES_PER_ELEMENT;
   if (end > constants.length) throw new RangeError('a constant lies outside the stored data');
   const { buffer } = new Uint8Array(constants.subarray(offset, end));
-  return graph.constant({ shape, dtype, data: new ARRAY_OF[dtype](buffer) });
+  const data = new ARRAY_OF[dtype](buffer);
+  if (dtype === 'bool' && data.some((element) => element > 1)) throw new RangeError('a boolean is neither 0 nor 1');
+  return graph.constant({ shape, dtype, data });
 }
 
-/** Engines index with 32 bits. */
-const MOST_ELEMENTS = 2 ** 31;
+/** Refuses a node for which an engine's offsets would overflow. The type rules do not bound sizes. */
+function checkLimits(node: Node): void {
+  if (sizeOf(node.shape) > MOST_ELEMENTS)
+    throw new RangeError(`${node.op} yields more elements than an engine can hold`);
+  if (!('dilations' in node.attrs)) return;
+  const { padding, dilations, strides } = node.attrs;
+  const margin = (axis: 0 | 1): number =>
+    padding[axis][0] + padding[axis][1] + Math.max(dilations[axis], strides[axis]);
+  for (const { shape } of [node, node.inputs[0]!]) {
+    const padded = shape.map((length, axis) =>
+      axis === 1 || axis === 2 ? length + margin((axis - 1) as 0 | 1) : length,
+    );
+    if (sizeOf(padded) > MOST_ELEMENTS) throw new RangeError(`the window of ${node.op} reaches too far`);
+  }
+}
 
 function readOperation(graph: Graph, op: Exclude<OpName, 'constant'>, operands: Node[], attrs: Json): Node {
   const expected = forms[op].operands;
   const fits = expected === 'any' || (expected === 'oneOrMore' ? operands.length > 0 : operands.length === expected);
   if (!fits) throw new RangeError(`${op} cannot take ${operands.length} operands`);
   const node = graph.add<OpName>(op, operands, v.parse(forms[op].attrs, attrs));
-  if (sizeOf(node.shape) > MOST_ELEMENTS) throw new RangeError(`${op} yields more elements than an engine can hold`);
+  checkLimits(node);
   return node;
 }
 

@@ -41,13 +41,6 @@ class Positions extends L.Layer {
   }
 }
 
-/** Inside a model, TF.js's resizing layer fails to unwrap its list of inputs. */
-function resizing() {
-  const layer = L.resizing({ height: 4, width: 9 });
-  const call = layer.call.bind(layer);
-  return Object.assign(layer, { call: (inputs) => call([inputs].flat()[0]) });
-}
-
 function transformer(tokens) {
   let x = new Positions().apply(embedding()().apply(tokens));
   for (let block = 0; block < 2; block++) {
@@ -99,6 +92,7 @@ const ONE_LAYER = [
   [IMAGE, 'cropping2D', { cropping: 1 }],
   [IMAGE, 'upSampling2d', {}],
   [IMAGE, 'upSampling2d', { interpolation: 'bilinear' }],
+  [IMAGE, 'resizing', { height: 4, width: 9 }],
   [IMAGE, 'rescaling', { scale: 3, offset: 1 }],
   [VECTOR, 'reLU', { maxValue: 0.5 }],
   [VECTOR, 'thresholdedReLU', { theta: 0.25 }],
@@ -120,7 +114,6 @@ const CASES = [
     chain(() => L[name](options)),
   ]),
   ...['add', 'multiply', 'average', 'maximum', 'minimum', 'concatenate'].map((name) => [name, VECTOR, merged(L[name])]),
-  ['resizing', IMAGE, chain(resizing)],
   ['dot', VECTOR, merged(() => L.dot({ axes: 1, normalize: true }))],
   ['bidirectional', SEQUENCE, chain(() => L.bidirectional({ layer: L.lstm(cell({ returnSequences: true })) }))],
   ['timeDistributed', SEQUENCE, chain(() => L.timeDistributed({ layer: L.dense({ units: 2 }) }))],

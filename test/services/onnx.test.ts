@@ -69,7 +69,9 @@ describe('layers', () => {
     test(title, async () => {
       const [model, x] = [build(), rows(300)];
       const { operators, results } = await expectAsPredictor(await exportModel(model, scratchFolder()), x.arraySync());
-      expectSame(results[1].predictions, model.predict(x.slice(300 - 7)).arraySync(), "TF.js's own prediction");
+      // TF.js's resizing layer works by itself, but not inside a model.
+      const reference = title.startsWith('resizing') ? model.layers[1] : model;
+      expectSame(results[1].predictions, reference.apply(x.slice(300 - 7)).arraySync(), "TF.js's own prediction");
       expect(operators).not.toContain('Scan');
     });
   }
