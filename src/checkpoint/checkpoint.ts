@@ -2,30 +2,17 @@ import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex } from '@noble/hashes/utils';
 import { checkArgument, is, type Rule, rule } from '../runtime/options.js';
 import type { SavedState } from '../runtime/saved-state.js';
-import type { Value } from '../runtime/value.js';
-import type { VariableInfo } from '../runtime/variables.js';
 import { checkFinite } from './finite.js';
-import { writeCheckpointFile } from './format.js';
+import { type CheckpointContents, type SavedVariable, writeCheckpointFile } from './format.js';
 import { bytesOf } from './safetensors.js';
 import { copyState } from './state.js';
 
-/** A variable and its value at the checkpoint's step. */
-export interface SavedVariable extends VariableInfo {
-  readonly value: Value;
-}
+export type { SavedVariable } from './format.js';
 
 /** A checkpoint that is safely on disk. */
 export interface SavedCheckpoint {
   readonly path: string;
   readonly globalStep: number;
-}
-
-/** What a checkpoint is made of. */
-export interface CheckpointContents {
-  readonly globalStep: number;
-  readonly variables: readonly SavedVariable[];
-  readonly state: Readonly<Record<string, SavedState>>;
-  readonly path?: string | undefined;
 }
 
 /** The whole state of a run at one step, in memory. It never changes. */

@@ -1,7 +1,7 @@
 import { yieldToEventLoop } from '#platform/runtime/event-loop';
 import { NanLossError } from '../runtime/errors.js';
 import { listNames } from '../runtime/wording.js';
-import type { Checkpoint } from './checkpoint.js';
+import type { SavedVariable } from './format.js';
 
 /** A few milliseconds of scanning, after which training has its turn. */
 const NUMBERS_PER_TURN = 2 ** 21;
@@ -14,7 +14,11 @@ function allFinite(bits: Int32Array): boolean {
 }
 
 /** Throws `NanLossError` if any variable holds NaN or infinity. */
-export async function checkFinite({ globalStep, variables }: Checkpoint): Promise<void> {
+export async function checkFinite(checkpoint: {
+  readonly globalStep: number;
+  readonly variables: ReadonlyMap<string, SavedVariable>;
+}): Promise<void> {
+  const { globalStep, variables } = checkpoint;
   const diverged = new Set<string>();
   let scanned = 0;
   for (const { name, value } of variables.values()) {

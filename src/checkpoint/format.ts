@@ -3,8 +3,9 @@ import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import { DataLossError, InvalidArgumentError, UnsupportedVersionError } from '../runtime/errors.js';
 import { is } from '../runtime/options.js';
+import type { SavedState } from '../runtime/saved-state.js';
 import { type DType, sameShape, type TensorData, Value } from '../runtime/value.js';
-import type { CheckpointContents, SavedVariable } from './checkpoint.js';
+import type { VariableInfo } from '../runtime/variables.js';
 import { checksumOf } from './checksum.js';
 import type { OpenFile } from './file-store.js';
 import { PackedValue } from './packed-value.js';
@@ -20,6 +21,19 @@ import {
   type StoredType,
 } from './safetensors.js';
 import { decodeState, encodeState } from './state.js';
+
+/** A variable and its value at the checkpoint's step. */
+export interface SavedVariable extends VariableInfo {
+  readonly value: Value;
+}
+
+/** What a checkpoint is made of. */
+export interface CheckpointContents {
+  readonly globalStep: number;
+  readonly variables: readonly SavedVariable[];
+  readonly state: Readonly<Record<string, SavedState>>;
+  readonly path?: string | undefined;
+}
 
 const FORMAT = 'hookstep-checkpoint';
 const VERSION = 1;

@@ -1,9 +1,5 @@
-// A page has no TF_CONFIG, so it is never part of a cluster.
+// A page cannot be part of a cluster.
 import { EngineError } from '../runtime/errors.js';
-
-export function tfConfigText(): undefined {
-  return undefined;
-}
 
 function refuse(): never {
   throw new EngineError('A cluster needs Node.js.');

@@ -1,4 +1,4 @@
-// What a cluster needs of the machine: its environment, its network, and TensorFlow's server.
+// What a cluster needs of the machine: its network and TensorFlow's server.
 import { connect } from 'node:net';
 import { loadLibrary } from '../engines/native/library.node.js';
 import { NativeEngine } from '../engines/native/native-engine.node.js';
@@ -9,11 +9,6 @@ export { startServer } from './server.node.js';
 export { whileWatching } from './watchdog.node.js';
 
 const PROBE_TIMEOUT_MS = 2000;
-
-/** Untrimmed, because in TensorFlow an empty value is an error and does not mean a process on its own. */
-export function tfConfigText(): string | undefined {
-  return process.env.TF_CONFIG;
-}
 
 /**
  * Tries the task at `host:port`. TensorFlow would wait for it for ever, and not say for whom. A gRPC server speaks

@@ -1,7 +1,7 @@
 // TF_CONFIG: which processes make up a job, and which of them this one is. The rules are those of Estimator's RunConfig,
 // except that workers need no chief, as in Keras's multi-worker training.
 import * as v from 'valibot';
-import { tfConfigText } from '#platform/cluster/host';
+import { tfConfigText } from '#platform/cluster/environment';
 import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { is } from '../runtime/options.js';
 import { describeValue, listNames } from '../runtime/wording.js';

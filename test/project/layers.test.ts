@@ -1,4 +1,4 @@
-// Holds the folder table of docs/architecture.md: imports point only down it.
+// Imports point only down the folder table of docs/architecture.md, and form no cycle.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { expect, test } from 'vitest';
@@ -40,4 +40,34 @@ test('the graph knows nothing of TF.js', () => {
   expect(offenders(({ from, specifier }) => ['graph', 'runtime'].includes(from) && specifier.includes('tfjs'))).toEqual(
     [],
   );
+});
+
+/** The files that a file loads as it starts. Type-only imports are erased, and `import()` comes later. */
+function loadedBy(file) {
+  return [...read('src', file).matchAll(/^(?:import|export) (?!type )(?:[^;']* from )?'([^']+)';/gm)].flatMap(
+    ([, specifier]) => {
+      if (specifier.startsWith('.')) return posix.join(posix.dirname(file), specifier).replace(/js$/, 'ts');
+      const [, stem] = specifier.split('#platform/');
+      return stem ? [`${stem}.node.ts`, `${stem}.browser.ts`] : [];
+    },
+  );
+}
+
+function findCycles(files, edgesOf) {
+  const [cycles, done] = [[], new Set()];
+  const visit = (file, path) => {
+    if (path.includes(file)) cycles.push([...path.slice(path.indexOf(file)), file].join(' -> '));
+    else if (!done.has(file)) {
+      for (const next of edgesOf(file)) visit(next, [...path, file]);
+      done.add(file);
+    }
+  };
+  for (const file of files) visit(file, []);
+  return cycles;
+}
+
+test('no file imports itself by way of others', () => {
+  expect(findCycles(['a'], (file) => ({ a: ['b'], b: ['c'], c: ['b'] })[file])).toEqual(['b -> c -> b']);
+  expect(loadedBy('index.ts')).toContain('session/index.ts');
+  expect(findCycles(new Set(imports.map(({ file }) => file)), loadedBy)).toEqual([]);
 });

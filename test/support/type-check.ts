@@ -3,7 +3,20 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { projectRoot } from './processes.js';
 
-/** Type-checks modules, by file name, as a user's strict project would. Gives the compiler's complaints. */
+/** Runs tsc and returns its diagnostics. Throws if it ends without a verdict, as when it is killed or crashes. */
+export function runCompiler(args, options) {
+  const compiler = join(projectRoot, 'node_modules/typescript/bin/tsc');
+  const result = spawnSync(process.execPath, [compiler, '--pretty', 'false', ...args], {
+    encoding: 'utf8',
+    ...options,
+  });
+  const output = `${result.stdout ?? ''}${result.stderr ?? ''}`.trim();
+  if (result.status === 0 || (result.status !== null && /error TS\d+/.test(output))) return output;
+  const ending = result.signal ?? result.error?.code ?? `status ${result.status}`;
+  throw new Error(`The compiler died with ${ending}.\n${output}`);
+}
+
+/** Type-checks modules, by file name, as a user's strict project would. Returns the compiler's errors. */
 export function typeErrors(modules) {
   // Inside the project, where `hookstep` resolves by the package's own name.
   const parent = join(projectRoot, 'runs');
@@ -20,9 +33,7 @@ export function typeErrors(modules) {
     };
     const config = { extends: '../../tsconfig.json', compilerOptions, include: ['.'] };
     writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify(config));
-    const compiler = join(projectRoot, 'node_modules/typescript/bin/tsc');
-    const { stdout, stderr } = spawnSync(process.execPath, [compiler], { cwd: folder, encoding: 'utf8' });
-    return (stdout + stderr).trim();
+    return runCompiler([], { cwd: folder });
   } finally {
     rmSync(folder, { recursive: true });
   }

@@ -1,5 +1,6 @@
 // The TensorFlow ops that several primitives are made of, with the attributes that each needs.
-import type { Reduction } from '../../graph/ops.js';
+import type { NodeOf } from '../../graph/graph.js';
+import type { OpName, Reduction } from '../../graph/ops.js';
 import type { DType, Shape } from '../../runtime/value.js';
 import { attr, GraphDef, type Output } from './graph-def.js';
 
@@ -92,3 +93,10 @@ export class TensorFlowOps extends GraphDef {
     return this.op('MatMul', [a, b], { transpose_a: transposeA, transpose_b: transposeB });
   }
 }
+
+/** Builds one primitive from TensorFlow's ops. */
+export type Translation<Op extends OpName> = (ops: TensorFlowOps, node: NodeOf<Op>, ...operands: Output[]) => Output;
+
+type PureOp = Exclude<OpName, 'input' | 'variable' | 'assign' | 'assignRows' | 'allReduce'>;
+
+export type Translations = { readonly [Op in PureOp]: Translation<Op> };

@@ -1,18 +1,10 @@
 // Each primitive that only computes, as TensorFlow ops. Those that touch state or other processes are in translate.ts.
-import type { NodeOf } from '../../graph/graph.js';
-import type { OpName } from '../../graph/ops.js';
 import { MIX_MULTIPLIERS, siteSalts } from '../../graph/random.js';
 import { EngineError } from '../../runtime/errors.js';
 import { sizeOf } from '../../runtime/value.js';
 import { attr, type Output } from './graph-def.js';
-import type { TensorFlowOps } from './tensorflow-ops.js';
+import type { TensorFlowOps, Translation, Translations } from './tensorflow-ops.js';
 import { WINDOWS } from './windows.js';
-
-export type Translation<Op extends OpName> = (ops: TensorFlowOps, node: NodeOf<Op>, ...operands: Output[]) => Output;
-
-type PureOp = Exclude<OpName, 'input' | 'variable' | 'assign' | 'assignRows' | 'allReduce'>;
-
-export type Translations = { readonly [Op in PureOp]: Translation<Op> };
 
 /** One op that has the attribute `T`. */
 const same =

@@ -5,8 +5,7 @@ import type { PoolWindow, Window } from '../../graph/ops.js';
 import { type Shape, Value } from '../../runtime/value.js';
 import { WindowTaps } from '../window-taps.js';
 import type { Output } from './graph-def.js';
-import type { TensorFlowOps } from './tensorflow-ops.js';
-import type { Translation, Translations } from './translations.js';
+import type { TensorFlowOps, Translation, Translations } from './tensorflow-ops.js';
 
 class Patches extends WindowTaps {
   constructor(
