@@ -1,8 +1,15 @@
-// Files as blobs in IndexedDB, keyed by path. A folder exists as long as something is in it.
+// Files in IndexedDB, keyed by path. A folder exists as long as something is in it.
 // An http(s) address is a file too, for reading only: that is how a model that was trained elsewhere reaches a page.
 import { createStore, delMany, get, keys, promisifyRequest, set, type UseStore } from 'idb-keyval';
 import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
 import { type FileStore, piecesOf, refuseAddress } from './file-store.js';
+
+/** Plain bytes, because Safari's private windows cannot store a `Blob`. Release 0.1.0 stored a `File`. */
+interface StoredFile {
+  /** Changes with each write, and so serves as the file's stamp. */
+  readonly name: string;
+  readonly pieces: Uint8Array<ArrayBuffer>[];
+}
 
 let database: UseStore | undefined;
 
@@ -55,9 +62,9 @@ async function download(address: string): Promise<Blob> {
 
 async function blobAt(path: string): Promise<Blob> {
   if (isAddress(path)) return download(path);
-  const blob = await get<Blob>(keyOf(path), store());
-  if (!blob) throw new NotFoundError(`${path} does not exist.`);
-  return blob;
+  const stored = await get<StoredFile | File>(keyOf(path), store());
+  if (!stored) throw new NotFoundError(`${path} does not exist.`);
+  return stored instanceof Blob ? stored : new Blob(stored.pieces);
 }
 
 const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint8Array(await blob.arrayBuffer());
@@ -66,8 +73,9 @@ export const files: FileStore = {
   async write(path, contents) {
     refuseAddress(path);
     try {
-      // The file's name is its stamp.
-      await set(keyOf(path), new File([...piecesOf(contents)] as BlobPart[], uniqueName()), store());
+      // Copies, because storing a view would store its whole buffer.
+      const stored: StoredFile = { name: uniqueName(), pieces: piecesOf(contents).map((piece) => piece.slice()) };
+      await set(keyOf(path), stored, store());
     } catch (cause) {
       const isFull = (cause as DOMException | null)?.name === 'QuotaExceededError';
       const Failure = isFull ? ResourceExhaustedError : FailedPreconditionError;
@@ -86,7 +94,7 @@ export const files: FileStore = {
     if (first === undefined) return undefined;
     return first === keyOf(path) ? 'file' : 'folder';
   },
-  stampOf: async (path) => (await get<File>(keyOf(path), store()))?.name,
+  stampOf: async (path) => (await get<StoredFile | File>(keyOf(path), store()))?.name,
   async list(folder) {
     const key = keyOf(folder);
     const names = (await keysAt(key)).flatMap((each) => each.slice(key.length).split('/').slice(1, 2));

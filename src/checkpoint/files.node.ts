@@ -4,16 +4,19 @@ import { mkdtempSync } from 'node:fs';
 import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
+import pRetry from 'p-retry';
 import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
 import { type FileStore, piecesOf, refuseAddress } from './file-store.js';
 
 /** Node takes less than 2 GiB in one read or write. */
 const LARGEST_TRANSFER = 2 ** 30;
 
+const RENAME_BACK_OFF = { retries: Number.POSITIVE_INFINITY, minTimeout: 10, maxTimeout: 1000 };
+
 const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
 const isMissing = (error: unknown): boolean => ['ENOENT', 'ENOTDIR'].includes(codeOf(error));
 
-/** A handler that gives the system's error one of our names, and says which path it is about. */
+/** Returns a handler that turns a system error into one of hookstep's, naming the path. */
 export const failedTo =
   (verb: 'read' | 'write' | 'move' | 'remove', path: string) =>
   (cause: unknown): never => {
@@ -48,7 +51,7 @@ async function readAt(handle: FileHandle, position: number, length: number): Pro
   return bytes;
 }
 
-/** Starts every write at once: while training runs, each turn of the event loop is a long time in coming. */
+/** Starts every write at once: while training runs, turns of the event loop are far apart. */
 async function writeAndSync(handle: FileHandle, pieces: readonly Uint8Array[]): Promise<void> {
   const writes: Promise<void>[] = [];
   let position = 0;
@@ -60,9 +63,24 @@ async function writeAndSync(handle: FileHandle, pieces: readonly Uint8Array[]): 
   await handle.sync();
 }
 
+/** Where a file is written before it is renamed to `path`. */
+export const temporaryPathFor = (path: string): string => `${path}.${randomBytes(6).toString('hex')}.tmp`;
+
+/** On Windows and its shares, a rename fails while a virus scanner, an indexer or a reader has either file open, which soon passes. */
+function renamePatiently(from: string, to: string): Promise<void> {
+  const isHeldOpen = (error: unknown): boolean => ['EPERM', 'EACCES', 'EBUSY'].includes(codeOf(error));
+  // A scanner may take many seconds over a large checkpoint. Elsewhere these errors more often mean what they say.
+  const maxRetryTime = process.platform === 'win32' ? 60_000 : 2000;
+  return pRetry(() => rename(from, to), {
+    ...RENAME_BACK_OFF,
+    maxRetryTime,
+    shouldRetry: ({ error }) => isHeldOpen(error),
+  });
+}
+
 /** A new name is on disk only once its folder is. */
 async function renameDurably(from: string, to: string): Promise<void> {
-  await rename(from, to);
+  await renamePatiently(from, to);
   try {
     await withHandle(await open(dirname(to), 'r'), (folder) => folder.sync());
   } catch (error) {
@@ -79,7 +97,7 @@ const orIfMissing =
 export const files: FileStore = {
   async write(path, contents) {
     refuseAddress(path);
-    const temporary = `${path}.${randomBytes(6).toString('hex')}.tmp`;
+    const temporary = temporaryPathFor(path);
     try {
       await mkdir(dirname(path), { recursive: true });
       await withHandle(await open(temporary, 'wx'), (handle) => writeAndSync(handle, piecesOf(contents)));
@@ -103,7 +121,7 @@ export const files: FileStore = {
     stat(path).then(({ ino, size, ctimeMs }) => [ino, size, ctimeMs].join(), orIfMissing(undefined, path)),
   list: (folder) => readdir(folder).catch(orIfMissing([], folder)),
   rename: (from, to) => renameDurably(from, to).catch(failedTo('move', from)),
-  remove: (path) => rm(path, { recursive: true, force: true }).catch(failedTo('remove', path)),
+  remove: (path) => rm(path, { recursive: true, force: true, maxRetries: 5 }).catch(failedTo('remove', path)),
   temporaryFolder: () => mkdtempSync(join(tmpdir(), 'hookstep-')),
   join,
   resolve,

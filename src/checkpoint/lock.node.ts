@@ -2,7 +2,7 @@
 // least one sees its rival. No name is ever used twice, so removing a dead claim cannot race with making a live one.
 
 import { createHash, randomBytes, randomInt } from 'node:crypto';
-import { mkdir, realpath, stat, utimes, writeFile } from 'node:fs/promises';
+import { mkdir, open, realpath, stat, utimes, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FolderLockedError } from '../runtime/errors.js';
@@ -35,20 +35,24 @@ interface Claim {
 
 const digest = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 8);
 
-const lastBeatOf = (path: string): Promise<number | undefined> =>
-  stat(path).then(
-    ({ mtimeMs }) => mtimeMs,
-    () => undefined,
-  );
+/** The claims that this thread holds, or has released and could not remove, by name. */
+const ownClaims = new Map<string, 'held' | 'released'>();
 
-/** Watches a claim until its holder touches it, or has been silent for too long. */
-async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
+/** It opens the file, because NFS answers a plain `stat` from its cache for up to a minute. */
+async function lastBeatOf(path: string): Promise<number | undefined> {
+  const handle = await open(path, 'r').catch(() => undefined);
+  const status = await (handle ? handle.stat().finally(() => handle.close()) : stat(path)).catch(() => undefined);
+  return status?.mtimeMs;
+}
+
+/** Watches a claim until its time changes. The time itself means nothing here, since the holder's clock may be off. */
+async function hasHeartbeat({ path, pid }: Claim, silenceMs: number): Promise<boolean> {
   const first = await lastBeatOf(path);
   if (first === undefined) return false;
-  const deadline = Math.min(first, Date.now()) + SILENCE_MS;
-  for (let polls = 0; Date.now() < deadline; polls++) {
+  const deadline = performance.now() + silenceMs;
+  for (let polls = 0; performance.now() < deadline; polls++) {
     if (polls * POLL_MS === 2 * HEARTBEAT_MS) {
-      log.info(`Waiting up to ${SILENCE_MS / 1000} s for a sign of life from process ${pid}, which left ${path}.`);
+      log.info(`Waiting up to ${silenceMs / 1000} s for a sign of life from process ${pid}, which left ${path}.`);
     }
     await sleep(POLL_MS);
     const latest = await lastBeatOf(path);
@@ -57,10 +61,14 @@ async function hasHeartbeat({ path, pid }: Claim): Promise<boolean> {
   return false;
 }
 
-/** Asks the system where it can tell, and otherwise listens for the heartbeat. */
-async function isAlive(claim: Claim, own: Claim): Promise<boolean> {
-  if (claim.scope === own.scope && claim.home !== own.home) return false;
-  return isRunning(claim) ?? hasHeartbeat(claim);
+/** Whether a claim in the folder `home` is live, if that can be told without watching its heartbeat. */
+function isKnownToLive(claim: Claim, home: string): boolean | undefined {
+  const { pid, start, scope } = processIdentity()!;
+  if (claim.scope === scope && claim.home !== home) return false;
+  if (claim.scope !== scope || claim.pid !== pid || claim.start !== start) return isRunning(claim);
+  // This process made it. If another of its threads did, that thread may have ended.
+  const state = ownClaims.get(basename(claim.path));
+  return state && state === 'held';
 }
 
 async function claimsIn(folder: string): Promise<Claim[]> {
@@ -70,27 +78,38 @@ async function claimsIn(folder: string): Promise<Claim[]> {
   });
 }
 
+/** The last beat of each claim that `seemsToBeat` has found silent, so that it waits for a dead one only once. */
+const silentSince = new Map<string, number>();
+
+/** A recent beat will do for a reader. An old one may come from a clock that is off, so it watches for the next. */
+async function seemsToBeat(claim: Claim): Promise<boolean> {
+  const beat = await lastBeatOf(claim.path);
+  if (beat === undefined || silentSince.get(claim.path) === beat) return false;
+  if (Math.abs(Date.now() - beat) < SILENCE_MS || (await hasHeartbeat(claim, 2 * HEARTBEAT_MS))) return true;
+  silentSince.set(claim.path, beat);
+  return false;
+}
+
 /**
- * Who holds a folder's lock, for a reader that changes nothing and does not wait: the name of the live claim, `null` if
+ * Who holds a folder's lock, for a reader that changes nothing and waits at most briefly: the name of the live claim, `null` if
  * every claim is dead, or `undefined` if there is none.
  */
 export async function lockHolderOf(modelDir: string): Promise<string | null | undefined> {
   const claims = await claimsIn(modelDir);
   if (claims.length === 0) return undefined;
-  const [{ scope }, home] = [processIdentity()!, digest(await realpath(modelDir))];
+  const home = digest(await realpath(modelDir));
   for (const claim of claims) {
-    if (claim.scope === scope && claim.home !== home) continue;
-    const isLive = isRunning(claim) ?? Date.now() - ((await lastBeatOf(claim.path)) ?? 0) < SILENCE_MS;
+    const isLive = isKnownToLive(claim, home) ?? (await seemsToBeat(claim));
     if (isLive) return basename(claim.path);
   }
   return null;
 }
 
 /** The first live claim other than `own`. Dead ones are removed on the way. */
-async function findRival(folder: string, own: Claim): Promise<Claim | undefined> {
+async function findRival(folder: string, own: Claim, silenceMs: number): Promise<Claim | undefined> {
   for (const claim of await claimsIn(folder)) {
     if (claim.path === own.path) continue;
-    if (await isAlive(claim, own)) return claim;
+    if (isKnownToLive(claim, own.home) ?? (await hasHeartbeat(claim, silenceMs))) return claim;
     await files.remove(claim.path);
   }
   return undefined;
@@ -98,6 +117,8 @@ async function findRival(folder: string, own: Claim): Promise<Claim | undefined>
 
 /** Leaves a claim, and keeps it fresh until it is released. */
 async function stakeClaim(path: string): Promise<FolderLock> {
+  const name = basename(path);
+  ownClaims.set(name, 'held');
   await writeFile(path, '', { flag: 'wx' }).catch(failedTo('write', path));
   // A beat that fails is left for `confirm` to find.
   const heartbeat = setInterval(() => Promise.allSettled([utimes(path, new Date(), new Date())]), HEARTBEAT_MS).unref();
@@ -110,20 +131,25 @@ async function stakeClaim(path: string): Promise<FolderLock> {
     },
     async release() {
       clearInterval(heartbeat);
+      if (ownClaims.get(name) !== 'held') return;
+      ownClaims.set(name, 'released');
+      // If the folder is away just now, the claim comes back with it, and this process must know it as its own.
+      if (!(await files.kindOf(path))) return;
       await files.remove(path);
+      ownClaims.delete(name);
     },
   };
 }
 
-/** Makes the folder if need be. Throws `FolderLockedError`, with the holder's process id, if it is taken. */
-export async function acquireLock(modelDir: string): Promise<FolderLock> {
+/** Creates the folder if it is missing. Throws `FolderLockedError`, with the holder's process id, if it is taken. */
+export async function acquireLock(modelDir: string, silenceMs = SILENCE_MS): Promise<FolderLock> {
   await mkdir(modelDir, { recursive: true }).catch(failedTo('write', modelDir));
   const folder = await realpath(modelDir);
   const [{ pid, start, scope }, home] = [processIdentity()!, digest(folder)];
   for (let attempt = 1; ; attempt++) {
     const path = join(folder, `trainer-${pid}-${start}-${scope}-${home}-${randomBytes(4).toString('hex')}.lock`);
     const lock = await stakeClaim(path);
-    const rival = await findRival(folder, { path, pid, start, scope, home }).catch(async (error) => {
+    const rival = await findRival(folder, { path, pid, start, scope, home }, silenceMs).catch(async (error) => {
       await lock.release();
       throw error;
     });

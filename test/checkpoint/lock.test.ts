@@ -1,8 +1,9 @@
 import { once } from 'node:events';
-import { cpSync, existsSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, renameSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CheckpointFolder, FolderLockedError } from 'hookstep';
 import { expect, onTestFinished, test } from 'vitest';
+import { acquireLock } from '../../src/checkpoint/lock.node.js';
 import { scratchFolder } from '../support/folders.js';
 import { startScript } from '../support/processes.js';
 import { checkpointAt } from './samples.js';
@@ -80,17 +81,38 @@ test('a copy of a locked folder is free, and a link to it is not', async () => {
   await expect(new CheckpointFolder(link).lock()).rejects.toThrow(FolderLockedError);
 });
 
-test('a holder on another machine counts while its heart beats', async () => {
-  const folder = newFolder();
-  const claim = await leaveClaim(folder, { pid: 999_999_999, scope: 'f00' });
-  const heartbeat = setInterval(() => utimesSync(claim, new Date(), new Date()), 10);
-  try {
-    await expect(folder.lock()).rejects.toThrow('Process 999999999 on another machine or in another container');
-  } finally {
-    clearInterval(heartbeat);
-  }
-  utimesSync(claim, new Date(0), new Date(0));
+test.each([0, -40, 3600])(
+  'a holder on another machine, whose clock is off by %i s, counts while it beats',
+  async (offsetSecs) => {
+    const folder = newFolder();
+    const claim = await leaveClaim(folder, { pid: 999_999_999, scope: 'f00' });
+    const beat = () => utimesSync(claim, new Date(), new Date(Date.now() + 1000 * offsetSecs));
+    beat();
+    const heartbeat = setInterval(beat, 30);
+    try {
+      await expect(folder.lock()).rejects.toThrow('Process 999999999 on another machine or in another container');
+    } finally {
+      clearInterval(heartbeat);
+    }
+    await (await acquireLock(folder.modelDir, 50)).release();
+    expect(existsSync(claim)).toBe(false);
+  },
+);
+
+test('a process is not blocked by a claim that it could not remove', async () => {
+  const [folder, away] = [newFolder(), join(scratchFolder(), 'away')];
+  const lock = await folder.lock();
+  renameSync(folder.modelDir, away);
+  await lock.release();
+  renameSync(away, folder.modelDir);
   await (await folder.lock()).release();
+  expect(readdirSync(folder.modelDir)).toEqual([]);
+});
+
+test('a claim from a thread of this process that has ended is taken over', async () => {
+  const folder = newFolder();
+  const claim = await leaveClaim(folder, {});
+  await (await acquireLock(folder.modelDir, 50)).release();
   expect(existsSync(claim)).toBe(false);
 });
 

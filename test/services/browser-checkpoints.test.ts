@@ -66,3 +66,19 @@ test('in a browser, checkpoints outlive their tab, and the lock does not', async
   });
   expect(Buffer.from(bytes)).toEqual(readFileSync(join(projectRoot, 'test/fixtures/checkpoint-v1.safetensors')));
 });
+
+test('files are stored where IndexedDB refuses blobs, and those of release 0.1.0 still open', async () => {
+  const tab = await (await openBrowser())();
+  const texts = await tab.evaluate(async () => {
+    const { put } = IDBObjectStore.prototype;
+    // As in Safari's private windows. Release 0.1.0 stored a File.
+    IDBObjectStore.prototype.put = function (value, key) {
+      if ([value, ...Object.values(value).flat()].some((part) => part instanceof Blob)) throw new Error('No blobs.');
+      put.call(this, new File(['from 0.1.0'], 'stamp'), '/old');
+      return put.call(this, value, key);
+    };
+    await hookstep.files.write('new', 'saved');
+    return Promise.all([hookstep.files.readText('new'), hookstep.files.readText('old'), hookstep.files.stampOf('old')]);
+  });
+  expect(texts).toEqual(['saved', 'from 0.1.0', 'stamp']);
+});
