@@ -10,6 +10,8 @@ export {
   refuse as appendToFile,
   refuse as listFolder,
   refuse as readFileFrom,
+  refuse as readFileNow,
+  refuse as replaceFileNow,
   refuse as pathWithin,
   refuse as readOrCreateFile,
   refuse as writeWholeFile,

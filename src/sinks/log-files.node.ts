@@ -7,10 +7,12 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  renameSync,
+  statSync,
   writeFileSync,
 } from 'node:fs';
 import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
-import { failedTo } from '../checkpoint/files.node.js';
+import { failedTo, temporaryPathFor } from '../checkpoint/files.node.js';
 
 export const hasFiles: boolean = true;
 
@@ -39,9 +41,21 @@ export function readOrCreateFile(path: string, text: string): string {
   return existing || text;
 }
 
-/** The names in a folder, which need not exist. */
+/** Replaces a small file whole. Its temporary name is one that TensorBoard ignores, and that a folder's lock clears. */
+export function replaceFileNow(path: string, chunks: readonly Uint8Array[]): void {
+  const temporary = temporaryPathFor(`${dirname(path)}/log`);
+  appendToFile(temporary, chunks);
+  renameSync(temporary, path);
+}
+
+/** The bytes of a file. A missing file has none. */
+export function readFileNow(path: string): Uint8Array {
+  return existsSync(path) ? readFileSync(path) : new Uint8Array();
+}
+
+/** The names in a folder. Anything else, and a path that does not exist, has none. */
 export function listFolder(folder: string): string[] {
-  return existsSync(folder) ? readdirSync(folder) : [];
+  return existsSync(folder) && statSync(folder).isDirectory() ? readdirSync(folder) : [];
 }
 
 /** The bytes of a file from `start` on, in pieces. A missing file has none. */

@@ -1,15 +1,18 @@
+import { files } from '#platform/checkpoint/files';
+import { listFolder } from '#platform/sinks/log-files';
 import { resolveOutputPath } from '../../checkpoint/output-path.js';
 import { checkOptions, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
 import { encodeImages } from '../images.js';
 import { evaluationLabel, type LoggedOp, type RunStart, type Sink } from '../sink.js';
 import type { ParamValue, Pixels, Scalars, Writer } from '../writer.js';
-import { EventFile } from './event-file.js';
-import { graphRecord, histogramRecord, imagesRecord, textRecord } from './events.js';
+import { EvaluationFile, EventFile, PAST_EVERY_STEP } from './event-file.js';
+import { graphRecord, histogramValue, imagesValue, textValue } from './events.js';
 import { histogramOf } from './histogram.js';
+import { summariesFrom } from './stored-events.js';
 
-/** Where a file starts that is opened for something without a step, so that it supersedes nothing. */
-const PAST_EVERY_STEP = Number.MAX_SAFE_INTEGER;
+/** The names that `evaluationLabel` gives. */
+const EVALUATION_FOLDER = /^eval(_.+)?$/;
 
 /** Options of {@link TensorBoardSink}. */
 export interface TensorBoardSinkOptions {
@@ -17,11 +20,12 @@ export interface TensorBoardSinkOptions {
   readonly logDir: string;
 }
 
-/** Writes TensorBoard's event files. A run with a model folder has one of these without asking. */
+/** Writes TensorBoard's event files. A run with a model folder has one of these by default. */
 export class TensorBoardSink implements Sink, Writer {
   readonly name = 'TensorBoardSink';
   readonly #logDir: string;
   readonly #evaluations = new Map<string, TensorBoardSink>();
+  #isEvaluation = false;
   #file: EventFile | undefined;
 
   constructor(options: TensorBoardSinkOptions) {
@@ -31,12 +35,19 @@ export class TensorBoardSink implements Sink, Writer {
 
   /** Training supersedes what the folder holds past `globalStep`, so that curves do not double back. */
   open({ mode, globalStep }: RunStart): void {
-    if (mode === 'train') this.#fileFrom(globalStep + 1);
+    this.#isEvaluation = mode !== 'train';
+    if (mode === 'train') this.rewind(globalStep);
   }
 
   rewind(globalStep: number): void {
-    this.#file?.supersedeFrom(globalStep + 1);
-    for (const sink of this.#evaluations.values()) sink.rewind(globalStep);
+    if (this.#file) this.#file.supersedeFrom(globalStep + 1);
+    else this.#fileFrom(globalStep + 1);
+    for (const label of listFolder(this.#logDir).filter((name) => EVALUATION_FOLDER.test(name))) {
+      if (summariesFrom(files.join(this.#logDir, label), globalStep + 1).length === 0) continue;
+      this.#evaluationSink(label)
+        .#fileFrom(PAST_EVERY_STEP)
+        .supersedeFrom(globalStep + 1);
+    }
   }
 
   scalars(step: number, values: Scalars): void {
@@ -45,15 +56,15 @@ export class TensorBoardSink implements Sink, Writer {
 
   histogram(step: number, tag: string, values: Value | ArrayLike<number>): void {
     const histogram = histogramOf(values instanceof Value ? values.data : values);
-    if (histogram) this.#fileFrom(step).append(histogramRecord(step, tag, histogram));
+    if (histogram) this.#fileFrom(step).summary(step, [histogramValue(tag, histogram)]);
   }
 
   text(step: number, tag: string, text: string): void {
-    this.#fileFrom(step).append(textRecord(step, tag, text));
+    this.#fileFrom(step).summary(step, [textValue(tag, text)]);
   }
 
   image(step: number, tag: string, pixels: Pixels): void {
-    this.#fileFrom(step).append(imagesRecord(step, tag, encodeImages(pixels)));
+    this.#fileFrom(step).summary(step, [imagesValue(tag, encodeImages(pixels))]);
   }
 
   params(values: Readonly<Record<string, ParamValue>>): void {
@@ -66,10 +77,7 @@ export class TensorBoardSink implements Sink, Writer {
   }
 
   evaluationWriter(name: string): Writer {
-    const label = evaluationLabel(name);
-    const sink = this.#evaluations.get(label) ?? new TensorBoardSink({ logDir: `${this.#logDir}/${label}` });
-    this.#evaluations.set(label, sink);
-    return sink;
+    return this.#evaluationSink(evaluationLabel(name));
   }
 
   flush(): void {
@@ -87,9 +95,19 @@ export class TensorBoardSink implements Sink, Writer {
     }
   }
 
-  /** The open file, or a new one that supersedes what earlier files hold for `step` and later. */
+  #evaluationSink(label: string): TensorBoardSink {
+    const sink = this.#evaluations.get(label) ?? new TensorBoardSink({ logDir: files.join(this.#logDir, label) });
+    sink.#isEvaluation = true;
+    this.#evaluations.set(label, sink);
+    return sink;
+  }
+
+  /** The open file, or a new one. Outside an evaluation, a new file supersedes `step` and later in the earlier ones. */
   #fileFrom(step: number): EventFile {
-    this.#file ??= EventFile.acquire(this.#logDir, step);
+    const folder = this.#logDir;
+    this.#file ??= EventFile.acquire(folder, () =>
+      this.#isEvaluation ? new EvaluationFile(folder) : new EventFile(folder, step),
+    );
     return this.#file;
   }
 }
