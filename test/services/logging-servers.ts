@@ -22,24 +22,18 @@ async function answerOf(url, body?) {
   return response;
 }
 
-export async function startMlflow(folder) {
+export async function startMlflow(folder, store = 'sqlite:///mlflow.db', flags = []) {
   const port = await freePort();
   const uri = `http://127.0.0.1:${port}`;
-  const storage = [
-    '--backend-store-uri',
-    'sqlite:///mlflow.db',
-    '--serve-artifacts',
-    '--artifacts-destination',
-    'artifacts',
-  ];
+  const storage = ['--backend-store-uri', store, '--serve-artifacts', '--artifacts-destination', 'artifacts'];
   const start = () =>
     startServer(
       installed('mlflow', 'bin/mlflow'),
-      ['server', ...storage, '--host', '127.0.0.1', '--port', `${port}`, '--workers', '1'],
+      ['server', ...storage, ...flags, '--host', '127.0.0.1', '--port', `${port}`, '--workers', '1'],
       {
         cwd: folder,
         env: { MLFLOW_DISABLE_TELEMETRY: 'true', DO_NOT_TRACK: 'true', MLFLOW_SERVER_ENABLE_JOB_EXECUTION: 'false' },
-        probe: () => answerOf(`${uri}/api/2.0/mlflow/experiments/get?experiment_id=0`),
+        probe: () => answerOf(`${uri}/health`),
       },
     );
   const call = async (route, body?) => (await answerOf(`${uri}/api/2.0/mlflow/${route}`, body)).json();

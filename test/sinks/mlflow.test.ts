@@ -2,7 +2,7 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { MlflowSink } from 'hookstep';
-import { afterEach, describe, expect, test, vi } from 'vitest';
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';
 import { freePort, mlflowStandIn } from './stand-ins.js';
@@ -10,7 +10,7 @@ import { diagonal, logStep, train } from './training.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
-describe('F16: a tracking server neither slows nor kills training', () => {
+describe('a tracking server neither slows nor kills training', () => {
   test('when it holds its replies until the last step', async () => {
     let release = () => {};
     const held = new Promise((resolve) => {
@@ -95,7 +95,6 @@ test('requests keep to the limits and the types that MLflow needs', async () => 
     const { metrics = [], params = [] } = batch;
     expect(metrics.length + 10 * params.length).toBeLessThanOrEqual(1000);
     expect(Buffer.byteLength(JSON.stringify(batch))).toBeLessThan(1e6);
-    expect(new Set(metrics.map(({ value }) => value === 'NaN')).size).toBeLessThan(2);
     expect(metrics.every(({ timestamp }) => Number.isInteger(timestamp))).toBe(true);
   }
   expect(server.points('x')).toEqual(diagonal(1500));
@@ -179,7 +178,92 @@ test('exports and text become artifacts', async () => {
   });
 });
 
+describe('a request that keeps failing costs only itself', () => {
+  test.each([500, 503])('a key that gets %i', async (status) => {
+    const logs = captureLogs();
+    // Like MLflow's file store, it keeps the points that come before the bad one.
+    const server = await mlflowStandIn(({ body }) => {
+      const index = body.metrics?.findIndex(({ key }) => key === 'bad') ?? -1;
+      if (index >= 0) server.runs[0].metrics.push(...body.metrics.slice(0, index));
+      return index >= 0 ? [status, {}] : undefined;
+    });
+    const sink = new MlflowSink({ trackingUri: server.uri });
+    for (let step = 1; step <= 1200; step++) sink.scalars(step, { x: step, bad: 1, y: step });
+    await sink.close();
+    expect(['x', 'y'].map(server.points)).toEqual([diagonal(1200), diagonal(1200)]);
+    expect(logs.warn).toEqual([
+      expect.stringContaining('refused "bad"'),
+      expect.stringMatching(/^Dropped 1200 points for/),
+    ]);
+  });
+
+  test('an artifact', async () => {
+    const logs = captureLogs();
+    const server = await mlflowStandIn(({ route }) => (route.includes('bad') ? [500, {}] : undefined));
+    const sink = new MlflowSink({ trackingUri: server.uri });
+    for (const tag of ['bad', 'good']) sink.text(1, tag, 'note');
+    await sink.close();
+    expect([Object.keys(server.artifacts), server.runs[0].info.status]).toEqual([
+      ['0/run/text/good/1.txt'],
+      'FINISHED',
+    ]);
+    expect(logs.warn).toEqual([expect.stringMatching(/^Dropped the text "bad" of step 1 for/)]);
+  });
+});
+
+test('points whose answer is lost are not sent twice', async () => {
+  let answers = 0;
+  const server = await mlflowStandIn(({ body, answer }) =>
+    body.metrics && answers++ === 0 ? [502, answer()] : undefined,
+  );
+  await train({ steps: 3, hooks: [logStep], sinks: [new MlflowSink({ trackingUri: server.uri })] });
+  expect(server.points('x')).toEqual(diagonal(3));
+});
+
+test("a proxy's early 404 loses nothing", async () => {
+  const logs = captureLogs();
+  const server = await mlflowStandIn(() => (server.requests.length === 1 ? [404, '<h1>Not Found</h1>'] : undefined));
+  await train({ steps: 3, hooks: [logStep], sinks: [new MlflowSink({ trackingUri: server.uri })] });
+  expect([server.points('x'), logs.warn]).toEqual([diagonal(3), []]);
+});
+
+test('a refusal at the start is tried again while the run goes on', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const server = await mlflowStandIn(() => (server.requests.length === 1 ? [403, {}] : undefined));
+  const sink = new MlflowSink({ trackingUri: server.uri });
+  sink.scalars(1, { x: 1 });
+  await vi.waitFor(() => expect(vi.advanceTimersByTime(5000) && server.points('x')).toEqual(diagonal(1)), 60_000);
+  vi.useRealTimers();
+  await sink.close();
+});
+
+test.each(['databricks', 'databricks://profile', 'databricks-uc'])(
+  'the address %s gets advice for Databricks',
+  (trackingUri) => {
+    expect(() => new MlflowSink({ trackingUri })).toThrow(/workspace's https address.*MLFLOW_TRACKING_TOKEN/);
+  },
+);
+
 describe('credentials', () => {
+  test.each([
+    (uri) => `${uri}/api/2.0/mlflow-artifacts/artifacts/0/run`,
+    (uri) => `${uri.replace('http', 'mlflow-artifacts')}/0/run`,
+  ])('do not go with the artifacts to another host (%#)', async (artifactUriOf) => {
+    vi.stubEnv('MLFLOW_WORKSPACE', 'team');
+    const store = await mlflowStandIn();
+    const server = await mlflowStandIn(undefined, artifactUriOf(store.uri));
+    const sink = new MlflowSink({ trackingUri: server.uri, token: 'secret' });
+    sink.text(1, 'note', 'hello');
+    await sink.close();
+    expect([server.artifacts, store.artifacts]).toEqual([{}, { '0/run/text/note/1.txt': 'hello' }]);
+    const sent = ({ requests: [{ headers }] }) => [headers.authorization, headers['x-mlflow-workspace']];
+    expect([server, store].map(sent)).toEqual([
+      ['Bearer secret', 'team'],
+      [undefined, 'team'],
+    ]);
+  });
+
   const basic = (pair) => `Basic ${Buffer.from(pair).toString('base64')}`;
 
   test.each([

@@ -19,49 +19,63 @@ export async function freePort() {
 }
 
 /** `intercept` sees each request first. It may wait, and may give `[status, body, headers?]` to answer in its place. */
-export async function mlflowStandIn(intercept = (_request) => undefined) {
+export async function mlflowStandIn(intercept = (_request) => undefined, artifactUri = 'mlflow-artifacts:/0/run') {
   const runs = [];
   const requests = [];
   const artifacts = {};
   const runOf = ({ run_id }) => runs.find(({ info }) => info.run_id === run_id);
-  const describe = ({ info, metrics, params }) => ({
-    info,
-    data: { params, metrics: Object.values(Object.fromEntries(metrics.map((point) => [point.key, point]))) },
-  });
+  const tagOf = ({ tags }, name) => tags.findLast(({ key }) => key === name)?.value;
+  const describe = ({ info, metrics, params, tags }) => {
+    const lastPoints = new Map(metrics.toSorted((a, b) => a.step - b.step).map((point) => [point.key, point]));
+    return { info, data: { params, tags, metrics: [...lastPoints.values()] } };
+  };
   const routes = {
-    'runs/search': ({ filter }) => ({
-      runs: runs.filter(({ tags }) => filter.includes(`'${tags[0].value}'`)).map(describe),
-    }),
-    'runs/create': ({ run_name, tags }) => {
-      const info = {
-        run_id: `run${runs.length}`,
-        run_name,
-        status: 'RUNNING',
-        artifact_uri: 'mlflow-artifacts:/0/run',
+    'runs/search'({ filter }) {
+      const [, key, value] = /`(.*)` = '(.*)'/.exec(filter);
+      return {
+        runs: runs
+          .filter((run) => tagOf(run, key) === value)
+          .map(describe)
+          .reverse(),
       };
-      runs.push({ info, tags, metrics: [], params: [] });
-      return { run: { info } };
     },
+    'runs/create'({ run_name, tags }) {
+      const info = { run_id: `run${runs.length}`, run_name, status: 'RUNNING', artifact_uri: artifactUri };
+      runs.push({ info, tags, metrics: [], params: [] });
+      return { run: describe(runs.at(-1)) };
+    },
+    'runs/get': (query) => ({ run: describe(runOf(query)) }),
     'runs/update': (body) => Object.assign(runOf(body).info, { status: body.status }),
-    'runs/log-batch': (body) => {
+    'runs/delete-tag': (body) =>
+      Object.assign(runOf(body), { tags: runOf(body).tags.filter(({ key }) => key !== body.key) }),
+    'runs/log-batch'(body) {
       for (const kind of ['metrics', 'params', 'tags']) runOf(body)[kind].push(...(body[kind] ?? []));
       return {};
     },
+    'metrics/get-history': (query) => ({ metrics: runOf(query).metrics.filter(({ key }) => key === query.metric_key) }),
   };
   const server = createHttpServer(async (incoming, response) => {
     const raw = await text(incoming);
-    const route = incoming.url.replace(/^\/api\/2.0\/(mlflow|mlflow-artifacts\/artifacts)\//, '');
-    const request = { route, headers: incoming.headers, body: incoming.method === 'POST' ? JSON.parse(raw) : raw };
+    const [path, query] = incoming.url.split('?');
+    const route = path.replace(/^\/api\/2.0\/(mlflow|mlflow-artifacts\/artifacts)\//, '');
+    const content = {
+      GET: () => Object.fromEntries(new URLSearchParams(query)),
+      POST: () => JSON.parse(raw),
+      PUT: () => raw,
+    };
+    const request = { route, headers: incoming.headers, body: content[incoming.method]() };
     requests.push(request);
     const answer = () => (routes[route] ? routes[route](request.body) : Object.assign(artifacts, { [route]: raw }));
     const [status, body, headers] = (await intercept({ ...request, answer })) ?? [200, answer()];
-    response.writeHead(status, headers).end(JSON.stringify(body));
+    response.writeHead(status, headers).end(typeof body === 'string' ? body : JSON.stringify(body));
   });
   const uri = `http://127.0.0.1:${await listen(server)}`;
   onTestFinished(() => server.close().closeAllConnections());
   const points = (key) =>
-    runs.flatMap(({ metrics }) => metrics.filter((point) => point.key === key).map(({ step, value }) => [step, value]));
-  return { uri, runs, requests, artifacts, points };
+    runs
+      .slice(-1)
+      .flatMap(({ metrics }) => metrics.filter((point) => point.key === key).map(({ step, value }) => [step, value]));
+  return { uri, runs, requests, artifacts, points, tagOf };
 }
 
 export async function carbonStandIn(port = 0) {

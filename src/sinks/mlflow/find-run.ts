@@ -2,9 +2,19 @@
 import * as v from 'valibot';
 import { RefusedError } from '../outbox.js';
 import { type MlflowClient, MlflowRefusal } from './mlflow-client.js';
+import { oneRun, runSchema, type ServerLink, ServerRun } from './server-run.js';
 
-/** Holds the model folder's id. A resumed job finds its run by it, and so does a retry whose first answer was lost. */
-const JOB_TAG = 'hookstep.run_id';
+/** The tags that hookstep sets on runs. */
+export const TAGS = {
+  /** The model folder's id. A resumed job finds its run by it, and so does a retry whose first answer was lost. */
+  job: 'hookstep.run_id',
+  superseded: 'superseded',
+  supersededBy: 'hookstep.superseded_by',
+  supersedes: 'hookstep.supersedes',
+  /** Present until a successor holds the whole history up to this step. */
+  copyingUpTo: 'hookstep.copying_up_to',
+} as const;
+
 const DEFAULT_EXPERIMENT_ID = '0';
 
 /** Which MLflow run to log to. */
@@ -13,56 +23,74 @@ export interface MlflowRunChoice {
   readonly experimentName?: string | undefined;
   /** The default is `MLFLOW_EXPERIMENT_ID`. */
   readonly experimentId?: string | undefined;
-  /** An existing run. The default is `MLFLOW_RUN_ID`, or else the model folder's own run. */
+  /** An existing run. The default is `MLFLOW_RUN_ID` for the process's first job, and else the model folder's own run. */
   readonly runId?: string | undefined;
   /** The name of a new run. The default is that of the model folder. */
   readonly runName?: string | undefined;
 }
 
-const listOf = <Entries extends v.ObjectEntries>(entries: Entries) => v.optional(v.array(v.object(entries)), []);
-const numeric = v.pipe(v.union([v.number(), v.string()]), v.transform(Number));
-
-const runSchema = v.object({
-  info: v.object({
-    run_id: v.string(),
-    artifact_uri: v.optional(v.string(), ''),
-    lifecycle_stage: v.optional(v.string()),
-  }),
-  data: v.optional(
-    v.object({
-      /** For each key, the point with the highest step. */
-      metrics: listOf({ key: v.string(), value: v.optional(numeric, 0), step: v.optional(numeric, 0) }),
-      params: listOf({ key: v.string(), value: v.optional(v.string(), '') }),
-    }),
-    {},
-  ),
-});
-
-const oneRun = v.object({ run: runSchema });
 const someRuns = v.object({ runs: v.optional(v.array(runSchema), []) });
 const experimentSchema = v.object({ experiment_id: v.string(), lifecycle_stage: v.optional(v.string()) });
 
-export type FoundRun = v.InferOutput<typeof runSchema> & { readonly isNew: boolean };
-
 export async function findRun(
-  client: MlflowClient,
+  link: ServerLink,
   choice: MlflowRunChoice,
   jobId: string,
   signal: AbortSignal,
-): Promise<FoundRun> {
+): Promise<{ run: ServerRun; isNew: boolean }> {
   if (choice.runId !== undefined) {
-    const { run } = await client.get('runs/get', { run_id: choice.runId }, oneRun, signal);
-    if (run.info.lifecycle_stage === 'deleted') throw new RefusedError(`the run ${choice.runId} is deleted`);
-    return { ...run, isNew: false };
+    const run = await newestInLine(await ServerRun.get(link, choice.runId, signal), signal);
+    if (run.info.lifecycle_stage === 'deleted') throw new RefusedError(`the run ${run.id} is deleted`);
+    return { run, isNew: false };
   }
-  const experimentId = await findExperiment(client, choice, signal);
-  const search = { experiment_ids: [experimentId], filter: `tags.\`${JOB_TAG}\` = '${jobId}'`, max_results: 1 };
-  const [existing] = (await client.post('runs/search', search, someRuns, signal)).runs;
-  if (existing) return { ...existing, isNew: false };
+  const experimentId = await findExperiment(link.client, choice, signal);
+  const existing = await searchRun(link, experimentId, [TAGS.job, jobId], signal);
+  const run = existing && (await newestInLine(existing, signal));
+  if (run && run.info.lifecycle_stage !== 'deleted') return { run, isNew: false };
+  const tags = new Map([[TAGS.job, jobId]]);
+  return { run: await createRun(link, { experimentId, runName: choice.runName, tags }, signal), isNew: true };
+}
 
-  const tags = [{ key: JOB_TAG, value: jobId }];
-  const creation = { experiment_id: experimentId, run_name: choice.runName, start_time: Date.now(), tags };
-  return { ...(await client.post('runs/create', creation, oneRun, signal)).run, isNew: true };
+/** Follows the links from a superseded run to the run that stands. */
+export async function newestInLine(first: ServerRun, signal: AbortSignal): Promise<ServerRun> {
+  const visited = new Set<string>();
+  for (let run = first; ; ) {
+    const next = run.tags.get(TAGS.supersededBy);
+    if (next === undefined || visited.add(run.id).has(next)) return run;
+    run = await ServerRun.get(run.link, next, signal);
+  }
+}
+
+/** The newest run that has the tag. Its value must be an id, which needs no quoting. */
+export async function searchRun(
+  link: ServerLink,
+  experimentId: string | undefined,
+  [key, value]: readonly [string, string],
+  signal: AbortSignal,
+): Promise<ServerRun | undefined> {
+  const search = { experiment_ids: [experimentId], filter: `tags.\`${key}\` = '${value}'`, max_results: 1 };
+  const [found] = (await link.client.post('runs/search', search, someRuns, signal)).runs;
+  return found && new ServerRun(link, found);
+}
+
+interface NewRun {
+  readonly experimentId: string | undefined;
+  readonly runName: string | undefined;
+  readonly tags: ReadonlyMap<string, string>;
+}
+
+export async function createRun(
+  link: ServerLink,
+  { experimentId, runName, tags }: NewRun,
+  signal: AbortSignal,
+): Promise<ServerRun> {
+  const creation = {
+    experiment_id: experimentId,
+    run_name: runName,
+    start_time: Date.now(),
+    tags: Array.from(tags, ([key, value]) => ({ key, value })),
+  };
+  return new ServerRun(link, (await link.client.post('runs/create', creation, oneRun, signal)).run);
 }
 
 async function findExperiment(client: MlflowClient, choice: MlflowRunChoice, signal: AbortSignal): Promise<string> {

@@ -8,17 +8,16 @@ import type { HttpClient } from './http.js';
 
 export function createHttpClient(): HttpClient {
   const clientCertificate = fileNamedBy('MLFLOW_TRACKING_CLIENT_CERT_PATH');
+  const identity = { cert: clientCertificate, key: clientCertificate };
   const connection = {
     ca: fileNamedBy('MLFLOW_TRACKING_SERVER_CERT_PATH'),
-    cert: clientCertificate,
-    key: clientCertificate,
     rejectUnauthorized: !/^(true|1)$/i.test(environmentVariable('MLFLOW_TRACKING_INSECURE_TLS') ?? ''),
     timeout: 1000 * (Number(environmentVariable('MLFLOW_HTTP_REQUEST_TIMEOUT')) || 120),
   };
-  return async (url, { body, ...options }) => {
+  return async (url, { body, isTrusted, ...options }) => {
     const { request } = await (url.startsWith('https:') ? import('node:https') : import('node:http'));
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const outgoing = request(url, { ...connection, ...options }, resolve);
+      const outgoing = request(url, { ...connection, ...(isTrusted && identity), ...options }, resolve);
       outgoing.on('timeout', () => outgoing.destroy(new Error('no answer came')));
       outgoing.on('error', (error: NodeJS.ErrnoException) => reject(new Error(error.message || error.code)));
       outgoing.end(body);

@@ -5,6 +5,8 @@ export interface HttpRequest {
   readonly headers: Readonly<Record<string, string>>;
   readonly body: string | Uint8Array | undefined;
   readonly signal: AbortSignal;
+  /** Only the tracking server is shown the client's certificate. */
+  readonly isTrusted: boolean;
 }
 
 export interface HttpResponse {

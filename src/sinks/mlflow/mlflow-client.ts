@@ -4,9 +4,9 @@ import { environmentVariable } from '#platform/runtime/host';
 import { createHttpClient } from '#platform/sinks/mlflow/http';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { RefusedError } from '../outbox.js';
-import type { HttpRequest } from './http.js';
+import type { HttpRequest, HttpResponse } from './http.js';
 
-/** Where an MLflow server is, and how to be let in. */
+/** Where an MLflow server is, and the credentials for it. */
 export interface MlflowAddress {
   /** An `http:` or `https:` address. The default is `MLFLOW_TRACKING_URI`. */
   readonly trackingUri?: string | undefined;
@@ -16,9 +16,11 @@ export interface MlflowAddress {
   readonly username?: string | undefined;
   /** The default is `MLFLOW_TRACKING_PASSWORD`. */
   readonly password?: string | undefined;
+  /** For a server with workspaces. The default is `MLFLOW_WORKSPACE`. */
+  readonly workspace?: string | undefined;
 }
 
-/** Those after which MLflow's own client tries again. */
+/** The statuses after which MLflow's own client tries again. */
 const PASSING_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 const LONGEST_QUOTE = 300;
 
@@ -40,7 +42,10 @@ export class MlflowClient {
   /** The server's address, without credentials. */
   readonly address: string;
   readonly #send = createHttpClient();
+  /** Sent to every host. */
   readonly #headers: Record<string, string> = {};
+  /** Sent to the tracking server alone. */
+  readonly #credentials: Record<string, string> = {};
   readonly #secrets: string[];
   #quietUntilMs = 0;
 
@@ -54,10 +59,15 @@ export class MlflowClient {
     const token = options.token?.trim() ?? environmentVariable('MLFLOW_TRACKING_TOKEN');
     const basic =
       username && password && btoa(String.fromCharCode(...new TextEncoder().encode(`${username}:${password}`)));
-    if (token && /[^ -~]/.test(token)) {
-      throw new InvalidArgumentError("MLflow's token has a line break or another character that no header can carry.");
+    const workspace = options.workspace?.trim() ?? environmentVariable('MLFLOW_WORKSPACE');
+    for (const [name, value = ''] of Object.entries({ token, workspace })) {
+      if (!/[^ -~]/.test(value)) continue;
+      throw new InvalidArgumentError(
+        `MLflow's ${name} has a line break or another character that no header can carry.`,
+      );
     }
-    if (basic || token) this.#headers.authorization = basic ? `Basic ${basic}` : `Bearer ${token}`;
+    if (workspace) this.#headers['x-mlflow-workspace'] = workspace;
+    if (basic || token) this.#credentials.authorization = basic ? `Basic ${basic}` : `Bearer ${token}`;
     this.#secrets = [basic, password, token].filter((secret): secret is string => Boolean(secret));
   }
 
@@ -67,8 +77,8 @@ export class MlflowClient {
     answer: v.GenericSchema<unknown, Answer>,
     signal: AbortSignal,
   ): Promise<Answer> {
-    const path = `mlflow/${route}?${new URLSearchParams(query)}`;
-    return parseAnswer(answer, await this.#request(path, { method: 'GET', headers: {}, body: undefined, signal }));
+    const url = `${this.address}/api/2.0/mlflow/${route}?${new URLSearchParams(query)}`;
+    return parseAnswer(answer, await this.#request(url, { method: 'GET', headers: {}, body: undefined, signal }));
   }
 
   async post<Answer>(
@@ -78,34 +88,56 @@ export class MlflowClient {
     signal: AbortSignal,
   ): Promise<Answer> {
     const request = { headers: { 'content-type': 'application/json' }, body: JSON.stringify(content), signal };
-    return parseAnswer(answer, await this.#request(`mlflow/${route}`, { method: 'POST', ...request }));
+    return parseAnswer(
+      answer,
+      await this.#request(`${this.address}/api/2.0/mlflow/${route}`, { method: 'POST', ...request }),
+    );
   }
 
-  async putArtifact(path: string, body: Uint8Array, signal: AbortSignal): Promise<void> {
+  /** Stores a file at `path` under a run's `artifact_uri`, which may name another host. */
+  async putArtifact(artifactUri: string, path: string, body: Uint8Array, signal: AbortSignal): Promise<void> {
     const headers = { 'content-type': 'application/octet-stream' };
-    const encoded = path.split('/').map(encodeURIComponent).join('/');
-    await this.#request(`mlflow-artifacts/artifacts/${encoded}`, { method: 'PUT', headers, body, signal });
+    const url = `${this.#artifactRoot(artifactUri)}/${path.split('/').map(encodeURIComponent).join('/')}`;
+    await this.#request(url, { method: 'PUT', headers, body, signal });
   }
 
-  async #request(path: string, request: HttpRequest): Promise<string> {
-    if (Date.now() < this.#quietUntilMs) throw new Error('it asked to be left alone for a while');
-    const headers = { ...this.#headers, ...request.headers };
-    const { status, text, retryAfterSecs } = await this.#send(`${this.address}/api/2.0/${path}`, {
-      ...request,
-      headers,
-    });
-    if (status >= 200 && status < 300) return text;
-
-    const parsed = v.safeParse(errorBody, text);
-    const { error_code: code, message } = parsed.success ? parsed.output : {};
-    const account = `it answered ${status}${message ? ` (${this.#quote(message)})` : ''}`;
-    if (PASSING_STATUSES.has(status)) {
-      this.#quietUntilMs = Date.now() + retryAfterSecs * 1000;
-      throw new Error(account);
+  /** As in MLflow's own client, `mlflow-artifacts:` takes from the tracking URI whatever it leaves out. */
+  #artifactRoot(artifactUri: string): string {
+    const uri = URL.canParse(artifactUri) ? new URL(artifactUri) : undefined;
+    const path = uri?.pathname.replace(/\/+$/, '');
+    if (uri?.protocol === 'http:' || uri?.protocol === 'https:') return uri.origin + path;
+    if (uri?.protocol !== 'mlflow-artifacts:') {
+      throw new RefusedError(
+        `this run's artifacts are kept in ${uri?.protocol ?? 'file:'} storage, which the server does not serve. ` +
+          'Start it with --serve-artifacts, and use a new experiment',
+      );
     }
-    const remedy =
-      status === 401 || status === 403 ? '. Check MLFLOW_TRACKING_TOKEN, or the user name and password' : '';
-    throw new MlflowRefusal(account + remedy, status, code);
+    const tracking = new URL(this.address);
+    const prefix = this.address.slice(tracking.origin.length);
+    return `${tracking.protocol}//${uri.host || tracking.host}${prefix}/api/2.0/mlflow-artifacts/artifacts${path}`;
+  }
+
+  async #request(url: string, request: Omit<HttpRequest, 'isTrusted'>): Promise<string> {
+    const { origin } = new URL(url);
+    const isTrusted = origin === new URL(this.address).origin;
+    if (isTrusted && Date.now() < this.#quietUntilMs) throw new Error('it asked to be left alone for a while');
+    const headers = { ...this.#headers, ...(isTrusted && this.#credentials), ...request.headers };
+    const response = await this.#send(url, { ...request, headers, isTrusted });
+    if (response.status >= 200 && response.status < 300) return response.text;
+    if (isTrusted) this.#quietUntilMs = Date.now() + response.retryAfterSecs * 1000;
+    throw this.#errorFor(response, isTrusted ? undefined : origin);
+  }
+
+  /** A plain `Error` means that the request is worth repeating. */
+  #errorFor({ status, text }: HttpResponse, otherHost: string | undefined): Error {
+    const parsed = v.safeParse(errorBody, text);
+    const isPage = /^\s*</.test(text);
+    const { error_code: code, message } = parsed.success ? parsed.output : { message: isPage ? '' : text.trim() };
+    const account = `${otherHost ?? 'it'} answered ${status}${message ? ` (${this.#quote(message)})` : ''}`;
+    // MLflow's own 404 has an error code. One without comes from a proxy that may not have found the server yet.
+    if (status === 404 && code === undefined) return new Error(`${account}. Check the address`);
+    if (PASSING_STATUSES.has(status)) return new Error(account);
+    return new MlflowRefusal(account + remedyFor(status, text, otherHost), status, code);
   }
 
   /** Proxies are known to echo the credentials that they refuse. */
@@ -115,12 +147,26 @@ export class MlflowClient {
   }
 }
 
+function remedyFor(status: number, text: string, otherHost: string | undefined): string {
+  if (/invalid host header/i.test(text)) return '. Start the server with this host name in --allowed-hosts';
+  if (status !== 401 && status !== 403) return '';
+  return otherHost
+    ? '. Credentials are sent only to the tracking server'
+    : '. Check MLFLOW_TRACKING_TOKEN, or the user name and password';
+}
+
 /** The address is not quoted in these errors, since it may hold a password. */
 function parseAddress(uri: string | undefined): URL {
   if (uri === undefined) {
     throw new InvalidArgumentError('MlflowSink has no address. Give it "trackingUri", or set MLFLOW_TRACKING_URI.');
   }
   if (/^\s*https?:\/\//i.test(uri) && URL.canParse(uri)) return new URL(uri);
+  if (/^\s*databricks(-uc)?\s*($|:)/i.test(uri)) {
+    throw new InvalidArgumentError(
+      "hookstep does not read Databricks profiles. Give the workspace's https address as the MLflow tracking URI, " +
+        'a personal access token in MLFLOW_TRACKING_TOKEN, and an experiment name such as /Users/<you>/<name>.',
+    );
+  }
   throw new InvalidArgumentError(
     'The MLflow tracking URI must be the address of a server, such as http://127.0.0.1:5000. ' +
       'To log to a folder or a database, put `mlflow server` in front of it.',

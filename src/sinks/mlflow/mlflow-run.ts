@@ -1,112 +1,107 @@
-// One job's dealings with its MLflow run, from opening to the final status. All of it happens in the background.
-import * as v from 'valibot';
+// One call's logging to MLflow, from opening to the final status. Everything is queued, and sent in the background.
 import { files } from '#platform/checkpoint/files';
+import { inBackgroundAfter } from '#platform/runtime/host';
 import { messageOf } from '../../runtime/errors.js';
-import { describeValue, listNames } from '../../runtime/wording.js';
+import { describeValue } from '../../runtime/wording.js';
 import { LatestPoints } from '../latest-points.js';
 import { type DeliveryOptions, Outbox, RefusedError } from '../outbox.js';
-import type { LoggedExport, RunOutcome, RunStart } from '../sink.js';
+import type { LoggedExport, RunOutcome } from '../sink.js';
 import { waitAtMost } from '../wait-at-most.js';
 import { warnOncePerSubject } from '../warnings.js';
-import { type FoundRun, findRun, type MlflowRunChoice } from './find-run.js';
-import { acceptedKey, BatchLogger, METRICS_PER_BATCH, type MetricEntry, type TextEntry } from './log-batch.js';
+import { Connection, type Job } from './connection.js';
+import type { MlflowRunChoice } from './find-run.js';
+import { acceptedKey } from './keys.js';
 import type { MlflowClient } from './mlflow-client.js';
+import { POINTS_PER_BATCH, type Point, type ServerRun } from './server-run.js';
 
 const STATUSES = { finished: 'FINISHED', paused: 'KILLED', failed: 'FAILED' } as const;
 const LONGEST_VALUE = 6000;
-const MOST_WAITING_TEXTS = 1000;
+const MOST_WAITING_CHORES = 1000;
 const MOST_LOSSES_NAMED = 4;
 const BACKLOG_SHARE_OF_CLOSING = 0.75;
-/** An artifact URI that the tracking server serves itself. The group is the path within its store. */
-const SERVED_ARTIFACTS = /^(?:mlflow-artifacts:(?:\/\/[^/]*)?|https?:.*\/mlflow-artifacts\/artifacts)\/(.*)$/;
+/** After the server has refused to open the run. A proxy that is starting, or a token that is renewed, may mend that. */
+const RECONNECT_SECS = 5;
 
-interface Connection {
-  readonly run: FoundRun;
-  readonly logger: BatchLogger;
-  readonly storedParams: Map<string, string>;
-  readonly lastStored: ReadonlyMap<string, { step: number; value: number }>;
-}
+/** Sends something other than points. */
+type Chore = (run: ServerRun, signal: AbortSignal) => Promise<unknown>;
 
-type Chore = (connection: Connection, signal: AbortSignal) => Promise<unknown>;
+/** A point in the queue, with the number of rewinds that came before it. */
+type Queued = readonly [point: Point, rewinds: number];
 
 export class MlflowRun {
-  readonly #client: MlflowClient;
-  readonly #outbox: Outbox<MetricEntry>;
+  readonly #outbox: Outbox<Queued>;
   readonly #connection: Promise<Connection | undefined>;
-  readonly #latest = new LatestPoints();
   readonly #keys = new Map<string, string>();
   readonly #warn = warnOncePerSubject();
-  /** What waits to be sent, other than points, by how a warning would call it. A newer chore replaces its namesake. */
+  /** The chores that wait, by the words that a warning would use for them. A newer chore replaces its namesake. */
   readonly #chores = new Map<string, Chore>();
+  /** The chores whose result a successor needs as well. */
+  readonly #standingChores = new Map<string, Chore>();
   readonly #failedChores = new Set<string>();
   readonly #params = new Map<string, string>();
   readonly #exportedPaths = new Map<string, string>();
+  /** The step that each rewind returned to. */
+  readonly #rewinds: number[] = [];
+  #latest = new LatestPoints();
   #choresDone: Promise<void> = Promise.resolve();
+  #isClosing = false;
+  #stopWaiting: (() => void) | undefined;
 
-  constructor(
-    client: MlflowClient,
-    options: MlflowRunChoice & DeliveryOptions,
-    private readonly start: RunStart & { readonly id: string },
-  ) {
-    this.#client = client;
-    const send = (batch: readonly MetricEntry[], signal: AbortSignal): Promise<number> =>
-      this.#sendPoints(batch, signal);
-    this.#outbox = new Outbox({ label: `MLflow at ${client.address}`, batchSize: METRICS_PER_BATCH, send }, options);
-    this.#connection = this.#outbox.persist((signal) => this.#connect(options, signal));
+  constructor(client: MlflowClient, options: MlflowRunChoice & DeliveryOptions, start: Job['start']) {
+    const send = (batch: readonly Queued[], signal: AbortSignal): Promise<number> => this.#sendPoints(batch, signal);
+    this.#outbox = new Outbox({ label: `MLflow at ${client.address}`, batchSize: POINTS_PER_BATCH, send }, options);
+    const job: Job = { start, params: this.#params, onMove: () => this.#repeatStandingChores(() => true) };
+    this.#connection = this.#connect((signal) => Connection.open({ client, warn: this.#warn }, options, job, signal));
   }
 
   logPoint(step: number, tag: string, value: number): void {
     const key = this.#keyOf(tag);
-    if (this.#latest.isNew(step, key, value)) this.#outbox.push({ key, value, step, timestamp: Date.now() });
+    if (!this.#latest.isNew(step, key, value)) return;
+    this.#outbox.push([{ key, value, step, timestamp: Date.now() }, this.#rewinds.length]);
   }
 
   logParams(values: Readonly<Record<string, unknown>>): void {
     for (const [key, value] of this.#entriesOf(values)) this.#params.set(key, value);
-    this.#schedule('the parameters', (connection, signal) => this.#sendParams(connection, signal));
+    this.#scheduleStanding('the parameters', (run, signal) => this.#sendParams(run, signal));
   }
 
   logTags(values: Readonly<Record<string, unknown>>): void {
-    const tags = textEntries(this.#entriesOf(values));
-    if (tags.length === 0) return;
-    this.#schedule(`the tags ${listNames(Object.keys(values))}`, ({ logger }, signal) =>
-      logger.log('tags', tags, signal),
-    );
+    const tags = this.#entriesOf(values);
+    if (tags.length > 0) this.#scheduleStanding('the tags', (run, signal) => run.logTexts('tags', tags, signal));
   }
 
-  logText(step: number, tag: string, text: string): void {
-    const path = `text/${this.#keyOf(tag)}/${step}.txt`;
-    if (this.#chores.size >= MOST_WAITING_TEXTS) {
-      this.#failedChores.add('texts that came faster than it took them');
+  /** Stores the files in a folder for the tag, named by the step, and by their index if there are several. */
+  logFiles(kind: 'text' | 'image', step: number, tag: string, contents: readonly Uint8Array[]): void {
+    if (this.#chores.size >= MOST_WAITING_CHORES) {
+      this.#failedChores.add(`${kind}s that came faster than it took them`);
       return;
     }
-    this.#schedule(`the text ${describeValue(tag)} of step ${step}`, ({ run }, signal) =>
-      this.#client.putArtifact(`${artifactRootOf(run)}/${path}`, new TextEncoder().encode(text), signal),
+    const [folder, extension] = kind === 'text' ? ['text', 'txt'] : ['images', 'png'];
+    const stem = `${folder}/${this.#keyOf(tag)}/${step}`;
+    const pathOf = (index: number): string => `${stem}${contents.length > 1 ? `-${index}` : ''}.${extension}`;
+    const artifacts = contents.map((bytes, index): Artifact => [pathOf(index), bytes]);
+    this.#schedule(`the ${kind} ${describeValue(tag)} of step ${step}`, (run, signal) =>
+      upload(run, artifacts, signal),
     );
-  }
-
-  logImages(step: number, tag: string, pngs: readonly Uint8Array[]): void {
-    if (this.#chores.size >= MOST_WAITING_TEXTS) {
-      this.#failedChores.add('images that came faster than it took them');
-      return;
-    }
-    this.#schedule(`the image ${describeValue(tag)} of step ${step}`, async ({ run }, signal) => {
-      for (const [index, png] of pngs.entries()) {
-        const path = `images/${this.#keyOf(tag)}/${step}${pngs.length > 1 ? `-${index}` : ''}.png`;
-        await this.#client.putArtifact(`${artifactRootOf(run)}/${path}`, png, signal);
-      }
-    });
   }
 
   logExport({ name, path }: LoggedExport): void {
     if (this.#exportedPaths.get(name) === path) return;
     this.#exportedPaths.set(name, path);
-    this.#schedule(`the export "${name}"`, async ({ run }, signal) => {
-      const target = `${artifactRootOf(run)}/export/${acceptedKey(name)}`;
-      const artifacts = await readTree(path, target).catch((error) => {
+    this.#scheduleStanding(`the export "${name}"`, async (run, signal) => {
+      const artifacts = await readTree(path, `export/${acceptedKey(name)}`).catch((error) => {
         throw new RefusedError(messageOf(error));
       });
-      for (const [artifact, bytes] of artifacts) await this.#client.putArtifact(artifact, bytes, signal);
+      await upload(run, artifacts, signal);
     });
+  }
+
+  rewind(globalStep: number): void {
+    this.#rewinds.push(globalStep);
+    this.#latest = new LatestPoints();
+    // An export of a repeated step has the same path as before, and other weights.
+    this.#exportedPaths.clear();
+    void this.#connection.then((connection) => connection?.rewind(globalStep));
   }
 
   flush(): void {
@@ -114,73 +109,87 @@ export class MlflowRun {
   }
 
   close(outcome: RunOutcome): Promise<void> {
+    this.#isClosing = true;
+    this.#stopWaiting?.();
+    this.#repeatStandingChores((label) => this.#failedChores.has(label));
     return this.#outbox.close(async (drained, secsLeft) => {
       // The status goes last, but a backlog must not leave the run looking alive for ever.
-      await waitAtMost(BACKLOG_SHARE_OF_CLOSING * secsLeft, Promise.all([drained, this.#choresDone]));
-      const hasEnded = await this.#end(outcome);
-      await this.#choresDone;
+      const backlog = drained.then(() => this.#finish(outcome));
+      await waitAtMost(BACKLOG_SHARE_OF_CLOSING * secsLeft, backlog);
+      const connection = await this.#connection;
+      const hasEnded =
+        connection?.decidesStatus === false ||
+        (await this.#persist(({ run }, signal) => run.setStatus(STATUSES[outcome.status], signal)));
+      await backlog;
       const lost = [...(hasEnded ? [] : ['the final status']), ...this.#failedChores];
       const unnamed = lost.splice(MOST_LOSSES_NAMED).length;
       return unnamed > 0 ? [...lost, `${unnamed} more`] : lost;
     });
   }
 
-  async #connect(choice: MlflowRunChoice, signal: AbortSignal): Promise<Connection> {
-    const run = await findRun(this.#client, choice, this.start.id, signal);
-    const runId = run.info.run_id;
-    if (!run.isNew && this.start.mode === 'train') {
-      await this.#client.post('runs/update', { run_id: runId, status: 'RUNNING' }, v.unknown(), signal);
+  /** Points wait in the outbox meanwhile. It gives up only when the call closes. */
+  async #connect(open: (signal: AbortSignal) => Promise<Connection>): Promise<Connection | undefined> {
+    for (;;) {
+      const connection = await this.#outbox.persist(open);
+      if (connection || this.#isClosing) return connection;
+      await new Promise<void>((resolve) => {
+        this.#stopWaiting = resolve;
+        inBackgroundAfter(RECONNECT_SECS, resolve);
+      });
+      if (this.#isClosing) return undefined;
     }
-    const onRefusal = (key: string, reason: string): void =>
-      this.#warn(`refused ${key}`, `MLflow refused "${key}": ${reason}`);
-    return {
-      run,
-      logger: new BatchLogger(this.#client, runId, onRefusal),
-      storedParams: new Map(run.data.params.map(({ key, value }) => [key, value])),
-      lastStored: new Map(run.data.metrics.map((metric) => [metric.key, metric])),
-    };
   }
 
-  async #end({ status }: RunOutcome): Promise<boolean> {
+  /** Returns whether `task` succeeded in the end. */
+  async #persist(task: (connection: Connection, signal: AbortSignal) => Promise<unknown>): Promise<boolean> {
     const connection = await this.#connection;
-    if (!connection) return false;
-    if (this.start.mode !== 'train' && !connection.run.isNew) return true;
-    const update = { run_id: connection.run.info.run_id, status: STATUSES[status], end_time: Date.now() };
-    const answer = await this.#outbox.persist((signal) =>
-      this.#client.post('runs/update', update, v.unknown(), signal),
-    );
-    return answer !== undefined;
+    return Boolean(connection && (await this.#outbox.persist((signal) => task(connection, signal).then(() => true))));
   }
 
-  async #sendPoints(batch: readonly MetricEntry[], signal: AbortSignal): Promise<number> {
+  async #finish({ status, globalStep = Number.POSITIVE_INFINITY }: RunOutcome): Promise<void> {
+    if (status === 'finished' && (await this.#connection)?.decidesStatus) {
+      const isTrue = await this.#persist((connection, signal) => connection.finishAt(globalStep, signal));
+      if (!isTrue) this.#failedChores.add('the check of the steps that were run again');
+    }
+    await this.#choresDone;
+  }
+
+  async #sendPoints(batch: readonly Queued[], signal: AbortSignal): Promise<number> {
     const connection = await this.#connection;
     if (!connection) return batch.length;
-    // MLflow cannot forget a point. Steps that are run again after a kill give the same values, so they are not resent.
-    const isStored = ({ key, step, value }: MetricEntry): boolean => {
-      const last = connection.lastStored.get(key);
-      if (!last || step > last.step) return false;
-      const isReplayed = this.start.restoredFrom !== undefined && step > this.start.globalStep;
-      return isReplayed || (step === last.step && Object.is(value, last.value));
-    };
-    const fresh = batch.filter((entry) => !isStored(entry));
-    return connection.logger.log('metrics', fresh, signal);
+    const stillStands = ([{ step }, rewinds]: Queued): boolean =>
+      this.#rewinds.slice(rewinds).every((to) => step <= to);
+    return connection.send(
+      batch.filter(stillStands).map(([point]) => point),
+      signal,
+    );
   }
 
   /** MLflow never lets a parameter change, as a step limit does when a run is extended. The new value becomes a tag. */
-  async #sendParams({ logger, storedParams }: Connection, signal: AbortSignal): Promise<void> {
-    const fresh = [...this.#params].filter(([key]) => !storedParams.has(key));
-    await logger.log('params', textEntries(fresh), signal);
-    for (const [key, value] of fresh) storedParams.set(key, value);
-    const changed = [...this.#params].filter(
-      ([key, value]) => storedParams.has(key) && storedParams.get(key) !== value,
+  async #sendParams(run: ServerRun, signal: AbortSignal): Promise<void> {
+    const params = [...this.#params];
+    await run.logTexts(
+      'params',
+      params.filter(([key]) => !run.params.has(key)),
+      signal,
     );
+    const changed = params.filter(([key, value]) => run.params.get(key) !== value);
     for (const [key] of changed) {
       this.#warn(
         `changed ${key}`,
         `MLflow keeps the first value of the parameter "${key}". The new one is in a tag of that name.`,
       );
     }
-    await logger.log('tags', textEntries(changed), signal);
+    await run.logTexts('tags', changed, signal);
+  }
+
+  #scheduleStanding(label: string, chore: Chore): void {
+    this.#standingChores.set(label, chore);
+    this.#schedule(label, chore);
+  }
+
+  #repeatStandingChores(isDue: (label: string) => boolean): void {
+    for (const [label, chore] of this.#standingChores) if (isDue(label)) this.#schedule(label, chore);
   }
 
   #schedule(label: string, chore: Chore): void {
@@ -188,12 +197,10 @@ export class MlflowRun {
     this.#chores.set(label, chore);
     if (isWaiting) return;
     this.#choresDone = this.#choresDone.then(async () => {
-      const connection = await this.#connection;
+      await this.#connection;
       const newest = this.#chores.get(label)!;
       this.#chores.delete(label);
-      const isDone =
-        connection && (await this.#outbox.persist((signal) => newest(connection, signal).then(() => true)));
-      if (isDone) this.#failedChores.delete(label);
+      if (await this.#persist(({ run }, signal) => newest(run, signal))) this.#failedChores.delete(label);
       else this.#failedChores.add(label);
     });
   }
@@ -215,17 +222,23 @@ export class MlflowRun {
   }
 }
 
-const textEntries = (pairs: readonly [string, string][]): TextEntry[] => pairs.map(([key, value]) => ({ key, value }));
+type Artifact = readonly [path: string, bytes: Uint8Array];
+
+/** A file that the server refuses does not keep the others from being sent. */
+async function upload(run: ServerRun, artifacts: readonly Artifact[], signal: AbortSignal): Promise<void> {
+  let refusal: RefusedError | undefined;
+  for (const [path, bytes] of artifacts) {
+    await run.putArtifact(path, bytes, signal).catch((error) => {
+      if (!(error instanceof RefusedError)) throw error;
+      refusal ??= error;
+    });
+  }
+  if (refusal) throw refusal;
+}
 
 /** Each file at or below `path`, under the name that it has when `path` is called `name`. */
-async function readTree(path: string, name: string): Promise<[name: string, bytes: Uint8Array][]> {
+async function readTree(path: string, name: string): Promise<Artifact[]> {
   if ((await files.kindOf(path)) !== 'folder') return [[name, await files.read(path)]];
   const trees = (await files.list(path)).map((inner) => readTree(files.join(path, inner), `${name}/${inner}`));
   return (await Promise.all(trees)).flat();
-}
-
-function artifactRootOf({ info }: FoundRun): string {
-  const root = SERVED_ARTIFACTS.exec(info.artifact_uri)?.[1];
-  if (root === undefined) throw new RefusedError('it takes no artifacts for this run. Start it with --serve-artifacts');
-  return root;
 }

@@ -16,12 +16,19 @@ export interface MlflowSinkOptions extends MlflowAddress, MlflowRunChoice, Deliv
   readonly tags?: Readonly<Record<string, ParamValue>> | undefined;
 }
 
-/** Logs a run to an MLflow server: scalars, parameters, text, exports and the final status. A resumed job keeps its run. */
+/**
+ * Logs a run to an MLflow server: scalars, parameters, text, images, exports and the final status. A resumed job keeps
+ * its MLflow run, unless the steps that it runs again give other values.
+ *
+ * @example
+ * const config = { sinks: [new MlflowSink({ trackingUri: 'http://127.0.0.1:5000', experimentName: 'churn' })] };
+ */
 export class MlflowSink implements Sink {
   readonly name = 'MlflowSink';
   readonly outlet = 'mlflow';
   readonly #client: MlflowClient;
   readonly #options: MlflowSinkOptions;
+  readonly #runIdInEnvironment = environmentVariable('MLFLOW_RUN_ID');
   #run: MlflowRun | undefined;
 
   constructor(options: MlflowSinkOptions = {}) {
@@ -31,6 +38,7 @@ export class MlflowSink implements Sink {
       token: text,
       username: text,
       password: text,
+      workspace: text,
       experimentName: text,
       experimentId: text,
       runId: text,
@@ -39,7 +47,7 @@ export class MlflowSink implements Sink {
       ...DELIVERY_RULES,
     });
     this.#client = new MlflowClient(options);
-    this.#options = { ...options, ...choiceOf(options) };
+    this.#options = { ...options, ...experimentOf(options) };
   }
 
   open(start: RunStart): void {
@@ -50,8 +58,13 @@ export class MlflowSink implements Sink {
     }
     const { runName = start.modelDir?.split(/[\\/]/).findLast(Boolean), tags = {} } = this.#options;
     const id = start.id ?? runIdOf(start.modelDir);
-    this.#run = new MlflowRun(this.#client, { ...this.#options, runName }, { ...start, id });
+    const runId = this.#options.runId ?? claim(this.#runIdInEnvironment, id);
+    this.#run = new MlflowRun(this.#client, { ...this.#options, runName, runId }, { ...start, id });
     this.#run.logTags(tags);
+  }
+
+  rewind(globalStep: number): void {
+    this.#run?.rewind(globalStep);
   }
 
   scalars(step: number, values: Scalars): void {
@@ -60,12 +73,12 @@ export class MlflowSink implements Sink {
 
   /** Becomes the artifact `text/<tag>/<step>.txt`. */
   text(step: number, tag: string, text: string): void {
-    this.#openRun().logText(step, tag, text);
+    this.#openRun().logFiles('text', step, tag, [new TextEncoder().encode(text)]);
   }
 
   /** Becomes the artifact `images/<tag>/<step>.png`, or `<step>-<index>.png` for a batch. */
   image(step: number, tag: string, pixels: Pixels): void {
-    this.#openRun().logImages(step, tag, encodeImages(pixels).pngs);
+    this.#openRun().logFiles('image', step, tag, encodeImages(pixels).pngs);
   }
 
   params(values: Readonly<Record<string, ParamValue>>): void {
@@ -94,12 +107,18 @@ export class MlflowSink implements Sink {
   }
 }
 
+/** The job that took each value of MLFLOW_RUN_ID. As in MLflow's client, the other jobs of a sweep get runs of their own. */
+const claimants = new Map<string, string>();
+
+function claim(runId: string | undefined, jobId: string): string | undefined {
+  if (runId !== undefined && !claimants.has(runId)) claimants.set(runId, jobId);
+  return runId !== undefined && claimants.get(runId) === jobId ? runId : undefined;
+}
+
 /** An experiment that is chosen in code is not checked against the other way of naming one in the environment. */
-function choiceOf({ experimentName, experimentId, runId }: MlflowRunChoice): MlflowRunChoice {
-  const run = { runId: runId ?? environmentVariable('MLFLOW_RUN_ID') };
-  if (experimentName ?? experimentId) return run;
+function experimentOf({ experimentName, experimentId }: MlflowRunChoice): MlflowRunChoice {
+  if (experimentName ?? experimentId) return {};
   return {
-    ...run,
     experimentName: environmentVariable('MLFLOW_EXPERIMENT_NAME'),
     experimentId: environmentVariable('MLFLOW_EXPERIMENT_ID'),
   };
