@@ -1,71 +1,65 @@
-"""Scores untuned `hookstep train` beside scikit-learn's linear model and MLP, on the same held-out quarter of a table.
+"""Scores untuned `hookstep train` beside scikit-learn's untuned HistGradientBoosting, on a held-out quarter of each table.
 
     npm run build
-    python bench/tables-quality.py DATA.csv LABEL [--ignore COL,COL] [--dates COL,COL] [--splits N]
+    python bench/tables-quality.py TABLE.csv...
 
-It needs scikit-learn and pandas. Text labels and labels of two values are classes, scored by AUC (one against the rest,
-averaged) and log loss. Other labels are scored by RMSE. Each figure is the mean over the splits.
+It needs scikit-learn and pandas, and prints a Markdown table. The label is a file's last column; tables-collection.py
+writes such files. Text labels are classes, scored by accuracy and AUC (one against the rest, averaged). Other labels are
+scored by RMSE. The trees get what a person would prepare for them: categories, the parts of dates, and word counts.
 """
 
-import argparse
 import io
 import subprocess
+import sys
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn import compose, impute, linear_model, metrics, neural_network, pipeline, preprocessing
-from sklearn.exceptions import ConvergenceWarning
+from sklearn import ensemble, metrics
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
 HOOKSTEP = ["node", str(Path(__file__).parent.parent / "dist/cli/main.js")]
+MOST_CATEGORIES = 250
+MOST_WORDS = 500
 
 
-def names(text):
-    return text.split(",")
-
-
-def is_classes(labels):
-    return not pd.api.types.is_numeric_dtype(labels) or labels.nunique() == 2
+def classes_of(labels):
+    return None if pd.api.types.is_numeric_dtype(labels) else sorted(labels.unique())
 
 
 def score(labels, predictions, classes):
     if classes is None:
-        return {"rmse": metrics.root_mean_squared_error(labels, predictions)}
-    present = [(place, name) for place, name in enumerate(classes) if (labels == name).any()]
-    aucs = [metrics.roc_auc_score(labels == name, predictions[:, place]) for place, name in present]
-    likelihoods = predictions[np.arange(len(labels)), [classes.index(name) for name in labels]]
-    return {"auc": np.mean(aucs), "log loss": -np.log(likelihoods.clip(1e-15)).mean()}
+        return {"RMSE": metrics.root_mean_squared_error(labels, predictions)}
+    aucs = [metrics.roc_auc_score(labels == name, predictions[:, index]) for index, name in enumerate(classes)]
+    return {"Accuracy": np.mean(np.array(classes)[predictions.argmax(1)] == labels), "AUC": np.mean(aucs)}
 
 
-def scikit_learn_scores(train, test, label, dates):
-    """The MLP runs with its defaults and with early stopping. Regression targets are standardised for it."""
+def tree_inputs(column, training):
+    """Encodes one column, with what the same column of the training rows shows."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_frame()
+    texts = training.dropna().astype(str)
+    if texts.str.contains(r"^\d{4}[-/]\d\d[-/]\d\d|^\w{3} \d\d \d{4}$").all():
+        time = pd.to_datetime(column, utc=True).dt
+        parts = {"time": time.year + time.dayofyear / 366, "hour": time.hour, "weekday": time.weekday}
+        return pd.DataFrame({**parts, "day": time.dayofyear})
+    if texts.nunique() > len(texts) / 2 and texts.str.contains(" ").mean() > 0.5:
+        counter = CountVectorizer(max_features=MOST_WORDS).fit(texts)
+        return pd.DataFrame(counter.transform(column.fillna("")).toarray(), index=column.index)
+    return column.astype(pd.CategoricalDtype(texts.value_counts().index[:MOST_CATEGORIES])).to_frame()
 
-    def features(table):
-        days = {name: (pd.to_datetime(table[name]) - pd.Timestamp(0)).dt.days for name in dates}
-        return table.drop(columns=label).assign(**days)
 
-    numbers = pipeline.make_pipeline(impute.SimpleImputer(add_indicator=True), preprocessing.StandardScaler())
-    encoder = compose.make_column_transformer(
-        (numbers, compose.make_column_selector(dtype_include="number")),
-        remainder=preprocessing.OneHotEncoder(handle_unknown="ignore"),
-    )
-    inputs, test_inputs = encoder.fit_transform(features(train)), encoder.transform(features(test))
-    classifies = is_classes(train[label])
+def trees_score(train, test, label):
+    def inputs(table):
+        names = train.columns.drop(label)
+        return pd.concat([tree_inputs(table[name], train[name]).add_prefix(f"{name} ") for name in names], axis=1)
 
-    def mlp(**options):
-        if classifies:
-            return neural_network.MLPClassifier(random_state=0, **options)
-        network = neural_network.MLPRegressor(random_state=0, **options)
-        return compose.TransformedTargetRegressor(network, transformer=preprocessing.StandardScaler())
-
-    linear = linear_model.LogisticRegression(max_iter=1000) if classifies else linear_model.Ridge()
-    for name, model in {"linear": linear, "MLP": mlp(), "MLP, stopped early": mlp(early_stopping=True)}.items():
-        model.fit(inputs, train[label].factorize(sort=True)[0] if classifies else train[label])
-        predictions = model.predict_proba(test_inputs) if classifies else model.predict(test_inputs)
-        yield name, score(test[label], predictions, sorted(train[label].unique()) if classifies else None)
+    classes = classes_of(train[label])
+    kind = ensemble.HistGradientBoostingClassifier if classes else ensemble.HistGradientBoostingRegressor
+    model = kind(random_state=0).fit(inputs(train), train[label])
+    return score(test[label], (model.predict_proba if classes else model.predict)(inputs(test)), classes)
 
 
 def hookstep_score(train, test, label):
@@ -78,41 +72,36 @@ def hookstep_score(train, test, label):
         test.to_csv(Path(folder, "test.csv"), index=False)
         run("train", "train.csv", "--label", label, "--model-dir", "run", "--quiet")
         predictions = pd.read_csv(io.StringIO(run("predict", "run", "test.csv")))
-    if not is_classes(train[label]):
-        return score(test[label], predictions["prediction"], None)
-    return score(test[label], predictions.filter(like="probability_").to_numpy(), sorted(train[label].unique()))
+    classes = classes_of(train[label])
+    columns = [f"probability_{name}" for name in classes] if classes else "prediction"
+    return score(test[label], predictions[columns].to_numpy(), classes)
 
 
-def read_table(path, label, ignore):
-    return pd.read_csv(path, keep_default_na=False, na_values=["", "NA"]).drop(columns=ignore).dropna(subset=label)
-
-
-def split(table, label, seed):
-    """A class of fewer than four rows cannot be on both sides."""
-    if not is_classes(table[label]):
-        return train_test_split(table, random_state=seed)
+def split(path):
+    """Gives the training rows, the test rows and the label. A class of fewer than four rows cannot be on both sides."""
+    table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    label = table.columns[-1]
+    if classes_of(table[label]) is None:
+        return *train_test_split(table, random_state=0), label
     table = table[table.groupby(label)[label].transform("size") >= 4]
-    return train_test_split(table, random_state=seed, stratify=table[label])
+    return *train_test_split(table, random_state=0, stratify=table[label]), label
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data")
-    parser.add_argument("label")
-    parser.add_argument("--ignore", type=names, default=[])
-    parser.add_argument("--dates", type=names, default=[])
-    parser.add_argument("--splits", type=int, default=1)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", ConvergenceWarning)
-
-    table = read_table(options.data, options.label, options.ignore)
-    results = []
-    for seed in range(options.splits):
-        train, test = split(table, options.label, seed)
-        scores = dict(scikit_learn_scores(train, test, options.label, options.dates))
-        results.append(pd.DataFrame({"hookstep": hookstep_score(train, test, options.label), **scores}))
-    print((sum(results) / len(results)).round(4).to_string())
+def main(paths):
+    print("| Table | Rows | Score | hookstep | Boosted trees |\n|---|--:|---|--:|--:|")
+    leads = {"RMSE": [], "Accuracy": [], "AUC": []}
+    for path in map(Path, paths):
+        train, test, label = split(path)
+        ours, theirs = hookstep_score(train, test, label), trees_score(train, test, label)
+        for name in ours:
+            leads[name].append(np.log(ours[name] / theirs[name]) if name == "RMSE" else ours[name] - theirs[name])
+        cells = [", ".join(f"{value:.3f}" if value < 1000 else f"{value:,.0f}" for value in each.values()) for each in (ours, theirs)]
+        print(f"| {path.stem} | {len(train) + len(test):,} | {', '.join(ours)} | {' | '.join(cells)} |", flush=True)
+    for name, values in leads.items():
+        if values:
+            mean = np.mean(values)
+            print(f"RMSE: {np.exp(mean):.3f} times the trees'" if name == "RMSE" else f"{name}: {mean:+.4f} over the trees'")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
