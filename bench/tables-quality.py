@@ -42,7 +42,7 @@ def tree_inputs(column, training):
         return column.to_frame()
     texts = training.dropna().astype(str)
     if texts.str.contains(r"^\d{4}[-/]\d\d[-/]\d\d|^\w{3} \d\d \d{4}$").all():
-        time = pd.to_datetime(column, utc=True).dt
+        time = pd.to_datetime(column, utc=True, format="mixed").dt
         parts = {"time": time.year + time.dayofyear / 366, "hour": time.hour, "weekday": time.weekday}
         return pd.DataFrame({**parts, "day": time.dayofyear})
     if texts.nunique() > len(texts) / 2 and texts.str.contains(" ").mean() > 0.5:

@@ -18,7 +18,7 @@ import { sliced } from './stages/slice.js';
 import { batched, filtered } from './stages/transform.js';
 import { type MapContext, type MapOptions, type Transform, userMapped } from './stages/user-map.js';
 import type { WithoutTensors } from './structure.js';
-import type { CsvOptions, TableCell, TableRow } from './table/types.js';
+import type { CsvOptions, TableCell, TablePaths, TableRow } from './table/types.js';
 
 /** The options of `Dataset.shuffle`. */
 export interface ShuffleOptions {
@@ -50,15 +50,15 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   }
 
   /**
-   * One element for each row of a CSV or JSON Lines file, gzipped or not, streamed from disk. The dialect and the types
+   * One element for each row of a table in one or more files: CSV, .xlsx, Parquet or JSON. The dialect and the types
    * of the columns are inferred. What could be read in two ways is a `TableError` that names the option to settle it.
    */
   static fromCsv<Features = TableRow, Label = TableCell>(
-    path: string | URL,
+    path: TablePaths,
     options: CsvOptions & { readonly label: string },
   ): Dataset<{ features: Features; labels: Label }>;
-  static fromCsv<Row = TableRow>(path: string | URL, options?: CsvOptions): Dataset<Row>;
-  static fromCsv(path: string | URL, options: CsvOptions = {}): Dataset {
+  static fromCsv<Row = TableRow>(path: TablePaths, options?: CsvOptions): Dataset<Row>;
+  static fromCsv(path: TablePaths, options: CsvOptions = {}): Dataset {
     return new Dataset(csvPipeline(path, options));
   }
 

@@ -1,9 +1,9 @@
-// The door to tables on disk. The reader behind it is loaded when a table is first read.
+// Opens tables on disk. The reader itself is loaded when a table is first read.
 import { closeSync, openSync, readSync, type Stats, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { LRUCache } from 'lru-cache';
-import { messageOf, NotFoundError } from '../runtime/errors.js';
+import { InvalidArgumentError, messageOf, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import type { Cursor } from './batch.js';
 import { digestOfData } from './fingerprint.js';
@@ -11,20 +11,43 @@ import type { Pipeline } from './pipeline.js';
 import type { Source } from './source.js';
 import { mapped } from './stages/transform.js';
 import { TableFile } from './table/problems.js';
-import type { ScannedTable } from './table/scanned-table.js';
-import { type CsvOptions, TABLE_RULES, type Table, type TableOptions, type TableRow } from './table/types.js';
+import type { OpenTable } from './table/scan.js';
+import {
+  type CsvOptions,
+  TABLE_RULES,
+  type Table,
+  type TableOptions,
+  type TablePath,
+  type TablePaths,
+  type TableRow,
+} from './table/types.js';
 
 /** A file counts as the same when its size, its start and its end are. Reading all of it could take minutes. */
 const FINGERPRINTED_BYTES = 8_000_000;
 
 /** An input function makes a new dataset for every evaluation, which need not scan the file and give its notes again. */
-let recentScans: LRUCache<string, Promise<ScannedTable>> | undefined;
+let recentScans: LRUCache<string, Promise<OpenTable>> | undefined;
 
-const isUrl = rule('a file URL', (url) => url instanceof URL);
+const isPath = is.either(
+  is.nonEmptyString,
+  rule('a file URL', (url) => url instanceof URL),
+  rule('{ path, name }', (file) => typeof (file as { path?: unknown } | null)?.path === 'string'),
+);
 
-function findFile(owner: string, path: string | URL, options: TableOptions): { file: TableFile; stats: Stats } {
-  checkArgument(`${owner}: the path`, path, is.either(is.nonEmptyString, isUrl));
-  const file = new TableFile(path instanceof URL ? fileURLToPath(path) : path, options);
+function findFiles(owner: string, paths: TablePaths, options: TableOptions): { file: TableFile; stats: Stats }[] {
+  checkArgument(`${owner}: the path`, paths, is.either(isPath, is.nonEmptyListOf(isPath)));
+  const list = [paths].flat();
+  if (list.length > 1 && options.skipLines?.length) {
+    const setting = (options.spellOption ?? (() => '"skipLines"'))({ skipLines: options.skipLines });
+    throw new InvalidArgumentError(
+      `${setting} would leave those lines out of every file. Remove them from their file instead.`,
+    );
+  }
+  return list.map((path) => findFile(path instanceof URL ? fileURLToPath(path) : path, options));
+}
+
+function findFile(path: Exclude<TablePath, URL>, options: TableOptions): { file: TableFile; stats: Stats } {
+  const file = typeof path === 'string' ? new TableFile(path, options) : new TableFile(path.path, options, path.name);
   let stats: Stats | undefined;
   try {
     stats = statSync(file.path, { throwIfNoEntry: false });
@@ -37,29 +60,41 @@ function findFile(owner: string, path: string | URL, options: TableOptions): { f
   return { file, stats };
 }
 
-const scan = async (file: TableFile): Promise<ScannedTable> => (await import('./table/scan.js')).scan(file);
+const scan = async (found: readonly { file: TableFile }[]): Promise<OpenTable> =>
+  (await import('./table/scan.js')).scan(found.map(({ file }) => file));
 
-/** Finds a table's dialect and the types of its columns, as `Dataset.fromCsv` does before its first row. */
-export async function scanTable(path: string | URL, options: TableOptions = {}): Promise<Table> {
+/**
+ * Finds a table's format, its dialect and the types of its columns, as `Dataset.fromCsv` does before its first row.
+ * Several files with the same columns are one table.
+ *
+ * @example
+ * const table = await scanTable('sales.xlsx', { sheet: 'Orders' });
+ * for await (const row of table) console.log(row.Revenue);
+ */
+export async function scanTable(path: TablePaths, options: TableOptions = {}): Promise<Table> {
   checkOptions('scanTable', options, TABLE_RULES);
-  return scan(findFile('scanTable', path, options).file);
+  return scan(findFiles('scanTable', path, options));
 }
 
-export function csvPipeline(path: string | URL, options: CsvOptions): Pipeline {
+export function csvPipeline(path: TablePaths, options: CsvOptions): Pipeline {
   checkOptions('Dataset.fromCsv', options, { ...TABLE_RULES, label: is.nonEmptyString });
   const { label, columns } = options;
   const withLabel = columns && label ? { ...options, columns: [...columns, label] } : options;
-  const { file, stats } = findFile('Dataset.fromCsv', path, withLabel);
+  const found = findFiles('Dataset.fromCsv', path, withLabel);
   const settings = JSON.stringify(options);
 
-  const scanOnce = (): Promise<ScannedTable> => {
-    const { size, mtimeMs } = findFile('Dataset.fromCsv', path, options).stats;
-    const key = [resolve(file.path), size, mtimeMs, settings].join('\n');
+  const scanOnce = (): Promise<OpenTable> => {
+    const versions = findFiles('Dataset.fromCsv', path, options).map(({ file, stats }) => [
+      resolve(file.path),
+      stats.size,
+      stats.mtimeMs,
+    ]);
+    const key = JSON.stringify([versions, settings]);
     recentScans ??= new LRUCache({ max: 16 });
-    if (!recentScans.has(key)) recentScans.set(key, scan(file));
+    if (!recentScans.has(key)) recentScans.set(key, scan(found));
     return recentScans.get(key)!;
   };
-  const examplesOf = (table: ScannedTable): Source<unknown> => {
+  const examplesOf = (table: OpenTable): Source<unknown> => {
     const rows: Source<TableRow> = { size: undefined, open: (_pass, position) => table.open(position) };
     if (label === undefined) return rows;
     const { name } = table.column(label);
@@ -84,7 +119,8 @@ export function csvPipeline(path: string | URL, options: CsvOptions): Pipeline {
     source,
     outline: 'fromCsv',
     fileOrder: 'fixed',
-    contents: () => digestOfData([settings, stats.size, readEnds(file.path, stats.size)]),
+    contents: () =>
+      digestOfData([settings, ...found.flatMap(({ file, stats: { size } }) => [size, readEnds(file.path, size)])]),
   };
 }
 

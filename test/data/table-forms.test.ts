@@ -87,14 +87,21 @@ test.each([
   expect(logs.warn).toEqual([expect.stringMatching(note)]);
 });
 
-const totals = (name) =>
-  `${name},,${[2, 3, 4, 5].map((place) => sampleRows.reduce((sum, row) => sum + Number(row[place]), 0).toFixed(1))},,`;
+const totals = (name, divisor = 1) =>
+  `${name},,${[2, 3, 4, 5].map((place) => (sampleRows.reduce((sum, row) => sum + Number(row[place]), 0) / divisor).toFixed(1))},,`;
 
 test.each([
   ['a row of units', withLine(1, ',,mm,mm,mm,g,,'), 2, { skipLines: [2] }],
-  ['totals', withLine(61, 'Total,,1,2,3,4,,'), 62, { skipLines: [62] }],
-  ['totals on top', withLine(1, 'Total,all,1,2,3,4,all,2009-12-31'), 2, { skipLines: [2] }],
+  ['totals', withLine(61, totals('Total')), 62, { skipLines: [62] }],
+  ['totals on top', withLine(1, totals('Total')), 2, { skipLines: [2] }],
   ['totals in another language', withLine(61, totals('Yhteensä')), 62, { skipLines: [62] }],
+  ['averages', withLine(61, totals('Average', 60)), 62, { skipLines: [62] }],
+  [
+    'a total of one column',
+    withLine(61, totals('Total').replace(/,,[\d.]+,[\d.]+,[\d.]+/, ',,1,2,3')),
+    62,
+    { skipLines: [62] },
+  ],
   ['a footnote', withLine(61, 'Source: Palmer Station,,,,,,,'), 62, { skipLines: [62] }],
   ['a short row', withLine(4, 'Adelie,Dream'), 5, { raggedRows: 'skip' }],
   ['a long row', withLine(4, `${lines[1]},more`), 5, { skipLines: [5] }],
@@ -140,6 +147,24 @@ describe('subtotals', () => {
       expect(await read(sampleWith(changes))).toHaveLength(60);
     }
   });
+});
+
+test.each([
+  ['last', 61, 'Average,Dream,40,17,190,3500,MALE,2008-01-01'],
+  ['first', 1, 'Total,Dream,40,17,190,3500,MALE,2008-01-01'],
+  ['with a gap of its own', 30, 'Total loss,,40,17,190,3500,MALE,2008-01-01'],
+  ['with nothing else', 61, 'Total loss,,,,,,,'],
+])('a row that is named like a total is data unless its numbers add up: %s', async (_where, index, line) => {
+  expect(await read(withLine(index, line))).toHaveLength(61);
+  expect(await read(withLine(index, line), { inferRows: 20 })).toHaveLength(61);
+});
+
+test('empty rows are kept on request, but not those below the table', async () => {
+  const keep = { emptyRows: 'keep' };
+  const xs = async (contents) => (await read(contents, keep)).map(({ x }) => x);
+  expect(await xs('x,y\n1,a\n,\n\n2,b\n,\n')).toEqual([1, Number.NaN, 2]);
+  expect(await xs('x\n1\n\n""\n2\n\n')).toEqual([1, Number.NaN, Number.NaN, 2]);
+  expect(await xs('{"x":1}\n\n{"x":null}\n')).toEqual([1, Number.NaN]);
 });
 
 test('totals and repeated headers are noticed past the rows that were scanned too', async () => {
@@ -191,6 +216,17 @@ describe('numbers', () => {
     expect(logs.warn).toEqual([expect.stringMatching(/marking thousands/)]);
   });
 
+  test('amounts of time and times of day are seconds', async () => {
+    const minutes = Array.from({ length: 15 }, (_, index) => 10 + index);
+    expect(await column(minutes.map((minute) => `26:${minute}:05`))).toEqual(minutes.map((each) => 93_605 + 60 * each));
+    expect(await column(minutes.map((minute) => `1:${minute} PM`))).toEqual(minutes.map((each) => 46_800 + 60 * each));
+    const asNumber = { types: { x: 'number' } };
+    expect(await column(['2 days 01:00:00', '-1 day, 23:00:00', '-0:00:01.5'], asNumber)).toEqual([
+      176_400, -3600, -1.5,
+    ]);
+    await expect(column([...minutes.map((minute) => `${minute}:30`), '1:02:03'])).rejects.toThrow(/not in the unit/);
+  });
+
   test('a lone column of decimal commas is one column', async () => {
     expect(await read('x\n1,5\n2,5\n')).toEqual([{ x: 1.5 }, { x: 2.5 }]);
   });
@@ -214,7 +250,7 @@ describe('text', () => {
     expect(await column(['Ade\u0301lie', 'Adélie', '👨‍🔧'])).toEqual(['Adélie', 'Adélie', '👨‍🔧']);
   });
 
-  test('F18: a quoted cell holds a comma, a quote and a line break', async () => {
+  test('a quoted cell holds a comma, a quote and a line break', async () => {
     expect(await read('id,note\n1,"a, ""b\nc"\n2,d\n')).toEqual([
       { id: 1, note: 'a, "b\nc' },
       { id: 2, note: 'd' },
@@ -231,6 +267,23 @@ describe('text', () => {
     await expect(read('x,y\n1,a\n2,"b\n3,c\n4,"d\n')).rejects.toThrow(/line 3: /);
   });
 
+  test('between tabs, quotes that enclose no whole cell are text', async () => {
+    expect(await read('title\tn\n"Tiny Tim" Live\t1\nOther\t2\n')).toEqual([
+      { title: '"Tiny Tim" Live', n: 1 },
+      { title: 'Other', n: 2 },
+    ]);
+  });
+
+  test.each(['\t', ','])(
+    'lines between two quotes that could each be a row need an option, with %j',
+    async (delimiter) => {
+      const contents = 'note,a,b\nfine,1,2\n"Great,3,4\nslow,5,6\nit is 15",7,8\n'.replaceAll(',', delimiter);
+      await expect(read(contents)).rejects.toThrow(/line 3: a quote opens here and runs on to line 5.*quotes: "text"/);
+      expect(await read(contents, { quotes: 'text' })).toHaveLength(4);
+      expect(await read(contents, { quotes: 'csv' })).toHaveLength(2);
+    },
+  );
+
   test('another encoding must be named', async () => {
     const contents = Buffer.from('x,y\nGr\xfc\xdfe \x80,1\n', 'latin1');
     await expect(read(contents)).rejects.toThrow(/not UTF-8.*encoding: "windows-1252"/);
@@ -245,6 +298,14 @@ describe('dates', () => {
     expect(await column(['03/04/2020'], { dateOrder: 'dmy' })).toEqual([days('2020-04-03')]);
     expect(await column(['03/04/2020', '03/14/2020'])).toEqual([days('2020-03-04'), days('2020-03-14')]);
     await expect(column(['13/04/2020', '03/14/2020'])).rejects.toThrow(/different orders of day and month/);
+  });
+
+  test('the century of a year from 40 to 68 is never guessed', async () => {
+    const cells = ['12/13/99', '03/02/68'];
+    await expect(column(cells)).rejects.toThrow(/line 3, column "x".*firstYear: 1930/);
+    await expect(column(cells, { inferRows: 1 })).rejects.toThrow(/line 3, column "x".*firstYear/);
+    expect(await column(cells, { firstYear: 1930 })).toEqual([days('1999-12-13'), days('1968-03-02')]);
+    expect(await column(['12/13/39', '03/02/2068'])).toEqual([days('2039-12-13'), days('2068-03-02')]);
   });
 
   test('times count, in UTC unless a zone is given', async () => {
@@ -317,8 +378,7 @@ describe('what is not a table is refused', () => {
     ['nothing', '', /the file is empty/],
     ['only a header', 'a,b\n', /a header, but no rows/],
     ['zeros', Buffer.alloc(5000), /binary file/],
-    ['a workbook', Buffer.from('504b0304140000000800a1b2c3ff', 'hex'), /save it as CSV/],
-    ['a JSON list', '[{"a":1}]', /one JSON list/],
+    ['a cut-off JSON list', '[{"a":1},', /JSON list cannot be read/],
     ['cut-off gzip', gzipSync(sampleText).subarray(0, 300), /cut off or damaged/],
     ['too many columns', `${Array.from({ length: 10_001 }, (_, index) => `c${index}`)}\n`, /limit of 10,000/],
     ['too long a cell', `a,b\n1,${'x'.repeat(1_000_001)}\n`, /line 2, column "b".*limit of 1,000,000/],

@@ -1,5 +1,6 @@
 // What is said of a cell that does not fit its column, whether scanning finds it or reading does.
 import { describeValue } from '../../runtime/wording.js';
+import { DEFAULT_FIRST_YEAR, FIRST_DOUBTFUL_YEAR } from './dates.js';
 import { isFailure } from './numbers.js';
 import type { SpellOption, TableFile } from './problems.js';
 import type { Sighting } from './profile.js';
@@ -42,6 +43,17 @@ export function ambiguityError(file: TableFile, { name, type }: ColumnInQuestion
         `Pass ${option({ dateOrder: 'dmy' })} for the day, or ${option({ dateOrder: 'mdy' })} for the month.`
       : `${describeValue(cell)} is ambiguous, and no other number shows whether its mark is for decimals or thousands. ` +
         `Name the decimal mark with ${option({ decimal: '.' })} or ${option({ decimal: ',' })}.`,
+  );
+}
+
+export function centuryError(file: TableFile, { name }: ColumnInQuestion, { line, cell }: Sighting): Error {
+  const from = (firstYear: number, option: SpellOption) =>
+    `${option({ firstYear })} for ${firstYear} to ${firstYear + 99}`;
+  return file.error(
+    { line, column: name },
+    (option) =>
+      `the year of ${describeValue(cell)} has two digits, and could be in either century. ` +
+      `Pass ${from(FIRST_DOUBTFUL_YEAR - 110, option)}, or ${from(DEFAULT_FIRST_YEAR, option)}.`,
   );
 }
 

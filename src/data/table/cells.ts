@@ -1,8 +1,8 @@
 // Turns cells into values once their column's type is known. Rows past those that were scanned are held to it too.
-import { ambiguityError, strayError } from './cell-errors.js';
-import { readDate } from './dates.js';
+import { ambiguityError, centuryError, strayError } from './cell-errors.js';
+import { isCenturyInDoubt, readDate } from './dates.js';
 import { isPointCustomary, type TypedColumn } from './notation.js';
-import { readNumber, spellsGap } from './numbers.js';
+import { readNumber, spellsGap, unitsAgree } from './numbers.js';
 import type { TableFile } from './problems.js';
 import type { TableCell } from './types.js';
 
@@ -10,6 +10,7 @@ export type CellReader = (cell: string, line: number) => TableCell;
 
 export function cellReader(file: TableFile, column: TypedColumn, delimiter: string | undefined): CellReader {
   const { type, decimal, dateOrder, unit } = column;
+  const { firstYear } = file.options;
 
   /** For a cell that the column's type and notation cannot read. */
   const asGap = (cell: string, line: number): number => {
@@ -30,15 +31,17 @@ export function cellReader(file: TableFile, column: TypedColumn, delimiter: stri
     case 'number':
       return (cell, line) => {
         const number = cell === '' ? undefined : readNumber(cell);
-        if (number?.unit !== unit) return asGap(cell, line);
+        if (!number) return asGap(cell, line);
+        if (!unitsAgree(unit, number.unit || number.symbol)) throw strayError(file, column, { cell, line });
         if (decimal === ',') return checked(number.withComma, cell, line);
         if (decimal === '.' || isPointCustomary(cell, delimiter)) return checked(number.withPoint, cell, line);
         return theOnlyReading(number.withPoint, number.withComma, cell, line);
       };
     case 'date':
       return (cell, line) => {
-        const date = readDate(cell);
+        const date = readDate(cell, firstYear);
         if (!date) return asGap(cell, line);
+        if (!firstYear && isCenturyInDoubt(cell, date)) throw centuryError(file, column, { cell, line });
         if (dateOrder) return checked(dateOrder === 'dmy' ? date.dayFirst : date.monthFirst, cell, line);
         return theOnlyReading(date.dayFirst, date.monthFirst, cell, line);
       };

@@ -1,4 +1,5 @@
 // Dates as people write them, read as days since 1970. A time without a zone is UTC, so a file means the same everywhere.
+import { secondsOnClock } from './numbers.js';
 
 /** `NaN` stands for a reading that the cell rules out. */
 export interface DateReading {
@@ -6,12 +7,14 @@ export interface DateReading {
   readonly monthFirst: number;
 }
 
-const MS_PER_DAY = 86_400_000;
+export const MS_PER_DAY = 86_400_000;
 const SHORTEST_DATE = 6;
 const LONGEST_DATE = 60;
 const SHORTEST_MONTH = 28;
-/** As in POSIX: 69 is 1969, and 68 is 2068. */
-const CENTURY_PIVOT = 69;
+/** Years of two digits are read as in POSIX: 69 is 1969, and 68 is 2068. */
+export const DEFAULT_FIRST_YEAR = 1969;
+/** From this year on, POSIX's reading is no likelier than the one a hundred years before. */
+export const FIRST_DOUBTFUL_YEAR = 2040;
 const MONTH_LANGUAGES = ['nl', 'pt', 'it', 'es', 'fr', 'de', 'en-GB', 'en-US'];
 
 const ISO_DAY = /^(\d{4})-(\d\d)-(\d\d)$/;
@@ -39,9 +42,9 @@ function monthNamed(name: string): number {
   return monthNumbers.get(name) ?? Number.NaN;
 }
 
-function daysOf(yearText: string, month: number, day: number): number {
+function daysOf(firstYear: number, yearText: string, month: number, day: number): number {
   const written = Number(yearText);
-  const year = yearText.length > 2 ? written : written + (written < CENTURY_PIVOT ? 2000 : 1900);
+  const year = yearText.length > 2 ? written : written + 100 * Math.ceil((firstYear - written) / 100);
   const time = Date.UTC(year, month - 1, day);
   const isInMonth = day >= 1 && (day <= SHORTEST_MONTH || time < Date.UTC(year, month));
   // Date.UTC would take the year 0050 for 1950.
@@ -49,34 +52,35 @@ function daysOf(yearText: string, month: number, day: number): number {
 }
 
 /** The forms in which day and month cannot be mistaken for each other. */
-function plainDays(text: string): number {
+function plainDays(text: string, firstYear: number): number {
   let match = YEAR_FIRST.exec(text);
-  if (match) return daysOf(match[1]!, Number(match[3] ?? match[5] ?? match[6]), Number(match[4] ?? match[7] ?? 1));
+  if (match)
+    return daysOf(firstYear, match[1]!, Number(match[3] ?? match[5] ?? match[6]), Number(match[4] ?? match[7] ?? 1));
   match = NAME_THEN_DAY.exec(text);
-  if (match) return daysOf(match[3]!, monthNamed(match[1]!), Number(match[2]));
+  if (match) return daysOf(firstYear, match[3]!, monthNamed(match[1]!), Number(match[2]));
   match = DAY_THEN_NAME.exec(text);
   // "Jan 24" may be a day or a year.
   if (match && (match[1] || match[3]!.length === 4))
-    return daysOf(match[3]!, monthNamed(match[2]!), Number(match[1] ?? 1));
+    return daysOf(firstYear, match[3]!, monthNamed(match[2]!), Number(match[1] ?? 1));
   match = YEAR_THEN_NAME.exec(text);
-  return match ? daysOf(match[1]!, monthNamed(match[2]!), Number(match[3])) : Number.NaN;
+  return match ? daysOf(firstYear, match[1]!, monthNamed(match[2]!), Number(match[3])) : Number.NaN;
 }
 
 function fractionOfDay(time: RegExpExecArray): number {
-  const [, hour, minute, second = '0', half, sign, zoneHour = '0', zoneMinute = '0'] = time;
-  const hours = half ? (Number(hour) % 12) + (half === 'p' ? 12 : 0) : Number(hour);
+  const [, hour = '', minute = '', second, half, sign, zoneHour = '0', zoneMinute = '0'] = time;
   if (Number(hour) > 24 || Number(minute) > 59) return Number.NaN;
   const zoneMinutes = (sign === '-' ? -1 : 1) * (Number(zoneHour) * 60 + Number(zoneMinute));
-  return ((hours * 60 + Number(minute) - zoneMinutes) * 60 + Number(second.replace(',', '.'))) / 86_400;
+  return (secondsOnClock(hour, minute, second, half) - zoneMinutes * 60) / 86_400;
 }
 
 const unambiguous = (days: number): DateReading | undefined =>
   Number.isNaN(days) ? undefined : { dayFirst: days, monthFirst: days };
 
-export function readDate(cell: string): DateReading | undefined {
+/** A year of two digits is one of the hundred from `firstYear` on. */
+export function readDate(cell: string, firstYear: number = DEFAULT_FIRST_YEAR): DateReading | undefined {
   // By far the commonest form is spared the rest.
   const iso = ISO_DAY.exec(cell);
-  if (iso) return unambiguous(daysOf(iso[1]!, Number(iso[2]), Number(iso[3])));
+  if (iso) return unambiguous(daysOf(firstYear, iso[1]!, Number(iso[2]), Number(iso[3])));
   if (cell.length < SHORTEST_DATE || cell.length > LONGEST_DATE || !/\d\d|[０-９]/.test(cell)) return undefined;
   const whole = cell.normalize('NFKC').toLowerCase().replace(WEEKDAY, '');
   const time = whole.includes(':') && TIME.exec(whole);
@@ -84,11 +88,20 @@ export function readDate(cell: string): DateReading | undefined {
   const fraction = time ? fractionOfDay(time) : 0;
 
   const yearLast = YEAR_LAST.exec(text);
-  if (!yearLast) return unambiguous(plainDays(text) + fraction);
+  if (!yearLast) return unambiguous(plainDays(text, firstYear) + fraction);
   const [, first, separator, second, year = ''] = yearLast;
   // 1.2.10 is a version.
   if (separator === '.' && year.length === 2 && text.length < 8) return undefined;
-  const dayFirst = daysOf(year, Number(second), Number(first)) + fraction;
-  const monthFirst = daysOf(year, Number(first), Number(second)) + fraction;
+  const dayFirst = daysOf(firstYear, year, Number(second), Number(first)) + fraction;
+  const monthFirst = daysOf(firstYear, year, Number(first), Number(second)) + fraction;
   return Number.isNaN(dayFirst) && Number.isNaN(monthFirst) ? undefined : { dayFirst, monthFirst };
+}
+
+const FIRST_DOUBTFUL_DAY = Date.UTC(FIRST_DOUBTFUL_YEAR, 0) / MS_PER_DAY;
+
+/** Whether a date that was read with the default first year has a year of two digits that could be in either century. */
+export function isCenturyInDoubt(cell: string, { dayFirst, monthFirst }: DateReading): boolean {
+  if (!(dayFirst >= FIRST_DOUBTFUL_DAY || monthFirst >= FIRST_DOUBTFUL_DAY)) return false;
+  const earlier = readDate(cell, FIRST_DOUBTFUL_YEAR - 100)!;
+  return earlier.dayFirst < dayFirst || earlier.monthFirst < monthFirst;
 }

@@ -3,18 +3,18 @@ import { didYouMean, listNames, looseSpelling } from '../../runtime/wording.js';
 import type { TableFile } from './problems.js';
 
 /** A column's name without what differs from one export of a table to the next: letter case, spaces, `_` and `-`. */
-const looseKey = (name: string): string => looseSpelling(name.normalize('NFKC')).replace(/\s/g, '');
+export const looseKey = (name: string): string => looseSpelling(name.normalize('NFKC')).replace(/\s/g, '');
 
-function placesBy(keys: readonly string[]): Map<string, number[]> {
-  const places = new Map<string, number[]>();
-  for (const [place, key] of keys.entries()) {
-    if (places.has(key)) places.get(key)!.push(place);
-    else places.set(key, [place]);
+function indexesBy(keys: readonly string[]): Map<string, number[]> {
+  const indexes = new Map<string, number[]>();
+  for (const [index, key] of keys.entries()) {
+    if (indexes.has(key)) indexes.get(key)!.push(index);
+    else indexes.set(key, [index]);
   }
-  return places;
+  return indexes;
 }
 
-/** The names of a file's columns, by place. An empty column has `''`. */
+/** The names of a file's columns, in order. An empty column has `''`. */
 export class Header {
   readonly #exact: ReadonlyMap<string, number[]>;
   readonly #loose: ReadonlyMap<string, number[]>;
@@ -23,21 +23,23 @@ export class Header {
     private readonly file: TableFile,
     readonly names: readonly string[],
   ) {
-    this.#exact = placesBy(names);
-    this.#loose = placesBy(names.map(looseKey));
+    this.#exact = indexesBy(names);
+    this.#loose = indexesBy(names.map(looseKey));
   }
 
   /** Names that differ in nothing else keep their case and spacing. */
-  keyAt(place: number): string {
-    const name = this.names[place]!;
+  keyAt(index: number): string {
+    const name = this.names[index]!;
     const key = looseKey(name);
     return key !== '' && this.#loose.get(key)!.length === 1 ? key : name;
   }
 
-  /** The places of the names that match: exactly if any do, and otherwise loosely. There is at least one. */
+  /** The indexes of the names that match: exactly if any do, and otherwise loosely. There is at least one. */
   findAll(wanted: string): number[] {
-    const places = (this.#exact.get(wanted) ?? this.#loose.get(looseKey(wanted)))?.filter((place) => this.names[place]);
-    if (places?.length) return places;
+    const indexes = (this.#exact.get(wanted) ?? this.#loose.get(looseKey(wanted)))?.filter(
+      (index) => this.names[index],
+    );
+    if (indexes?.length) return indexes;
     const known = this.names.filter(Boolean);
     throw this.file.error(
       {},
@@ -46,9 +48,9 @@ export class Header {
   }
 
   find(wanted: string): number {
-    const places = this.findAll(wanted);
-    if (places.length === 1) return places[0]!;
-    const numbers = places.map((place) => place + 1).join(' and ');
+    const indexes = this.findAll(wanted);
+    if (indexes.length === 1) return indexes[0]!;
+    const numbers = indexes.map((index) => index + 1).join(' and ');
     throw this.file.error(
       {},
       `columns ${numbers} are all called ${JSON.stringify(wanted)}. Give each a name of its own.`,

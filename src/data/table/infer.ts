@@ -1,5 +1,6 @@
 // Decides a column's type from its profile. A few strays do not change it: `notation.ts` refuses them by line.
 import { describeValue } from '../../runtime/wording.js';
+import { CLOCK_UNITS } from './numbers.js';
 import type { TableFile } from './problems.js';
 import { type ColumnProfile, MOST_DISTINCT_KEPT, type Sighting } from './profile.js';
 import type { CellType } from './types.js';
@@ -11,9 +12,9 @@ const FEW_KINDS = 3;
 /** The cells of another kind that are taken for slips: this many, or this share of a column. */
 const SLIPS = { count: 2, share: 0.1, shareAmongFewValues: 0.01 };
 
-export function inferType(file: TableFile, name: string, profile: ColumnProfile, isJson: boolean): CellType {
+export function inferType(file: TableFile, name: string, profile: ColumnProfile, mayHoldLists: boolean): CellType {
   if (profile.valueCount === 0) return 'text';
-  if (isJson && profile.listCount === profile.valueCount) return 'list';
+  if (mayHoldLists && profile.listCount === profile.valueCount) return 'list';
   if (holdsDates(profile)) return 'date';
   if (holdsMeasures(profile)) return 'number';
   if (!holdsMostlyNumbers(profile)) return 'text';
@@ -48,7 +49,8 @@ function holdsMeasures(profile: ColumnProfile): boolean {
   const { measures, valueCount, units, hasFractions } = profile;
   if (measures.all.count <= (1 - SLIPS.share) * valueCount || units.size > FEW_KINDS || !isVaried(profile))
     return false;
-  return units.size === 1 || hasFractions || [...units.values()].every(({ cell }) => /\s/.test(cell));
+  const areClocks = CLOCK_UNITS.every((unit) => units.has(unit));
+  return units.size === 1 || areClocks || hasFractions || [...units.values()].every(({ cell }) => /\s/.test(cell));
 }
 
 /** Many fractions among a word or two are readings with gaps, however many the gaps are. */

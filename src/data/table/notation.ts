@@ -3,16 +3,18 @@ import { describeValue } from '../../runtime/wording.js';
 import {
   ambiguityError,
   type ColumnInQuestion,
+  centuryError,
   mixedNotationError,
   mixedUnitsError,
   strayError,
 } from './cell-errors.js';
+import { CLOCK_UNITS } from './numbers.js';
 import type { TableFile } from './problems.js';
 import type { ColumnProfile, Sighting, TwoReadings } from './profile.js';
 import type { DateOrder, DecimalMark } from './types.js';
 
 export interface ProfiledColumn extends ColumnInQuestion {
-  /** Its place in a row. */
+  /** Its index in a row. */
   readonly index: number;
   readonly profile: ColumnProfile;
 }
@@ -26,7 +28,7 @@ interface Notation {
 /** What a column's own cells say. */
 interface Evidence {
   readonly shown: Notation;
-  /** The word after each number, or `''`. */
+  /** The unit, currency sign or `%` that the numbers carry, or `''`. */
   readonly unit: string;
   /** The first cell whose value depends on the notation. */
   readonly doubt?: Sighting | undefined;
@@ -60,10 +62,11 @@ function theOnly<T>(values: readonly (T | undefined)[]): T | undefined {
 }
 
 function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
-  const { words, numbers, measures, dates } = column.profile;
+  const { words, numbers, measures, dates, doubtfulYears } = column.profile;
   if (column.type === 'date') {
     refuseStrays(file, column, [words.first, numbers.all.first, measures.all.first]);
     const dateOrder = shownBy(file, column, dates, ['dmy', 'mdy']);
+    if (doubtfulYears.first && !file.options.firstYear) throw centuryError(file, column, doubtfulYears.first);
     return { shown: { dateOrder }, unit: '', doubt: dates.ambiguous.first };
   }
   if (column.type !== 'number') return { shown: {}, unit: '' };
@@ -71,10 +74,13 @@ function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
   const [usual, odd] = hasUnit ? [measures, numbers] : [numbers, measures];
   refuseStrays(file, column, [words.first, dates.all.first, odd.all.first]);
   const kind = theOnlyKind(file, column, hasUnit ? column.profile.units : column.profile.symbols);
-  if (hasUnit)
-    file.note({ column: column.name }, `its cells are read as numbers, without the unit ${describeValue(kind)}.`);
+  if (hasUnit) {
+    const isClock = CLOCK_UNITS.some((unit) => unit === kind);
+    const reading = isClock ? `${kind}, in seconds` : `numbers, without the unit ${describeValue(kind)}`;
+    file.note({ column: column.name }, `its cells are read as ${reading}.`);
+  }
   const decimal = shownBy(file, column, usual, ['.', ',']);
-  return { shown: { decimal }, unit: hasUnit ? kind : '', doubt: usual.ambiguous.first };
+  return { shown: { decimal }, unit: kind, doubt: usual.ambiguous.first };
 }
 
 function refuseStrays(file: TableFile, column: ProfiledColumn, strays: readonly (Sighting | undefined)[]): void {

@@ -6,7 +6,7 @@ export interface NumberReading {
   readonly withComma: number;
   /** A currency sign or `%`, or `''`. */
   readonly symbol: string;
-  /** A word after the number, such as `mm`, or `''`. */
+  /** A word after the number, such as `mm`, one of the {@link CLOCK_UNITS}, or `''`. */
   readonly unit: string;
 }
 
@@ -39,7 +39,32 @@ function valueUnder(digits: string, pattern: RegExp, isPercentage: boolean): num
 }
 
 export function readNumber(cell: string): NumberReading | undefined {
-  return readPlain(cell) ?? readDecorated(cell);
+  return readPlain(cell) ?? readClock(cell) ?? readDecorated(cell);
+}
+
+/** True for a number without a unit. */
+export const isPlainNumber = (cell: string): boolean => readNumber(cell)?.unit === '';
+
+/** Amounts of time and times of day are read as seconds. The forms are two units, as `12:30` may also be minutes. */
+export const CLOCK_UNITS = ['h:mm', 'h:mm:ss'] as const;
+/** With the days that Python and pandas write in front, or with AM or PM behind. */
+const CLOCK = /^(-?)(?:(\d{1,6}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?:\s?([ap])\.?m\.?)?$/i;
+
+function readClock(cell: string): NumberReading | undefined {
+  const match = cell.includes(':') && CLOCK.exec(cell);
+  if (!match) return undefined;
+  const [, minus, days, hour = '', minute, second, half] = match;
+  // Python writes minus an hour as "-1 day, 23:00:00", with the sign on the days alone.
+  const [daysSign, clockSign] = minus ? (days ? [-1, 1] : [1, -1]) : [1, 1];
+  const clock = secondsOnClock(hour, minute!, second, half);
+  const seconds = daysSign * Number(days ?? 0) * 86_400 + clockSign * clock;
+  return { withPoint: seconds, withComma: seconds, symbol: '', unit: CLOCK_UNITS[second ? 1 : 0] };
+}
+
+/** `half` is the `a` or `p` of a clock of twelve hours. */
+export function secondsOnClock(hour: string, minute: string, second = '0', half?: string): number {
+  const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0) : Number(hour);
+  return (hours * 60 + Number(minute)) * 60 + Number(second.replace(',', '.'));
 }
 
 /** Nearly every number is digits with one mark at most, as in `-12.5`. A loop reads it several times as fast. */
@@ -84,6 +109,22 @@ function readDecorated(cell: string): NumberReading | undefined {
   const withComma = sign * valueUnder(digits, WITH_COMMA, suffix === '%');
   if (Number.isNaN(withPoint) && Number.isNaN(withComma)) return undefined;
   return { withPoint, withComma, symbol: prefix + suffix, unit };
+}
+
+/** Whether numbers that carry the unit, currency sign or `%` that is `found` can stand among those that carry `usual`. */
+export function unitsAgree(usual: string, found: string): boolean {
+  // A bare number may stand among amounts of money or of grams, but among percentages 5 could be either 5% or 500%.
+  if (found === '') return usual !== '%' && !CLOCK_UNITS.some((unit) => unit === usual);
+  return found === usual || (usual === '' && /\p{Sc}/u.test(found));
+}
+
+/** The shortest decimal that rounds to this float32. Nine digits always do. */
+export function shortestFloat32(value: number): number {
+  for (let digits = 6; digits < 9; digits++) {
+    const candidate = Number(value.toPrecision(digits));
+    if (Math.fround(candidate) === value) return candidate;
+  }
+  return Number(value.toPrecision(9));
 }
 
 /** True for digits that a number would not be written with, or that a double cannot tell from their neighbours. */

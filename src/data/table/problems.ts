@@ -1,11 +1,21 @@
 // Every message about a table says where the trouble is, and which option settles it.
-import { DataError } from '../../runtime/errors.js';
+import { DataError, messageOf } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import { describeValue } from '../../runtime/wording.js';
 import type { TableOptions } from './types.js';
 
 /** Well above what tables hold, and low enough that a file of something else is refused at once. */
-export const LIMITS = { columns: 10_000, cellLength: 1_000_000, rowBytes: 16_000_000 } as const;
+export const LIMITS = {
+  columns: 10_000,
+  cellLength: 1_000_000,
+  rowBytes: 16_000_000,
+  linesAboveHeader: 200,
+  /** A JSON array is parsed whole. */
+  jsonArrayBytes: 250_000_000,
+  /** A compressed file may unpack to this size, or to this many times its own. */
+  unpackedBytes: 100_000_000,
+  unpackedRatio: 200,
+} as const;
 
 export interface Place {
   readonly line?: number | undefined;
@@ -15,7 +25,7 @@ export interface Place {
 /** A table cannot be read as it stands, or could be read in more than one way. */
 export class TableError extends DataError {
   override name = 'TableError';
-  /** Counted from 1, as an editor does. */
+  /** Counted from 1, as an editor does. In a sheet, a JSON array or Parquet, it is the number of the row. */
   readonly line: number | undefined;
   readonly column: string | undefined;
   /** The options that the message recommends. */
@@ -45,11 +55,24 @@ export class TableFile {
   constructor(
     readonly path: string,
     readonly options: TableOptions,
+    /** What messages call it. */
+    readonly name: string = path,
   ) {}
 
   error(place: Place, wording: Wording): TableError {
     const recommended: (keyof TableOptions)[] = [];
     return new TableError(this.#write(place, wording, recommended), place, recommended);
+  }
+
+  /** The refusal of a file in a format that is not read, such as `'an Arrow file'`. */
+  otherFormat(format: string): TableError {
+    return this.error({}, `this is ${format}. Save the table as CSV, .xlsx, Parquet or JSON.`);
+  }
+
+  /** What a library threw at a file of this format, as a `TableError`. */
+  unreadable(format: string, error: unknown): TableError {
+    if (error instanceof TableError) return error;
+    return this.error({}, `this ${format} cannot be read, and may be cut off or damaged (${messageOf(error)}).`);
   }
 
   /** Says how something was read, where that is not plain from the file. */
@@ -62,7 +85,7 @@ export class TableFile {
       recommended.push(...Object.keys(setting));
       return (this.options.spellOption ?? spellAsObject)(setting);
     };
-    const where = [this.path, line && `line ${line}`, column && `column ${describeValue(column)}`].filter(Boolean);
+    const where = [this.name, line && `line ${line}`, column && `column ${describeValue(column)}`].filter(Boolean);
     return `${where.join(', ')}: ${typeof wording === 'string' ? wording : wording(spell)}`;
   }
 

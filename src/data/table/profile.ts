@@ -1,5 +1,5 @@
 // Tallies what the cells of one column look like. `infer.ts` draws the conclusions.
-import { readDate } from './dates.js';
+import { isCenturyInDoubt, readDate } from './dates.js';
 import { isCode, isFailure, type NumberReading, readNumber, spellsGap } from './numbers.js';
 
 /** A cell that a message can point to. */
@@ -51,6 +51,8 @@ export class ColumnProfile {
   readonly codes = new Tally();
   /** Whole numbers that float32 would round. */
   readonly longIntegers = new Tally();
+  /** Dates such as `03/02/68`, which may be in 1968 or 2068. */
+  readonly doubtfulYears = new Tally();
   listCount = 0;
   hasFractions = false;
   /** Where each unit, each currency sign or `%`, and each word was first met. */
@@ -76,6 +78,7 @@ export class ColumnProfile {
       const date = readDate(cell);
       if (date) this.dates.add(cell, line, date.dayFirst, date.monthFirst);
       else this.#addWord(cell, line);
+      if (date && isCenturyInDoubt(cell, date)) this.doubtfulYears.add(cell, line);
     }
     return number;
   }

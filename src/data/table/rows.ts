@@ -1,10 +1,6 @@
 // The data rows of a file: its records without the empty, skipped and repeated ones. Cells are trimmed, and a gap is ''.
-
-import { readCsvRecords } from './csv-records.js';
-import { readJsonRecords } from './json-records.js';
-import type { Layout } from './layout.js';
 import { formatCount, LIMITS, type TableFile } from './problems.js';
-import type { Bookmark, RecordChunks, TextRecord } from './records.js';
+import type { Bookmark, Layout, RecordChunks, TextRecord } from './records.js';
 
 /** Why a row is left out or padded. */
 type Irregularity = 'header' | 'ragged';
@@ -29,14 +25,22 @@ export class RowReader {
   }
 
   async *read(start: Bookmark = this.#layout.dataStart): RecordChunks {
-    const { delimiter, names } = this.#layout;
-    const chunks =
-      delimiter === undefined
-        ? readJsonRecords(this.#file, names, start)
-        : readCsvRecords(this.#file, delimiter, start);
-    for await (const records of chunks) {
-      const rows = records.filter((record) => this.#isData(record));
-      if (this.#missing.size > 0) for (const { cells } of rows) this.#emptyGaps(cells);
+    const keepsEmpty = this.#file.options.emptyRows === 'keep';
+    // Spreadsheets leave empty rows below a table, so these count only once a filled row follows.
+    let waiting: TextRecord[] = [];
+    for await (const records of this.#layout.read(start)) {
+      const rows: TextRecord[] = [];
+      for (const record of records) {
+        if (this.#skipLines.has(record.line)) continue;
+        const filledWidth = this.#trim(record);
+        if (filledWidth === 0) {
+          if (keepsEmpty) (this.#layout.hasHeaderRow ? waiting : rows).push(record);
+        } else if (!this.#layout.hasHeaderRow || this.#isData(record, filledWidth)) {
+          for (const empty of waiting) rows.push(empty);
+          if (waiting.length > 0) waiting = [];
+          rows.push(this.#missing.size > 0 ? this.#withGaps(record) : record);
+        }
+      }
       yield rows;
     }
   }
@@ -52,14 +56,9 @@ export class RowReader {
     this.#unreported.clear();
   }
 
-  #isData(record: TextRecord): boolean {
+  #isData(record: TextRecord, filledWidth: number): boolean {
     const { cells, line } = record;
-    const { delimiter, names } = this.#layout;
-    if (this.#skipLines.has(line)) return false;
-    const filledWidth = this.#trim(record);
-    if (filledWidth === 0) return false;
-    if (delimiter === undefined) return true;
-    if (record.next.line > line + 1) this.#checkQuotes(record, delimiter);
+    const { names } = this.#layout;
     if (this.#width > 1 && names.every((name, index) => name === (cells[index] ?? ''))) {
       this.#count('header', line);
       return false;
@@ -89,8 +88,9 @@ export class RowReader {
     return filledWidth;
   }
 
-  #emptyGaps(cells: string[]): void {
-    for (let index = 0; index < cells.length; index++) if (this.#missing.has(cells[index]!)) cells[index] = '';
+  #withGaps(record: TextRecord): TextRecord {
+    const { cells: written, line, next } = record;
+    return { cells: written.map((cell) => (this.#missing.has(cell) ? '' : cell)), line, next, written };
   }
 
   #count(kind: Irregularity, line: number): void {
@@ -99,16 +99,6 @@ export class RowReader {
     const tally = this.#unreported.get(kind);
     if (tally) tally.count++;
     else this.#unreported.set(kind, { firstLine: line, count: 1 });
-  }
-
-  /** Two stray quotes in one column would make a single cell of all the rows between them. */
-  #checkQuotes({ cells, line, next }: TextRecord, delimiter: string): void {
-    const lastLine = next.line - 1;
-    const delimitersOfRows = (lastLine - line) * (this.#width - 1);
-    const holdsRows = (cell: string) =>
-      cell.startsWith('"') && /[\r\n]/.test(cell) && cell.split(delimiter).length > delimitersOfRows;
-    if (this.#width < 2 || !cells.some(holdsRows)) return;
-    throw this.#file.error({ line }, `a quote opens here and runs on to line ${lastLine}. Close it, or remove it.`);
   }
 
   #raggedError({ cells: { length }, line }: TextRecord): Error {

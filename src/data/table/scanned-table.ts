@@ -5,11 +5,10 @@ import type { Cursor } from '../batch.js';
 import { iterate } from '../source.js';
 import { type CellReader, cellReader } from './cells.js';
 import type { Header } from './header.js';
-import type { Layout } from './layout.js';
 import type { TypedColumn } from './notation.js';
 import type { TableFile } from './problems.js';
 import type { ColumnProfile } from './profile.js';
-import type { Bookmark, TextRecord } from './records.js';
+import type { Bookmark, Layout, TextRecord } from './records.js';
 import type { RowReader } from './rows.js';
 import type { SummaryRowWatch } from './summary-rows.js';
 import type { Table, TableColumn, TableRow } from './types.js';
@@ -18,6 +17,7 @@ import type { Table, TableColumn, TableRow } from './types.js';
 export interface Survey {
   readonly file: TableFile;
   readonly layout: Layout;
+  readonly header: Header;
   readonly rows: RowReader;
   readonly summaryRows: SummaryRowWatch;
   readonly profiles: readonly ColumnProfile[];
@@ -34,14 +34,14 @@ export class ScannedTable implements Table {
   /** Copying it gives every row one shape, and takes a name such as `__proto__` for a name. */
   readonly #blankRow: TableRow;
 
-  constructor(survey: Survey, header: Header, columns: readonly TypedColumn[]) {
-    const { file, layout, rowCount } = survey;
+  constructor(survey: Survey, columns: readonly TypedColumn[]) {
+    const { file, layout, header, rowCount } = survey;
     this.header = header.names.filter(Boolean);
     this.rowCount = rowCount;
-    this.columns = columns.map(({ name, index, type, profile, shown: { decimal, dateOrder } }) => {
+    this.columns = columns.map(({ name, index, type, profile, unit, decimal, dateOrder }) => {
       const spelledGaps = type === 'number' || type === 'date' ? profile.gapCount : 0;
       const missingCount = rowCount - profile.filledCount + spelledGaps;
-      return { name, key: header.keyAt(index), type, missingCount, decimal, dateOrder };
+      return { name, key: header.keyAt(index), type, missingCount, unit, decimal, dateOrder };
     });
     this.#survey = survey;
     this.#header = header;
@@ -54,20 +54,33 @@ export class ScannedTable implements Table {
   }
 
   column(name: string): TableColumn {
-    const place = this.#header.find(name);
-    const column = this.columns[this.#readers.findIndex(({ index }) => index === place)];
+    const wanted = this.#header.find(name);
+    const column = this.columns[this.#readers.findIndex(({ index }) => index === wanted)];
     if (column) return column;
-    throw this.#survey.file.error({ column: this.#header.names[place] }, 'this column is both asked for and left out.');
+    throw this.#survey.file.error(
+      { column: this.#header.names[wanted] },
+      'this column is both asked for and left out.',
+    );
   }
 
-  /** Its position is a place in the file. */
+  /** Its position is a bookmark in the file. */
   open(position?: SavedState): Cursor<TableRow> {
+    return this.#open((record) => this.#toRow(record), position);
+  }
+
+  withText(names: readonly string[]): AsyncIterable<[TableRow, string[]]> {
+    const indexes = names.map((name) => this.#header.find(name));
+    const textsOf = ({ cells, written = cells }: TextRecord) => indexes.map((index) => written[index] ?? '');
+    return iterate(this.#open((record) => [this.#toRow(record), textsOf(record)]));
+  }
+
+  #open<Row>(toRow: (record: TextRecord) => Row, position?: SavedState): Cursor<Row> {
     const { rows, layout } = this.#survey;
     let reached = (position as Bookmark | undefined) ?? layout.dataStart;
     const chunks = rows.read(reached);
     let records: TextRecord[] = [];
     let index = 0;
-    const readChunk = async (): Promise<TableRow | undefined> => {
+    const readChunk = async (): Promise<Row | undefined> => {
       const { done, value } = await chunks.next();
       if (done) {
         rows.report();
@@ -76,11 +89,11 @@ export class ScannedTable implements Table {
       [records, index] = [value, 0];
       return next();
     };
-    const next = (): MaybePromise<TableRow | undefined> => {
+    const next = (): MaybePromise<Row | undefined> => {
       const record = records[index++];
       if (!record) return readChunk();
       reached = record.next;
-      return this.#toRow(record);
+      return toRow(record);
     };
     return { next, position: () => reached, close: () => chunks.return(undefined).then(() => {}) };
   }
@@ -98,7 +111,7 @@ export class ScannedTable implements Table {
     return row;
   }
 
-  /** JSON Lines may bring a new key at any row. */
+  /** JSON may bring a new key at any row. */
   #refuseNewColumn({ cells, line }: TextRecord): void {
     const { file, layout } = this.#survey;
     const index = cells.findLastIndex(Boolean);

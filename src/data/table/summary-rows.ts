@@ -1,67 +1,101 @@
-// Watches for the rows that people add to a table and that would pass for data: totals, subtotals and footnotes.
-// No one sign is proof, as "Average" may be a grade and 2 is the sum of 1 and 1. So each rule asks for two.
+// Watches for the rows that people add to a table and that would pass for data: totals, averages and footnotes.
+// A name proves nothing, as "Average" may be a grade and "Total loss" a category. The row's numbers must add up.
 import { describeValue } from '../../runtime/wording.js';
-import type { NumberReading } from './numbers.js';
+import { type NumberReading, readNumber } from './numbers.js';
 import { formatCount, type TableFile } from './problems.js';
 import type { TextRecord } from './records.js';
 
-/** The numbers of a row, by the place of their cells. */
+/** The numbers of a row, by the index of their cells. */
 export type RowNumbers = readonly (NumberReading | undefined)[];
 
-const TOTAL =
-  '(?:grand |sub-? ?|sous-)?total(?:s|e|es)?|sum|(?:zwischen)?summe|gesamt|(?:gesamt)?ergebnis|(?:sub)?totaal|somme|suma|итого|合计|合計|小计|小計|총계';
-const SUMMARY = `${TOTAL}|average|avg|mean`;
-const SUMMARY_ALONE = new RegExp(`^(?:${SUMMARY})[:.]?$`, 'i');
 /** As in `Total North`, or in Excel's `North Total`. */
 const atEitherEnd = (words: string): RegExp => new RegExp(`^(?:${words})(?:[:. ]|$)| (?:${words})[:.]?$`, 'i');
-const NAMES_TOTAL = atEitherEnd(TOTAL);
-const NAMES_SUMMARY = atEitherEnd(SUMMARY);
+const NAMES_TOTAL = atEitherEnd(
+  '(?:grand |sub-? ?|sous-)?total(?:s|e|es)?|sum|(?:zwischen)?summe|gesamt|(?:gesamt)?ergebnis|(?:sub)?totaal|somme|suma|итого|合计|合計|小计|小計|총계',
+);
+const NAMES_AVERAGE = atEitherEnd('average|avg|mean');
+/** A footnote is a sentence or starts with a mark. A word or two may be a category in a row of gaps. */
+const FOOTNOTE = /^[*†#©]|:\s|\S\s+\S+\s+\S/;
 
 /** Totals, averages and a note may all follow the data. */
 const CLOSING_ROWS = 3;
 /** With fewer rows or columns than these, data could look like a summary by chance. */
 const FEWEST_ROWS = 5;
 const FEWEST_COLUMNS = 4;
-/** A sum may be of numbers that were rounded only when they were saved. */
-const SUM_TOLERANCE = 1e-3;
+/** Numbers may have been rounded when they were saved, and a mean has fewer digits than a sum. */
+const TOLERANCE = { sum: 1e-3, mean: 1e-2 };
 /** A number that hardly exceeds one before it says nothing by being near the sum. */
 const LEAST_SUM_OVER_LARGEST = 1.5;
 const MOST_LINES_LISTED = 100;
 
 /** One column's numbers under one decimal mark. */
 class RunningSum {
+  #count = 0;
   #sum = 0;
   #largest = 0;
 
-  /** Adds the value, and says whether it was the sum of several before it. */
-  add(value: number): boolean {
-    if (Number.isNaN(value)) return false;
-    const size = Math.abs(value);
-    const isSum = size > LEAST_SUM_OVER_LARGEST * this.#largest && Math.abs(value - this.#sum) <= SUM_TOLERANCE * size;
+  add(value: number): void {
+    if (Number.isNaN(value)) return;
+    this.#count++;
     this.#sum += value;
-    if (size > this.#largest) this.#largest = size;
-    return isSum;
+    this.#largest = Math.max(this.#largest, Math.abs(value));
+  }
+
+  isSum(value: number): boolean {
+    return this.#standsOut(value) && Math.abs(value - this.#sum) <= TOLERANCE.sum * Math.abs(value);
+  }
+
+  /** Whether the value could be the sum of these numbers and of more like them. */
+  isPastSum(value: number): boolean {
+    return this.#standsOut(value) && value / this.#sum >= 1;
+  }
+
+  isMean(value: number): boolean {
+    return this.#count > 1 && Math.abs(value - this.#sum / this.#count) <= TOLERANCE.mean * Math.abs(value);
+  }
+
+  #standsOut(value: number): boolean {
+    return Math.abs(value) > LEAST_SUM_OVER_LARGEST * this.#largest;
   }
 }
 
 class ColumnSums {
   readonly #columns: { readonly withPoint: RunningSum; readonly withComma: RunningSum }[] = [];
 
-  /** Adds a row, and says whether most of its numbers were the sums of those before them. */
-  add(numbers: RowNumbers): boolean {
-    let votes = 0;
+  add(numbers: RowNumbers): void {
     for (let index = 0; index < numbers.length; index++) {
       const number = numbers[index];
       if (!number) continue;
       this.#columns[index] ??= { withPoint: new RunningSum(), withComma: new RunningSum() };
-      const { withPoint, withComma } = this.#columns[index]!;
-      const isSumWithPoint = withPoint.add(number.withPoint);
-      const isSumWithComma = withComma.add(number.withComma);
-      votes += isSumWithPoint || isSumWithComma ? 1 : -1;
+      this.#columns[index]!.withPoint.add(number.withPoint);
+      this.#columns[index]!.withComma.add(number.withComma);
     }
-    return votes > 0;
+  }
+
+  /** The share of a row's numbers that pass the test against their columns. */
+  shareThat(test: 'isSum' | 'isPastSum' | 'isMean', numbers: RowNumbers): number {
+    let count = 0;
+    let passed = 0;
+    for (let index = 0; index < numbers.length; index++) {
+      const number = numbers[index];
+      const column = this.#columns[index];
+      if (!number) continue;
+      count++;
+      if (column?.withPoint[test](number.withPoint) || column?.withComma[test](number.withComma)) passed++;
+    }
+    return passed / Math.max(count, 1);
+  }
+
+  /** How a row sums up the rows that were added, if it does. In a row that is called a total, one sum is enough. */
+  judge(caption: string, numbers: RowNumbers): Summary | undefined {
+    const sumShare = this.shareThat('isSum', numbers);
+    if (sumShare > 0 && NAMES_TOTAL.test(caption)) return 'named total';
+    if (sumShare > 0.5) return 'total';
+    return NAMES_AVERAGE.test(caption) && this.shareThat('isMean', numbers) > 0.5 ? 'average' : undefined;
   }
 }
+
+type Summary = 'named total' | 'total' | 'average';
 
 /** The cell that says what a row is, if any does: its first text. */
 const captionOf = (cells: readonly string[]): string => cells.find((cell) => /\p{L}/u.test(cell)) ?? '';
@@ -73,92 +107,100 @@ interface Finding {
   readonly lines: readonly number[];
 }
 
-/** Rows anywhere that have two of three signs: they are called a total, they add up, and they alone have some gap. */
+/** Rows that sum up those since the last subtotal. As 2 is the sum of 1 and 1, they also need a name or a gap of their own. */
 class Subtotals {
   #groupSums = new ColumnSums();
-  /** Of the rows that are called a summary or add up: those that look it in some other way too. */
   readonly #lines: number[] = [];
   #first: TextRecord | undefined;
-  #proven: TextRecord | undefined;
+  #firstNamed: TextRecord | undefined;
+  /** The columns that all such rows leave empty. */
   #sharedGaps: number[] | undefined;
-  /** For each column, the first line on which a row with neither sign leaves it empty. */
+  /** For each column, the first line on which an ordinary row leaves it empty. */
   readonly #firstGapLines: (number | undefined)[] = [];
 
-  add(row: TextRecord, numbers: RowNumbers): void {
+  add(row: TextRecord, caption: string, numbers: RowNumbers): void {
     const { cells, line } = row;
-    const caption = captionOf(cells);
-    const addsUp = this.#groupSums.add(numbers);
-    if (!addsUp && !NAMES_SUMMARY.test(caption)) {
+    const summary = this.#groupSums.judge(caption, numbers);
+    // The subtotal of a single row is no larger than that row, so it is known only by being like an earlier one.
+    const isLikeEarlier = this.#firstNamed && NAMES_TOTAL.test(caption) && this.#sharedGaps!.some((gap) => !cells[gap]);
+    if (!summary && !isLikeEarlier) {
+      this.#groupSums.add(numbers);
       for (let gap = cells.indexOf(''); gap >= 0; gap = cells.indexOf('', gap + 1)) this.#firstGapLines[gap] ??= line;
       return;
     }
-    if (addsUp) this.#groupSums = new ColumnSums();
-    if (addsUp && NAMES_TOTAL.test(caption)) this.#proven ??= row;
+    this.#groupSums = new ColumnSums();
     this.#sharedGaps = (this.#sharedGaps ?? [...cells.keys()]).filter((index) => cells[index] === '');
-    if (this.#sharedGaps.length > 0 || (addsUp && NAMES_TOTAL.test(caption))) this.#lines.push(line);
+    if (this.#sharedGaps.length > 0 || summary === 'named total') this.#lines.push(line);
+    if (summary === 'named total') this.#firstNamed ??= row;
     this.#first ??= row;
   }
 
   /** From `closingLine` on, the rows are for other rules to judge. */
   find(closingLine: number): Finding | undefined {
     const isOtherwiseFilled = (index: number) => (this.#firstGapLines[index] ?? Infinity) >= closingLine;
-    const row = this.#sharedGaps?.some(isOtherwiseFilled) ? this.#first : this.#proven;
+    const row = this.#sharedGaps?.some(isOtherwiseFilled) ? this.#first : this.#firstNamed;
     if (!row || row.line >= closingLine) return undefined;
     return { row, why: 'this looks like a row of subtotals', lines: this.#lines.filter((line) => line >= row.line) };
-  }
-
-  /** Judges one row by its name and its gaps, which is cheap enough for rows that are not scanned. */
-  isLikeOne({ cells }: TextRecord): boolean {
-    const hasNewGap = () => cells.some((cell, index) => cell === '' && this.#firstGapLines[index] === undefined);
-    return !this.#first && cells.includes('') && NAMES_TOTAL.test(captionOf(cells)) && hasNewGap();
   }
 }
 
 interface EdgeRow {
   readonly row: TextRecord;
-  readonly addsUp: boolean;
-  readonly standsAlone: boolean;
+  readonly caption: string;
+  readonly numbers: RowNumbers;
 }
 
-/** Rows that close the table, or open it, and have one sign that no other rows share. */
+function isFootnote({ row: { cells }, caption }: EdgeRow): boolean {
+  const index = cells.findIndex(Boolean);
+  return cells.length >= FEWEST_COLUMNS && cells.findLastIndex(Boolean) === index && FOOTNOTE.test(caption);
+}
+
+/** The first row and the last few, which may sum up all the others. */
 class EdgeRows {
-  readonly #sums = new ColumnSums();
-  #opening: TextRecord | undefined;
+  /** Of the rows in between. The first row is among them unless it is called a summary. */
+  readonly sums = new ColumnSums();
+  #opening: EdgeRow | undefined;
   readonly #closing: EdgeRow[] = [];
-  readonly #wordCounts = new Map<string, number>();
-  #aloneCount = 0;
+  /** In a table that has these, a closing row that looks like a footnote or an average is one more of them. */
+  readonly #inData = { footnotes: false, averages: false };
   #rowCount = 0;
 
   get closingLine(): number {
     return this.#closing[0]?.row.line ?? 0;
   }
 
-  add(row: TextRecord, numbers: RowNumbers): void {
-    const { cells } = row;
-    const index = cells.findIndex(Boolean);
-    const cell = cells[index] ?? '';
-    if (SUMMARY_ALONE.test(cell)) this.#wordCounts.set(cell, (this.#wordCounts.get(cell) ?? 0) + 1);
-    const isOnlyText = index >= 0 && !numbers[index] && cells.findLastIndex(Boolean) === index;
-    const standsAlone = isOnlyText && cells.length >= FEWEST_COLUMNS;
-    if (standsAlone) this.#aloneCount++;
-    const addsUp = this.#sums.add(numbers);
-    this.#opening ??= row;
-    if (++this.#rowCount > FEWEST_ROWS) this.#closing.push({ row, addsUp, standsAlone });
-    if (this.#closing.length > CLOSING_ROWS) this.#closing.shift();
+  add(edge: EdgeRow): void {
+    const isNamed = ++this.#rowCount === 1 && (NAMES_TOTAL.test(edge.caption) || NAMES_AVERAGE.test(edge.caption));
+    if (isNamed) this.#opening = edge;
+    else if (this.#rowCount <= FEWEST_ROWS) this.#takeAsData(edge);
+    else if (this.#closing.push(edge) > CLOSING_ROWS) this.#takeAsData(this.#closing.shift()!);
   }
 
+  #takeAsData(edge: EdgeRow): void {
+    this.sums.add(edge.numbers);
+    this.#inData.footnotes ||= isFootnote(edge);
+    this.#inData.averages ||= NAMES_AVERAGE.test(edge.caption);
+  }
+
+  /** Call it once, after the table's last row. */
   find(): Finding[] {
-    if (!this.#opening || this.#rowCount <= FEWEST_ROWS) return [];
-    const areAllAloneHere = this.#closing.filter(({ standsAlone }) => standsAlone).length === this.#aloneCount;
-    const edges = [{ row: this.#opening, addsUp: false, standsAlone: false }, ...this.#closing];
-    return edges.flatMap(({ row, addsUp, standsAlone }) => {
-      const cell = row.cells.find(Boolean) ?? '';
-      const found = (why: string): Finding => ({ row, why, lines: [row.line] });
-      if (addsUp) return found('its numbers are the sums of those above, so this looks like a row of totals');
-      if (this.#wordCounts.get(cell) === 1)
-        return found(`${describeValue(cell)} looks like the start of a row of totals`);
-      return standsAlone && areAllAloneHere ? found(`${describeValue(cell)} stands alone, like a footnote`) : [];
-    });
+    if (this.#rowCount <= FEWEST_ROWS) return [];
+    const findings: Finding[] = [];
+    for (const edge of this.#opening ? [...this.#closing, this.#opening] : this.#closing) {
+      const why = this.#whyNotData(edge);
+      if (why) findings.push({ row: edge.row, why, lines: [edge.row.line] });
+      else this.sums.add(edge.numbers);
+    }
+    return findings;
+  }
+
+  #whyNotData(edge: EdgeRow): string | undefined {
+    if (isFootnote(edge) && !this.#inData.footnotes)
+      return `${describeValue(edge.caption)} stands alone, like a footnote`;
+    const summary = this.sums.judge(edge.caption, edge.numbers);
+    if (!summary || (summary === 'average' && this.#inData.averages)) return undefined;
+    const [what, kind] = summary === 'average' ? ['means', 'averages'] : ['sums', 'totals'];
+    return `its numbers are the ${what} of the other rows, so this looks like a row of ${kind}`;
   }
 }
 
@@ -173,8 +215,9 @@ export class SummaryRowWatch {
   ) {}
 
   add(row: TextRecord, numbers: RowNumbers): void {
-    this.#subtotals.add(row, numbers);
-    this.#edgeRows.add(row, numbers);
+    const caption = captionOf(row.cells);
+    this.#subtotals.add(row, caption, numbers);
+    this.#edgeRows.add({ row, caption, numbers });
     this.#lastLine = row.line;
   }
 
@@ -185,9 +228,10 @@ export class SummaryRowWatch {
     for (const finding of subtotals ? [subtotals, ...atEdges] : atEdges) this.#refuse(finding);
   }
 
-  /** Refuses a total among the rows that come after those that were added. */
+  /** Refuses a total among the rows that come after those that were added, whose sums are not kept. */
   checkLater(row: TextRecord): void {
-    if (row.line <= this.#lastLine || !this.#subtotals.isLikeOne(row)) return;
+    if (row.line <= this.#lastLine || !NAMES_TOTAL.test(captionOf(row.cells))) return;
+    if (this.#edgeRows.sums.shareThat('isPastSum', row.cells.map(readNumber)) <= 0.5) return;
     this.#refuse({ row, why: 'this looks like a row of totals', lines: [row.line] });
   }
 

@@ -1,7 +1,7 @@
 // What users say about a table, and what they get back.
 import { is, type Rules } from '../../runtime/options.js';
 
-/** How a column's cells are read. Only JSON Lines has lists. */
+/** How a column's cells are read. Only JSON and Parquet have lists. */
 export type CellType = 'number' | 'date' | 'text' | 'list';
 
 /** A number (`NaN` for a gap), a date as days since 1970 in UTC, text (`''` for a gap), or a list. */
@@ -24,10 +24,14 @@ export interface TableOptions {
   readonly ignore?: readonly string[];
   /** The type of the columns where it is not to be inferred. */
   readonly types?: Readonly<Record<string, CellType>>;
+  /** The sheet of a workbook, by name. The default is the first that is not empty. */
+  readonly sheet?: string;
   /** Any name that `TextDecoder` knows. The default is `'utf-8'`. */
   readonly encoding?: string;
   /** The default is whichever of comma, semicolon, tab and bar fits. */
   readonly delimiter?: string;
+  /** Whether quotes enclose cells, as in CSV, or are text like any other. It is needed only where a file leaves that open. */
+  readonly quotes?: 'csv' | 'text';
   /** The line of the column names, from 1. The default passes over titles and notes. */
   readonly headerLine?: number;
   /** Lines that are not data, such as units and totals. */
@@ -36,17 +40,27 @@ export interface TableOptions {
   readonly keepLines?: readonly number[];
   /** What to do with a row of too few or too many cells. `'pad'` fills a short one with gaps. The default is an error. */
   readonly raggedRows?: 'skip' | 'pad';
+  /** `'keep'` gives a row of gaps for an empty row, unless only empty lines follow it. The default is `'skip'`. */
+  readonly emptyRows?: 'skip' | 'keep';
   /** Further spellings of a gap, in any column. */
   readonly missing?: readonly string[];
   /** The decimal mark of a column that does not show its own, such as one of `1,234` alone. */
   readonly decimal?: DecimalMark;
   /** The order of day and month in a column that does not show its own, such as one of `03/04/2020` alone. */
   readonly dateOrder?: DateOrder;
+  /** The first of the hundred years that a year of two digits can mean. Without it, 40 to 68 are an error. */
+  readonly firstYear?: number;
   /** How many rows are read to infer the types. The default is 100,000; `Infinity` reads them all. */
   readonly inferRows?: number;
   /** Writes the option that a message recommends, for a program that offers these options in a form of its own. */
   readonly spellOption?: (setting: TableOptions) => string;
 }
+
+/** A table's file. With a `name`, messages call it that, as suits a temporary copy. */
+export type TablePath = string | URL | { readonly path: string; readonly name: string };
+
+/** One file, or several that have the same columns. */
+export type TablePaths = TablePath | readonly TablePath[];
 
 /** The options of `Dataset.fromCsv`. */
 export interface CsvOptions extends TableOptions {
@@ -63,15 +77,17 @@ export interface TableColumn {
   readonly type: CellType;
   /** The gaps among the scanned rows. */
   readonly missingCount: number;
-  /** Present when the column's own cells show it. */
+  /** The unit, currency sign or `%` that its numbers carry, or `''`. */
+  readonly unit: string;
+  /** The decimal mark that it is read with, when the file or an option settles that. */
   readonly decimal?: DecimalMark | undefined;
-  /** Present when the column's own cells show it. */
+  /** The order of day and month that it is read with, when the file or an option settles that. */
   readonly dateOrder?: DateOrder | undefined;
 }
 
-/** A file whose dialect and types are known. Iterating reads its rows from disk. */
+/** One or more files whose dialects and column types are known. Iterating reads its rows from disk. */
 export interface Table extends AsyncIterable<TableRow> {
-  /** The name of every column in the file. One that has cells but no name is called `column 1`, by its place. */
+  /** The name of every column in the file. One that has cells but no name is called `column 1`, by its position. */
   readonly header: readonly string[];
   /** The columns that are read. */
   readonly columns: readonly TableColumn[];
@@ -79,12 +95,18 @@ export interface Table extends AsyncIterable<TableRow> {
   readonly rowCount: number;
   /** The column of this name, in any letter case and spacing. An unknown name is an error that lists the known ones. */
   column(name: string): TableColumn;
+  /** Each row, with the text that the named columns have in the file. They need not be among those that are read. */
+  withText(names: readonly string[]): AsyncIterable<[row: TableRow, texts: string[]]>;
 }
 
 export const TABLE_RULES: Rules<TableOptions> = {
   columns: is.listOf(is.string),
   ignore: is.listOf(is.string),
   types: is.recordOf(is.oneOf('number', 'date', 'text', 'list')),
+  sheet: is.nonEmptyString,
+  quotes: is.oneOf('csv', 'text'),
+  emptyRows: is.oneOf('skip', 'keep'),
+  firstYear: is.positiveInteger,
   encoding: is.nonEmptyString,
   delimiter: is.nonEmptyString,
   headerLine: is.positiveInteger,

@@ -1,11 +1,17 @@
 // Splits delimited text into records.
 import { finished } from 'node:stream/promises';
 import { type CsvError, Parser } from 'csv-parse';
-import type { TableFile } from './problems.js';
-import { type Bookmark, checkRowSize, LINE_BREAK, type RecordChunks, type TextRecord } from './records.js';
+import type { TableFile } from '../problems.js';
+import { type Bookmark, checkRowSize, LINE_BREAK, type RecordChunks, type TextRecord } from '../records.js';
+import type { TableOptions } from '../types.js';
 import { readText } from './text.js';
 
-/** csv-parse, collecting each record with its place. Its own `on_record` copies a context for each, at twice the cost. */
+export interface Dialect {
+  readonly delimiter: string;
+  readonly quotes: TableOptions['quotes'];
+}
+
+/** csv-parse, collecting each record with its position. Its own `on_record` copies a context for each, at twice the cost. */
 class RecordParser extends Parser {
   /** The end of the last record. */
   reached: Bookmark;
@@ -13,14 +19,15 @@ class RecordParser extends Parser {
   readonly #records: TextRecord[] = [];
   #counted = { lines: 0, emptyLines: 0 };
 
-  constructor(delimiter: string, start: Bookmark) {
+  constructor({ delimiter, quotes }: Dialect, start: Bookmark, keepsBlankLines = false) {
     super({
       delimiter,
+      quote: quotes === 'text' ? false : '"',
       record_delimiter: ['\r\n', '\n', '\r'],
       relax_column_count: true,
       relax_quotes: true,
-      skip_empty_lines: true,
-      trim: true,
+      skip_empty_lines: !keepsBlankLines,
+      trim: delimiter !== ' ',
     });
     this.reached = start;
     this.#startOffset = start.offset;
@@ -63,29 +70,60 @@ async function outcomeOf(parser: RecordParser): Promise<QuoteFault | undefined> 
 /** The records of some text that is at hand, up to any fault. */
 export async function parseSample(
   text: string,
-  delimiter: string,
+  dialect: Dialect,
   start: Bookmark,
 ): Promise<{ records: TextRecord[]; fault: QuoteFault | undefined }> {
-  const parser = new RecordParser(delimiter, start);
+  const parser = new RecordParser(dialect, start);
   const fault = await outcomeOf(parser.end(text));
   return { records: parser.takeRecords(), fault };
 }
 
-export async function* readCsvRecords(file: TableFile, delimiter: string, start: Bookmark): RecordChunks {
-  const parser = new RecordParser(delimiter, start);
+/** A dialect, and how many names its header has. */
+type Shape = Dialect & { readonly width: number };
+
+export async function* readCsvRecords(file: TableFile, shape: Shape, start: Bookmark): RecordChunks {
+  // In a table of one column, a blank line is a row of gaps.
+  const parser = new RecordParser(shape, start, shape.width === 1 && file.options.emptyRows === 'keep');
+  const takeRecords = (): TextRecord[] => {
+    const records = parser.takeRecords();
+    for (const record of records) if (record.next.line > record.line + 1) checkQuotes(file, shape, record);
+    return records;
+  };
   const outcome = outcomeOf(parser);
   let { offset } = start;
   for await (const text of readText(file, offset)) {
     const failure = await new Promise((resolve) => parser.write(text, resolve));
     if (failure) break;
-    yield parser.takeRecords();
+    yield takeRecords();
     offset += text.length;
     checkRowSize(file, offset - parser.reached.offset, parser.nextLine);
   }
   parser.end();
   const fault = await outcome;
-  yield parser.takeRecords();
+  yield takeRecords();
   if (!fault) return;
-  const line = parser.nextLine;
-  throw file.error({ line }, `${fault}. Put the whole cell in quotes, and write each quote inside it twice ("").`);
+  throw file.error(
+    { line: parser.nextLine },
+    (option) =>
+      `${fault}. Put the whole cell in quotes, and write each quote inside it twice (""). ` +
+      `If this file never puts cells in quotes, pass ${option({ quotes: 'text' })}.`,
+  );
+}
+
+/** Two lines of two cells each are often one quoted paragraph with commas in it. Three lines of three seldom are. */
+const FEWEST_LINES_AND_CELLS = 3;
+
+/** Two stray quotes in one column would make a single cell of all the rows between them. */
+function checkQuotes(file: TableFile, { delimiter, quotes, width }: Shape, { cells, line, next }: TextRecord): void {
+  if (quotes || width < 2 || file.options.skipLines?.includes(line)) return;
+  const lines = cells.join(delimiter).split(LINE_BREAK);
+  const hasStrayQuote = cells.some((cell) => cell.startsWith('"') && LINE_BREAK.test(cell));
+  const couldBeProse = !hasStrayQuote && delimiter !== '\t' && Math.min(width, lines.length) < FEWEST_LINES_AND_CELLS;
+  if (couldBeProse || lines.some((text) => text.split(delimiter).length !== cells.length)) return;
+  throw file.error(
+    { line },
+    (option) =>
+      `a quote opens here and runs on to line ${next.line - 1}, though each of those lines could be a row. ` +
+      `Pass ${option({ quotes: 'text' })} if they are rows, or ${option({ quotes: 'csv' })} if they are one.`,
+  );
 }

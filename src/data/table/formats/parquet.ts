@@ -1,0 +1,129 @@
+// Parquet, through hyparquet, one row group at a time.
+import {
+  type AsyncBuffer,
+  asyncBufferFromFile,
+  type FileMetaData,
+  parquetMetadataAsync,
+  parquetRead,
+  parquetSchema,
+  type SchemaElement,
+  type SchemaTree,
+} from 'hyparquet';
+import { compressors } from 'hyparquet-compressors';
+import { shortestFloat32 } from '../numbers.js';
+import type { TableFile } from '../problems.js';
+import { type Bookmark, checkUnpackedSize, type Layout, type RecordChunks, ROW_NAMES } from '../records.js';
+import { checkPages } from './parquet-pages.js';
+import { FIRST_ROW, NamedCells, readRows } from './typed-rows.js';
+
+const FORMAT = 'Parquet file';
+/** What a value counts for towards the limit. A run of equal values takes almost no room in the file. */
+const BYTES_FOR_VALUE = 4;
+const PANDAS_INDEX = '__index_level_0__';
+
+export async function parquetLayout(file: TableFile): Promise<Layout> {
+  try {
+    const stored = await asyncBufferFromFile(file.path);
+    const metadata = await parquetMetadataAsync(stored);
+    checkUnpackedSize(file, stored.byteLength, unpackedSizeOf(metadata));
+    const reader = new ParquetReader(file, stored, metadata);
+    return {
+      hasHeaderRow: false,
+      names: reader.columns.names,
+      dataStart: FIRST_ROW,
+      read: (from) => reader.read(from),
+    };
+  } catch (error) {
+    throw file.unreadable(FORMAT, error);
+  }
+}
+
+function unpackedSizeOf({ row_groups: groups }: FileMetaData): number {
+  let size = 0;
+  for (const { columns, num_rows: rowCount } of groups) {
+    size += Math.abs(Number(rowCount));
+    for (const { meta_data: chunk } of columns) {
+      const valueCount = Math.max(Number(chunk!.num_values), Number(rowCount));
+      size += Math.max(Number(chunk!.total_uncompressed_size), BYTES_FOR_VALUE * valueCount);
+    }
+  }
+  return size;
+}
+
+/** Gives the number that was meant, such as 55.8, where a float32 or a decimal would read as 55.79999… */
+function tidierFor({
+  type,
+  converted_type: converted,
+  logical_type: logical,
+}: SchemaElement): (value: unknown) => unknown {
+  const isDecimal = converted === 'DECIMAL' || logical?.type === 'DECIMAL';
+  return (value) => {
+    if (typeof value !== 'number') return value;
+    if (isDecimal) return Number(value.toPrecision(15));
+    return type === 'FLOAT' ? shortestFloat32(value) : value;
+  };
+}
+
+class ParquetReader {
+  readonly columns: NamedCells;
+  readonly #fields: readonly SchemaTree[];
+
+  constructor(
+    private readonly file: TableFile,
+    private readonly stored: AsyncBuffer,
+    private readonly metadata: FileMetaData,
+  ) {
+    this.columns = new NamedCells(file);
+    this.#fields = parquetSchema(metadata).children;
+  }
+
+  async *read({ offset }: Bookmark): RecordChunks {
+    try {
+      let groupStart = 0;
+      for (const group of this.metadata.row_groups) {
+        const groupEnd = groupStart + Number(group.num_rows);
+        if (groupEnd < groupStart) throw new RangeError('it has a negative count of rows');
+        if (groupEnd > Math.max(offset, groupStart)) {
+          for (const column of group.columns) await checkPages(this.stored, this.metadata.schema, column.meta_data!);
+          yield* this.#readGroup(groupStart, groupEnd, offset);
+        }
+        groupStart = groupEnd;
+      }
+    } catch (error) {
+      throw this.file.unreadable(FORMAT, error);
+    }
+  }
+
+  async *#readGroup(rowStart: number, rowEnd: number, offset: number): RecordChunks {
+    const { file, stored, metadata } = this;
+    const values = new Map(this.#fields.map(({ element }) => [element.name, [] as unknown[]]));
+    // Any number of cells may refer to one long string in a dictionary.
+    let textLength = 0;
+    await parquetRead({
+      file: stored,
+      metadata,
+      compressors,
+      rowStart,
+      rowEnd,
+      onChunk(chunk) {
+        const column = values.get(chunk.columnName)!;
+        for (let index = 0; index < chunk.columnData.length; index++) {
+          const value: unknown = chunk.columnData[index];
+          column[chunk.rowStart - rowStart + index] = value;
+          if (typeof value === 'string') textLength += value.length;
+        }
+      },
+    });
+    checkUnpackedSize(file, stored.byteLength, textLength);
+
+    const fields = this.#fields.map(({ element }) => {
+      const column = values.get(element.name)!;
+      if (column.length !== rowEnd - rowStart) throw new RangeError(`the column ${element.name} has lost values`);
+      return { name: element.name === PANDAS_INDEX ? ROW_NAMES : element.name, column, tidy: tidierFor(element) };
+    });
+    yield* readRows(Math.max(offset, rowStart), rowEnd, (index) => {
+      const row = Object.fromEntries(fields.map(({ name, column, tidy }) => [name, tidy(column[index - rowStart])]));
+      return this.columns.cellsOf(row, index + 1);
+    });
+  }
+}

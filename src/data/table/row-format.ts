@@ -1,0 +1,180 @@
+// The way from a table's row to a model's features, as data. An export of the command line carries it, so that a
+// predictor reads a row as training did. It needs no file, and runs in a browser too.
+import * as v from 'valibot';
+import { DataError, DataLossError, messageOf } from '../../runtime/errors.js';
+import { describeValue, listNames } from '../../runtime/wording.js';
+import { categoryMatcher, termLister } from './categories.js';
+import { isCenturyInDoubt, MS_PER_DAY, readDate } from './dates.js';
+import { looseKey } from './header.js';
+import { readNumber, spellsGap, unitsAgree } from './numbers.js';
+import type { TableCell } from './types.js';
+import { cellOf, forEachField } from './values.js';
+
+const MOST_SLOTS = 10_000;
+const strings = v.array(v.string());
+const decimal = v.picklist(['.', ',']);
+const dateOrder = v.picklist(['dmy', 'mdy']);
+
+const cellEntries = {
+  name: v.string(),
+  cells: v.picklist(['number', 'date', 'text']),
+  /** The unit, currency sign or `%` of its numbers, or `''`. Release 0.1.0 did not store it. */
+  unit: v.optional(v.string()),
+  decimal: v.optional(decimal),
+  dateOrder: v.optional(dateOrder),
+};
+
+/** The fields of each kind of column. */
+export const COLUMN_ENTRIES = {
+  numeric: {
+    kind: v.literal('numeric'),
+    ...cellEntries,
+    /** Subtracted before the rounding to float32, where that could not tell the values apart. */
+    origin: v.optional(v.number()),
+  },
+  categorical: {
+    kind: v.literal('categorical'),
+    ...cellEntries,
+    vocabulary: strings,
+    /** False when spellings that differ only in case or punctuation are one category. */
+    isExact: v.boolean(),
+  },
+  words: {
+    kind: v.literal('words'),
+    ...cellEntries,
+    vocabulary: strings,
+    slots: v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(MOST_SLOTS)),
+  },
+};
+
+/** How the training table was written. A later cell that leaves a doubt is taken to be written alike. */
+export const NotationSchema = v.object({
+  missing: strings,
+  decimal: v.nullable(decimal),
+  dateOrder: v.nullable(dateOrder),
+  firstYear: v.optional(v.number()),
+});
+
+const { numeric, categorical, words } = COLUMN_ENTRIES;
+const ColumnSchema = v.variant('kind', [v.object(numeric), v.object(categorical), v.object(words)]);
+const RowFormatSchema = v.object({ notation: NotationSchema, columns: v.array(ColumnSchema) });
+
+export type RowFormat = v.InferOutput<typeof RowFormatSchema>;
+export type ColumnFormat = v.InferOutput<typeof ColumnSchema>;
+
+/** Checks a row format, and drops any fields that are no part of one. */
+export function parseRowFormat(spec: unknown): RowFormat {
+  try {
+    return v.parse(RowFormatSchema, spec);
+  } catch (cause) {
+    throw new DataLossError(`The export's row format is not valid: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Gives a function from a cell's value to the model's feature. An unseen category becomes a gap. */
+export function featureMaker(column: ColumnFormat): (value: TableCell) => TableCell {
+  switch (column.kind) {
+    case 'numeric':
+      return (value) => (value as number) - (column.origin ?? 0);
+    case 'categorical': {
+      const match = categoryMatcher(column.vocabulary, column.isExact);
+      return (value) => match(value) ?? '';
+    }
+    case 'words': {
+      const list = termLister(column.vocabulary, column.slots);
+      return (value) => list(value as string);
+    }
+  }
+}
+
+/** Says what is wrong with numbers in the unit `found`, or gives `undefined` if training's are comparable. */
+export function unitProblem({ unit }: Pick<ColumnFormat, 'unit'>, found: string): string | undefined {
+  if (unit === undefined || unitsAgree(unit, found)) return undefined;
+  const [had, has] = [unit, found].map((each) => (each === '' ? 'no unit' : `the unit ${describeValue(each)}`));
+  return `has ${has}, but the training table had ${had}. Write it as it was there`;
+}
+
+/** A cell's value, or what is wrong with it. */
+type Reading = { readonly value: TableCell } | { readonly problem: string };
+
+/** Of a cell's two readings: the only valid one, or else the one that the training table used, if that is known. */
+function choose(first: number, second: number, isFirstUsual: boolean | undefined, doubt: string): Reading {
+  if (!(Math.abs(first - second) > 0)) return { value: Number.isNaN(first) ? second : first };
+  return isFirstUsual === undefined ? { problem: `is ambiguous: ${doubt}` } : { value: isFirstUsual ? first : second };
+}
+
+function readText(text: string, column: ColumnFormat, notation: RowFormat['notation']): Reading {
+  if (column.cells === 'text') return { value: text.normalize() };
+  if (text === '' || spellsGap(text)) return { value: Number.NaN };
+  if (column.cells === 'date') {
+    const date = readDate(text, notation.firstYear);
+    if (!date) return { problem: 'is not a date' };
+    if (!notation.firstYear && isCenturyInDoubt(text, date)) return { problem: 'needs a year of four digits' };
+    const order = column.dateOrder ?? notation.dateOrder;
+    return choose(date.dayFirst, date.monthFirst, order ? order === 'dmy' : undefined, 'write it as year-month-day');
+  }
+  const number = readNumber(text);
+  if (!number) return { problem: 'is not a number' };
+  const problem = unitProblem(column, number.unit || number.symbol);
+  if (problem) return { problem };
+  const mark = column.decimal ?? notation.decimal ?? (text.includes('.') ? '.' : undefined);
+  return choose(number.withPoint, number.withComma, mark && mark === '.', 'its comma may mark decimals or thousands');
+}
+
+function readCell(cell: unknown, column: ColumnFormat, notation: RowFormat['notation']): Reading {
+  const value = cell instanceof Date && column.cells === 'date' ? cell.getTime() / MS_PER_DAY : cell;
+  if (typeof value === 'number' && column.cells !== 'text') {
+    if (Math.abs(value) === Infinity) return { problem: 'is not a finite number' };
+    return { value: notation.missing.includes(String(value)) ? Number.NaN : value };
+  }
+  if (Array.isArray(value)) return { problem: 'is a list, and not one value' };
+  const text = cellOf(value).trim();
+  return readText(notation.missing.includes(text) ? '' : text, column, notation);
+}
+
+function fieldsOf(row: unknown, index: number): Map<string, unknown> {
+  if (typeof row !== 'object' || row === null || Array.isArray(row)) {
+    throw new DataError(`Row ${index} must be an object of cells, but is ${describeValue(row)}.`);
+  }
+  const fields = new Map<string, unknown>();
+  forEachField(row, (name, value) => fields.set(name, value));
+  return fields;
+}
+
+/**
+ * Gives a function from rows as a file has them to the model's features. A cell is text, or the number, `Date` or `null`
+ * that the text stands for. As in JSON Lines, a row may leave out a column that another row has.
+ */
+export function rowReaderFor(spec: unknown): (rows: readonly unknown[]) => Record<string, TableCell>[] {
+  const { notation, columns } = parseRowFormat(spec);
+  const ownNames = new Set(columns.map(({ name }) => name));
+  const makers = columns.map(featureMaker);
+  return (rows) => {
+    const fields = rows.map(fieldsOf);
+    const names = new Set<string>();
+    for (const row of fields) for (const name of row.keys()) names.add(name);
+    const others = [...names].filter((name) => !ownNames.has(name));
+    const sources = rows.length === 0 ? [] : columns.map(({ name }) => spellingsOf(name, names, others));
+    return fields.map((row, index) => {
+      const features = columns.map((column, at) => {
+        const cell = row.get(sources[at]!.find((name) => row.has(name))!);
+        const reading = readCell(cell, column, notation);
+        if ('value' in reading) return [column.name, makers[at]!(reading.value)];
+        throw new DataError(
+          `${describeValue(cell)} in ${describeValue(column.name)} of row ${index} ${reading.problem}.`,
+        );
+      });
+      return Object.fromEntries(features);
+    });
+  };
+}
+
+/** The `given` names that mean the column: its own, and those `others` that differ only in case and spacing. */
+function spellingsOf(wanted: string, given: ReadonlySet<string>, others: readonly string[]): string[] {
+  const key = looseKey(wanted);
+  const found = [...(given.has(wanted) ? [wanted] : []), ...others.filter((name) => looseKey(name) === key)];
+  if (found.length > 0) return found;
+  throw new DataError(
+    `No row has ${describeValue(wanted)}, which the model needs. They have ${listNames(given)}. For a gap, give null.`,
+  );
+}
