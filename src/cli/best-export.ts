@@ -2,11 +2,13 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
-import { loadPredictor, NotFoundError, type Predictor, UnsupportedVersionError } from '../index.js';
+import { DEFAULT_FIRST_YEAR } from '../data/table/dates.js';
+import { type Hook, loadPredictor, NotFoundError, type Predictor, UnsupportedVersionError } from '../index.js';
 import { UsageError } from './exit-status.js';
 import type { EngineFlags } from './flags.js';
 import { someOf } from './output.js';
 import { NewerRecipeSchema, type Recipe, RecipeSchema } from './recipe.js';
+import { type Metrics, withoutStep } from './scores.js';
 
 export const EXPORT_NAME = 'best';
 
@@ -40,7 +42,12 @@ export async function loadBestExport(
     throw new UsageError(`There is no model in ${dir}. ${remedyFor(dir)}`, { cause });
   });
   const stored = v.safeParse(v.object({ recipe: RecipeSchema }), predictor.metadata);
-  if (stored.success) return { predictor, recipe: stored.output.recipe };
+  if (stored.success) {
+    const { recipe } = stored.output;
+    // The first version read every year of two digits as POSIX does.
+    if (recipe.version === 1) recipe.notation.firstYear ??= DEFAULT_FIRST_YEAR;
+    return { predictor, recipe };
+  }
   predictor.dispose();
   if (v.is(v.object({ recipe: NewerRecipeSchema }), predictor.metadata)) {
     throw new UnsupportedVersionError(`${predictor.path} was written by a newer hookstep. Upgrade to use it.`);
@@ -48,4 +55,39 @@ export async function loadBestExport(
   throw new UsageError(
     `${predictor.path} was not made by "hookstep train", so its columns are not known. Use loadPredictor.`,
   );
+}
+
+/** The step of a run's best model, and its scores on the held-out rows. */
+export interface Best {
+  readonly globalStep: number;
+  readonly metrics: Metrics;
+}
+
+/** Gives `undefined` before the first export. */
+export async function readBest(modelDir: string, { engine, threads }: EngineFlags): Promise<Best | undefined> {
+  try {
+    const predictor = await loadPredictor(bestExportIn(modelDir), { engine, threads });
+    predictor.dispose();
+    return { globalStep: predictor.globalStep, metrics: withoutStep(predictor.metrics ?? {}) };
+  } catch (error) {
+    if (error instanceof NotFoundError) return undefined;
+    throw error;
+  }
+}
+
+/** MLflow lists a metric's last value, which after early stopping is not the exported model's. This adds `best/auc` and so on. */
+export function bestScoresHook(modelDir: string, flags: EngineFlags): Hook {
+  return {
+    name: 'BestScoresHook',
+    runsLast: true,
+    async end({ isChief, writer }) {
+      const best = isChief && (await readBest(modelDir, flags));
+      if (!best) return;
+      const scores = Object.entries({ ...best.metrics, step: best.globalStep }).map(([name, value]) => [
+        `best/${name}`,
+        value,
+      ]);
+      writer.to('mlflow').scalars(best.globalStep, Object.fromEntries(scores));
+    },
+  };
 }

@@ -2,33 +2,54 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { type Checkpoint, loadCheckpoint, NotFoundError } from '../index.js';
+import { type Checkpoint, loadCheckpoint, metrics, NotFoundError } from '../index.js';
 import { loadBestExport } from './best-export.js';
 import { batchesOf, countOf, readExamples } from './examples.js';
 import type { CommonFlags, EngineFlags, TableFlags } from './flags.js';
 import { createEstimator } from './model.js';
-import { counted, print, printJson } from './output.js';
-import type { Recipe } from './recipe.js';
-import { explained, withoutStep } from './scores.js';
+import { counted, print, printJson, quoted } from './output.js';
+import { positiveClassOf, type Recipe } from './recipe.js';
+import { describeConfusion, explained, withoutStep } from './scores.js';
+import { withFiles } from './tables.js';
 
 export async function evaluate(
   dir: string,
-  data: string,
+  data: readonly string[],
   flags: CommonFlags & EngineFlags & TableFlags,
 ): Promise<void> {
   const { checkpoint, recipe } = await loadBestWeights(dir, flags);
   const { globalStep } = checkpoint;
-  const { rowCount, examples } = await readExamples(recipe, data, flags);
+  const { rowCount, examples } = await withFiles(data, (files) => readExamples(recipe, files, flags));
 
   // An estimator logs each evaluation in its folder. This one is no part of the run's history.
   const modelDir = await mkdtemp(join(tmpdir(), 'hookstep-'));
-  const estimator = createEstimator(recipe, { modelDir, config: { engine: flags.engine, threads: flags.threads } });
+  let matrix: number[][] | undefined;
+  const classes = recipe.label.kind === 'categorical' ? recipe.label.vocabulary : undefined;
+  const config = { engine: flags.engine, threads: flags.threads };
+  const estimator = createEstimator(recipe, { modelDir, config }, ({ labels, predictions }) => {
+    const confusion = metrics.confusionMatrix(labels, predictions.classId, { numClasses: classes!.length });
+    return {
+      confusion: {
+        ...confusion,
+        result(totals) {
+          matrix = confusion.result(totals);
+          return 0;
+        },
+      },
+    };
+  });
   try {
-    const metrics = withoutStep(await estimator.evaluate(batchesOf(examples), { checkpoint }));
+    const { confusion: _, ...scores } = withoutStep(await estimator.evaluate(batchesOf(examples), { checkpoint }));
     const scoredRows = countOf(examples);
-    if (flags.json) return printJson({ rows: rowCount, scoredRows, globalStep, metrics });
+    const positive = positiveClassOf(recipe.label);
+    if (flags.json) {
+      const confusion = classes && { classes, matrix };
+      return printJson({ rows: rowCount, scoredRows, globalStep, positive, metrics: scores, confusion });
+    }
     print(`The model of step ${counted(globalStep)}, on ${counted(scoredRows, 'row')}:`);
-    print(explained(metrics));
+    print(explained(scores));
+    if (positive !== undefined) print(`The positive class is ${quoted(positive)}.`);
+    if (classes) print(describeConfusion(classes, matrix!));
   } finally {
     estimator.dispose();
     await rm(modelDir, { recursive: true, force: true });

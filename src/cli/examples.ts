@@ -1,17 +1,20 @@
-// Examples in memory, and how the rows of a later table become what a trained model takes.
+// Examples in memory, as a model takes them, and the reading of a later table into them.
+import { categoryMatcher, categoryOf } from '../data/table/categories.js';
+import { type ColumnFormat, featureMaker } from '../data/table/row-format.js';
 import { Dataset, type TableCell, type TableRow, type Value } from '../index.js';
-import { CategoryIds, CategoryMatcher } from './categories.js';
 import { UsageError } from './exit-status.js';
 import type { TableFlags } from './flags.js';
 import { warn } from './logging.js';
-import { counted, quoted } from './output.js';
-import type { Feature, Label, Recipe } from './recipe.js';
-import { openTableFor } from './tables.js';
+import { counted, quoted, someOf } from './output.js';
+import type { Recipe } from './recipe.js';
+import { namesOf, openTableFor, type TableFiles } from './tables.js';
 
-/** Numbers, or places in `categories`. A million strings a column would take several times the memory. */
+/** Numbers, or indexes into `categories`. A million strings a column would take several times the memory. */
 export interface StoredColumn {
   readonly values: Float32Array | Int32Array;
   readonly categories: readonly string[] | undefined;
+  /** For free text: the terms of each of the `categories`, in lists of one length. */
+  readonly terms?: readonly (readonly string[])[] | undefined;
 }
 
 export interface Examples {
@@ -21,7 +24,40 @@ export interface Examples {
 
 export const countOf = ({ labels }: Examples): number => labels.values.length;
 
+/** Numbers categories as they are met. 0 is the gap. */
+export class CategoryIds {
+  readonly #ids = new Map([['', 0]]);
+
+  get size(): number {
+    return this.#ids.size;
+  }
+
+  of(category: string): number {
+    const id = this.#ids.get(category) ?? this.#ids.size;
+    if (id === this.#ids.size) this.#ids.set(category, id);
+    return id;
+  }
+
+  list(): string[] {
+    return [...this.#ids.keys()];
+  }
+}
+
+/** The terms that a model takes of each text, if the column is one of free text. */
+export function termsFor(column: ColumnFormat, texts: readonly string[] | undefined): StoredColumn['terms'] {
+  return column.kind === 'words' ? (texts!.map(featureMaker(column)) as string[][]) : undefined;
+}
+
 const EVALUATION_BATCH_SIZE = 256;
+
+function spellOut({ categories, terms }: StoredColumn, { shape, data }: Value): object {
+  const strings: string[] = [];
+  for (const id of data) {
+    if (terms) strings.push(...terms[id]!);
+    else strings.push(categories![id]!);
+  }
+  return { shape: terms ? [...shape, terms[0]!.length] : shape, dtype: 'string', data: strings };
+}
 
 /** With a seed, the batches are shuffled and never end. */
 export function batchesOf({ features, labels }: Examples, size = EVALUATION_BATCH_SIZE, seed?: number): Dataset {
@@ -31,11 +67,6 @@ export function batchesOf({ features, labels }: Examples, size = EVALUATION_BATC
     features: Object.fromEntries(named.map(([name, { values }]) => [name, values])),
   });
   const categorical = named.filter(([, { categories }]) => categories);
-  const spellOut = ({ categories }: StoredColumn, { shape, data }: Value) => {
-    const strings = new Array<string>(data.length);
-    for (let row = 0; row < data.length; row++) strings[row] = categories![data[row]!]!;
-    return { shape, dtype: 'string', data: strings };
-  };
   return (seed === undefined ? rows : rows.shuffle({ seed }).repeat()).batch(size).map((batch) => {
     const spelt: Record<string, unknown> = batch.features;
     for (const [name, column] of categorical) spelt[name] = spellOut(column, batch.features[name]!);
@@ -50,73 +81,97 @@ export function checkRange(name: string, value: number): number {
   throw new UsageError(`${quoted(name)} holds ${value}, and a model takes numbers up to 3e38. Use a larger unit.`);
 }
 
-export class FeatureReader {
-  readonly #features: readonly {
-    readonly name: string;
-    readonly matcher: CategoryMatcher | undefined;
-    gapCount: number;
-  }[];
+const UNSEEN_EXAMPLES = 3;
 
-  constructor(features: readonly Feature[]) {
-    this.#features = features.map((feature) => ({ name: feature.name, matcher: matcherOf(feature), gapCount: 0 }));
+/** Checks one column of a later table, and counts the cells that the model can make nothing of. */
+export class ColumnCheck {
+  gapCount = 0;
+  unseenCount = 0;
+  readonly #match: ((cell: TableCell) => string | undefined) | undefined;
+  readonly #unseen = new Set<string>();
+
+  constructor(readonly column: ColumnFormat) {
+    if (column.kind === 'categorical') this.#match = categoryMatcher(column.vocabulary, column.isExact);
   }
 
-  /** Changes the row in place, and gives it. */
-  prepare(row: TableRow): TableRow {
-    for (const feature of this.#features) {
-      const { name, matcher } = feature;
-      if (matcher) row[name] = matcher.match(row[name]!);
-      else if (Number.isNaN(checkRange(name, row[name] as number))) feature.gapCount++;
-    }
-    return row;
+  /** Gives the row's cell. A category is spelt as in training, and an unseen one is a gap. */
+  cellOf(row: TableRow): TableCell {
+    const { name, kind } = this.column;
+    const cell = row[name]!;
+    if (isGap(cell)) this.gapCount++;
+    if (!this.#match) return kind === 'numeric' ? checkRange(name, cell as number) : cell;
+    const category = this.#match(cell);
+    if (category !== undefined) return category;
+    this.unseenCount++;
+    if (this.#unseen.size < UNSEEN_EXAMPLES) this.#unseen.add(categoryOf(cell));
+    return '';
   }
 
-  report(): void {
-    for (const { name, matcher, gapCount } of this.#features) {
-      matcher?.warnOfUnseen('It counts as a gap.');
-      if (gapCount > 0) warn(`${quoted(name)} is missing in ${counted(gapCount, 'row')}, where its mean is imputed.`);
-    }
+  reportAsFeature(): void {
+    const { name, kind } = this.column;
+    this.#warnOfUnseen('It counts as a gap.');
+    if (kind !== 'numeric' || this.gapCount === 0) return;
+    warn(`${quoted(name)} is missing in ${counted(this.gapCount, 'row')}, where its mean is imputed.`);
+  }
+
+  reportAsLabel(): void {
+    this.#warnOfUnseen('Those rows are left out of the scores.');
+    if (this.gapCount === 0) return;
+    warn(`${quoted(this.column.name)} is missing in ${counted(this.gapCount, 'row')}, left out of the scores.`);
+  }
+
+  #warnOfUnseen(consequence: string): void {
+    if (this.unseenCount === 0) return;
+    warn(
+      `${quoted(this.column.name)} has a category that the model did not learn in ${counted(this.unseenCount, 'row')}, ` +
+        `such as ${someOf([...this.#unseen])}. ${consequence}`,
+    );
   }
 }
 
-const matcherOf = (column: Feature | Label) =>
-  column.kind === 'categorical' ? new CategoryMatcher(column) : undefined;
+/** Gathers the cells of one column as a model takes them. */
+class ColumnStore extends ColumnCheck {
+  readonly #ids = this.column.kind === 'numeric' ? undefined : new CategoryIds();
+  readonly #toFeature = featureMaker(this.column);
+  readonly #values: StoredColumn['values'];
+
+  constructor(column: ColumnFormat, rowCount: number) {
+    super(column);
+    this.#values = new (this.#ids ? Int32Array : Float32Array)(rowCount);
+  }
+
+  set(index: number, cell: TableCell): void {
+    this.#values[index] = this.#ids ? this.#ids.of(cell as string) : (this.#toFeature(cell) as number);
+  }
+
+  finish(count: number): StoredColumn {
+    const categories = this.#ids?.list();
+    return { values: this.#values.subarray(0, count), categories, terms: termsFor(this.column, categories) };
+  }
+}
 
 /** Reads a table with labels, to score a model on. */
 export async function readExamples(
-  recipe: Recipe,
-  path: string,
+  { label, features, notation }: Recipe,
+  files: TableFiles,
   flags: TableFlags,
 ): Promise<{ examples: Examples; rowCount: number }> {
-  const { label, features } = recipe;
-  const table = await openTableFor(recipe.notation, [label, ...features], path, flags);
-  const reader = new FeatureReader(features);
-  const classes = matcherOf(label);
-  const columns = [label, ...features].map(({ name, kind }) => ({
-    name,
-    ids: kind === 'numeric' ? undefined : new CategoryIds(),
-    values: new (kind === 'numeric' ? Float32Array : Int32Array)(table.rowCount),
-  }));
+  const table = await openTableFor(notation, [label, ...features], files, flags);
+  const labels = new ColumnStore(label, table.rowCount);
+  const stores = features.map((feature) => new ColumnStore(feature, table.rowCount));
   let count = 0;
   for await (const row of table) {
-    row[label.name] = classes?.match(row[label.name]!) ?? checkRange(label.name, row[label.name] as number);
-    if (isGap(row[label.name]!)) continue;
-    reader.prepare(row);
-    for (const { name, ids, values } of columns) {
-      values[count] = ids ? ids.of(row[name] as string) : (row[name] as number);
-    }
+    const cell = labels.cellOf(row);
+    if (isGap(cell)) continue;
+    labels.set(count, cell);
+    for (const store of stores) store.set(count, store.cellOf(row));
     count++;
   }
 
-  reader.report();
-  classes?.warnOfUnseen('Those rows are left out of the scores.');
-  if (count === 0) throw new UsageError(`${path}: no row has a ${quoted(label.name)} that the model can be scored on.`);
-  const unlabelledCount = table.rowCount - count - (classes?.unseenCount ?? 0);
-  if (unlabelledCount > 0) {
-    warn(`${quoted(label.name)} is missing in ${counted(unlabelledCount, 'row')}, left out of the scores.`);
-  }
-  const [labels, ...others] = columns.map(
-    ({ name, ids, values }) => [name, { values: values.subarray(0, count), categories: ids?.list() }] as const,
-  );
-  return { examples: { features: Object.fromEntries(others), labels: labels![1] }, rowCount: table.rowCount };
+  for (const store of stores) store.reportAsFeature();
+  labels.reportAsLabel();
+  if (count === 0)
+    throw new UsageError(`${namesOf(files)}: no row has a ${quoted(label.name)} that the model can be scored on.`);
+  const stored = Object.fromEntries(stores.map((store) => [store.column.name, store.finish(count)]));
+  return { examples: { features: stored, labels: labels.finish(count) }, rowCount: table.rowCount };
 }

@@ -15,23 +15,32 @@ export interface EngineFlags {
 }
 
 /** The options of the library's table reader that are flags of the same name. */
-export type TableFlags = Pick<
-  TableOptions,
-  | 'encoding'
-  | 'delimiter'
-  | 'headerLine'
-  | 'skipLines'
-  | 'keepLines'
-  | 'raggedRows'
-  | 'missing'
-  | 'decimal'
-  | 'dateOrder'
->;
+export const TABLE_OPTIONS = [
+  'sheet',
+  'encoding',
+  'delimiter',
+  'quotes',
+  'headerLine',
+  'skipLines',
+  'keepLines',
+  'raggedRows',
+  'missing',
+  'decimal',
+  'dateOrder',
+  'firstYear',
+] as const;
+
+export type TableFlags = Pick<TableOptions, (typeof TABLE_OPTIONS)[number]>;
+
+export interface PredictFlags extends EngineFlags, TableFlags {
+  readonly keep?: readonly string[];
+}
 
 export interface TrainFlags extends CommonFlags, EngineFlags, TableFlags {
   readonly label: string;
   readonly modelDir?: string;
   readonly task?: Task;
+  readonly positive?: string;
   readonly ignore?: readonly string[];
   readonly numeric?: readonly string[];
   readonly categorical?: readonly string[];
@@ -111,6 +120,10 @@ export const ENGINE_FLAGS: FlagGroups = {
   ],
 };
 
+export const KEEP_FLAG: FlagGroups = {
+  Options: [flag('--keep <columns>', 'copy these columns, such as an id, into the output', repeatable)],
+};
+
 export const TYPE_FLAGS: FlagGroups = {
   Columns: [
     flag('--ignore <columns>', 'leave out these columns, separated by commas', repeatable),
@@ -122,8 +135,10 @@ export const TYPE_FLAGS: FlagGroups = {
 
 export const TABLE_FLAGS: FlagGroups = {
   'Reading the table (needed only when a message asks for one)': [
+    flag('--sheet <name>', 'the sheet of a workbook; by default the first'),
     flag('--encoding <name>', 'how the text is stored, such as windows-1252; by default utf-8'),
     flag('--delimiter <character>', 'what stands between cells; "tab" for a tab', delimiter),
+    flag('--quotes <meaning>', 'whether quotes enclose cells, or are text like any other').choices(['csv', 'text']),
     flag('--header-line <line>', 'the line of the column names', count),
     flag('--skip-lines <lines>', 'lines that are not data, such as 2,104', moreCounts),
     flag('--keep-lines <lines>', 'lines that are data, although they look like totals', moreCounts),
@@ -131,6 +146,7 @@ export const TABLE_FLAGS: FlagGroups = {
     flag('--missing <text>', 'a further spelling of a gap; may be repeated', repeatable),
     flag('--decimal <mark>', 'the decimal mark, where 1,234 could mean two things').choices(['.', ',']),
     flag('--date-order <order>', 'day or month first, where 03/04/2020 could mean two things').choices(['dmy', 'mdy']),
+    flag('--first-year <year>', 'the earliest year that a year of two digits can mean', count),
   ],
 };
 
@@ -141,6 +157,7 @@ export const TRAIN_FLAGS: FlagGroups = {
       'classification',
       'regression',
     ]),
+    flag('--positive <class>', 'of two classes, the one that precision and recall are about; by default the rarer'),
     flag('--model-dir <folder>', 'where the run is kept; by default runs/ and the name of the file'),
   ],
   Model: [

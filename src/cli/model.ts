@@ -1,6 +1,7 @@
 // Builds the canned estimator that a recipe describes.
 import * as tf from '@tensorflow/tfjs';
 import {
+  type ClassifierOptions,
   type CommonEstimatorOptions,
   columns,
   DNNClassifier,
@@ -8,12 +9,14 @@ import {
   DNNLinearCombinedRegressor,
   DNNRegressor,
   type Estimator,
+  type FeatureColumn,
   LinearClassifier,
   LinearRegressor,
+  metrics,
   type Optimizer,
   optimizers,
 } from '../index.js';
-import type { Feature, Recipe } from './recipe.js';
+import { type Cycle, type Feature, type NumericFeature, positiveClassOf, type Recipe } from './recipe.js';
 
 /** Past this many categories, a column is embedded rather than given an input for each. */
 export const MOST_ONE_HOT = 32;
@@ -27,39 +30,89 @@ const OUTLIER_DEVIATIONS = 5;
 /** The linear part learns faster, so that the network is left with only what a line cannot explain. */
 const WIDE_RATE_FACTOR = 2.5;
 
-/** As a linear model takes it. */
-function plainColumn(feature: Feature, clip?: [number, number]) {
-  const { name: key, key: name } = feature;
-  if (feature.kind === 'categorical') return columns.vocabulary(key, { name, vocabularyList: feature.vocabulary });
-  const { mean, std, hasGaps } = feature;
-  return columns.numeric(key, { name, mean, std, defaultValue: mean, flagMissing: hasGaps, clip });
+/** The cycles of a date, in days. One is tried only if the dates span `leastSpan`. Stored models depend on the other fields. */
+export const CYCLES: Readonly<Record<Cycle, { period: number; harmonics: number; floor: boolean; leastSpan: number }>> =
+  {
+    hour: { period: 1, harmonics: 6, floor: false, leastSpan: 2 },
+    weekday: { period: 7, harmonics: 3, floor: true, leastSpan: 14 },
+    season: { period: 365.2425, harmonics: 4, floor: false, leastSpan: 300 },
+  };
+
+/** The columns of a number or a date. Their names put those of one kind side by side, where they are computed together. */
+function numberColumns(feature: NumericFeature, defaultClip?: [number, number]): FeatureColumn[] {
+  const { name, key, mean, std, hasGaps, clip = defaultClip, boundaries, cycles = [] } = feature;
+  const scaled = { name: key, mean, std, defaultValue: mean, clip };
+  const days = columns.numeric(name, { name: key, defaultValue: mean });
+  return [
+    columns.numeric(name, { ...scaled, flagMissing: hasGaps }),
+    ...(boundaries
+      ? [columns.piecewiseLinear(columns.numeric(name, scaled), { name: `in_pieces/${key}`, boundaries })]
+      : []),
+    ...cycles.map((cycle) => {
+      const { period, harmonics, floor } = CYCLES[cycle];
+      return columns.periodic(days, { name: `in_cycles/${key}/${cycle}`, period, harmonics, floor });
+    }),
+  ];
 }
 
-function denseColumn(feature: Feature, clip?: [number, number]) {
-  const column = plainColumn(feature, clip);
-  if (!('numBuckets' in column)) return column;
-  if (column.numBuckets <= MOST_ONE_HOT) return columns.indicator(column);
+const vocabularyOf = ({ name, key, vocabulary }: Exclude<Feature, NumericFeature>) =>
+  columns.vocabulary(name, { name: key, vocabularyList: vocabulary });
+
+const linearColumnsOf = (feature: Feature): FeatureColumn[] =>
+  feature.kind === 'numeric' ? numberColumns(feature) : [vocabularyOf(feature)];
+
+function denseColumnsOf(feature: Feature, defaultClip?: [number, number]): FeatureColumn[] {
+  if (feature.kind === 'numeric') return numberColumns(feature, defaultClip);
+  const column = vocabularyOf(feature);
+  if (column.numBuckets <= MOST_ONE_HOT) return [columns.indicator(column)];
   const initializer = (shape: [number, number]) => tf.randomUniform(shape, -EMBEDDING_SPREAD, EMBEDDING_SPREAD);
-  return columns.embedding(column, { dimension: EMBEDDING_DIMENSION, initializer });
+  return [columns.embedding(column, { dimension: EMBEDDING_DIMENSION, initializer })];
 }
 
 const averaged = (optimizer: Optimizer): Optimizer =>
   optimizers.chain(optimizer, optimizers.averageWeights({ decay: AVERAGING_DECAY }));
 
+type ExtraMetrics = NonNullable<ClassifierOptions<string>['extraMetrics']>;
+
+/** A canned classifier takes its second class for the positive one. These are its metrics with the first instead. */
+const metricsOfFirstClass: ExtraMetrics = ({ labels, logits }) => {
+  const isFirst = tf.sub(1, labels);
+  const probability = tf.sigmoid(tf.neg(logits));
+  const isPredicted = tf.cast(tf.lessEqual(logits, 0), 'float32');
+  return {
+    precision: metrics.precision(isFirst, isPredicted),
+    recall: metrics.recall(isFirst, isPredicted),
+    auc_precision_recall: metrics.auc(isFirst, probability, { curve: 'PR' }),
+    'label/mean': metrics.mean(isFirst),
+    'prediction/mean': metrics.mean(probability),
+  };
+};
+
+/** `moreMetrics` are for a classifier. */
 export function createEstimator(
   { label, features, model }: Recipe,
   options: CommonEstimatorOptions,
+  moreMetrics?: ExtraMetrics,
 ): Estimator<string> {
   const { kind, hidden, dropout, learningRate, weightDecay } = model;
-  const linearColumns = features.map((feature) => plainColumn(feature));
+  const linearColumns = features.flatMap(linearColumnsOf);
+  // A long text says no more than a short one.
+  const sparseCombiner = features.some((feature) => feature.kind === 'words') ? ('sqrtn' as const) : undefined;
   const dnnOptimizer = averaged(optimizers.adamw({ learningRate, weightDecay }));
-  const classes = label.kind === 'categorical' && { labelVocabulary: label.vocabulary };
+  const classes = label.kind === 'categorical' && {
+    labelVocabulary: label.vocabulary,
+    extraMetrics: ((batch) => ({
+      ...(positiveClassOf(label) === label.vocabulary[0] && metricsOfFirstClass(batch)),
+      ...moreMetrics?.(batch),
+    })) satisfies ExtraMetrics,
+  };
   const scale = label.kind === 'numeric' && { labelScale: { mean: label.mean, std: label.std } };
 
   if (kind === 'linear') {
     const linear = {
       ...options,
       featureColumns: linearColumns,
+      sparseCombiner,
       optimizer: averaged(optimizers.lazyAdam({ learningRate })),
     };
     return classes ? new LinearClassifier({ ...linear, ...classes }) : new LinearRegressor({ ...linear, ...scale });
@@ -67,7 +120,7 @@ export function createEstimator(
   if (kind === 'dnn') {
     const dnn = {
       ...options,
-      featureColumns: features.map((feature) => denseColumn(feature)),
+      featureColumns: features.flatMap((feature) => denseColumnsOf(feature)),
       hiddenUnits: hidden,
       dropout,
       optimizer: dnnOptimizer,
@@ -77,8 +130,11 @@ export function createEstimator(
   const both = {
     ...options,
     linearFeatureColumns: linearColumns,
+    linearSparseCombiner: sparseCombiner,
     linearOptimizer: averaged(optimizers.lazyAdam({ learningRate: WIDE_RATE_FACTOR * learningRate })),
-    dnnFeatureColumns: features.map((feature) => denseColumn(feature, [-OUTLIER_DEVIATIONS, OUTLIER_DEVIATIONS])),
+    dnnFeatureColumns: features.flatMap((feature) =>
+      denseColumnsOf(feature, [-OUTLIER_DEVIATIONS, OUTLIER_DEVIATIONS]),
+    ),
     dnnHiddenUnits: hidden,
     dnnDropout: dropout,
     dnnOptimizer,

@@ -1,63 +1,65 @@
 // `hookstep predict`: streams a table through the best export, and writes CSV.
 import { once } from 'node:events';
 import { stringify } from 'csv-stringify/sync';
+import { shortestFloat32 } from '../data/table/numbers.js';
 import type { TableRow } from '../index.js';
 import { loadBestExport, type Prediction } from './best-export.js';
-import { FeatureReader } from './examples.js';
-import type { EngineFlags, TableFlags } from './flags.js';
-import { printable } from './output.js';
+import { ColumnCheck } from './examples.js';
+import { UsageError } from './exit-status.js';
+import type { PredictFlags } from './flags.js';
+import { printable, quoted } from './output.js';
 import type { Label } from './recipe.js';
-import { openTableFor } from './tables.js';
+import { columnNamesIn, openTableFor, withFiles } from './tables.js';
 
 /** A predictor's largest batch. More rows would outlive the garbage collector's nursery, and cost time. */
 const ROWS_AT_A_TIME = 256;
 
-type CsvRecord = readonly (string | number)[];
-
-export async function predict(dir: string, data: string, flags: EngineFlags & TableFlags): Promise<void> {
+export async function predict(dir: string, data: readonly string[], flags: PredictFlags): Promise<void> {
   const { predictor, recipe } = await loadBestExport(dir, flags);
-  try {
-    const table = await openTableFor(recipe.notation, recipe.features, data, flags);
-    const reader = new FeatureReader(recipe.features);
-    const { header, toRecord } = formatOf(recipe.label);
-    const rows: TableRow[] = [];
-    const flush = async () => write((await predictor.predict(rows.splice(0))).map(toRecord));
-    await write([header]);
-    for await (const row of table) {
-      rows.push(reader.prepare(row));
-      if (rows.length === ROWS_AT_A_TIME) await flush();
+  const { header, toRecord } = formatOf(recipe.label);
+  const checks = recipe.features.map((feature) => new ColumnCheck(feature));
+  const waiting: [row: TableRow, kept: string[]][] = [];
+  const flush = async () => {
+    const taken = waiting.splice(0);
+    const predictions = await predictor.predict(taken.map(([row]) => row));
+    await write(predictions.map((prediction, index) => [...taken[index]![1], ...toRecord(prediction)]));
+  };
+
+  await withFiles(data, async (files) => {
+    const table = await openTableFor(recipe.notation, recipe.features, files, flags, 'keep');
+    const kept = columnNamesIn(flags.keep ?? [], table.header);
+    const clash = kept.find((name) => header.includes(name));
+    if (clash) throw new UsageError(`--keep cannot carry ${quoted(clash)}, as the output has a column of that name.`);
+    const rows = table.withText(kept);
+    await write([[...kept, ...header]]);
+    for await (const [row, texts] of rows) {
+      for (const check of checks) row[check.column.name] = check.cellOf(row);
+      if (waiting.push([row, texts]) === ROWS_AT_A_TIME) await flush();
     }
     await flush();
-    reader.report();
-  } finally {
-    predictor.dispose();
-  }
+  }).finally(() => predictor.dispose());
+  for (const check of checks) check.reportAsFeature();
 }
 
-/** Only the digits that tell this float32 from its neighbours. Nine always do. */
-function shortest(value: number): number {
-  for (let digits = 7; digits < 9; digits++) {
-    const candidate = Number(value.toPrecision(digits));
-    if (Math.fround(candidate) === value) return candidate;
-  }
-  return Number(value.toPrecision(9));
-}
-
-function formatOf(label: Label): { header: CsvRecord; toRecord(prediction: Prediction): CsvRecord } {
+function formatOf(label: Label): { header: string[]; toRecord(prediction: Prediction): string[] } {
+  const digitsOf = (value: number) => String(shortestFloat32(value));
   if (label.kind === 'numeric') {
-    return { header: ['prediction'], toRecord: ({ predictions }) => predictions!.map(shortest) };
+    return { header: ['prediction'], toRecord: ({ predictions }) => predictions!.map(digitsOf) };
   }
-  const names = label.vocabulary.map(printable);
-  // As a number, the class -1 is not mistaken for a formula.
-  const cells = label.cells === 'number' ? names.map(Number) : names;
   return {
-    header: ['prediction', ...names.map((name) => `probability_${name}`)],
-    toRecord: ({ classId, probabilities }) => [cells[classId!]!, ...probabilities!.map(shortest)],
+    header: ['prediction', ...label.vocabulary.map((name) => `probability_${name}`)],
+    toRecord: ({ classId, probabilities }) => [label.vocabulary[classId!]!, ...probabilities!.map(digitsOf)],
   };
 }
 
-async function write(records: CsvRecord[]): Promise<void> {
-  // Quotes keep a cell whole in spreadsheets that split at semicolons and tabs too.
-  const csv = stringify(records, { escape_formulas: true, quoted_match: /[;\t]/ });
+const SIGNED_NUMBER = /^[-+][\d.,]+(?:e[-+]?\d+)?%?$/i;
+
+async function write(records: readonly (readonly string[])[]): Promise<void> {
+  const csv = stringify(records as string[][], {
+    // -1 starts as a formula does, and is none.
+    cast: { string: (cell) => ({ value: printable(cell), escape_formulas: !SIGNED_NUMBER.test(cell) }) },
+    // Quotes keep a cell whole in spreadsheets that split at semicolons and tabs too.
+    quoted_match: /[;\t]/,
+  });
   if (!process.stdout.write(csv)) await once(process.stdout, 'drain');
 }

@@ -10,6 +10,7 @@ import {
   ENGINE_FLAGS,
   type FlagGroups,
   JSON_FLAG,
+  KEEP_FLAG,
   PORT_FLAG,
   TABLE_FLAGS,
   TRAIN_FLAGS,
@@ -19,10 +20,10 @@ import { printable } from './output.js';
 
 const EXAMPLES = `
 Examples:
-  hookstep train sales.csv --label Revenue --model-dir runs/sales
-  hookstep predict runs/sales new-rows.csv > predictions.csv
+  hookstep train sales.xlsx --label Revenue --model-dir runs/sales
+  hookstep predict runs/sales new-rows.csv --keep Invoice > predictions.csv
 
-Save a spreadsheet as CSV first. Only --label is needed: the rest is inferred.`;
+Only --label is needed: the rest is inferred.`;
 
 const STEERING_COMMANDS = `
 Commands:
@@ -35,7 +36,7 @@ Commands:
   unwatch NAME  stop logging it
   stop          finish cleanly, with the final evaluation and export`;
 
-const DATA = 'a table with a row of column names: CSV or JSON Lines, gzipped or not';
+const DATA = 'a table as CSV, .xlsx, Parquet or JSON, in one file or several; - for standard input';
 const DIR = 'the model folder that train wrote';
 
 /** Commander's own errors say what is wrong, and not where to learn what is right. */
@@ -75,18 +76,18 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
     TABLE_FLAGS,
     JSON_FLAG,
   )
-    .argument('<data>', DATA)
+    .argument('<data...>', DATA)
     .addHelpText('after', EXAMPLES)
     .action(async (data, flags) => {
       status = await (await import('./train-command.js')).train(data, flags);
     });
   command('evaluate', 'score a trained model on a table with labels', ENGINE_FLAGS, TABLE_FLAGS, JSON_FLAG)
     .argument('<dir>', DIR)
-    .argument('<data>', DATA)
+    .argument('<data...>', DATA)
     .action(async (dir, data, flags) => (await import('./evaluate-command.js')).evaluate(dir, data, flags));
-  command('predict', 'print a prediction for each row of a table, as CSV', ENGINE_FLAGS, TABLE_FLAGS)
+  command('predict', 'print a prediction for each row of a table, as CSV', KEEP_FLAG, ENGINE_FLAGS, TABLE_FLAGS)
     .argument('<dir>', DIR)
-    .argument('<data>', DATA)
+    .argument('<data...>', DATA)
     .action(async (dir, data, flags) => (await import('./predict-command.js')).predict(dir, data, flags));
   command('inspect', 'show the newest checkpoint: step, variables and evaluations', JSON_FLAG)
     .argument('<dir>', 'a model folder, or one checkpoint')

@@ -1,34 +1,43 @@
-// All that was decided about a table and its model, as data. It travels in the export, where evaluate and predict find it.
+// All that was decided about a table and its model, as data. It is stored in the export, for evaluate and predict.
+// Version 2 only adds optional fields and a kind of feature, so one schema reads both.
 import * as v from 'valibot';
+import { COLUMN_ENTRIES, NotationSchema, parseRowFormat, type RowFormat } from '../data/table/row-format.js';
 
-const strings = v.array(v.string());
+/** Orders the model's inputs and names its variables, so that a header's case and spacing change nothing. */
+const key = v.string();
 const scale = { mean: v.number(), std: v.number() };
-const column = {
-  name: v.string(),
-  /** Orders the model's inputs and names its variables, so that a header's case and spacing change nothing. */
-  key: v.string(),
-  cells: v.picklist(['number', 'date', 'text']),
-};
-const categories = {
-  vocabulary: strings,
-  /** False when spellings that differ only in case or punctuation were merged. */
-  isExact: v.boolean(),
-};
 
 const FeatureSchema = v.variant('kind', [
-  v.object({ kind: v.literal('numeric'), ...column, ...scale, hasGaps: v.boolean() }),
-  v.object({ kind: v.literal('categorical'), ...column, ...categories }),
+  v.object({
+    ...COLUMN_ENTRIES.numeric,
+    key,
+    ...scale,
+    hasGaps: v.boolean(),
+    /** The range that the scaled values are held to. */
+    clip: v.optional(v.tuple([v.number(), v.number()])),
+    /** Those of a piecewise-linear encoding of the scaled values. */
+    boundaries: v.optional(v.array(v.number())),
+    /** The parts of a date that are inputs too. */
+    cycles: v.optional(v.array(v.picklist(['hour', 'weekday', 'season']))),
+  }),
+  v.object({ ...COLUMN_ENTRIES.categorical, key }),
+  v.object({ ...COLUMN_ENTRIES.words, key }),
 ]);
 
 const LabelSchema = v.variant('kind', [
-  v.object({ kind: v.literal('numeric'), ...column, ...scale }),
-  v.object({ kind: v.literal('categorical'), ...column, ...categories }),
+  v.object({ ...COLUMN_ENTRIES.numeric, key, ...scale }),
+  v.object({
+    ...COLUMN_ENTRIES.categorical,
+    key,
+    /** Of two classes, the one that precision and recall are about. In version 1 it is the second. */
+    positive: v.optional(v.string()),
+  }),
 ]);
 
-export const RECIPE_VERSION = 1;
+export const RECIPE_VERSION = 2;
 
 export const RecipeSchema = v.object({
-  version: v.literal(RECIPE_VERSION),
+  version: v.picklist([1, RECIPE_VERSION]),
   label: LabelSchema,
   features: v.array(FeatureSchema),
   model: v.object({
@@ -38,20 +47,28 @@ export const RecipeSchema = v.object({
     learningRate: v.number(),
     weightDecay: v.number(),
   }),
-  /** How the training table was written. A later table that leaves a doubt is taken to be written alike. */
-  notation: v.object({
-    missing: strings,
-    decimal: v.nullable(v.picklist(['.', ','])),
-    dateOrder: v.nullable(v.picklist(['dmy', 'mdy'])),
-  }),
+  notation: NotationSchema,
 });
 
 export const NewerRecipeSchema = v.object({ version: v.pipe(v.number(), v.gtValue(RECIPE_VERSION)) });
 
 export type Recipe = v.InferOutput<typeof RecipeSchema>;
 export type Feature = v.InferOutput<typeof FeatureSchema>;
+export type NumericFeature = Extract<Feature, { kind: 'numeric' }>;
+export type Cycle = NonNullable<NumericFeature['cycles']>[number];
 export type Label = v.InferOutput<typeof LabelSchema>;
 
 export type Task = 'classification' | 'regression';
 
 export const taskOf = ({ kind }: Label): Task => (kind === 'numeric' ? 'regression' : 'classification');
+
+/** Only a label of two classes has one. */
+export function positiveClassOf(label: Label): string | undefined {
+  return label.kind === 'categorical' && label.vocabulary.length === 2
+    ? (label.positive ?? label.vocabulary[1])
+    : undefined;
+}
+
+/** The part of a recipe that a predictor needs to read rows. */
+export const rowFormatOf = ({ notation, features }: Recipe): RowFormat =>
+  parseRowFormat({ notation, columns: features });

@@ -1,10 +1,75 @@
-// The library's table reader, speaking in flags.
-import { existsSync, statSync } from 'node:fs';
+// Opens tables for the commands: with the reader's options as flags, and with standard input as a file.
+import { createReadStream, createWriteStream, mkdtempSync, rmSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { type ColumnFormat, unitProblem } from '../data/table/row-format.js';
 import { scanTable, type Table, type TableColumn, TableError, type TableOptions } from '../index.js';
-import type { TableFlags } from './flags.js';
+import { UsageError } from './exit-status.js';
+import { TABLE_OPTIONS, type TableFlags } from './flags.js';
 import { tell, warn } from './logging.js';
-import { counted, shellWord } from './output.js';
-import type { Feature, Label, Recipe } from './recipe.js';
+import { counted, quoted, shellWord } from './output.js';
+import type { Recipe } from './recipe.js';
+
+/** The files of one table, each with what messages call it. */
+export type TableFiles = readonly { readonly path: string; readonly name: string }[];
+
+export const STANDARD_INPUT = '-';
+const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+/** Reading a file of this size takes a second or two. */
+const LARGE_FILE_MB = 10;
+
+function isStream(path: string): boolean {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return path === STANDARD_INPUT || (!!stats && (stats.isFIFO() || stats.isSocket()));
+}
+
+/** A table is read more than once, so standard input and pipes are copied to files, which last until `use` is done. */
+export async function withFiles<Result>(
+  paths: readonly string[],
+  use: (files: TableFiles) => Promise<Result>,
+): Promise<Result> {
+  if (!paths.some(isStream)) return use(announced(paths.map((path) => ({ path, name: path }))));
+  if (paths.includes(STANDARD_INPUT) && process.stdin.isTTY) {
+    throw new UsageError(`"${STANDARD_INPUT}" reads a table from standard input, but nothing is piped into it.`);
+  }
+  const folder = mkdtempSync(join(tmpdir(), 'hookstep-'));
+  const cleanUp = () => {
+    for (const signal of SIGNALS) process.off(signal, onSignal);
+    process.off('exit', cleanUp);
+    rmSync(folder, { recursive: true, force: true });
+  };
+  const onSignal = (signal: NodeJS.Signals) => {
+    cleanUp();
+    process.kill(process.pid, signal);
+  };
+  for (const signal of SIGNALS) process.on(signal, onSignal);
+  process.on('exit', cleanUp);
+
+  const copy = async (path: string, index: number) => {
+    if (!isStream(path)) return { path, name: path };
+    const isInput = path === STANDARD_INPUT || path === '/dev/stdin';
+    const target = join(folder, String(index));
+    await pipeline(isInput ? process.stdin : createReadStream(path), createWriteStream(target));
+    return { path: target, name: isInput ? 'standard input' : path };
+  };
+  try {
+    return await use(announced(await Promise.all(paths.map(copy))));
+  } finally {
+    cleanUp();
+  }
+}
+
+/** Accounts for the silence while a large file is read. */
+function announced(files: TableFiles): TableFiles {
+  for (const { path, name } of files) {
+    const megabytes = Math.round((statSync(path, { throwIfNoEntry: false })?.size ?? 0) / 1e6);
+    if (megabytes >= LARGE_FILE_MB) tell(`Reading ${name} (${counted(megabytes)} MB).`);
+  }
+  return files;
+}
+
+export const namesOf = (files: TableFiles): string => files.map(({ name }) => name).join(', ');
 
 const FLAG_OF_TYPE: Readonly<Record<TableColumn['type'], string>> = {
   number: 'numeric',
@@ -25,45 +90,57 @@ function spellAsFlags({ types = {}, missing = [], ...others }: TableOptions): st
   return flags.map(([option, value]) => `${flagName(option)} ${shellWord(String(value))}`).join(' ');
 }
 
-/** Reading a file of this size takes a second or two. */
-const LARGE_FILE_MB = 10;
-
-/** Accounts for the silence while a large file is read. */
-export function announceIfLarge(path: string): void {
-  const megabytes = existsSync(path) ? Math.round(statSync(path).size / 1e6) : 0;
-  if (megabytes >= LARGE_FILE_MB) tell(`Reading ${path} (${counted(megabytes)} MB).`);
-}
-
 /** Scans every row, so that whatever is wrong with a file is found before any work is done. */
-export function openTable(path: string, flags: TableFlags, options: TableOptions): Promise<Table> {
-  const { encoding, delimiter, headerLine, skipLines, keepLines, raggedRows, missing, decimal, dateOrder } = flags;
-  const given = { encoding, delimiter, headerLine, skipLines, keepLines, raggedRows, missing, decimal, dateOrder };
-  return scanTable(path, { ...given, inferRows: Infinity, spellOption: spellAsFlags, ...options });
+export function openTable(files: TableFiles, flags: TableFlags, options: TableOptions): Promise<Table> {
+  const given = Object.fromEntries(TABLE_OPTIONS.map((option) => [option, flags[option]]));
+  return scanTable(files, { ...given, inferRows: Infinity, spellOption: spellAsFlags, ...options });
 }
 
 const NOTATIONS = ['decimal', 'dateOrder'] as const;
 
 /** Opens a table for a model that exists, with each column read as it was in training. */
-export function openTableFor(
+export async function openTableFor(
   notation: Recipe['notation'],
-  columns: readonly (Feature | Label)[],
-  path: string,
+  columns: readonly ColumnFormat[],
+  files: TableFiles,
   flags: TableFlags,
+  emptyRows?: TableOptions['emptyRows'],
 ): Promise<Table> {
   const options = {
     columns: columns.map(({ name }) => name),
     types: Object.fromEntries(columns.map(({ name, cells }) => [name, cells])),
     missing: [...new Set([...notation.missing, ...(flags.missing ?? [])])],
+    firstYear: flags.firstYear ?? notation.firstYear,
+    emptyRows,
   };
   const open = (given: TableFlags): Promise<Table> =>
-    openTable(path, given, options).catch((error: unknown) => {
+    openTable(files, given, options).catch((error: unknown) => {
       if (!(error instanceof TableError)) throw error;
-      const doubt = NOTATIONS.find((key) => error.options.includes(key) && notation[key] && !given[key]);
+      const column = columns.find(({ name }) => name === error.column);
+      const trained = {
+        decimal: column?.decimal ?? notation.decimal,
+        dateOrder: column?.dateOrder ?? notation.dateOrder,
+      };
+      const doubt = NOTATIONS.find((key) => error.options.includes(key) && trained[key] && !given[key]);
       if (!doubt) throw error;
-      const setting = { [doubt]: notation[doubt] };
+      const setting = { [doubt]: trained[doubt] };
       warn(`${error.message} Going on with ${spellAsFlags(setting)}, as in the training table.`);
       return open({ ...given, ...setting });
     });
-  announceIfLarge(path);
-  return open(flags);
+  const table = await open(flags);
+  for (const column of columns) {
+    const { unit, missingCount } = table.column(column.name);
+    const problem = column.cells === 'number' && missingCount < table.rowCount && unitProblem(column, unit);
+    if (problem) throw new UsageError(`${namesOf(files)}: the column ${quoted(column.name)} ${problem}.`);
+  }
+  return table;
+}
+
+/** The names in the values of a flag such as `--ignore`. A comma separates names, unless it is part of one. */
+export function columnNamesIn(values: readonly string[], header: readonly string[]): string[] {
+  const wholeNames = new Set(header.map((name) => name.toLowerCase()));
+  return values
+    .flatMap((value) => (wholeNames.has(value.trim().toLowerCase()) ? value : value.split(',')))
+    .map((name) => name.trim())
+    .filter(Boolean);
 }

@@ -4,38 +4,42 @@ import { basename, join } from 'node:path';
 import {
   BestExporter,
   GraphiteSink,
-  loadPredictor,
   MlflowSink,
-  NotFoundError,
   type RunConfigOptions,
   type StopReason,
   trainAndEvaluate,
 } from '../index.js';
-import { bestExportIn, EXPORT_NAME } from './best-export.js';
+import { bestScoresHook, EXPORT_NAME, readBest } from './best-export.js';
 import { batchesOf } from './examples.js';
 import { EXIT_STATUS, UsageError } from './exit-status.js';
 import type { TrainFlags } from './flags.js';
 import { tell } from './logging.js';
 import { createEstimator } from './model.js';
 import { counted, print, printJson } from './output.js';
-import { withoutStep } from './scores.js';
+import { rowFormatOf } from './recipe.js';
+import { STANDARD_INPUT } from './tables.js';
+import { editionHook, editionOf } from './train/edition.js';
 import { loadHooks, parametersHook, progressHook, stoppingHooks } from './train/hooks.js';
 import { prepare } from './train/prepare.js';
-import { describeOutcome, describePlan, type Outcome, resultOf } from './train/report.js';
+import { describeOutcome, describePlan, resultOf } from './train/report.js';
 import { checkResumable, findCheckpoint, identityHook, identityOf } from './train/resume.js';
 
 const EXTENSION = /(?<=.)\.\w+(\.gz)?$/i;
 
 /** Gives the exit status. */
-export async function train(data: string, flags: TrainFlags): Promise<number> {
-  const { modelDir = join('runs', basename(data).replace(EXTENSION, '')), seed } = flags;
+export async function train(data: readonly string[], flags: TrainFlags): Promise<number> {
+  const {
+    modelDir = join('runs', data[0] === STANDARD_INPUT ? 'stdin' : basename(data[0]!).replace(EXTENSION, '')),
+    seed,
+  } = flags;
   if (existsSync(modelDir) && !statSync(modelDir).isDirectory()) {
     throw new UsageError(`--model-dir ${modelDir} is a file, not a folder.`);
   }
   const config = configOf(flags);
   const userHooks = await loadHooks(flags.hooks);
   const checkpoint = await findCheckpoint(modelDir);
-  const prepared = await prepare(data, flags);
+  const edition = editionOf(checkpoint);
+  const prepared = await prepare(data, flags, edition);
   const { recipe, settings, training, heldOut } = prepared;
 
   const identity = identityOf(prepared, flags);
@@ -53,16 +57,20 @@ export async function train(data: string, flags: TrainFlags): Promise<number> {
       maxSteps,
       hooks: [
         identityHook(identity),
-        parametersHook(data, flags, prepared),
+        editionHook(edition),
+        parametersHook(data.join(), flags, prepared),
         ...(flags.quiet ? [] : [progressHook(maxSteps, flags.verbose)]),
         ...(flags.earlyStop ? stoppingHooks(flags.patience, prepared) : []),
+        ...(flags.mlflow ? [bestScoresHook(modelDir, flags)] : []),
         ...userHooks,
       ],
     },
     eval: {
       input: batchesOf(heldOut),
       everySteps: evalEverySteps,
-      exporters: [new BestExporter({ name: EXPORT_NAME, exportsToKeep: 1, metadata: { recipe } })],
+      exporters: [
+        new BestExporter({ name: EXPORT_NAME, exportsToKeep: 1, metadata: { recipe }, rowFormat: rowFormatOf(recipe) }),
+      ],
     },
   }).finally(() => estimator.dispose());
 
@@ -88,17 +96,6 @@ function configOf(flags: TrainFlags): RunConfigOptions {
     saveSummarySteps: logEverySteps,
     logStepCountSteps: logEverySteps,
   };
-}
-
-async function readBest(modelDir: string, { engine, threads }: TrainFlags): Promise<Outcome['best']> {
-  try {
-    const predictor = await loadPredictor(bestExportIn(modelDir), { engine, threads });
-    predictor.dispose();
-    return { globalStep: predictor.globalStep, metrics: withoutStep(predictor.metrics ?? {}) };
-  } catch (error) {
-    if (error instanceof NotFoundError) return undefined;
-    throw error;
-  }
 }
 
 function statusOf({ kind, message }: StopReason): number {

@@ -5,13 +5,14 @@ import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { formatShape, sameShape } from '../runtime/value.js';
 import { currentTrace } from '../trace/current-trace.js';
 import { CategoricalColumn, type FeatureColumn, type HostDenseColumn, isFeatureColumn } from './column.js';
+import { expandPiecewise, PeriodicColumn, PiecewiseLinearColumn } from './expanded.js';
 import { BucketizedColumn, NumericColumn } from './numeric.js';
 import { Scope } from './scope.js';
 import { type Lookup, TracedFeatures } from './traced-features.js';
 import { type Combiner, EmbeddingColumn, IndicatorColumn, isCombiner } from './wrappers.js';
 
 /** Any column that is not categorical. */
-type VectorColumn = NumericColumn | IndicatorColumn | EmbeddingColumn;
+type VectorColumn = NumericColumn | IndicatorColumn | EmbeddingColumn | PiecewiseLinearColumn | PeriodicColumn;
 
 /** A column that a network can take. */
 export type DenseColumn = VectorColumn | BucketizedColumn;
@@ -76,21 +77,41 @@ function normalize(features: TracedFeatures, column: NumericColumn): tf.Tensor {
   return tf.concat([normalized, ...flags], 1);
 }
 
-/** The columns side by side. Neighbours that the host works out share one input. */
+/** The values of the columns' sources, side by side. */
+function sourcesOf(features: TracedFeatures, columns: readonly { readonly source: NumericColumn }[]): tf.Tensor {
+  const sources = columns.map(({ source }) => source);
+  if (sources.every((source) => features.isInBatch(source))) return features.encodeDense(sources);
+  return tf.concat(
+    sources.map((source) => normalize(features, source)),
+    1,
+  );
+}
+
+/** Neighbouring columns that are computed together: those that the host works out, or piecewise-linear ones. */
+type Run = { readonly onHost: HostDenseColumn[] } | { readonly piecewise: PiecewiseLinearColumn[] };
+
+/** The columns side by side. */
 export function joinColumns(features: TracedFeatures, columns: readonly DenseColumn[], scope: Scope): tf.Tensor2D {
-  const parts: (tf.Tensor | HostDenseColumn[])[] = [];
+  const parts: (tf.Tensor | Run)[] = [];
   for (const column of columns) {
+    const last = parts.at(-1);
     if (column instanceof EmbeddingColumn) parts.push(embed(features, column, scope));
-    else if (column instanceof NumericColumn && (column.options.normalizerFn || !features.isInBatch(column))) {
+    else if (column instanceof PeriodicColumn) parts.push(column.expand(sourcesOf(features, [column])));
+    else if (column instanceof PiecewiseLinearColumn) {
+      if (last && 'piecewise' in last) last.piecewise.push(column);
+      else parts.push({ piecewise: [column] });
+    } else if (column instanceof NumericColumn && (column.options.normalizerFn || !features.isInBatch(column))) {
       parts.push(normalize(features, column));
     } else {
       const onHost = column instanceof BucketizedColumn ? new IndicatorColumn(column) : column;
-      const neighbours = parts.at(-1);
-      if (Array.isArray(neighbours)) neighbours.push(onHost);
-      else parts.push([onHost]);
+      if (last && 'onHost' in last) last.onHost.push(onHost);
+      else parts.push({ onHost: [onHost] });
     }
   }
-  const tensors = parts.map((part) => (Array.isArray(part) ? features.encodeDense(part) : part));
+  const tensors = parts.map((part) => {
+    if ('onHost' in part) return features.encodeDense(part.onHost);
+    return 'piecewise' in part ? expandPiecewise(sourcesOf(features, part.piecewise), part.piecewise) : part;
+  });
   return (tensors.length === 1 ? tensors[0] : tf.concat(tensors, 1)) as tf.Tensor2D;
 }
 

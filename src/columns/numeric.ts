@@ -32,7 +32,7 @@ export const isScale = rule(
   'a finite number above 0',
   (value) => isFinite32.accepts(value) && is.positive.accepts(value),
 );
-const areBoundaries = rule('a list of numbers that ascend', (value) => {
+export const areBoundaries = rule('a list of numbers that ascend', (value) => {
   const list = value as number[];
   return is.nonEmptyListOf(is.number).accepts(list) && list.every((each, at) => at === 0 || each > list[at - 1]!);
 });

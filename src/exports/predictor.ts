@@ -2,6 +2,7 @@
 
 import { encoderFromSpec } from '../columns/encoder-from-spec.js';
 import type { Batch, Column } from '../data/batch.js';
+import { type RowsReader, rowReaderFor } from '../data/table/row-format.js';
 import { createEngine, type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
 import { type Node, type NodeOf, prune } from '../graph/graph.js';
 import { randomKey } from '../graph/random.js';
@@ -56,6 +57,8 @@ class ExportedPredictor<Row> implements Predictor<Row> {
   readonly #encoders: ReadonlyMap<Json, Encoder>;
   /** Single-row graphs that were widened for longer lists, keyed by their slot counts. */
   readonly #roomier = new Map<string, readonly Node[]>();
+  /** Present in an export of the command line, which takes a table's rows as they are. */
+  readonly #readRows: RowsReader | undefined;
   #engine: ServingEngine | undefined;
   #runs = 0;
 
@@ -63,6 +66,7 @@ class ExportedPredictor<Row> implements Predictor<Row> {
     readonly path: string,
     contents: ExportContents,
     encoders: ReadonlyMap<Json, Encoder>,
+    readRows: RowsReader | undefined,
     engine: ServingEngine,
   ) {
     this.globalStep = contents.weights.globalStep;
@@ -72,11 +76,13 @@ class ExportedPredictor<Row> implements Predictor<Row> {
     this.#planner = new BatchPlanner(contents.model);
     this.#seed = contents.seed;
     this.#encoders = encoders;
+    this.#readRows = readRows;
     this.#engine = engine;
   }
 
-  async predict(rows: readonly unknown[]): Promise<Row[]> {
-    checkArgument('predict: the rows', rows, rule('a list with an entry for each example', Array.isArray));
+  async predict(given: readonly unknown[]): Promise<Row[]> {
+    checkArgument('predict: the rows', given, rule('a list with an entry for each example', Array.isArray));
+    const rows = this.#readRows?.(given) ?? given;
     const { features, inputOrder, outputs } = this.#model;
     const predictions: Row[] = [];
     while (predictions.length < rows.length) {
@@ -157,6 +163,13 @@ export async function loadPredictor<Row = Record<string, PredictionValue>>(
   const contents = await readExport(path);
   const specs = new Set(contents.model.graphs.flatMap(({ encoders }) => [...encoders.values()]));
   const encoders = new Map([...specs].map((spec) => [spec, encoderFromSpec(spec)]));
+  const readRows = contents.rowFormat === undefined ? undefined : rowReaderFor(contents.rowFormat);
   const engine = await createEngine(options.engine, { threads: options.threads });
-  return new ExportedPredictor(contents.file, contents, encoders, new ServingEngine(engine, contents.weights));
+  return new ExportedPredictor(
+    contents.file,
+    contents,
+    encoders,
+    readRows,
+    new ServingEngine(engine, contents.weights),
+  );
 }

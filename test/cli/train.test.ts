@@ -1,10 +1,11 @@
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { loadCheckpoint, loadPredictor, readRunLog } from 'hookstep';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { loadPredictor, readRunLog } from 'hookstep';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { csvOf, onLine5, sampleHeader, sampleRows, sampleText, sampleWith, saved } from '../data/tables.js';
+import { mlflowStandIn } from '../sinks/stand-ins.js';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot, runScript, startScript } from '../support/processes.js';
 import { hookstep, hookstepJson, predictions, readCsv } from './run.js';
@@ -238,7 +239,7 @@ test('a person gets few lines of progress, scores with their meaning, and only f
   const { stderr } = await hookstep(...trainArgs(saved(sampleText), dir, '--eval-every-steps', 2));
   expect(stderr.match(/^Step /gm).length).toBeLessThan(5);
   expect((await hookstep('evaluate', dir, saved(sampleText))).stdout).toMatch(
-    /on 60 rows:\n +loss .*\n +accuracy +[\d.]+ +the share of rows.*\n$/,
+    /on 60 rows:\n +loss .*\n +accuracy +[\d.]+ +the share of rows.*\nConfusion matrix/,
   );
   const withWord = saved(sampleWith({ body_mass_g: onLine5('heavy') }));
   const refusal = await hookstep('predict', dir, withWord);
@@ -246,16 +247,6 @@ test('a person gets few lines of progress, scores with their meaning, and only f
   expect((await hookstep(...trainArgs(saved(sampleText), newFolder(), '--eval-data', withWord))).stderr).toMatch(
     /line 5.*do not reach --eval-data/,
   );
-});
-
-test("an export's recipe and a checkpoint's identity are stored as in the first version", async () => {
-  const dir = newFolder();
-  await hookstepJson(...trainArgs(saved(sampleText), dir, '--model', 'linear'));
-  const predictor = await loadPredictor(join(dir, 'export/best'));
-  predictor.dispose();
-  const identity = (await loadCheckpoint(dir)).state.hooks['RunIdentityHook#0'];
-  const fixture = readFileSync(join(projectRoot, 'test/fixtures/command-line-v1.json'), 'utf8');
-  expect({ recipe: predictor.metadata.recipe, identity }).toEqual(JSON.parse(fixture));
 });
 
 test('--graphite gets the training loss', async () => {
@@ -345,4 +336,26 @@ test('as a process: SIGTERM saves and gives 143, and nothing but the result reac
   const resumed = await runScript('src/cli/main.ts', [...args, '--max-steps', String(globalStep + 1), '--quiet']);
   expect(resumed).toMatchObject({ status: 0, stderr: '' });
   expect(JSON.parse(resumed.stdout)).toMatchObject({ resumedFrom: globalStep, globalStep: globalStep + 1 });
+});
+
+test("--mlflow gets the best model's scores, at its step", async () => {
+  const server = await mlflowStandIn();
+  const schedule = ['--max-steps', 60, '--eval-every-steps', 10, '--mlflow', server.uri];
+  const { bestStep, metrics } = await hookstepJson(...trainArgs(saved(sampleText), newFolder(), ...schedule));
+  expect(server.points('best/loss')).toEqual([[bestStep, metrics.loss]]);
+  expect(server.points('best/accuracy')).toEqual([[bestStep, metrics.accuracy]]);
+});
+
+test('on a terminal of 80 columns, the bar shows the held-out metric', async () => {
+  vi.stubEnv('TERM', 'xterm').stubEnv('NO_COLOR', '1');
+  const { isTTY, columns } = process.stderr;
+  Object.assign(process.stderr, { isTTY: true, columns: 80 });
+  onTestFinished(() => void Object.assign(process.stderr, { isTTY, columns }));
+  const hooks = saved(
+    'export default [{ afterRun(run) { if (run.globalStep > 24) run.requestStop(); } }];',
+    'hooks.mjs',
+  );
+  const flags = ['--max-steps', 1e12, '--eval-every-steps', 10, '--hooks', hooks];
+  const { stderr } = await hookstep(...trainArgs(saved(sampleText), newFolder(), ...flags));
+  expect(stderr).toMatch(/step 25\/1000000000000 .* eval\/accuracy [\d.]+/);
 });

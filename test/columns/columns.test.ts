@@ -51,6 +51,39 @@ test('fingerprint64 is FarmHash’s, at every length', () => {
   fc.assert(fc.property(fc.string({ unit: 'binary', maxLength: 80, size: 'max' }), agrees), { numRuns: 600, examples });
 });
 
+describe('columns that expand a number', () => {
+  const closeTo = (rows) => rows.map((row) => row.map((value) => expect.closeTo(value, 4)));
+
+  test('a piecewise-linear one rises across each interval, after scaling, and is flat outside them', async () => {
+    const x = columns.piecewiseLinear(columns.numeric('x', { std: 10, defaultValue: 10 }), { boundaries: [0, 1, 5] });
+    const y = columns.piecewiseLinear(columns.numeric('y'), { boundaries: [0, 4] });
+    expect(await outputOf([y, x], { x: [-1e9, 5, Number.NaN, 40, 1e9], y: [0, 1, 2, 3, 4] })).toEqual(
+      closeTo([
+        [-1, -1, -1],
+        [0, -1, -0.5],
+        [1, -1, 0],
+        [1, 0.5, 0.5],
+        [1, 1, 1],
+      ]),
+    );
+  });
+
+  test('a periodic one gives the same inputs in every cycle', async () => {
+    const column = columns.periodic(columns.numeric('x'), { period: 4, harmonics: 2, floor: true });
+    const atOne = [1, 0, 0, -1];
+    expect(await outputOf([column], { x: [0, 1, 1.9, -3, 40_001] })).toEqual(
+      closeTo([[0, 0, 1, 1], atOne, atOne, atOne, atOne]),
+    );
+  });
+
+  test('boundaries that make no interval, and a source of several numbers, are refused', () => {
+    for (const boundaries of [[1], [1, 1 + 1e-12], [0, Infinity]]) {
+      expect(() => columns.piecewiseLinear(columns.numeric('x'), { boundaries })).toThrow(/two or more "boundaries"/);
+    }
+    expect(() => columns.periodic(columns.numeric('x', { shape: [2] }), { period: 1 })).toThrow(/of one number/);
+  });
+});
+
 describe('a numeric column', () => {
   test('imputes, standardises, clips and flags, in that order', async () => {
     const column = columns.numeric('x', {

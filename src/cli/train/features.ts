@@ -1,23 +1,29 @@
 // Decides what the model makes of each column. Scales and vocabularies come from the training rows alone.
+
+import { termLister, termsOf, wordsOf } from '../../data/table/categories.js';
+import { ROW_NAMES } from '../../data/table/records.js';
 import type { TableColumn } from '../../index.js';
-import type { Feature } from '../recipe.js';
+import type { Edition } from './edition.js';
 import {
   asCategories,
   type CategoryColumn,
+  cellFormatOf,
   countCategories,
   hasCategories,
   ID_SHARE,
   type LoadedColumn,
   mergeSpellings,
   type NumberColumn,
+  scaleOf,
+  type UsedColumn,
+  valuesAt,
 } from './loaded-table.js';
 
 /** A column that the model uses, or the reason why it does not. */
 export type Verdict =
-  | { readonly source: TableColumn; readonly feature: Feature; readonly column: LoadedColumn }
-  | { readonly source: TableColumn; readonly leftOutAs: string };
+  ({ readonly source: TableColumn } & UsedColumn) | { readonly source: TableColumn; readonly leftOutAs: string };
 
-/** The commonest categories are kept. The rest share the place of a gap, as unseen ones do later. */
+/** The commonest categories are kept. The rest count as gaps, as unseen ones do later. */
 const MOST_CATEGORIES = 20_000;
 const MOST_LONE_CATEGORIES = 10;
 /** With fewer rows, values that all differ or run in sequence say little. */
@@ -25,31 +31,61 @@ const FEWEST_ROWS_FOR_IDS = 20;
 /** Years run in sequence as row numbers do, but not from about 0, and not for longer than this. */
 const MOST_YEARS = 500;
 
+/** Numbers are taken for codes only if each comes in this many rows on average. */
+const FEWEST_ROWS_FOR_CODE = 3;
+/** In free text, at least this share of the rows hold a text that comes once or twice. */
+const LEAST_RARE_SHARE = 1 / 3;
+/** A word, or a pair of words, is kept if it is in this many of the sampled texts. A model reads `mostSlots` of a text's terms. */
+const WORDS = { fewest: 3, fewestPairs: 5, sampleRows: 20_000, sampleLength: 2000, mostSlots: 256 };
+
 const ID_NAME = /(?:^|[^\p{L}])(?:id|uid|index|key|row|rownames|serial|unnamed|no|nr)(?:$|[^\p{L}]+\d*$)/iu;
 const CODE_NAME = /(?:^|[^\p{L}])(?:id|code|zip|zipcode|postcode|sku)$/iu;
+
+/** As in `lines_of_code`. */
+const AMOUNT_OF_CODE = /[^\p{L}]of[^\p{L}]+\p{L}+$/iu;
 
 const inWords = (name: string): string => name.replace(/(?<=\p{Ll})(?=\p{Lu})/gu, ' ');
 
 /** A column whose type the user has given is used unless it is constant. */
-export function judgeColumn(column: LoadedColumn, trainRows: Int32Array, isDeclared: boolean): Verdict {
+export function judgeColumn(
+  column: LoadedColumn,
+  trainRows: Int32Array,
+  isDeclared: boolean,
+  edition: Edition,
+): Verdict {
   const { source } = column;
   if (column.values.every((value) => Number.isNaN(value) || (value === 0 && hasCategories(column)))) {
     return { source, leftOutAs: 'empty' };
   }
   const first = column.values[trainRows[0]!];
   if (trainRows.every((row) => Object.is(column.values[row], first))) return { source, leftOutAs: 'constant' };
+  const isFirstVersion = edition.version === 1;
+  if (isFirstVersion && !edition.keys.includes(source.key)) return { source, leftOutAs: 'not used when the run began' };
+  if (!isDeclared && !isFirstVersion && source.name === ROW_NAMES) return { source, leftOutAs: 'a row id' };
+  if (hasCategories(column) && !isDeclared && !isFirstVersion && isFreeText(column, trainRows))
+    return judgeWords(column, trainRows);
   if (!isDeclared && isRowId(column)) return { source, leftOutAs: 'a row id' };
   if (hasCategories(column)) {
     return judgeCategories(isDeclared ? column : mergeSpellings(column), trainRows, isDeclared);
   }
 
-  const { name, key, type } = source;
-  const holdsCodes = type === 'number' && CODE_NAME.test(inWords(name)) && column.values.every((value) => !(value % 1));
-  if (holdsCodes && !isDeclared) return judgeCategories(asCategories(column), trainRows, false);
-  const hasGaps = trainRows.some((row) => Number.isNaN(column.values[row]));
-  const scale = scaleOf(column, trainRows);
-  const cells = type === 'date' ? type : 'number';
-  return { source, column, feature: { kind: 'numeric', name, key, cells, ...scale, hasGaps } };
+  if (!isDeclared && isNamedLikeCodes(column)) {
+    const codes = asCategories(column);
+    const doRepeat = codes.categories.length <= column.values.length / FEWEST_ROWS_FOR_CODE;
+    if (isFirstVersion || (doRepeat && !AMOUNT_OF_CODE.test(inWords(source.name))))
+      return judgeCategories(codes, trainRows, false);
+  }
+  const values = valuesAt(column, trainRows);
+  const scale = scaleOf(isFirstVersion ? values.map(Math.fround) : values);
+  return {
+    source,
+    column,
+    feature: { kind: 'numeric', ...cellFormatOf(source), ...scale, hasGaps: values.includes(Number.NaN) },
+  };
+}
+
+function isNamedLikeCodes({ source, values }: NumberColumn): boolean {
+  return source.type === 'number' && CODE_NAME.test(inWords(source.name)) && values.every((value) => !(value % 1));
 }
 
 function isRowId(column: LoadedColumn): boolean {
@@ -79,22 +115,44 @@ function judgeCategories(column: CategoryColumn, trainRows: Int32Array, isDeclar
     .slice(0, MOST_CATEGORIES)
     .map((id) => categories[id]!)
     .sort();
-  const { name, key, type } = source;
-  const cells = type === 'text' ? type : 'number';
-  return { source, column, feature: { kind: 'categorical', name, key, cells, vocabulary, isExact: isDeclared } };
+  return { source, column, feature: { kind: 'categorical', ...cellFormatOf(source), vocabulary, isExact: isDeclared } };
 }
 
-/** By Welford's method. Numbers that do not vary get a deviation of 1. */
-export function scaleOf({ values }: NumberColumn, rows: Int32Array): { mean: number; std: number } {
-  let count = 0;
-  let mean = 0;
-  let squares = 0;
-  for (const row of rows) {
-    const value = values[row]!;
-    if (Number.isNaN(value)) continue;
-    const offset = value - mean;
-    mean += offset / ++count;
-    squares += offset * (value - mean);
+/** Text is free text when most of its cells have several words, and too few of them repeat to be categories. */
+function isFreeText(column: CategoryColumn, trainRows: Int32Array): boolean {
+  const counts = countCategories(column, trainRows);
+  const filled = trainRows.filter((row) => column.values[row]! > 0);
+  const shareOf = (test: (id: number) => boolean) =>
+    filled.filter((row) => test(column.values[row]!)).length / filled.length;
+  const hasWords = (id: number) =>
+    wordsOf(column.categories[id]!.slice(0, 100)).filter((word) => /\p{L}/u.test(word)).length > 1;
+  const isProse = (id: number) => /\s|[^\0-\u024f]/u.test(column.categories[id]!) && hasWords(id);
+  return shareOf((id) => counts[id]! <= 2) > LEAST_RARE_SHARE && shareOf(isProse) > 0.5;
+}
+
+function judgeWords(column: CategoryColumn, trainRows: Int32Array): Verdict {
+  const { source, categories, values } = column;
+  const sample = trainRows.subarray(0, WORDS.sampleRows);
+  const counts = new Map<string, number>();
+  for (const row of sample) {
+    for (const term of termsOf(categories[values[row]!]!.slice(0, WORDS.sampleLength)))
+      counts.set(term, (counts.get(term) ?? 0) + 1);
   }
-  return { mean, std: Math.fround(Math.sqrt(squares / count)) || 1 };
+  const vocabulary = [...counts]
+    .filter(
+      ([term, count]) => count >= (term.includes(' ') ? WORDS.fewestPairs : WORDS.fewest) && count < sample.length,
+    )
+    .sort(([a, first], [b, second]) => second - first || (a < b ? -1 : 1))
+    .slice(0, MOST_CATEGORIES)
+    .map(([term]) => term)
+    .sort();
+  if (vocabulary.length === 0) return { source, leftOutAs: 'a row id' };
+  const list = termLister(vocabulary, WORDS.mostSlots);
+  const lengths = sample
+    .subarray(0, 2000)
+    .map((row) => list(categories[values[row]!]!).filter(Boolean).length)
+    .sort();
+  // With room for longer texts than most, since what is past the slots is not read.
+  const slots = Math.min(8 * Math.ceil((lengths[Math.floor(0.95 * lengths.length)]! + 1) / 6), WORDS.mostSlots);
+  return { source, column, feature: { kind: 'words', ...cellFormatOf(source), vocabulary, slots } };
 }

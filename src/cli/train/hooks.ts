@@ -1,13 +1,21 @@
 // The hooks of a `hookstep train` run.
 import { existsSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
-import { type EstimatorHooks, type Hook, ProgressBarHook, stopIfLowerHook, stopIfNoDecreaseHook } from '../../index.js';
+import {
+  type EstimatorHooks,
+  type Evaluation,
+  type Hook,
+  ProgressBarHook,
+  type RunContext,
+  stopIfLowerHook,
+  stopIfNoDecreaseHook,
+} from '../../index.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { tell } from '../logging.js';
 import { counted } from '../output.js';
 import { taskOf } from '../recipe.js';
-import { headline } from '../scores.js';
+import { headline, mainMetricOf } from '../scores.js';
 import { flagName } from '../tables.js';
 import { baselineOf } from './baseline.js';
 import type { Prepared } from './prepare.js';
@@ -27,9 +35,17 @@ export function stoppingHooks(patience: number, prepared: Prepared): Hook[] {
   return [plateau, stopIfLowerHook({ metricName, threshold: Number((NEGLIGIBLE_LOSS * loss).toPrecision(1)) })];
 }
 
+/** Shows only the main metric and the loss of the held-out rows, in that order, as a narrow line has room for one. */
+class HeldOutBarHook extends ProgressBarHook {
+  override afterEvaluation(context: RunContext, evaluation: Evaluation): void {
+    const shown = [mainMetricOf(evaluation.metrics), 'loss'].map((name) => [name, evaluation.metrics[name]!]);
+    super.afterEvaluation(context, { ...evaluation, metrics: Object.fromEntries(shown) });
+  }
+}
+
 /** A bar on a terminal. Anywhere else, a line for an evaluation every few seconds, or for each if `isVerbose`. */
 export function progressHook(lastStep: number, isVerbose = false): Hook {
-  if (process.stderr.isTTY) return new ProgressBarHook({ lastStep });
+  if (process.stderr.isTTY) return new HeldOutBarHook({ lastStep, tensors: [] });
   let toldAtSecs = -Infinity;
   return {
     name: 'EvaluationLinesHook',

@@ -1,17 +1,21 @@
 // Decides from the label whether the task is classification or regression.
+
+import { categoryMatcher } from '../../data/table/categories.js';
 import { UsageError } from '../exit-status.js';
 import { warn } from '../logging.js';
 import { counted, quoted, shellWord, someOf } from '../output.js';
 import type { Label, Task } from '../recipe.js';
-import { scaleOf } from './features.js';
 import {
   asCategories,
   type CategoryColumn,
+  cellFormatOf,
   countCategories,
   hasCategories,
   type LoadedColumn,
   mergeSpellings,
   type NumberColumn,
+  scaleOf,
+  valuesAt,
 } from './loaded-table.js';
 
 /** Up to this many whole numbers are taken for classes, as digits and ratings are. */
@@ -72,10 +76,37 @@ function looksLikeClasses({ values }: NumberColumn): boolean {
   return distinct.size <= 2 || (distinct.size <= values.length / 3 && [...distinct].every(Number.isInteger));
 }
 
-export function describeLabel(column: LoadedColumn, trainRows: Int32Array, isExact: boolean): Label {
-  const { name, key, type } = column.source;
-  const cells = type === 'text' ? type : 'number';
-  if (!hasCategories(column)) return { kind: 'numeric', name, key, cells, ...scaleOf(column, trainRows) };
-  const vocabulary = column.categories.slice(1).sort(cells === 'number' ? (a, b) => Number(a) - Number(b) : undefined);
-  return { kind: 'categorical', name, key, cells, vocabulary, isExact };
+/** `positive` is the class that `--positive` names. */
+export function describeLabel(
+  column: LoadedColumn,
+  trainRows: Int32Array,
+  isExact: boolean,
+  positive: string | undefined,
+): Label {
+  const format = cellFormatOf(column.source);
+  if (positive !== undefined && !(hasCategories(column) && column.categories.length === 3)) {
+    throw new UsageError(`--positive needs a label of two classes, which ${quoted(format.name)} is not.`);
+  }
+  if (!hasCategories(column)) return { kind: 'numeric', ...format, ...scaleOf(valuesAt(column, trainRows)) };
+  const vocabulary = column.categories
+    .slice(1)
+    .sort(format.cells === 'number' ? (a, b) => Number(a) - Number(b) : undefined);
+  const label = { kind: 'categorical', ...format, vocabulary, isExact } as const;
+  if (vocabulary.length !== 2) return label;
+  if (positive === undefined) return { ...label, positive: rarerOf(column, vocabulary) };
+  const named = categoryMatcher(
+    vocabulary,
+    false,
+  )(format.cells === 'number' ? Number(positive) : positive.trim().normalize());
+  if (named) return { ...label, positive: named };
+  throw new UsageError(
+    `--positive ${shellWord(positive)} is not a class of ${quoted(format.name)}. Its classes are ${someOf(vocabulary)}.`,
+  );
+}
+
+/** Of two classes that are equally common, the second. */
+function rarerOf(column: CategoryColumn, classes: readonly string[]): string {
+  const counts = countCategories(column);
+  const [first, second] = classes.map((name) => counts[column.categories.indexOf(name)]!);
+  return classes[first! < second! ? 0 : 1]!;
 }

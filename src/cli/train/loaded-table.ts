@@ -1,26 +1,35 @@
-// A training table in memory, a column at a time: at four bytes a cell.
+// A training table in memory, a column at a time: numbers as doubles, and text as indexes.
+
+import { categoryOf, spellingKey } from '../../data/table/categories.js';
+import { featureMaker } from '../../data/table/row-format.js';
 import type { Table, TableCell, TableColumn } from '../../index.js';
-import { CategoryIds, categoryOf, spellingKey } from '../categories.js';
-import { checkRange, isGap, type StoredColumn } from '../examples.js';
+import { CategoryIds, checkRange, isGap, type StoredColumn, termsFor } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import { warn } from '../logging.js';
 import { counted, quoted, shellWord } from '../output.js';
+import type { Feature, Label } from '../recipe.js';
 
 export interface NumberColumn {
   readonly source: TableColumn;
-  /** `NaN` is a gap. Doubles only for a label, and for whole numbers that float32 would round, which may be codes. */
-  readonly values: Float32Array | Float64Array;
+  /** `NaN` is a gap. */
+  readonly values: Float64Array;
 }
 
 export interface CategoryColumn {
   readonly source: TableColumn;
-  /** Places in `categories`. */
+  /** Indexes into `categories`. */
   readonly values: Int32Array;
   /** The first is `''`, a gap. */
   readonly categories: readonly string[];
 }
 
 export type LoadedColumn = NumberColumn | CategoryColumn;
+
+/** A column that the model uses. */
+export interface UsedColumn {
+  readonly column: LoadedColumn;
+  readonly feature: Feature;
+}
 
 export const hasCategories = (column: LoadedColumn): column is CategoryColumn => 'categories' in column;
 
@@ -35,7 +44,9 @@ type Role = 'label' | 'declared' | 'inferred';
 class ColumnLoader {
   /** Set when the rest of the column is passed over. */
   isId = false;
-  #values: LoadedColumn['values'];
+  /** Free text differs in every row as an id does, but has spaces. */
+  #spacedCount = 0;
+  readonly #values: LoadedColumn['values'];
   readonly #ids: CategoryIds | undefined;
 
   constructor(
@@ -44,21 +55,19 @@ class ColumnLoader {
     private readonly role: Role,
   ) {
     this.#ids = source.type === 'text' ? new CategoryIds() : undefined;
-    const Numbers = role === 'label' ? Float64Array : Float32Array;
-    this.#values = this.#ids ? new Int32Array(rowCount) : new Numbers(rowCount);
+    this.#values = this.#ids ? new Int32Array(rowCount) : new Float64Array(rowCount);
   }
 
   set(row: number, cell: TableCell): void {
     if (this.isId) return;
     if (this.#ids) {
       this.#values[row] = this.#ids.of(cell as string);
-      this.isId = row === ID_PROBE_ROW && this.role === 'inferred' && this.#ids.size > ID_SHARE * row;
+      if (row < ID_PROBE_ROW && (cell as string).includes(' ')) this.#spacedCount++;
+      const isUnique = this.#ids.size > ID_SHARE * row && this.#spacedCount < row / 2;
+      this.isId = row === ID_PROBE_ROW && this.role === 'inferred' && isUnique;
       return;
     }
-    const value = checkRange(this.source.name, cell as number);
-    const isRounded = Math.fround(value) !== value && Number.isInteger(value);
-    if (isRounded && this.#values instanceof Float32Array) this.#values = Float64Array.from(this.#values);
-    this.#values[row] = value;
+    this.#values[row] = checkRange(this.source.name, cell as number);
   }
 
   finish(): LoadedColumn {
@@ -134,10 +143,39 @@ export function mergeSpellings(column: CategoryColumn): CategoryColumn {
   return { source, values: values.map((id) => merged[id]!), categories: ids.list() };
 }
 
-/** Some rows of a column. */
-export function gather(column: LoadedColumn, rows: Int32Array): StoredColumn {
-  const categories = hasCategories(column) ? column.categories : undefined;
-  const values = new (categories ? Int32Array : Float32Array)(rows.length);
-  for (let index = 0; index < rows.length; index++) values[index] = column.values[rows[index]!]!;
-  return { values, categories };
+/** The mean and deviation of the values that are not gaps, by Welford's method. Equal values get a deviation of 1. */
+export function scaleOf(values: Float64Array): { mean: number; std: number } {
+  let count = 0;
+  let mean = 0;
+  let squares = 0;
+  for (const value of values) {
+    if (Number.isNaN(value)) continue;
+    const offset = value - mean;
+    mean += offset / ++count;
+    squares += offset * (value - mean);
+  }
+  return { mean, std: Math.fround(Math.sqrt(squares / count)) || 1 };
+}
+
+export const valuesAt = ({ values }: LoadedColumn, rows: Int32Array): Float64Array =>
+  new Float64Array(rows.length).map((_, index) => values[rows[index]!]!);
+
+/** How a column's cells were read, which a later table or row is held to. */
+export function cellFormatOf({ name, key, type, unit, decimal, dateOrder }: TableColumn) {
+  if (type === 'number') return { name, key, cells: type, unit, decimal };
+  return type === 'date' ? { name, key, cells: type, dateOrder } : { name, key, cells: 'text' as const };
+}
+
+/** Gives a function that stores some rows of a column as the model takes them. */
+export function gatherer(column: LoadedColumn, format: Feature | Label): (rows: Int32Array) => StoredColumn {
+  if (hasCategories(column)) {
+    const { values, categories } = column;
+    const terms = termsFor(format, categories);
+    return (rows) => ({ values: rows.map((row) => values[row]!), categories, terms });
+  }
+  const toFeature = featureMaker(format);
+  return (rows) => ({
+    values: new Float32Array(rows.length).map((_, index) => toFeature(column.values[rows[index]!]!) as number),
+    categories: undefined,
+  });
 }

@@ -1,15 +1,20 @@
 // From a file and flags to a recipe and its examples. Nothing is written, so bad input leaves no folder behind.
+
+import { DEFAULT_FIRST_YEAR } from '../../data/table/dates.js';
+import { CLOCK_UNITS } from '../../data/table/numbers.js';
 import { type Table, type TableColumn, TableError } from '../../index.js';
 import { type Examples, readExamples } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { quoted } from '../output.js';
-import { type Feature, RECIPE_VERSION, type Recipe } from '../recipe.js';
-import { announceIfLarge, openTable } from '../tables.js';
+import type { Feature, Recipe } from '../recipe.js';
+import { columnNamesIn, openTable, type TableFiles, withFiles } from '../tables.js';
+import type { Edition } from './edition.js';
+import { chooseEncodings } from './encodings.js';
 import { judgeColumn, type Verdict } from './features.js';
 import { describeLabel, settleTask } from './label.js';
 import { warnIfLeaking } from './leakage.js';
-import { gather, hasCategories, type LoadedColumn, loadColumns } from './loaded-table.js';
+import { gatherer, hasCategories, type LoadedColumn, loadColumns } from './loaded-table.js';
 import { type Settings, settingsFor } from './settings.js';
 import { defaultFraction, splitRows } from './split.js';
 
@@ -28,9 +33,13 @@ export interface Prepared {
   readonly heldOut: Examples;
 }
 
-export async function prepare(path: string, flags: TrainFlags): Promise<Prepared> {
-  announceIfLarge(path);
-  const { table, declared } = await openWithColumnFlags(path, flags);
+export function prepare(paths: readonly string[], flags: TrainFlags, edition: Edition): Promise<Prepared> {
+  const firstYear = flags.firstYear ?? (edition.version === 1 ? DEFAULT_FIRST_YEAR : undefined);
+  return withFiles(paths, (files) => prepareFiles(files, { ...flags, firstYear }, edition));
+}
+
+async function prepareFiles(files: TableFiles, flags: TrainFlags, edition: Edition): Promise<Prepared> {
+  const { table, declared } = await openWithColumnFlags(files, flags, edition);
   const labelSource = table.column(flags.label);
   if (labelSource.type === 'list') throw new UsageError(`The label ${quoted(labelSource.name)} holds lists.`);
   const loaded = await loadColumns(table, labelSource, declared);
@@ -43,33 +52,40 @@ export async function prepare(path: string, flags: TrainFlags): Promise<Prepared
   // A table of x and y is a curve to fit, even where x runs 1, 2, 3 as a row id does.
   const isLoneNumber = (column: LoadedColumn) => candidates.length === 1 && !hasCategories(column);
   const judge = (column: LoadedColumn) =>
-    judgeColumn(column, trainRows, declared.has(column.source) || isLoneNumber(column));
+    judgeColumn(column, trainRows, declared.has(column.source) || isLoneNumber(column), edition);
   const verdicts = new Map(candidates.map((column) => [column.source.name, judge(column)]));
   const used = [...verdicts.values()]
     .filter((verdict) => 'feature' in verdict)
     .sort((a, b) => (a.feature.key < b.feature.key ? -1 : 1));
+  const { features, noiseShare } =
+    edition.version === 1
+      ? { features: used.map(({ feature }) => feature), noiseShare: undefined }
+      : chooseEncodings(used, label, trainRows, flags.model === 'linear');
+  for (const [index, verdict] of used.entries())
+    verdicts.set(verdict.source.name, { ...verdict, feature: features[index]! });
   const columns = table.header
     .filter((name) => name !== labelSource.name)
     .map((name) => reportOn(name, table, verdicts.get(name)));
   checkFeatures(columns);
   for (const { column } of used) warnIfLeaking(column, label, trainRows);
 
-  const features = used.map(({ feature }) => feature);
-  const settings = settingsFor(flags, features, trainRows.length);
+  const settings = settingsFor(flags, features, trainRows.length, noiseShare);
   const recipe: Recipe = {
-    version: RECIPE_VERSION,
-    label: describeLabel(label, trainRows, isExactLabel),
+    version: edition.version,
+    label: describeLabel(label, trainRows, isExactLabel, flags.positive),
     features,
     model: settings.model,
     notation: {
       missing: [...(flags.missing ?? [])],
       decimal: flags.decimal ?? table.columns.find(({ decimal }) => decimal)?.decimal ?? null,
       dateOrder: flags.dateOrder ?? table.columns.find(({ dateOrder }) => dateOrder)?.dateOrder ?? null,
+      firstYear: flags.firstYear,
     },
   };
+  const gatherers = features.map((feature, index) => [feature.name, gatherer(used[index]!.column, feature)] as const);
   const examplesAt = (rows: Int32Array): Examples => ({
-    features: Object.fromEntries(used.map(({ source, column }) => [source.name, gather(column, rows)])),
-    labels: gather(label, rows),
+    features: Object.fromEntries(gatherers.map(([name, gather]) => [name, gather(rows)])),
+    labels: gatherer(label, recipe.label)(rows),
   });
   const heldOut = evalData ? await readEvalData(recipe, evalData, flags) : examplesAt(heldOutRows);
   return { rowCount: table.rowCount, columns, recipe, settings, training: examplesAt(trainRows), heldOut };
@@ -80,7 +96,7 @@ const NO_LINE_FLAGS = { headerLine: undefined, skipLines: undefined, keepLines: 
 
 async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Promise<Examples> {
   try {
-    return (await readExamples(recipe, path, { ...flags, ...NO_LINE_FLAGS })).examples;
+    return (await withFiles([path], (files) => readExamples(recipe, files, { ...flags, ...NO_LINE_FLAGS }))).examples;
   } catch (cause) {
     if (!(cause instanceof TableError && cause.options.some((option) => option in NO_LINE_FLAGS))) throw cause;
     throw new UsageError(`${cause.message} Flags that name lines do not reach --eval-data, so edit that file.`, {
@@ -91,28 +107,27 @@ async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Pr
 
 /** Gives the table, and the columns whose type a flag has fixed. */
 async function openWithColumnFlags(
-  path: string,
+  files: TableFiles,
   flags: TrainFlags,
+  edition: Edition,
 ): Promise<{ table: Table; declared: Set<TableColumn> }> {
   const { ignore = [], numeric = [], categorical = [], date = [] } = flags;
-  // A comma separates names, unless it is part of one.
   const hasCommas = [ignore, numeric, categorical, date].flat().some((text) => text.includes(','));
-  const { header = [] } = hasCommas ? await openTable(path, flags, { columns: [], inferRows: 1 }) : {};
-  const wholeNames = new Set(header.map((name) => name.toLowerCase()));
-  const namesIn = (texts: readonly string[]) =>
-    texts
-      .flatMap((text) => (wholeNames.has(text.trim().toLowerCase()) ? text : text.split(',')))
-      .map((name) => name.trim())
-      .filter(Boolean);
+  const { header = [] } = hasCommas ? await openTable(files, flags, { columns: [], inferRows: 1 }) : {};
   const typed = (texts: readonly string[], type: TableColumn['type']) =>
-    namesIn(texts).map((name) => [name, type] as const);
+    columnNamesIn(texts, header).map((name) => [name, type] as const);
 
   const types = [...typed(numeric, 'number'), ...typed(categorical, 'text'), ...typed(date, 'date')];
   const labelType = flags.task === 'regression' ? [[flags.label, 'number'] as const] : [];
-  const table = await openTable(path, flags, {
-    ignore: namesIn(ignore),
-    types: Object.fromEntries([...types, ...labelType]),
-  });
+  const open = (more: readonly (readonly [string, TableColumn['type']])[]) =>
+    openTable(files, flags, {
+      ignore: columnNamesIn(ignore, header),
+      types: Object.fromEntries([...types, ...labelType, ...more]),
+    });
+  let table = await open([]);
+  // In the first version, times such as 14:30 were text.
+  const clocks = table.columns.filter(({ unit }) => edition.version === 1 && CLOCK_UNITS.some((each) => each === unit));
+  if (clocks.length > 0) table = await open(clocks.map(({ name }) => [name, 'text']));
   return { table, declared: new Set(types.map(([name]) => table.column(name))) };
 }
 

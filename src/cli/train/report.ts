@@ -1,19 +1,20 @@
 // What `hookstep train` tells: what it made of the table, and what came of training.
+
+import { MS_PER_DAY } from '../../data/table/dates.js';
 import type { StopReason } from '../../index.js';
-import { bestExportIn } from '../best-export.js';
+import { type Best, bestExportIn } from '../best-export.js';
 import { countOf } from '../examples.js';
 import type { TrainFlags } from '../flags.js';
 import { MOST_ONE_HOT } from '../model.js';
 import { aligned, counted, quoted, rounded, shellWord, someOf } from '../output.js';
-import { type Feature, type Label, taskOf } from '../recipe.js';
-import { headline, type Metrics } from '../scores.js';
+import { type Feature, type Label, positiveClassOf, taskOf } from '../recipe.js';
+import { headline } from '../scores.js';
 import { baselineOf } from './baseline.js';
 import type { ColumnReport, Prepared } from './prepare.js';
 
-const MS_PER_DAY = 86_400_000;
-
-function kindOf(column: ColumnReport): 'numeric' | 'categorical' | 'date' | 'ignored' {
+function kindOf(column: ColumnReport): 'numeric' | 'categorical' | 'date' | 'text' | 'ignored' {
   if (!('feature' in column)) return 'ignored';
+  if (column.feature.kind === 'words') return 'text';
   return column.feature.cells === 'date' ? 'date' : column.feature.kind;
 }
 
@@ -23,9 +24,14 @@ function describeValues(feature: Feature): string {
     const size = counted(vocabulary.length, 'category', 'categories');
     return vocabulary.length > MOST_ONE_HOT ? `${size}, embedded` : `${size}: ${someOf(vocabulary, 3)}`;
   }
-  const { cells, mean, std } = feature;
-  if (cells !== 'date') return `mean ${rounded(mean)}, deviation ${rounded(std)}`;
-  return `mean ${new Date(mean * MS_PER_DAY).toISOString().slice(0, 10)}, deviation ${rounded(std)} days`;
+  if (feature.kind === 'words') return `${counted(feature.vocabulary.length)} words and pairs of words`;
+  const { cells, std, origin = 0, boundaries, cycles } = feature;
+  const mean = origin + feature.mean;
+  const scale =
+    cells === 'date'
+      ? `mean ${new Date(mean * MS_PER_DAY).toISOString().slice(0, 10)}, deviation ${rounded(std)} days`
+      : `mean ${rounded(mean)}, deviation ${rounded(std)}`;
+  return `${scale}${boundaries ? `, in ${boundaries.length - 1} pieces` : ''}${cycles ? `; with its ${cycles.join(', ')}` : ''}`;
 }
 
 function describeColumn(column: ColumnReport): string {
@@ -41,6 +47,8 @@ function describeTask(label: Label, isInferred: boolean): string {
   const { vocabulary, cells } = label;
   const mayBeAmounts = isInferred && cells === 'number' && vocabulary.length > 2;
   const classes = `${counted(vocabulary.length)} classes: ${someOf(vocabulary)}`;
+  const positive = positiveClassOf(label);
+  if (positive !== undefined) return `${task} (${classes}); the positive class is ${quoted(positive)}`;
   return `${task} (${classes})${mayBeAmounts ? '; for amounts, pass --task regression' : ''}`;
 }
 
@@ -66,7 +74,7 @@ export interface Outcome {
   readonly globalStep: number;
   readonly stopReason: StopReason;
   /** Absent when a signal came before the first evaluation, and in a cluster's other tasks. */
-  readonly best: { readonly globalStep: number; readonly metrics: Metrics } | undefined;
+  readonly best: Best | undefined;
 }
 
 export function describeOutcome(prepared: Prepared, { modelDir, globalStep, stopReason, best }: Outcome): string {
@@ -93,6 +101,7 @@ export function resultOf({ recipe: { label }, rowCount, columns }: Prepared, { b
   return {
     task: taskOf(label),
     label: label.name,
+    positive: positiveClassOf(label),
     rows: rowCount,
     columns: Object.fromEntries(columns.map((column) => [column.name, kindOf(column)])),
     ...outcome,

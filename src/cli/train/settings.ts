@@ -17,13 +17,21 @@ const EVALUATION_STEPS = { unit: 100, most: 2000 };
 const MOST_EVALUATIONS = 200;
 /** The power of two that makes a pass over the rows at least `stepsInPass` steps, within bounds. */
 const BATCH_SIZE = { stepsInPass: 256, least: 32, most: 256 };
-const WEIGHT_DECAY = { perInputPerRow: 55, most: 2 };
+const WEIGHT_DECAY = { perInputPerRow: 55, most: 2, usualNoiseShare: 0.5, leastNoiseShare: 0.02 };
+/** The inputs that one number is expanded into are much alike, so each counts for less. */
+const INPUTS_FOR = { piece: 0.2, cycle: 1.6 };
 
-export function settingsFor(flags: TrainFlags, features: readonly Feature[], trainRowCount: number): Settings {
+/** `noiseShare` is the share of the label's variance that seems to be noise. The first version did not estimate it. */
+export function settingsFor(
+  flags: TrainFlags,
+  features: readonly Feature[],
+  trainRowCount: number,
+  noiseShare: number | undefined,
+): Settings {
   const kind = flags.model;
   const { hidden = [128], dropout = 0, learningRate = kind === 'linear' ? 0.01 : 0.003 } = flags;
   const { batchSize = batchSizeFor(trainRowCount) } = flags;
-  const weightDecay = weightDecayFor(features, trainRowCount);
+  const weightDecay = weightDecayFor(features, trainRowCount, noiseShare);
   const { unit, most } = EVALUATION_STEPS;
   const period = clamp(unit * Math.round(trainRowCount / batchSize / unit), unit, most);
   const { evalEverySteps = period, maxSteps = MOST_EVALUATIONS * period } = flags;
@@ -41,15 +49,25 @@ function batchSizeFor(rowCount: number): number {
 }
 
 /**
- * A network learns noise by heart when it has many inputs and few rows, so its weights decay by their ratio. Where a
- * line is all that the rows support, that leaves the linear part. The constants were tuned on real and generated tables.
+ * A network learns noise by heart when there is much of it, and many inputs for few rows. So its weights decay in
+ * proportion to both. Where the rows support no more, that leaves the linear part. The constants were tuned on tables.
  */
-function weightDecayFor(features: readonly Feature[], rowCount: number): number {
+function weightDecayFor(
+  features: readonly Feature[],
+  rowCount: number,
+  noiseShare = WEIGHT_DECAY.usualNoiseShare,
+): number {
   const inputsOf = (feature: Feature): number => {
-    if (feature.kind === 'numeric') return 1;
+    if (feature.kind === 'numeric') {
+      return (
+        1 + INPUTS_FOR.piece * (feature.boundaries?.length ?? 0) + INPUTS_FOR.cycle * (feature.cycles?.length ?? 0)
+      );
+    }
     // A one-hot input is mostly 0, and counts for less.
     return feature.vocabulary.length <= MOST_ONE_HOT ? feature.vocabulary.length / 3 : EMBEDDING_DIMENSION;
   };
+  const { perInputPerRow, most, usualNoiseShare, leastNoiseShare } = WEIGHT_DECAY;
   const inputCount = features.reduce((sum, feature) => sum + inputsOf(feature), 0);
-  return Math.min((WEIGHT_DECAY.perInputPerRow * inputCount) / rowCount, WEIGHT_DECAY.most);
+  const noise = Math.max(noiseShare, leastNoiseShare) / usualNoiseShare;
+  return Math.min((perInputPerRow * inputCount * noise) / rowCount, most);
 }

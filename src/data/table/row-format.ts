@@ -125,7 +125,7 @@ function readCell(cell: unknown, column: ColumnFormat, notation: RowFormat['nota
   const value = cell instanceof Date && column.cells === 'date' ? cell.getTime() / MS_PER_DAY : cell;
   if (typeof value === 'number' && column.cells !== 'text') {
     if (Math.abs(value) === Infinity) return { problem: 'is not a finite number' };
-    return { value: notation.missing.includes(String(value)) ? Number.NaN : value };
+    return { value: column.cells === 'number' && notation.missing.includes(String(value)) ? Number.NaN : value };
   }
   if (Array.isArray(value)) return { problem: 'is a list, and not one value' };
   const text = cellOf(value).trim();
@@ -141,11 +141,13 @@ function fieldsOf(row: unknown, index: number): Map<string, unknown> {
   return fields;
 }
 
+export type RowsReader = (rows: readonly unknown[]) => Record<string, TableCell>[];
+
 /**
  * Gives a function from rows as a file has them to the model's features. A cell is text, or the number, `Date` or `null`
  * that the text stands for. As in JSON Lines, a row may leave out a column that another row has.
  */
-export function rowReaderFor(spec: unknown): (rows: readonly unknown[]) => Record<string, TableCell>[] {
+export function rowReaderFor(spec: unknown): RowsReader {
   const { notation, columns } = parseRowFormat(spec);
   const ownNames = new Set(columns.map(({ name }) => name));
   const makers = columns.map(featureMaker);

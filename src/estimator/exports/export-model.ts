@@ -27,6 +27,8 @@ export interface ExportOptions {
   readonly metrics?: Readonly<Record<string, number>> | undefined;
   /** Stored for `predictor.metadata`. */
   readonly metadata?: Json | undefined;
+  /** @internal How a predictor reads the rows of a table. */
+  readonly rowFormat?: Json | undefined;
 }
 
 export const isMetadata: Rule = rule('plain data, such as JSON holds, with no Date, Map or function in it', (value) => {
@@ -43,6 +45,7 @@ export const EXPORT_RULES: Rules<ExportOptions> = {
   input: isEstimatorInput,
   metrics: isMetrics,
   metadata: isMetadata,
+  rowFormat: isMetadata,
 };
 
 const servingModelOf = (model: Model, features: FeatureTypes): ServingModel =>
@@ -59,14 +62,22 @@ export class ModelExporter {
 
   constructor(private readonly core: Core) {}
 
-  async export(exportDir: string, { checkpoint: choice, input, metrics, metadata }: ExportOptions): Promise<string> {
+  async export(exportDir: string, { checkpoint: choice, input, ...facts }: ExportOptions): Promise<string> {
     const checkpoint = await this.core.weights(choice);
     const features = await this.#featureTypes(checkpoint, input);
     const key = JSON.stringify(features);
     const model = this.#traced?.key === key ? this.#traced.model : await this.#trace(features, checkpoint);
     this.#traced = { key, model };
     const weights = weightsFor(model, checkpoint);
-    return new ExportFolder(exportDir).write({ model, weights, seed: this.core.config.seed, metrics, metadata });
+    const { metrics, metadata, rowFormat } = facts;
+    return new ExportFolder(exportDir).write({
+      model,
+      weights,
+      seed: this.core.config.seed,
+      metrics,
+      metadata,
+      rowFormat,
+    });
   }
 
   async #trace(features: FeatureTypes, checkpoint: Checkpoint): Promise<ServingModel> {

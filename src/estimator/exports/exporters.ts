@@ -56,12 +56,15 @@ export interface ExporterOptions {
   readonly exportsToKeep?: number | null | undefined;
   /** Stored in each export, for `predictor.metadata`. */
   readonly metadata?: Json | undefined;
+  /** @internal How a predictor reads the rows of a table. */
+  readonly rowFormat?: Json | undefined;
 }
 
 const RULES: Rules<ExporterOptions> = {
   name: isFolderName,
   exportsToKeep: is.orNull(is.positiveInteger),
   metadata: isMetadata,
+  rowFormat: isMetadata,
 };
 
 const DEFAULT_EXPORTS_TO_KEEP = 5;
@@ -72,8 +75,8 @@ function tidy(exportDir: string, newest: number, { exportsToKeep = DEFAULT_EXPOR
 
 async function exportAndTidy(context: ExportContext, options: ExporterOptions): Promise<string> {
   const { estimator, exportDir, checkpoint, evaluation } = context;
-  const { metadata } = options;
-  const path = await estimator.exportModel(exportDir, { checkpoint, metrics: evaluation.metrics, metadata });
+  const { metadata, rowFormat } = options;
+  const path = await estimator.exportModel(exportDir, { checkpoint, metrics: evaluation.metrics, metadata, rowFormat });
   await tidy(exportDir, checkpoint.globalStep, options);
   return path;
 }

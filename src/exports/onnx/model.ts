@@ -1,6 +1,7 @@
 // Turns an export into an ONNX model: its features become inputs, and its predictions outputs.
 import { encoderFromSpec } from '../../columns/encoder-from-spec.js';
 import { featureKeyOf } from '../../columns/features.js';
+import { parseRowFormat } from '../../data/table/row-format.js';
 import { type NodeOf, prune } from '../../graph/graph.js';
 import { RANDOM_KEY_INPUT, STEP_INPUT } from '../../graph/random.js';
 import { DataLossError, ResourceExhaustedError } from '../../runtime/errors.js';
@@ -8,7 +9,7 @@ import { GLOBAL_STEP } from '../../runtime/variables.js';
 import type { ExportContents } from '../export-file.js';
 import { FreeBatchGraph } from '../free-batch.js';
 import type { ServingGraph } from '../serving-model.js';
-import { Builder, ML_DOMAIN, type Tensor, valueInfo } from './builder.js';
+import { Builder, cannotExpress, ML_DOMAIN, type Tensor, valueInfo } from './builder.js';
 import { type Feature, translateEncoder } from './columns.js';
 import { type Context, translateGraph } from './operations.js';
 import { encodeModel, type Message } from './schema.js';
@@ -25,6 +26,25 @@ const BATCH_AXIS = 'batch';
 
 /** The bytes of an ONNX file. */
 export const toOnnx = (contents: ExportContents): Uint8Array => encodeModel(new Translation(contents).model());
+
+/** An ONNX model takes numbers and categories, so it would skip whatever a row format does beyond parsing those. */
+function checkRowFormat(rowFormat: unknown): void {
+  for (const column of parseRowFormat(rowFormat).columns) {
+    const name = JSON.stringify(column.name);
+    if (column.kind === 'words') {
+      throw cannotExpress(
+        `the splitting of the free text in ${name} into words`,
+        'Train without that column, with --ignore.',
+      );
+    }
+    if (column.kind === 'numeric' && column.origin !== undefined) {
+      throw cannotExpress(
+        `the values of ${name} as float32`,
+        `Subtract ${column.origin} from them in the table, and train again.`,
+      );
+    }
+  }
+}
 
 class Translation {
   readonly #contents: ExportContents;
@@ -47,7 +67,8 @@ class Translation {
 
   model(): Message<'Model'> {
     const onnx = this.#onnx;
-    const { model, weights } = this.#contents;
+    const { model, weights, rowFormat } = this.#contents;
+    if (rowFormat !== undefined) checkRowFormat(rowFormat);
     const free = FreeBatchGraph.of(model);
     const graph = free?.graph ?? model.graphs[0]!;
     const inputs = this.#computeInputs(graph);

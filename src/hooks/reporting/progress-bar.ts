@@ -94,7 +94,13 @@ export class ProgressBar {
       ...metrics.map((text): Piece => [`  ${text}`, 'plain']),
     ];
     const bar = last ? barOf(count / last, line) : [];
-    line.draw(paint([position, ...bar, ...details], line));
+    const pieces = [position, ...bar, ...details];
+    // The rate gives way to the first metric, where the line has room for only one of them.
+    const excess =
+      pieces.slice(0, 2 + bar.length + pace.length).reduce((sum, [text]) => sum + text.length, 1) - line.columns;
+    if (metrics.length > 0 && pace.length > 1 && excess > 0 && excess <= details[0]![0].length)
+      pieces.splice(1 + bar.length, 1);
+    line.draw(paint(pieces, line));
   }
 }
 

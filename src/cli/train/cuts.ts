@@ -1,0 +1,142 @@
+// Finds where the label changes along each numeric input, by boosting a few small trees on a sample of the rows. Only
+// their thresholds are kept. They become boundaries of the inputs' encodings, as in Gorishniy et al. 2022, and let a
+// network draw the sharp edges that trees draw by nature.
+import { scaleOf } from './loaded-table.js';
+
+/** A threshold between two neighbouring values of an input. */
+export interface Cut {
+  readonly below: number;
+  readonly above: number;
+  /** The share of the label's variance that splitting here has explained. */
+  gain: number;
+}
+
+const MOST_TREES = 40;
+const DEPTH = 4;
+const SHRINKAGE = 0.5;
+const FEWEST_ROWS_IN_LEAF = 8;
+/** The best of n splits of pure noise gains at most about 2 ln n times the noise's variance. */
+const significanceAmong = (splitCount: number): number => 2 * Math.log(splitCount);
+
+interface Split {
+  readonly input: number;
+  readonly below: number;
+  readonly above: number;
+  readonly gain: number;
+}
+
+/** The residuals of one tree's nodes at one depth. */
+interface Level {
+  /** The node of each row. */
+  readonly nodes: Uint8Array;
+  readonly counts: Float64Array;
+  readonly sums: Float64Array;
+  readonly squares: Float64Array;
+}
+
+function levelOf(nodes: Uint8Array, residuals: Float64Array): Level {
+  const [counts, sums, squares] = [0, 0, 0].map(() => new Float64Array(2 ** DEPTH)) as [
+    Float64Array,
+    Float64Array,
+    Float64Array,
+  ];
+  for (let row = 0; row < nodes.length; row++) {
+    const node = nodes[row]!;
+    counts[node]!++;
+    sums[node]! += residuals[row]!;
+    squares[node]! += residuals[row]! ** 2;
+  }
+  return { nodes, counts, sums, squares };
+}
+
+class CutSearch {
+  /** For each input, by the value below. */
+  readonly cuts: Map<number, Cut>[];
+  /** The rows in the order of each input. */
+  readonly #orders: Int32Array[];
+  readonly #significance: number;
+
+  constructor(private readonly inputs: readonly Float64Array[]) {
+    this.cuts = inputs.map(() => new Map());
+    this.#orders = inputs.map((values) => Int32Array.from(values.keys()).sort((a, b) => values[a]! - values[b]!));
+    this.#significance = significanceAmong(inputs.length * inputs[0]!.length);
+  }
+
+  /** Takes a tree's fit off the residuals. Says whether it found any split. */
+  fitTree(residuals: Float64Array, totalSquares: number): boolean {
+    const nodes = new Uint8Array(residuals.length);
+    for (let depth = 0; depth < DEPTH; depth++) {
+      const splits = this.#bestSplits(levelOf(nodes, residuals), residuals);
+      if (!splits.some(Boolean)) {
+        if (depth === 0) return false;
+        break;
+      }
+      for (const split of splits) if (split) this.#record(split, totalSquares);
+      for (let row = 0; row < nodes.length; row++) {
+        const split = splits[nodes[row]!];
+        nodes[row] = 2 * nodes[row]! + (split && this.inputs[split.input]![row]! > split.below ? 1 : 0);
+      }
+    }
+    const { counts, sums } = levelOf(nodes, residuals);
+    for (const [row, node] of nodes.entries()) residuals[row]! -= (SHRINKAGE * sums[node]!) / counts[node]!;
+    return true;
+  }
+
+  #record({ input, below, above, gain }: Split, totalSquares: number): void {
+    const cuts = this.cuts[input]!;
+    if (!cuts.has(below)) cuts.set(below, { below, above, gain: 0 });
+    cuts.get(below)!.gain += gain / totalSquares;
+  }
+
+  /** For each node, the split that lowers its squared error most, if that is more than chance would give. */
+  #bestSplits({ nodes, counts, sums, squares }: Level, residuals: Float64Array): (Split | undefined)[] {
+    const splits: (Split | undefined)[] = [];
+    const gainsToBeat = counts.map(
+      (count, node) => (this.#significance * (squares[node]! - sums[node]! ** 2 / count)) / count + 1e-9,
+    );
+    for (const [input, values] of this.inputs.entries()) {
+      const [leftCounts, leftSums, lastValues] = [counts.map(() => 0), counts.map(() => 0), counts.map(() => 0)];
+      for (const row of this.#orders[input]!) {
+        const node = nodes[row]!;
+        const [left, count, value] = [leftCounts[node]!, counts[node]!, values[row]!];
+        if (value > lastValues[node]! && left >= FEWEST_ROWS_IN_LEAF && count - left >= FEWEST_ROWS_IN_LEAF) {
+          const gain = ((leftSums[node]! - (sums[node]! * left) / count) ** 2 * count) / (left * (count - left));
+          if (gain > gainsToBeat[node]!) {
+            gainsToBeat[node] = gain;
+            splits[node] = { input, below: lastValues[node]!, above: value, gain };
+          }
+        }
+        leftCounts[node]!++;
+        leftSums[node]! += residuals[row]!;
+        lastValues[node] = value;
+      }
+    }
+    return splits;
+  }
+}
+
+/** What the trees found. */
+export interface Findings {
+  /** For each input, the strongest first. */
+  readonly cuts: readonly (readonly Cut[])[];
+  /** The share of the targets' variance that they left unexplained. */
+  readonly noiseShare: number;
+}
+
+/** Inputs and targets have a value for each row, and no gaps. */
+export function findCuts(inputs: readonly Float64Array[], targets: readonly Float64Array[]): Findings {
+  if (inputs.length === 0) return { cuts: [], noiseShare: 1 };
+  const search = new CutSearch(inputs);
+  const totalSquares = targets.length * inputs[0]!.length;
+  let unexplained = 0;
+  for (const target of targets) {
+    const { mean, std } = scaleOf(target);
+    const residuals = target.map((value) => (value - mean) / std);
+    for (let tree = 0; tree < MOST_TREES / targets.length; tree++) {
+      if (!search.fitTree(residuals, totalSquares)) break;
+    }
+    for (const residual of residuals) unexplained += residual ** 2;
+  }
+  const cuts = search.cuts.map((found) => [...found.values()].sort((a, b) => b.gain - a.gain));
+  return { cuts, noiseShare: unexplained / totalSquares };
+}

@@ -1,0 +1,160 @@
+// Chooses how each number and date is encoded: a scale that outliers cannot wreck, and the boundaries and cycles along
+// which the label changes. All of it comes from the training rows alone.
+import { CYCLES } from '../model.js';
+import type { Cycle, Feature, NumericFeature } from '../recipe.js';
+import { type Cut, type Findings, findCuts } from './cuts.js';
+import {
+  countCategories,
+  hasCategories,
+  type LoadedColumn,
+  scaleOf,
+  type UsedColumn,
+  valuesAt,
+} from './loaded-table.js';
+
+/** The search for cuts reads about this many cells, within these bounds on the rows. */
+const SAMPLE = { cells: 500_000, fewestRows: 2000, mostRows: 20_000 };
+/** This share of the values at each end, or this many of them, may be outliers. */
+const TAIL = { share: 0.01, fewest: 3, mostShare: 0.1 };
+/** A column gets a piece between quantiles for each of its cuts, within bounds, and a step at each of the strongest. */
+const PIECES = { fewest: 2, most: 48, mostPerRootOfRows: 0.5, mostSteps: 4, leastGainOfStep: 0.002 };
+/** A number this many deviations from 0 would lose too many of its digits in float32. */
+const FAR_DEVIATIONS = 10_000;
+const MOST_TARGET_CLASSES = 5;
+const MINUTES_PER_DAY = 1440;
+
+type Range = readonly [low: number, high: number];
+
+const clamp = (value: number, [low, high]: Range): number => Math.min(Math.max(value, low), high);
+
+const sortedValues = (column: LoadedColumn, rows: Int32Array): Float64Array =>
+  valuesAt(column, rows)
+    .filter((value) => !Number.isNaN(value))
+    .sort();
+
+/** A value is an outlier when it lies past the start of a tail by more than the tails lie from the median. */
+function fencesOf(sorted: Float64Array): Range {
+  const { length } = sorted;
+  const tail = Math.floor(Math.min(Math.max(TAIL.share * length, TAIL.fewest), TAIL.mostShare * length));
+  const [low, median, high] = [sorted[tail]!, sorted[length >> 1]!, sorted[length - 1 - tail]!];
+  // In a column that is nearly constant, the few other values are all that there is to learn from.
+  if (low === high) return [sorted[0]!, sorted[length - 1]!];
+  const reach = Math.max(median - low, high - median);
+  return [low - reach, high + reach];
+}
+
+/** One or more numbers for each row that stand for its label. */
+function targetsOf(label: LoadedColumn, rows: Int32Array): Float64Array[] {
+  const values = valuesAt(label, rows);
+  if (!hasCategories(label)) {
+    const fences = fencesOf(values.toSorted());
+    return [values.map((value) => clamp(value, fences))];
+  }
+  const counts = countCategories(label, rows);
+  const classes = [...counts.keys()].filter((id) => counts[id]! > 0).sort((a, b) => counts[b]! - counts[a]!);
+  return classes
+    .slice(0, classes.length === 2 ? 1 : MOST_TARGET_CLASSES)
+    .map((id) => values.map((value) => Number(value === id)));
+}
+
+/** Categories as numbers that a tree can split: the mean target of the earlier rows of the same category. */
+function meansSoFar(ids: Float64Array, target: Float64Array): Float64Array {
+  const unseen = { sum: scaleOf(target).mean, count: 1 };
+  const totals = new Map<number, typeof unseen>();
+  return ids.map((id, row) => {
+    const { sum, count } = totals.get(id) ?? unseen;
+    totals.set(id, { sum: sum + target[row]!, count: count + 1 });
+    return sum / count;
+  });
+}
+
+/** In whole minutes, so that one hour has the same position on every day. */
+function positionIn(cycle: Cycle, days: number): number {
+  const { period, floor } = CYCLES[cycle];
+  const time = floor ? Math.floor(days) : days;
+  return Math.round((time - period * Math.floor(time / period)) * MINUTES_PER_DAY);
+}
+
+/** One column of numbers or dates, while its encoding is being chosen. */
+class NumberEncoding {
+  /** What the trees may split: the column's values in the sample, and then their positions in each cycle. */
+  readonly inputs: Float64Array[];
+  readonly #sorted: Float64Array;
+  readonly #fences: Range;
+  readonly #scale: { readonly mean: number; readonly std: number };
+  readonly #cycles: readonly Cycle[];
+
+  constructor(
+    private readonly feature: NumericFeature,
+    column: LoadedColumn,
+    trainRows: Int32Array,
+    sample: Int32Array,
+  ) {
+    this.#sorted = sortedValues(column, trainRows);
+    this.#fences = fencesOf(this.#sorted);
+    this.#scale = scaleOf(this.#sorted.map((value) => clamp(value, this.#fences)));
+    const span = this.#sorted.at(-1)! - this.#sorted[0]!;
+    this.#cycles = (Object.keys(CYCLES) as Cycle[]).filter(
+      (cycle) => feature.cells === 'date' && span >= CYCLES[cycle].leastSpan,
+    );
+    const values = valuesAt(column, sample).map((value) => (Number.isNaN(value) ? this.#scale.mean : value));
+    this.inputs = [values, ...this.#cycles.map((cycle) => values.map((days) => positionIn(cycle, days)))];
+  }
+
+  /** Takes the cuts of each of the `inputs`. A linear model stays linear: it has no pieces, and clips only past outliers. */
+  finish([own, ...inCycles]: Findings['cuts'], isLinear: boolean): NumericFeature {
+    const { mean, std } = this.#scale;
+    const scaled = (value: number) => Math.fround((clamp(value, this.#fences) - mean) / std);
+    const [low, high] = this.#fences.map(scaled) as [number, number];
+    const hasOutliers = this.#sorted[0]! < this.#fences[0] || this.#sorted.at(-1)! > this.#fences[1];
+    const origin = Math.abs(mean) > FAR_DEVIATIONS * std ? Math.floor(mean) : undefined;
+    const boundaries = [...new Set(this.#boundaries(isLinear ? [] : own!).map(scaled))].sort((a, b) => a - b);
+    const cycles = this.#cycles.filter((_, index) => inCycles[index]!.length > 0);
+    return {
+      ...this.feature,
+      origin,
+      mean: mean - (origin ?? 0),
+      std,
+      clip: low < high && (hasOutliers || !isLinear) ? [low, high] : undefined,
+      boundaries: boundaries.length > 2 ? boundaries : undefined,
+      cycles: cycles.length > 0 ? cycles : undefined,
+    };
+  }
+
+  #boundaries(cuts: readonly Cut[]): number[] {
+    if (cuts.length === 0) return [];
+    const sorted = this.#sorted;
+    const most = Math.min(PIECES.most, PIECES.mostPerRootOfRows * Math.sqrt(sorted.length));
+    const count = Math.max(1, Math.round(Math.min(PIECES.fewest + cuts.length, most)));
+    const quantiles = Array.from(
+      { length: count + 1 },
+      (_, index) => sorted[Math.round((index / count) * (sorted.length - 1))]!,
+    );
+    const steps = cuts.filter(({ gain }) => gain > PIECES.leastGainOfStep).slice(0, PIECES.mostSteps);
+    return [...quantiles, ...steps.flatMap(({ below, above }) => [below, above])];
+  }
+}
+
+/** Gives the features with their encodings, and how much of the label seems to be noise. `trainRows` are in random order. */
+export function chooseEncodings(
+  used: readonly UsedColumn[],
+  label: LoadedColumn,
+  trainRows: Int32Array,
+  isLinear: boolean,
+): { features: Feature[]; noiseShare: number } {
+  const sample = trainRows.subarray(0, clamp(SAMPLE.cells / used.length, [SAMPLE.fewestRows, SAMPLE.mostRows]));
+  const targets = targetsOf(label, sample);
+  const encodings = used.map(({ feature, column }) =>
+    feature.kind === 'numeric' ? new NumberEncoding(feature, column, trainRows, sample) : undefined,
+  );
+  // The categories are there so that what they explain does not pass for noise.
+  const categories = used
+    .filter(({ feature }) => feature.kind === 'categorical')
+    .map(({ column }) => meansSoFar(valuesAt(column, sample), targets[0]!));
+  const { cuts, noiseShare } = findCuts([...encodings.flatMap((each) => each?.inputs ?? []), ...categories], targets);
+  const unclaimed = [...cuts];
+  const features = encodings.map(
+    (each, index) => each?.finish(unclaimed.splice(0, each.inputs.length), isLinear) ?? used[index]!.feature,
+  );
+  return { features, noiseShare };
+}

@@ -1,0 +1,281 @@
+// What the commands make of tables as people have them: the features, the rows of predict, and the scores.
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { parse } from 'csv-parse/sync';
+import { loadCheckpoint, loadPredictor, saveOnnx } from 'hookstep';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { csvOf, sampleHeader, sampleRows, sampleText, saved } from '../data/tables.js';
+import { workbookOf } from '../data/workbooks.js';
+import { scratchFolder } from '../support/folders.js';
+import { projectRoot } from '../support/processes.js';
+import { hookstep, hookstepJson, predictions } from './run.js';
+
+const newFolder = () => join(scratchFolder(), 'run');
+
+/** Rows of `rowOf(random, index)`, with the label last. */
+function tableOf(header, count, rowOf) {
+  let state = 1;
+  const random = () => {
+    state = (state * 48_271) % 2_147_483_647;
+    return state / 2_147_483_647;
+  };
+  return csvOf([header.split(','), ...Array.from({ length: count }, (_, index) => rowOf(random, index).map(String))]);
+}
+
+const pick = (random, choices) => choices[Math.floor(random() * choices.length)];
+
+async function train(text, steps, ...flags) {
+  const [dir, data] = [newFolder(), saved(text)];
+  const label = text.slice(0, text.indexOf('\n')).split(',').at(-1);
+  const schedule = ['--max-steps', steps, '--eval-every-steps', steps];
+  return {
+    dir,
+    data,
+    ...(await hookstepJson('train', data, '--label', label, '--model-dir', dir, ...schedule, ...flags)),
+  };
+}
+
+async function predictorOf(dir) {
+  const predictor = await loadPredictor(join(dir, 'export/best'));
+  onTestFinished(() => predictor.dispose());
+  return predictor;
+}
+
+describe('features', () => {
+  test('the hour and the weekday of a date are used', async () => {
+    const text = tableOf('at,visits', 1500, (random) => {
+      const at = new Date(Date.UTC(2023, 0, 1, Math.floor(random() * 24 * 200)));
+      const visits = 10 * Math.sin((at.getUTCHours() * Math.PI) / 12) + (at.getUTCDay() === 0 ? 20 : 0);
+      return [at.toISOString(), (visits + random()).toFixed(2)];
+    });
+    const { metrics, stderr } = await train(text, 600);
+    expect(stderr).toMatch(/at +date .* with its hour, weekday/);
+    expect(metrics.rmse).toBeLessThan(1);
+  });
+
+  test('the words of free text are used, by predict and by a predictor, and names are not', async () => {
+    const filler = 'the a lamp chair box came today quite really was and it for my office'.split(' ');
+    const text = tableOf('name,review,verdict', 300, (random, index) => {
+      const [opinion, verdict] = pick(random, [
+        ['Good!', 'up'],
+        ['not good', 'down'],
+        ['awful', 'down'],
+        ['not awful', 'up'],
+      ]);
+      const some = () => Array.from({ length: 3 }, () => pick(random, filler)).join(' ');
+      return [`Guest ${index}`, `${some()} ${opinion} ${some()}`, verdict];
+    });
+    const { dir, columns, metrics } = await train(text, 300);
+    expect(columns).toEqual({ name: 'ignored', review: 'text' });
+    expect(metrics.auc).toBeGreaterThan(0.95);
+    const reviews = ['It was NOT GOOD for my unheard-of office', `${filler.join(' ')} not awful`];
+    const written = await predictions(dir, saved(csvOf([['review'], ...reviews.map((review) => [review])])));
+    const predicted = await (await predictorOf(dir)).predict(reviews.map((review) => ({ review })));
+    expect(written.map(({ prediction }) => prediction)).toEqual(['down', 'up']);
+    expect(predicted.map(({ probabilities }) => probabilities[1])).toEqual(
+      written.map((row) => expect.closeTo(Number(row.probability_up), 6)),
+    );
+    await expect(saveOnnx(join(dir, 'export/best'), join(dir, 'model.onnx'))).rejects.toThrow(
+      /cannot express .* free text in "review"/,
+    );
+  });
+
+  test('outliers do not wreck the scale of a column', async () => {
+    const rowOf = (random, index) => {
+      const area = 50 + 150 * random();
+      return [(index % 200 === 7 ? 1e6 : area).toFixed(1), (2 * area + 10 * random()).toFixed(1)];
+    };
+    const { dir } = await train(tableOf('area,price', 400, rowOf), 500);
+    const prices = (await predictions(dir, saved('area\n60\n190\n'))).map(({ prediction }) => Number(prediction));
+    expect(Math.abs(prices[0] - 125)).toBeLessThan(8);
+    expect(Math.abs(prices[1] - 385)).toBeLessThan(8);
+  });
+
+  test('a sharp step is learnt, among columns that do not matter', async () => {
+    const text = tableOf('a,b,c,d,fee', 1000, (random) => {
+      const cells = [random(), random(), random(), random()];
+      return [...cells, (cells[0] > 0.37 && cells[1] < 0.6 ? 20 : 0) + random()].map((cell) => cell.toFixed(4));
+    });
+    expect((await train(text, 600)).metrics.r2).toBeGreaterThan(0.97);
+  });
+
+  test('numbers that float32 cannot tell apart are shifted first', async () => {
+    const text = tableOf('time,y', 300, (random, index) => [
+      1_700_000_000_000 + 137 * index,
+      index / 30 + random() / 10,
+    ]);
+    const { dir, data, metrics } = await train(text, 300);
+    expect(metrics.r2).toBeGreaterThan(0.99);
+    expect((await hookstepJson('evaluate', dir, data)).metrics.r2).toBeGreaterThan(0.99);
+    const [middle] = await (await predictorOf(dir)).predict([{ time: 1_700_000_020_550 }]);
+    expect(middle.predictions[0]).toBeCloseTo(5, 0);
+    await expect(saveOnnx(join(dir, 'export/best'), join(dir, 'model.onnx'))).rejects.toThrow(
+      /values of "time" as float32/,
+    );
+  });
+
+  test('durations and counts of code are amounts, repeated codes are categories, and row names are left out', async () => {
+    const text = tableOf('rownames,took,lines_of_code,area_code,y', 120, (random, index) => {
+      const took = `1:${10 + (index % 45)}:00`;
+      return [`Car ${pick(random, ['mark', 'type'])} ${index}`, took, 100 * (index % 9), 200 + (index % 7), random()];
+    });
+    const { columns } = await train(text, 1);
+    expect(columns).toEqual({
+      rownames: 'ignored',
+      took: 'numeric',
+      lines_of_code: 'numeric',
+      area_code: 'categorical',
+    });
+  });
+});
+
+describe('predicting', () => {
+  const header = 'id,store_id,sex,weight,share,day';
+  const text = tableOf(`${header},sales`, 200, (random, index) => {
+    const [store, sex, grams] = [1 + (index % 5), pick(random, ['Male', 'Female']), Math.round(500 + 400 * random())];
+    const day = `${1 + (index % 28)}/0${1 + (index % 9)}/2023`;
+    return [
+      `r${index}`,
+      store,
+      sex,
+      `${grams} g`,
+      `${index % 50}%`,
+      day,
+      grams / 10 + 9 * store + (sex === 'Male' ? 30 : 0),
+    ];
+  });
+  const rows = `${header}
+007,3,Male,600 g,10%,13/06/2023
+-5,3.0,MALE,600,10.0 %,2023-06-13
+,,,,,
+=1+1,9, female ,NA,5%,02/03/2023
+`;
+  // Each test has a scratch folder of its own, so the model is trained where it outlives them.
+  let dir;
+  beforeAll(async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'hookstep-test-'));
+    dir = join(folder, 'run');
+    writeFileSync(join(folder, 'shop.csv'), text);
+    await hookstepJson('train', join(folder, 'shop.csv'), '--label', 'sales', '--model-dir', dir, '--max-steps', 100);
+    return () => rmSync(folder, { recursive: true });
+  });
+
+  test('every row gets a prediction, beside the cells that --keep names', async () => {
+    const written = await predictions(dir, saved(rows.replace(',600,', ',600 g,')), '--keep', 'ID,day');
+    expect(written.map(({ ID, day }) => [ID, day])).toEqual([
+      ['007', '13/06/2023'],
+      ['-5', '2023-06-13'],
+      ['', ''],
+      ["'=1+1", '02/03/2023'],
+    ]);
+    expect(written[1].prediction).toBe(written[0].prediction);
+    expect(await hookstep('predict', dir, saved(text), '--keep', 'name')).toMatchObject({ status: 2, stdout: '' });
+  });
+
+  test('a predictor takes the rows as the file has them, and gives what predict writes', async () => {
+    const written = await predictions(dir, saved(rows.replace(',600,', ',600 g,')));
+    const expected = written.map(({ prediction }) => ({ predictions: [expect.closeTo(Number(prediction), 3)] }));
+    const predictor = await predictorOf(dir);
+    expect(await predictor.predict(parse(rows, { columns: true }))).toEqual(expected);
+    const typed = { 'Store ID': 3, sex: 'male', weight: 600, share: 0.1, day: new Date('2023-06-13') };
+    expect(await predictor.predict([typed, { ...typed, day: 19_521 }, {}])).toEqual(expected.slice(0, 3));
+    await expect(predictor.predict([{ store_id: 3 }])).rejects.toThrow(/No row has "day"/);
+  });
+
+  test.each([
+    ['weight', '2 kg', /the unit "kg", but the training table had the unit "g"/],
+    ['share', '10', /no unit, but the training table had the unit "%"/],
+    ['weight', 'heavy', /is not a number/],
+  ])('a %s of %j is refused both ways', async (column, cell, message) => {
+    const row = { ...parse(rows, { columns: true })[0], [column]: cell };
+    const { status, stdout, stderr } = await hookstep(
+      'predict',
+      dir,
+      saved(csvOf([Object.keys(row), Object.values(row)])),
+    );
+    expect([status, stdout, stderr.includes(`"${column}"`)]).toEqual([2, '', true]);
+    expect(stderr).toMatch(message);
+    await expect((await predictorOf(dir)).predict([row])).rejects.toThrow(message);
+  });
+});
+
+test('a workbook, standard input and several files train the same model as one CSV file', async () => {
+  const weightsFrom = async (...args) => {
+    const dir = newFolder();
+    await hookstepJson('train', ...args, '--label', 'species', '--model-dir', dir, '--max-steps', 5);
+    return (await hookstepJson('inspect', dir)).weightsSha256;
+  };
+  const workbook = saved(workbookOf({ Notes: [['None']], Birds: [sampleHeader, ...sampleRows.slice(0, 25)] }));
+  const piped = Readable.from([csvOf([sampleHeader, ...sampleRows.slice(25)])]);
+  const stdin = vi.spyOn(process, 'stdin', 'get').mockReturnValue(piped);
+  onTestFinished(() => stdin.mockRestore());
+  expect(await weightsFrom(workbook, '-', '--sheet', 'Birds')).toBe(await weightsFrom(saved(sampleText)));
+});
+
+test('precision and recall are those of the rarer class, or of --positive, and the AUC is exact', async () => {
+  const text = tableOf('debt,status', 400, (random) => {
+    const debt = random();
+    return [debt.toFixed(3), random() < debt ** 4 ? 'bad' : 'good'];
+  });
+  const { dir, data, positive } = await train(text, 200);
+  const truth = parse(text, { columns: true }).map(({ status }) => status);
+  const written = await predictions(dir, data);
+  const count = (label, predicted) =>
+    truth.filter((each, row) => each === label && written[row].prediction === predicted).length;
+  const [[hits, misses], [alarms, rest]] = ['bad', 'good'].map((label) => [count(label, 'bad'), count(label, 'good')]);
+  const risksOf = (label) => written.filter((_, row) => truth[row] === label).map((row) => Number(row.probability_bad));
+  const wins = risksOf('bad').flatMap((bad) => risksOf('good').map((good) => (Math.sign(bad - good) + 1) / 2));
+
+  expect(positive).toBe('bad');
+  expect(await hookstepJson('evaluate', dir, data)).toMatchObject({
+    positive: 'bad',
+    metrics: {
+      precision: expect.closeTo(hits / (hits + alarms), 6),
+      recall: expect.closeTo(hits / (hits + misses), 6),
+      auc: expect.closeTo(wins.reduce((sum, each) => sum + each) / wins.length, 5),
+    },
+    confusion: {
+      classes: ['bad', 'good'],
+      matrix: [
+        [hits, misses],
+        [alarms, rest],
+      ],
+    },
+  });
+  expect((await hookstep('evaluate', dir, data)).stdout).toMatch(
+    new RegExp(`positive class is "bad"[^]*\n +bad +good\n +bad +${hits} +${misses}\n`),
+  );
+
+  const other = await train(text, 200, '--positive', 'GOOD');
+  expect((await hookstepJson('evaluate', other.dir, data)).metrics.recall).toBeCloseTo(rest / (rest + alarms), 6);
+  await expect(train(text, 1, '--positive', 'fine')).rejects.toThrow(/Its classes are "bad", "good"/);
+});
+
+describe('stored models', () => {
+  const fixture = (path) => join(projectRoot, 'test/fixtures', path);
+  const table = fixture('command-line-run-v1/table.csv');
+  const firstPredictions = async (dir) =>
+    (await predictions(dir, table)).slice(0, 4).map(({ prediction }) => Number(prediction));
+  const near = (numbers) => numbers.map((number) => expect.closeTo(number, 4));
+
+  test('a folder of release 0.1.0 predicts and resumes with the features that it began with', async () => {
+    const dir = newFolder();
+    cpSync(fixture('command-line-run-v1/run'), dir, { recursive: true });
+    // The expected values are what release 0.1.0 wrote.
+    expect(await firstPredictions(dir)).toEqual(near([13.670512, 12.442439, 13.024899, 17.537003]));
+    const resume = (steps) =>
+      hookstepJson('train', table, '--label', 'hours', '--model-dir', dir, '--max-steps', steps);
+    expect(await resume(30)).toMatchObject({ resumedFrom: 20 });
+    expect(await resume(40)).toMatchObject({
+      resumedFrom: 30,
+      columns: { lines_of_code: 'categorical', note: 'ignored', start: 'categorical', took: 'ignored' },
+    });
+    const { variables } = await loadCheckpoint(dir);
+    const weights = ['linear/linear_model/born/weights', 'dnn/logits/bias'].map(
+      (name) => variables.get(name).value.data[0],
+    );
+    expect(weights).toEqual(near([-0.02045574, 0.03877204]));
+  });
+});
