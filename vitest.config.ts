@@ -20,6 +20,13 @@ export default defineConfig({
     setupFiles: ['test/setup.ts'],
     testTimeout: 120_000,
     hookTimeout: 180_000,
+    coverage: {
+      include: ['src/**/*.ts'],
+      // The service tests run these in a browser.
+      exclude: ['src/**/*.browser.ts', 'src/board/page/**'],
+      reporter: ['text-summary', 'html'],
+      reportsDirectory: 'build/coverage',
+    },
     projects: [
       { extends: true, test: { name: 'unit', include: ['test/**/*.test.ts'], exclude: ['test/services/**'] } },
       {

@@ -1,3 +1,9 @@
+/**
+ * Sessions and hooks, the Estimator, input, optimizers, metrics and exports.
+ *
+ * @module hookstep
+ */
+
 // Each folder's index names what it makes public.
 export * from './checkpoint/index.js';
 export * from './columns/index.js';

@@ -1,4 +1,9 @@
-// The `hookstep/keras` entry: `fit` for any TF.js model, and Keras's callbacks.
+/**
+ * `fit` for any TF.js model, and Keras's callbacks.
+ *
+ * @module hookstep/keras
+ */
+
 export { Callback } from './callback.js';
 export { BackupAndRestore, type BackupAndRestoreOptions } from './callbacks/backup-and-restore.js';
 export { CSVLogger, type CSVLoggerOptions } from './callbacks/csv-logger.js';

@@ -43,8 +43,11 @@ export interface LoadWeightsOptions {
  * @example
  * // From PyTorch, whose linear layers are stored transposed.
  * await loadWeights(model, 'model.safetensors', {
- *   rename: (name) =>
- *     name.endsWith('/kernel') ? { name: name.replace('/kernel', '.weight'), permutation: [1, 0] } : name.replace('/', '.'),
+ *   rename(name) {
+ *     const [layer, weight] = name.split('/');
+ *     if (weight === 'bias') return `${layer}.bias`;
+ *     return { name: `${layer}.weight`, permutation: [1, 0] };
+ *   },
  * });
  */
 export async function loadWeights(

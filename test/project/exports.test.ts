@@ -1,7 +1,9 @@
-// Whatever is exported is a promise. A change to it must show in the report: `npx vitest run test/project -u`.
+// Whatever is exported is a promise, so a change to a name or a signature must show in a report.
+// `npx vitest run test/project/exports.test.ts -u` refreshes both.
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { describeSignatures } from '../support/api-report.js';
 import { projectRoot } from '../support/processes.js';
 
 const RE_EXPORT = /(\*\/\s*)?^export (?:type )?(?:\{([^}]*)\}|\*(?: as (\w+))?) from '([^']+)';/gms;
@@ -38,6 +40,10 @@ test('the exports are those of the report', async () => {
     [...names.keys()].sort().map((name) => `${entry}: ${name} (${names.get(name).kind})`),
   );
   await expect(`${lines.join('\n')}\n`).toMatchFileSnapshot('exports.txt');
+});
+
+test('the signatures are those of the report', async () => {
+  await expect(describeSignatures()).toMatchFileSnapshot('signatures.txt');
 });
 
 test.each(surface)('the report misses nothing that %s exports at run time', async (entry, names) => {

@@ -16,13 +16,21 @@ export function runCompiler(args, options) {
   throw new Error(`The compiler died with ${ending}.\n${output}`);
 }
 
-/** Type-checks modules, by file name, as a user's strict project would. Returns the compiler's errors. */
-export function typeErrors(modules) {
-  // Inside the project, where `hookstep` resolves by the package's own name.
+/** Lends `body` a new folder inside the project, where packages resolve, and `hookstep` does by its own name. */
+export function inProjectFolder(body) {
   const parent = join(projectRoot, 'runs');
   mkdirSync(parent, { recursive: true });
   const folder = mkdtempSync(join(parent, 'types-'));
   try {
+    return body(folder);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** Type-checks modules, by file name, as a user's strict project would. Returns the compiler's errors. */
+export function typeErrors(modules) {
+  return inProjectFolder((folder) => {
     for (const [name, source] of Object.entries(modules)) writeFileSync(join(folder, name), source);
     const compilerOptions = {
       noEmit: true,
@@ -34,7 +42,5 @@ export function typeErrors(modules) {
     const config = { extends: '../../tsconfig.json', compilerOptions, include: ['.'] };
     writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify(config));
     return runCompiler([], { cwd: folder });
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
+  });
 }
