@@ -14,6 +14,9 @@ export const EXPORT_NAME = 'best';
 
 export const bestExportIn = (modelDir: string): string => join(modelDir, 'export', EXPORT_NAME);
 
+/** The best export of a model folder, or else `dir` itself. */
+export const exportIn = (dir: string): string => (existsSync(bestExportIn(dir)) ? bestExportIn(dir) : dir);
+
 /** What classifiers and regressors predict. */
 export interface Prediction {
   readonly classId?: number;
@@ -36,8 +39,7 @@ export async function loadBestExport(
   if (!statSync(dir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new UsageError(`${dir} is not a folder. Name first the one that "hookstep train" wrote, and then the table.`);
   }
-  const exportDir = existsSync(bestExportIn(dir)) ? bestExportIn(dir) : dir;
-  const predictor = await loadPredictor<Prediction>(exportDir, { engine, threads }).catch((cause: unknown) => {
+  const predictor = await loadPredictor<Prediction>(exportIn(dir), { engine, threads }).catch((cause: unknown) => {
     if (!(cause instanceof NotFoundError)) throw cause;
     throw new UsageError(`There is no model in ${dir}. ${remedyFor(dir)}`, { cause });
   });

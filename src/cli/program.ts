@@ -89,6 +89,10 @@ export async function runCommandLine(args: readonly string[]): Promise<number> {
     .argument('<dir>', DIR)
     .argument('<data...>', DATA)
     .action(async (dir, data, flags) => (await import('./predict-command.js')).predict(dir, data, flags));
+  command('onnx', 'save a trained model as an ONNX file, for other runtimes')
+    .argument('<dir>', 'a model folder, for its best export, or any export')
+    .argument('<file>', 'the file to write, such as model.onnx')
+    .action(async (dir, file) => (await import('./onnx-command.js')).onnx(dir, file));
   command('inspect', 'show the newest checkpoint: step, variables and evaluations', JSON_FLAG)
     .argument('<dir>', 'a model folder, or one checkpoint')
     .action(async (dir, flags) => (await import('./inspect-command.js')).inspect(dir, flags));

@@ -1,3 +1,5 @@
+export type { OnnxPort } from './onnx/builder.js';
+export type { OnnxSignature } from './onnx/model.js';
 export {
   lookUp,
   type PredictionBatch,

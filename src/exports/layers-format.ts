@@ -46,7 +46,9 @@ export const withoutScheme = (path: string): string => path.replace(/^file:\/\//
 
 /** Whether `path` is a `model.json`, or a folder with one. */
 export async function isLayersFormat(path: string): Promise<boolean> {
-  return (await files.kindOf(path.endsWith(MODEL_FILE) ? path : files.join(path, MODEL_FILE))) === 'file';
+  const kind = await files.kindOf(path);
+  if (kind !== 'folder') return kind === 'file' && path.endsWith(MODEL_FILE);
+  return (await files.kindOf(files.join(path, MODEL_FILE))) === 'file';
 }
 
 export async function writeLayersFiles(

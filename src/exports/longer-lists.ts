@@ -1,5 +1,5 @@
-// An export's graphs have room for lists as long as those of training. A feature column looks up each entry of a list
-// and adds them up, with empty slots counting for nothing, so the ops up to that sum can be made again with more slots.
+// An export's graphs have slots for lists as long as those of training. A feature column looks up each entry of a list
+// and sums the results, and empty slots add nothing. So the ops up to that sum can be rebuilt with more slots.
 
 import { followAxis, type Place } from '../graph/follow-axis.js';
 import type { Node, NodeOf } from '../graph/graph.js';

@@ -5,7 +5,7 @@ import { type Node, prune } from '../graph/graph.js';
 import { sameShape } from '../runtime/value.js';
 import type { ServingGraph } from './serving-model.js';
 
-/** `'unknown'` is for what cannot be followed, such as a host call, or a constant that goes by the batch size. */
+/** `'unknown'` means that the rows cannot be followed, as through a host call or a constant that varies with the batch size. */
 export type RowDependence = 'independent' | 'dependent' | 'unknown';
 
 /** A verdict for each output. Two graphs for different batch sizes show which axes count the rows. */
@@ -53,7 +53,7 @@ function combine(fates: readonly Fate[]): Fate {
   return rest.every(({ step }) => step === first.step) ? first : 'lost';
 }
 
-/** For a node none of whose operands has the rows: where it brings them in, if it does. */
+/** The axis on which a node introduces the rows, if it does so although none of its operands has them. */
 function origin(node: Node, twin: Node | undefined, batchSize: number): Fate | undefined {
   if (!twin) return 'lost';
   if (sameShape(node.shape, twin.shape)) {

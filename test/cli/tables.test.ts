@@ -111,9 +111,8 @@ describe('features', () => {
     expect((await hookstepJson('evaluate', dir, data)).metrics.r2).toBeGreaterThan(0.99);
     const [middle] = await (await predictorOf(dir)).predict([{ time: 1_700_000_020_550 }]);
     expect(middle.predictions[0]).toBeCloseTo(5, 0);
-    await expect(saveOnnx(join(dir, 'export/best'), join(dir, 'model.onnx'))).rejects.toThrow(
-      /values of "time" as float32/,
-    );
+    const { inputs } = await saveOnnx(join(dir, 'export/best'), join(dir, 'model.onnx'));
+    expect(inputs).toEqual([{ name: 'time', dtype: 'float64', shape: ['batch'] }]);
   });
 
   test('durations and counts of code are amounts, repeated codes are categories, and row names are left out', async () => {

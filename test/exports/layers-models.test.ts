@@ -8,6 +8,7 @@ import { exportModel, fit } from 'hookstep/keras';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ExportFolder, readExport } from '../../src/exports/export-folder.js';
 import { ServingEngine } from '../../src/exports/serving-engine.js';
+import { hookstep } from '../cli/run.js';
 import { counter, counterFn, numbers, range } from '../estimator/models.js';
 import { expectClose, noise, seeded, sequential, smallData, smallModel } from '../keras/support.js';
 import { scratchFolder } from '../support/folders.js';
@@ -167,6 +168,16 @@ describe('saveOnnx', () => {
     const estimator = counter({ modelFn: (args) => ({ ...counterFn(args), predictions: predict(args.features) }) });
     await estimator.train(numbers([1]));
     await expectRefusal(estimator, /the host call LRN/);
+  });
+
+  test('the onnx command converts the best export of a model folder, and lists its inputs and outputs', async () => {
+    const dir = scratchFolder();
+    await exportModel(smallModel(), join(dir, 'export/best'));
+    const { status, stdout } = await hookstep('onnx', dir, join(dir, 'model.onnx'));
+    expect(status).toBe(0);
+    expect(stdout).toContain('Inputs:\n  features  float32[batch, 3]\n\nOutputs:\n  predictions  float32[batch, 1]');
+    expect(readdirSync(dir)).toEqual(['export', 'model.onnx']);
+    expect(await hookstep('onnx', join(dir, 'absent'), join(dir, 'other.onnx'))).toMatchObject({ status: 2 });
   });
 
   test('writes the same bytes each time, and never over an export', async () => {

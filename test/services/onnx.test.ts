@@ -1,11 +1,13 @@
 // What saveOnnx writes passes onnx.checker, and predicts under ONNX Runtime what the model predicts here.
 import { spawn } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import * as tf from '@tensorflow/tfjs';
 import * as hookstep from 'hookstep';
 import { exportModel } from 'hookstep/keras';
 import { afterAll, describe, expect, test } from 'vitest';
+import { hookstep as command } from '../cli/run.js';
 import { counter, counterFn, range } from '../estimator/models.js';
 import { LAYER_ZOO } from '../exports/layer-zoo.js';
 import { noise, seeded } from '../keras/support.js';
@@ -198,6 +200,8 @@ describe('canned models with feature columns', () => {
   ];
   const numeric = [
     columns.numeric('age', { defaultValue: 35, mean: 40, std: 10, clip: [-1.5, 2], flagMissing: true }),
+    columns.piecewiseLinear(columns.numeric('age', { defaultValue: 35 }), { boundaries: [20, 30, 55] }),
+    columns.periodic(columns.numeric('floor'), { period: 5, harmonics: 2 }),
     columns.numeric('price', { mean: 100_018.1, std: 10 }),
     columns.numeric('point', { shape: [2], defaultValue: 0, normalizerFn: (values) => values.tanh() }),
   ];
@@ -237,4 +241,23 @@ describe('canned models with feature columns', () => {
       });
     }
   }
+});
+
+test("the command line's model, with dates, times that float32 would blur, and a code for gaps", async () => {
+  const rows = range(300).map((row) => ({
+    day: 19_000 + (row * 5) / 24,
+    clock: 1_700_000_000 + ((row * 37) % 101) + 0.5,
+    size: row % 9 === 0 ? -999 : row % 17,
+    shop: ['North', 'South', ''][row % 3],
+  }));
+  const lines = rows.map(({ day, clock, size, shop }) => {
+    const label = Math.sin(2 * Math.PI * day) + (clock % 1000) / 50 + (size > 8 ? 1 : 0) + shop.length / 5;
+    return [new Date(Math.round(day * 86_400_000)).toISOString(), clock, size, shop, label];
+  });
+  const [table, dir] = [join(scratchFolder(), 'sales.csv'), scratchFolder()];
+  writeFileSync(table, ['day,clock,size,shop,sales', ...lines].join('\n'));
+  await command('train', table, '--label', 'sales', '--missing=-999', '--model-dir', dir, '--max-steps', 300);
+  const { stdout } = await command('onnx', dir, join(dir, 'sales.onnx'));
+  expect(stdout).toMatch(/clock +float64\[batch\].*Outputs:.*predictions +float32\[batch, 1\]/s);
+  await expectAsPredictor(join(dir, 'export/best'), rows);
 });

@@ -18,8 +18,15 @@ export function cannotExpress(what: string, remedy: string): InvalidArgumentErro
   return new InvalidArgumentError(`The model cannot be saved as ONNX, which cannot express ${what}. ${remedy}`);
 }
 
-/** A string in `shape` names a free axis. */
-export function valueInfo(name: Tensor, dtype: DataType, shape: readonly (number | string)[]): Message<'ValueInfo'> {
+/** An input or output of an ONNX model. */
+export interface OnnxPort {
+  readonly name: string;
+  readonly dtype: DataType;
+  /** A string names a free axis. */
+  readonly shape: readonly (number | string)[];
+}
+
+export function valueInfo({ name, dtype, shape }: OnnxPort): Message<'ValueInfo'> {
   const dim = shape.map((length) => (typeof length === 'string' ? { dimParam: length } : { dimValue: length }));
   return { name, type: { tensorType: { elemType: DATA_TYPES[dtype], shape: { dim } } } };
 }

@@ -1,7 +1,7 @@
 // Turns an export into an ONNX model: its features become inputs, and its predictions outputs.
 import { encoderFromSpec } from '../../columns/encoder-from-spec.js';
 import { featureKeyOf } from '../../columns/features.js';
-import { parseRowFormat } from '../../data/table/row-format.js';
+import { parseRowFormat, type RowFormat } from '../../data/table/row-format.js';
 import { type NodeOf, prune } from '../../graph/graph.js';
 import { RANDOM_KEY_INPUT, STEP_INPUT } from '../../graph/random.js';
 import { DataLossError, ResourceExhaustedError } from '../../runtime/errors.js';
@@ -9,12 +9,13 @@ import { GLOBAL_STEP } from '../../runtime/variables.js';
 import type { ExportContents } from '../export-file.js';
 import { FreeBatchGraph } from '../free-batch.js';
 import type { ServingGraph } from '../serving-model.js';
-import { Builder, cannotExpress, ML_DOMAIN, type Tensor, valueInfo } from './builder.js';
+import { Builder, ML_DOMAIN, type OnnxPort, type Tensor, valueInfo } from './builder.js';
 import { type Feature, translateEncoder } from './columns.js';
 import { type Context, translateGraph } from './operations.js';
+import { translateCell } from './row-format.js';
 import { encodeModel, type Message } from './schema.js';
 
-/** Those of ONNX 1.12 (2022), which is the first to have all that is needed here. Runtimes all read it. */
+/** The versions of ONNX 1.12, which has all that is needed here and is old enough for most runtimes. */
 const IR_VERSION = 8;
 const OPSET = { domain: '', version: 17 };
 const ML_OPSET = { domain: ML_DOMAIN, version: 3 };
@@ -24,26 +25,15 @@ const MOST_WEIGHT_BYTES = 2 ** 31 - 2 ** 26;
 
 const BATCH_AXIS = 'batch';
 
-/** The bytes of an ONNX file. */
-export const toOnnx = (contents: ExportContents): Uint8Array => encodeModel(new Translation(contents).model());
+/** The inputs and outputs of an ONNX model. */
+export interface OnnxSignature {
+  readonly inputs: readonly OnnxPort[];
+  readonly outputs: readonly OnnxPort[];
+}
 
-/** An ONNX model takes numbers and categories, so it would skip whatever a row format does beyond parsing those. */
-function checkRowFormat(rowFormat: unknown): void {
-  for (const column of parseRowFormat(rowFormat).columns) {
-    const name = JSON.stringify(column.name);
-    if (column.kind === 'words') {
-      throw cannotExpress(
-        `the splitting of the free text in ${name} into words`,
-        'Train without that column, with --ignore.',
-      );
-    }
-    if (column.kind === 'numeric' && column.origin !== undefined) {
-      throw cannotExpress(
-        `the values of ${name} as float32`,
-        `Subtract ${column.origin} from them in the table, and train again.`,
-      );
-    }
-  }
+export function toOnnx(contents: ExportContents): { readonly bytes: Uint8Array; readonly signature: OnnxSignature } {
+  const { model, signature } = new Translation(contents).translate();
+  return { bytes: encodeModel(model), signature };
 }
 
 class Translation {
@@ -52,10 +42,12 @@ class Translation {
   readonly #outputNames: readonly Tensor[];
   readonly #features = new Map<string, Feature>();
   /** A feature that the model does not read is not an input. */
-  readonly #usedFeatures = new Set<Feature>();
+  readonly #used = new Map<string, { readonly port: OnnxPort; readonly feature: Feature }>();
+  readonly #rowFormat: RowFormat | undefined;
 
   constructor(contents: ExportContents) {
     this.#contents = contents;
+    this.#rowFormat = contents.rowFormat === undefined ? undefined : parseRowFormat(contents.rowFormat);
     const { features, outputs } = contents.model;
     this.#outputNames = outputs.map(({ key }) => this.#onnx.uniqueName(key || 'predictions'));
     for (const [path, type] of Object.entries(features)) {
@@ -65,43 +57,44 @@ class Translation {
     }
   }
 
-  model(): Message<'Model'> {
+  translate(): { readonly model: Message<'Model'>; readonly signature: OnnxSignature } {
     const onnx = this.#onnx;
-    const { model, weights, rowFormat } = this.#contents;
-    if (rowFormat !== undefined) checkRowFormat(rowFormat);
+    const { model, weights } = this.#contents;
     const free = FreeBatchGraph.of(model);
     const graph = free?.graph ?? model.graphs[0]!;
-    const inputs = this.#computeInputs(graph);
-    const results = free ? this.#translate(free, inputs) : this.#rowByRow(graph, inputs);
+    const fed = this.#computeInputs(graph);
+    const results = free ? this.#addGraph(free, fed) : this.#rowByRow(graph, fed);
 
-    const output = model.outputs.map(({ vocabulary }, index) => {
+    const outputs = model.outputs.map(({ vocabulary }, index): OnnxPort => {
       const [name, result, { dtype, shape }] = [this.#outputNames[index]!, results[index]!, graph.outputs[index]!];
       if (vocabulary) onnx.node('Gather', [onnx.strings(vocabulary), onnx.cast(result, 'int64')], [name]);
       else onnx.node('Identity', [result], [name]);
-      return valueInfo(name, vocabulary ? 'string' : dtype, [BATCH_AXIS, ...shape.slice(1)]);
+      return { name, dtype: vocabulary ? 'string' : dtype, shape: [BATCH_AXIS, ...shape.slice(1)] };
     });
-    const input = [...this.#features.values()]
-      .filter((feature) => this.#usedFeatures.has(feature))
-      .map(({ tensor, dtype, shape }) => valueInfo(tensor, dtype, [BATCH_AXIS, ...shape]));
-    return {
+    const inputs = [...this.#features.keys()].flatMap((path) => this.#used.get(path)?.port ?? []);
+    const ports = { input: inputs.map(valueInfo), output: outputs.map(valueInfo) };
+    const message = {
       irVersion: IR_VERSION,
       producerName: 'hookstep',
       opsetImport: onnx.nodes.some(({ domain }) => domain === ML_DOMAIN) ? [OPSET, ML_OPSET] : [OPSET],
       metadataProps: [{ key: 'global_step', value: String(weights.globalStep) }],
-      graph: { name: 'model', input, output, node: onnx.nodes, initializer: this.#usedInitializers() },
+      graph: { name: 'model', ...ports, node: onnx.nodes, initializer: this.#usedInitializers() },
     };
+    return { model: message, signature: { inputs, outputs } };
   }
 
   #feature(path: string): Feature {
-    const feature = this.#features.get(path);
-    if (!feature) throw new DataLossError(`The export's columns read "${path}", which is not among its features.`);
-    this.#usedFeatures.add(feature);
+    if (this.#used.has(path)) return this.#used.get(path)!.feature;
+    const input = this.#features.get(path);
+    if (!input) throw new DataLossError(`The export's columns read "${path}", which is not among its features.`);
+    const cell = this.#rowFormat && translateCell(this.#onnx, this.#rowFormat, featureKeyOf(path), input);
+    const { dtype, feature } = cell ?? { dtype: input.dtype, feature: input };
+    this.#used.set(path, { port: { name: input.tensor, dtype, shape: [BATCH_AXIS, ...input.shape] }, feature });
     return feature;
   }
 
   #anyFeature(): Feature {
-    const [used] = this.#usedFeatures;
-    return used ?? this.#feature([...this.#features.keys()][0]!);
+    return this.#feature([...this.#used.keys(), ...this.#features.keys()][0]!);
   }
 
   /** The graph's inputs that come from the rows: features as they are, and what feature columns make of them. */
@@ -119,7 +112,7 @@ class Translation {
     return inputs;
   }
 
-  #translate(graph: FreeBatchGraph, inputs: ReadonlyMap<NodeOf<'input'>, Tensor>): Tensor[] {
+  #addGraph(graph: FreeBatchGraph, inputs: ReadonlyMap<NodeOf<'input'>, Tensor>): Tensor[] {
     const onnx = this.#onnx;
     const { globalStep, variables } = this.#contents.weights;
     const source: Context['source'] = (node) => {
@@ -137,13 +130,13 @@ class Translation {
     const rowAxis = onnx.integers([1]);
     const rows = new Map([...inputs.keys()].map((node) => [node, onnx.uniqueName('row')]));
     const [node, results] = onnx.capture(() =>
-      this.#translate(FreeBatchGraph.fixed(graph), rows).map((result) => onnx.op('Identity', [result])),
+      this.#addGraph(FreeBatchGraph.fixed(graph), rows).map((result) => onnx.op('Identity', [result])),
     );
     const body = {
       name: 'row',
       node,
-      input: [...rows].map(([{ dtype, shape }, name]) => valueInfo(name, dtype, shape)),
-      output: graph.outputs.map(({ dtype, shape }, index) => valueInfo(results[index]!, dtype, shape)),
+      input: [...rows].map(([{ dtype, shape }, name]) => valueInfo({ name, dtype, shape })),
+      output: graph.outputs.map(({ dtype, shape }, index) => valueInfo({ name: results[index]!, dtype, shape })),
     };
     const batches = [...inputs.values()].map((batch) => onnx.op('Unsqueeze', [batch, rowAxis]));
     const stacked = results.map(() => onnx.uniqueName('Scan'));
