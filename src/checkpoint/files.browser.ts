@@ -4,11 +4,10 @@ import { createStore, delMany, get, keys, promisifyRequest, set, type UseStore }
 import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
 import { type FileStore, piecesOf, refuseAddress } from './file-store.js';
 
-/** Plain bytes, because Safari's private windows cannot store a `Blob`. Release 0.1.0 stored a `File`. */
-interface StoredFile {
-  /** Changes with each write, and so serves as the file's stamp. */
+/** What is stored in place of a `File` where the browser refuses one, as Safari's private windows do. */
+interface PlainFile {
   readonly name: string;
-  readonly pieces: Uint8Array<ArrayBuffer>[];
+  readonly bytes: ArrayBuffer;
 }
 
 let database: UseStore | undefined;
@@ -62,9 +61,9 @@ async function download(address: string): Promise<Blob> {
 
 async function blobAt(path: string): Promise<Blob> {
   if (isAddress(path)) return download(path);
-  const stored = await get<StoredFile | File>(keyOf(path), store());
+  const stored = await get<File | PlainFile>(keyOf(path), store());
   if (!stored) throw new NotFoundError(`${path} does not exist.`);
-  return stored instanceof Blob ? stored : new Blob(stored.pieces);
+  return stored instanceof Blob ? stored : new Blob([stored.bytes]);
 }
 
 const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint8Array(await blob.arrayBuffer());
@@ -73,9 +72,10 @@ export const files: FileStore = {
   async write(path, contents) {
     refuseAddress(path);
     try {
-      // Copies, because storing a view would store its whole buffer.
-      const stored: StoredFile = { name: uniqueName(), pieces: piecesOf(contents).map((piece) => piece.slice()) };
-      await set(keyOf(path), stored, store());
+      // The file's name is its stamp.
+      const file = new File([...piecesOf(contents)] as BlobPart[], uniqueName());
+      const plain = async (): Promise<PlainFile> => ({ name: file.name, bytes: await file.arrayBuffer() });
+      await set(keyOf(path), file, store()).catch(async () => set(keyOf(path), await plain(), store()));
     } catch (cause) {
       const isFull = (cause as DOMException | null)?.name === 'QuotaExceededError';
       const Failure = isFull ? ResourceExhaustedError : FailedPreconditionError;
@@ -94,7 +94,7 @@ export const files: FileStore = {
     if (first === undefined) return undefined;
     return first === keyOf(path) ? 'file' : 'folder';
   },
-  stampOf: async (path) => (await get<StoredFile | File>(keyOf(path), store()))?.name,
+  stampOf: async (path) => (await get<File | PlainFile>(keyOf(path), store()))?.name,
   async list(folder) {
     const key = keyOf(folder);
     const names = (await keysAt(key)).flatMap((each) => each.slice(key.length).split('/').slice(1, 2));

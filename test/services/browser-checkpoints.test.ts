@@ -67,18 +67,21 @@ test('in a browser, checkpoints outlive their tab, and the lock does not', async
   expect(Buffer.from(bytes)).toEqual(readFileSync(join(projectRoot, 'test/fixtures/checkpoint-v1.safetensors')));
 });
 
-test('files are stored where IndexedDB refuses blobs, and those of release 0.1.0 still open', async () => {
+test('files are stored as blobs, and as plain bytes where IndexedDB refuses those', async () => {
   const tab = await (await openBrowser())();
-  const texts = await tab.evaluate(async () => {
+  const found = await tab.evaluate(async () => {
     const { put } = IDBObjectStore.prototype;
-    // As in Safari's private windows. Release 0.1.0 stored a File.
+    const areBlobs = [];
+    // The second file meets what Safari's private windows do.
     IDBObjectStore.prototype.put = function (value, key) {
-      if ([value, ...Object.values(value).flat()].some((part) => part instanceof Blob)) throw new Error('No blobs.');
-      put.call(this, new File(['from 0.1.0'], 'stamp'), '/old');
+      if (key === '/second' && value instanceof Blob) throw new DOMException('No blobs.', 'UnknownError');
+      areBlobs.push(value instanceof Blob);
       return put.call(this, value, key);
     };
-    await hookstep.files.write('new', 'saved');
-    return Promise.all([hookstep.files.readText('new'), hookstep.files.readText('old'), hookstep.files.stampOf('old')]);
+    const { files } = hookstep;
+    for (const name of ['first', 'second']) await files.write(name, `the ${name}`);
+    const texts = await Promise.all(['first', 'second'].map(files.readText));
+    return { areBlobs, texts, hasStamp: Boolean(await files.stampOf('second')) };
   });
-  expect(texts).toEqual(['saved', 'from 0.1.0', 'stamp']);
+  expect(found).toEqual({ areBlobs: [true, false], texts: ['the first', 'the second'], hasStamp: true });
 });

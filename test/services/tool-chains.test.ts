@@ -58,7 +58,7 @@ beforeAll(() => {
     'package.json': '{}',
     'job.mjs': JOB,
     'main.mjs':
-      "import { predictAfterTraining } from './job.mjs'; predictAfterTraining().then((y) => console.log(`${y}`));",
+      "import { predictAfterTraining } from './job.mjs'; predictAfterTraining().then((y) => console.log(String(y)));",
   });
   const flags = ['--no-audit', '--no-fund', '--prefer-offline', '--ignore-scripts'];
   run('npm', ['install', ...flags, '@tensorflow/tfjs@4.22', `./${filename}`, ...TOOLS]);
