@@ -6,13 +6,13 @@ import { sha256 } from '#platform/checkpoint/sha256';
 /** Part of the stored format. */
 const BLOCK_BYTES = 2 ** 20;
 /**
- * While training runs, each turn of the event loop is a long time in coming, so a big file has several blocks hashed in
+ * While training runs, turns of the event loop are far apart, so a big file has several blocks hashed in
  * a turn. Their copies stay a small part of the file, and take a few milliseconds to make.
  */
 const FEWEST_TURNS = 16;
 const MOST_BLOCKS_PER_TURN = 8;
 
-/** The pieces cut afresh into blocks. Only a block that spans several pieces is copied. */
+/** The pieces cut into blocks. Only a block that spans several pieces is copied. */
 function* blocksOf(pieces: readonly Uint8Array[]): Generator<Uint8Array> {
   let parts: Uint8Array[] = [];
   let room = BLOCK_BYTES;

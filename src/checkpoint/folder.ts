@@ -13,7 +13,7 @@ const CHECKPOINT_NAME = /^model\.ckpt-(0|[1-9]\d*)\.safetensors$/;
 /** A checkpoint that was never renamed, or any other file that `files.write` left half written. */
 const TEMPORARY_NAME = /^model\.ckpt-\d+\.safetensors\b.*\.tmp\b|\.[0-9a-f]{12}\.tmp$/;
 
-// By folder, because a run's saver, its session and its listeners each have a CheckpointFolder of their own.
+// These are keyed by folder, because a run's saver, its session and its listeners each have a CheckpointFolder of their own.
 const locksHeld = new Map<string, FolderLock>();
 const savesInFlight = new Map<string, Promise<unknown>>();
 
@@ -25,7 +25,7 @@ interface Retention {
   readonly keepSteps?: readonly number[] | undefined;
 }
 
-/** A model folder, as far as its checkpoints go. Reading waits for a save that this process has in flight. */
+/** The checkpoints in a model folder. Reading waits for a save that this process has in flight. */
 export class CheckpointFolder {
   /** The folder's absolute path. */
   readonly modelDir: string;
@@ -62,7 +62,7 @@ export class CheckpointFolder {
   }
 
   /**
-   * The newest sound checkpoint, or `undefined` if nothing was ever saved. Damaged ones are passed over with a warning,
+   * The newest valid checkpoint, or `undefined` if nothing was ever saved. Damaged ones are skipped with a warning,
    * and set aside if this process holds the lock. If all are damaged, they stay and this throws `DataLossError`.
    */
   async loadLatest(): Promise<Checkpoint | undefined> {
@@ -90,7 +90,7 @@ export class CheckpointFolder {
     }
   }
 
-  /** @internal Writes the checkpoint under its step's name, and only then prunes older ones. Gives its path. */
+  /** @internal Writes the checkpoint under its step's name, and only then prunes older ones. Returns its path. */
   async save(checkpoint: Checkpoint, retention: Retention = {}): Promise<string> {
     const saving = this.#saveAfter(savesInFlight.get(this.modelDir), checkpoint, retention);
     const settled = Promise.allSettled([saving]);
@@ -127,7 +127,7 @@ export class CheckpointFolder {
     const path = this.pathOf(checkpoint.globalStep);
     await checkpoint.save(path);
     if (!keepMax) return path;
-    // Files of later steps do not count: they may be damaged, and the one just written is known to be sound.
+    // Files of later steps do not count: they may be damaged, and the one just written is known to be valid.
     const candidates = (await this.#listSteps()).filter((step) => step <= checkpoint.globalStep);
     const surplus = candidates.slice(0, -keepMax).filter((step) => !keepSteps.includes(step));
     await Promise.all(surplus.map((step) => tidy(this.pathOf(step))));
@@ -148,7 +148,7 @@ async function tidy(path: string): Promise<void> {
   await files.remove(path).catch((error) => log.warn(messageOf(error)));
 }
 
-/** Reads a checkpoint file, or the newest sound checkpoint of a model folder. Nothing in it is run. */
+/** Reads a checkpoint file, or the newest valid checkpoint of a model folder. Nothing in it is run. */
 export async function loadCheckpoint(fileOrFolder: string): Promise<Checkpoint> {
   checkArgument('loadCheckpoint: the path', fileOrFolder, is.nonEmptyString);
   if ((await files.kindOf(fileOrFolder)) !== 'folder') return new Checkpoint(await readCheckpointFile(fileOrFolder));

@@ -1,4 +1,4 @@
-// For files outside a model folder, whose lock's next holder would clear up after a kill.
+// A kill during a write leaves a temporary file. In a model folder the next trainer removes it; elsewhere these do.
 import { files } from '#platform/checkpoint/files';
 import type { FileContents } from './file-store.js';
 

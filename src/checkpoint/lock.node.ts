@@ -1,4 +1,4 @@
-// One trainer to a folder. Each contender leaves an empty file, its claim, and then looks for others: of any two, at
+// Allows one trainer in a folder. Each contender leaves an empty file, its claim, and then looks for others: of any two, at
 // least one sees its rival. No name is ever used twice, so removing a dead claim cannot race with making a live one.
 
 import { createHash, randomBytes, randomInt } from 'node:crypto';
@@ -91,8 +91,8 @@ async function seemsToBeat(claim: Claim): Promise<boolean> {
 }
 
 /**
- * Who holds a folder's lock, for a reader that changes nothing and waits at most briefly: the name of the live claim, `null` if
- * every claim is dead, or `undefined` if there is none.
+ * Who holds a folder's lock, for a reader that changes nothing and waits only briefly: the name of the live claim, `null`
+ * if every claim is dead, or `undefined` if there is none.
  */
 export async function lockHolderOf(modelDir: string): Promise<string | null | undefined> {
   const claims = await claimsIn(modelDir);

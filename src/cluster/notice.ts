@@ -1,4 +1,4 @@
-// How the processes of a job tell each other of anything but tensors: through files in the folder that they share.
+// The processes of a job exchange everything but tensors through notices, which are files in their shared folder.
 // A notice is stored as a checkpoint with no variables, and so is written whole and checksummed.
 import { files } from '#platform/checkpoint/files';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
@@ -12,7 +12,7 @@ import type { Role } from './tf-config.js';
 
 export const POLL_SECS = 0.1;
 const HEARTBEAT_SECS = 1;
-/** Of the notices' contents. An evaluator's outlives its job, so a later release must read it. */
+/** The format version. An evaluator's notice outlives its job, so later releases must read it. */
 const VERSION = 1;
 
 const pathOf = (modelDir: string, author: Role): string => files.join(modelDir, 'cluster', `${author}.safetensors`);
@@ -39,7 +39,7 @@ export async function readNotice<Contents extends SavedState>(
   });
 }
 
-/** Keeps a notice posted. Posting it again and again is what shows that its author lives. */
+/** Keeps a notice posted. It rewrites the file every second, as its author's heartbeat. */
 export class NoticeWriter<Contents extends SavedState> {
   readonly #path: string;
   readonly #timer: ReturnType<typeof setInterval>;
@@ -69,7 +69,7 @@ export class NoticeWriter<Contents extends SavedState> {
   }
 }
 
-/** Follows a notice in the background, so that a step can look at it for nothing. */
+/** Follows a notice in the background, so that a step can check it at no cost. */
 export class NoticeReader<Contents extends SavedState> {
   /** False while the notice is the one that was there at the start, which may be left from an earlier job. */
   isFresh = false;
@@ -99,7 +99,7 @@ export class NoticeReader<Contents extends SavedState> {
     return this.#latest;
   }
 
-  /** By this process's clock alone, and up to its last look: a reader that was busy does not blame the author. */
+  /** Measured on this process's clock up to its last poll, so time that the reader spent busy does not count. */
   get silentSecs(): number {
     return this.#checkedAt - this.#changedAt;
   }
@@ -122,7 +122,7 @@ export class NoticeReader<Contents extends SavedState> {
       }
     } catch (error) {
       if (error instanceof UnsupportedVersionError) this.#refusal = error;
-      // If any other lasts, it counts as silence.
+      // Any other error counts as silence if it lasts.
       else log.debug(messageOf(error));
     }
     this.#checkedAt = now;

@@ -1,12 +1,12 @@
 // An all-reduce blocks the main thread, and TensorFlow does not notice when a peer that it waits for has died. So another
-// thread knocks on the peers' ports, and closes the session once one is shut, which fails the call that is under way.
+// thread polls the peers' ports, and closes the session once one is closed, which fails the call that is under way.
 import { Worker } from 'node:worker_threads';
 import { koffiPath } from '../engines/koffi.node.js';
 import { loadLibrary } from '../engines/native/library.node.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
 
-// As text, so that it needs no file of its own wherever the package is bundled to. A port that only fails to answer may
-// be a passing fault of the network, and is left to the timeout.
+// The source is text, so that it needs no file of its own when the package is bundled. A port that merely fails to
+// answer may be a passing network fault, and is left to the timeout.
 const SOURCE = `
   const { connect } = require('node:net');
   const { setTimeout: sleep } = require('node:timers/promises');

@@ -4,7 +4,7 @@ import { messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { is, type Rules } from '../runtime/options.js';
 
-/** How a sink treats a server that is slow or away. */
+/** How a sink treats a server that is slow or down. */
 export interface DeliveryOptions {
   /** How long points gather before they are sent. The default is 1. */
   readonly intervalSecs?: number | undefined;
@@ -33,7 +33,7 @@ export interface Destination<Item> {
   /** How messages refer to it. It holds no credentials. */
   readonly label: string;
   readonly batchSize: number;
-  /** Gives the number of items that the server refused. It is called again after any error but a `RefusedError`. */
+  /** Returns the number of items that the server refused. It is called again after any error but a `RefusedError`. */
   send(batch: readonly Item[], signal: AbortSignal): Promise<number>;
 }
 
@@ -74,7 +74,7 @@ export class Outbox<Item> {
     });
   }
 
-  /** Runs `task` until it succeeds, is refused, or the time for closing is up. Gives `undefined` unless it succeeded. */
+  /** Runs `task` until it succeeds, is refused, or the time for closing is up. Returns its result, or `undefined`. */
   async persist<Result>(task: (signal: AbortSignal) => Promise<Result>): Promise<Result | undefined> {
     const { signal } = this.#abort;
     let result: Result | undefined;
@@ -93,7 +93,7 @@ export class Outbox<Item> {
   }
 
   /**
-   * Sends what is left, for a bounded time, and gives the one warning about all that was lost.
+   * Sends what is left, for a bounded time, and logs one warning about all that was lost.
    * `finish` runs meanwhile, and names whatever else did not get through.
    */
   async close(finish: (drained: Promise<void>, secsLeft: number) => Promise<string[]> = async () => []): Promise<void> {

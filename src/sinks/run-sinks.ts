@@ -78,7 +78,7 @@ export class RunSinks implements Audience {
     this.#members = [...inFolder, ...new Set(sinks)].map((sink) => new GuardedSink(sink));
   }
 
-  /** Opening again means that the run has recovered from a fault, and is back at an earlier step. */
+  /** Opening again means that the run has returned to an earlier step, after a fault or a rewind. */
   open(start: Omit<RunStart, 'id'>): void {
     if (this.#start) {
       if (start.mode === 'train') this.#callEach(this.#all, (sink) => sink.rewind?.(start.globalStep));

@@ -30,13 +30,13 @@ export interface LoggedEvaluation {
   readonly name: string;
   readonly globalStep: number;
   readonly metrics: Scalars;
-  /** Which way each metric improves, for those that say. */
+  /** The direction in which each metric improves, for the metrics that declare one. */
   readonly directions?: Readonly<Record<string, 'increase' | 'decrease'>> | undefined;
 }
 
 /** An exported model. */
 export interface LoggedExport {
-  /** Its exporter's. */
+  /** The name of its exporter. */
   readonly name: string;
   /** The folder that holds its files. */
   readonly path: string;
@@ -50,11 +50,11 @@ export interface LoggedOp {
   readonly inputs: readonly string[];
 }
 
-/** How the process has been doing since the last report. */
+/** The speed and memory of training since the last report. */
 export interface Vitals {
   readonly globalStep: number;
   readonly stepsPerSec: number;
-  /** Resident memory, where the platform tells. */
+  /** Resident memory, if the platform reports it. */
   readonly memoryBytes?: number | undefined;
   /** What a step spent on `input`, the `engine` and each `hook:<name>`, on average over a sample of steps. */
   readonly msPerStep: Readonly<Record<string, number>>;
@@ -65,29 +65,29 @@ export interface Vitals {
  * waited for only when the run closes, and an error becomes a warning.
  */
 export interface Sink extends Partial<Writer> {
-  /** Names it in warnings. */
+  /** The sink's name in warnings. */
   readonly name?: string | undefined;
   /** Makes it the sink that `writer.to` writes to. */
   readonly outlet?: Outlet | undefined;
-  /** Before anything else. */
+  /** Called before any other method. */
   open?(start: RunStart): MaybePromise<unknown>;
-  /** Training has recovered from a fault, and will run the steps after `globalStep` again. */
+  /** Called when training returns to a checkpoint, and will run the steps after `globalStep` again. */
   rewind?(globalStep: number): void;
   /** Where an evaluation's values go. Without it they come to this sink, as `eval/loss` or `eval_<name>/loss`. */
   evaluationWriter?(name: string): Partial<Writer>;
-  /** Without it, the metrics arrive as the evaluation's scalars. */
+  /** Called after each evaluation. Without it, the metrics arrive as the evaluation's scalars. */
   evaluation?(evaluation: LoggedEvaluation): void;
-  /** Once its file is on disk. */
+  /** Called once a checkpoint's file is on disk. */
   checkpoint?(checkpoint: SavedCheckpoint): void;
-  /** Once its files are on disk. After a kill, the same one may come again. */
+  /** Called once an export's files are on disk. After a kill, the same export may be reported again. */
   export?(exported: LoggedExport): void;
   /** @internal For TensorBoard, at the start of training. */
   graph?(nodes: readonly LoggedOp[]): void;
   /** @internal For the dashboard, every few seconds. */
   vitals?(vitals: Vitals): void;
-  /** Before each checkpoint: what is lost after this point will not be logged again. */
+  /** Called before each checkpoint. A resumed run does not log the checkpoint's steps again. */
   flush?(): MaybePromise<unknown>;
-  /** Last. The run waits for it, for less than ten seconds. */
+  /** Called last. The run waits for it for less than ten seconds. */
   close?(outcome: RunOutcome): MaybePromise<unknown>;
 }
 
@@ -120,7 +120,7 @@ export function evaluationLabel(name: string): string {
   return name === '' || name === 'eval' ? 'eval' : `eval_${name.replace(/[\\/]/g, '_')}`;
 }
 
-/** `values` under other tags. */
+/** Returns `values` with each tag renamed by `tagOf`. */
 export function retag<T>(values: Readonly<Record<string, T>>, tagOf: (tag: string) => string): Record<string, T> {
   return Object.fromEntries(Object.entries(values).map(([tag, value]) => [tagOf(tag), value]));
 }

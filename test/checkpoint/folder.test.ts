@@ -108,7 +108,7 @@ test('a disk that fills up is reported, and costs no older checkpoint', async ()
   expect((await folder.loadLatest()).variables.get('w').value.toArray()).toEqual([1]);
 });
 
-test('F9: a kill during a save loses nothing older', async () => {
+test('a kill during a save loses nothing older', async () => {
   const folder = await folderWith();
   writeFileSync(join(folder.modelDir, 'notes.tmp'), 'not ours');
   const { signal } = await runScript('test/checkpoint/killed-while-saving.ts', [folder.modelDir]);
@@ -122,7 +122,7 @@ test('F9: a kill during a save loses nothing older', async () => {
   expect((await folder.loadLatest()).globalStep).toBe(20);
 });
 
-test('F13: a reader whose checkpoint is pruned before it opens it gets the next one', async () => {
+test('a reader whose checkpoint is pruned before it opens it gets the next one', async () => {
   const logs = captureLogs();
   const folder = await folderWith(10);
   spyOn(files, 'open').mockImplementationOnce(async (path, reader) => {
@@ -134,7 +134,7 @@ test('F13: a reader whose checkpoint is pruned before it opens it gets the next 
   await expect(folder.load(10)).rejects.toThrow(NotFoundError);
 });
 
-test('F13: a reader whose checkpoint is pruned while it reads gets it intact', async () => {
+test('a reader whose checkpoint is pruned while it reads gets it intact', async () => {
   const folder = await folderWith(10);
   spyOn(files, 'open').mockImplementationOnce((path, reader) =>
     files.open(path, async (file) => {

@@ -16,7 +16,7 @@ function createPair(shared, cluster = { chief: ['localhost:1'], evaluator: ['loc
 test.each([
   ['hook', { stopAt: 40 }],
   ['endOfInput', { rows: 160, epochs: 1 }],
-])('F14: when training ends at step 40 by %s, the evaluator scores that step and exits', async (kind, options) => {
+])('when training ends at step 40 by %s, the evaluator scores that step and exits', async (kind, options) => {
   const { modelDir, start } = createPair({ maxSteps: 1000, ...options });
   // The second time, the evaluator comes only after the chief has gone.
   const chief = start('chief');

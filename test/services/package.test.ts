@@ -44,7 +44,7 @@ describe.each([
     ['this Node', () => process.execPath],
     ['Node 24', () => installed('node', 'bin/node')],
   ])('on %s', (_, node) => {
-    test('F1: a model trains, and a second process reloads it with the same predictions', () => {
+    test('a model trains, and a second process reloads it with the same predictions', () => {
       const folder = scratchFolder();
       const [trained, reloaded] = ['train', 'reload'].map((job) =>
         JSON.parse(run(folder, node(), join(project, 'job.mjs'), job)),

@@ -80,7 +80,7 @@ test('a server that never returns is named within the deadline', async () => {
   expect((await chief.ends(75)).message).toContain('10 s for ps 0 (10.77.0.2:2222)');
 });
 
-test('F15: a worker or a server that comes after the end does not hang', async () => {
+test('a worker or a server that comes after the end does not hang', async () => {
   const job = createJob(['chief', 'worker 0', 'worker 1', 'ps'], { maxSteps: 40, stepMs: 10 });
   await allEnd(['chief', 'worker 0', 'ps'].map((task) => job.start(task)));
   const late = ['worker 1', 'ps'].map((task) => job.start(task));
