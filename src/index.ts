@@ -14,6 +14,7 @@ export * from './exports/index.js';
 export * from './hooks/index.js';
 export * from './metrics/index.js';
 export * from './optimizers/index.js';
+export * from './run/index.js';
 export * from './runtime/index.js';
 export * from './session/index.js';
 export * from './sinks/index.js';

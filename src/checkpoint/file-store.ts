@@ -25,7 +25,7 @@ export interface FileStore {
   stampOf(path: string): Promise<string | undefined>;
   /** The names directly inside a folder. A folder that does not exist has none. */
   list(folder: string): Promise<string[]>;
-  /** Moves a file, or a folder to where there is none, in one step. */
+  /** Moves a file, or a folder to where there is none, in one step. Makes the folders above `to`. */
   rename(from: string, to: string): Promise<void>;
   /** Removes a file, or a folder with all that is in it, if it exists. */
   remove(path: string): Promise<void>;

@@ -120,7 +120,10 @@ export const files: FileStore = {
   stampOf: (path) =>
     stat(path).then(({ ino, size, ctimeMs }) => [ino, size, ctimeMs].join(), orIfMissing(undefined, path)),
   list: (folder) => readdir(folder).catch(orIfMissing([], folder)),
-  rename: (from, to) => renameDurably(from, to).catch(failedTo('move', from)),
+  rename: (from, to) =>
+    mkdir(dirname(to), { recursive: true })
+      .then(() => renameDurably(from, to))
+      .catch(failedTo('move', from)),
   remove: (path) => rm(path, { recursive: true, force: true, maxRetries: 5 }).catch(failedTo('remove', path)),
   temporaryFolder: () => mkdtempSync(join(tmpdir(), 'hookstep-')),
   join,

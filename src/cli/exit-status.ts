@@ -14,6 +14,7 @@ const STATUS_BY_ERROR: Readonly<Record<string, number>> = {
   DataError: EXIT_STATUS.badUsage,
   TableError: EXIT_STATUS.badUsage,
   CheckpointMismatchError: EXIT_STATUS.badUsage,
+  RunMismatchError: EXIT_STATUS.badUsage,
   UnavailableError: EXIT_STATUS.lostPeer,
 };
 

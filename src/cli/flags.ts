@@ -1,6 +1,6 @@
 // Every flag, with how its text is read, and the types of what commander makes of them.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { EngineName, TableOptions } from '../index.js';
+import type { EngineName, IfChanged, TableOptions } from '../index.js';
 import type { Recipe, Task } from './recipe.js';
 
 export interface CommonFlags {
@@ -39,6 +39,7 @@ export interface PredictFlags extends EngineFlags, TableFlags {
 export interface TrainFlags extends CommonFlags, EngineFlags, TableFlags {
   readonly label: string;
   readonly modelDir?: string;
+  readonly ifChanged?: IfChanged;
   readonly task?: Task;
   readonly positive?: string;
   readonly ignore?: readonly string[];
@@ -159,6 +160,10 @@ export const TRAIN_FLAGS: FlagGroups = {
     ]),
     flag('--positive <class>', 'of two classes, the one that precision and recall are about; by default the rarer'),
     flag('--model-dir <folder>', 'where the run is kept; by default runs/ and the name of the file'),
+    flag(
+      '--if-changed <action>',
+      "when the data or flags are not those of the folder's run: refuse (default), continue from its weights, or restart",
+    ).choices(['refuse', 'continue', 'restart']),
   ],
   Model: [
     flag('--model <kind>', 'a network, a linear model, or their sum')

@@ -1,13 +1,17 @@
 // `hookstep train`: one call of trainAndEvaluate, with everything about it inferred from a table.
 import { existsSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { trainAndEvaluateAs } from '../estimator/train-and-evaluate.js';
 import {
   BestExporter,
+  type EstimatorHooks,
   GraphiteSink,
+  type Hook,
+  InterruptedError,
   MlflowSink,
   type RunConfigOptions,
+  RunMismatchError,
   type StopReason,
-  trainAndEvaluate,
 } from '../index.js';
 import { bestScoresHook, EXPORT_NAME, readBest } from './best-export.js';
 import { batchesOf } from './examples.js';
@@ -18,45 +22,74 @@ import { createEstimator } from './model.js';
 import { counted, print, printJson } from './output.js';
 import { rowFormatOf } from './recipe.js';
 import { STANDARD_INPUT } from './tables.js';
-import { editionHook, editionOf } from './train/edition.js';
+import { type Edition, editionHook, editionOf } from './train/edition.js';
 import { loadHooks, parametersHook, progressHook, stoppingHooks } from './train/hooks.js';
 import { prepare } from './train/prepare.js';
 import { describeOutcome, describePlan, resultOf } from './train/report.js';
-import { checkResumable, findCheckpoint, identityHook, identityOf } from './train/resume.js';
+import { findCheckpoint, runIdentityOf } from './train/resume.js';
 
 const EXTENSION = /(?<=.)\.\w+(\.gz)?$/i;
 
 /** Gives the exit status. */
 export async function train(data: readonly string[], flags: TrainFlags): Promise<number> {
-  const {
-    modelDir = join('runs', data[0] === STANDARD_INPUT ? 'stdin' : basename(data[0]!).replace(EXTENSION, '')),
-    seed,
-  } = flags;
+  const { modelDir = join('runs', data[0] === STANDARD_INPUT ? 'stdin' : basename(data[0]!).replace(EXTENSION, '')) } =
+    flags;
   if (existsSync(modelDir) && !statSync(modelDir).isDirectory()) {
     throw new UsageError(`--model-dir ${modelDir} is a file, not a folder.`);
   }
   const config = configOf(flags);
   const userHooks = await loadHooks(flags.hooks);
   const checkpoint = await findCheckpoint(modelDir);
-  const edition = editionOf(checkpoint);
+  const job = { data, flags, modelDir, config, userHooks, folderStep: checkpoint?.globalStep };
+  const [edition, newest] = [editionOf(checkpoint), editionOf(undefined)];
+  if (flags.ifChanged !== 'restart' || edition.version === newest.version) return trainWith(edition, job);
+  // An old run goes on with its old features if nothing has changed, but a fresh one gets today's.
+  return trainWith(edition, { ...job, config: { ...config, ifChanged: 'refuse' } }).catch((error: unknown) => {
+    if (error instanceof RunMismatchError) return trainWith(newest, job);
+    throw error;
+  });
+}
+
+interface Job {
+  readonly data: readonly string[];
+  readonly flags: TrainFlags;
+  readonly modelDir: string;
+  readonly config: RunConfigOptions;
+  readonly userHooks: EstimatorHooks;
+  readonly folderStep: number | undefined;
+}
+
+async function trainWith(edition: Edition, job: Job): Promise<number> {
+  const { data, flags, modelDir, config, userHooks } = job;
   const prepared = await prepare(data, flags, edition);
   const { recipe, settings, training, heldOut } = prepared;
 
-  const identity = identityOf(prepared, flags);
-  if (checkpoint) checkResumable(checkpoint, identity, modelDir);
-  const resumedFrom = checkpoint?.globalStep ?? null;
-  tell(describePlan(prepared, flags));
-  if (resumedFrom !== null) tell(`Resuming from step ${counted(resumedFrom)}.`);
+  // Nothing is announced until the call is known not to be refused.
+  let resumedFrom = job.folderStep ?? null;
+  let isAnnounced = false;
+  const announce = (): void => {
+    if (isAnnounced) return;
+    isAnnounced = true;
+    tell(describePlan(prepared, flags));
+    if (resumedFrom !== null) tell(`Resuming from step ${counted(resumedFrom)}.`);
+  };
+  const planHook: Hook = {
+    name: 'PlanHook',
+    afterCreateSession({ restoredFrom }) {
+      if (!isAnnounced && !restoredFrom) resumedFrom = null;
+      announce();
+    },
+  };
 
   const { batchSize, evalEverySteps, maxSteps } = settings;
   const estimator = createEstimator(recipe, { modelDir, config });
-  const { globalStep, stopReason } = await trainAndEvaluate(estimator, {
+  const { globalStep, stopReason } = await trainAndEvaluateAs(runIdentityOf(prepared, flags), estimator, {
     train: {
-      // The data has just been checked against the checkpoint, under names that a header's spelling does not change.
-      input: batchesOf(training, batchSize, seed).withId('table'),
+      // The run's identity covers the data, under names that a header's spelling does not change.
+      input: batchesOf(training, batchSize, flags.seed).withId('table'),
       maxSteps,
       hooks: [
-        identityHook(identity),
+        planHook,
         editionHook(edition),
         parametersHook(data.join(), flags, prepared),
         ...(flags.quiet ? [] : [progressHook(maxSteps, flags.verbose)]),
@@ -72,7 +105,10 @@ export async function train(data: readonly string[], flags: TrainFlags): Promise
         new BestExporter({ name: EXPORT_NAME, exportsToKeep: 1, metadata: { recipe }, rowFormat: rowFormatOf(recipe) }),
       ],
     },
-  }).finally(() => estimator.dispose());
+  })
+    .catch(asPause)
+    .finally(() => estimator.dispose());
+  announce();
 
   const outcome = { modelDir, resumedFrom, globalStep, stopReason, best: await readBest(modelDir, flags) };
   if (flags.json) {
@@ -83,11 +119,12 @@ export async function train(data: readonly string[], flags: TrainFlags): Promise
 }
 
 function configOf(flags: TrainFlags): RunConfigOptions {
-  const { seed, engine, threads, mlflow, graphite, saveEverySteps, logEverySteps } = flags;
+  const { seed, engine, threads, ifChanged, mlflow, graphite, saveEverySteps, logEverySteps } = flags;
   return {
     seed,
     engine,
     threads,
+    ifChanged,
     sinks: [
       ...(mlflow ? [new MlflowSink({ trackingUri: mlflow })] : []),
       ...(graphite ? [new GraphiteSink(graphite)] : []),
@@ -96,6 +133,13 @@ function configOf(flags: TrainFlags): RunConfigOptions {
     saveSummarySteps: logEverySteps,
     logStepCountSteps: logEverySteps,
   };
+}
+
+/** The command reports an interrupted run like any other, and tells it apart by its exit status. */
+function asPause(error: unknown): { globalStep: number; stopReason: StopReason } {
+  if (!(error instanceof InterruptedError)) throw error;
+  const { globalStep, signal } = error;
+  return { globalStep, stopReason: { kind: 'signal', message: `interrupted by ${signal}` } };
 }
 
 function statusOf({ kind, message }: StopReason): number {

@@ -5,16 +5,15 @@ import { ConfiguredEngine } from '../engines/create-engine.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
 import type { Sharing } from '../engines/native/placement.js';
 import { VariableOps } from '../engines/native/variables.js';
+import { isRecoverable } from '../runtime/errors.js';
 import { sizeOf } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Hook, Session } from '../session/hook.js';
-import { Loop } from '../session/loop.js';
-import type { SessionParts } from '../session/parts.js';
-import { isRecoverable } from '../session/recovery.js';
+import { Loop, type LoopParts } from '../session/loop.js';
 import { sessionConfig } from './messages.js';
 import { describeTask, type Task, taskName } from './tf-config.js';
-import { Trainer } from './trainer.js';
+import { follow, Trainer } from './trainer.js';
 
 /** Exists on a server from when the chief has put the variables there. A server that is started again has lost it. */
 const READY = '@ready';
@@ -64,7 +63,7 @@ export class AsynchronousTrainer extends Trainer {
     });
   }
 
-  override async run(parts: SessionParts, step: Fetches): Promise<Session> {
+  override async run(parts: LoopParts, step: Fetches): Promise<Session> {
     const { workspace, hooks = [], restore } = parts;
     const name = 'ParameterServerHook';
     // A worker's hooks must start from the servers' step, which is past the checkpoint's.
@@ -106,8 +105,7 @@ export class AsynchronousTrainer extends Trainer {
 
   async #goesOn(loop: Loop): Promise<boolean> {
     const reason = this.member.chiefsOutcome()?.stopReason;
-    if (reason?.kind === 'signal') await loop.pauseNow(reason.message);
-    else if (reason) loop.context.requestStop(reason);
+    if (reason) await follow(loop, reason);
     return !loop.shouldStop();
   }
 

@@ -2,7 +2,14 @@
 import { probe, startServer } from '#platform/cluster/host';
 import { environmentVariable } from '#platform/runtime/host';
 import { systemClock } from '../runtime/clock.js';
-import { AbortedError, FolderLockedError, HookstepError, messageOf, UnavailableError } from '../runtime/errors.js';
+import {
+  AbortedError,
+  FolderLockedError,
+  HookstepError,
+  InterruptedError,
+  messageOf,
+  UnavailableError,
+} from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkArgument, is } from '../runtime/options.js';
 import type { StopReason } from '../session/hook.js';
@@ -14,7 +21,10 @@ const TIMEOUT_SETTING = 'HOOKSTEP_PEER_TIMEOUT_SECS';
 const DEFAULT_TIMEOUT_SECS = 60;
 
 /** How the chief's training ended, or was paused. */
-export type Outcome = { readonly globalStep: number; readonly stopReason: Pick<StopReason, 'kind' | 'message'> };
+export type Outcome = {
+  readonly globalStep: number;
+  readonly stopReason: Pick<StopReason, 'kind' | 'message' | 'signal'>;
+};
 
 type ChiefNotice = {
   readonly outcome?: Outcome;
@@ -47,6 +57,13 @@ export class Member {
       await notice.post({ outcome: { globalStep: result.globalStep, stopReason: result.stopReason } });
       return result;
     } catch (error) {
+      if (error instanceof InterruptedError) {
+        const { globalStep, signal } = error;
+        await notice.post({
+          outcome: { globalStep, stopReason: { kind: 'signal', message: `interrupted by ${signal}`, signal } },
+        });
+        throw error;
+      }
       const failure = { message: messageOf(error), isLostPeer: error instanceof UnavailableError };
       // A second chief that is turned away must not end the job of the first.
       if (!(error instanceof FolderLockedError)) await Promise.allSettled([notice.post({ failure })]);

@@ -11,6 +11,8 @@ export function shard(input: Input, count: number, index: number): Input {
     get fingerprint() {
       return input.fingerprint;
     },
+    outline: input.outline,
+    readsOnce: input.readsOnce,
     endless: input.endless,
     inexactBecause: input.inexactBecause,
     open(position) {

@@ -5,28 +5,28 @@ import { ConfiguredEngine } from '../engines/create-engine.js';
 import { allReduce, instanceKey } from '../engines/native/all-reduce.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
 import { systemClock } from '../runtime/clock.js';
-import { FailedPreconditionError, messageOf, UnavailableError } from '../runtime/errors.js';
+import { FailedPreconditionError, isRecoverable, messageOf, UnavailableError } from '../runtime/errors.js';
 import { ARRAY_OF, sizeOf } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Session, StopReason } from '../session/hook.js';
-import { Loop } from '../session/loop.js';
-import type { SessionParts } from '../session/parts.js';
-import { isRecoverable } from '../session/recovery.js';
+import { Loop, type LoopParts } from '../session/loop.js';
 import type { Workspace } from '../session/workspace.js';
 import { endpointOf } from './address.js';
 import { sessionConfig } from './messages.js';
 import { describeTask } from './tf-config.js';
-import { Trainer } from './trainer.js';
+import { follow, Trainer } from './trainer.js';
 
 /** What a process can vote for, by its number. The lowest above 0 wins, so a stop beats a pause. */
-const WISHES = [
-  { kind: undefined, what: 'goes on' },
+const WISHES: readonly (Partial<Pick<StopReason, 'kind' | 'signal'>> & { readonly what: string })[] = [
+  { what: 'goes on' },
   { kind: 'maxSteps', what: 'reached the last step' },
   { kind: 'hook', what: 'was stopped by a hook' },
   { kind: 'endOfInput', what: 'ran out of input' },
-  { kind: 'signal', what: 'was paused by a signal' },
-] as const;
+  { kind: 'signal', what: 'was paused by SIGTERM', signal: 'SIGTERM' },
+  { kind: 'signal', what: 'was paused by SIGINT', signal: 'SIGINT' },
+  { kind: 'signal', what: 'was paused by a hook' },
+];
 
 // A peer may still be fetching this process's part of the last vote, and would take its exit for a fault.
 const PARTING_SECS = 0.25;
@@ -61,7 +61,7 @@ export class SynchronousTrainer extends Trainer {
     });
   }
 
-  override async run(parts: SessionParts, step: Fetches): Promise<Session> {
+  override async run(parts: LoopParts, step: Fetches): Promise<Session> {
     // One process cannot go back to a checkpoint by itself. The job does, when all are started again.
     const loop = await Loop.open({ ...parts, maxRecoveries: 0 });
     const { self, trainers } = this.member.cluster;
@@ -73,26 +73,26 @@ export class SynchronousTrainer extends Trainer {
         await loop.run(step);
       }
     };
-    await loop.use(async () => {
+    const steps = loop.use(async () => {
       const decision = await whileWatching(this.#engine, peers, stepTogether).catch(async (error: unknown) => {
         throw isRecoverable(error) ? await this.#lostPeer(error) : error;
       });
-      if (decision.kind !== 'signal') loop.context.requestStop(decision);
-      else if (!loop.shouldStop()) await loop.pauseNow(decision.message);
+      await follow(loop, decision);
     });
-    await systemClock.sleep(PARTING_SECS);
+    await steps.finally(() => systemClock.sleep(PARTING_SECS));
     return loop.session;
   }
 
   /** Why all must stop, if they must. Each fills its own places in one list, so that their sum tells everyone everything. */
-  async #vote(loop: Loop, { workspace, input }: SessionParts): Promise<StopReason | undefined> {
+  async #vote(loop: Loop, { workspace, input }: LoopParts): Promise<StopReason | undefined> {
     const { replicas, rank } = this;
     if (!loop.shouldStop() && !(await input!.peek())) {
-      loop.context.requestStop({ kind: 'endOfInput', message: 'the input ran out' });
+      loop.ending.requestStop({ reason: { kind: 'endOfInput', message: 'the input ran out' }, by: [] });
     }
+    const own = loop.session.stopReason;
     // Each one's wish, each one's step, and for each variable whether anyone has set it.
     const ballot = new Float64Array(2 * replicas + this.#variables.length);
-    ballot[rank] = WISHES.findIndex(({ kind }) => kind === loop.session.stopReason?.kind);
+    ballot[rank] = WISHES.findIndex(({ kind, signal }) => kind === own?.kind && signal === own?.signal);
     ballot[replicas + rank] = workspace.globalStep;
     for (const [place, { name }] of this.#variables.entries()) {
       ballot[2 * replicas + place] = Number(!this.#hasVoted || this.#engine.written.has(name));
@@ -107,8 +107,10 @@ export class SynchronousTrainer extends Trainer {
     this.#copyFromChief(workspace, changed);
 
     const wish = Math.min(...wishes.filter((each) => each > 0));
-    const { kind, what } = WISHES[wish] ?? WISHES[0];
-    return kind && { kind, message: `${describeTask(this.member.cluster.trainers[wishes.indexOf(wish)]!)} ${what}` };
+    const { kind, what, signal } = WISHES[wish] ?? WISHES[0]!;
+    if (!kind) return undefined;
+    const message = `${describeTask(this.member.cluster.trainers[wishes.indexOf(wish)]!)} ${what}`;
+    return { kind, message, ...(signal && { signal }) };
   }
 
   /** At the start, and whenever a hook has set a variable. Otherwise the replicas would drift apart unseen. */

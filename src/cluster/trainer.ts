@@ -5,20 +5,21 @@ import { deviceName, nativeOptionsOf } from '../engines/native/options.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import type { Fetches } from '../session/fetch.js';
-import type { Session } from '../session/hook.js';
-import { Loop } from '../session/loop.js';
-import type { SessionParts } from '../session/parts.js';
+import type { Session, StopReason } from '../session/hook.js';
+import { Loop, type LoopParts } from '../session/loop.js';
 import type { Member } from './member.js';
 import { shard } from './shard.js';
 import { taskName } from './tf-config.js';
 
-export async function runAlone(parts: SessionParts, step: Fetches): Promise<Session> {
-  const loop = await Loop.open(parts);
-  await loop.runToEnd(step);
-  return loop.session;
+/** Stops or pauses as another process has decided. A stop that a peer's hook asked for is recorded with no asker. */
+export async function follow(loop: Loop, reason: StopReason): Promise<void> {
+  if (reason.kind !== 'signal') return loop.ending.requestStop({ reason, by: [] });
+  const hasPaused = loop.shouldStop();
+  loop.ending.requestPause(reason);
+  if (!hasPaused) await loop.pauseNow();
 }
 
-/** As it stands, the trainer of a chief that has no one to train with. */
+/** The single-process trainer, and the base class of the distributed ones. */
 export class Trainer {
   /** How many processes' gradients go into one update. */
   readonly replicas: number = 1;
@@ -46,8 +47,12 @@ export class Trainer {
   }
 
   /** Runs `step` until the job ends. The session that it gives is closed. */
-  run(parts: SessionParts, step: Fetches): Promise<Session> {
-    return runAlone(parts, step);
+  run(parts: LoopParts, step: Fetches): Promise<Session> {
+    return Loop.runToEnd(parts, step);
+  }
+
+  waitFor(whatIsMissing: () => Promise<string | undefined>): Promise<void> {
+    return this.member.waitFor(whatIsMissing);
   }
 
   /** Where this process computes, when it trains with others. */

@@ -18,10 +18,25 @@ export type Batch = Readonly<Record<string, Column>>;
 /** The type of each column. A batch is its own signature. */
 export type Signature = Readonly<Record<string, { readonly shape: Shape; readonly dtype: DType | 'string' }>>;
 
+/** An input in the parts that a run's identity keeps apart. A value that starts with `#` is a digest. */
+export interface InputOutline {
+  /** Identifies all of the source's data, which it may have to read. Absent for an iterable with no id. */
+  readonly contents: (() => string) | undefined;
+  /** The stages that decide which of the source's rows are used at all. */
+  readonly selection: string;
+  /** The stages that decide how those rows are ordered, changed and batched. */
+  readonly stages: string;
+  /** Identifies the code of the user's functions in those stages. */
+  readonly functions: string;
+}
+
 /** A source of batches. */
 export interface Input {
   /** Equal for the same source and stages in any process. Absent when that cannot be known. */
   readonly fingerprint: string | undefined;
+  readonly outline: InputOutline;
+  /** True for a generator or an iterator, which cannot be opened a second time. */
+  readonly readsOnce?: boolean | undefined;
   /** True when it is known never to end. */
   readonly endless: boolean;
   /** Into how many parts `Dataset.shard` has cut it, if it has. */

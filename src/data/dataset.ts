@@ -46,7 +46,14 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   /** One element for each row of some columns: nested lists, typed arrays, `Value`s or tensors, in any structure. */
   static fromArrays<Columns extends object>(columns: Columns): Dataset<RowOf<Columns>> {
     const table = new ArrayTable(columns);
-    return new Dataset({ source: table.rowNumbers, table, outline: 'fromArrays', contents: () => table.digest() });
+    const contents = (): string => table.digest();
+    return new Dataset({
+      source: table.rowNumbers,
+      table,
+      outline: 'fromArrays',
+      contents,
+      origin: () => `#${contents()}`,
+    });
   }
 
   /**
@@ -91,7 +98,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return this.#with(seed === 0 ? 'map' : `map(${seed})`, {
       source: userMapped(elementsOf(this[PIPELINE]), transform as Transform, seed, mapCount),
       table: undefined,
-      contents: this.#contentsWith(transform),
+      ...this.#withFunction(transform),
       mapCount: mapCount + 1,
     });
   }
@@ -103,7 +110,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     const accepts = (element: unknown) => predicate((table ? table.row(element as number) : element) as Element);
     return this.#with('filter', {
       source: filtered(source, accepts),
-      contents: this.#contentsWith(predicate),
+      ...this.#withFunction(predicate),
       // An earlier map may draw other numbers on each pass.
       fileOrder: fileOrder && mapCount ? 'varying' : fileOrder,
     });
@@ -195,7 +202,12 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
    */
   withId(id: string): Dataset<Element> {
     checkArgument('Dataset.withId: the id', id, is.nonEmptyString);
-    return new Dataset({ ...this[PIPELINE], contents: () => `id ${id}` });
+    return new Dataset({
+      ...this[PIPELINE],
+      contents: () => `id ${id}`,
+      origin: () => JSON.stringify(id),
+      functions: [],
+    });
   }
 
   [Symbol.asyncIterator](): AsyncIterator<Element> {
@@ -211,11 +223,13 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   }
 
   #with<Next>(stage: string, changes: Partial<Pipeline>): Dataset<Next> {
-    return new Dataset({ ...this[PIPELINE], outline: `${this[PIPELINE].outline}.${stage}`, ...changes });
+    const { outline, stages = [] } = this[PIPELINE];
+    return new Dataset({ ...this[PIPELINE], outline: `${outline}.${stage}`, stages: [...stages, stage], ...changes });
   }
 
   /** A function counts by its text. What it captures cannot be seen. */
-  #contentsWith(fn: (element: Element, context: never) => unknown): Pipeline['contents'] {
-    return () => this[PIPELINE].contents()?.concat('\n', fn.toString());
+  #withFunction(fn: (element: Element, context: never) => unknown): Pick<Pipeline, 'contents' | 'functions'> {
+    const { contents, functions = [] } = this[PIPELINE];
+    return { contents: () => contents()?.concat('\n', fn.toString()), functions: [...functions, fn.toString()] };
   }
 }

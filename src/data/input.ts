@@ -14,7 +14,7 @@ import {
   type TfjsDataset,
   tfDatasetPipeline,
 } from './iterables.js';
-import { elementsOf, PIPELINE, type Pipeline } from './pipeline.js';
+import { elementsOf, outlineOf, PIPELINE, type Pipeline } from './pipeline.js';
 import { mapped } from './stages/transform.js';
 import { isBranch, joinPath, labelOf } from './structure.js';
 
@@ -50,6 +50,8 @@ export function toInput(source: InputSource, { supervised = false }: InputOption
       }
       return known.fingerprint;
     },
+    outline: outlineOf(pipeline),
+    readsOnce: pipeline.readsOnce,
     endless: batches.size === Infinity,
     shardCount: pipeline.shardCount,
     inexactBecause: pipeline.inexactBecause,

@@ -30,12 +30,13 @@ export function checkElement<Element>(element: Element, origin: string): Element
 export function iterablePipeline(iterable: AnyIterable<unknown> | (() => AnyIterable<unknown>)): Pipeline {
   if (!Array.isArray(iterable)) {
     const start = () => iteratorOf(typeof iterable === 'function' ? iterable() : iterable);
-    return replayedPipeline('fromIterable', 'an iterable', undefined, start);
+    return { ...replayedPipeline('fromIterable', 'an iterable', undefined, start), readsOnce: 'next' in iterable };
   }
   return {
     source: sequence(iterable.length, (index) => checkElement(iterable[index], 'The list')),
     outline: 'fromList',
     contents: () => digestOfData(iterable),
+    origin: () => `#${digestOfData(iterable)}`,
   };
 }
 

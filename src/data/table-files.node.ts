@@ -1,4 +1,5 @@
 // Opens tables on disk. The reader itself is loaded when a table is first read.
+import { createHash } from 'node:crypto';
 import { closeSync, openSync, readSync, type Stats, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -22,11 +23,14 @@ import {
   type TableRow,
 } from './table/types.js';
 
-/** A file counts as the same when its size, its start and its end are. Reading all of it could take minutes. */
+/** A saved position is kept while the file's size, its start and its end are the same. */
 const FINGERPRINTED_BYTES = 8_000_000;
 
 /** An input function makes a new dataset for every evaluation, which need not scan the file and give its notes again. */
 let recentScans: LRUCache<string, Promise<OpenTable>> | undefined;
+
+/** Likewise, a file is hashed again only once it has been written to. */
+let recentDigests: LRUCache<string, string> | undefined;
 
 const isPath = is.either(
   is.nonEmptyString,
@@ -121,7 +125,27 @@ export function csvPipeline(path: TablePaths, options: CsvOptions): Pipeline {
     fileOrder: 'fixed',
     contents: () =>
       digestOfData([settings, ...found.flatMap(({ file, stats: { size } }) => [size, readEnds(file.path, size)])]),
+    origin: () => `#${digestOfData([settings, ...found.map(({ file }) => digestOfFile(file.path))])}`,
   };
+}
+
+function digestOfFile(path: string): string {
+  const { ino, size, ctimeNs } = statSync(path, { bigint: true });
+  const key = String([resolve(path), ino, size, ctimeNs]);
+  recentDigests ??= new LRUCache({ max: 256 });
+  if (recentDigests.has(key)) return recentDigests.get(key)!;
+  const hash = createHash('sha256');
+  const chunk = new Uint8Array(2 ** 20);
+  const descriptor = openSync(path, 'r');
+  try {
+    for (let length = readSync(descriptor, chunk); length > 0; length = readSync(descriptor, chunk)) {
+      hash.update(chunk.subarray(0, length));
+    }
+  } finally {
+    closeSync(descriptor);
+  }
+  recentDigests.set(key, hash.digest('hex'));
+  return recentDigests.get(key)!;
 }
 
 function readEnds(path: string, size: number): Uint8Array[] {

@@ -1,15 +1,16 @@
 // One eager call of the model function, for looking at its values.
 
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { columnsFor } from '../columns/features.js';
+import type { Batch } from '../data/batch.js';
 import { toLists } from '../exports/predictions.js';
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
-import { checkFit } from '../session/checkpoint-fit.js';
 import type { Mode } from '../session/hook.js';
-import { InputFeed } from '../session/input-feed.js';
+import { checkFit } from '../session/saved-session.js';
 import { tensorToValue } from '../trace/tensors.js';
-import type { Core } from './core.js';
-import { type EstimatorInput, sampleOf } from './inputs.js';
+import type { Model } from './model.js';
+import type { WarmStart } from './warm-start.js';
 
 /** The options of `Estimator.dryRun`. */
 export interface DryRunOptions {
@@ -26,14 +27,11 @@ export interface DryRunResult {
 
 /** The weights are those that the mode would use: the newest checkpoint's, or else those that training starts from. */
 export async function dryRun(
-  core: Core,
-  input: EstimatorInput,
-  { mode = 'train' }: DryRunOptions,
+  model: Model,
+  mode: Mode,
+  batch: Batch,
+  { latest, warmStart, seed }: { latest: Checkpoint | undefined; warmStart: WarmStart | undefined; seed: number },
 ): Promise<DryRunResult> {
-  const { model, config, warmStart } = core;
-  const feed = new InputFeed(await core.resolveInput(input, mode));
-  const batch = await sampleOf(feed, 'The input of the dry run').finally(() => feed.close());
-  const latest = await core.latest();
   const checkpoint = mode === 'train' ? latest : latest?.forInference();
   const warmValueOf = checkpoint ? undefined : await warmStart?.load();
 
@@ -42,7 +40,7 @@ export async function dryRun(
     if (name === GLOBAL_STEP) return Value.scalar(checkpoint?.globalStep ?? 0, 'int32');
     const variable = model.variables.get(name)!;
     if (checkpoint && variable.role === 'model' && !variable.live) checkFit(checkpoint, [variable]);
-    return checkpoint?.variables.get(name)?.value ?? warmValueOf?.(variable) ?? variable.initialValue(config.seed);
+    return checkpoint?.variables.get(name)?.value ?? warmValueOf?.(variable) ?? variable.initialValue(seed);
   };
   const { loss, predictions } = model.functions[mode].runEagerly(columnsFor(mode, batch), read);
   const values = predictions.map(({ tensor }) => tensorToValue(tensor));

@@ -1,27 +1,48 @@
-// The public face. Each call checks its arguments here, and does its work in the file named for it.
+// The Estimator. Each call checks its arguments here, and does its work in the file named for it.
 import type { Tensor } from '@tensorflow/tfjs';
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { readTfConfig } from '../cluster/tf-config.js';
 import type { PredictionBatch, PredictionRow, Predictions } from '../exports/predictions.js';
 import { FailedPreconditionError, InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
-import { checkArgument, checkAtMostOne, checkOptions, is } from '../runtime/options.js';
+import { checkArgument, checkAtMostOne, checkOptions, is, type Rule, rule } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
+import type { Hook, HookOrFactory } from '../session/hook.js';
 import { evaluationLabel } from '../sinks/sink.js';
-import { type CheckpointChoice, Core, isCheckpointChoice, registerCore } from './core.js';
+import { type CheckpointChoice, Checkpoints, isCheckpointChoice } from './checkpoints.js';
 import { type DryRunOptions, type DryRunResult, dryRun } from './dry-run.js';
 import { EXPORT_RULES, type ExportOptions, ModelExporter } from './exports/export-model.js';
-import { isFolderName } from './exports/exporters.js';
-import { type EstimatorHooks, isHookList } from './hook-lists.js';
-import { DEFAULT_EVALUATION_NAME, evaluateAndLog, predictFrom } from './inference.js';
-import { type EstimatorInput, isEstimatorInput } from './inputs.js';
+import { hookMakerFor, isHookList } from './hook-lists.js';
+import { DEFAULT_EVALUATION_NAME, Inference } from './inference.js';
+import { type EstimatorInput, firstBatchOf, type InputResolver, isEstimatorInput, resolveInput } from './inputs.js';
 import { Model } from './model.js';
-import type { AnyParams, EstimatorSpec, ModelArgs } from './model-function.js';
+import type { AnyParams, ModelArgs, ModelResult } from './model-function.js';
 import { RunConfig, type RunConfigOptions } from './run-config.js';
-import { TRAIN_RULES, type TrainOptions, type TrainResult, train } from './training.js';
+import { TRAIN_RULES, Training, type TrainOptions, type TrainResult } from './training.js';
 import { WarmStart, type WarmStartSettings } from './warm-start.js';
+import { Workspaces } from './workspaces.js';
+
+/** Makes a hook from the estimator, afresh for each call. It may stand in any of an estimator's lists of hooks. */
+export abstract class EstimatorHookFactory {
+  abstract createFromEstimator(estimator: Estimator): Hook;
+}
+
+/** Hooks, and factories of either kind. */
+export type EstimatorHooks = readonly (HookOrFactory | EstimatorHookFactory)[];
+
+/** What a model function returns. Each mode takes its own parts, and ignores the others. */
+export interface EstimatorSpec<MetricName extends string = string, Predicted extends Predictions = Predictions>
+  extends ModelResult<MetricName, Predicted, EstimatorHooks> {}
+
+/** The key of the parts that `trainAndEvaluate` works with. */
+export const INTERNALS = Symbol('internals');
+
+export const isFolderName: Rule = rule(
+  'a name that can be a folder\'s, without "/"',
+  (value) => typeof value === 'string' && /^(?!\.\.?$)[^/\\\0]+$/.test(value),
+);
 
 /** What every estimator takes, canned ones too. */
 export interface CommonEstimatorOptions {
@@ -73,8 +94,17 @@ export class Estimator<
 > {
   readonly config: RunConfig;
   readonly params: AnyParams;
-  readonly #core: Core;
-  readonly #exporter: ModelExporter;
+  /** @internal */
+  readonly [INTERNALS]: {
+    readonly checkpoints: Checkpoints;
+    readonly training: Training;
+    readonly inference: Inference;
+    readonly exporter: ModelExporter;
+    readonly resolveInput: InputResolver;
+  };
+  readonly #model: Model;
+  readonly #workspaces: Workspaces;
+  readonly #warmStart: WarmStart | undefined;
 
   constructor(options: EstimatorOptions<MetricName, Predicted, Features, Labels, Params>) {
     checkOptions('Estimator', options, {
@@ -90,22 +120,38 @@ export class Estimator<
     const warmStart = warmStartFrom === undefined ? undefined : new WarmStart(warmStartFrom);
     this.config = config;
     this.params = params;
-    this.#core = new Core(this, model, config, params, warmStart);
-    this.#exporter = new ModelExporter(this.#core);
-    registerCore(this.#core);
+    this.#model = model;
+    this.#warmStart = warmStart;
+    this.#workspaces = new Workspaces(model.variables, config);
+    const parts = {
+      model,
+      config,
+      checkpoints: new Checkpoints(config.modelDir),
+      workspaces: this.#workspaces,
+      makeHooks: hookMakerFor(this),
+      resolveInput: ((given, mode) => resolveInput(given, { mode, params, config })) satisfies InputResolver,
+    };
+    this[INTERNALS] = {
+      checkpoints: parts.checkpoints,
+      training: new Training({ ...parts, params, warmStart }),
+      inference: new Inference(parts),
+      exporter: new ModelExporter(parts),
+      resolveInput: parts.resolveInput,
+    };
   }
 
-  /** If none was given, asking for it makes a temporary one. */
+  /** The model folder's absolute path. If none was given, asking for it makes a temporary one. */
   get modelDir(): string {
-    return this.#core.modelDir;
+    return this[INTERNALS].checkpoints.folder.modelDir;
   }
 
-  /** Goes on from the folder's newest checkpoint, and from its place in the same input. A signal pauses it. */
-  async train(input: EstimatorInput, options: TrainOptions = {}): Promise<TrainResult> {
+  /** Goes on from the folder's newest checkpoint, and from its position in the same input. */
+  async train(input: EstimatorInput, options: TrainOptions<EstimatorHooks> = {}): Promise<TrainResult> {
     checkArgument('train: the input', input, isEstimatorInput);
     checkOptions('train', options, TRAIN_RULES);
     checkAtMostOne('train', options, ['steps', 'maxSteps']);
-    return train(this.#core, { ...options, input });
+    const { recorded: _evaluations, ...result } = await this[INTERNALS].training.train({ ...options, input });
+    return result;
   }
 
   /** Scores the weights on the whole input. The result does not depend on its batch size. */
@@ -117,11 +163,11 @@ export class Estimator<
       checkpoint: isCheckpointChoice,
       hooks: isHookList,
     });
-    const core = this.#core;
+    const { checkpoints, inference, resolveInput } = this[INTERNALS];
     const { name = DEFAULT_EVALUATION_NAME, steps, hooks } = options;
-    const checkpoint = await core.weights(options.checkpoint);
-    const request = { name, steps, hooks, checkpoint, input: await core.resolveInput(input, 'eval') };
-    return { ...(await evaluateAndLog(core, request)).metrics } as Scores<MetricName>;
+    const checkpoint = await checkpoints.find(options.checkpoint);
+    const request = { name, steps, hooks, checkpoint, input: await resolveInput(input, 'eval') };
+    return { ...(await inference.evaluateAndLog(request)).metrics } as Scores<MetricName>;
   }
 
   /** Gives each example's predictions, and reads the input only as far as they are asked for. */
@@ -138,30 +184,34 @@ export class Estimator<
       predictKeys: is.listOf(is.string),
       yieldSingleExamples: is.boolean,
     });
-    const core = this.#core;
+    const { checkpoints, inference, resolveInput } = this[INTERNALS];
     const { hooks, predictKeys, yieldSingleExamples = true } = options;
-    const checkpoint = await core.weights(options.checkpoint);
+    const checkpoint = await checkpoints.find(options.checkpoint);
     const request = { hooks, predictKeys, yieldSingleExamples, checkpoint };
-    yield* predictFrom(core, { ...request, input: await core.resolveInput(input, 'predict') });
+    yield* inference.predict({ ...request, input: await resolveInput(input, 'predict') });
   }
 
   /** Writes what `loadPredictor` reads to a folder in `exportDir` that is named for the step, and gives that folder. */
   async exportModel(exportDir: string, options: ExportOptions = {}): Promise<string> {
     checkArgument('exportModel: the folder', exportDir, is.nonEmptyString);
     checkOptions('exportModel', options, EXPORT_RULES);
-    return this.#exporter.export(exportDir, options);
+    return this[INTERNALS].exporter.export(exportDir, options);
   }
 
   /** Calls the model function eagerly on the first batch, so that `print` and a debugger show values. Changes nothing. */
   async dryRun(input: EstimatorInput, options: DryRunOptions = {}): Promise<DryRunResult> {
     checkArgument('dryRun: the input', input, isEstimatorInput);
     checkOptions('dryRun', options, { mode: is.oneOf('train', 'eval', 'predict') });
-    return dryRun(this.#core, input, options);
+    const { checkpoints, resolveInput } = this[INTERNALS];
+    const { mode = 'train' } = options;
+    const batch = await firstBatchOf(await resolveInput(input, mode), 'The input of the dry run');
+    const start = { latest: await checkpoints.latest(), warmStart: this.#warmStart, seed: this.config.seed };
+    return dryRun(this.#model, mode, batch, start);
   }
 
   /** The variables of the newest checkpoint, in order: the global step and the optimizer's too. */
   async getVariableNames(): Promise<string[]> {
-    return namesIn(await this.#core.checkpoint());
+    return namesIn(await this[INTERNALS].checkpoints.find());
   }
 
   /** A copy of a variable in the newest checkpoint, or during training of its value at that moment. */
@@ -169,7 +219,7 @@ export class Estimator<
   getVariableValue(name: string): Promise<number | Value>;
   async getVariableValue(name: string): Promise<number | Value> {
     checkArgument('getVariableValue: the name', name, is.nonEmptyString);
-    const checkpoint = await this.#core.checkpoint();
+    const checkpoint = await this[INTERNALS].checkpoints.find();
     if (name === GLOBAL_STEP) return checkpoint.globalStep;
     const value = checkpoint.variables.get(name)?.value;
     if (value?.shape.length === 0) return value.data[0]!;
@@ -182,10 +232,9 @@ export class Estimator<
 
   /** The path of the folder's newest checkpoint, if it has one. */
   async latestCheckpoint(): Promise<string | undefined> {
-    if (!this.#core.hasFolder) return undefined;
-    const { folder } = this.#core;
-    const step = (await folder.steps()).at(-1);
-    return step === undefined ? undefined : folder.pathOf(step);
+    const folder = this[INTERNALS].checkpoints.existingFolder;
+    const step = (await folder?.steps())?.at(-1);
+    return step === undefined ? undefined : folder!.pathOf(step);
   }
 
   /** Where the evaluation of that name is logged. */
@@ -195,11 +244,14 @@ export class Estimator<
 
   /** Frees its engines now. The `wasm` engine's memory is collected anyway. A later call starts new ones. */
   dispose(): void {
-    if (this.#core.training) throw new FailedPreconditionError('An estimator cannot be disposed while it trains.');
-    this.#core.workspaces.dispose();
-    this.#core.forgetLatest();
+    const { checkpoints } = this[INTERNALS];
+    if (checkpoints.isTraining) throw new FailedPreconditionError('An estimator cannot be disposed while it trains.');
+    this.#workspaces.dispose();
+    checkpoints.forgetLatest();
   }
 }
+
+export const isEstimator: Rule = rule('an Estimator', (value) => value instanceof Estimator);
 
 const namesIn = ({ variables }: Checkpoint): string[] => [GLOBAL_STEP, ...variables.keys()].sort();
 

@@ -1,10 +1,16 @@
 export * from './canned/index.js';
 export type { DryRunResult } from './dry-run.js';
-export { type CommonEstimatorOptions, Estimator, type EstimatorOptions, type Scores } from './estimator.js';
+export {
+  type CommonEstimatorOptions,
+  Estimator,
+  EstimatorHookFactory,
+  type EstimatorHooks,
+  type EstimatorOptions,
+  type EstimatorSpec,
+  type Scores,
+} from './estimator.js';
 export type { EvalSpec } from './evaluations/eval-job.js';
-export type { PastEvaluation } from './evaluations/history.js';
 export type { EvaluationListener, ListenerContext } from './evaluations/listeners.js';
-export { evaluationsOf } from './evaluations/scheduling-hook.js';
 export {
   BestExporter,
   type BestExporterOptions,
@@ -14,9 +20,8 @@ export {
   FinalExporter,
   LatestExporter,
 } from './exports/exporters.js';
-export { EstimatorHookFactory, type EstimatorHooks } from './hook-lists.js';
 export type { EstimatorInput, InputArgs } from './inputs.js';
-export type { EstimatorSpec, ModelArgs } from './model-function.js';
+export type { ModelArgs } from './model-function.js';
 export { RunConfig, type RunConfigOptions } from './run-config.js';
 export { type TrainAndEvaluateResult, type TrainSpec, trainAndEvaluate } from './train-and-evaluate.js';
 export type { TrainResult } from './training.js';

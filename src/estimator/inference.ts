@@ -1,46 +1,45 @@
 // Evaluating and predicting: the training loop again, on a checkpoint's weights in a workspace of their own.
 // Neither needs a training session, so a process that only evaluates uses the same code.
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
-import type { Input } from '../data/batch.js';
+import type { Batch, Input } from '../data/batch.js';
 import { checkRowForEachExample, type PredictedTensor, toLists, toRows } from '../exports/predictions.js';
-import { EvaluationTotalsHook } from '../hooks/evaluation-totals-hook.js';
+import { type BatchResults, Tally } from '../metrics/tally.js';
 import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
 import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
-import type { Evaluation } from '../session/hook.js';
+import { computed } from '../session/fetch.js';
+import type { Evaluation, Hook } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
-import { Loop } from '../session/loop.js';
-import type { SessionParts } from '../session/parts.js';
+import { Loop, type LoopParts } from '../session/loop.js';
+import type { StepGraph } from '../session/step-graph.js';
 import { RunSinks } from '../sinks/run-sinks.js';
 import { outcomeOf } from '../sinks/sink.js';
-import type { Core } from './core.js';
-import { createHooks, type EstimatorHooks } from './hook-lists.js';
-import { sampleOf } from './inputs.js';
+import type { Checkpoints } from './checkpoints.js';
+import type { GivenHooks, HookMaker } from './hook-lists.js';
+import { checkSample } from './inputs.js';
+import type { Model, ModelOutputs } from './model.js';
+import type { RunConfig } from './run-config.js';
+import { trainingRecordOf } from './training-record-hook.js';
+import { checkVocabularies } from './vocabularies.js';
+import type { Workspaces } from './workspaces.js';
 
 export const DEFAULT_EVALUATION_NAME = 'eval';
 
-/** Weights that come from elsewhere are no reason to make a temporary folder. */
-const existingModelDir = (core: Core): string | undefined => (core.hasFolder ? core.modelDir : undefined);
-
-function sharedParts(core: Core, checkpoint: Checkpoint) {
-  const weights = checkpoint.forInference();
-  const { seed, clock } = core.config;
-  return {
-    restore: async () => weights,
-    takesBatchOnEveryRun: true,
-    modelDir: existingModelDir(core),
-    seed,
-    clock,
-  } satisfies Partial<SessionParts>;
-}
-
-export interface EvaluationRequest {
-  readonly name: string;
+interface Request {
   readonly input: Input;
   readonly checkpoint: Checkpoint;
+  readonly hooks: GivenHooks | undefined;
+}
+
+export interface EvaluationRequest extends Request {
+  readonly name: string;
   readonly steps: number | undefined;
-  readonly hooks: EstimatorHooks | undefined;
+}
+
+export interface PredictionRequest extends Request {
+  readonly predictKeys: readonly string[] | undefined;
+  readonly yieldSingleExamples: boolean;
 }
 
 export function checkEnds({ name, input, steps }: Pick<EvaluationRequest, 'name' | 'input' | 'steps'>): void {
@@ -48,79 +47,21 @@ export function checkEnds({ name, input, steps }: Pick<EvaluationRequest, 'name'
   throw new InvalidArgumentError(`The input of the evaluation "${name}" never ends. Give "steps", or drop repeat().`);
 }
 
-/** Hooks log to `sinks`. Logging the result is the caller's business. */
-export async function evaluateCheckpoint(core: Core, request: EvaluationRequest, sinks: RunSinks): Promise<Evaluation> {
-  checkEnds(request);
-  const { name, checkpoint, steps } = request;
-  const input = new InputFeed(request.input);
-  const workspace = await core.workspaces.borrow();
-  try {
-    const graph = core.model.graphFor('eval', await sampleOf(input, `The input of the evaluation "${name}"`));
-    const { loss, evalMetrics: metrics = {}, evaluationHooks } = graph.outputs;
-    const totals = new EvaluationTotalsHook({ loss, metrics, steps });
-    const loop = await Loop.open({
-      ...sharedParts(core, checkpoint),
-      mode: 'eval',
-      graph,
-      workspace,
-      input,
-      hooks: [totals, ...createHooks(core.estimator, request.hooks, evaluationHooks)],
-      tensors: totals.running,
-      writer: sinks.evaluationWriter(name),
-    });
-    await loop.runToEnd([totals.fetches, graph.outputs.stateUpdates]);
-    const { globalStep } = checkpoint;
-    return {
-      name,
-      globalStep,
-      metrics: { ...totals.results(), [GLOBAL_STEP]: globalStep },
-      directions: totals.directions,
-    };
-  } finally {
-    core.workspaces.giveBack(workspace);
-    await input.close();
-  }
-}
-
-/** An evaluation off any schedule. It is logged with the training that is under way, if any, and reaches no hook of it. */
-export async function evaluateAndLog(core: Core, request: EvaluationRequest): Promise<Evaluation> {
-  const evaluateWith = async (sinks: RunSinks): Promise<Evaluation> => {
-    const evaluation = await evaluateCheckpoint(core, request, sinks);
-    sinks.evaluation(evaluation);
-    return evaluation;
+/** It goes first in the list, so that the other hooks see totals that include the current batch. */
+function totalsHook(tally: Tally, steps: number | undefined): Hook {
+  const request = { fetches: tally.fetches };
+  let batches = 0;
+  return {
+    name: 'EvaluationTotalsHook',
+    beforeRun: () => request,
+    afterRun({ batchSize, requestStop }, { results }) {
+      tally.add(results as BatchResults, batchSize);
+      if (++batches === steps) requestStop({ kind: 'maxSteps', message: `evaluated ${batches} batches` });
+    },
   };
-  if (core.training) return evaluateWith(core.training.sinks);
-  return withEvaluationSinks(core, request.checkpoint.globalStep, evaluateWith);
 }
 
-/** The model folder's sinks and the config's, for evaluating where nothing trains. */
-export async function withEvaluationSinks<Result>(
-  core: Core,
-  globalStep: number,
-  body: (sinks: RunSinks) => Promise<Result>,
-): Promise<Result> {
-  const sinks = new RunSinks({ modelDir: existingModelDir(core), sinks: core.config.sinks });
-  let failure: unknown;
-  try {
-    sinks.open({ mode: 'eval', globalStep });
-    return await body(sinks);
-  } catch (error) {
-    failure = error;
-    throw error;
-  } finally {
-    await sinks.close(outcomeOf(failure));
-  }
-}
-
-export interface PredictionRequest {
-  readonly input: Input;
-  readonly checkpoint: Checkpoint;
-  readonly hooks: EstimatorHooks | undefined;
-  readonly predictKeys: readonly string[] | undefined;
-  readonly yieldSingleExamples: boolean;
-}
-
-/** As in TensorFlow, a key that the model lacks is passed over, as long as it has one of them. */
+/** As in TensorFlow, a key that the model lacks is ignored, as long as it has one of them. */
 function choose(all: readonly PredictedTensor[], keys: readonly string[] | undefined): readonly PredictedTensor[] {
   const chosen = keys ? all.filter(({ key }) => key !== undefined && keys.includes(key)) : all;
   if (chosen.length > 0) return chosen;
@@ -128,43 +69,149 @@ function choose(all: readonly PredictedTensor[], keys: readonly string[] | undef
   throw new InvalidArgumentError(`predict: "predictKeys" has ${listNames(keys!)}, but the model predicts ${known}.`);
 }
 
-export async function* predictFrom(core: Core, request: PredictionRequest): AsyncGenerator<unknown, void> {
-  const input = new InputFeed(request.input);
-  const workspace = await core.workspaces.borrow();
-  let loop: Loop | undefined;
-  try {
-    const sample = await input.sample();
-    if (!sample) return;
-    const graph = core.model.graphFor('predict', sample);
-    const outputs = choose(graph.outputs.predictions, request.predictKeys);
-    const fetches = outputs.map(({ tensor }) => tensor);
-    const hooks = createHooks(core.estimator, request.hooks, graph.outputs.predictionHooks);
-    loop = await Loop.open({
-      ...sharedParts(core, request.checkpoint),
-      mode: 'predict',
-      // A retry would go on with the next batch, and the rows would no longer line up with the input.
-      maxRecoveries: 0,
-      graph,
-      workspace,
-      input,
-      hooks,
-    });
-    while (!loop.shouldStop()) {
-      const [results]: readonly [(number | Value)[], unknown] = await loop.run([fetches, graph.outputs.stateUpdates]);
-      const values = results.map((result) => (typeof result === 'number' ? Value.scalar(result) : result));
-      if (!request.yieldSingleExamples) {
-        yield toLists(outputs, values);
-        continue;
-      }
-      const { batchSize } = loop.context;
-      for (const [place, { shape }] of values.entries()) checkRowForEachExample(outputs[place]!, shape, batchSize);
-      for (const row of toRows(outputs, values, batchSize)) yield row;
+interface InferenceParts {
+  readonly model: Model;
+  readonly config: RunConfig;
+  readonly checkpoints: Checkpoints;
+  readonly workspaces: Workspaces;
+  readonly makeHooks: HookMaker;
+}
+
+export class Inference {
+  constructor(private readonly parts: InferenceParts) {}
+
+  /** Hooks log to the sinks that `getSinks` returns once the checkpoint is accepted. The result is not logged. */
+  async evaluate(request: EvaluationRequest, getSinks: () => RunSinks): Promise<Evaluation> {
+    checkEnds(request);
+    const { workspaces, makeHooks } = this.parts;
+    const { name, checkpoint, steps } = request;
+    const input = new InputFeed(request.input);
+    const workspace = await workspaces.borrow();
+    try {
+      const sample = checkSample(await input.sample(), `The input of the evaluation "${name}"`);
+      const graph = this.#graphFor('eval', sample, checkpoint);
+      const { loss, evalMetrics = {}, evaluationHooks, stateUpdates } = graph.outputs;
+      const metrics = Object.entries(evalMetrics).map(([key, value]) => ({
+        name: key,
+        value,
+        direction: value.direction,
+      }));
+      const tally = new Tally([{ name: 'loss', value: loss!, direction: 'decrease' }, ...metrics]);
+      const parts: LoopParts = {
+        ...this.#sharedParts(checkpoint),
+        mode: 'eval',
+        graph,
+        workspace,
+        input,
+        hooks: [totalsHook(tally, steps), ...makeHooks(request.hooks, evaluationHooks)],
+        // Fetching a running result reads no batch, so it is still there when the input has ended.
+        tensors: Object.fromEntries(tally.names.map((key, index) => [key, computed([], () => tally.result(index))])),
+        writer: getSinks().evaluationWriter(name),
+      };
+      await Loop.runToEnd(parts, [tally.fetches, stateUpdates]);
+      const { globalStep } = checkpoint;
+      return {
+        name,
+        globalStep,
+        metrics: { ...tally.results(), [GLOBAL_STEP]: globalStep },
+        directions: tally.directions,
+      };
+    } finally {
+      workspaces.giveBack(workspace);
+      await input.close();
     }
-  } catch (error) {
-    await loop?.close(error);
-    if (!(error instanceof OutOfRangeError)) throw error;
-  } finally {
-    // Also when the caller stops reading, which is a clean finish.
-    await (loop ?? input).close().finally(() => core.workspaces.giveBack(workspace));
+  }
+
+  /** An evaluation off any schedule. It is logged with the training that is under way, if any, and reaches no hook of it. */
+  evaluateAndLog(request: EvaluationRequest): Promise<Evaluation> {
+    const evaluateWith = async (getSinks: () => RunSinks): Promise<Evaluation> => {
+      const evaluation = await this.evaluate(request, getSinks);
+      getSinks().evaluation(evaluation);
+      return evaluation;
+    };
+    const { trainingSinks } = this.parts.checkpoints;
+    return trainingSinks
+      ? evaluateWith(() => trainingSinks)
+      : this.withSinks(request.checkpoint.globalStep, evaluateWith);
+  }
+
+  /** Lends the model folder's sinks and the config's, for evaluating where nothing trains. They open on first use. */
+  async withSinks<Result>(globalStep: number, body: (getSinks: () => RunSinks) => Promise<Result>): Promise<Result> {
+    const { checkpoints, config } = this.parts;
+    const sinks = new RunSinks({ modelDir: checkpoints.existingFolder?.modelDir, sinks: config.sinks });
+    let failure: unknown;
+    try {
+      return await body(() => {
+        sinks.open({ mode: 'eval', globalStep });
+        return sinks;
+      });
+    } catch (error) {
+      failure = error;
+      throw error;
+    } finally {
+      await sinks.close(outcomeOf(failure));
+    }
+  }
+
+  async *predict(request: PredictionRequest): AsyncGenerator<unknown, void> {
+    const { workspaces, makeHooks } = this.parts;
+    const input = new InputFeed(request.input);
+    const workspace = await workspaces.borrow();
+    let loop: Loop | undefined;
+    try {
+      const sample = await input.sample();
+      if (!sample) return;
+      const graph = this.#graphFor('predict', sample, request.checkpoint);
+      const outputs = choose(graph.outputs.predictions, request.predictKeys);
+      const fetches = outputs.map(({ tensor }) => tensor);
+      loop = await Loop.open({
+        ...this.#sharedParts(request.checkpoint),
+        mode: 'predict',
+        // A retry would go on with the next batch, and the rows would no longer line up with the input.
+        maxRecoveries: 0,
+        graph,
+        workspace,
+        input,
+        hooks: makeHooks(request.hooks, graph.outputs.predictionHooks),
+      });
+      while (!loop.shouldStop()) {
+        const [results]: readonly [(number | Value)[], unknown] = await loop.run([fetches, graph.outputs.stateUpdates]);
+        const values = results.map((result) => (typeof result === 'number' ? Value.scalar(result) : result));
+        if (!request.yieldSingleExamples) {
+          yield toLists(outputs, values);
+          continue;
+        }
+        const { batchSize } = loop;
+        for (const [index, { shape }] of values.entries()) checkRowForEachExample(outputs[index]!, shape, batchSize);
+        for (const row of toRows(outputs, values, batchSize)) yield row;
+      }
+    } catch (error) {
+      await loop?.close(error);
+      if (!(error instanceof OutOfRangeError)) throw error;
+    } finally {
+      // Also when the caller stops reading, which is a clean finish.
+      await (loop ?? input).close().finally(() => workspaces.giveBack(workspace));
+    }
+  }
+
+  #graphFor(mode: 'eval' | 'predict', sample: Batch, checkpoint: Checkpoint): StepGraph<ModelOutputs> {
+    const { model, config } = this.parts;
+    model.recallTraining(trainingRecordOf(checkpoint)?.trainingSignature);
+    const graph = model.graphFor(mode, sample);
+    if (config.ifChanged !== 'continue') checkVocabularies(checkpoint, model.vocabulariesIn(graph));
+    return graph;
+  }
+
+  #sharedParts(checkpoint: Checkpoint): Partial<LoopParts> {
+    const { checkpoints, config } = this.parts;
+    const start = { checkpoint: checkpoint.forInference() };
+    return {
+      restore: async () => start,
+      takesBatchOnEveryRun: true,
+      // Weights that come from elsewhere are no reason to make a temporary folder.
+      modelDir: checkpoints.existingFolder?.modelDir,
+      seed: config.seed,
+      clock: config.clock,
+    };
   }
 }

@@ -11,7 +11,7 @@ import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Mode } from '../session/hook.js';
 import { isHandle, isTensor } from '../trace/handles.js';
 import { TextInput, UpdateOp } from '../trace/trace.js';
-import { type EstimatorHooks, isHookList } from './hook-lists.js';
+import { type GivenHooks, isHookList } from './hook-lists.js';
 import type { RunConfig } from './run-config.js';
 
 /** An estimator's `params`, where their type is not known. */
@@ -28,7 +28,11 @@ export interface ModelArgs<Features = Tensor, Labels = Tensor, Params = AnyParam
 }
 
 /** What a model function returns. Each mode takes its own parts, and ignores the others. */
-export interface EstimatorSpec<MetricName extends string = string, Predicted extends Predictions = Predictions> {
+export interface ModelResult<
+  MetricName extends string = string,
+  Predicted extends Predictions = Predictions,
+  Hooks extends GivenHooks = GivenHooks,
+> {
   /** Needed for `'predict'` and for exports. */
   readonly predictions?: Predicted | undefined;
   /** The batch's mean loss. Needed for `'train'` and `'eval'`, where hooks can fetch it as `'loss'`. */
@@ -36,11 +40,11 @@ export interface EstimatorSpec<MetricName extends string = string, Predicted ext
   /** Needed for `'train'`. It must advance the global step, as `optimizer.minimize` does. */
   readonly trainOp?: UpdateOp | undefined;
   readonly evalMetrics?: Readonly<Record<MetricName, Metric>> | undefined;
-  readonly trainingHooks?: EstimatorHooks | undefined;
+  readonly trainingHooks?: Hooks | undefined;
   /** In a cluster, only the chief runs these. */
-  readonly trainingChiefHooks?: EstimatorHooks | undefined;
-  readonly evaluationHooks?: EstimatorHooks | undefined;
-  readonly predictionHooks?: EstimatorHooks | undefined;
+  readonly trainingChiefHooks?: Hooks | undefined;
+  readonly evaluationHooks?: Hooks | undefined;
+  readonly predictionHooks?: Hooks | undefined;
 }
 
 const OWNER = "The model function's result";
@@ -50,7 +54,7 @@ const isUpdateOp = rule(
   (value) => value instanceof UpdateOp,
 );
 
-const RULES: Rules<EstimatorSpec> = {
+const RULES: Rules<ModelResult> = {
   predictions: isPredictions,
   loss: isTensor,
   trainOp: isUpdateOp,
@@ -64,13 +68,13 @@ const RULES: Rules<EstimatorSpec> = {
 const NEEDED = { train: ['loss', 'trainOp'], eval: ['loss'], predict: ['predictions'] } as const;
 
 /** As with Python's `None`, a part that is `null` is absent. */
-export function checkedSpec(result: EstimatorSpec, mode: Mode): EstimatorSpec {
+export function checkedSpec(result: ModelResult, mode: Mode): ModelResult {
   if (isPromise(result)) {
     throw new InvalidArgumentError('A model function cannot be async. Load what it needs before making the estimator.');
   }
   const isResult = rule('an object such as { loss, trainOp }', (value) => is.object.accepts(value) && !isHandle(value));
   checkArgument(OWNER, result, isResult);
-  const spec: EstimatorSpec = Object.fromEntries(Object.entries(result).map(([key, part]) => [key, part ?? undefined]));
+  const spec: ModelResult = Object.fromEntries(Object.entries(result).map(([key, part]) => [key, part ?? undefined]));
   if ([spec.predictions, ...Object.values(spec.predictions ?? {})].some((each) => each instanceof TextInput)) {
     throw new InvalidArgumentError(
       `${OWNER}: a column of strings cannot be a prediction, as strings never enter the graph. Rows come in the order ` +

@@ -4,6 +4,7 @@ import { columnsFor, type FeatureTypes, featureTypesOf, partOf, widen } from '..
 import type { Batch, Signature } from '../data/batch.js';
 import { listPredictions, type PredictedTensor } from '../exports/predictions.js';
 import { isAssignment, prune } from '../graph/graph.js';
+import type { Facts } from '../run/known-data.js';
 import { HookstepError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { formatType } from '../runtime/value.js';
@@ -11,19 +12,20 @@ import { GLOBAL_STEP } from '../runtime/variables.js';
 import type { Mode } from '../session/hook.js';
 import { StepGraph } from '../session/step-graph.js';
 import { forwardUpdates, named } from '../trace/in-function.js';
-import type { TextInput, TracedVariable, UpdateOp } from '../trace/trace.js';
+import type { StepDescription, TextInput, TracedVariable, UpdateOp } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
 import { VariableStore } from '../trace/variable-store.js';
-import { checkedSpec, type EstimatorSpec, type ModelArgs } from './model-function.js';
+import { checkedSpec, type ModelArgs, type ModelResult } from './model-function.js';
+import { vocabulariesOf } from './vocabularies.js';
 
 /** A checked result, in which `loss` is a scalar and `predictions` a list. */
-export interface ModelOutputs extends Omit<EstimatorSpec, 'predictions'> {
+export interface ModelOutputs extends Omit<ModelResult, 'predictions'> {
   readonly predictions: readonly PredictedTensor[];
   /** What a stateful layer carries from batch to batch. In training the train op has it. */
   readonly stateUpdates: UpdateOp | undefined;
 }
 
-type ModelFunction = (args: Pick<ModelArgs<unknown, unknown>, 'features' | 'labels' | 'mode'>) => EstimatorSpec;
+type ModelFunction = (args: Pick<ModelArgs<unknown, unknown>, 'features' | 'labels' | 'mode'>) => ModelResult;
 
 export class Model {
   readonly variables = new VariableStore();
@@ -71,12 +73,29 @@ export class Model {
     return this.variables.list().filter(({ name }) => first.variables.has(name));
   }
 
+  vocabulariesIn({ first, outputs }: StepGraph<ModelOutputs>): Facts {
+    return vocabulariesOf(
+      [...first.encoders.values()].map(({ spec }) => spec),
+      outputs.predictions,
+    );
+  }
+
+  /** The training step for inputs of these types, which may be an earlier call's and so say nothing of the features. */
+  describeTraining({ traced }: StepGraph<ModelOutputs>, signature: Signature): StepDescription {
+    const featureTypes = this.#featureTypes;
+    try {
+      return traced.trace(signature).describe();
+    } finally {
+      this.#featureTypes = featureTypes;
+    }
+  }
+
   /**
    * Unnamed layers are numbered as they come, so one that only training has would shift the weights of those after it.
    * Tracing refuses that once it has seen both modes, which a process that never trains must first bring about.
    */
-  recallTraining(signature: Signature): void {
-    if (this.trainingSignature) return;
+  recallTraining(signature: Signature | undefined): void {
+    if (this.trainingSignature || !signature) return;
     try {
       this.functions.train.trace(signature);
     } catch (error) {

@@ -1,5 +1,6 @@
 import { isChief, type Role, readTfConfig } from '../cluster/tf-config.js';
 import { type EngineChoice, isEngineChoice } from '../engines/create-engine.js';
+import { type IfChanged, isIfChanged } from '../run/rules.js';
 import { type Clock, isClock } from '../runtime/clock.js';
 import { checkAtMostOne, checkOptions, is, type Rules } from '../runtime/options.js';
 import { isSink, type Sink } from '../sinks/sink.js';
@@ -29,6 +30,8 @@ export interface RunConfigOptions {
   readonly logStepCountSteps?: number | null | undefined;
   /** False to start the training input from its beginning on every call. */
   readonly resumeInput?: boolean | undefined;
+  /** What to do if the model folder holds a run with another model, other data or other settings. The default is `'refuse'`. */
+  readonly ifChanged?: IfChanged | undefined;
   /** How long a process of a cluster waits for another. The default is `HOOKSTEP_PEER_TIMEOUT_SECS`, or else 60. */
   readonly peerTimeoutSecs?: number | undefined;
 }
@@ -47,6 +50,7 @@ const RULES: Rules<RunConfigOptions> = {
   saveSummarySteps: is.orNull(is.nonNegativeInteger),
   logStepCountSteps: is.orNull(is.nonNegativeInteger),
   resumeInput: is.boolean,
+  ifChanged: isIfChanged,
   peerTimeoutSecs: is.positive,
 };
 
@@ -58,6 +62,7 @@ export class RunConfig implements RunConfigOptions {
   declare readonly clock: Clock | undefined;
   declare readonly keepCheckpointEveryNHours: number | undefined;
   declare readonly logStepCountSteps: number | null | undefined;
+  declare readonly ifChanged: IfChanged | undefined;
   declare readonly peerTimeoutSecs: number | undefined;
   readonly seed: number;
   readonly sinks: readonly Sink[];

@@ -1,22 +1,24 @@
 // Training with evaluations, listeners and exports along the way: in one process, or as one role of a cluster.
 import { readTfConfig } from '../cluster/tf-config.js';
+import type { OwnIdentity } from '../run/call.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import type { StopReason } from '../session/hook.js';
-import { coreOf, isEstimator } from './core.js';
 import { evaluatorsWork } from './distributed/evaluator.js';
 import { runRole } from './distributed/run-role.js';
-import type { Estimator, Scores } from './estimator.js';
-import { type Call, type CallResult, exporterNames, judge, reportFinished } from './evaluations/call.js';
+import { type Estimator, type EstimatorHooks, INTERNALS, isEstimator, type Scores } from './estimator.js';
+import { type Call, type CallResult, trainRequestOf } from './evaluations/call.js';
 import { EvalJob, type EvalSpec } from './evaluations/eval-job.js';
-import { EvaluatorHook } from './evaluations/evaluator-hook.js';
-import { ExportHook } from './evaluations/export-hook.js';
 import { type EvaluationListener, isListener, refuseMisspeltMethods } from './evaluations/listeners.js';
-import { isEstimatorInput } from './inputs.js';
-import { TRAIN_RULES, type TrainRequest, withTrainingPlan } from './training.js';
+import { EvaluatorHook, isEvaluated } from './evaluations/local-evaluation.js';
+import { exporterNames } from './evaluations/scheduling-hook.js';
+import { type EstimatorInput, isEstimatorInput } from './inputs.js';
+import { TRAIN_RULES, type TrainOptions } from './training.js';
 
 /** The training half of {@link trainAndEvaluate}. */
-export interface TrainSpec extends Omit<TrainRequest, 'steps'> {}
+export interface TrainSpec extends Omit<TrainOptions<EstimatorHooks>, 'steps'> {
+  readonly input: EstimatorInput;
+}
 
 /** The options of {@link trainAndEvaluate}. */
 export interface TrainAndEvaluateOptions<MetricName extends string = never, Name extends string = string> {
@@ -26,7 +28,7 @@ export interface TrainAndEvaluateOptions<MetricName extends string = never, Name
   readonly listeners?: readonly EvaluationListener<MetricName>[] | undefined;
 }
 
-/** How {@link trainAndEvaluate} ended. A run that a signal paused has only the results that it had come to, or none. */
+/** How {@link trainAndEvaluate} ended. A run that a hook paused has only the results that it had come to, or none. */
 export interface TrainAndEvaluateResult<MetricName extends string = never, Name extends string = string> {
   readonly globalStep: number;
   readonly stopReason: StopReason;
@@ -44,27 +46,41 @@ function checkDistinct(what: string, names: readonly string[]): void {
   throw new InvalidArgumentError(`${OWNER}: two ${what} are named "${repeated}". Give each a name of its own.`);
 }
 
-function runInOneProcess(call: Call): Promise<CallResult> {
-  return withTrainingPlan(call, undefined, async (plan) => {
-    const verdict = judge(call, plan);
-    if (verdict.finished && verdict.isEvaluated) return reportFinished(call, verdict.finished);
-
-    const { core, jobs } = call;
-    const { sinks, checkpoint } = plan;
-    for (const job of jobs) await job.begin(sinks);
-    const evaluator = new EvaluatorHook(call, verdict, sinks);
-    const inherited = (await evaluatorsWork(core.modelDir, checkpoint))?.exporters;
-    const { globalStep, stopReason } = await plan.run(evaluator, new ExportHook({ evaluator, jobs, sinks, inherited }));
-    return { globalStep, stopReason, history: evaluator.history.state.history };
+async function runInOneProcess(call: Call): Promise<CallResult> {
+  const { estimator, jobs, listeners } = call;
+  const { training, checkpoints } = estimator[INTERNALS];
+  const inherited = async () =>
+    (await evaluatorsWork(estimator.modelDir, await checkpoints.folder.loadLatest()))?.exporters;
+  let evaluator: EvaluatorHook | undefined;
+  const request = trainRequestOf(call, undefined, (sinks) => {
+    evaluator = new EvaluatorHook(estimator, jobs, listeners, sinks);
+    return { hooks: [evaluator, evaluator.exportHook(inherited)], hasWorkAt: (last) => !isEvaluated(last, jobs) };
   });
+  const { globalStep, stopReason, recorded } = await training.train(request);
+  return { globalStep, stopReason, history: recorded ?? evaluator!.evaluations };
 }
 
 /**
  * Trains, and between steps evaluates, calls the listeners, exports and saves. After a kill or a signal the same call
- * goes on exactly; after a finish it trains no further, and gives the same result. Under `TF_CONFIG`, the
- * process plays its role in a cluster instead.
+ * goes on exactly; after a finish it trains no further, and gives the same result. Under `TF_CONFIG`, the process plays
+ * its role in a cluster instead.
+ *
+ * @example
+ * const { metrics } = await trainAndEvaluate(estimator, {
+ *   train: { input: training.shuffle().batch(32).repeat(), maxSteps: 10_000 },
+ *   eval: { input: heldOut.batch(256), everySteps: 500, exporters: [new BestExporter()] },
+ * });
  */
-export async function trainAndEvaluate<MetricName extends string, const Name extends string = 'eval'>(
+export function trainAndEvaluate<MetricName extends string, const Name extends string = 'eval'>(
+  estimator: Estimator<MetricName>,
+  options: TrainAndEvaluateOptions<NoInfer<MetricName>, Name>,
+): Promise<TrainAndEvaluateResult<MetricName, Name>> {
+  return trainAndEvaluateAs(undefined, estimator, options);
+}
+
+/** `trainAndEvaluate` for the command line, which says in its own terms what the run is. */
+export async function trainAndEvaluateAs<MetricName extends string, const Name extends string = 'eval'>(
+  ownIdentity: OwnIdentity | undefined,
   estimator: Estimator<MetricName>,
   options: TrainAndEvaluateOptions<NoInfer<MetricName>, Name>,
 ): Promise<TrainAndEvaluateResult<MetricName, Name>> {
@@ -76,15 +92,14 @@ export async function trainAndEvaluate<MetricName extends string, const Name ext
   });
   const { steps: _relative, ...trainRules } = TRAIN_RULES;
   checkOptions(`${OWNER}: "train"`, options.train, { input: is.required(isEstimatorInput), ...trainRules });
-  const core = coreOf(estimator);
   const listeners = (options.listeners ?? []) as readonly EvaluationListener[];
-  const jobs = [options.eval].flat().map((spec) => new EvalJob(core, spec));
+  const jobs = [options.eval].flat().map((spec) => new EvalJob(estimator, spec));
   const names = jobs.map(({ name }) => name);
   checkDistinct('evaluations', names);
   checkDistinct('exporters', exporterNames(jobs));
   for (const listener of listeners) refuseMisspeltMethods(listener);
 
-  const call = { core, jobs, listeners, train: options.train };
+  const call = { estimator, jobs, listeners, train: options.train, ownIdentity };
   const { cluster } = readTfConfig();
   const { globalStep, stopReason, history } = await (cluster ? runRole(call, cluster) : runInOneProcess(call));
 

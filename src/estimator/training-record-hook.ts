@@ -1,13 +1,18 @@
 // The one hook that an estimator's own bookkeeping adds to each step. Three built-in ones could do its logging, but a
 // small step takes no longer than a few hooks' calls.
+import * as v from 'valibot';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
-import type { FeatureTypes } from '../columns/features.js';
-import type { Signature } from '../data/batch.js';
+import { SignatureSchema } from '../run/identity.js';
 import { log } from '../runtime/logger.js';
+import { RateMeter } from '../runtime/rate-meter.js';
+import { anyNumber, parseState } from '../runtime/saved-state.js';
+import { Trigger } from '../runtime/trigger.js';
 import type { Hook, RunArgs, RunContext, Session } from '../session/hook.js';
-import { hookStateOf } from '../session/run-state.js';
+import { hookStateOf } from '../session/saved-session.js';
 import type { ParamValue } from '../sinks/writer.js';
-import type { Core } from './core.js';
+import type { Model } from './model.js';
+import type { AnyParams } from './model-function.js';
+import type { RunConfig } from './run-config.js';
 
 const NAME = 'TrainingRecordHook';
 
@@ -15,100 +20,83 @@ const NAME = 'TrainingRecordHook';
 const DEFAULT_RATE_STEPS = 100;
 const DEFAULT_SECS_BETWEEN_LINES = 10;
 
-export type TrainingRecord = {
-  readonly loss: number;
-  readonly featureTypes: FeatureTypes | undefined;
-  readonly trainingSignature: Signature | undefined;
-};
+const RecordSchema = v.object({
+  loss: anyNumber,
+  featureTypes: v.optional(SignatureSchema),
+  trainingSignature: v.optional(SignatureSchema),
+});
 
-export function trainingRecordOf(checkpoint: Checkpoint): TrainingRecord | undefined {
-  return hookStateOf(checkpoint, NAME);
+export function trainingRecordOf(checkpoint: Checkpoint): v.InferOutput<typeof RecordSchema> | undefined {
+  return hookStateOf(checkpoint, NAME, RecordSchema);
 }
-
-const nextMultiple = (step: number, period: number | null): number =>
-  period ? (Math.floor(step / period) + 1) * period : Number.POSITIVE_INFINITY;
 
 /** Logs the parameters, the loss and the speed, and keeps the last loss and the features' types in each checkpoint. */
 export class TrainingRecordHook implements Hook {
   readonly name = NAME;
-  /** Of the last step. NaN before the first. */
-  loss = Number.NaN;
-  readonly #core: Core;
   readonly #request: RunArgs = { fetches: 'loss' };
-  readonly #rateSteps: number | null;
-  #summaryAt = 0;
-  #rateAt = 0;
-  #since = { step: 0, secs: 0 };
-  #loggedAtSecs = 0;
+  readonly #summaries: Trigger;
+  readonly #rates: Trigger;
+  readonly #lines: Trigger;
+  #meter!: RateMeter;
+  #loss = Number.NaN;
 
-  constructor(core: Core) {
-    const { logStepCountSteps = DEFAULT_RATE_STEPS } = core.config;
-    this.#core = core;
-    this.#rateSteps = logStepCountSteps;
+  constructor(
+    private readonly model: Model,
+    private readonly config: RunConfig,
+    private readonly params: AnyParams,
+  ) {
+    const { saveSummarySteps, logStepCountSteps = DEFAULT_RATE_STEPS } = config;
+    this.#summaries = new Trigger({ steps: saveSummarySteps || undefined }, 'multiples');
+    this.#rates = new Trigger({ steps: logStepCountSteps || undefined }, 'multiples');
+    this.#lines = new Trigger({ secs: config.logStepCountSteps === undefined ? DEFAULT_SECS_BETWEEN_LINES : 0 });
   }
 
-  afterCreateSession(session: Session): void {
-    const { globalStep, clock, writer } = session;
-    const { config, params, training } = this.#core;
-    training!.session = session;
-    const plain = loggableParams(params);
+  /** Of the last step. NaN before the first. */
+  get loss(): number {
+    return this.#loss;
+  }
+
+  afterCreateSession({ globalStep, clock, writer }: Session): void {
+    const plain = loggableParams(this.params);
     if (plain.length > 0) writer.params(Object.fromEntries(plain));
     // A curve starts at the first step, however long its period.
-    this.#summaryAt =
-      globalStep === 0 && config.saveSummarySteps ? 1 : nextMultiple(globalStep, config.saveSummarySteps);
-    this.#rateAt = nextMultiple(globalStep, this.#rateSteps);
-    this.#loggedAtSecs = clock.now();
-    this.#since = { step: globalStep, secs: this.#loggedAtSecs };
+    this.#summaries.restart(globalStep === 0 && this.config.saveSummarySteps ? undefined : globalStep, clock);
+    this.#rates.restart(globalStep, clock);
+    this.#lines.restart(globalStep, clock);
+    this.#meter = new RateMeter(clock, globalStep);
   }
 
   beforeRun(): RunArgs {
     return this.#request;
   }
 
-  afterRun(context: RunContext, { results }: { readonly results: number }): void {
-    const { globalStep } = context;
-    this.loss = results;
-    if (globalStep < this.#summaryAt && globalStep < this.#rateAt) return;
+  afterRun({ globalStep, writer }: RunContext, { results: loss }: { readonly results: number }): void {
+    this.#loss = loss;
+    const isSummaryDue = this.#summaries.fire(globalStep);
+    const isRateDue = this.#rates.fire(globalStep);
+    if (!isSummaryDue && !isRateDue) return;
+    const rate = isRateDue ? this.#meter.lap(globalStep).stepsPerSec : Number.NaN;
+    if (isRateDue && this.#lines.fire(globalStep)) {
+      log.info(`global_step = ${globalStep}, loss = ${loss.toFixed(7)}, global_step/sec = ${rate.toFixed(2)}`);
+    }
     // One record for both, as a record costs as much as a few small steps.
-    const values: Record<string, number> = {};
-    if (globalStep >= this.#summaryAt) {
-      this.#summaryAt = nextMultiple(globalStep, this.#core.config.saveSummarySteps);
-      values.loss = results;
-    }
-    const rate = globalStep >= this.#rateAt ? this.#measureRate(context) : Number.NaN;
-    if (Number.isFinite(rate)) values['global_step/sec'] = rate;
-    context.writer.scalars(globalStep, values);
+    writer.scalars(globalStep, {
+      ...(isSummaryDue && { loss }),
+      ...(Number.isFinite(rate) && { 'global_step/sec': rate }),
+    });
   }
 
-  saveState(): TrainingRecord {
-    const { featureTypes, trainingSignature } = this.#core.model;
-    return { loss: this.loss, featureTypes, trainingSignature };
+  saveState(): object {
+    const { featureTypes, trainingSignature } = this.model;
+    return { loss: this.#loss, featureTypes, trainingSignature };
   }
 
-  restoreState({ loss, featureTypes }: TrainingRecord): void {
-    const { model } = this.#core;
-    const current = model.featureTypes;
-    this.loss = loss;
+  restoreState(state: unknown): void {
+    const { loss, featureTypes } = parseState(NAME, RecordSchema, state);
+    const current = this.model.featureTypes;
+    this.#loss = loss;
     // The longest list may have come before the restart. In all else, this run's features count.
-    for (const types of [featureTypes, current]) if (types) model.noteFeatureTypes(types);
-  }
-
-  close(): void {
-    this.#core.training!.session = undefined;
-  }
-
-  /** Also logs a line, if one is due. */
-  #measureRate({ globalStep, session }: RunContext): number {
-    const secs = session.clock.now();
-    const rate = (globalStep - this.#since.step) / (secs - this.#since.secs);
-    this.#since = { step: globalStep, secs };
-    this.#rateAt = nextMultiple(globalStep, this.#rateSteps);
-    const wasAskedFor = this.#core.config.logStepCountSteps !== undefined;
-    if (wasAskedFor || secs >= this.#loggedAtSecs + DEFAULT_SECS_BETWEEN_LINES) {
-      this.#loggedAtSecs = secs;
-      log.info(`global_step = ${globalStep}, loss = ${this.loss.toFixed(7)}, global_step/sec = ${rate.toFixed(2)}`);
-    }
-    return rate;
+    for (const types of [featureTypes, current]) if (types) this.model.noteFeatureTypes(types);
   }
 }
 

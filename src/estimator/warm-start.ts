@@ -1,5 +1,6 @@
 // Starts a new model from some of another's weights.
 import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
+import { digestOfData } from '../data/fingerprint.js';
 import { isWeightLocation, nameAt, SavedWeights, type WeightLocation } from '../exports/saved-weights.js';
 import { CheckpointMismatchError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -26,6 +27,7 @@ const OWNER = 'warmStartFrom';
 const isSource = is.either(is.nonEmptyString, isCheckpoint);
 
 export class WarmStart {
+  #digest: string | undefined;
   readonly #source: string | Checkpoint;
   readonly #patterns: ReadonlyMap<string, RegExp>;
   readonly #onlyTrainable: boolean;
@@ -53,6 +55,19 @@ export class WarmStart {
       if (typeof found === 'string') throw this.#mismatch(source, new Map([[variable.name, found]]));
       return found;
     };
+  }
+
+  /** Identifies the weights that it gives these variables. Absent if the source is gone, as a resumed run does not need it. */
+  async digest(variables: readonly VariableInfo[]): Promise<string | undefined> {
+    try {
+      if (this.#digest) return this.#digest;
+      const startOf = await this.load();
+      const weights = variables.filter(({ role }) => role === 'model');
+      this.#digest = `#${digestOfData(weights.map((weight) => [weight.name, startOf(weight)?.data]))}`;
+    } catch (error) {
+      log.debug(`The source of the warm start is not compared: ${messageOf(error)}`);
+    }
+    return this.#digest;
   }
 
   /** The starting values of the chosen variables. */

@@ -1,17 +1,18 @@
-import { files } from '#platform/checkpoint/files';
+import * as v from 'valibot';
 import type { Checkpoint, SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
 import { HookstepError, NanLossError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
+import { parseState } from '../runtime/saved-state.js';
+import { Trigger } from '../runtime/trigger.js';
 import { listNames } from '../runtime/wording.js';
-import type { Coordinator, Hook, RunContext, Session } from '../session/hook.js';
-import { saveTimer } from './reporting/save-period.js';
-import type { SecondOrStepTimer } from './second-or-step-timer.js';
+import type { Coordinator, GraphBuilder, Hook, RunContext, Session } from '../session/hook.js';
+import { checkSavePeriod } from './reporting/save-period.js';
 
 /** Hears of each save of a {@link CheckpointSaverHook}. Training waits for it, and so for the file. */
-export interface CheckpointSaverListener {
+export interface CheckpointSaverListener extends Pick<Hook, 'name' | 'settings'> {
   /** Once, before the session exists. */
   begin?(): MaybePromise<unknown>;
   /** Before the state is copied, so what it changes is saved. */
@@ -42,38 +43,43 @@ const isListener = rule(`an object with one or more of the methods ${listNames(L
   LISTENER_METHODS.some((name) => typeof (value as CheckpointSaverListener | null)?.[name] === 'function'),
 );
 
-type SaverState = {
-  readonly scheduledStep: number | undefined;
-  readonly keptSteps: readonly number[];
+const StateSchema = v.object({
+  scheduledStep: v.optional(v.number()),
+  keptSteps: v.array(v.number()),
   /** Listeners answer after the file is written, so it cannot hold their stop. A resumed run asks them again. */
-  readonly listenersMayStop: boolean;
-};
+  listenersMayStop: v.boolean(),
+});
+
+type SaverState = v.InferOutput<typeof StateSchema>;
 
 /**
- * Saves when the session starts, on its schedule, after each scheduled evaluation, on a pause and at the end. Training
- * waits only while the state is copied; the file is written in the background, one at a time. From `begin` to `close`
+ * Saves when the session starts, on its schedule, on request, after each scheduled evaluation, on a pause and at the end.
+ * Training waits only while the state is copied; the file is written in the background, one at a time. From `begin` to `close`
  * the hook holds the folder's lock.
  */
 export class CheckpointSaverHook implements Hook {
   readonly name = 'CheckpointSaverHook';
   readonly runsLast = true;
   readonly checkpointDir: string;
+  readonly savesTo: string;
+  readonly delegates: readonly CheckpointSaverListener[];
+  /** Savers share no state that matters, so any may take another's. */
+  readonly settings = {};
 
   readonly #options: CheckpointSaverHookOptions;
-  readonly #listeners: readonly CheckpointSaverListener[];
   readonly #folder: CheckpointFolder;
   #lock: { release(): Promise<void> } | undefined;
   #run: { readonly session: Session; readonly coordinator: Coordinator } | undefined;
 
   /** Only the saves that it sets off move it, so an evaluation or a pause does not shift the schedule. */
-  readonly #timer: SecondOrStepTimer;
+  readonly #schedule: Trigger;
   #restored: SaverState | undefined;
-  #keptSteps: readonly number[] = [];
+  #keptSteps: number[] = [];
   #keptAtSecs = 0;
-  #isSaveRequested = false;
+  #servedRequests = 0;
   #listenersMayStop = false;
-  #lastSavedStep: number | undefined;
-  #lastSound: string | undefined;
+  #newestStep: number | undefined;
+  #lastSaved: string | undefined;
 
   /** A write whose outcome has not been passed on yet. */
   #write: Promise<SavedCheckpoint | undefined> | undefined;
@@ -89,28 +95,28 @@ export class CheckpointSaverHook implements Hook {
       listeners: is.listOf(isListener),
     });
     this.#options = options;
-    this.#listeners = options.listeners ?? [];
+    this.delegates = options.listeners ?? [];
     this.checkpointDir = options.checkpointDir;
     this.#folder = new CheckpointFolder(options.checkpointDir);
-    this.#timer = saveTimer(this.name, options);
+    this.savesTo = this.#folder.modelDir;
+    this.#schedule = new Trigger(checkSavePeriod(this.name, options));
   }
 
-  async begin(): Promise<void> {
-    this.#lastSound = undefined;
-    this.#lock = await this.#folder.lock();
-    for (const listener of this.#listeners) await listener.begin?.();
+  async begin({ lockedFolder }: Pick<GraphBuilder, 'lockedFolder'>): Promise<void> {
+    this.#lastSaved = undefined;
+    if (lockedFolder !== this.savesTo) this.#lock = await this.#folder.lock();
+    for (const listener of this.delegates) await listener.begin?.();
   }
 
   async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
     const { globalStep, restoredFrom, clock } = session;
     // An unfinished call keeps its schedule, so that listeners hear of the same steps as in an unbroken run.
     const resumed = restoredFrom?.finished === false ? this.#restored : undefined;
-    this.#timer.useClock(clock);
-    this.#timer.updateLastTriggeredStep(resumed?.scheduledStep ?? globalStep);
+    this.#schedule.restart(resumed?.scheduledStep ?? globalStep, clock);
     this.#keptSteps = this.#restored?.keptSteps ?? [];
     this.#keptAtSecs = clock.now();
     this.#restored = undefined;
-    this.#lastSound = restoredFrom?.path;
+    this.#lastSaved = restoredFrom?.path;
     this.#run = { session, coordinator };
     await this.#warnOfLaterSteps(globalStep);
     await this.#save(session, { listenersMayStop: resumed?.listenersMayStop ?? false });
@@ -120,7 +126,7 @@ export class CheckpointSaverHook implements Hook {
 
   /** Saves at the end of this step, whatever the schedule. */
   requestSave(): void {
-    this.#isSaveRequested = true;
+    this.#run?.coordinator.requestSave();
   }
 
   afterEvaluation(): void {
@@ -128,9 +134,7 @@ export class CheckpointSaverHook implements Hook {
   }
 
   betweenRuns(context: RunContext): Promise<unknown> | undefined {
-    const isDue = this.#timer.shouldTriggerForStep(context.globalStep);
-    if (isDue) this.#timer.updateLastTriggeredStep(context.globalStep);
-    const isPlanned = isDue || this.#isSaveRequested;
+    const isPlanned = this.#schedule.fire(context.globalStep) || context.saveRequests > this.#servedRequests;
     if (isPlanned || context.pausing) return this.#saveBetweenRuns(context, isPlanned);
     return this.#writeHasSettled ? this.#finishWrite() : undefined;
   }
@@ -138,19 +142,19 @@ export class CheckpointSaverHook implements Hook {
   async end(session: Session): Promise<void> {
     this.#listenersMayStop = false;
     // A step that was saved already is written again, because only this snapshot says that the call has finished.
-    if (session.globalStep === this.#lastSavedStep) await this.#startWrite(session, { isRepeat: true });
+    if (session.globalStep === this.#newestStep) await this.#startWrite(session, { isRepeat: true });
     else await this.#save(session, { listenersMayStop: false });
     await this.#finishWrite();
-    for (const listener of this.#listeners) await listener.end?.(session, session.globalStep);
+    for (const listener of this.delegates) await listener.end?.(session, session.globalStep);
   }
 
   saveState(): SaverState {
-    const scheduledStep = this.#options.saveSteps === undefined ? undefined : this.#timer.lastTriggeredStep();
+    const scheduledStep = this.#options.saveSteps === undefined ? undefined : this.#schedule.lastStep;
     return { scheduledStep, keptSteps: this.#keptSteps, listenersMayStop: this.#listenersMayStop };
   }
 
-  restoreState(state: SaverState): void {
-    this.#restored = state;
+  restoreState(state: unknown): void {
+    this.#restored = parseState(this.name, StateSchema, state);
   }
 
   async close(error?: unknown): Promise<void> {
@@ -160,7 +164,7 @@ export class CheckpointSaverHook implements Hook {
       await this.#finishWrite();
     } finally {
       // Only now is it known which checkpoint is the last.
-      if (error instanceof NanLossError) this.#nameLastSound(error);
+      if (error instanceof NanLossError) this.#nameLastSaved(error);
       await this.#lock?.release();
       this.#lock = undefined;
     }
@@ -174,15 +178,15 @@ export class CheckpointSaverHook implements Hook {
 
   async #save(session: Session, { listenersMayStop }: { listenersMayStop: boolean }): Promise<void> {
     const { globalStep } = session;
-    this.#isSaveRequested = false;
+    this.#servedRequests = this.#run?.coordinator.saveRequests ?? 0;
     this.#listenersMayStop = listenersMayStop;
-    for (const listener of this.#listeners) await listener.beforeSave?.(session, globalStep);
+    for (const listener of this.delegates) await listener.beforeSave?.(session, globalStep);
     await this.#startWrite(session, { isRepeat: false });
-    if (this.#listeners.length === 0 || !(await this.#finishWrite())) return;
-    let wantsStop = false;
-    for (const listener of this.#listeners) if (await listener.afterSave?.(session, globalStep)) wantsStop = true;
-    if (!wantsStop || !listenersMayStop) return;
-    this.#run?.coordinator.requestStop(`a listener asked to stop after the save of step ${globalStep}`);
+    if (this.delegates.length === 0 || !(await this.#finishWrite())) return;
+    for (const listener of this.delegates) {
+      if (!(await listener.afterSave?.(session, globalStep)) || !listenersMayStop) continue;
+      this.#run?.coordinator.requestStop(`a listener asked to stop after the save of step ${globalStep}`, listener);
+    }
   }
 
   async #startWrite(session: Session, { isRepeat }: { isRepeat: boolean }): Promise<void> {
@@ -193,7 +197,7 @@ export class CheckpointSaverHook implements Hook {
       this.#keptAtSecs = session.clock.now();
     }
     const checkpoint = await session.snapshot();
-    this.#lastSavedStep = checkpoint.globalStep;
+    this.#newestStep = checkpoint.globalStep;
     this.#write = this.#writeFile(checkpoint).then((saved) => (isRepeat ? undefined : saved));
     const settle = (): void => {
       this.#writeHasSettled = true;
@@ -203,8 +207,8 @@ export class CheckpointSaverHook implements Hook {
 
   async #writeFile(checkpoint: Checkpoint): Promise<SavedCheckpoint> {
     const { keepCheckpointMax: keepMax = DEFAULT_KEEP_MAX } = this.#options;
-    this.#lastSound = await this.#folder.save(checkpoint, { keepMax, keepSteps: this.#keptSteps });
-    return { path: this.#lastSound, globalStep: checkpoint.globalStep };
+    this.#lastSaved = await this.#folder.save(checkpoint, { keepMax, keepSteps: this.#keptSteps });
+    return { path: this.#lastSaved, globalStep: checkpoint.globalStep };
   }
 
   /** Waits for the write in flight. Its outcome is passed on only from here, so never in the middle of a step. */
@@ -223,16 +227,16 @@ export class CheckpointSaverHook implements Hook {
 
   #reportFailure(error: unknown): undefined {
     if (!(error instanceof HookstepError)) throw error;
-    this.#nameLastSound(error);
+    this.#nameLastSaved(error);
     // A hook that answers divergence with a clean stop has chosen not to fail.
     if (!(error instanceof NanLossError && this.#run?.session.stopReason?.kind === 'hook')) throw error;
     log.warn(error.message);
     return undefined;
   }
 
-  #nameLastSound(error: Error): void {
-    if (!this.#lastSound || error.message.includes(this.#lastSound)) return;
-    const message = `${error.message} The last sound checkpoint is ${this.#lastSound}.`;
+  #nameLastSaved(error: Error): void {
+    if (!this.#lastSaved || error.message.includes(this.#lastSaved)) return;
+    const message = `${error.message} The last checkpoint is ${this.#lastSaved}.`;
     error.stack = error.stack?.replace(error.message, () => message);
     error.message = message;
   }
@@ -245,11 +249,4 @@ export class CheckpointSaverHook implements Hook {
         'Readers of the folder get the highest step, so use another folder or remove the older run.',
     );
   }
-}
-
-/** The saver among a user's `hooks` that writes to `folder`. It takes the place of the usual one, as both need the lock. */
-export function findSaver(hooks: readonly object[], folder: string): CheckpointSaverHook | undefined {
-  return hooks
-    .filter((hook) => hook instanceof CheckpointSaverHook)
-    .find(({ checkpointDir }) => files.resolve(checkpointDir) === files.resolve(folder));
 }

@@ -2,7 +2,7 @@ import type { Direction } from '../metrics/metric.js';
 import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import type { Hook } from '../session/hook.js';
 import { EarlyStoppingHook, type EarlyStoppingSchedule, SCHEDULE_RULES } from './stopping/early-stopping-hook.js';
-import { PlateauRule } from './stopping/stopping-rules.js';
+import { plateauRule } from './stopping/stopping-rules.js';
 
 const OWNER = 'EarlyStoppingHookFactory';
 
@@ -42,7 +42,7 @@ export class EarlyStoppingHookFactory {
   /** The hook hears of evaluations directly, so it needs nothing of the estimator. */
   createFromEstimator(_estimator?: unknown): Hook {
     const { metric, mode, maxStepsWithoutImprovement, minSteps } = this.#options;
-    const rule = new PlateauRule({
+    const rule = plateauRule({
       owner: OWNER,
       metric,
       direction: mode,

@@ -29,12 +29,12 @@ export class GlobalStepWaiterHook implements Hook {
     return this.#hasStarted ? undefined : this.#wait(context);
   }
 
-  async #wait({ session }: RunContext): Promise<void> {
+  async #wait({ session, interruptible }: RunContext): Promise<void> {
     const isEarly = async (): Promise<boolean> =>
       session.stopReason === undefined && (await session.run(GLOBAL_STEP)) < this.#waitUntilStep;
     if (await isEarly()) {
       log.info(`Waiting for global step ${this.#waitUntilStep} before training.`);
-      do await session.clock.sleep(POLL_SECS);
+      do await interruptible(Promise.resolve(session.clock.sleep(POLL_SECS)));
       while (await isEarly());
     }
     this.#hasStarted = true;

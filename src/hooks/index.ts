@@ -14,7 +14,6 @@ export { GlobalStepWaiterHook, type GlobalStepWaiterHookOptions } from './global
 export { LogVariablesInitHook, type LogVariablesInitHookOptions } from './log-variables-init-hook.js';
 export { LoggingTensorHook, type LoggingTensorHookOptions } from './logging-tensor-hook.js';
 export { LoggingTensorHookFactory, type LoggingTensorHookFactoryOptions } from './logging-tensor-hook-factory.js';
-export { MonitoredTrainingSession, type TrainingSessionOptions } from './monitored-training-session.js';
 export { NanTensorHook, type NanTensorHookOptions } from './nan-tensor-hook.js';
 export { getNumParams, type NumParams, NumParamsHook, type NumParamsHookOptions } from './num-params-hook.js';
 export { PauseOnSignalHook } from './pause-on-signal-hook.js';

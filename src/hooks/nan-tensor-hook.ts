@@ -14,16 +14,16 @@ export interface NanTensorHookOptions {
   readonly failOnNanLoss?: boolean | undefined;
 }
 
-/** Ends a run whose loss has become NaN or infinite. A saver adds the last sound checkpoint to the error. */
+/** Ends a run whose loss has become NaN or infinite. A saver adds the last checkpoint to the error. */
 export class NanTensorHook implements Hook {
   readonly name = 'NanTensorHook';
+  readonly handlesDivergence: boolean;
   readonly #request: RunArgs;
-  readonly #fails: boolean;
 
   constructor(options: NanTensorHookOptions) {
     checkOptions('NanTensorHook', options, { lossTensor: is.required(isSingleFetch), failOnNanLoss: is.boolean });
     this.#request = { fetches: options.lossTensor };
-    this.#fails = options.failOnNanLoss ?? true;
+    this.handlesDivergence = options.failOnNanLoss === false;
   }
 
   beforeRun(): RunArgs {
@@ -34,7 +34,7 @@ export class NanTensorHook implements Hook {
     const loss = typeof results === 'number' ? results : (results.data.find((each) => !Number.isFinite(each)) ?? 0);
     if (Number.isFinite(loss)) return;
     const divergence = `Training diverged at step ${context.globalStep}: the loss is ${loss}.`;
-    if (this.#fails) throw new NanLossError(`${divergence} ${REMEDY}`);
+    if (!this.handlesDivergence) throw new NanLossError(`${divergence} ${REMEDY}`);
     log.warn(`${divergence} ${REMEDY}`);
     context.requestStop(divergence);
   }

@@ -2,7 +2,7 @@ import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../session/hook.js';
 import { RunSinks, type RunSinksOptions } from '../sinks/run-sinks.js';
-import { isSink, outcomeOf, type Vitals } from '../sinks/sink.js';
+import { isSink, type LoggedExport, outcomeOf, type Vitals } from '../sinks/sink.js';
 import type { SessionWriter } from '../sinks/writer.js';
 import { VitalsMonitor } from './reporting/vitals-monitor.js';
 
@@ -10,18 +10,22 @@ import { VitalsMonitor } from './reporting/vitals-monitor.js';
 export type SinkHookOptions = RunSinksOptions;
 
 /**
- * Opens and closes a run's sinks, and tells them of its evaluations, checkpoints, speed and end. Give its `writer` to
+ * Opens and closes a run's sinks, and tells them of its evaluations, checkpoints, exports, speed and end. Give its `writer` to
  * the session, and list it after the saver. It has no method that runs on each step.
  */
 export class SinkHook implements Hook {
   readonly name = 'SinkHook';
   readonly runsLast = true;
-  /** @internal For what the hook protocol does not announce: exports, and evaluations off the schedule. */
+  /** @internal For what the hook protocol does not announce: evaluations off the schedule. */
   readonly sinks: RunSinks;
   #session: Session | undefined;
   #monitor: VitalsMonitor | undefined;
 
-  constructor(options: SinkHookOptions = {}) {
+  readonly #logsEvaluations: boolean;
+
+  /** Without `logsEvaluations`, it leaves them to the process that made them. */
+  constructor(options: SinkHookOptions = {}, { logsEvaluations = true } = {}) {
+    this.#logsEvaluations = logsEvaluations;
     checkOptions(this.name, options, { modelDir: is.nonEmptyString, sinks: is.listOf(isSink) });
     this.sinks = new RunSinks(options);
   }
@@ -43,7 +47,11 @@ export class SinkHook implements Hook {
   }
 
   afterEvaluation(_context: RunContext, evaluation: Evaluation): void {
-    this.sinks.evaluation(evaluation);
+    if (this.#logsEvaluations) this.sinks.evaluation(evaluation);
+  }
+
+  afterExport(_context: RunContext, exported: LoggedExport): void {
+    this.sinks.export(exported);
   }
 
   afterCheckpoint(_context: RunContext, checkpoint: SavedCheckpoint): void {

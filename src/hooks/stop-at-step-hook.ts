@@ -1,6 +1,7 @@
+import * as v from 'valibot';
 import { checkExactlyOne, checkOptions, is } from '../runtime/options.js';
-import type { SavedState } from '../runtime/saved-state.js';
-import type { Coordinator, Hook, RunContext, Session, StopReason } from '../session/hook.js';
+import { parseState } from '../runtime/saved-state.js';
+import type { Coordinator, Hook, RunContext, Session } from '../session/hook.js';
 
 /** Give exactly one of the two. */
 export interface StopAtStepHookOptions {
@@ -10,24 +11,20 @@ export interface StopAtStepHookOptions {
   readonly lastStep?: number | undefined;
 }
 
-type State = { readonly stoppingRule: string; readonly lastStep: number | undefined };
+/** `stoppingRule` is the options as JSON, since a target that was worked out from other options does not hold. */
+const StateSchema = v.object({ stoppingRule: v.string(), lastStep: v.optional(v.number()) });
 
 /** Stops the run at a step. A run that is killed and resumed stops where it first would have. */
 export class StopAtStepHook implements Hook {
   readonly name: string = 'StopAtStepHook';
-  /** @internal Its options as text, by which a resumed run tells whether they have changed. */
-  readonly stoppingRule: string;
-  /** @internal */
-  protected readonly stopKind: StopReason['kind'] = 'hook';
-  readonly #options: StopAtStepHookOptions;
+  readonly settings: StopAtStepHookOptions;
   #lastStep: number | undefined;
   #stepBeforeRun = 0;
 
   constructor(options: StopAtStepHookOptions) {
     checkOptions('StopAtStepHook', options, { numSteps: is.integer, lastStep: is.integer });
     checkExactlyOne('StopAtStepHook', options, ['numSteps', 'lastStep']);
-    this.#options = options;
-    this.stoppingRule = JSON.stringify(options);
+    this.settings = options;
   }
 
   begin(): void {
@@ -37,16 +34,16 @@ export class StopAtStepHook implements Hook {
   afterCreateSession({ globalStep, restoredFrom }: Session, coordinator: Coordinator): void {
     // A call without this hook may have carried an old target to its own finish.
     if (restoredFrom?.finished) this.#lastStep = undefined;
-    this.#lastStep ??= this.#options.lastStep ?? globalStep + this.#options.numSteps!;
+    this.#lastStep ??= this.settings.lastStep ?? globalStep + this.settings.numSteps!;
     this.#stepBeforeRun = globalStep;
-    if (globalStep >= this.#lastStep) this.#stop(coordinator);
+    if (globalStep >= this.#lastStep) coordinator.requestStop(`reached step ${this.#lastStep}`);
   }
 
-  afterRun(context: RunContext): void {
+  afterRun({ globalStep, requestStop }: RunContext): void {
     // As in TensorFlow, only a run that began within one step of the target can be the last.
     const couldBeLast = this.#stepBeforeRun + 1 >= this.#lastStep!;
-    this.#stepBeforeRun = context.globalStep;
-    if (couldBeLast && context.globalStep >= this.#lastStep!) this.#stop(context);
+    this.#stepBeforeRun = globalStep;
+    if (couldBeLast && globalStep >= this.#lastStep!) requestStop(`reached step ${this.#lastStep}`);
   }
 
   /** The call is finished, so the next one counts afresh. */
@@ -54,27 +51,12 @@ export class StopAtStepHook implements Hook {
     this.#lastStep = undefined;
   }
 
-  saveState(): State {
-    return { stoppingRule: this.stoppingRule, lastStep: this.#lastStep };
+  saveState(): v.InferOutput<typeof StateSchema> {
+    return { stoppingRule: JSON.stringify(this.settings), lastStep: this.#lastStep };
   }
 
-  restoreState({ stoppingRule, lastStep }: State): void {
-    if (stoppingRule === this.stoppingRule) this.#lastStep = lastStep;
-  }
-
-  #stop(coordinator: Coordinator): void {
-    coordinator.requestStop({ kind: this.stopKind, message: `reached step ${this.#lastStep}` });
-  }
-}
-
-/** What `steps` and `maxSteps` become. Its own name keeps its saved target apart from those of a user's hooks. */
-export class StepLimitHook extends StopAtStepHook {
-  override readonly name = 'StepLimitHook';
-  /** @internal */
-  protected override readonly stopKind = 'maxSteps';
-
-  /** Whether `state` was saved by a hook with the same options. */
-  hasRuleOf(state: SavedState): boolean {
-    return (state as State | undefined)?.stoppingRule === this.stoppingRule;
+  restoreState(state: unknown): void {
+    const { stoppingRule, lastStep } = parseState(this.name, StateSchema, state);
+    if (stoppingRule === JSON.stringify(this.settings)) this.#lastStep = lastStep;
   }
 }

@@ -3,7 +3,7 @@ import type { Direction } from '../metrics/metric.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Hook } from '../session/hook.js';
 import { EarlyStoppingHook, type EarlyStoppingSchedule, SCHEDULE_RULES } from './stopping/early-stopping-hook.js';
-import { FunctionRule, PlateauRule, type ShouldStopFn, ThresholdRule } from './stopping/stopping-rules.js';
+import { functionRule, plateauRule, type ShouldStopFn, thresholdRule } from './stopping/stopping-rules.js';
 
 /** What every `stopIf...Hook` takes. */
 export interface StopIfOptions extends EarlyStoppingSchedule {
@@ -21,14 +21,14 @@ const isPatience = is.required(is.nonNegative);
 
 function stopOnPlateau(owner: string, options: StopIfOptions, direction: Direction, maxSteps: number): Hook {
   const { metricName: metric, minSteps: observesFromStep } = options;
-  const rule = new PlateauRule({ owner, metric, direction, maxSteps, observesFromStep });
+  const rule = plateauRule({ owner, metric, direction, maxSteps, observesFromStep });
   return new EarlyStoppingHook(owner, options, rule);
 }
 
 function stopPastThreshold(owner: string, options: StopIfOptions & { threshold: number }, direction: Direction): Hook {
   checkOptions(owner, options, { threshold: is.required(is.number), ...STOP_IF_RULES });
   const { metricName: metric, minSteps: observesFromStep, threshold } = options;
-  const rule = new ThresholdRule({ owner, metric, direction, threshold, observesFromStep });
+  const rule = thresholdRule({ owner, metric, direction, threshold, observesFromStep });
   return new EarlyStoppingHook(owner, options, rule);
 }
 
@@ -57,5 +57,5 @@ export function stopIfLowerHook(options: StopIfOptions & { readonly threshold: n
 /** Stops when `shouldStopFn` says so. It is asked at each evaluation, or as often as the options say. */
 export function makeEarlyStoppingHook(options: EarlyStoppingSchedule & { readonly shouldStopFn: ShouldStopFn }): Hook {
   checkOptions('makeEarlyStoppingHook', options, { shouldStopFn: is.required(is.function), ...SCHEDULE_RULES });
-  return new EarlyStoppingHook('makeEarlyStoppingHook', options, new FunctionRule(options.shouldStopFn));
+  return new EarlyStoppingHook('makeEarlyStoppingHook', options, functionRule(options.shouldStopFn));
 }

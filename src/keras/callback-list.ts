@@ -1,20 +1,21 @@
 // The callbacks of one call: ours, TF.js's and plain objects. An event costs only the calls of those that listen to it,
 // and nothing is awaited until one of them returns a promise.
 import * as tf from '@tensorflow/tfjs';
+import { unlessStalled } from '#platform/runtime/host';
 import { isPromise } from '../runtime/promises.js';
-import { rethrowFrom } from '../session/attached-hook.js';
-import type { Hook, HookState } from '../session/hook.js';
+import type { Hook } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
-import { withStateKeys } from '../session/state-keys.js';
+import { rethrowFrom } from '../session/hook-list.js';
+import { HookStates, type Stateful } from '../session/hook-states.js';
 import { stateOfEarlyStopping } from '../trace/stock/early-stopping.js';
-import { CallbackEvents, type EventName } from './events.js';
-import { type Host, replaceHost } from './host.js';
+import { CallbackEvents, type CallbackRun, type EventName } from './events.js';
 
 /** Whatever has some of a callback's members. */
 export type Listener = Partial<CallbackEvents> &
-  Pick<Hook, 'name' | 'saveState' | 'restoreState' | 'close'> & {
-    setModel?(model: Host['model']): void;
-    setParams?(params: Host['params']): void;
+  Pick<Hook, 'name' | 'settings' | 'handlesDivergence' | 'saveState' | 'restoreState' | 'close'> & {
+    setModel?(model: CallbackRun['model']): void;
+    setParams?(params: CallbackRun['params']): void;
+    setRun?(run: CallbackRun): void;
   };
 
 type Emitted = Exclude<EventName, 'onBatchBegin' | 'onBatchEnd'>;
@@ -33,53 +34,92 @@ function methodFor(callback: Listener, event: EventName): EventName | undefined 
   );
 }
 
-function introduce(callback: Listener, { params, model }: Host): void {
-  callback.setParams?.(params);
-  callback.setModel?.(model);
+function introduce(callback: Listener, run: CallbackRun): void {
+  callback.setParams?.(run.params);
+  callback.setModel?.(run.model);
+  callback.setRun?.(run);
 }
 
+/** The run that each callback is part of. A callback may start an evaluation with itself as a listener. */
+const currentRuns = new WeakMap<Listener, CallbackRun>();
+
 export class CallbackList {
+  /** The callbacks as a checkpoint knows them. TF.js's early stopping has a stand-in that can save its state. */
+  readonly identities: readonly Stateful[];
+  readonly states: HookStates;
   readonly #callbacks: readonly Listener[];
-  #host: Host | undefined;
-  /** For each callback, the call that it was already part of: a callback may evaluate with itself as a listener. */
-  #outerHosts: (Host | undefined)[] = [];
+  #run: CallbackRun | undefined;
+  #outerRuns: (CallbackRun | undefined)[] = [];
+  #stopper: Stateful | undefined;
 
   constructor(callbacks: readonly Listener[]) {
     this.#callbacks = callbacks;
+    this.identities = callbacks.map((each) => (each instanceof tf.EarlyStopping ? stateOfEarlyStopping(each) : each));
+    const stateful = this.identities.filter(({ saveState }) => saveState);
+    this.states = new HookStates(
+      stateful.map((callback) => ({
+        hook: callback,
+        methods: {
+          saveState: () => callback.saveState!(),
+          restoreState: async (state) => {
+            const wasStopping = this.#run!.model.stopTraining;
+            await callback.restoreState?.(state);
+            this.#noteStop(callback, wasStopping);
+          },
+        },
+      })),
+    );
   }
 
-  attach(host: Host): void {
-    this.#host = host;
-    this.#outerHosts = this.#callbacks.map((callback) => replaceHost(callback, host));
-    for (const callback of this.#callbacks) introduce(callback, host);
+  get handlesDivergence(): boolean {
+    return this.#callbacks.some(({ handlesDivergence }) => handlesDivergence);
+  }
+
+  /** The callback that set `stopTraining`. Absent if something outside the callbacks did. */
+  get stopper(): Stateful | undefined {
+    return this.#stopper;
+  }
+
+  attach(run: CallbackRun): void {
+    this.#run = run;
+    this.#outerRuns = this.#callbacks.map((callback) => currentRuns.get(callback));
+    for (const callback of this.#callbacks) {
+      currentRuns.set(callback, run);
+      introduce(callback, run);
+    }
   }
 
   /** A function that raises `event`, or `undefined` if nothing listens to it. */
   emitter<Event extends Emitted>(event: Event): Emit<Event> | undefined {
-    const listeners = this.#callbacks.flatMap((callback) => {
+    const listeners = this.#callbacks.flatMap((callback, index) => {
       const method = methodFor(callback, event);
       if (!method) return [];
-      return { callback, method, call: (callback[method] as (...args: unknown[]) => unknown).bind(callback) };
+      const call = (callback[method] as (...args: unknown[]) => unknown).bind(callback);
+      return { identity: this.identities[index]!, name: hookName(callback), method, call };
     });
     if (listeners.length === 0) return undefined;
 
-    const blame = (place: number, error: unknown): never => {
-      const { callback, method } = listeners[place]!;
-      return rethrowFrom({ hook: hookName(callback), method, globalStep: this.#host!.session.globalStep }, error);
-    };
     const callFrom = (start: number, first: unknown, second: unknown): Promise<void> | undefined => {
-      for (let place = start; place < listeners.length; place++) {
+      const { model, session } = this.#run!;
+      for (let index = start; index < listeners.length; index++) {
+        const { identity, name, method, call } = listeners[index]!;
+        const wasStopping = model.stopTraining;
         let result: unknown;
         try {
-          result = listeners[place]!.call(first, second);
+          result = call(first, second);
         } catch (error) {
-          blame(place, error);
+          rethrowFrom({ hook: name, method, globalStep: session.globalStep }, error);
         }
-        if (!isPromise(result)) continue;
-        return Promise.resolve(result).then(
-          () => callFrom(place + 1, first, second),
-          (error) => blame(place, error),
-        );
+        if (isPromise(result)) {
+          return unlessStalled(result, `${method} of the callback "${name}"`).then(
+            () => {
+              this.#noteStop(identity, wasStopping);
+              return callFrom(index + 1, first, second);
+            },
+            (error) => rethrowFrom({ hook: name, method, globalStep: session.globalStep }, error),
+          );
+        }
+        this.#noteStop(identity, wasStopping);
       }
       return undefined;
     };
@@ -91,40 +131,29 @@ export class CallbackList {
     await this.emitter(event)?.(...args);
   }
 
-  async saveStates(): Promise<Record<string, HookState>> {
-    const states: Record<string, HookState> = {};
-    for (const [key, callback] of this.#stateful()) states[key] = await callback.saveState?.();
-    return states;
-  }
-
-  async restoreStates(states: Readonly<Record<string, HookState>>): Promise<void> {
-    for (const [key, callback] of this.#stateful()) {
-      if (states[key] !== undefined) await callback.restoreState?.(states[key]);
-    }
-  }
-
-  /** Closes every callback, whatever throws, and hands each back to the call that it may also be part of. */
+  /** Closes every callback, whatever throws, and hands each back to the run that it may also be part of. */
   async close(error?: unknown): Promise<void> {
-    if (!this.#host) return;
+    if (!this.#run) return;
     const errors: unknown[] = [];
-    for (const [place, callback] of [...this.#callbacks.entries()].reverse()) {
-      const outer = this.#outerHosts[place];
+    for (const [index, callback] of [...this.#callbacks.entries()].reverse()) {
+      const outer = this.#outerRuns[index];
+      if (outer) {
+        currentRuns.set(callback, outer);
+        introduce(callback, outer);
+        continue;
+      }
       try {
-        if (!outer) await callback.close?.(error);
+        await callback.close?.(error);
       } catch (fromClose) {
         errors.push(fromClose);
       }
-      replaceHost(callback, outer);
-      if (outer) introduce(callback, outer);
+      currentRuns.delete(callback);
     }
-    this.#host = undefined;
+    this.#run = undefined;
     if (errors.length > 0) throw errors[0];
   }
 
-  #stateful(): [key: string, callback: Listener][] {
-    const keepers = this.#callbacks
-      .map((callback) => (callback instanceof tf.EarlyStopping ? stateOfEarlyStopping(callback) : callback))
-      .filter(({ saveState }) => saveState);
-    return withStateKeys<Listener>(keepers, hookName);
+  #noteStop(callback: Stateful, wasStopping: boolean): void {
+    if (!wasStopping && this.#run!.model.stopTraining) this.#stopper = callback;
   }
 }

@@ -1,10 +1,10 @@
 import type * as tf from '@tensorflow/tfjs';
+import type { Direction } from '../metrics/metric.js';
 import { FailedPreconditionError } from '../runtime/errors.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { Hook, HookState } from '../session/hook.js';
-import { CallbackHook, type ToHookOptions } from './callback-hook.js';
-import { CallbackEvents } from './events.js';
-import { type CallbackParams, hostOf } from './host.js';
+import type { Hook, HookState, Session } from '../session/hook.js';
+import { CallbackEvents, type CallbackParams, type CallbackRun } from './events.js';
+import { SessionCallbackHook, type ToHookOptions } from './session-callback-hook.js';
 
 /** Watches and steers `fit`, `evaluate` and `predict`. Override the events that it needs. */
 export class Callback extends CallbackEvents {
@@ -12,6 +12,13 @@ export class Callback extends CallbackEvents {
   model!: tf.LayersModel;
   /** Set before the first event. */
   params!: CallbackParams;
+  /** Set before the first event. Through it a callback reads and sets variables, and writes to the sinks. */
+  session!: Session;
+  /** Its options, as plain data. A stop that it asked for stands only while they are the same. */
+  declare readonly settings?: unknown;
+  /** True if it decides what happens when training diverges. A run then adds no NaN guard of its own. */
+  declare readonly handlesDivergence?: boolean;
+  #run: CallbackRun | undefined;
 
   /** What to keep in each checkpoint: JSON, non-finite numbers and typed arrays. */
   saveState?(): MaybePromise<HookState>;
@@ -22,11 +29,27 @@ export class Callback extends CallbackEvents {
 
   /** The rate of the next step. Setting it replaces a schedule, and lasts through checkpoints and into later fits. */
   get learningRate(): number {
-    return rateOf(this).value;
+    return this.#rate.value;
   }
 
   set learningRate(rate: number) {
-    rateOf(this).value = rate;
+    this.#rate.value = rate;
+  }
+
+  /** The epoch that is under way, from 0. A resumed run may be in the middle of it. */
+  get currentEpoch(): number {
+    return this.#currentRun.epoch;
+  }
+
+  /** Which way each of an epoch's logs improves, for those that say. */
+  get metricDirections(): Readonly<Record<string, Direction>> {
+    return this.#currentRun.directions;
+  }
+
+  /** @internal */
+  setRun(run: CallbackRun): void {
+    this.#run = run;
+    this.session = run.session;
   }
 
   setModel(model: tf.LayersModel): void {
@@ -39,12 +62,19 @@ export class Callback extends CallbackEvents {
 
   /** This callback as a hook, for an `Estimator` or any session. There each scheduled evaluation ends an epoch. */
   toHook(options: ToHookOptions = {}): Hook {
-    return new CallbackHook(this, options);
+    return new SessionCallbackHook(this, options);
   }
-}
 
-function rateOf(callback: Callback): { value: number } {
-  const { rate } = hostOf(callback);
-  if (!rate) throw new FailedPreconditionError('A callback has a learning rate only while the model trains.');
-  return rate;
+  get #currentRun(): CallbackRun {
+    if (this.#run) return this.#run;
+    throw new FailedPreconditionError(
+      'This callback is not running. Give it to the fit of "hookstep/keras", or its toHook() to a session.',
+    );
+  }
+
+  get #rate(): { value: number } {
+    const { rate } = this.#currentRun;
+    if (!rate) throw new FailedPreconditionError('A callback has a learning rate only while the model trains.');
+    return rate;
+  }
 }

@@ -1,17 +1,18 @@
-// Epochs, as a hook on the session loop. An epoch begins before its first step, and it ends, validation and all, at the
-// boundary after its last. So a checkpoint holds either none of an epoch's end or all of it.
+// The epochs of `fit`, as a hook on the session loop. An epoch begins before its first step, and it ends, validation and
+// all, at the boundary after its last. So a checkpoint holds either none of an epoch's end or all of it.
 import type * as tf from '@tensorflow/tfjs';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Direction } from '../metrics/metric.js';
-import type { MaybePromise } from '../runtime/promises.js';
-import { whenReady } from '../runtime/promises.js';
-import type { Coordinator, Hook, HookState, RunArgs, RunContext, Session } from '../session/hook.js';
+import { type BatchResults, Tally } from '../metrics/tally.js';
+import { isRateChange } from '../run/identity.js';
+import { isPromise, type MaybePromise, whenReady } from '../runtime/promises.js';
+import type { Coordinator, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
+import { hookStateOf } from '../session/saved-session.js';
+import { CallbackDriver, type DriverState, DriverStateSchema } from './callback-driver.js';
 import type { CallbackList } from './callback-list.js';
 import type { EpochStream } from './data/epoch-stream.js';
-import { asValidation, emptyLogs, type Logs, numbersIn } from './events.js';
-import type { CallbackParams, Host } from './host.js';
-import { type BatchResults, Tally, type TallyState } from './model/tally.js';
+import { asValidation, type CallbackParams, type Logs } from './events.js';
 import type { Trainer } from './model/trainer.js';
-import type { RunFolder } from './run-folder.js';
 import { adoptAverages, withAverages } from './session-weights.js';
 
 export interface Validation {
@@ -25,189 +26,146 @@ interface EpochHookOptions {
   readonly callbacks: CallbackList;
   readonly params: Omit<CallbackParams, 'metrics' | 'doValidation'> & { readonly epochs: number };
   readonly validation: Validation | undefined;
-  readonly folder: RunFolder | undefined;
+  /** Whether the run has a folder to resume from. */
+  readonly isSaved: boolean;
 }
 
-type EpochState = {
-  readonly epoch: number;
-  readonly batch: number;
-  readonly tally: TallyState;
-  readonly lastLogs: Readonly<Record<string, number>>;
-  readonly stoppedBecause: string | undefined;
-  /** Absent while the rate is the one that the run began with, so that editing the code changes it. */
-  readonly changedRate: number | undefined;
-  readonly callbacks: Readonly<Record<string, HookState>>;
-};
+const NAME = 'fit';
+
+export function epochStateOf(checkpoint: Checkpoint): DriverState | undefined {
+  return hookStateOf(checkpoint, NAME, DriverStateSchema);
+}
 
 /** List it before the user's hooks, and its `boundary` after them, where it sees any request to stop. */
-export class EpochHook implements Hook, Host {
-  readonly name = 'fit';
-  readonly boundary: Hook = { name: 'fit', betweenRuns: (context) => this.#betweenRuns(context) };
+export class EpochHook extends CallbackDriver {
+  readonly name = NAME;
   readonly model: tf.LayersModel;
   readonly params: CallbackParams;
   readonly rate: Trainer['rate'];
   readonly directions: Readonly<Record<string, Direction>>;
-  session!: Session;
-  epoch: number;
+  readonly boundary: Hook = {
+    name: NAME,
+    afterCreateSession: () => this.#catchUp(),
+    betweenRuns: (context) => this.#betweenRuns(context),
+  };
+  protected readonly tally: Tally;
 
   readonly #options: EpochHookOptions;
-  readonly #tally: Tally;
   readonly #request: RunArgs;
-  readonly #emit;
-  #coordinator: Coordinator | undefined;
-  #restored: EpochState | undefined;
   readonly #firstRate: number;
   #resumedWithChangedRate = false;
-  #batch = 0;
-  #lastLogs = emptyLogs();
-  #stoppedBecause: string | undefined;
   #endsEpoch = false;
 
   constructor(options: EpochHookOptions) {
     const { trainer, callbacks, params, validation } = options;
+    super(callbacks);
     this.#options = options;
-    this.#tally = new Tally(trainer.graph.outputs.reports);
-    this.#request = { fetches: this.#tally.fetches };
-    this.#emit = {
-      epochBegin: callbacks.emitter('onEpochBegin'),
-      epochEnd: callbacks.emitter('onEpochEnd'),
-      batchBegin: callbacks.emitter('onTrainBatchBegin'),
-      batchEnd: callbacks.emitter('onTrainBatchEnd'),
-    };
-    const { names, directions } = this.#tally;
+    this.tally = new Tally(trainer.graph.outputs.reports);
+    this.#request = { fetches: this.tally.fetches };
+    const { names, directions } = this.tally;
     const metrics = validation ? [...names, ...names.map((name) => `val_${name}`)] : names;
     this.model = trainer.runtime.model;
     this.params = { ...params, metrics, doValidation: validation !== undefined };
     this.rate = trainer.rate;
     this.directions = { ...directions, ...asValidation(directions) };
-    this.epoch = params.initialEpoch;
     this.#firstRate = this.rate.setting;
   }
 
-  async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
-    const { trainer, callbacks, params } = this.#options;
-    const restored = this.#restored;
-    const isRecovery = this.#coordinator !== undefined;
-    this.session = session;
-    this.#coordinator = coordinator;
-    this.#restored = undefined;
-    trainer.countSteps();
-    this.rate.store();
-    this.model.stopTraining = false;
-    if (!isRecovery) {
-      callbacks.attach(this);
-      await callbacks.emit('onTrainBegin', emptyLogs());
-    }
-    // After `onTrainBegin`, which is where callbacks start afresh.
-    if (restored) await this.#resume(restored);
-    if (this.#stoppedBecause !== undefined) coordinator.requestStop(this.#stoppedBecause);
-    else if (this.epoch >= params.epochs) this.#stopAtLastEpoch();
-  }
-
-  beforeRun(): MaybePromise<RunArgs> {
-    if (this.#batch > 0) return this.#beginBatch();
-    this.#tally.reset();
-    return whenReady(this.#emit.epochBegin?.(this.epoch, emptyLogs()), this.#beginBatch);
-  }
-
-  afterRun({ batchSize }: RunContext, { results }: { readonly results: BatchResults }): MaybePromise<void> {
-    const batch = this.#batch++;
+  override async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
+    // A rate that the user has edited wins over one that a callback had set.
+    const changedRate = session.restoredFrom?.changes.some(isRateChange) ? undefined : this.restored?.changedRate;
     this.#options.trainer.countSteps();
-    this.#tally.add(results, batchSize);
-    return whenReady(this.#emit.batchEnd?.(batch, this.#tally.batchLogs(results, batch, batchSize)), this.#lookAhead);
+    this.#endsEpoch = false;
+    this.#resumedWithChangedRate = changedRate !== undefined;
+    this.rate.setting = this.#firstRate;
+    await super.afterCreateSession(session, coordinator);
+    if (changedRate !== undefined) this.rate.setting = changedRate;
   }
 
-  async end(session: Session): Promise<void> {
-    // A stop that came after the boundary, as from a saver's listener, leaves its epoch open.
-    if (this.#batch > 0) await this.#endEpoch();
+  override afterRun(context: RunContext, values: { readonly results: unknown }): MaybePromise<unknown> {
+    this.#options.trainer.countSteps();
+    return whenReady(super.afterRun(context, values), this.#lookAhead);
+  }
+
+  override async end(session: Session): Promise<void> {
+    // A stop that came after the boundary, as from a saver's listener, has left its epoch open.
+    await this.breakOffEpoch();
     if (session.globalStep > 0) adoptAverages(session);
-    await this.#options.callbacks.emit('onTrainEnd', this.#lastLogs);
+    await super.end(session);
     this.rate.reconcile();
   }
 
-  async saveState(): Promise<EpochState> {
+  override async saveState(): Promise<DriverState> {
     const { setting } = this.rate;
-    return {
-      epoch: this.epoch,
-      batch: this.#batch,
-      tally: this.#tally.saveState(),
-      lastLogs: numbersIn(this.#lastLogs),
-      stoppedBecause: this.#stoppedBecause,
-      changedRate: setting === this.#firstRate && !this.#resumedWithChangedRate ? undefined : setting,
-      callbacks: await this.#options.callbacks.saveStates(),
-    };
+    const isChanged = setting !== this.#firstRate || this.#resumedWithChangedRate;
+    return { ...(await super.saveState()), changedRate: isChanged ? setting : undefined };
   }
 
-  restoreState(state: HookState): void {
-    this.#restored = state as EpochState;
-  }
-
-  close(error?: unknown): Promise<void> {
-    const { callbacks, folder } = this.#options;
+  override close(error?: unknown): Promise<void> {
     // The same model may try again from a checkpoint that is older than the rate's last change.
-    if (folder && error !== undefined) this.rate.setting = this.#firstRate;
-    return callbacks.close(error);
+    if (this.#options.isSaved && error !== undefined) this.rate.setting = this.#firstRate;
+    return super.close(error);
   }
 
-  async #resume({ epoch, batch, tally, lastLogs, stoppedBecause, changedRate, callbacks }: EpochState): Promise<void> {
-    this.epoch = epoch;
-    this.#batch = batch;
-    this.#lastLogs = lastLogs as Logs;
-    this.#stoppedBecause = stoppedBecause;
-    this.#tally.restoreState(tally);
-    this.#resumedWithChangedRate = changedRate !== undefined;
-    if (changedRate !== undefined) this.rate.setting = changedRate;
-    await this.#options.callbacks.restoreStates(callbacks);
-  }
-
-  // These four run on every step, so they are bound once.
-  readonly #beginBatch = (): MaybePromise<RunArgs> =>
-    whenReady(this.#emit.batchBegin?.(this.#batch, emptyLogs()), this.#requestStep);
-
-  readonly #requestStep = (): RunArgs => {
+  protected request(): RunArgs {
     this.rate.noticeChange();
     return this.#request;
-  };
+  }
 
-  readonly #lookAhead = (): MaybePromise<void> =>
-    whenReady(this.model.stopTraining || this.#options.stream.endsEpoch(), this.#noteEnd);
+  protected record(results: BatchResults, batch: number, size: number, wanted: boolean): Logs | undefined {
+    return this.tallyBatch(results, batch, size, wanted);
+  }
+
+  protected override async epochLogs(): Promise<Logs> {
+    const { session, epoch } = this;
+    const { validation } = this.#options;
+    const logs = this.tally.results() as Logs;
+    session.writer.scalars(session.globalStep, logs);
+    if (!validation?.isDueAfter(epoch)) return logs;
+    const metrics = await withAverages(session, validation.run);
+    const { globalStep } = session;
+    await this.coordinator.announceEvaluation({ name: 'eval', globalStep, metrics, directions: this.tally.directions });
+    return Object.assign(logs, asValidation(metrics));
+  }
+
+  /** A call whose limit is behind the checkpoint has taken no part in the epoch that is open there. */
+  protected override async breakOffEpoch(): Promise<void> {
+    if (this.session.stopReason?.kind !== 'maxSteps' || this.epoch < this.params.epochs!) await super.breakOffEpoch();
+  }
+
+  // These two run on every step, so they are bound once.
+
+  readonly #lookAhead = (): MaybePromise<void> => {
+    const endsEpoch = this.#options.stream.endsEpoch({ mayRead: !this.model.stopTraining });
+    return whenReady(isPromise(endsEpoch) ? this.coordinator.interruptible(endsEpoch) : endsEpoch, this.#noteEnd);
+  };
 
   readonly #noteEnd = (endsEpoch: boolean): void => {
     this.#endsEpoch = endsEpoch;
   };
 
   #betweenRuns(context: RunContext): Promise<void> | undefined {
-    return this.#endsEpoch || context.stopRequested || this.model.stopTraining ? this.#endEpoch() : undefined;
+    this.passOnStop();
+    if (this.#endsEpoch) return this.#completeEpoch();
+    return context.stopRequested ? this.breakOffEpoch() : undefined;
   }
 
-  async #endEpoch(): Promise<void> {
-    const { validation, params, folder } = this.#options;
-    const { session, epoch } = this;
-    const logs = this.#tally.logs();
-    session.writer.scalars(session.globalStep, logs);
-    if (validation?.isDueAfter(epoch)) Object.assign(logs, asValidation(await this.#validate(validation.run)));
-    await this.#emit.epochEnd?.(epoch, logs);
-    this.#lastLogs = logs;
+  /** The last call may have stopped or paused before it knew that its last batch had ended the epoch. */
+  async #catchUp(): Promise<void> {
+    if (this.batch > 0 && this.#options.stream.beganWithEndOfEpoch && !this.coordinator.stopRequested) {
+      await this.#completeEpoch();
+    } else this.#stopIfDone();
+  }
 
-    if (this.model.stopTraining) this.#coordinator!.requestStop(`a callback set stopTraining in epoch ${epoch + 1}`);
-    // `epochs` may be raised and the run taken further. Any other stop is final.
-    if (this.#coordinator!.stopRequested) this.#stoppedBecause = session.stopReason!.message;
-    this.epoch = epoch + 1;
-    this.#batch = 0;
+  async #completeEpoch(): Promise<void> {
     this.#endsEpoch = false;
-    if (this.epoch >= params.epochs) this.#stopAtLastEpoch();
-    folder?.requestSave();
+    await this.endEpoch();
+    this.#stopIfDone();
+    if (this.#options.isSaved) this.coordinator.requestSave();
   }
 
-  async #validate(run: () => Promise<Logs>): Promise<Logs> {
-    const { globalStep } = this.session;
-    const { directions } = this.#tally;
-    const metrics = await withAverages(this.session, run);
-    await this.#coordinator!.announceEvaluation({ name: 'eval', globalStep, metrics, directions });
-    return metrics;
-  }
-
-  #stopAtLastEpoch(): void {
-    this.#coordinator!.requestStop({ kind: 'maxSteps', message: `finished epoch ${this.epoch}` });
+  #stopIfDone(): void {
+    if (this.epoch < this.params.epochs!) return;
+    this.coordinator.requestStop({ kind: 'maxSteps', message: `finished epoch ${this.epoch}` });
   }
 }

@@ -1,6 +1,46 @@
-// The events that a callback may listen to.
+// The events that a callback may listen to, and what it is told of the call that it is part of.
+import type * as tf from '@tensorflow/tfjs';
+import type { Direction } from '../metrics/metric.js';
 import { filterValues } from '../runtime/records.js';
 import type { Value } from '../runtime/value.js';
+import type { Session } from '../session/hook.js';
+
+/** The settings of a call, under TF.js's names. What is not known is `null`. */
+export interface CallbackParams {
+  readonly epochs: number | null;
+  readonly initialEpoch: number;
+  /** Examples in an epoch. */
+  readonly samples: number | null;
+  /** Batches in an epoch. */
+  readonly steps: number | null;
+  readonly batchSize: number | null;
+  readonly verbose: number;
+  readonly doValidation: boolean;
+  /** The names that an epoch's logs may hold. */
+  readonly metrics: readonly string[];
+}
+
+export const NO_PARAMS: CallbackParams = {
+  epochs: null,
+  initialEpoch: 0,
+  samples: null,
+  steps: null,
+  batchSize: null,
+  verbose: 0,
+  doValidation: false,
+  metrics: [],
+};
+
+/** What a callback runs within: `fit`, `evaluate` or `predict`, or any session by way of `toHook`. */
+export interface CallbackRun {
+  readonly model: tf.LayersModel;
+  readonly params: CallbackParams;
+  readonly session: Session;
+  /** The rate of the next step. Absent outside training. */
+  readonly rate: { value: number } | undefined;
+  readonly epoch: number;
+  readonly directions: Readonly<Record<string, Direction>>;
+}
 
 /** Values by name: `loss`, each metric, and after validation `val_loss` and so on. Empty where something begins. */
 export interface Logs {

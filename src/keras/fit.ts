@@ -1,8 +1,11 @@
 // `fit`, `fitDataset` and `trainOnBatch`: TF.js's arguments, read into batches.
 import type * as tf from '@tensorflow/tfjs';
+import { digestOfData } from '../data/fingerprint.js';
 import { type InputSource, isInputSource } from '../data/input.js';
+import { type BatchResults, Tally } from '../metrics/tally.js';
 import { log } from '../runtime/logger.js';
 import { checkAtMostOne, is, type Rules, rule } from '../runtime/options.js';
+import { filterValues } from '../runtime/records.js';
 import type { Feeds } from '../session/hook.js';
 import { Loop } from '../session/loop.js';
 import type { History } from './callbacks/history.js';
@@ -18,7 +21,6 @@ import {
 } from './data/batches.js';
 import { classWeigher } from './data/weights.js';
 import { checkCompiled } from './model/compiled-model.js';
-import { type BatchResults, Tally } from './model/tally.js';
 import { TRAINING_RULES, type TrainingArgs, withTrainer } from './model/trainer.js';
 import { limited } from './passes.js';
 import { readArgs } from './stock-args.js';
@@ -98,13 +100,26 @@ export async function fit(model: tf.LayersModel, x: ModelData, y: ModelData, giv
   const all = toTable(model, TRAINING_DATA, { features: x, labels: y, sampleWeight });
   const [table, heldOut] = validationSplit && !validationData ? splitTable(all, validationSplit) : [all];
   const weighed = classWeigher(model, args.classWeight)(table);
-  const batches = tableBatches(model, TRAINING_DATA, weighed, { batchSize, shuffleSeed: shuffle ? seed : undefined });
+  const weighedBatches = tableBatches(model, TRAINING_DATA, weighed, {
+    batchSize,
+    shuffleSeed: shuffle ? seed : undefined,
+  });
+  // The weights travel with the rows, but to a resumed run they are a setting and not data.
+  const digestOf = (weights: boolean) => () =>
+    `#${digestOfData(filterValues(table, (_, name) => name.startsWith('sampleWeight') === weights))}`;
+  const outline = { ...weighedBatches.outline, contents: digestOf(false) };
+  const batches: Batches = Object.create(weighedBatches, { outline: { value: outline } });
+  const sampleWeights = sampleWeight === undefined ? undefined : digestOf(true);
   const validationBatches = heldOut
     ? tableBatches(model, VALIDATION_DATA, heldOut, { batchSize: validationBatchSize })
     : validationData && readValidationData(model, validationData, validationBatchSize);
   const validation = validationBatches && limited(validationBatches, args.validationSteps, 'validationSteps');
   const samples = rowCountOf(table);
-  return train(model, { batches, batchesPerEpoch: args.stepsPerEpoch, samples, batchSize, validation }, args);
+  return train(
+    model,
+    { batches, batchesPerEpoch: args.stepsPerEpoch, samples, batchSize, validation, sampleWeights },
+    args,
+  );
 }
 
 /**
@@ -163,7 +178,7 @@ export async function trainOnBatch(
     const tally = new Tally(graph.outputs.reports);
     const fetches = { update: graph.outputs.update, scores: tally.fetches };
     const { scores } = await loop.session.run(fetches, batch as Feeds);
-    const logs = tally.batchLogs(scores as BatchResults, 0, rowCountOf(batch));
-    return tally.names.length === 1 ? logs.loss : tally.names.map((name) => logs[name]!);
+    const logs = tally.ofBatch<Record<string, number>>(scores as BatchResults, {});
+    return tally.names.length === 1 ? logs.loss! : tally.names.map((name) => logs[name]!);
   });
 }

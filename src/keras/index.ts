@@ -18,10 +18,9 @@ export { RemoteMonitor, type RemoteMonitorOptions } from './callbacks/remote-mon
 export { TensorBoard, type TensorBoardOptions } from './callbacks/tensorboard.js';
 export { TerminateOnNaN } from './callbacks/terminate-on-nan.js';
 export type { ModelData } from './data/batches.js';
-export type { Logs, PredictLogs } from './events.js';
+export type { CallbackParams, Logs, PredictLogs } from './events.js';
 export { type ExportModelOptions, exportModel } from './export-model.js';
 export { type FitArgs, type FitDatasetArgs, fit, fitDataset, type TrainOnBatchArgs, trainOnBatch } from './fit.js';
-export type { CallbackParams } from './host.js';
 export {
   type EvaluateArgs,
   type EvaluateDatasetArgs,

@@ -11,7 +11,7 @@ import { type CallbackEvents, EVENT_NAMES } from './events.js';
 /** A `Callback`, one of TF.js's, or a plain object with some of their methods. A session hook may stand here too. */
 export type CallbackLike = (Partial<CallbackEvents> & Pick<tf.CustomCallbackArgs, 'onYield'>) | HookOrFactory;
 
-/** Who hears of a call. */
+/** Callbacks, hooks and verbosity. */
 export interface ListenerArgs {
   /** Called in their order. */
   readonly callbacks?: CallbackLike | readonly CallbackLike[] | undefined;

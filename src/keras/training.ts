@@ -1,21 +1,35 @@
-// One training call, for `fit` and `fitDataset` alike: finds where to start, lines up the hooks, runs the loop.
+// Describes a call of `fit` or `fitDataset` to the run module.
 import type * as tf from '@tensorflow/tfjs';
-import { SinkHook } from '../hooks/sink-hook.js';
+import { resolveOutputPath } from '../checkpoint/output-path.js';
+import { digestOfData } from '../data/fingerprint.js';
+import type { ModelState, TrainableModel } from '../run/call.js';
+import { DEFAULT_SAVE_SECS, type Saving } from '../run/default-hooks.js';
+import { removeCheckpoints } from '../run/folder.js';
+import { KnownData } from '../run/known-data.js';
+import { type IfChanged, isIfChanged } from '../run/rules.js';
+import { run } from '../run/run.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { is, type Rules } from '../runtime/options.js';
-import { InputFeed } from '../session/input-feed.js';
-import { Loop } from '../session/loop.js';
 import { isSink, type Sink } from '../sinks/sink.js';
+import { weightsOf } from '../trace/layers/structure.js';
+import { coreOf } from '../trace/stock/model.js';
 import { CallbackList } from './callback-list.js';
+import { BackupAndRestore } from './callbacks/backup-and-restore.js';
 import { History } from './callbacks/history.js';
 import { withProgress } from './callbacks/progbar-logger.js';
 import { type Batches, checkFirstBatch } from './data/batches.js';
 import { EpochStream } from './data/epoch-stream.js';
-import { EpochHook, type Validation } from './epoch-hook.js';
+import { EpochHook, epochStateOf, type Validation } from './epoch-hook.js';
 import { LISTENER_RULES, type ListenerArgs, sortListeners } from './listeners.js';
-import { TRAINING_RULES, type TrainingArgs, whileTraining, withTrainer } from './model/trainer.js';
+import {
+  describeTraining,
+  TRAINING_RULES,
+  type Trainer,
+  type TrainingArgs,
+  whileTraining,
+  withTrainer,
+} from './model/trainer.js';
 import { type LimitedBatches, testPass } from './passes.js';
-import { RunFolder } from './run-folder.js';
 
 /** What {@link fit} and {@link fitDataset} both take. */
 export interface EpochArgs extends TrainingArgs, ListenerArgs {
@@ -29,6 +43,8 @@ export interface EpochArgs extends TrainingArgs, ListenerArgs {
   readonly validationBatchSize?: number | undefined;
   /** Gets a checkpoint after each epoch, and the run's logs. The same call again goes on from the newest, exactly. */
   readonly modelDir?: string | undefined;
+  /** What to do if the folder holds a run with another model, other data or other settings. The default is `'refuse'`. */
+  readonly ifChanged?: IfChanged | undefined;
   /** Further destinations for each epoch's logs, and for what hooks write. */
   readonly sinks?: readonly Sink[] | undefined;
   /** How often a callback's `onYield` is called. The loop yields to the page by itself, whatever this says. */
@@ -43,6 +59,7 @@ export const EPOCH_RULES: Rules<EpochArgs> = {
   validationFreq: is.either(is.positiveInteger, is.listOf(is.positiveInteger)),
   validationBatchSize: is.positiveInteger,
   modelDir: is.nonEmptyString,
+  ifChanged: isIfChanged,
   sinks: is.listOf(isSink),
   yieldEvery: is.either(is.oneOf('auto', 'batch', 'epoch', 'never'), is.positive),
 };
@@ -53,52 +70,112 @@ interface TrainingData {
   readonly samples: number | null;
   readonly batchSize: number | null;
   readonly validation: LimitedBatches | undefined;
+  /** Gives a digest of the sample weights, if they were given apart from the rows. */
+  readonly sampleWeights?: (() => string) | undefined;
 }
 
+// The newest, and one to fall back on if that is damaged.
+const BACKUPS_KEPT = 2;
+
 export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs): Promise<History> {
-  const { epochs = 1, initialEpoch = 0, seed = 0, engine = 'cpu', modelDir, sinks } = args;
+  const { epochs = 1, initialEpoch = 0, seed = 0, engine = 'cpu', sinks, ifChanged, classWeight } = args;
+  const { batchesPerEpoch, samples, batchSize, sampleWeights } = data;
   const verbose = Number(args.verbose ?? 1);
-  const { batches, batchesPerEpoch, samples, batchSize } = data;
+  const modelDir = args.modelDir && resolveOutputPath(args.modelDir);
   const listeners = sortListeners(args, args.yieldEvery);
+  const backup = backupAmong(listeners.callbacks, modelDir);
+  const saving = savingOf(modelDir, backup);
   const history = new History();
   const callbacks = new CallbackList([...withProgress(listeners.callbacks, verbose), history]);
-  const validation = validationOf(model, data.validation, args, callbacks);
-  const folder = RunFolder.of(modelDir, listeners.callbacks, listeners.hooks);
-  const sinkHook = modelDir || sinks ? new SinkHook({ modelDir, sinks }) : undefined;
-  const params = { epochs, initialEpoch, verbose, samples, batchSize, steps: batchesPerEpoch ?? batches.count ?? null };
+  const training = new KnownData(data.batches);
+  const heldOut =
+    data.validation && new KnownData(data.validation.batches, { 'its limit': String(data.validation.limit) });
+  const validation = validationOf(model, heldOut && { ...data.validation!, batches: heldOut.input }, args, callbacks);
+  const params = {
+    epochs,
+    initialEpoch,
+    verbose,
+    samples,
+    batchSize,
+    steps: batchesPerEpoch ?? data.batches.count ?? null,
+  };
+  const stream = new EpochStream(training.input, batchesPerEpoch, model.optimizer.iterations);
+
+  const describe = (trainer: Trainer): TrainableModel => {
+    const { graph, workspace } = trainer;
+    const epochHook = new EpochHook({ trainer, stream, callbacks, params, validation, isSaved: saving !== undefined });
+    const settings = saving && {
+      classWeight: JSON.stringify(classWeight) ?? 'none',
+      sampleWeight: sampleWeights?.() ?? 'none',
+      'the length of an epoch': String(batchesPerEpoch ?? 'one pass'),
+    };
+    return {
+      graph,
+      step: graph.outputs.update,
+      hooks: [epochHook, ...listeners.hooks, epochHook.boundary],
+      evaluations: { eval: heldOut },
+      facts: { model: {}, settings: settings ?? {} },
+      describe: (signature) => describeTraining(model, graph.traced.trace(signature), args),
+      progressOf: (checkpoint) => epochStateOf(checkpoint)?.epoch ?? 0,
+      check(checkpoint) {
+        const saved = epochStateOf(checkpoint);
+        if (saved) callbacks.states.check({ states: saved.callbacks, signatures: saved.signatures });
+      },
+      inspect: () => stateOf(model, workspace.globalStep),
+      async openWorkspace() {
+        model.history = history as unknown as tf.History;
+        return workspace;
+      },
+    };
+  };
 
   return whileTraining(model, async () => {
-    const stream = new EpochStream(batches, batchesPerEpoch, model.optimizer.iterations);
-    const input = new InputFeed(stream);
-    try {
-      if (data.validation) await checkFirstBatch(data.validation.batches);
-      const restore = await folder?.resume(input);
-      const sample = await input.peek();
-      history.stopReason = await withTrainer(model, sample!, { ...args, engine }, async (trainer) => {
-        const { graph, workspace } = trainer;
-        const epochHook = new EpochHook({ trainer, stream, callbacks, params, validation, folder });
-        const hooks = [epochHook, ...listeners.hooks, epochHook.boundary, ...(folder?.hooks ?? [])];
-        if (sinkHook) hooks.push(sinkHook);
-        model.history = history as unknown as tf.History;
-        const loop = await Loop.open({
-          graph,
-          workspace,
-          input,
-          takesBatchOnEveryRun: true,
-          restore,
-          hooks,
-          modelDir,
-          seed,
-          writer: sinkHook?.writer,
-        });
-        return loop.runToEnd(graph.outputs.update);
-      });
-    } finally {
-      await input.close();
-    }
-    if (history.stopReason.kind !== 'signal') await folder?.finish();
+    const { stopReason, recorded } = await run({
+      frontEnd: 'fit',
+      owner: model,
+      saving,
+      logs: { modelDir, sinks },
+      ifChanged,
+      limit: { from: initialEpoch, to: epochs },
+      seed,
+      async openInput() {
+        if (heldOut) await checkFirstBatch(heldOut.input);
+        return { data: training, input: stream };
+      },
+      withModel: (sample, _sinks, body) =>
+        withTrainer(model, sample!, { ...args, engine }, (each) => body(describe(each))),
+    });
+    history.stopReason = stopReason;
+    history.keepEpochs(initialEpoch, recorded?.until);
+    if (backup?.deleteCheckpoint && stopReason.kind !== 'signal') await removeCheckpoints(backup.backupDir);
     return history;
   });
+}
+
+function backupAmong(callbacks: readonly object[], modelDir: string | undefined): BackupAndRestore | undefined {
+  const backups = callbacks.filter((callback) => callback instanceof BackupAndRestore);
+  if (backups.length <= (modelDir === undefined ? 1 : 0)) return backups[0];
+  throw new InvalidArgumentError('A run resumes from one folder. Give "modelDir" or one BackupAndRestore, not both.');
+}
+
+/** Each epoch's end is saved too. The period is for a kill in a very long one. */
+function savingOf(modelDir: string | undefined, backup: BackupAndRestore | undefined): Saving | undefined {
+  if (!backup) return modelDir === undefined ? undefined : { checkpointDir: modelDir, saveSecs: DEFAULT_SAVE_SECS };
+  const period = backup.saveFreq === 'epoch' ? { saveSecs: DEFAULT_SAVE_SECS } : { saveSteps: backup.saveFreq };
+  return { checkpointDir: backup.backupDir, ...period, keepCheckpointMax: BACKUPS_KEPT };
+}
+
+function stateOf(model: tf.LayersModel, steps: number): ModelState {
+  const digestOf = (areWeights: boolean): string =>
+    digestOfData(weightsOf(model).flatMap(({ weight, variable }) => (Boolean(weight) === areWeights ? variable : [])));
+  const { optimizer } = model;
+  return {
+    weights: digestOf(true),
+    states: digestOf(false),
+    compilation: coreOf(model).lossFunctions,
+    optimizer,
+    steps,
+  };
 }
 
 function validationOf(

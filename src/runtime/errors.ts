@@ -11,7 +11,7 @@ export class InvalidArgumentError extends HookstepError {
   override name = 'InvalidArgumentError';
 }
 
-/** The call is sound but comes at the wrong time, such as `run` on a closed session. */
+/** The call is valid but comes at the wrong time, such as `run` on a closed session. */
 export class FailedPreconditionError extends HookstepError {
   override name = 'FailedPreconditionError';
 }
@@ -61,6 +61,36 @@ export class CheckpointMismatchError extends HookstepError {
   override name = 'CheckpointMismatchError';
 }
 
+/**
+ * The model folder holds a run that is not the one that this call describes. Nothing has been changed. It extends
+ * `CheckpointMismatchError`, since variables that do not fit are one such difference.
+ */
+export class RunMismatchError extends CheckpointMismatchError {
+  override name = 'RunMismatchError';
+
+  constructor(
+    message: string,
+    /** What differs. Training and evaluation data are both `'data'`. */
+    readonly part: 'model' | 'data' | 'settings' | 'hooks',
+  ) {
+    super(message);
+  }
+}
+
+/** SIGINT or SIGTERM paused the run. Its state is saved, and the same call goes on from there. */
+export class InterruptedError extends HookstepError {
+  override name = 'InterruptedError';
+
+  constructor(
+    /** `'SIGINT'` or `'SIGTERM'`. */
+    readonly signal: string,
+    /** The steps that had been completed. */
+    readonly globalStep: number,
+  ) {
+    super(`Training was interrupted by ${signal} at step ${globalStep}. The same call again will go on from there.`);
+  }
+}
+
 /** Another process is training in the model folder. */
 export class FolderLockedError extends HookstepError {
   override name = 'FolderLockedError';
@@ -92,6 +122,11 @@ export class NanLossError extends HookstepError {
     // Not enumerable, so that printing the error does not print the batch.
     Object.defineProperty(this, 'diagnosis', { value: options.diagnosis });
   }
+}
+
+/** Whether a monitored session may recover from it. */
+export function isRecoverable(error: unknown): error is AbortedError | UnavailableError {
+  return error instanceof AbortedError || error instanceof UnavailableError;
 }
 
 /** The text of anything that can be thrown. */

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
+import { FailedPreconditionError } from './errors.js';
 
 /** Tells a process from every other, also from a later one with the same id. */
 export interface ProcessIdentity {
@@ -75,4 +76,37 @@ function processExists(pid: number): boolean {
   } catch (error) {
     return (error as NodeJS.ErrnoException).code === 'EPERM';
   }
+}
+
+/** How to fail each promise that a run is waiting for, oldest first. */
+const waits = new Set<() => void>();
+
+/** The newest wait is the innermost one, and its error ends those around it. */
+function failNewestWait(): void {
+  const fail = [...waits].at(-1);
+  if (fail) setImmediate(fail);
+}
+
+/**
+ * Settles as `promise` does, but rejects if the process runs out of work first. Node would otherwise exit with status 0
+ * in the middle of a call. `origin` says whose promise it is.
+ */
+export function unlessStalled<Result>(promise: PromiseLike<Result>, origin: string): Promise<Result> {
+  if (waits.size === 0 && process.listenerCount('beforeExit', failNewestWait) === 0)
+    process.on('beforeExit', failNewestWait);
+  return new Promise((resolve, reject) => {
+    const settle = <Outcome>(finish: (outcome: Outcome) => void, outcome: Outcome): void => {
+      waits.delete(fail);
+      finish(outcome);
+    };
+    const fail = (): void => {
+      const problem = `The run is waiting for ${origin}, but the process has nothing left to do, so it never comes.`;
+      settle(reject, new FailedPreconditionError(`${problem} Make sure that its promise is resolved or rejected.`));
+    };
+    waits.add(fail);
+    promise.then(
+      (result) => settle(resolve, result),
+      (error) => settle(reject, error),
+    );
+  });
 }

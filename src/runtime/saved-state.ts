@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { DataLossError } from './errors.js';
+import type { TensorData } from './value.js';
 
 /** What JSON can hold. */
 export type Json = null | boolean | number | string | readonly Json[] | { readonly [key: string]: Json | undefined };
@@ -21,6 +22,32 @@ export type SavedState =
 
 /** The schema of a number that may be NaN, as a loss may. `v.number()` refuses that. */
 export const anyNumber = v.union([v.number(), v.nan()]);
+
+/** The schema of state that belongs to someone else, who checks it. */
+export const anyState = v.custom<SavedState>(() => true);
+
+export const tensorData = v.custom<TensorData>(ArrayBuffer.isView, 'Expected a typed array');
+
+/** The schema of an object whose keys a user chose. `v.record` would drop one such as `constructor`. */
+export function recordOf<Item extends v.GenericSchema>(
+  item: Item,
+): v.GenericSchema<Record<string, v.InferOutput<Item>>> {
+  const isRecord = (value: unknown): boolean =>
+    typeof value === 'object' && value !== null && Object.values(value).every((each) => v.is(item, each));
+  return v.custom(isRecord, `Expected an object of ${item.expects}`);
+}
+
+/** Whether two states are the same in every part. NaN is the same as NaN. */
+export function isSameState(a: SavedState, b: SavedState): boolean {
+  if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return Object.is(a, b);
+  if (ArrayBuffer.isView(a) && ArrayBuffer.isView(b)) {
+    return a.length === b.length && a.every((number, index) => Object.is(number, b[index]));
+  }
+  const entries = Object.entries(a);
+  return (
+    entries.length === Object.keys(b).length && entries.every(([key, item]) => isSameState(item, Reflect.get(b, key)))
+  );
+}
 
 /** Checks state that was read from a checkpoint. `owner` names whose it is, for the error. */
 export function parseState<Schema extends v.GenericSchema>(

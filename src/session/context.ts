@@ -1,31 +1,36 @@
-// The one object through which hooks see and steer a run.
-import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
+// What a hook is handed to see and steer a run. Each hook has its own, so that a stop records who asked for it.
 import { checkArgument, is, rule } from '../runtime/options.js';
 import type { SessionWriter } from '../sinks/writer.js';
-import type { Executor } from './executor.js';
-import type { Coordinator, Evaluation, RunArgs, RunContext, StopReason } from './hook.js';
-import type { HookList } from './hook-list.js';
-import type { RawSession } from './raw-session.js';
-import { Stopwatch } from './stopwatch.js';
+import type { Ending } from './ending.js';
+import type { Coordinator, Hook, RunArgs, RunContext, Session, StopReason } from './hook.js';
+import { signatureOf } from './hook-states.js';
 
 const isStopReason = rule('an object with a kind and a message', (value) => {
   const { kind, message } = (value ?? {}) as Partial<StopReason>;
   return is.oneOf('maxSteps', 'endOfInput', 'hook').accepts(kind) && typeof message === 'string';
 });
 
-export class Context implements RunContext {
-  originalArgs: RunArgs = {};
-  readonly stopwatch = new Stopwatch();
-  readonly #executor: Executor;
-  readonly #hooks: HookList;
+type SharedMethod =
+  'requestSave' | 'requestTimings' | 'wrapUp' | 'announceEvaluation' | 'announceCheckpoint' | 'announceExport';
 
-  constructor(
-    readonly session: RawSession,
-    executor: Executor,
-    hooks: HookList,
-  ) {
-    this.#executor = executor;
-    this.#hooks = hooks;
+/** The part of a context that is the same for every hook. */
+export interface ContextHost
+  extends Pick<RunContext, 'session' | 'batchSize' | 'originalArgs' | 'saveRequests' | SharedMethod> {
+  readonly ending: Ending;
+  readonly isWrappingUp: boolean;
+}
+
+export class Context implements RunContext {
+  readonly session: Session;
+  readonly writer: SessionWriter;
+  readonly #host: ContextHost;
+  readonly #signature: string;
+
+  constructor(host: ContextHost, hook: Hook) {
+    this.session = host.session;
+    this.writer = host.session.writer;
+    this.#host = host;
+    this.#signature = signatureOf(hook);
   }
 
   get globalStep(): number {
@@ -33,38 +38,44 @@ export class Context implements RunContext {
   }
 
   get batchSize(): number {
-    return this.#executor.batchSize;
+    return this.#host.batchSize;
   }
 
-  get writer(): SessionWriter {
-    return this.session.writer;
+  get originalArgs(): RunArgs {
+    return this.#host.originalArgs;
   }
 
   get stopRequested(): boolean {
-    return this.session.ending.stop !== undefined;
+    return this.#host.ending.stop !== undefined;
   }
 
   get pausing(): boolean {
-    return this.session.ending.pausing;
+    return this.#host.ending.pausing;
   }
 
-  // Arrow functions, so that a hook may take them out of the context: `afterRun({ requestStop })`.
-  readonly requestStop = (reason: string | StopReason = 'a hook asked to stop'): void => {
-    checkArgument('requestStop: the reason', reason, is.either(is.string, isStopReason));
-    this.session.ending.stop ??= typeof reason === 'string' ? { kind: 'hook', message: reason } : reason;
+  get saveRequests(): number {
+    return this.#host.saveRequests;
+  }
+
+  // These are arrow functions, so that a hook may take them out of the context: `afterRun({ requestStop })`.
+
+  readonly requestStop: Coordinator['requestStop'] = (given = 'a hook asked to stop', onBehalfOf = undefined) => {
+    checkArgument('requestStop: the reason', given, is.either(is.string, isStopReason));
+    const reason: StopReason = typeof given === 'string' ? { kind: 'hook', message: given } : given;
+    const asker = is.object.accepts(onBehalfOf) ? signatureOf(onBehalfOf!) : this.#signature;
+    // Work that happens only because the call ends must not keep a later call from training on.
+    const counts = reason.kind === 'hook' && !this.#host.isWrappingUp;
+    this.#host.ending.requestStop({ reason, by: counts ? [asker] : [] });
   };
 
-  readonly requestPause = (message: string): void => {
-    this.session.ending.requestPause(message);
-  };
+  readonly requestPause: Coordinator['requestPause'] = (message, { signal } = {}) =>
+    this.#host.ending.requestPause({ kind: 'signal', message, ...(signal && { signal }) });
 
-  readonly requestTimings: Coordinator['requestTimings'] = (listener, { ops = false } = {}) => {
-    this.stopwatch.request({ listener, ops });
-  };
-
-  readonly announceEvaluation = (evaluation: Evaluation): Promise<void> =>
-    this.#hooks.announce('afterEvaluation', this, evaluation);
-
-  readonly announceCheckpoint = (checkpoint: SavedCheckpoint): Promise<void> =>
-    this.#hooks.announce('afterCheckpoint', this, checkpoint);
+  readonly interruptible: Coordinator['interruptible'] = (promise) => this.#host.ending.interruptible(promise);
+  readonly requestSave: Coordinator['requestSave'] = () => this.#host.requestSave();
+  readonly requestTimings: Coordinator['requestTimings'] = (...args) => this.#host.requestTimings(...args);
+  readonly wrapUp: Coordinator['wrapUp'] = (work) => this.#host.wrapUp(work);
+  readonly announceEvaluation: Coordinator['announceEvaluation'] = (result) => this.#host.announceEvaluation(result);
+  readonly announceCheckpoint: Coordinator['announceCheckpoint'] = (saved) => this.#host.announceCheckpoint(saved);
+  readonly announceExport: Coordinator['announceExport'] = (exported) => this.#host.announceExport(exported);
 }

@@ -37,6 +37,9 @@ export function defineHook<
     settings: is.anything,
     every: is.object,
     runsLast: is.boolean,
+    savesTo: is.nonEmptyString,
+    delegates: is.listOf(is.object),
+    handlesDivergence: is.boolean,
     outlets: is.listOf(isOutlet),
     fetches: is.anything,
   });

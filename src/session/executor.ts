@@ -1,20 +1,21 @@
 // Runs fetches once, with no hooks: takes a batch if they need one, picks the trace for its shapes, and calls the engine.
+import { unlessStalled } from '#platform/runtime/host';
 import type { Batch, Signature } from '../data/batch.js';
 import { toColumn } from '../data/columns.js';
 import type { Program } from '../engines/engine.js';
 import type { Node, NodeOf } from '../graph/graph.js';
 import { RANDOM_KEY_INPUT, randomKey, STEP_INPUT } from '../graph/random.js';
-import { InvalidArgumentError, OutOfRangeError } from '../runtime/errors.js';
+import { InvalidArgumentError, isRecoverable, OutOfRangeError } from '../runtime/errors.js';
 import { isPromise } from '../runtime/promises.js';
 import { type Feed, Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
 import type { Extension, Target, Trace } from '../trace/trace.js';
+import { type Ending, PausedWhileWaiting } from './ending.js';
 import { type MergedFeeds, undeclaredFeed } from './feeds.js';
 import { type Leaf, LeafResults } from './fetch-tree.js';
 import type { InputFeed } from './input-feed.js';
 import { type Plan, Planner } from './plan.js';
-import { isRecoverable } from './recovery.js';
 import type { StepGraph } from './step-graph.js';
 import type { Stopwatch } from './stopwatch.js';
 import type { Workspace } from './workspace.js';
@@ -32,15 +33,12 @@ export interface RunRequest {
 }
 
 export class Executor {
-  seed = 0;
+  #seed = 0;
   /** Monitored runs since the step last moved. Part of the random key, so that each batch of an evaluation draws anew. */
-  draw = 0;
-  /** The number of examples in the latest run with hooks. A hook's own runs leave it alone. */
-  batchSize = 0;
-  /** Those that were only peeked at do not count. */
-  batchesTaken = 0;
-  /** The variables of every trace that this session has used. */
-  readonly variableNames = new Set<string>([GLOBAL_STEP]);
+  #draw = 0;
+  #batchSize = 0;
+  #batchesTaken = 0;
+  readonly #variableNames = new Set<string>([GLOBAL_STEP]);
   readonly #extensions: Extension[] = [];
   readonly #planners = new WeakMap<Trace, Planner>();
   #planner: Planner;
@@ -53,11 +51,35 @@ export class Executor {
     private readonly graph: StepGraph,
     private readonly workspace: Workspace,
     private readonly input: InputFeed | undefined,
+    private readonly ending: Ending,
   ) {
     this.#traced = graph.traced;
     this.#planner = this.#plannerFor(graph.first, graph.firstSignature);
     const isFixed = (name: string): number => Number(graph.placeholders[name]!.shape[0] !== null);
     this.#counted = Object.keys(graph.placeholders).sort((a, b) => isFixed(a) - isFixed(b));
+  }
+
+  get seed(): number {
+    return this.#seed;
+  }
+
+  /** The number of examples in the latest run with hooks. A hook's own runs leave it alone. */
+  get batchSize(): number {
+    return this.#batchSize;
+  }
+
+  /** Those that were only peeked at do not count. */
+  get batchesTaken(): number {
+    return this.#batchesTaken;
+  }
+
+  /** The variables of every trace that this session has used. */
+  get variableNames(): ReadonlySet<string> {
+    return this.#variableNames;
+  }
+
+  reseed(seed: number): void {
+    this.#seed = seed;
   }
 
   /** Adds to the first trace now, and to each later one when it is first used. The next session sees none of it. */
@@ -71,7 +93,7 @@ export class Executor {
     const added = first.extend(extension);
     this.#extensions.push(extension);
     for (const name of first.variables) {
-      this.variableNames.add(name);
+      this.#variableNames.add(name);
       if (!before.has(name)) this.workspace.addHookVariable(name);
     }
     return added;
@@ -93,9 +115,9 @@ export class Executor {
     if (this.input && (batchUse === 'always' || this.#needsBatch(plan, columns))) {
       const startMs = stopwatch && performance.now();
       const next = batchUse === 'peek' ? this.input.peek() : this.input.next();
-      batch = isPromise(next) ? await next : next;
+      batch = isPromise(next) ? await this.#waitFor(next, batchUse) : next;
       if (!batch) throw new OutOfRangeError('The input has no more batches.');
-      if (batchUse !== 'peek') this.batchesTaken++;
+      if (batchUse !== 'peek') this.#batchesTaken++;
       columns = feeds ? { ...batch, ...columns } : batch;
       stopwatch?.record({ kind: 'input', name: 'input' }, startMs!);
     }
@@ -113,12 +135,25 @@ export class Executor {
       while (needsCompiling(plan)) {
         plan.compiled = await this.workspace.programFor(plan.wanted, plan.extra);
       }
-      return this.#execute(plan, trace, columns, stopwatch);
+      const stepBefore = this.workspace.globalStep;
+      const results = this.#execute(plan, trace, columns, stopwatch);
+      if (callerCount !== undefined) this.#draw = this.workspace.globalStep === stepBefore ? this.#draw + 1 : 0;
+      return results;
     } catch (error) {
       // A batch is kept for a retry, or when it was taken only in the hope that it had a feed that is missing.
       const isUnspent =
         isRecoverable(error) || !plan.required.some((name) => batch?.[name] ?? trace.encoders.has(name));
-      if (batch && batchUse !== 'peek' && isUnspent) this.input?.putBack(batch);
+      if (batch && batchUse !== 'peek' && isUnspent) this.input?.putBack();
+      throw error;
+    }
+  }
+
+  async #waitFor(next: PromiseLike<Batch | undefined>, batchUse: RunRequest['batchUse']): Promise<Batch | undefined> {
+    try {
+      return await unlessStalled(this.ending.interruptible(next), 'the next batch of the input');
+    } catch (error) {
+      // The checkpoint of the pause must hold the position before this batch.
+      if (error instanceof PausedWhileWaiting && batchUse !== 'peek') this.input!.putBack();
       throw error;
     }
   }
@@ -156,7 +191,7 @@ export class Executor {
 
   #feedFor({ attrs: { name } }: NodeOf<'input'>, trace: Trace, columns: Batch): Feed {
     const { globalStep } = this.workspace;
-    if (name === RANDOM_KEY_INPUT) return new Value([2], 'int32', randomKey(this.seed, globalStep, this.draw));
+    if (name === RANDOM_KEY_INPUT) return new Value([2], 'int32', randomKey(this.#seed, globalStep, this.#draw));
     if (name === STEP_INPUT) {
       this.#step.data[0] = globalStep;
       return this.#step;
@@ -184,7 +219,7 @@ export class Executor {
     let planner = this.#planners.get(trace);
     if (!planner) {
       for (const extension of this.#extensions) trace.extend(extension);
-      for (const name of trace.variables) this.variableNames.add(name);
+      for (const name of trace.variables) this.#variableNames.add(name);
       planner = new Planner(trace, signature, this.graph);
       this.#planners.set(trace, planner);
     }
@@ -195,7 +230,7 @@ export class Executor {
     for (const name of this.#counted) {
       const count = columns[name]?.shape[0];
       if (count === undefined) continue;
-      this.batchSize = count;
+      this.#batchSize = count;
       return;
     }
   }

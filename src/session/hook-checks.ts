@@ -1,4 +1,4 @@
-// Checks a hook when it is attached, since a misspelt method would otherwise never be called, in silence.
+// Checks a hook when it is attached, since a misspelt method would otherwise never be called.
 import { distance } from 'fastest-levenshtein';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkExactlyOne, checkOptions, is } from '../runtime/options.js';
@@ -14,6 +14,7 @@ export const HOOK_METHODS = [
   'betweenRuns',
   'afterEvaluation',
   'afterCheckpoint',
+  'afterExport',
   'end',
   'saveState',
   'restoreState',
@@ -30,10 +31,13 @@ export function hasMethod(hook: Hook, method: HookMethod): boolean {
   return hook[method] !== undefined && hook[method] !== SessionRunHook.prototype[method];
 }
 
-export function hookName(hook: Hook): string {
+/** The name of a plain object that has none. */
+export const UNNAMED = 'hook';
+
+export function hookName(hook: Pick<Hook, 'name'>): string {
   if (typeof hook.name === 'string' && hook.name !== '') return hook.name;
   const className = hook.constructor?.name;
-  return className && className !== 'Object' ? className : 'hook';
+  return className && className !== 'Object' ? className : UNNAMED;
 }
 
 export function checkHook(hook: Hook): void {
@@ -45,7 +49,7 @@ export function checkHook(hook: Hook): void {
   const present = HOOK_METHODS.filter((method) => hasMethod(hook, method));
   for (const method of present) checkArgument(`${owner}: ${method}`, hook[method], is.function);
 
-  const others = functionNames(hook).filter((name) => !HOOK_METHODS.includes(name as HookMethod));
+  const others = methodNames(hook).filter((name) => !HOOK_METHODS.includes(name as HookMethod));
   refuseNearMisses(
     owner,
     hook,
@@ -76,7 +80,7 @@ export function checkHook(hook: Hook): void {
 
 /** Refuses a method that was surely meant to be one of the `absent` ones. */
 export function refuseNearMisses(owner: string, object: object, absent: readonly string[]): void {
-  for (const name of functionNames(object)) {
+  for (const name of methodNames(object)) {
     const meant = absent.find((method) => name !== method && isNearMiss(name, method));
     if (!meant) continue;
     throw new InvalidArgumentError(`${owner} has a method "${name}", which is never called. Name it "${meant}".`);
@@ -89,7 +93,7 @@ function isNearMiss(name: string, method: string): boolean {
 }
 
 /** Own and inherited methods, found without calling any getter. */
-function functionNames(object: object): string[] {
+export function methodNames(object: object): string[] {
   const names: string[] = [];
   for (let level = object; level && level !== Object.prototype; level = Object.getPrototypeOf(level)) {
     for (const [name, { value }] of Object.entries(Object.getOwnPropertyDescriptors(level))) {

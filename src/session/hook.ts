@@ -7,6 +7,7 @@ import type { MaybePromise } from '../runtime/promises.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { NestedNumbers, Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
+import type { LoggedExport } from '../sinks/sink.js';
 import type { Outlet, SessionWriter } from '../sinks/writer.js';
 import type { Fetches, Results } from './fetch.js';
 
@@ -25,10 +26,12 @@ export interface RunArgs<F extends Fetches = Fetches> {
   readonly feeds?: Feeds | undefined;
 }
 
-/** Why a run ended. After `signal` it is paused, and the same call goes on from there. */
+/** Why a run ended. The kind `'signal'` means that it is only paused, and that the same call goes on from there. */
 export interface StopReason {
   readonly kind: 'maxSteps' | 'endOfInput' | 'hook' | 'signal';
   readonly message: string;
+  /** The signal that paused it, such as `'SIGTERM'`. Absent for a pause that a hook requested. */
+  readonly signal?: string;
 }
 
 /** The result of one scheduled evaluation. */
@@ -63,6 +66,8 @@ export interface RunTimings {
 export interface GraphBuilder {
   /** What can be fetched by name, other than variables. */
   readonly tensors: Readonly<Record<string, Fetches>>;
+  /** The model folder, if the call has already taken its lock. A saver locks any other folder itself. */
+  readonly lockedFolder: string | undefined;
   /**
    * Adds operations, and returns their fetches. `build` runs once for each trace, and may use only the tensors that it
    * is given: the inputs and the named ones. After `begin` the graph is final, and this throws.
@@ -85,6 +90,8 @@ export interface Session {
   readonly restoredFrom: Restored | undefined;
   /** Why the run is ending or pausing, once that is decided. */
   readonly stopReason: StopReason | undefined;
+  /** The results of the run's scheduled evaluations, oldest first, those of earlier calls included. */
+  readonly evaluations: readonly Evaluation[];
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
   /** Like `run`, but a batch that it reads stays next in the input, so that looking does not change training. */
   peek<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
@@ -105,13 +112,27 @@ export interface Session {
   describeGraph(): { name: string; op: string; inputs: string[] }[];
 }
 
+/** One way in which a call differs from the run that its model folder holds. */
+export interface Change {
+  readonly part: 'model' | 'data' | 'evaluation' | 'settings';
+  /** What changed within that part: a setting, or the name of an evaluation. */
+  readonly name: string;
+  /** A clause for a message: `learningRate was 0.1 and is now 0.01`. */
+  readonly description: string;
+}
+
 /** Where a restored session came from. */
 export interface Restored {
   readonly path: string | undefined;
   readonly globalStep: number;
+  /** Whether the call that wrote the checkpoint had finished. */
   readonly finished: boolean;
   /** Why that call stopped, if that was decided when it saved. */
   readonly stopReason: StopReason | undefined;
+  /** How this call differs from that one. A hook should forget its best score on an evaluation that has changed. */
+  readonly changes: readonly Change[];
+  /** Whether this call begins a new phase of the run. A hook that stopped the last phase should start afresh. */
+  readonly startsPhase: boolean;
 }
 
 /** How hooks steer a run and speak to each other. */
@@ -119,19 +140,39 @@ export interface Coordinator {
   readonly stopRequested: boolean;
   /** True from the step boundary at which a pause takes effect. The saver must then save. */
   readonly pausing: boolean;
-  /** Ends the run after this step. The first reason given stands. */
-  requestStop(reason?: string | StopReason): void;
+  /** How often `requestSave` has been called. A saver saves whenever this has grown. */
+  readonly saveRequests: number;
+
+  /**
+   * Ends the run after this step. The first reason given stands. The checkpoint records who asked: this hook, or
+   * `onBehalfOf` if the hook only passes on the request of a callback or a listener.
+   */
+  requestStop(reason?: string | StopReason, onBehalfOf?: Pick<Hook, 'name' | 'settings'>): void;
   /** Leaves the run unfinished at the next step boundary: the state is saved, and hooks get `close` but not `end`. */
-  requestPause(message: string): void;
+  requestPause(message: string, options?: Pick<StopReason, 'signal'>): void;
+  /** Saves a checkpoint at the end of this step, whatever the saver's schedule. */
+  requestSave(): void;
   /** Times the next run, or the rest of this one if called in `beforeRun`. With `ops`, also the engine's ops. */
   requestTimings(listener: (timings: RunTimings) => MaybePromise<void>, options?: { readonly ops?: boolean }): void;
-  /** Calls every hook's `afterEvaluation`. */
+  /**
+   * Waits for `promise`, unless the run is asked to pause meanwhile. Then it rejects, which ends the hook's method and
+   * lets the run pause. In `beforeRun`, the step is not taken.
+   */
+  interruptible<Result>(promise: PromiseLike<Result>): Promise<Result>;
+  /**
+   * Runs work that happens only because the call ends here, such as a last evaluation off the schedule. A later call
+   * that trains on starts from the variables and the hooks' states as they were before it.
+   */
+  wrapUp(work: () => unknown): Promise<void>;
+  /** Adds a result to `session.evaluations`, and calls every hook's `afterEvaluation`. */
   announceEvaluation(evaluation: Evaluation): Promise<void>;
   /** Calls every hook's `afterCheckpoint`. */
   announceCheckpoint(checkpoint: SavedCheckpoint): Promise<void>;
+  /** Calls every hook's `afterExport`. */
+  announceExport(exported: LoggedExport): Promise<void>;
 }
 
-/** What a hook is handed during a run. One object serves the whole session, so copy what must last. */
+/** What a hook is handed during a run. The same object serves every call to that hook, so copy what must last. */
 export interface RunContext extends Coordinator {
   /** Steps completed: 0 in the first `beforeRun`, and 1 in the first `afterRun`. */
   readonly globalStep: number;
@@ -163,6 +204,12 @@ export interface Hook {
   readonly every?: Every | undefined;
   /** Puts it behind the other hooks in every phase, as a saver must be to hold all that a step caused. */
   readonly runsLast?: boolean | undefined;
+  /** The folder that it saves checkpoints in. A run in that folder then adds no saver of its own. */
+  readonly savesTo?: string | undefined;
+  /** The callbacks or listeners on whose behalf it may ask to stop. Such a stop stands while its asker is among these. */
+  readonly delegates?: readonly Pick<Hook, 'name' | 'settings'>[] | undefined;
+  /** True if it decides what happens when training diverges. A run then adds no NaN guard of its own. */
+  readonly handlesDivergence?: boolean | undefined;
   /** The servers that it passes to `writer.to`. A run checks that they have an address before its first step. */
   readonly outlets?: readonly Outlet[] | undefined;
   /** Once, before the session exists. The only time when the graph may be extended. */
@@ -179,6 +226,8 @@ export interface Hook {
   afterEvaluation?(context: RunContext, evaluation: Evaluation): MaybePromise<unknown>;
   /** Once a checkpoint is safely on disk, which may be some steps later. So it can only observe. */
   afterCheckpoint?(context: RunContext, checkpoint: SavedCheckpoint): MaybePromise<unknown>;
+  /** After an exporter has written a model. At the end of a call it comes again for each exporter's newest one. */
+  afterExport?(context: RunContext, exported: LoggedExport): MaybePromise<unknown>;
   /** On a clean finish, the end of input included. */
   end?(session: Session): MaybePromise<unknown>;
   /** What to keep in each checkpoint. */

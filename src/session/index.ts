@@ -1,8 +1,9 @@
-export type { HookErrorInfo } from './attached-hook.js';
 export { defineGraph, type Graph, placeholder } from './define-graph.js';
 export { defineHook, type HookDefinition } from './define-hook.js';
+export { evaluationsOf, type PastEvaluation } from './evaluation-history.js';
 export { array, computed, type Fetch, type Fetches, type Results, scalar } from './fetch.js';
 export type {
+  Change,
   Coordinator,
   Evaluation,
   Every,
@@ -22,6 +23,7 @@ export type {
   StopReason,
 } from './hook.js';
 export { TensorHookFactory } from './hook.js';
+export type { HookErrorInfo } from './hook-list.js';
 export {
   MonitoredSession,
   type SessionOptions,

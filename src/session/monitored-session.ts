@@ -1,4 +1,4 @@
-// The public face of the loop, for those who drive it themselves.
+// The loop as a public class, for programs that drive it themselves.
 import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
 import { type InputSource, isInputSource, toInput } from '../data/input.js';
@@ -85,7 +85,7 @@ export class MonitoredSession {
     checkOptions('MonitoredSession', options, SESSION_RULES);
     checkAtMostOne('MonitoredSession', options, ['checkpoint', 'modelDir']);
     const { input, resumeInput, checkpoint, engine, threads, ...shared } = options;
-    const { modelDir } = options;
+    const folder = options.modelDir === undefined ? undefined : new CheckpointFolder(options.modelDir);
     const graph = options.graph as StepGraph;
     const feed =
       input && new InputFeed(toInput(typeof input === 'function' ? await input() : input), { resume: resumeInput });
@@ -96,7 +96,11 @@ export class MonitoredSession {
         graph,
         workspace,
         input: feed,
-        restore: async () => (modelDir ? new CheckpointFolder(modelDir).loadLatest() : checkpoint),
+        modelDir: folder?.modelDir,
+        async restore() {
+          const found = folder ? await folder.loadLatest() : checkpoint;
+          return found && { checkpoint: found };
+        },
       });
       return new this(loop, workspace);
     } catch (error) {
@@ -152,20 +156,14 @@ export class MonitoredSession {
       session: loop.session,
       runWithHooks: (fetches, feeds) => loop.runOnce(fetches, feeds),
       requestStop(reason = 'a step function asked to stop') {
-        loop.context.requestStop(reason);
+        loop.ending.requestStop({ reason: { kind: 'hook', message: reason }, by: [] });
         throw new OutOfRangeError(reason);
       },
     };
-    for (;;) {
-      try {
-        return await stepFn(context);
-      } catch (error) {
-        await loop.recover(error);
-      }
-    }
+    return loop.retrying(() => stepFn(context));
   }
 
-  /** Calls the hooks' `end`, unless given the error that ended the run, and then their `close`. Once is all it does. */
+  /** Calls the hooks' `end`, unless given the error that ended the run, and then their `close`. Calling it again has no effect. */
   close(error?: unknown): Promise<void> {
     if (this.#closing) return this.#closing.catch(() => {});
     this.#closing = this.#loop.close(error).finally(() => this.#workspace.dispose());

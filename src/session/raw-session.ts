@@ -1,6 +1,6 @@
 // The session without its hooks: runs, variables, and the whole state into and out of a checkpoint.
 import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
-import { Checkpoint } from '../checkpoint/checkpoint.js';
+import { Checkpoint, type SavedVariable } from '../checkpoint/checkpoint.js';
 import { toColumn } from '../data/columns.js';
 import { isAssignment, type Node, prune } from '../graph/graph.js';
 import { type Clock, completeClock } from '../runtime/clock.js';
@@ -11,16 +11,47 @@ import { Value } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
 import type { SessionWriter } from '../sinks/writer.js';
 import type { Target } from '../trace/trace.js';
-import { checkFit } from './checkpoint-fit.js';
-import { Ending } from './ending.js';
+import { NOTHING_OVERWRITTEN, withChangedStates, withChangedVariables } from './before-end.js';
+import type { Ending, Stop } from './ending.js';
+import { listEvaluations, NO_EVALUATIONS, withEvaluation } from './evaluation-history.js';
 import type { Executor } from './executor.js';
 import { MergedFeeds } from './feeds.js';
 import { ComputedFetch, type Fetches, type Results } from './fetch.js';
 import { collectLeaves } from './fetch-tree.js';
-import type { Feeds, FeedValue, Mode, Restored, Session, StopReason } from './hook.js';
-import type { HookList } from './hook-list.js';
-import type { SessionParts } from './parts.js';
-import { type RunState, runStateOf } from './run-state.js';
+import type { Evaluation, Feeds, FeedValue, Mode, Restored, Session, StopReason } from './hook.js';
+import type { HookStates } from './hook-states.js';
+import type { InputFeed } from './input-feed.js';
+import { type BeforeEnd, checkFit, type SessionState, sessionStateOf } from './saved-session.js';
+import type { StepGraph } from './step-graph.js';
+import type { Workspace } from './workspace.js';
+
+export interface RawSessionParts {
+  readonly graph: StepGraph;
+  /** Holds the variables of `graph`. It stays the caller's to dispose. */
+  readonly workspace: Workspace;
+  /** Fills the placeholders that a run does not feed. The loop closes it. */
+  readonly input?: InputFeed | undefined;
+  readonly mode?: Mode | undefined;
+  readonly isChief?: boolean | undefined;
+  readonly modelDir?: string | undefined;
+  readonly seed?: number | undefined;
+  readonly clock?: Clock | undefined;
+}
+
+/** What the loop shares with its session. */
+interface LoopInternals {
+  readonly executor: Executor;
+  readonly ending: Ending;
+  readonly hookStates: () => HookStates;
+  readonly writer: SessionWriter;
+}
+
+/** What a session is restored from. All but the checkpoint comes from the run module's comparison. */
+export interface Start extends Partial<Pick<Restored, 'changes' | 'startsPhase'>> {
+  readonly checkpoint: Checkpoint;
+  /** The stop that stands, or `null` for none. The default is one that a hook requested in an unfinished call. */
+  readonly stop?: Stop | null;
+}
 
 export class RawSession implements Session {
   readonly mode: Mode;
@@ -28,24 +59,30 @@ export class RawSession implements Session {
   readonly modelDir: string | undefined;
   readonly clock: Required<Clock>;
   readonly writer: SessionWriter;
-  readonly ending = new Ending();
-  restoredFrom: Restored | undefined;
-  closed = false;
-  readonly #parts: SessionParts;
+
+  readonly #parts: RawSessionParts;
   readonly #executor: Executor;
-  readonly #hooks: HookList;
+  readonly #ending: Ending;
+  readonly #hookStates: () => HookStates;
+  #restoredFrom: Restored | undefined;
+  #evaluations = NO_EVALUATIONS;
+  /** What the end of a call has overwritten. It means nothing at any other step. */
+  #overwritten: { readonly step: number; readonly values: BeforeEnd } | undefined;
+  #variablesBeforeEnd: readonly SavedVariable[] | undefined;
+  #isClosed = false;
   #hasWarnedOfBatch = false;
 
-  constructor(parts: SessionParts, executor: Executor, hooks: HookList, writer: SessionWriter) {
+  constructor(parts: RawSessionParts, { executor, ending, hookStates, writer }: LoopInternals) {
     this.#parts = parts;
     this.#executor = executor;
-    this.#hooks = hooks;
+    this.#ending = ending;
+    this.#hookStates = hookStates;
     this.mode = parts.mode ?? 'train';
     this.isChief = parts.isChief ?? true;
     this.modelDir = parts.modelDir;
     this.clock = completeClock(parts.clock);
     this.writer = writer;
-    executor.seed = parts.seed ?? 0;
+    executor.reseed(parts.seed ?? 0);
   }
 
   get globalStep(): number {
@@ -53,7 +90,15 @@ export class RawSession implements Session {
   }
 
   get stopReason(): StopReason | undefined {
-    return this.ending.reason;
+    return this.#ending.reason;
+  }
+
+  get restoredFrom(): Restored | undefined {
+    return this.#restoredFrom;
+  }
+
+  get evaluations(): Evaluation[] {
+    return listEvaluations(this.#evaluations);
   }
 
   get variables(): VariableInfo[] {
@@ -125,48 +170,97 @@ export class RawSession implements Session {
   async snapshot(): Promise<Checkpoint> {
     this.checkOpen();
     const { workspace, input } = this.#parts;
-    const hooks = await this.#hooks.saveStates();
-    const state: RunState = {
+    const { states, signatures } = await this.#hookStates().save();
+    const variables = this.#copyVariables();
+    const { stop, isFinished } = this.#ending;
+    const overwritten = withChangedVariables(this.#beforeEnd, this.#variablesBeforeEnd ?? [], variables);
+    const state: SessionState = {
       seed: this.#executor.seed,
-      finished: this.ending.finished,
-      stopReason: this.ending.stop,
+      finished: isFinished,
+      stopReason: stop?.reason,
+      stoppedBy: stop && [...stop.by],
+      stopRequest: stop?.request,
       input: input?.saveState(),
-      hooks,
+      hooks: states,
+      hookSignatures: signatures,
       hookVariables: [...workspace.hookVariables],
+      evaluations: this.#evaluations,
+      beforeEnd: overwritten,
     };
-    const variables = this.variables
-      .filter(({ role }) => role !== 'step')
-      .map((variable) => ({ ...variable, value: workspace.getValue(variable.name) }));
     return new Checkpoint({ globalStep: this.globalStep, variables, state });
   }
 
   /** Takes the checkpoint's variables and, in training, everything else that `snapshot` kept. */
-  async restore(checkpoint: Checkpoint): Promise<void> {
+  async restore(start: Start, { isRecovery }: { readonly isRecovery: boolean }): Promise<void> {
     const { workspace, input, seed } = this.#parts;
-    const saved = runStateOf(checkpoint);
+    const { checkpoint, changes = [], startsPhase = false } = start;
+    const { path, globalStep } = checkpoint;
+    const saved = sessionStateOf(checkpoint);
+    const { finished, stopReason, stoppedBy = [] } = saved;
+    const savedHooks = { states: saved.hooks, signatures: saved.hookSignatures };
     this.#checkFit(checkpoint, saved);
-    workspace.restore(checkpoint);
+    if (this.mode === 'train') this.#hookStates().check(savedHooks);
 
-    const { finished, stopReason } = saved;
-    this.restoredFrom = { path: checkpoint.path, globalStep: checkpoint.globalStep, finished, stopReason };
-    this.#executor.seed = seed ?? saved.seed ?? 0;
+    workspace.restore(checkpoint);
+    this.#restoredFrom = { path, globalStep, finished, stopReason, changes, startsPhase };
+    this.#evaluations = saved.evaluations ?? NO_EVALUATIONS;
+    this.#executor.reseed(seed ?? saved.seed ?? 0);
     if (this.mode !== 'train') return;
+
     // A step limit is not kept: its hook decides again, and the limit may have been raised.
-    if (!finished && stopReason?.kind === 'hook') this.ending.stop ??= stopReason;
-    await input?.resume(checkpoint);
-    await this.#hooks.restoreStates(saved.hooks);
+    const { stop = !finished && stopReason?.kind === 'hook' ? { reason: stopReason, by: stoppedBy } : null } = start;
+    if (stop) this.#ending.requestStop(stop);
+    this.#overwritten = saved.beforeEnd && { step: globalStep, values: saved.beforeEnd };
+    await (isRecovery ? input?.rewind(checkpoint) : input?.resume(checkpoint));
+    await this.#hookStates().restore(savedHooks, { isRecovery });
+  }
+
+  recordEvaluation(evaluation: Evaluation): void {
+    this.#evaluations = withEvaluation(this.#evaluations, evaluation);
+  }
+
+  /** Runs `work`, and keeps in later snapshots of this step what it changed in variables, hooks and evaluations. */
+  async keepWhatIsOverwritten(work: () => unknown): Promise<void> {
+    const before = await this.snapshot();
+    await work();
+    const after = await this.snapshot();
+    const { beforeEnd: known = NOTHING_OVERWRITTEN } = sessionStateOf(before);
+    const values = withChangedVariables(known, before.variables.values(), [...after.variables.values()]);
+    this.#overwritten = { step: this.globalStep, values: withChangedStates(values, before, after) };
+  }
+
+  /** Later snapshots also hold the present value of each variable that has changed by then. */
+  keepVariablesFromNowOn(): void {
+    this.#variablesBeforeEnd = this.#copyVariables();
+  }
+
+  close(): void {
+    this.#isClosed = true;
   }
 
   checkOpen(): void {
-    if (this.closed) throw new FailedPreconditionError('The session is closed. Create a new one to run again.');
+    if (this.#isClosed) throw new FailedPreconditionError('The session is closed. Create a new one to run again.');
+  }
+
+  get #beforeEnd(): BeforeEnd {
+    return this.#overwritten?.step === this.globalStep ? this.#overwritten.values : NOTHING_OVERWRITTEN;
+  }
+
+  #copyVariables(): SavedVariable[] {
+    const saved = this.variables.filter(({ role }) => role !== 'step');
+    return saved.map((variable) => ({ ...variable, value: this.#parts.workspace.getValue(variable.name) }));
   }
 
   /** Hooks' variables may come and go. Training needs every other variable, and a checkpoint with no more. */
-  #checkFit(checkpoint: Checkpoint, saved: RunState): void {
+  #checkFit(checkpoint: Checkpoint, saved: SessionState): void {
     const { hookVariables, variables } = this.#parts.workspace;
     const own = this.variables.filter(({ name, role }) => role !== 'step' && !hookVariables.has(name));
     if (this.mode === 'train') {
-      checkFit(checkpoint, own, new Set([...this.#executor.variableNames, ...saved.hookVariables]));
+      checkFit(
+        checkpoint,
+        own,
+        ({ name }) => this.#executor.variableNames.has(name) || saved.hookVariables.includes(name),
+      );
       return;
     }
     // A layer that was built outside the model function, and that training never used, keeps its own weights.
@@ -185,7 +279,7 @@ export class RawSession implements Session {
   }
 
   #warnOfTakenBatch(): void {
-    if (this.mode === 'train' || this.ending.stop || this.#hasWarnedOfBatch) return;
+    if (this.mode === 'train' || this.#ending.stop || this.#hasWarnedOfBatch) return;
     this.#hasWarnedOfBatch = true;
     log.warn(
       "A hook's session.run() took a batch of the input, which the results now lack. Fetch in beforeRun, or use " +

@@ -1,6 +1,6 @@
 // Which faults a session recovers from, and for how long it tries.
 import type { Clock } from '../runtime/clock.js';
-import { AbortedError, UnavailableError } from '../runtime/errors.js';
+import { isRecoverable } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 
 /** In a row. With the waits below it gives a peer about a minute to come back. */
@@ -8,10 +8,6 @@ export const DEFAULT_MAX_RECOVERIES = 12;
 const IMMEDIATE_RETRIES = 2;
 const FIRST_WAIT_SECS = 0.25;
 const LONGEST_WAIT_SECS = 10;
-
-export function isRecoverable(error: unknown): error is AbortedError | UnavailableError {
-  return error instanceof AbortedError || error instanceof UnavailableError;
-}
 
 /** Counts failures since the run last got further than it had been, so that one that recurs at a step ends the run. */
 export class RecoveryBudget {

@@ -1,6 +1,7 @@
 // Says which hooks take part in a run. On a step where no hook with `every` is due, that is one comparison.
 import type { Clock } from '../runtime/clock.js';
-import type { AttachedHook } from './attached-hook.js';
+import { Trigger } from '../runtime/trigger.js';
+import type { AttachedHook } from './hook-list.js';
 
 /** The hooks that have each per-step method. `savers` are those of `betweenRuns` that run last. */
 export interface Roster {
@@ -10,52 +11,48 @@ export interface Roster {
   readonly savers: readonly AttachedHook[];
 }
 
-export class Schedule {
+export class HookSchedule {
   readonly #hooks: readonly AttachedHook[];
+  readonly #triggers = new Map<AttachedHook, Trigger>();
   readonly #clock: Clock;
   readonly #everyStep: Roster;
   #due: AttachedHook[] = [];
   #nextStep = Number.POSITIVE_INFINITY;
-  #nextTime = Number.POSITIVE_INFINITY;
+  #nextSecs = Number.POSITIVE_INFINITY;
 
   constructor(hooks: readonly AttachedHook[], clock: Clock) {
     this.#hooks = hooks;
     this.#clock = clock;
-    this.#everyStep = rosterOf(hooks.filter(({ hook }) => !hook.every));
+    for (const each of hooks) if (each.hook.every) this.#triggers.set(each, new Trigger(each.hook.every, 'multiples'));
+    this.#everyStep = rosterOf(hooks.filter((each) => !this.#triggers.has(each)));
   }
 
-  /** Counts from `step`, as a session is created or recovers. */
+  /** Counts from `step`, when a session is created or recovers. */
   start(step: number): void {
-    this.#postpone(this.#hooks, step);
+    this.#restart(this.#hooks, step);
   }
 
   /** The hooks for a run that is expected to complete `step`. */
   before(step: number): Roster {
-    const now = this.#nextTime === Number.POSITIVE_INFINITY ? 0 : this.#clock.now();
-    if (step < this.#nextStep && now < this.#nextTime) return this.#everyStep;
-    this.#due = this.#hooks.filter(({ hook: { every }, dueAt }) => !every || dueAt <= (every.steps ? step : now));
+    const now = this.#nextSecs === Number.POSITIVE_INFINITY ? 0 : this.#clock.now();
+    if (step < this.#nextStep && now < this.#nextSecs) return this.#everyStep;
+    this.#due = this.#hooks.filter((each) => this.#triggers.get(each)?.isDue(step) ?? true);
     return rosterOf(this.#due);
   }
 
   /** The hooks for the rest of that run. It need not have been a training step, so `step` may fall short. */
   after(expected: Roster, step: number): Roster {
     if (expected === this.#everyStep) return expected;
-    const reached = this.#due.filter(({ hook, dueAt }) => !hook.every?.steps || dueAt <= step);
-    this.#postpone(reached, step);
+    const reached = this.#due.filter((each) => !each.hook.every?.steps || this.#triggers.get(each)!.isDue(step));
+    this.#restart(reached, step);
     return reached.length === this.#due.length ? expected : rosterOf(reached);
   }
 
-  #postpone(hooks: readonly AttachedHook[], step: number): void {
-    for (const each of hooks) {
-      const { steps, secs } = each.hook.every ?? {};
-      if (steps) each.dueAt = (Math.floor(step / steps) + 1) * steps;
-      if (secs) each.dueAt = this.#clock.now() + secs;
-    }
-    this.#nextStep = this.#nextTime = Number.POSITIVE_INFINITY;
-    for (const { hook, dueAt } of this.#hooks) {
-      if (hook.every?.steps) this.#nextStep = Math.min(this.#nextStep, dueAt);
-      if (hook.every?.secs) this.#nextTime = Math.min(this.#nextTime, dueAt);
-    }
+  #restart(hooks: readonly AttachedHook[], step: number): void {
+    for (const each of hooks) this.#triggers.get(each)?.restart(step, this.#clock);
+    const triggers = [...this.#triggers.values()];
+    this.#nextStep = Math.min(...triggers.map(({ nextStep }) => nextStep));
+    this.#nextSecs = Math.min(...triggers.map(({ nextSecs }) => nextSecs));
   }
 }
 

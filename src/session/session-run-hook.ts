@@ -1,5 +1,6 @@
 import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import type { MaybePromise } from '../runtime/promises.js';
+import type { LoggedExport } from '../sinks/sink.js';
 import type { Results } from './fetch.js';
 import type { Coordinator, Evaluation, GraphBuilder, Hook, HookState, RunArgs, RunContext, Session } from './hook.js';
 
@@ -38,6 +39,10 @@ export class SessionRunHook implements Hook {
   afterCheckpoint(_context: RunContext, _checkpoint: SavedCheckpoint): MaybePromise<unknown> {
     return;
   }
+  afterExport(_context: RunContext, _exported: LoggedExport): MaybePromise<unknown> {
+    return;
+  }
+
   end(_session: Session): MaybePromise<unknown> {
     return;
   }

@@ -107,23 +107,23 @@ test('an evaluation and a pause are each followed by a save, and neither moves t
   expect(resumed.saved).toEqual([7, 10, 11]);
 });
 
-test('divergence stops the run with the step and the last sound checkpoint', async () => {
+test('divergence stops the run with the step and the last checkpoint', async () => {
   const modelDir = scratchFolder();
   const { session, train } = await openSession(modelDir, { saveSteps: 2, keepCheckpointMax: 1 });
   await train(3);
   const error = await train(10, Infinity).catch((caught) => caught);
   await session.close(error);
   expect(error).toBeInstanceOf(NanLossError);
-  expect(error.message).toMatch(/by step 4: .* "total".* last sound checkpoint is .*ckpt-2\.safetensors/);
+  expect(error.message).toMatch(/by step 4: .* "total".* last checkpoint is .*ckpt-2\.safetensors/);
   expect(readdirSync(modelDir)).toEqual(['model.ckpt-2.safetensors']);
 });
 
-test('another hook’s NanLossError learns the last sound checkpoint, even if that was still being written', async () => {
+test('another hook’s NanLossError learns the last checkpoint, even if that was still being written', async () => {
   const hooks = [atStep(3, () => Promise.reject(new NanLossError('The loss is NaN.')))];
   const { session, train } = await openSession(scratchFolder(), { saveSteps: 2 }, { hooks });
   const error = await train(5).catch((caught) => caught);
   await session.close(error);
-  expect(error.stack).toMatch(/^NanLossError: The loss is NaN. The last sound checkpoint is .*ckpt-2/);
+  expect(error.stack).toMatch(/^NanLossError: The loss is NaN. The last checkpoint is .*ckpt-2/);
 });
 
 test('a hook that stops cleanly on divergence gets a warning and no checkpoint', async () => {
@@ -140,7 +140,7 @@ test('a write that fails in the background is reported', async () => {
   const { session, train } = await openSession(scratchFolder(), { saveSteps: 2 });
   spyOnWrites().mockRejectedValueOnce(new ResourceExhaustedError('The disk is full.'));
   await train(2);
-  await expect(session.close()).rejects.toThrow(/The disk is full. The last sound checkpoint is .*ckpt-0/);
+  await expect(session.close()).rejects.toThrow(/The disk is full. The last checkpoint is .*ckpt-0/);
 });
 
 test('a write in flight is completed when the run fails', async () => {
@@ -189,7 +189,8 @@ test('F10: SIGTERM saves, the user’s listener runs too, and none of ours is le
   expect(status).toBe(0);
   expect(JSON.parse(stdout)).toEqual({
     calls: ['user’s listener', 'close'],
-    stopReason: { kind: 'signal', message: 'interrupted by SIGTERM' },
+    stopReason: { kind: 'signal', message: 'interrupted by SIGTERM', signal: 'SIGTERM' },
+    error: { name: 'InterruptedError', signal: 'SIGTERM', globalStep: 3 },
     listeners: { SIGINT: 0, SIGTERM: 1 },
   });
   expect(await loadCheckpoint(modelDir)).toMatchObject({ globalStep: 3, state: { finished: false } });

@@ -40,8 +40,8 @@ const sender = {
 
 const graph = defineGraph({}, () => ({ train: assignAdd(globalStep(), tf.scalar(1, 'int32')) }));
 const hooks = [new PauseOnSignalHook(), new CheckpointSaverHook({ checkpointDir, saveSecs: 600 }), sender];
-await MonitoredSession.use({ graph, hooks }, async (session) => {
+const error = await MonitoredSession.use({ graph, hooks }, async (session) => {
   while (!session.shouldStop()) await session.run(graph.outputs.train);
-});
+}).catch((caught) => caught);
 const listeners = { SIGINT: process.listenerCount('SIGINT'), SIGTERM: process.listenerCount('SIGTERM') };
-console.log(JSON.stringify({ calls, stopReason, listeners }));
+console.log(JSON.stringify({ calls, stopReason, listeners, error }));

@@ -209,7 +209,7 @@ describe('resuming', () => {
       [data, ['--ignore', 'island'], /--ignore.*no longer use "island"/],
       [data, ['--eval-data', data], /--eval-data was not given/],
       [saved(sampleWith({ body_mass_g: onLine5('3701') })), [], /the data has changed in "body_mass_g"\./],
-      [saved(csvOf([sampleHeader, ...sampleRows.slice(1)])), [], /had 60 rows and now has 59/],
+      [saved(csvOf([sampleHeader, ...sampleRows.slice(1)])), [], /the number of rows was 60 and is now 59/],
     ]) {
       expect(await hookstep(...trainArgs(other, dir, '--max-steps', 40, ...flags))).toMatchObject({
         status: 2,

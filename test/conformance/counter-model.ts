@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { assignAdd, computed, defineGraph, globalStep, placeholder, variable } from 'hookstep';
 import { ConfiguredEngine, createEngine } from '../../src/engines/create-engine.js';
 import { isAssignment, prune } from '../../src/graph/graph.js';
-import { isRecoverable } from '../../src/session/recovery.js';
+import { isRecoverable } from '../../src/runtime/errors.js';
 import { errorNamed, withNonFinite } from './python.js';
 
 function counterGraph(stepIncrement) {

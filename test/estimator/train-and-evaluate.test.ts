@@ -165,11 +165,11 @@ describe('a finished run', () => {
     expect((await run(modelDir, { train: { input: ones, maxSteps: 11 } })).globalStep).toBe(11);
   });
 
-  test("does not take a later plain call's limit for its own", async () => {
+  test('gives its own result again after a later plain call', async () => {
     const modelDir = scratchFolder();
     await run(modelDir, endings['a listener']());
     await counter({ modelDir }).train(ones, { steps: 1 });
-    expect((await run(modelDir, endings['a listener']())).globalStep).toBe(9);
+    expect((await run(modelDir, endings['a listener']())).globalStep).toBe(4);
   });
 
   test('makes up a missing evaluation or export without training', async () => {

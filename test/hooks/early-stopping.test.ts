@@ -88,7 +88,7 @@ describe('makeEarlyStoppingHook', () => {
   });
 });
 
-test('a run that stopped early stays stopped, until it is given more patience or another metric', async () => {
+test('a run that stopped early stays stopped, until it is given more patience', async () => {
   const checkpointDir = scratchFolder();
   const flat = evaluator(() => ({ metrics: { loss: 1, mae: 1 } }));
   const stepAfter = async (metricName, maxStepsWithoutDecrease) => {
@@ -98,7 +98,8 @@ test('a run that stopped early stays stopped, until it is given more patience or
   expect(await stepAfter('loss', 2)).toBe(3);
   expect(await stepAfter('loss', 2)).toBe(3);
   expect(await stepAfter('loss', 5)).toBe(6);
-  expect(await stepAfter('mae', 2)).toBe(9);
+  expect(await stepAfter('mae', 2)).toBe(6);
+  expect(await stepAfter('mae', 8)).toBe(9);
 });
 
 test('a watch takes neither NaN, a tie, nor a gain within its margin for a best', () => {

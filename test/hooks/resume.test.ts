@@ -93,12 +93,12 @@ describe('divergence', () => {
     input: regressionInput(ROWS.with(17, [NaN, 0])),
   });
 
-  test('is an error with the step and the last sound checkpoint', async () => {
+  test('is an error with the step and the last checkpoint', async () => {
     const error = await train({ ...job(), hooks: [new NanTensorHook({ lossTensor: 'loss' })] }).catch(
       (thrown) => thrown,
     );
     expect(error).toBeInstanceOf(NanLossError);
-    expect(error.message).toMatch(/at step 5: the loss is NaN.*last sound checkpoint is .*model.ckpt-4.safetensors/);
+    expect(error.message).toMatch(/at step 5: the loss is NaN.*last checkpoint is .*model.ckpt-4.safetensors/);
   });
 
   test('may only stop the run, which then resumes from sound weights', async () => {

@@ -149,7 +149,7 @@ test('BackupAndRestore resumes exactly, and removes its backup at the end', asyn
   expect(existsSync(backupDir)).toBe(false);
 });
 
-test('divergence names the step and the last sound checkpoint', async () => {
+test('divergence names the step and the last checkpoint', async () => {
   const callbacks = [
     new LambdaCallback({
       onEpochBegin(epoch) {
@@ -172,9 +172,7 @@ test('the folder of another model is refused, and the model is left as it was', 
   const [modelDir, other] = [scratchFolder(), build()];
   await fit(smallModel(), x, y, { verbose: 0, modelDir });
   const before = weightsOf(other);
-  await expect(fit(other, x, y, { verbose: 0, modelDir })).rejects.toThrow(
-    /Missing from the checkpoint: .*batch_normalization/,
-  );
+  await expect(fit(other, x, y, { verbose: 0, modelDir })).rejects.toThrow(/The model: .*batch_normalization/);
   expect(weightsOf(other)).toEqual(before);
 });
 

@@ -1,20 +1,19 @@
-// A run goes on only with the data and the model that it began with. Each checkpoint says what those were.
+// What a `hookstep train` run is, in terms of its flags and columns. The run module compares it with the folder's.
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
-import { type Checkpoint, CheckpointFolder, type Hook } from '../../index.js';
+import { type Change, type Checkpoint, CheckpointFolder } from '../../index.js';
+import type { OwnIdentity } from '../../run/call.js';
+import type { Identity } from '../../run/identity.js';
 import { countOf, type Examples, type StoredColumn } from '../examples.js';
-import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
-import { counted, quoted, shellWord, someOf } from '../output.js';
+import { counted, someOf } from '../output.js';
 import { type Feature, type Label, taskOf } from '../recipe.js';
 import type { Prepared } from './prepare.js';
 import { defaultFraction } from './split.js';
 
-const HOOK_NAME = 'RunIdentityHook';
-
 const ColumnSchema = v.object({ name: v.string(), key: v.string(), training: v.string(), heldOut: v.string() });
 
-const IdentitySchema = v.object({
+const SummarySchema = v.object({
   /** Each flag with its value, whether that was given or is a default. */
   flags: v.array(v.tuple([v.string(), v.string()])),
   rowCount: v.number(),
@@ -22,12 +21,21 @@ const IdentitySchema = v.object({
   columns: v.tupleWithRest([ColumnSchema], ColumnSchema),
 });
 
-export type Identity = v.InferOutput<typeof IdentitySchema>;
+type Summary = v.InferOutput<typeof SummarySchema>;
+
+/** The checkpoints of release 0.1.0 hold the summary itself. */
+const FirstFormatSchema = v.object({ hooks: v.object({ 'RunIdentityHook#0': SummarySchema }) });
+
+const FRONT_END = 'the front end';
+const ROW_COUNT = 'the number of rows';
+const COLUMN = 'column ';
+const MODEL_FLAGS = ['--task', '--model', '--hidden'];
+const DATA_FLAGS = ['--eval-data', '--eval-fraction'];
 
 const digestOf = ({ values, categories = [] }: StoredColumn): string =>
   createHash('sha256').update(values).update(JSON.stringify(categories)).digest('hex').slice(0, 16);
 
-export function identityOf({ recipe, settings, training, heldOut, rowCount }: Prepared, flags: TrainFlags): Identity {
+function summaryOf({ recipe, settings, training, heldOut, rowCount }: Prepared, flags: TrainFlags): Summary {
   const { label, features, model } = recipe;
   const network = model.kind === 'linear' ? {} : { '--hidden': model.hidden, '--dropout': model.dropout };
   const values = {
@@ -57,11 +65,76 @@ export function identityOf({ recipe, settings, training, heldOut, rowCount }: Pr
   };
 }
 
-export const identityHook = (identity: Identity): Hook => ({
-  name: HOOK_NAME,
-  saveState: () => identity,
-  restoreState() {},
-});
+function identityOf({ flags, rowCount, columns }: Summary): Identity {
+  const given = (isWanted: (flag: string) => boolean) => Object.fromEntries(flags.filter(([flag]) => isWanted(flag)));
+  const ofColumns = (value: (column: Summary['columns'][number]) => string) =>
+    Object.fromEntries(columns.map((column) => [COLUMN + column.key, `#${value(column)}`]));
+  const hasEvalFile = flags.some(([flag]) => flag === '--eval-data');
+  return {
+    model: {
+      [FRONT_END]: 'hookstep train',
+      '--label': JSON.stringify(columns[0].key),
+      ...given((flag) => MODEL_FLAGS.includes(flag)),
+      ...ofColumns(() => 'used'),
+    },
+    data: {
+      facts: {
+        [ROW_COUNT]: counted(rowCount),
+        ...given((flag) => flag === '--eval-fraction'),
+        '--eval-data': hasEvalFile ? 'given' : 'not given',
+        ...ofColumns(({ training, heldOut }) => (hasEvalFile ? training : training + heldOut)),
+      },
+    },
+    evaluations: { eval: { facts: ofColumns(({ heldOut }) => heldOut) } },
+    settings: given((flag) => !MODEL_FLAGS.includes(flag) && !DATA_FLAGS.includes(flag)),
+  };
+}
+
+/** Another seed, say, also moves rows between training and evaluation, and so changes every column. */
+function causesAmong(changes: readonly Change[], { columns }: Summary): Change[] {
+  const named = (wanted: string): Change | undefined => changes.find(({ name }) => name === wanted);
+  const [frontEnd, label] = [named(FRONT_END), named('--label')];
+  if (frontEnd) return [{ ...frontEnd, description: '"hookstep train" did not start it' }];
+  if (label) return [label];
+  const ofFlags = changes
+    .filter(({ name }) => name.startsWith('--') && !(name === '--eval-fraction' && named('--eval-data')))
+    .map(({ description }) => description);
+  const general = changes.filter(({ name }) => name === ROW_COUNT);
+  if (ofFlags.length > 0) general.push({ part: 'settings', name: 'flags', description: ofFlags.join('; ') });
+  if (general.length > 0) return general;
+
+  const names = new Map(columns.map(({ key, name }) => [key, name]));
+  const keysIn = (wanted: Change['part']): string[] =>
+    changes.filter(({ part }) => part === wanted).map(({ name }) => name.slice(COLUMN.length));
+  const [usedOrNot, edited] = [keysIn('model'), keysIn('data')];
+  const findings: [Change['part'], string, string[]][] = [
+    ['model', 'by --ignore or the data, it would no longer use', usedOrNot.filter((key) => !names.has(key))],
+    ['model', 'by --ignore or the data, it would now also use', usedOrNot.filter((key) => names.has(key))],
+    ['data', 'the data has changed in', edited.filter((key) => !usedOrNot.includes(key))],
+  ];
+  const causes = findings
+    .filter(([, , keys]) => keys.length > 0)
+    .map(([part, finding, keys]) => ({
+      part,
+      name: 'columns',
+      description: `${finding} ${someOf(keys.map((key) => names.get(key) ?? key))}`,
+    }));
+  return causes.length > 0 ? causes : [{ part: 'evaluation', name: 'eval', description: '--eval-data has changed' }];
+}
+
+export function runIdentityOf(prepared: Prepared, flags: TrainFlags): OwnIdentity {
+  const summary = summaryOf(prepared, flags);
+  const now = identityOf(summary);
+  return {
+    now,
+    of({ state }) {
+      const stored = v.safeParse(FirstFormatSchema, state);
+      if (stored.success) return identityOf(stored.output.hooks['RunIdentityHook#0']);
+      return { ...now, model: { [FRONT_END]: 'a program' } };
+    },
+    causesAmong: (changes) => causesAmong(changes, summary),
+  };
+}
 
 /** Under the lock, a second trainer is refused before it reads a large table, and a damaged file is set aside. */
 export async function findCheckpoint(modelDir: string): Promise<Checkpoint | undefined> {
@@ -74,56 +147,4 @@ export async function findCheckpoint(modelDir: string): Promise<Checkpoint | und
   } finally {
     await lock?.release();
   }
-}
-
-export function checkResumable(checkpoint: Checkpoint, now: Identity, modelDir: string): void {
-  const stored = v.safeParse(v.object({ hooks: v.object({ [`${HOOK_NAME}#0`]: IdentitySchema }) }), checkpoint.state);
-  const changes = stored.success
-    ? changesBetween(Object.values(stored.output.hooks)[0]!, now)
-    : ['"hookstep train" did not start it'];
-  if (changes.length === 0) return;
-  throw new UsageError(
-    `The run in ${modelDir} cannot be resumed: ${changes.join('; ')}. ` +
-      `Go on with its own data and flags, or start afresh with another --model-dir, or remove ${shellWord(modelDir)}.`,
-  );
-}
-
-/** Only causes: another seed, say, also moves the rows between training and evaluation. */
-function changesBetween(before: Identity, now: Identity): string[] {
-  const [[labelBefore], [labelNow]] = [before.columns, now.columns];
-  if (labelBefore.key !== labelNow.key) {
-    return [`--label was ${quoted(labelBefore.name)} and is now ${quoted(labelNow.name)}`];
-  }
-  const flagChanges = changedFlags(new Map(before.flags), new Map(now.flags));
-  if (before.rowCount !== now.rowCount) {
-    return [`the data had ${counted(before.rowCount, 'row')} and now has ${counted(now.rowCount)}`, ...flagChanges];
-  }
-  return flagChanges.length > 0 ? flagChanges : changedColumns(before, now);
-}
-
-function changedFlags(before: ReadonlyMap<string, string>, now: ReadonlyMap<string, string>): string[] {
-  const changes = [...now]
-    .filter(([flag, value]) => before.has(flag) && before.get(flag) !== value)
-    .map(([flag, value]) => `${flag} was ${before.get(flag)} and is now ${value}`);
-  if (before.has('--eval-data') === now.has('--eval-data')) return changes;
-  return [...changes, `--eval-data was ${now.has('--eval-data') ? 'not given, and now is' : 'given, and now is not'}`];
-}
-
-function changedColumns(before: Identity, now: Identity): string[] {
-  const earlier = new Map(before.columns.map((column) => [column.key, column]));
-  const keysNow = new Set(now.columns.map(({ key }) => key));
-  const differing = (part: 'training' | 'heldOut') =>
-    now.columns.filter((column) => (earlier.get(column.key) ?? column)[part] !== column[part]);
-  const changed = now.flags.some(([flag]) => flag === '--eval-data')
-    ? differing('training')
-    : [...new Set([...differing('training'), ...differing('heldOut')])];
-  const findings = {
-    'by --ignore or the data, the model would no longer use': before.columns.filter(({ key }) => !keysNow.has(key)),
-    'by --ignore or the data, the model would now also use': now.columns.filter(({ key }) => !earlier.has(key)),
-    'the data has changed in': changed,
-    '--eval-data has changed in': changed.length > 0 ? [] : differing('heldOut'),
-  };
-  return Object.entries(findings)
-    .filter(([, columns]) => columns.length > 0)
-    .map(([finding, columns]) => `${finding} ${someOf(columns.map(({ name }) => name))}`);
 }

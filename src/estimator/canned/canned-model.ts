@@ -9,8 +9,8 @@ import { mean } from '../../metrics/means.js';
 import type { Metric } from '../../metrics/metric.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 import { group, named } from '../../trace/in-function.js';
-import type { CommonEstimatorOptions, EstimatorOptions } from '../estimator.js';
-import type { AnyParams, EstimatorSpec, ModelArgs } from '../model-function.js';
+import type { CommonEstimatorOptions, EstimatorOptions, EstimatorSpec } from '../estimator.js';
+import type { AnyParams, ModelArgs } from '../model-function.js';
 import type { Head, Scored } from './head.js';
 import type { Tower } from './towers.js';
 

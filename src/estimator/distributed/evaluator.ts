@@ -3,29 +3,49 @@
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { Member, Outcome } from '../../cluster/member.js';
 import { NoticeWriter, POLL_SECS, readNotice } from '../../cluster/notice.js';
+import { runRecordOf } from '../../run/record.js';
 import { systemClock } from '../../runtime/clock.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
-import { ownValue } from '../../runtime/records.js';
+import { mapValues, ownValue } from '../../runtime/records.js';
+import {
+  latestOf,
+  listEvaluations,
+  NO_EVALUATIONS,
+  type SavedEvaluations,
+  withEvaluation,
+} from '../../session/evaluation-history.js';
+import { signatureOf } from '../../session/hook-states.js';
+import { sessionStateOf } from '../../session/saved-session.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
-import type { Scores } from '../estimator.js';
+import { INTERNALS, type Scores } from '../estimator.js';
 import type { Call, CallResult } from '../evaluations/call.js';
-import type { EvalJob, ExportersState } from '../evaluations/eval-job.js';
-import { exportersStateOf } from '../evaluations/export-hook.js';
-import { History, type HistoryState } from '../evaluations/history.js';
-import { DEFAULT_STOP_REASON, type ListenerContext } from '../evaluations/listeners.js';
+import { dataKeyOf, type EvalJob, type ExportersState } from '../evaluations/eval-job.js';
+import { DEFAULT_STOP_REASON, type EvaluationListener, type ListenerContext } from '../evaluations/listeners.js';
+import { exportersStateOf } from '../evaluations/local-evaluation.js';
 import { scheduleStateOf } from '../evaluations/scheduling-hook.js';
-import { withEvaluationSinks } from '../inference.js';
 
 /** It is also all that an evaluator needs to go on after a kill. */
-export type EvaluatorNotice = HistoryState & {
+export type EvaluatorNotice = SavedEvaluations & {
   readonly exporters: ExportersState;
-  /** Why a listener wants training to stop. */
+  /** For each evaluation, identifies the data that its results are from. */
+  readonly dataKeys?: Readonly<Record<string, string>> | undefined;
+  /** Why a listener wants training to stop, and that listener's signature. */
   readonly stopRequest?: string | undefined;
+  readonly stopAsker?: string | undefined;
   /** The step of the final weights, once they have been scored and exported. */
   readonly finalStep?: number | undefined;
 };
 
-const lastStepOf = (state: HistoryState | undefined): number => state?.history.at(-1)?.globalStep ?? -1;
+/** The notice's results, without those from other data than `jobs` have. */
+export function stillValid(
+  { history, directions, dataKeys }: EvaluatorNotice,
+  jobs: readonly EvalJob[],
+): SavedEvaluations {
+  const changed = jobs.filter(({ name, dataKey }) => (ownValue(dataKeys, name) ?? dataKey) !== dataKey);
+  return { history: history.filter((past) => !changed.some(({ name }) => name === past.name)), directions };
+}
+
+const lastStepOf = (state: SavedEvaluations | undefined): number => state?.history.at(-1)?.globalStep ?? -1;
 
 /** An evaluator's notice, unless one process has since evaluated for itself, or its checkpoints are gone. */
 export async function evaluatorsWork(
@@ -35,41 +55,46 @@ export async function evaluatorsWork(
   const notice = checkpoint && (await readNotice<EvaluatorNotice>(modelDir, 'evaluator'));
   if (!notice) return undefined;
   const step = lastStepOf(notice);
-  if (step < lastStepOf(scheduleStateOf(checkpoint)) || step > checkpoint.globalStep) return undefined;
+  if (step < lastStepOf(sessionStateOf(checkpoint).evaluations) || step > checkpoint.globalStep) return undefined;
   return { ...notice, exporters: { ...exportersStateOf(checkpoint), ...notice.exporters } };
 }
 
 class Evaluator {
-  readonly history: History;
+  #results: SavedEvaluations;
   /** The step that each job last scored in this process. */
   readonly #scored = new Map<EvalJob, number>();
   readonly #writer: NoticeWriter<EvaluatorNotice>;
   #exporters: ExportersState;
-  #stopRequest: string | undefined;
+  #stop: Pick<EvaluatorNotice, 'stopRequest' | 'stopAsker'>;
 
   constructor(
     private readonly call: Call,
     private readonly sinks: RunSinks,
     start: EvaluatorNotice,
   ) {
-    this.history = new History(start);
+    this.#results = stillValid(start, call.jobs);
     this.#exporters = start.exporters;
-    this.#stopRequest = start.stopRequest;
-    this.#writer = new NoticeWriter(call.core.modelDir, 'evaluator', this.#notice());
+    this.#stop = { stopRequest: start.stopRequest, stopAsker: start.stopAsker };
+    this.#writer = new NoticeWriter(call.estimator.modelDir, 'evaluator', this.#notice());
+  }
+
+  get history(): SavedEvaluations['history'] {
+    return this.#results.history;
   }
 
   /** Evaluates until the chief has an outcome. It skips to the newest checkpoint if it lags. */
   async run(chiefsOutcome: () => Outcome | undefined): Promise<Outcome> {
     try {
       for (const job of this.call.jobs) {
-        await job.begin(this.sinks);
-        job.restoreState(this.#exporters);
+        job.begin(this.sinks);
+        await job.restoreState(this.#exporters);
+        this.#exporters = { ...this.#exporters, ...job.saveState() };
       }
       await this.#writer.post(this.#notice());
       for (;;) {
         // Asked first, so that the checkpoint which is read next is the one that the outcome speaks of.
         const outcome = chiefsOutcome();
-        const checkpoint = await this.call.core.latest();
+        const checkpoint = await this.call.estimator[INTERNALS].checkpoints.latest();
         if (outcome) {
           if (checkpoint && outcome.stopReason.kind !== 'signal') await this.#finish(checkpoint);
           return outcome;
@@ -85,7 +110,7 @@ class Evaluator {
   async #scoreIfDue(checkpoint: Checkpoint): Promise<void> {
     const dueSteps = scheduleStateOf(checkpoint)?.dueSteps;
     for (const job of this.call.jobs) {
-      if ((ownValue(dueSteps, job.name) ?? -1) <= this.history.latestStep(job.name)) continue;
+      if ((ownValue(dueSteps, job.name) ?? -1) <= (latestOf(this.history, job.name)?.globalStep ?? -1)) continue;
       await this.#score(job, checkpoint);
       await this.#export(job, checkpoint, false);
     }
@@ -100,24 +125,24 @@ class Evaluator {
   }
 
   async #score(job: EvalJob, checkpoint: Checkpoint): Promise<void> {
-    const { core, listeners } = this.call;
-    for (const listener of listeners) await listener.beforeEvaluation?.(this.#listenerContext(job, checkpoint));
-    const evaluation = await job.evaluate(await core.weights(checkpoint), this.sinks);
+    const { listeners } = this.call;
+    for (const listener of listeners) await listener.beforeEvaluation?.(this.#contextFor(listener, job, checkpoint));
+    const evaluation = await job.evaluate(checkpoint, this.sinks);
     this.sinks.evaluation(evaluation);
-    this.history.add(evaluation);
+    this.#results = withEvaluation(this.#results, evaluation);
     this.#scored.set(job, checkpoint.globalStep);
     for (const listener of listeners) {
       const metrics = { ...evaluation.metrics } as Scores;
-      await listener.afterEvaluation?.(Object.assign(this.#listenerContext(job, checkpoint), { metrics }));
+      await listener.afterEvaluation?.(Object.assign(this.#contextFor(listener, job, checkpoint), { metrics }));
     }
   }
 
-  #listenerContext({ name }: EvalJob, checkpoint: Checkpoint): ListenerContext {
+  #contextFor(listener: EvaluationListener, { name }: EvalJob, checkpoint: Checkpoint): ListenerContext {
     const requestStop = (reason = DEFAULT_STOP_REASON): void => {
-      this.#stopRequest ??= reason;
+      if (!this.#stop.stopRequest) this.#stop = { stopRequest: reason, stopAsker: signatureOf(listener) };
     };
     const context = {
-      estimator: this.call.core.estimator,
+      estimator: this.call.estimator,
       name,
       globalStep: checkpoint.globalStep,
       checkpoint,
@@ -129,13 +154,15 @@ class Evaluator {
 
   /** The result is posted with the exporters' state, so that a kill between the two repeats both. */
   async #export(job: EvalJob, checkpoint: Checkpoint, isTheFinalExport: boolean): Promise<void> {
-    await job.export({ checkpoint, evaluation: this.history.latest(job.name)!, isTheFinalExport }, this.sinks);
+    const evaluation = latestOf(listEvaluations(this.#results), job.name)!;
+    await job.export({ checkpoint, evaluation, isTheFinalExport }, (exported) => this.sinks.export(exported));
     this.#exporters = { ...this.#exporters, ...job.saveState() };
     await this.#writer.post(this.#notice());
   }
 
   #notice(): EvaluatorNotice {
-    return { ...this.history.state, exporters: this.#exporters, stopRequest: this.#stopRequest };
+    const dataKeys = Object.fromEntries(this.call.jobs.map(({ name, dataKey }) => [name, dataKey]));
+    return { ...this.#results, exporters: this.#exporters, dataKeys, ...this.#stop };
   }
 }
 
@@ -144,21 +171,25 @@ function refuseSession(): never {
 }
 
 /** Goes on from an earlier evaluator, or else from a run that evaluated in its own process. */
-async function startOf({ core }: Call): Promise<EvaluatorNotice> {
-  const checkpoint = await core.latest();
-  const own = {
-    ...new History(checkpoint && scheduleStateOf(checkpoint)).state,
-    exporters: (checkpoint && exportersStateOf(checkpoint)) ?? {},
-  };
-  return (await evaluatorsWork(core.modelDir, checkpoint)) ?? own;
+async function startOf({ estimator }: Call): Promise<EvaluatorNotice> {
+  const checkpoint = await estimator[INTERNALS].checkpoints.latest();
+  if (!checkpoint) return { ...NO_EVALUATIONS, exporters: {} };
+  return (
+    (await evaluatorsWork(estimator.modelDir, checkpoint)) ?? {
+      ...(sessionStateOf(checkpoint).evaluations ?? NO_EVALUATIONS),
+      exporters: exportersStateOf(checkpoint) ?? {},
+      dataKeys: mapValues(runRecordOf(checkpoint)?.identity.evaluations ?? {}, dataKeyOf),
+    }
+  );
 }
 
 /** Evaluates until the chief is done, or at once if it is `known` to be. */
 export async function runEvaluator(call: Call, member: Member, known: Outcome | undefined): Promise<CallResult> {
+  for (const job of call.jobs) await job.openData();
   const start = await startOf(call);
-  return withEvaluationSinks(call.core, Math.max(lastStepOf(start), 0), async (sinks) => {
-    const evaluator = new Evaluator(call, sinks, start);
+  return call.estimator[INTERNALS].inference.withSinks(Math.max(lastStepOf(start), 0), async (getSinks) => {
+    const evaluator = new Evaluator(call, getSinks(), start);
     const { globalStep, stopReason } = await evaluator.run(() => known ?? member.chiefsOutcome());
-    return { globalStep, stopReason, history: evaluator.history.state.history };
+    return { globalStep, stopReason, history: evaluator.history };
   });
 }

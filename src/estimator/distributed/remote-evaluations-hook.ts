@@ -1,20 +1,20 @@
 // The chief's side of evaluation: saves when one falls due, and tells the hooks of each result as it comes back.
 import type { NoticeReader } from '../../cluster/notice.js';
+import { latestOf, listEvaluations } from '../../session/evaluation-history.js';
 import type { Coordinator, RunContext, Session } from '../../session/hook.js';
-import type { Call, Verdict } from '../evaluations/call.js';
+import { signatureOf } from '../../session/hook-states.js';
+import type { Call } from '../evaluations/call.js';
 import { SchedulingHook } from '../evaluations/scheduling-hook.js';
-import type { EvaluatorNotice } from './evaluator.js';
+import { type EvaluatorNotice, stillValid } from './evaluator.js';
 
 export class RemoteEvaluationsHook extends SchedulingHook {
   #heard: EvaluatorNotice | undefined;
 
   constructor(
-    call: Call,
-    verdict: Verdict,
+    { jobs, listeners }: Call,
     private readonly evaluator: NoticeReader<EvaluatorNotice>,
-    private readonly requestSave: () => void,
   ) {
-    super(call, verdict);
+    super(jobs, listeners);
   }
 
   override afterCreateSession(session: Session, coordinator: Coordinator): void {
@@ -23,22 +23,24 @@ export class RemoteEvaluationsHook extends SchedulingHook {
   }
 
   betweenRuns(context: RunContext): Promise<void> | undefined {
-    if (this.takeTurns(context)) this.requestSave();
+    if (this.takeTurns(context)) context.requestSave();
     const { latest } = this.evaluator;
-    return latest && latest !== this.#heard ? this.#hear(latest, context.globalStep) : undefined;
+    return latest && latest !== this.#heard ? this.#hear(latest, context) : undefined;
   }
 
-  async #hear(notice: EvaluatorNotice, stepNow: number): Promise<void> {
+  async #hear(notice: EvaluatorNotice, { globalStep, requestStop }: RunContext): Promise<void> {
     this.#heard = notice;
     // It is left from a run whose checkpoints are gone.
-    if (notice.history.some(({ globalStep }) => globalStep > stepNow)) return;
-    const lastSteps = new Map(this.call.jobs.map(({ name }) => [name, this.history.latestStep(name)]));
-    for (const past of notice.history) {
-      if (past.globalStep <= (lastSteps.get(past.name) ?? Number.POSITIVE_INFINITY)) continue;
-      const evaluation = { ...past, metrics: { ...past.metrics }, directions: notice.directions[past.name]! };
-      this.history.add(evaluation);
-      await this.announce(evaluation);
+    if (notice.history.some((past) => past.globalStep > globalStep)) return;
+    const known = this.evaluations;
+    for (const evaluation of listEvaluations(stillValid(notice, this.jobs))) {
+      const isOurs = this.jobs.some(({ name }) => name === evaluation.name);
+      const isNew = evaluation.globalStep > (latestOf(known, evaluation.name)?.globalStep ?? -1);
+      if (isOurs && isNew) await this.announce(evaluation);
     }
-    if (notice.stopRequest) this.coordinator.requestStop(notice.stopRequest);
+    const asker = this.delegates.find(
+      (listener) => signatureOf(listener) === (notice.stopAsker ?? signatureOf(listener)),
+    );
+    if (notice.stopRequest && asker) requestStop(notice.stopRequest, asker);
   }
 }

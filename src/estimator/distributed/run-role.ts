@@ -5,12 +5,12 @@ import { createTrainer, serveVariables } from '../../cluster/roles.js';
 import { type Cluster, isChief } from '../../cluster/tf-config.js';
 import type { Trainer } from '../../cluster/trainer.js';
 import { systemClock } from '../../runtime/clock.js';
-import { InvalidArgumentError } from '../../runtime/errors.js';
+import { InterruptedError, InvalidArgumentError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import type { Hook } from '../../session/hook.js';
-import { runStateOf } from '../../session/run-state.js';
-import { type Call, type CallResult, judge, reportFinished, type Verdict } from '../evaluations/call.js';
-import { type TrainingPlan, withTrainingPlan } from '../training.js';
+import { sessionStateOf } from '../../session/saved-session.js';
+import { INTERNALS } from '../estimator.js';
+import { type Call, type CallResult, trainRequestOf } from '../evaluations/call.js';
 import { type EvaluatorNotice, runEvaluator } from './evaluator.js';
 import { RemoteEvaluationsHook } from './remote-evaluations-hook.js';
 
@@ -19,32 +19,23 @@ const EVALUATOR_SILENCE_SECS = 15;
 
 const unscored = ({ globalStep, stopReason }: Outcome): CallResult => ({ globalStep, stopReason, history: [] });
 
-function trainUnlessFinished(
-  call: Call,
-  trainer: Trainer,
-  hooksFor: (plan: TrainingPlan, verdict: Verdict) => Hook[] = () => [],
-): Promise<Outcome> {
-  return withTrainingPlan<Outcome>(call, trainer, (plan) => {
-    const verdict = judge(call, plan);
-    return verdict.finished ? reportFinished(call, verdict.finished) : plan.run(...hooksFor(plan, verdict));
-  });
+/** Every process names the listeners, so that all agree on whether a listener's stop stands. */
+function requestOf(call: Call, trainer: Trainer, hook: Hook = { name: 'Listeners', delegates: call.listeners }) {
+  return trainRequestOf(call, trainer, () => ({ hooks: [hook] }));
 }
 
 /** For a process that does not train. It may have come too late to see the chief, or too early, to an older run's end. */
 async function finishedAlready(call: Call, trainer: Trainer): Promise<Outcome | undefined> {
-  const checkpoint = await call.core.latest();
-  if (!checkpoint || !runStateOf(checkpoint).finished) return undefined;
-  const { finished } = await withTrainingPlan(call, trainer, (plan) => judge(call, plan));
-  return finished && reportFinished(call, finished);
+  const { checkpoints, training } = call.estimator[INTERNALS];
+  const checkpoint = await checkpoints.latest();
+  return checkpoint && sessionStateOf(checkpoint).finished ? training.recorded(requestOf(call, trainer)) : undefined;
 }
 
 async function runChief(call: Call, member: Member, trainer: Trainer): Promise<CallResult> {
-  const evaluator = await NoticeReader.open<EvaluatorNotice>(call.core.modelDir, 'evaluator');
-  const hooksFor = (plan: TrainingPlan, verdict: Verdict): Hook[] => [
-    new RemoteEvaluationsHook(call, verdict, evaluator, plan.requestSave),
-  ];
+  const evaluator = await NoticeReader.open<EvaluatorNotice>(call.estimator.modelDir, 'evaluator');
+  const request = requestOf(call, trainer, new RemoteEvaluationsHook(call, evaluator));
   try {
-    const outcome = await member.lead(() => trainUnlessFinished(call, trainer, hooksFor));
+    const outcome = await member.lead(() => call.estimator[INTERNALS].training.train(request));
     const { globalStep, stopReason } = outcome;
     const lacksScore = (): boolean => stopReason.kind !== 'signal' && evaluator.latest?.finalStep !== globalStep;
     if (lacksScore() && !evaluator.isFresh && !member.cluster.listsEvaluator) {
@@ -63,7 +54,7 @@ async function runChief(call: Call, member: Member, trainer: Trainer): Promise<C
 }
 
 export async function runRole(call: Call, cluster: Cluster): Promise<CallResult> {
-  const { modelDir, engine, peerTimeoutSecs } = call.core.config;
+  const { modelDir, engine, peerTimeoutSecs } = call.estimator.config;
   if (modelDir === undefined) {
     throw new InvalidArgumentError(
       'A cluster needs a "modelDir" that all of its processes share, or "model_dir" in TF_CONFIG.',
@@ -74,9 +65,12 @@ export async function runRole(call: Call, cluster: Cluster): Promise<CallResult>
   const { role } = cluster.self;
   if (isChief(cluster)) return runChief(call, member, trainer);
 
-  return member.follow(async () => {
-    if (role === 'worker') return unscored(await trainUnlessFinished(call, trainer));
+  const result = await member.follow(async () => {
+    if (role === 'worker') return unscored(await call.estimator[INTERNALS].training.train(requestOf(call, trainer)));
     const known = await finishedAlready(call, trainer);
     return role === 'ps' ? unscored(known ?? (await serveVariables(member))) : runEvaluator(call, member, known);
   }, unscored);
+  const { signal } = result.stopReason;
+  if (signal) throw new InterruptedError(signal, result.globalStep);
+  return result;
 }

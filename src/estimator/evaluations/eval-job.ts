@@ -1,21 +1,26 @@
-// One evaluation spec at work: evaluates a checkpoint and runs the exporters on it. Others ask its schedule when to.
-
+// One evaluation spec at work: says when it is due, evaluates a checkpoint, and runs the exporters on it.
+import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { Input } from '../../data/batch.js';
+import { digestOfText } from '../../data/fingerprint.js';
+import { moveAside } from '../../run/folder.js';
+import { type DataIdentity, KnownData } from '../../run/known-data.js';
+import type { Clock } from '../../runtime/clock.js';
+import { NanLossError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
 import { checkAtMostOne, checkOptions, is } from '../../runtime/options.js';
 import { ownValue } from '../../runtime/records.js';
-import type { SavedState } from '../../runtime/saved-state.js';
+import { anyState, recordOf } from '../../runtime/saved-state.js';
+import { Trigger } from '../../runtime/trigger.js';
 import type { Evaluation } from '../../session/hook.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
 import type { LoggedExport } from '../../sinks/sink.js';
-import type { Core } from '../core.js';
-import { checkExportable } from '../exports/export-model.js';
-import { type ExportContext, type Exporter, exportsModel, isExporter, isFolderName } from '../exports/exporters.js';
-import { checkHooksAhead, type EstimatorHooks, isHookList } from '../hook-lists.js';
-import { checkEnds, DEFAULT_EVALUATION_NAME, evaluateCheckpoint } from '../inference.js';
+import { type Estimator, type EstimatorHooks, INTERNALS, isFolderName } from '../estimator.js';
+import { type ExportContext, type Exporter, exportsModel, isExporter } from '../exports/exporters.js';
+import { checkHooksAhead, isHookList } from '../hook-lists.js';
+import { checkEnds, DEFAULT_EVALUATION_NAME } from '../inference.js';
 import { type EstimatorInput, isEstimatorInput } from '../inputs.js';
-import { EvalSchedule } from './eval-schedule.js';
 
 /** One evaluation of `trainAndEvaluate`, and its schedule. It is also made once more, on the final weights. */
 export interface EvalSpec<Name extends string = string> {
@@ -33,24 +38,32 @@ export interface EvalSpec<Name extends string = string> {
   readonly exporters?: readonly Exporter[] | undefined;
 }
 
-/** By exporter. */
-export type ExportersState = Readonly<
-  Record<string, { readonly own: SavedState; readonly newest: Newest | undefined }>
->;
+const DEFAULT_EVERY_STEPS = 1000;
 
 /** A path in the exporter's folder is kept without that folder, so that a model folder can be moved. */
-type Newest = Pick<LoggedExport, 'path' | 'globalStep'> & { readonly isInFolder: boolean };
+const NewestSchema = v.object({ path: v.string(), globalStep: v.number(), isInFolder: v.boolean() });
+
+/** By exporter. `dataKey` identifies the data that its scores are from. */
+export const ExportersSchema = recordOf(
+  v.object({ own: v.optional(anyState), newest: v.optional(NewestSchema), dataKey: v.optional(v.string()) }),
+);
+
+export type ExportersState = v.InferOutput<typeof ExportersSchema>;
+
+export const dataKeyOf = ({ facts }: DataIdentity): string => digestOfText(JSON.stringify(facts)).slice(0, 12);
 
 export class EvalJob {
   readonly name: string;
   readonly exporters: readonly Exporter[];
-  readonly schedule: EvalSchedule;
-  readonly #core: Core;
+  readonly #estimator: Estimator;
   readonly #spec: EvalSpec;
-  readonly #newest = new Map<string, Newest | undefined>();
+  readonly #period: Trigger;
+  readonly #throttle: Trigger;
+  readonly #newest = new Map<string, v.InferOutput<typeof NewestSchema> | undefined>();
+  #data: KnownData | undefined;
   #unusedInput: Input | undefined;
 
-  constructor(core: Core, spec: EvalSpec) {
+  constructor(estimator: Estimator, spec: EvalSpec) {
     const owner = 'trainAndEvaluate: "eval"';
     checkOptions(owner, spec, {
       input: is.required(isEstimatorInput),
@@ -63,61 +76,121 @@ export class EvalJob {
       exporters: is.listOf(isExporter),
     });
     checkAtMostOne(owner, spec, ['everySteps', 'everySecs']);
-    this.#core = core;
+    const { everySecs: secs, everySteps: steps = estimator.config.saveCheckpointsSteps ?? DEFAULT_EVERY_STEPS } = spec;
+    this.#estimator = estimator;
     this.#spec = spec;
-    this.schedule = new EvalSchedule(spec, core.config);
+    this.#period = new Trigger(secs === undefined ? { steps } : { secs });
+    this.#throttle = new Trigger({ secs: spec.throttleSecs ?? 0 });
     this.name = spec.name ?? DEFAULT_EVALUATION_NAME;
     this.exporters = spec.exporters ?? [];
   }
 
+  /** Calls the input function, if there is one. The first evaluation reads what it gave. */
+  async openData(): Promise<KnownData> {
+    if (this.#data) return this.#data;
+    const { input: given, steps } = this.#spec;
+    const input = await this.#estimator[INTERNALS].resolveInput(given, 'eval');
+    checkEnds({ name: this.name, input, steps });
+    this.#data = new KnownData(input, { '"steps"': String(steps ?? 'all') });
+    this.#unusedInput = this.#data.input;
+    return this.#data;
+  }
+
+  /** Scores can be compared only if this is the same. It needs `openData`. */
+  get dataKey(): string {
+    return dataKeyOf(this.#data!.asEvaluation());
+  }
+
   /** Finds out now what would otherwise fail at the first evaluation, which may be an hour away. */
-  async begin(sinks: RunSinks): Promise<void> {
-    const { input, steps, hooks = [] } = this.#spec;
+  begin(sinks: RunSinks): void {
+    const { hooks = [] } = this.#spec;
     checkHooksAhead(hooks);
     sinks.checkOutlets(hooks);
-    this.#unusedInput = await this.#core.resolveInput(input, 'eval');
-    checkEnds({ name: this.name, input: this.#unusedInput, steps });
-    if (this.exporters.some(exportsModel)) checkExportable(this.#core.model);
+    if (this.exporters.some(exportsModel)) this.#estimator[INTERNALS].exporter.checkExportable();
     for (const exporter of this.exporters) exporter.begin?.();
   }
 
-  async evaluate(checkpoint: Checkpoint, sinks: RunSinks): Promise<Evaluation> {
-    const { steps, hooks } = this.#spec;
-    const input = this.#unusedInput ?? (await this.#core.resolveInput(this.#spec.input, 'eval'));
-    this.#unusedInput = undefined;
-    return evaluateCheckpoint(this.#core, { name: this.name, input, checkpoint, steps, hooks }, sinks);
+  /** The step at which the current period began. It is all of the schedule that a checkpoint needs. */
+  get sinceStep(): number {
+    return this.#period.lastStep!;
   }
 
-  async export(evaluated: Omit<ExportContext, 'estimator' | 'exportDir'>, sinks: RunSinks): Promise<void> {
+  /** Starts a period at `step`. Seconds count from now, so an evaluation that is slower than its period leaves time to train. */
+  startPeriod(step: number, clock: Clock): void {
+    this.#period.restart(step, clock);
+    if (this.#throttle.lastStep === undefined) this.#throttle.restart(undefined, clock);
+  }
+
+  /** Whether to evaluate after `step`. A period that has passed is over, even if the throttle skips its evaluation. */
+  takeTurn(step: number): boolean {
+    return this.#period.fire(step) && (!this.#spec.throttleSecs || this.#throttle.fire(step));
+  }
+
+  async evaluate(checkpoint: Checkpoint, sinks: RunSinks): Promise<Evaluation> {
+    const { inference, resolveInput } = this.#estimator[INTERNALS];
+    const { steps, hooks } = this.#spec;
+    const input = this.#unusedInput ?? (await resolveInput(this.#spec.input, 'eval'));
+    this.#unusedInput = undefined;
+    return inference.evaluate({ name: this.name, input, checkpoint, steps, hooks }, () => sinks);
+  }
+
+  async export(
+    evaluated: Omit<ExportContext, 'estimator' | 'exportDir'>,
+    announce: (exported: LoggedExport) => unknown,
+  ): Promise<void> {
     const { checkpoint, isTheFinalExport } = evaluated;
-    const { estimator, modelDir } = this.#core;
+    const estimator = this.#estimator;
     for (const exporter of this.exporters) {
       const { name } = exporter;
-      const exportDir = files.join(modelDir, 'export', name);
-      const path = await exporter.export({ ...evaluated, estimator, exportDir });
-      const hasExported = typeof path === 'string';
-      if (hasExported) {
+      const exportDir = files.join(estimator.modelDir, 'export', name);
+      const path = await unlessDiverged(async () => exporter.export({ ...evaluated, estimator, exportDir }), evaluated);
+      if (typeof path === 'string') {
         const isInFolder = path.startsWith(exportDir);
         const kept = isInFolder ? path.slice(exportDir.length) : path;
         this.#newest.set(name, { path: kept, isInFolder, globalStep: checkpoint.globalStep });
       }
-      // At the end the sinks hear of it again, in case a kill came before they had uploaded it.
+      // At the end it is announced again, in case a kill came before a sink had uploaded it.
       const newest = this.#newest.get(name);
-      if (!newest || !(hasExported || isTheFinalExport)) continue;
-      sinks.export({ name, path: (newest.isInFolder ? exportDir : '') + newest.path, globalStep: newest.globalStep });
+      if (!newest || !(typeof path === 'string' || isTheFinalExport)) continue;
+      await announce({ name, path: (newest.isInFolder ? exportDir : '') + newest.path, globalStep: newest.globalStep });
     }
   }
 
   saveState(): ExportersState {
-    const stateOf = (exporter: Exporter) => ({ own: exporter.saveState?.(), newest: this.#newest.get(exporter.name) });
+    const stateOf = (exporter: Exporter) => ({
+      own: exporter.saveState?.(),
+      newest: this.#newest.get(exporter.name),
+      dataKey: this.dataKey,
+    });
     return Object.fromEntries(this.exporters.map((exporter) => [exporter.name, stateOf(exporter)]));
   }
 
-  restoreState(state: ExportersState): void {
+  /** An exporter whose best score is from other data starts afresh, and its exports are moved aside. */
+  async restoreState(state: ExportersState, { hasChanged = false } = {}): Promise<void> {
+    const outdated: string[] = [];
     for (const exporter of this.exporters) {
-      const { own, newest } = ownValue(state, exporter.name) ?? {};
-      this.#newest.set(exporter.name, newest);
-      if (own !== undefined) exporter.restoreState?.(own);
+      const { own, newest, dataKey = this.dataKey } = ownValue(state, exporter.name) ?? {};
+      const isOutdated = own !== undefined && (hasChanged || dataKey !== this.dataKey);
+      this.#newest.set(exporter.name, isOutdated ? undefined : newest);
+      if (isOutdated && newest) outdated.push(files.join('export', exporter.name));
+      if (!isOutdated && own !== undefined) exporter.restoreState?.(own);
     }
+    if (outdated.length === 0) return;
+    const aside = await moveAside(this.#estimator.modelDir, outdated);
+    log.info(`Earlier scores on "${this.name}" no longer count, so ${outdated.join(', ')} has been moved to ${aside}.`);
+  }
+}
+
+/** A hook that answers divergence with a stop has chosen not to fail, and the last weights cannot be exported. */
+async function unlessDiverged<Result>(
+  write: () => Promise<Result>,
+  { isTheFinalExport }: Pick<ExportContext, 'isTheFinalExport'>,
+): Promise<Result | undefined> {
+  try {
+    return await write();
+  } catch (error) {
+    if (!(error instanceof NanLossError && isTheFinalExport)) throw error;
+    log.warn(`${error.message} Nothing was exported.`);
+    return undefined;
   }
 }

@@ -2,7 +2,7 @@
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { rule } from '../../runtime/options.js';
 import type { MaybePromise } from '../../runtime/promises.js';
-import type { Session } from '../../session/hook.js';
+import type { Hook, Session } from '../../session/hook.js';
 import { refuseNearMisses } from '../../session/hook-checks.js';
 import type { Estimator, Scores } from '../estimator.js';
 
@@ -21,7 +21,7 @@ export interface ListenerContext<MetricName extends string = never> {
 }
 
 /** Works between training and evaluation, outside any step. It may run other sessions, or evaluate again. */
-export interface EvaluationListener<MetricName extends string = never> {
+export interface EvaluationListener<MetricName extends string = never> extends Pick<Hook, 'name' | 'settings'> {
   beforeEvaluation?(context: ListenerContext<MetricName>): MaybePromise<unknown>;
   afterEvaluation?(
     context: ListenerContext<MetricName> & { readonly metrics: Scores<MetricName> },

@@ -1,91 +1,88 @@
-// What a process that evaluates for itself shares with the chief of a cluster: the schedules and the history. Both save
-// them under one name, so that a run can move between one process and many.
-
-import { type Checkpoint, isCheckpoint } from '../../checkpoint/checkpoint.js';
-import { checkArgument } from '../../runtime/options.js';
+// What a process that evaluates for itself shares with the chief of a cluster: the schedules. Both save them under one
+// name, so that a run can move between one process and many.
+import * as v from 'valibot';
+import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { ownValue } from '../../runtime/records.js';
+import { parseState, recordOf } from '../../runtime/saved-state.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../../session/hook.js';
-import { hookStateOf } from '../../session/run-state.js';
-import type { Call, CallTerms, Verdict } from './call.js';
+import { hookStateOf } from '../../session/saved-session.js';
 import type { EvalJob } from './eval-job.js';
-import { History, type HistoryState, type PastEvaluation } from './history.js';
+import type { EvaluationListener } from './listeners.js';
 
 const NAME = 'EvaluatorHook';
 
-type StepsByEvaluation = Readonly<Record<string, number>>;
-
-export type ScheduleState = HistoryState & {
-  /** When it was saved. */
-  readonly globalStep: number;
-  readonly terms: CallTerms;
-  /** Where each one's current period began. */
-  readonly sinceSteps: StepsByEvaluation;
+const StateSchema = v.object({
+  /** When it was saved. A plain `train` carries the state along, and it is then that of an earlier step. */
+  globalStep: v.number(),
+  terms: v.object({ exporters: v.array(v.string()) }),
+  /** Where each evaluation's current period began. */
+  sinceSteps: recordOf(v.number()),
   /** When each last fell due. It is how a cluster's evaluator knows which checkpoints to score. */
-  readonly dueSteps: StepsByEvaluation;
-};
+  dueSteps: recordOf(v.number()),
+});
+
+type ScheduleState = v.InferOutput<typeof StateSchema>;
 
 export function scheduleStateOf(checkpoint: Checkpoint): ScheduleState | undefined {
-  return hookStateOf(checkpoint, NAME);
+  return hookStateOf(checkpoint, NAME, StateSchema);
 }
 
-/** Every scheduled evaluation that led up to a checkpoint, oldest first. */
-export function evaluationsOf(checkpoint: Checkpoint): PastEvaluation[] {
-  checkArgument('evaluationsOf: the argument', checkpoint, isCheckpoint);
-  return structuredClone([...(scheduleStateOf(checkpoint)?.history ?? [])]);
-}
+export const exporterNames = (jobs: readonly EvalJob[]): string[] =>
+  jobs.flatMap(({ exporters }) => exporters.map(({ name }) => name));
 
-export abstract class SchedulingHook implements Hook {
+export class SchedulingHook implements Hook {
   readonly name = NAME;
-  history = new History();
   protected coordinator!: Coordinator;
-  #session!: Session;
-  #restoredSinceSteps: StepsByEvaluation = {};
+  #session: Session | undefined;
+  #restored: ScheduleState | undefined;
   #dueSteps: Record<string, number> = {};
 
   constructor(
-    protected readonly call: Call,
-    private readonly verdict: Verdict,
+    protected readonly jobs: readonly EvalJob[],
+    readonly delegates: readonly EvaluationListener[],
   ) {}
 
+  /** The run's results so far. */
+  get evaluations(): readonly Evaluation[] {
+    return this.#session?.evaluations ?? [];
+  }
+
   afterCreateSession(session: Session, coordinator: Coordinator): void {
-    const { globalStep, restoredFrom, clock } = session;
-    const resumed = restoredFrom?.finished === false ? this.#restoredSinceSteps : {};
-    for (const { name, schedule } of this.call.jobs) schedule.start(ownValue(resumed, name) ?? globalStep, clock);
+    const { globalStep, clock } = session;
+    // The schedule goes on from call to call, so that a raised limit evaluates where an unbroken run would.
+    const resumed = this.#restored?.globalStep === globalStep ? this.#restored.sinceSteps : {};
+    for (const job of this.jobs) job.startPeriod(ownValue(resumed, job.name) ?? globalStep, clock);
     this.#session = session;
     this.coordinator = coordinator;
-    // The run is over, and lacks only an evaluation, an export or its last save.
-    if (this.verdict.stop) coordinator.requestStop(this.verdict.stop);
   }
 
   saveState(): ScheduleState {
     return {
-      ...this.history.state,
-      globalStep: this.#session.globalStep,
-      terms: this.verdict.terms,
-      sinceSteps: Object.fromEntries(this.call.jobs.map(({ name, schedule }) => [name, schedule.sinceStep])),
+      globalStep: this.#session!.globalStep,
+      terms: { exporters: exporterNames(this.jobs) },
+      sinceSteps: Object.fromEntries(this.jobs.map(({ name, sinceStep }) => [name, sinceStep])),
       dueSteps: this.#dueSteps,
     };
   }
 
-  restoreState(state: ScheduleState): void {
-    this.history = new History(state);
-    this.#restoredSinceSteps = state.sinceSteps;
-    this.#dueSteps = { ...state.dueSteps };
+  restoreState(state: unknown): void {
+    this.#restored = parseState(NAME, StateSchema, state);
+    this.#dueSteps = { ...this.#restored.dueSteps };
   }
 
-  /** The jobs that fall due after this step, which ends their periods. Mostly none, and then no list is made. */
-  protected takeTurns({ globalStep, session }: RunContext): EvalJob[] | undefined {
+  /** The jobs that fall due after this step, which ends their periods. Mostly there are none, and no list is made. */
+  protected takeTurns({ globalStep }: RunContext): EvalJob[] | undefined {
     let due: EvalJob[] | undefined;
-    for (const job of this.call.jobs) {
-      if (!job.schedule.takeTurn(globalStep, session.clock)) continue;
+    for (const job of this.jobs) {
+      if (!job.takeTurn(globalStep)) continue;
       this.#dueSteps[job.name] = globalStep;
       due = [...(due ?? []), job];
     }
     return due;
   }
 
-  /** Tells the training hooks of a result. */
-  protected async announce(evaluation: Evaluation): Promise<void> {
-    await this.coordinator.announceEvaluation({ ...evaluation, names: this.call.jobs.map(({ name }) => name) });
+  /** Records a result, and tells the training hooks. */
+  protected announce(evaluation: Evaluation): Promise<void> {
+    return this.coordinator.announceEvaluation({ ...evaluation, names: this.jobs.map(({ name }) => name) });
   }
 }

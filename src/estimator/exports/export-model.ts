@@ -1,21 +1,21 @@
 // Makes an export of an estimator's model and one checkpoint.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
-import { copyState } from '../../checkpoint/state.js';
 import { columnsFor, type FeatureTypes, featureTypesOf } from '../../columns/features.js';
 import { createEngine } from '../../engines/create-engine.js';
-import { isMetrics, weightsFor } from '../../exports/export-file.js';
+import { isMetadata, isMetrics, weightsFor } from '../../exports/export-file.js';
 import { ExportFolder } from '../../exports/export-folder.js';
 import { withIndependentRows } from '../../exports/row-independence.js';
 import { ServingEngine } from '../../exports/serving-engine.js';
 import { type ServingModel, traceServingModel } from '../../exports/serving-model.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
-import { type Rule, type Rules, rule } from '../../runtime/options.js';
+import type { Rules } from '../../runtime/options.js';
 import type { Json } from '../../runtime/saved-state.js';
-import { InputFeed } from '../../session/input-feed.js';
-import { type CheckpointChoice, type Core, isCheckpointChoice } from '../core.js';
-import { type EstimatorInput, isEstimatorInput, sampleOf } from '../inputs.js';
+import { type CheckpointChoice, type Checkpoints, isCheckpointChoice } from '../checkpoints.js';
+import { type EstimatorInput, firstBatchOf, type InputResolver, isEstimatorInput } from '../inputs.js';
 import type { Model } from '../model.js';
+import type { RunConfig } from '../run-config.js';
 import { trainingRecordOf } from '../training-record-hook.js';
+import { checkVocabularies, vocabulariesOf } from '../vocabularies.js';
 
 /** The options of `Estimator.exportModel`. */
 export interface ExportOptions {
@@ -31,15 +31,6 @@ export interface ExportOptions {
   readonly rowFormat?: Json | undefined;
 }
 
-export const isMetadata: Rule = rule('plain data, such as JSON holds, with no Date, Map or function in it', (value) => {
-  try {
-    copyState(value as Json);
-    return true;
-  } catch {
-    return false;
-  }
-});
-
 export const EXPORT_RULES: Rules<ExportOptions> = {
   checkpoint: isCheckpointChoice,
   input: isEstimatorInput,
@@ -51,53 +42,57 @@ export const EXPORT_RULES: Rules<ExportOptions> = {
 const servingModelOf = (model: Model, features: FeatureTypes): ServingModel =>
   traceServingModel(features, (types) => model.functions.predict.trace(types));
 
-/** Refuses a model whose graphs no export could hold. The traces are kept, so the first export does not repeat them. */
-export function checkExportable(model: Model): void {
-  if (model.featureTypes) servingModelOf(model, model.featureTypes);
+interface ExporterParts {
+  readonly model: Model;
+  readonly config: RunConfig;
+  readonly checkpoints: Checkpoints;
+  readonly resolveInput: InputResolver;
 }
 
 /** Keeps the traced model from one export to the next, as only the weights change. */
 export class ModelExporter {
   #traced: { readonly key: string; readonly model: ServingModel } | undefined;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly parts: ExporterParts) {}
+
+  /** Refuses a model whose graphs no export could hold. The traces are kept, so the first export does not repeat them. */
+  checkExportable(): void {
+    const { model } = this.parts;
+    if (model.featureTypes) servingModelOf(model, model.featureTypes);
+  }
 
   async export(exportDir: string, { checkpoint: choice, input, ...facts }: ExportOptions): Promise<string> {
-    const checkpoint = await this.core.weights(choice);
+    const { config, checkpoints } = this.parts;
+    const checkpoint = await checkpoints.find(choice);
+    this.parts.model.recallTraining(trainingRecordOf(checkpoint)?.trainingSignature);
     const features = await this.#featureTypes(checkpoint, input);
     const key = JSON.stringify(features);
     const model = this.#traced?.key === key ? this.#traced.model : await this.#trace(features, checkpoint);
     this.#traced = { key, model };
+    const vocabularies = vocabulariesOf(model.graphs[0]!.encoders.values(), model.outputs);
+    if (config.ifChanged !== 'continue') checkVocabularies(checkpoint, vocabularies);
     const weights = weightsFor(model, checkpoint);
     const { metrics, metadata, rowFormat } = facts;
-    return new ExportFolder(exportDir).write({
-      model,
-      weights,
-      seed: this.core.config.seed,
-      metrics,
-      metadata,
-      rowFormat,
-    });
+    return new ExportFolder(exportDir).write({ model, weights, seed: config.seed, metrics, metadata, rowFormat });
   }
 
   async #trace(features: FeatureTypes, checkpoint: Checkpoint): Promise<ServingModel> {
-    const { config } = this.core;
-    const model = servingModelOf(this.core.model, features);
+    const { config } = this.parts;
+    const model = servingModelOf(this.parts.model, features);
     const weights = weightsFor(model, checkpoint);
     const engine = new ServingEngine(await createEngine(config.engine, { threads: 1 }), weights);
     return withIndependentRows(model, engine).finally(() => engine.dispose());
   }
 
   async #featureTypes(checkpoint: Checkpoint, input: EstimatorInput | undefined): Promise<FeatureTypes> {
-    const { core } = this;
+    const { model, checkpoints, resolveInput } = this.parts;
     if (input) {
-      const feed = new InputFeed(await core.resolveInput(input, 'predict'));
-      const sample = await sampleOf(feed, 'The input for the export').finally(() => feed.close());
+      const sample = await firstBatchOf(await resolveInput(input, 'predict'), 'The input for the export');
       return featureTypesOf(columnsFor('predict', sample));
     }
     const savedIn = (from: Checkpoint | undefined) => from && trainingRecordOf(from)?.featureTypes;
     // A quantized checkpoint has only weights, but the folder's newest still knows.
-    const types = savedIn(checkpoint) ?? core.model.featureTypes ?? savedIn(await core.latest());
+    const types = savedIn(checkpoint) ?? model.featureTypes ?? savedIn(await checkpoints.latest());
     if (types) return types;
     throw new FailedPreconditionError(
       'The checkpoint does not say what features the model takes. Give exportModel an "input" with a batch of them.',

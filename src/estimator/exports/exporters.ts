@@ -1,14 +1,14 @@
 // Exporters decide, after each evaluation of `trainAndEvaluate`, whether its weights are to be exported.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
+import { isMetadata } from '../../exports/export-file.js';
 import { ExportFolder } from '../../exports/export-folder.js';
-import { MetricWatch, type MetricWatchState } from '../../hooks/stopping/metric-watch.js';
+import { MetricWatch, MetricWatchSchema } from '../../hooks/stopping/metric-watch.js';
 import type { Direction } from '../../metrics/metric.js';
 import { checkOptions, is, type Rule, type Rules, rule } from '../../runtime/options.js';
 import type { MaybePromise } from '../../runtime/promises.js';
-import type { Json, SavedState } from '../../runtime/saved-state.js';
+import { type Json, parseState, type SavedState } from '../../runtime/saved-state.js';
 import type { Evaluation } from '../../session/hook.js';
-import type { Estimator } from '../estimator.js';
-import { isMetadata } from './export-model.js';
+import { type Estimator, isFolderName } from '../estimator.js';
 
 /** What an exporter is given. */
 export interface ExportContext {
@@ -37,11 +37,6 @@ export interface Exporter {
   saveState?(): SavedState;
   restoreState?(state: SavedState): void;
 }
-
-export const isFolderName: Rule = rule(
-  'a name that can be a folder\'s, without "/"',
-  (value) => typeof value === 'string' && /^(?!\.\.?$)[^/\\\0]+$/.test(value),
-);
 
 export const isExporter: Rule = rule('an exporter: an object with export() and a name for its folder', (value) => {
   const exporter = value as Partial<Exporter> | null | undefined;
@@ -153,7 +148,7 @@ export class BestExporter implements Exporter {
   }
 
   restoreState(state: SavedState): void {
-    this.#watch.restoreState(state as MetricWatchState);
+    this.#watch.restoreState(parseState('BestExporter', MetricWatchSchema, state));
   }
 }
 

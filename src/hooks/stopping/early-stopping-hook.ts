@@ -1,16 +1,19 @@
-// What every kind of early stopping shares: which evaluations count, when to decide, and that a decision outlives a
-// kill. What to decide is a StoppingRule's business.
+// What every kind of early stopping shares: which evaluations count, and when to decide. A StoppingRule decides.
+import * as v from 'valibot';
 import { NotFoundError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import { checkAtMostOne, is, type Rules } from '../../runtime/options.js';
-import type { MaybePromise } from '../../runtime/promises.js';
-import type { SavedState } from '../../runtime/saved-state.js';
+import { parseState } from '../../runtime/saved-state.js';
+import { Trigger } from '../../runtime/trigger.js';
 import { GLOBAL_STEP } from '../../runtime/variables.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../../session/hook.js';
-import { SecondOrStepTimer, type TimerState } from '../second-or-step-timer.js';
+import { signatureOf } from '../../session/hook-states.js';
+import { TRIGGER_STATE } from '../reporting/periodic-hook.js';
+import { MetricWatchSchema } from './metric-watch.js';
+import type { StoppingRule } from './stopping-rules.js';
 
-/** Which evaluations an early stopper hears, and when it decides: at each of them, unless it is given a period. */
+/** Which evaluations an early stopper watches, and when it decides: at each of them, unless it is given a period. */
 export interface EarlyStoppingSchedule {
   /** The default is the first evaluation spec. */
   readonly evalName?: string | undefined;
@@ -24,93 +27,76 @@ export const SCHEDULE_RULES: Rules<EarlyStoppingSchedule> = {
   runEverySecs: is.nonNegative,
 };
 
-/** What is kept of an evaluation. */
-export type Heard = Pick<Evaluation, 'globalStep' | 'metrics' | 'directions'>;
+const StateSchema = v.object({
+  signature: v.optional(v.string()),
+  /** The name of the evaluation that it watches, once it has heard of one. */
+  watched: v.optional(v.string()),
+  /** Evaluations up to this step belong to a phase that it has stopped already. */
+  afterStep: v.optional(v.number(), -1),
+  hasStopped: v.boolean(),
+  timer: v.optional(TRIGGER_STATE),
+  /** 0.1.0 kept the best result here, and under `fit` or in a session made by hand it kept no history. */
+  rule: v.fallback(v.optional(v.object({ watch: MetricWatchSchema })), undefined),
+});
 
-export interface StoppingRule {
-  /** For a rule that judges by a metric: throws if it could not judge by this evaluation. */
-  check?(evaluation: Heard): void;
-  /** Takes in one of the watched evaluations. */
-  observe(evaluation: Heard): void;
-  /** Why to stop, if the run should. */
-  judge(globalStep: number): MaybePromise<string | undefined>;
-  reset(): void;
-  saveState(): SavedState;
-  restoreState(state: SavedState): void;
-}
+type State = v.InferOutput<typeof StateSchema>;
 
-type State = {
-  readonly evalName: string | undefined;
-  readonly hasHeard: boolean;
-  readonly hasStopped: boolean;
-  readonly unread: readonly Heard[];
-  readonly timer: TimerState | undefined;
-  readonly rule: SavedState;
-};
+const FRESH: State = { afterStep: -1, hasStopped: false, rule: undefined };
 
 export class EarlyStoppingHook implements Hook {
   readonly evalName: string | undefined;
-  /** Its options as text, by which a resumed run tells whether they have changed. */
-  readonly stoppingRule: string;
   readonly #rule: StoppingRule;
-  readonly #timer: SecondOrStepTimer | undefined;
-  readonly #finalStep: number | undefined;
-  #hasHeard = false;
-  #hasStopped = false;
-  /** Evaluations that have come since the last decision. */
-  #unread: Heard[] = [];
+  readonly #polls: Trigger | undefined;
+  #state = FRESH;
 
   constructor(
     readonly name: string,
-    options: EarlyStoppingSchedule & { readonly finalStep?: number | undefined },
+    readonly settings: EarlyStoppingSchedule & { readonly finalStep?: number | undefined },
     rule: StoppingRule,
   ) {
-    checkAtMostOne(name, options, ['runEverySteps', 'runEverySecs']);
-    const { runEverySteps: everySteps, runEverySecs: everySecs } = options;
-    this.evalName = options.evalName;
-    this.stoppingRule = JSON.stringify(options, Object.keys(options).sort());
+    checkAtMostOne(name, settings, ['runEverySteps', 'runEverySecs']);
+    const { evalName, runEverySteps: steps, runEverySecs: secs } = settings;
+    this.evalName = evalName;
     this.#rule = rule;
-    this.#timer =
-      (everySteps ?? everySecs) === undefined ? undefined : new SecondOrStepTimer({ everySteps, everySecs });
-    this.#finalStep = options.finalStep;
+    this.#polls = (steps ?? secs) === undefined ? undefined : new Trigger({ steps, secs });
   }
 
   begin(): void {
-    this.#hasHeard = this.#hasStopped = false;
-    this.#unread = [];
-    this.#rule.reset();
-    this.#timer?.reset();
+    this.#state = FRESH;
   }
 
   async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
-    this.#timer?.useClock(session.clock);
-    // A run that had stopped is judged again, by the options that it has now.
-    const hadStopped = this.#hasStopped;
-    this.#hasStopped = false;
-    if (hadStopped) await this.#decide(session, coordinator);
+    const { signature, hasStopped, timer } = this.#state;
+    const startsAfresh = hasStopped && session.restoredFrom?.startsPhase;
+    this.#polls?.restart(timer?.lastStep, session.clock);
+    this.#state = { ...this.#state, hasStopped: false, ...(startsAfresh && { afterStep: session.globalStep }) };
+    // A hook that had stopped the run, or that is new or edited, judges the history by the options that it has now.
+    const isNew = signature !== signatureOf(this) && this.#watchedIn(session).length > 0;
+    if (!startsAfresh && (hasStopped || isNew)) await this.#decide(session, coordinator);
   }
 
   afterEvaluation(context: RunContext, evaluation: Evaluation): Promise<void> | undefined {
-    if (!this.#watches(evaluation)) return undefined;
-    const { globalStep, metrics, directions } = evaluation;
+    const { name, names } = evaluation;
+    const watched = this.evalName ?? names?.[0] ?? name;
+    if (names && !names.includes(watched)) {
+      throw new NotFoundError(
+        `${this.name} watches the evaluation "${watched}", but the run has ${listNames(names)}.${didYouMean(watched, names)}`,
+      );
+    }
+    if (name !== watched) return undefined;
     // A poll would find a misspelt metric too, but the next one may be a long way off.
-    if (!this.#timer?.shouldTriggerForStep(context.globalStep)) this.#rule.check?.(evaluation);
-    this.#hasHeard = true;
-    this.#unread.push({ globalStep, metrics, directions });
-    return this.#timer ? undefined : this.#decide(context.session, context);
+    if (!this.#polls?.isDue(context.globalStep)) this.#rule.check?.(evaluation);
+    this.#state = { ...this.#state, watched };
+    return this.#polls ? undefined : this.#decide(context.session, context);
   }
 
   /** Polls here, behind the evaluator, so that a poll sees the evaluation of its own step. */
   betweenRuns(context: RunContext): Promise<void> | undefined {
-    if (!this.#timer?.shouldTriggerForStep(context.globalStep)) return undefined;
-    this.#timer.updateLastTriggeredStep(context.globalStep);
-    return this.#decide(context.session, context);
+    return this.#polls?.fire(context.globalStep) ? this.#decide(context.session, context) : undefined;
   }
 
-  end(): void {
-    this.#readEvaluations();
-    this.#timer?.reset();
-    if (this.#hasHeard || !this.#rule.check) return;
+  end(session: Session): void {
+    if (this.#watchedIn(session).length > 0 || !this.#rule.check) return;
     log.warn(
       `${this.name} heard of no evaluation, so it could not have stopped the run. ` +
         'It belongs in the "train.hooks" of trainAndEvaluate.',
@@ -118,47 +104,35 @@ export class EarlyStoppingHook implements Hook {
   }
 
   saveState(): State {
-    return {
-      evalName: this.evalName,
-      hasHeard: this.#hasHeard,
-      hasStopped: this.#hasStopped,
-      unread: [...this.#unread],
-      timer: this.#timer?.saveState(),
-      rule: this.#rule.saveState(),
-    };
+    return { ...this.#state, signature: signatureOf(this), timer: this.#polls && { lastStep: this.#polls.lastStep } };
   }
 
-  restoreState(state: State): void {
-    if (state.evalName !== this.evalName) return;
-    this.#hasHeard = state.hasHeard;
-    this.#hasStopped = state.hasStopped;
-    this.#unread = [...state.unread];
-    this.#rule.restoreState(state.rule);
-    if (state.timer) this.#timer?.restoreState(state.timer);
+  restoreState(state: unknown): void {
+    this.#state = parseState(this.name, StateSchema, state);
   }
 
-  #watches({ name, names }: Evaluation): boolean {
-    const watched = this.evalName ?? names?.[0] ?? name;
-    if (names === undefined || names.includes(watched)) return name === watched;
-    throw new NotFoundError(
-      `${this.name} watches the evaluation "${watched}", but the run has ${listNames(names)}.${didYouMean(watched, names)}`,
-    );
-  }
-
-  #readEvaluations(): void {
-    for (const evaluation of this.#unread.splice(0)) this.#rule.observe(evaluation);
+  #watchedIn({ evaluations }: Session): Evaluation[] {
+    const { watched, afterStep, rule } = this.#state;
+    const name = this.evalName ?? watched ?? evaluations[0]?.name ?? '';
+    const history = evaluations.filter((each) => each.name === name);
+    const { metric = '', direction, best } = rule?.watch ?? {};
+    if (best && direction && best.globalStep < (history[0]?.globalStep ?? Number.POSITIVE_INFINITY)) {
+      const [metrics, directions] = [{ [metric]: best.value }, { [metric]: direction }];
+      history.unshift({ name, globalStep: best.globalStep, metrics, directions });
+    }
+    return history.filter(({ globalStep }) => globalStep > afterStep);
   }
 
   async #decide(session: Session, coordinator: Coordinator): Promise<void> {
-    if (this.#hasStopped) return;
+    if (this.#state.hasStopped) return;
     log.debug(`${this.name}: deciding at step ${session.globalStep}`);
-    this.#readEvaluations();
-    const reason = await this.#rule.judge(session.globalStep);
+    const reason = await this.#rule.judge(this.#watchedIn(session), session.globalStep);
     if (reason === undefined) return;
-    this.#hasStopped = true;
-    if (coordinator.stopRequested) return;
-    log.info(`Stopping early at step ${session.globalStep}: ${reason}.`);
-    if (this.#finalStep) session.setVariable(GLOBAL_STEP, this.#finalStep);
+    this.#state = { ...this.#state, hasStopped: true };
+    if (!coordinator.stopRequested) {
+      log.info(`Stopping early at step ${session.globalStep}: ${reason}.`);
+      if (this.settings.finalStep) session.setVariable(GLOBAL_STEP, this.settings.finalStep);
+    }
     coordinator.requestStop(reason);
   }
 }

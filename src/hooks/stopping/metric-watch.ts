@@ -1,10 +1,12 @@
 // Follows one metric from evaluation to evaluation. Early stopping, the best exporter and Keras's callbacks all judge
 // through this, so they agree on what is better, what NaN means, and what to say of a metric that is not there.
 
+import * as v from 'valibot';
 import type { Direction } from '../../metrics/metric.js';
 import { InvalidArgumentError, NotFoundError } from '../../runtime/errors.js';
 import { ownValue } from '../../runtime/records.js';
 import { didYouMean, listNames } from '../../runtime/wording.js';
+import { DirectionSchema } from '../../session/saved-session.js';
 
 export interface MetricWatchOptions {
   /** Who watches, for messages. */
@@ -27,11 +29,13 @@ export interface Observation {
 
 export type Reading = { readonly value: number; readonly globalStep: number };
 
-export type MetricWatchState = {
-  readonly metric: string;
-  readonly direction: Direction | undefined;
-  readonly best: Reading | undefined;
-};
+export const MetricWatchSchema = v.object({
+  metric: v.string(),
+  direction: v.optional(DirectionSchema),
+  best: v.optional(v.object({ value: v.number(), globalStep: v.number() })),
+});
+
+export type MetricWatchState = v.InferOutput<typeof MetricWatchSchema>;
 
 /** What an evaluation says of a metric. A loss should fall, whether it says so or not. */
 export function ownDirectionOf(metric: string, directions: Observation['directions']): Direction | undefined {

@@ -1,82 +1,65 @@
-// What early stopping can judge by: a plateau, a threshold, or the user's own function.
+// What early stopping can judge by: a plateau, a threshold, or the user's own function. A rule holds no state. It judges
+// from the run's history, so it always agrees with the evaluations on record, whenever it was added or edited.
 import type { Direction } from '../../metrics/metric.js';
 import type { MaybePromise } from '../../runtime/promises.js';
+import { ownValue } from '../../runtime/records.js';
 import type { Evaluation } from '../../session/hook.js';
-import type { Heard, StoppingRule } from './early-stopping-hook.js';
-import { isBetter, MetricWatch, type MetricWatchOptions, type MetricWatchState } from './metric-watch.js';
+import { isBetter, MetricWatch, type MetricWatchOptions, type Reading } from './metric-watch.js';
+
+export interface StoppingRule {
+  /** For a rule that judges by a metric: throws if it could not judge by this evaluation. */
+  check?(evaluation: Evaluation): void;
+  /** Why to stop, if the run should. `evaluations` are the watched ones, oldest first. */
+  judge(evaluations: readonly Evaluation[], globalStep: number): MaybePromise<string | undefined>;
+}
 
 interface MetricRuleOptions extends MetricWatchOptions {
   /** Evaluations before this step do not count. */
   readonly observesFromStep?: number | undefined;
 }
 
-/** The steps of the first and the latest evaluation that counted. */
-type StepRange = { readonly first: number; readonly latest: number };
-
-type MetricRuleState = { readonly watch: MetricWatchState; readonly observed: StepRange | undefined };
-
-abstract class MetricRule<Options extends MetricRuleOptions> implements StoppingRule {
-  protected readonly watch: MetricWatch;
-  protected observed: StepRange | undefined;
-
-  constructor(protected readonly options: Options) {
-    this.watch = new MetricWatch(options);
-  }
-
-  abstract judge(globalStep: number): string | undefined;
-
-  check({ metrics, directions }: Heard): void {
-    this.watch.read(metrics);
-    this.watch.directionOf(directions);
-  }
-
-  observe(evaluation: Heard): void {
-    const { globalStep } = evaluation;
-    if (globalStep < (this.options.observesFromStep ?? 0)) return;
-    this.watch.observe(evaluation);
-    this.observed = { first: this.observed?.first ?? globalStep, latest: globalStep };
-  }
-
-  reset(): void {
-    this.watch.reset();
-    this.observed = undefined;
-  }
-
-  saveState(): MetricRuleState {
-    return { watch: this.watch.saveState(), observed: this.observed };
-  }
-
-  restoreState({ watch, observed }: MetricRuleState): void {
-    if (this.watch.restoreState(watch)) this.observed = observed;
-  }
+/** `judge` gets the evaluations that count, of which there is at least one, and the best among them. */
+function metricRule(
+  options: MetricRuleOptions,
+  judge: (counted: readonly Evaluation[], best: Reading | undefined, globalStep: number) => string | undefined,
+): StoppingRule {
+  const { metric, observesFromStep = 0 } = options;
+  return {
+    check: (evaluation) => new MetricWatch(options).observe(evaluation),
+    judge(evaluations, globalStep) {
+      // An earlier call's model may not have had the metric.
+      const counts = (each: Evaluation): boolean =>
+        each.globalStep >= observesFromStep && ownValue(each.metrics, metric) !== undefined;
+      const [counted, watch] = [evaluations.filter(counts), new MetricWatch(options)];
+      for (const evaluation of counted) watch.observe(evaluation);
+      return counted.length === 0 ? undefined : judge(counted, watch.best, globalStep);
+    },
+  };
 }
 
 /** Stops when the latest evaluation is `maxSteps` or more after the best one. */
-export class PlateauRule extends MetricRule<
-  MetricRuleOptions & { readonly maxSteps: number; readonly judgesFromStep?: number | undefined }
-> {
-  judge(globalStep: number): string | undefined {
-    const { metric, maxSteps, judgesFromStep = 0 } = this.options;
-    if (!this.observed || globalStep < judgesFromStep) return undefined;
-    const { best } = this.watch;
-    const steps = this.observed.latest - (best?.globalStep ?? this.observed.first);
-    if (steps < maxSteps) return undefined;
-    if (!best) return `"${metric}" has been NaN since step ${this.observed.first}`;
-    return `"${metric}" has not improved since step ${best.globalStep}, when it was ${rounded(best.value)}`;
-  }
+export function plateauRule(
+  options: MetricRuleOptions & { readonly maxSteps: number; readonly judgesFromStep?: number | undefined },
+): StoppingRule {
+  const { metric, maxSteps, judgesFromStep = 0 } = options;
+  return metricRule(options, (counted, best, globalStep) => {
+    const since = (best ?? counted[0]!).globalStep;
+    if (globalStep < judgesFromStep || counted.at(-1)!.globalStep - since < maxSteps) return undefined;
+    if (!best) return `"${metric}" has been NaN since step ${since}`;
+    return `"${metric}" has not improved since step ${since}, when it was ${rounded(best.value)}`;
+  });
 }
 
 /** Stops once an evaluation has passed `threshold`. */
-export class ThresholdRule extends MetricRule<
-  MetricRuleOptions & { readonly direction: Direction; readonly threshold: number }
-> {
-  judge(): string | undefined {
-    const { metric, direction, threshold } = this.options;
-    const { best } = this.watch;
+export function thresholdRule(
+  options: MetricRuleOptions & { readonly direction: Direction; readonly threshold: number },
+): StoppingRule {
+  const { metric, direction, threshold } = options;
+  return metricRule(options, (_counted, best) => {
     if (!best || !isBetter(direction, best.value, threshold)) return undefined;
     const side = direction === 'increase' ? 'above' : 'below';
     return `"${metric}" was ${rounded(best.value)} at step ${best.globalStep}, which is ${side} ${threshold}`;
-  }
+  });
 }
 
 /** What a `shouldStopFn` is told. */
@@ -86,36 +69,18 @@ export interface StoppingProgress {
   readonly metrics: Evaluation['metrics'] | undefined;
 }
 
-/** Decides whether to stop. A string is a yes with its reason. */
+/** Decides whether to stop. A string means yes, and gives the reason. */
 export type ShouldStopFn = (progress: StoppingProgress) => MaybePromise<boolean | string | undefined>;
 
 /** Stops when the user's function says so. */
-export class FunctionRule implements StoppingRule {
-  #metrics: StoppingProgress['metrics'];
-
-  constructor(private readonly shouldStop: ShouldStopFn) {}
-
-  observe({ metrics }: Heard): void {
-    this.#metrics = metrics;
-  }
-
-  async judge(globalStep: number): Promise<string | undefined> {
-    const answer = await this.shouldStop({ globalStep, metrics: this.#metrics });
-    if (!answer) return undefined;
-    return typeof answer === 'string' ? answer : 'shouldStopFn asked to stop';
-  }
-
-  reset(): void {
-    this.#metrics = undefined;
-  }
-
-  saveState(): StoppingProgress['metrics'] {
-    return this.#metrics;
-  }
-
-  restoreState(metrics: StoppingProgress['metrics']): void {
-    this.#metrics = metrics;
-  }
+export function functionRule(shouldStop: ShouldStopFn): StoppingRule {
+  return {
+    async judge(evaluations, globalStep) {
+      const answer = await shouldStop({ globalStep, metrics: evaluations.at(-1)?.metrics });
+      if (!answer) return undefined;
+      return typeof answer === 'string' ? answer : 'shouldStopFn asked to stop';
+    },
+  };
 }
 
 const rounded = (value: number): number => Number(value.toPrecision(6));

@@ -1,3 +1,4 @@
+import { resolveOutputPath } from '../../checkpoint/output-path.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
 import { Callback } from '../callback.js';
@@ -28,7 +29,7 @@ export class BackupAndRestore extends Callback {
       saveFreq: is.either(is.oneOf('epoch'), is.positiveInteger),
       deleteCheckpoint: is.boolean,
     });
-    this.backupDir = options.backupDir;
+    this.backupDir = resolveOutputPath(options.backupDir);
     this.saveFreq = options.saveFreq ?? 'epoch';
     this.deleteCheckpoint = options.deleteCheckpoint ?? true;
   }

@@ -1,3 +1,4 @@
+import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import { appendToFile, hasFiles } from '#platform/sinks/log-files';
 import { replaceFile } from '../../checkpoint/leftovers.js';
@@ -5,7 +6,7 @@ import { resolveOutputPath } from '../../checkpoint/output-path.js';
 import { formatFixed } from '../../hooks/reporting/format-value.js';
 import { DataError, messageOf } from '../../runtime/errors.js';
 import { checkOptions, is } from '../../runtime/options.js';
-import type { SavedState } from '../../runtime/saved-state.js';
+import { parseState } from '../../runtime/saved-state.js';
 import { listNames } from '../../runtime/wording.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
@@ -21,8 +22,19 @@ export interface CSVLoggerOptions {
 
 type Row = ReadonlyMap<string, string>;
 
+/** `rowCount` is the length of the file. Without `append`, the rows are kept too, since another run may replace the file. */
+const StateSchema = v.union([
+  v.object({ rowCount: v.number(), rows: v.optional(v.array(v.array(v.tuple([v.string(), v.string()])))) }),
+  v.pipe(
+    v.number(),
+    v.transform((rowCount) => ({ rowCount, rows: undefined })),
+  ),
+]);
+
 /** Keeps text from being run as a formula by a spreadsheet. */
 const asText = (text: string): string => (/^[=+\-@\t\r]/.test(text) ? `'${text}` : text);
+
+const columnsOf = (names: string[]): string[] => [...new Set(['epoch', ...names.sort()])];
 
 function toCell(value: unknown): string {
   if (typeof value !== 'number') return asText(String(value ?? ''));
@@ -32,11 +44,14 @@ function toCell(value: unknown): string {
 /** Writes a row for each epoch. A value that first appears late gets its column then, empty in the rows before. */
 export class CSVLogger extends Callback {
   readonly name: string = 'CSVLogger';
+  override readonly settings: object;
   readonly #options: CSVLoggerOptions;
   #columns: string[] = [];
   #rows: Row[] = [];
   /** Whether the file holds just these rows, so that one can be added to its end. */
   #isWritten = false;
+  /** Rows from this index on were written after the checkpoint, by this run before it was cut short or by another. */
+  #firstUnsaved = Number.POSITIVE_INFINITY;
 
   constructor(options: CSVLoggerOptions) {
     super();
@@ -46,21 +61,29 @@ export class CSVLogger extends Callback {
       append: is.boolean,
     });
     this.#options = { ...options, filename: resolveOutputPath(options.filename) };
+    this.settings = { ...options, filename: options.filename.replace(/^.*[\\/]/, '') };
   }
 
   override async onTrainBegin(): Promise<void> {
     this.#columns = [];
     this.#rows = [];
     this.#isWritten = false;
+    this.#firstUnsaved = Number.POSITIVE_INFINITY;
     if (this.#options.append) await this.#read();
   }
 
   override async onEpochEnd(epoch: number, logs: Logs): Promise<void> {
     const { filename, separator = ',' } = this.#options;
     const row = new Map(Object.entries({ ...logs, epoch }).map(([name, value]) => [asText(name), toCell(value)]));
-    this.#rows.push(row);
+    // A run that repeats an epoch gets the same loss to the last digit, which tells its old row from other runs' rows.
+    const isRepeated = (old: Row, index: number): boolean =>
+      index >= this.#firstUnsaved && ['epoch', 'loss'].every((name) => old.get(name) === row.get(name));
+    const repeated = this.#rows.findIndex(isRepeated);
+    if (repeated >= 0) this.#isWritten = false;
+    this.#rows.splice(repeated < 0 ? this.#rows.length : repeated, 1, row);
+    this.#firstUnsaved = repeated < 0 ? Number.POSITIVE_INFINITY : repeated + 1;
     const hasNewColumn = [...row.keys()].some((name) => !this.#columns.includes(name));
-    if (hasNewColumn) this.#columns = [...new Set(['epoch', ...[...this.#columns, ...row.keys()].sort()])];
+    if (hasNewColumn) this.#columns = columnsOf([...this.#columns, ...row.keys()]);
 
     const { stringify } = await import('csv-stringify/browser/esm/sync');
     const cellsOf = (each: Row): string[] => this.#columns.map((name) => each.get(name) ?? '');
@@ -72,16 +95,24 @@ export class CSVLogger extends Callback {
     this.#isWritten = true;
   }
 
-  override saveState(): number {
-    return this.#rows.length;
+  override saveState(): v.InferOutput<typeof StateSchema> {
+    const rows = this.#options.append ? undefined : this.#rows.map((row) => [...row]);
+    return { rowCount: Math.min(this.#rows.length, this.#firstUnsaved), rows };
   }
 
-  /** Rows past the checkpoint are dropped, as their epochs will run again. */
-  override async restoreState(rowCount: SavedState): Promise<void> {
-    this.#columns = [];
-    this.#rows = [];
-    if (rowCount !== 0) await this.#read();
-    this.#rows.splice(rowCount as number);
+  /** The epochs after the checkpoint will run again. With `append`, their rows are replaced as they do. */
+  override async restoreState(state: unknown): Promise<void> {
+    const { rowCount, rows } = parseState(this.name, StateSchema, state);
+    await this.onTrainBegin();
+    if (this.#options.append) {
+      if (!this.session.restoredFrom?.finished) this.#firstUnsaved = rowCount;
+    } else if (rows) {
+      this.#rows = rows.map((cells) => new Map(cells));
+      this.#columns = columnsOf(this.#rows.flatMap((row) => [...row.keys()]));
+    } else if (rowCount > 0) {
+      await this.#read();
+      this.#rows.splice(rowCount);
+    }
   }
 
   async #read(): Promise<void> {

@@ -1,13 +1,12 @@
-import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
+import * as v from 'valibot';
+import { MetricWatchSchema } from '../../hooks/stopping/metric-watch.js';
 import { log } from '../../runtime/logger.js';
 import { checkOptions, is } from '../../runtime/options.js';
-import type { SavedState } from '../../runtime/saved-state.js';
-import type { TensorData } from '../../runtime/value.js';
+import { anyNumber, parseState, recordOf, tensorData } from '../../runtime/saved-state.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
-import { hostOf } from '../host.js';
 import { readScoredWeights, restoreWeights } from '../session-weights.js';
-import { MONITOR_RULES, Monitor, type MonitorOptions } from './monitor.js';
+import { MONITOR_RULES, Monitor, type MonitorOptions, settingsOf } from './monitor.js';
 
 /** The options of {@link EarlyStopping}. */
 export interface EarlyStoppingOptions extends MonitorOptions {
@@ -23,17 +22,22 @@ export interface EarlyStoppingOptions extends MonitorOptions {
   readonly startFromEpoch?: number | undefined;
 }
 
-type State = {
-  readonly watch: MetricWatchState;
-  readonly wait: number;
-  readonly stoppedEpoch: number;
-  readonly bestEpoch: number;
-  readonly bestWeights: Record<string, TensorData> | undefined;
-};
+const StateSchema = v.object({
+  watch: MetricWatchSchema,
+  wait: v.number(),
+  stoppedEpoch: v.number(),
+  bestEpoch: v.number(),
+  bestWeights: v.optional(recordOf(tensorData)),
+  /** Each epoch's value, from which a resumed run judges again by the options that it has then. 0.1.0 kept none. */
+  readings: v.optional(v.array(v.tuple([v.number(), anyNumber]))),
+});
+
+type State = v.InferOutput<typeof StateSchema>;
 
 /** Stops training once a value no longer improves. */
 export class EarlyStopping extends Callback {
   readonly name: string = 'EarlyStopping';
+  override readonly settings: object;
   /** The epoch after which it stopped training, or 0 if it did not. */
   stoppedEpoch = 0;
   /** The epoch with the best value, counting from 0. */
@@ -42,6 +46,7 @@ export class EarlyStopping extends Callback {
   readonly #monitor: Monitor;
   #wait = 0;
   #bestWeights: State['bestWeights'];
+  #readings: State['readings'] = [];
 
   constructor(options: EarlyStoppingOptions = {}) {
     super();
@@ -54,6 +59,7 @@ export class EarlyStopping extends Callback {
       startFromEpoch: is.nonNegativeInteger,
     });
     this.#options = options;
+    this.settings = settingsOf(options);
     this.#monitor = new Monitor(this, options, Math.abs(options.minDelta ?? 0));
   }
 
@@ -66,28 +72,25 @@ export class EarlyStopping extends Callback {
     this.#monitor.reset();
     this.#wait = this.stoppedEpoch = this.bestEpoch = 0;
     this.#bestWeights = undefined;
+    this.#readings = [];
   }
 
   override onEpochEnd(epoch: number, logs: Logs): void {
-    const { patience = 0, baseline, restoreBestWeights, startFromEpoch = 0, verbose } = this.#options;
+    const { restoreBestWeights, startFromEpoch = 0, verbose } = this.#options;
     const value = this.#monitor.valueIn(logs);
-    if (value === undefined || epoch < startFromEpoch) return;
-    const improves = this.#monitor.improves(logs);
-    this.#wait++;
+    if (value === undefined) return;
+    this.#readings?.push([epoch, value]);
+    if (epoch < startFromEpoch) return;
     // If no value is ever a best, as when all are NaN, there are still the first judged epoch's weights to restore.
-    if (improves || (restoreBestWeights && !this.#bestWeights)) this.#noteBest(epoch);
-    if (improves) {
-      if (baseline == null || this.#monitor.beats(value, baseline)) this.#wait = 0;
-    } else if (this.#wait >= patience && epoch > 0) {
-      this.stoppedEpoch = epoch;
-      this.model.stopTraining = true;
-      if (verbose) log.info(`Epoch ${epoch + 1}: stopping, as ${this.#monitor.metric} no longer improves.`);
+    if (this.#judge(epoch, value) || (restoreBestWeights && !this.#bestWeights)) this.#noteBest(epoch);
+    if (verbose && this.stoppedEpoch === epoch && epoch > 0) {
+      log.info(`Epoch ${epoch + 1}: stopping, as ${this.#monitor.metric} no longer improves.`);
     }
   }
 
   override onTrainEnd(): void {
     if (!this.#bestWeights || !this.#options.restoreBestWeights) return;
-    restoreWeights(hostOf(this).session, this.#bestWeights);
+    restoreWeights(this.session, this.#bestWeights);
     if (this.#options.verbose) log.info(`Restored the weights from the end of epoch ${this.bestEpoch + 1}.`);
   }
 
@@ -99,22 +102,45 @@ export class EarlyStopping extends Callback {
       stoppedEpoch,
       bestEpoch,
       bestWeights: this.#bestWeights,
+      readings: this.#readings,
     };
   }
 
-  override restoreState(saved: SavedState): void {
-    const { watch, wait, stoppedEpoch, bestEpoch, bestWeights } = saved as State;
-    if (!this.#monitor.restoreState(watch)) return;
-    this.#wait = wait;
-    this.stoppedEpoch = stoppedEpoch;
-    this.bestEpoch = bestEpoch;
-    this.#bestWeights = bestWeights;
+  override restoreState(state: unknown): void {
+    const { watch, wait, stoppedEpoch, bestEpoch, bestWeights, readings } = parseState(this.name, StateSchema, state);
+    const { patience = 0, startFromEpoch = 0 } = this.#options;
+    const isNewPhase = stoppedEpoch > 0 && this.session.restoredFrom?.startsPhase;
+    this.onTrainBegin();
+    if (isNewPhase || this.#monitor.isOutdated || !this.#monitor.restoreState(watch)) return;
+    [this.bestEpoch, this.#bestWeights, this.#readings] = [bestEpoch, bestWeights, readings];
+    if (readings) {
+      this.#monitor.reset();
+      for (const [epoch, value] of readings) if (epoch >= startFromEpoch) this.#judge(epoch, value);
+    } else {
+      this.#wait = wait;
+      if (stoppedEpoch > 0 && wait >= patience) this.#stopAfter(stoppedEpoch);
+    }
+  }
+
+  /** Counts the epoch against the patience, and says whether its value is the best so far. */
+  #judge(epoch: number, value: number): boolean {
+    const { patience = 0, baseline } = this.#options;
+    const improves = this.#monitor.improves({ [this.#monitor.metric]: value } as Logs);
+    this.#wait++;
+    if (improves && (baseline == null || this.#monitor.beats(value, baseline))) this.#wait = 0;
+    if (!improves && this.#wait >= patience && epoch > 0) this.#stopAfter(epoch);
+    return improves;
+  }
+
+  #stopAfter(epoch: number): void {
+    this.stoppedEpoch = epoch;
+    this.model.stopTraining = true;
   }
 
   #noteBest(epoch: number): void {
     this.bestEpoch = epoch;
     if (!this.#options.restoreBestWeights) return;
-    const weights = readScoredWeights(hostOf(this).session);
+    const weights = readScoredWeights(this.session);
     this.#bestWeights = Object.fromEntries(weights.map(({ name, value }) => [name, value.data]));
   }
 }

@@ -8,9 +8,12 @@ export type LambdaCallbackOptions = Partial<CallbackEvents> & ThisType<Callback>
 /** A callback made of functions. */
 export class LambdaCallback extends Callback {
   readonly name: string = 'LambdaCallback';
+  /** Its functions, which are all that tells one from another. */
+  override readonly settings: LambdaCallbackOptions;
 
   constructor(options: LambdaCallbackOptions = {}) {
     super();
+    this.settings = options;
     const rules = Object.fromEntries(EVENT_NAMES.map((event) => [event, is.function]));
     checkOptions(this.name, options, rules as Rules<LambdaCallbackOptions>);
     for (const event of EVENT_NAMES) if (options[event]) Object.assign(this, { [event]: options[event] });

@@ -1,19 +1,22 @@
 import * as tf from '@tensorflow/tfjs';
+import * as v from 'valibot';
+import { files } from '#platform/checkpoint/files';
 import { checkFinite } from '../../checkpoint/finite.js';
 import { clearLeftovers } from '../../checkpoint/leftovers.js';
-import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
+import { resolveOutputPath } from '../../checkpoint/output-path.js';
+import { MetricWatchSchema } from '../../hooks/stopping/metric-watch.js';
 import { InvalidArgumentError, NanLossError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import { checkOptions, is } from '../../runtime/options.js';
-import type { SavedState } from '../../runtime/saved-state.js';
+import { parseState } from '../../runtime/saved-state.js';
+import { Trigger } from '../../runtime/trigger.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
-import { hostOf } from '../host.js';
 import { saveModel } from '../model-files.js';
 import { withAverages } from '../session-weights.js';
 import { weightsCheckpoint } from '../weights-file.js';
 import { checkTemplate, fieldsIn, fillTemplate } from './file-template.js';
-import { MONITOR_RULES, Monitor, type MonitorOptions } from './monitor.js';
+import { MONITOR_RULES, Monitor, type MonitorOptions, settingsOf } from './monitor.js';
 
 /** The options of {@link ModelCheckpoint}. */
 export interface ModelCheckpointOptions extends MonitorOptions {
@@ -31,20 +34,24 @@ export interface ModelCheckpointOptions extends MonitorOptions {
   readonly initialValueThreshold?: number | null | undefined;
 }
 
-type State = {
-  readonly watch: MetricWatchState;
-  readonly batchesSinceSave: number;
-  readonly lastPath: string | undefined;
-};
+const StateSchema = v.object({
+  watch: MetricWatchSchema,
+  batchesSinceSave: v.number(),
+  lastPath: v.optional(v.string()),
+});
 
 /** Saves the model as it trains, for use elsewhere. To resume a run, give `fit` a `modelDir` instead. */
 export class ModelCheckpoint extends Callback {
   readonly name: string = 'ModelCheckpoint';
+  override readonly settings: object;
   /** What it wrote last. */
   lastPath: string | undefined;
   readonly #options: ModelCheckpointOptions;
   readonly #monitor: Monitor;
-  #batchesSinceSave = 0;
+  /** Makes a path absolute, against the working folder of when the callback was made. */
+  readonly #resolve: (path: string) => string;
+  readonly #saves: Trigger;
+  #batches = 0;
 
   constructor(options: ModelCheckpointOptions) {
     super();
@@ -58,7 +65,14 @@ export class ModelCheckpoint extends Callback {
       initialValueThreshold: is.orNull(is.number),
     });
     checkTemplate(options.filepath);
+    const { filepath, saveFreq, ...rest } = options;
+    const [given, workingFolder] = [filepath.replace(/^file:\/\//, ''), files.resolve('.')];
+    const isAbsolute = resolveOutputPath(given) === files.join(given);
+    this.#resolve = (path) => (isAbsolute ? path : files.join(workingFolder, path.replace(/^file:\/\//, '')));
     this.#options = options;
+    this.settings = { saveFreq, ...settingsOf(rest) };
+    this.#saves = new Trigger({ steps: typeof saveFreq === 'number' ? saveFreq : undefined });
+    this.#saves.restart(0);
     this.#monitor = new Monitor(this, options);
   }
 
@@ -68,12 +82,10 @@ export class ModelCheckpoint extends Callback {
   }
 
   override onTrainBatchEnd(batch: number, logs: Logs): Promise<void> | undefined {
-    const { saveFreq } = this.#options;
-    if (typeof saveFreq !== 'number' || ++this.#batchesSinceSave < saveFreq) return undefined;
-    this.#batchesSinceSave = 0;
+    if (!this.#saves.fire(++this.#batches)) return undefined;
     // A batch's logs never hold a validation value, so waiting for one would save nothing, in silence.
     if (this.#options.saveBestOnly) this.#monitor.read(logs);
-    return this.#consider({ ...logs, epoch: hostOf(this).epoch + 1, batch: batch + 1 });
+    return this.#consider({ ...logs, epoch: this.currentEpoch + 1, batch: batch + 1 });
   }
 
   override async onEpochEnd(epoch: number, logs: Logs): Promise<void> {
@@ -84,15 +96,28 @@ export class ModelCheckpoint extends Callback {
     if (!awaitsValidation) await this.#consider({ ...logs, epoch: epoch + 1 });
   }
 
-  override saveState(): State {
-    return { watch: this.#monitor.saveState(), batchesSinceSave: this.#batchesSinceSave, lastPath: this.lastPath };
+  override saveState(): v.InferOutput<typeof StateSchema> {
+    const batchesSinceSave = this.#batches - this.#saves.lastStep!;
+    return { watch: this.#monitor.saveState(), batchesSinceSave, lastPath: this.lastPath };
   }
 
-  override restoreState(saved: SavedState): void {
-    const { watch, batchesSinceSave, lastPath } = saved as State;
-    this.#monitor.restoreState(watch);
-    this.#batchesSinceSave = batchesSinceSave;
+  override async restoreState(state: unknown): Promise<void> {
+    const { watch, batchesSinceSave, lastPath } = parseState(this.name, StateSchema, state);
+    this.#saves.restart(this.#batches - batchesSinceSave);
+    this.#monitor.reset();
     this.lastPath = lastPath;
+    if (!this.#monitor.isOutdated) this.#monitor.restoreState(watch);
+    else if (this.#options.saveBestOnly && lastPath !== undefined) await this.#moveAside(this.#resolve(lastPath));
+  }
+
+  /** The best model on other validation data would otherwise be overwritten by the first one on this data. */
+  async #moveAside(path: string): Promise<void> {
+    this.lastPath = undefined;
+    if (!(await files.kindOf(path))) return;
+    let number = 1;
+    while (await files.kindOf(`${path}.previous-${number}`)) number++;
+    await files.rename(path, `${path}.previous-${number}`);
+    log.info(`The validation data has changed, so the best model on the old data is now ${path}.previous-${number}.`);
   }
 
   async #consider(logs: Logs): Promise<void> {
@@ -100,7 +125,7 @@ export class ModelCheckpoint extends Callback {
     if (saveBestOnly && !this.#isBest(logs)) return;
     const path = fillTemplate(filepath, logs);
     try {
-      await this.#save(path);
+      await this.#save(this.#resolve(path));
     } catch (error) {
       if (!(error instanceof NanLossError)) throw error;
       return log.warn(`${error.message} ${path} was not written.`);
@@ -118,7 +143,7 @@ export class ModelCheckpoint extends Callback {
 
   async #save(path: string): Promise<void> {
     const { saveWeightsOnly, includeOptimizer } = this.#options;
-    const { session } = hostOf(this);
+    const { session } = this;
     const weights = weightsCheckpoint(session, this.model);
     if (saveWeightsOnly) return clearLeftovers(path).then(() => weights.save(path));
     await checkFinite(weights);

@@ -1,8 +1,8 @@
 // How callbacks watch one of an epoch's values: Keras's options in front of the watch that hooks and exporters use.
 import { isBetter, MetricWatch } from '../../hooks/stopping/metric-watch.js';
 import { is, type Rules } from '../../runtime/options.js';
+import type { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
-import { hostOf } from '../host.js';
 
 /** Which value a callback watches. */
 export interface MonitorOptions {
@@ -20,15 +20,18 @@ export const MONITOR_RULES: Rules<MonitorOptions> = {
   verbose: is.nonNegativeInteger,
 };
 
+/** A callback's `settings`. How much it logs changes nothing that it decides. */
+export const settingsOf = ({ verbose: _verbose, ...settings }: MonitorOptions): object => settings;
+
 const DIRECTIONS = { auto: undefined, min: 'decrease', max: 'increase' } as const;
 
 export class Monitor extends MetricWatch {
   readonly metric: string;
-  readonly #callback: object;
+  readonly #callback: Callback;
   readonly #minDelta: number;
 
   constructor(
-    callback: { readonly name: string },
+    callback: Callback & { readonly name: string },
     { monitor = 'val_loss', mode = 'auto' }: MonitorOptions,
     minDelta = 0,
   ) {
@@ -39,20 +42,26 @@ export class Monitor extends MetricWatch {
     this.#minDelta = minDelta;
   }
 
+  /** Whether the run has been resumed with other validation data, so that its earlier scores no longer count. */
+  get isOutdated(): boolean {
+    const { changes = [] } = this.#callback.session.restoredFrom ?? {};
+    return this.metric.startsWith('val_') && changes.some(({ part }) => part === 'evaluation');
+  }
+
   /** `undefined` where the value exists but these logs lack it, as in an epoch without validation. */
   valueIn(logs: Logs): number | undefined {
-    const { metrics } = hostOf(this.#callback).params;
+    const { metrics } = this.#callback.params;
     const exists = this.best !== undefined || metrics.includes(this.metric);
     return exists ? logs[this.metric] : this.read(logs);
   }
 
   /** Takes in the logs, and says whether they are the best so far. */
   improves(logs: Logs): boolean {
-    const { session, directions } = hostOf(this.#callback);
+    const { session, metricDirections: directions } = this.#callback;
     return this.observe({ globalStep: session.globalStep, metrics: logs, directions });
   }
 
   beats(value: number, other: number): boolean {
-    return isBetter(this.directionOf(hostOf(this.#callback).directions), value, other, this.#minDelta);
+    return isBetter(this.directionOf(this.#callback.metricDirections), value, other, this.#minDelta);
   }
 }

@@ -3,7 +3,6 @@ import { checkOptions } from '../../runtime/options.js';
 import { Callback } from '../callback.js';
 import type { Listener } from '../callback-list.js';
 import { type Logs, numbersIn, scoresIn } from '../events.js';
-import { hostOf } from '../host.js';
 
 const NO_VALUES = {};
 
@@ -60,17 +59,17 @@ export class ProgbarLogger extends Callback {
   }
 
   #isValidating(): boolean {
-    return hostOf(this).session.mode === 'train';
+    return this.session.mode === 'train';
   }
 
   #startEpoch(first: number): void {
     const { epochs } = this.params;
-    this.#start(`epoch ${hostOf(this).epoch + 1}${Number.isFinite(epochs) ? `/${epochs}` : ''}: step`, first);
+    this.#start(`epoch ${this.currentEpoch + 1}${Number.isFinite(epochs) ? `/${epochs}` : ''}: step`, first);
   }
 
   #start(label: string, first: number): void {
     this.#bar = new ProgressBar({
-      clock: hostOf(this).session.clock,
+      clock: this.session.clock,
       label,
       first,
       last: this.params.steps ?? undefined,

@@ -1,10 +1,11 @@
-import type { MetricWatchState } from '../../hooks/stopping/metric-watch.js';
+import * as v from 'valibot';
+import { MetricWatchSchema } from '../../hooks/stopping/metric-watch.js';
 import { log } from '../../runtime/logger.js';
 import { checkOptions, is } from '../../runtime/options.js';
-import type { SavedState } from '../../runtime/saved-state.js';
+import { parseState } from '../../runtime/saved-state.js';
 import { Callback } from '../callback.js';
 import type { Logs } from '../events.js';
-import { MONITOR_RULES, Monitor, type MonitorOptions } from './monitor.js';
+import { MONITOR_RULES, Monitor, type MonitorOptions, settingsOf } from './monitor.js';
 
 /** The options of {@link ReduceLROnPlateau}. */
 export interface ReduceLROnPlateauOptions extends MonitorOptions {
@@ -20,11 +21,12 @@ export interface ReduceLROnPlateauOptions extends MonitorOptions {
   readonly minLr?: number | undefined;
 }
 
-type State = { readonly watch: MetricWatchState; readonly wait: number; readonly cooling: number };
+const StateSchema = v.object({ watch: MetricWatchSchema, wait: v.number(), cooling: v.number() });
 
 /** Cuts the learning rate whenever a value has stopped improving. It adds `learning_rate` to each epoch's logs. */
 export class ReduceLROnPlateau extends Callback {
   readonly name: string = 'ReduceLROnPlateau';
+  override readonly settings: object;
   readonly #options: ReduceLROnPlateauOptions;
   readonly #monitor: Monitor;
   #wait = 0;
@@ -41,6 +43,7 @@ export class ReduceLROnPlateau extends Callback {
       minLr: is.nonNegative,
     });
     this.#options = options;
+    this.settings = settingsOf(options);
     this.#monitor = new Monitor(this, options, Math.abs(options.minDelta ?? 1e-4));
   }
 
@@ -67,13 +70,13 @@ export class ReduceLROnPlateau extends Callback {
     if (verbose) log.info(`Epoch ${epoch + 1}: cutting the learning rate to ${this.learningRate}.`);
   }
 
-  override saveState(): State {
+  override saveState(): v.InferOutput<typeof StateSchema> {
     return { watch: this.#monitor.saveState(), wait: this.#wait, cooling: this.#cooling };
   }
 
-  override restoreState(saved: SavedState): void {
-    const { watch, wait, cooling } = saved as State;
-    if (!this.#monitor.restoreState(watch)) return;
+  override restoreState(state: unknown): void {
+    const { watch, wait, cooling } = parseState(this.name, StateSchema, state);
+    if (this.#monitor.isOutdated || !this.#monitor.restoreState(watch)) return;
     this.#wait = wait;
     this.#cooling = cooling;
   }

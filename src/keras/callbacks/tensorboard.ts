@@ -5,7 +5,6 @@ import { filterValues } from '../../runtime/records.js';
 import { TensorBoardSink } from '../../sinks/tensorboard/tensorboard-sink.js';
 import { Callback } from '../callback.js';
 import { type Logs, numbersIn, scoresIn } from '../events.js';
-import { hostOf } from '../host.js';
 import { readWeights } from '../session-weights.js';
 
 /** The options of {@link TensorBoard}. */
@@ -32,6 +31,7 @@ function retagged(logs: object, from: string, to: string): Record<string, number
 /** Writes event files as Keras does: `epoch_loss` and so on by epoch, in `train` and `validation` under `logDir`. */
 export class TensorBoard extends Callback {
   readonly name: string = 'TensorBoard';
+  override readonly settings = {};
   readonly #options: TensorBoardOptions;
   readonly #logDir: string;
   readonly #sinks = new Map<Folder, TensorBoardSink>();
@@ -58,7 +58,7 @@ export class TensorBoard extends Callback {
 
   override onEpochEnd(epoch: number, logs: Logs): void {
     const { histogramFreq, writeGraph = true } = this.#options;
-    const { session } = hostOf(this);
+    const { session } = this;
     const isFirst = !this.#sinks.has('train');
     const trained = filterValues(logs, (_, name) => !name.startsWith('val_'));
     const validated = retagged(logs, 'val_', 'epoch_');

@@ -6,6 +6,7 @@ import type { Logs } from '../events.js';
 /** Stops training, with a warning, at the first batch whose loss is NaN or infinite. */
 export class TerminateOnNaN extends Callback {
   readonly name: string = 'TerminateOnNaN';
+  override readonly handlesDivergence = true;
 
   constructor(options: Record<string, never> = {}) {
     super();

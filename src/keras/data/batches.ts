@@ -25,7 +25,6 @@ export interface Batches extends Input {
   readonly count: number | undefined;
   /** Whether `count` can be relied on to find the end. */
   readonly isCountExact: boolean;
-  readonly canBeReadOnce?: boolean;
 }
 
 export const DEFAULT_BATCH_SIZE = 32;
@@ -103,7 +102,7 @@ export function datasetBatches(
   };
   const count = countOf(dataset);
   const isCountExact = count !== undefined && dataset instanceof Dataset;
-  return describe(input, { source, count, isCountExact, canBeReadOnce: 'next' in dataset }, open);
+  return describe(input, { source, count, isCountExact }, open);
 }
 
 /** A `tf.data.Dataset` may be wrong about it, and says `null` where it does not know. */
@@ -120,6 +119,8 @@ function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.
     get fingerprint() {
       return input.fingerprint;
     },
+    outline: input.outline,
+    readsOnce: input.readsOnce,
     endless: input.endless,
     inexactBecause: input.inexactBecause,
     open,
@@ -128,7 +129,7 @@ function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.
 
 /** Finds a misfit now, and not after the first epoch. An iterator that can be read only once has to wait until then. */
 export async function checkFirstBatch(batches: Batches): Promise<void> {
-  if (batches.canBeReadOnce) return;
+  if (batches.readsOnce) return;
   const cursor = batches.open();
   try {
     if (!(await cursor.next())) throw emptyError(batches);

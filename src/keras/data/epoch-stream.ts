@@ -1,21 +1,28 @@
 // Training batches without end: pass after pass over the data. It tells where epochs end, and it can be resumed.
-import type { Batch, Cursor, Input } from '../../data/batch.js';
+import * as v from 'valibot';
+import type { Batch, Cursor, Input, InputOutline } from '../../data/batch.js';
 import { log } from '../../runtime/logger.js';
-import type { MaybePromise } from '../../runtime/promises.js';
-import { whenReady } from '../../runtime/promises.js';
-import type { SavedState } from '../../runtime/saved-state.js';
+import { isPromise, type MaybePromise, whenReady } from '../../runtime/promises.js';
+import { anyState, parseState, type SavedState } from '../../runtime/saved-state.js';
+import { closeCursor } from '../../session/input-feed.js';
 import { type Batches, emptyError } from './batches.js';
 
-type Position = {
+const PositionSchema = v.object({
   /** The step at which this pass began, which keys its shuffling. So two fits of one epoch are one fit of two. */
-  readonly pass: number;
-  readonly inPass: number;
-  readonly inEpoch: number;
-  readonly upstream: SavedState;
-};
+  pass: v.number(),
+  inPass: v.number(),
+  inEpoch: v.number(),
+  /** True if it is not known yet whether the last batch ended its epoch. */
+  isUndecided: v.optional(v.boolean(), false),
+  upstream: v.optional(anyState),
+});
+
+type Position = v.InferOutput<typeof PositionSchema>;
 
 export class EpochStream implements Input, Cursor<Batch> {
   readonly endless = true;
+  readonly outline: InputOutline;
+  readonly readsOnce: boolean | undefined;
   readonly inexactBecause: string | undefined;
   readonly #batches: Batches;
   readonly #batchesPerEpoch: number | undefined;
@@ -24,8 +31,11 @@ export class EpochStream implements Input, Cursor<Batch> {
   #inPass = 0;
   #inEpoch = 0;
   #cursor: Cursor<Batch> | undefined;
-  /** A batch that was read to see whether there is one, and the position before it. */
-  #ahead: { readonly batch: Batch; readonly position: SavedState } | undefined;
+  /** A batch that is being read to see whether there is one, and the position before it. */
+  #ahead: { batch: MaybePromise<Batch | undefined>; readonly position: SavedState } | undefined;
+  #isUndecided = false;
+  #wasOpenedUndecided = false;
+  #beganWithEndOfEpoch = false;
   #hasRunShort = false;
 
   /** Without `batchesPerEpoch`, an epoch is a pass. With it, the next epoch goes on where the last one ended. */
@@ -33,6 +43,8 @@ export class EpochStream implements Input, Cursor<Batch> {
     this.#batches = batches;
     this.#batchesPerEpoch = batchesPerEpoch;
     this.#firstStep = firstStep;
+    this.outline = batches.outline;
+    this.readsOnce = batches.readsOnce;
     this.inexactBecause = batches.inexactBecause;
   }
 
@@ -40,17 +52,31 @@ export class EpochStream implements Input, Cursor<Batch> {
     return this.#batches.fingerprint;
   }
 
-  open(position?: SavedState): this {
-    const { pass = this.#firstStep, inPass = 0, inEpoch = 0, upstream } = (position ?? {}) as Partial<Position>;
+  /** Whether the first `next` found that the batch before the opening position had ended an epoch. */
+  get beganWithEndOfEpoch(): boolean {
+    return this.#beganWithEndOfEpoch;
+  }
+
+  open(position: SavedState = { pass: this.#firstStep, inPass: 0, inEpoch: 0 }): this {
+    const { pass, inPass, inEpoch, isUndecided, upstream } = parseState('the input of fit', PositionSchema, position);
     this.#pass = pass;
     this.#inPass = inPass;
     this.#inEpoch = inEpoch;
+    this.#isUndecided = this.#wasOpenedUndecided = isUndecided;
+    this.#beganWithEndOfEpoch = false;
     this.#cursor = inPass > 0 ? this.#batches.open(upstream, pass) : undefined;
     this.#ahead = undefined;
     return this;
   }
 
   next(): MaybePromise<Batch | undefined> {
+    if (this.#wasOpenedUndecided) {
+      this.#wasOpenedUndecided = false;
+      return whenReady(this.endsEpoch({ mayRead: true }), (endsEpoch) => {
+        this.#beganWithEndOfEpoch = endsEpoch;
+        return this.next();
+      });
+    }
     const ahead = this.#ahead;
     this.#ahead = undefined;
     this.#cursor ??= this.#batches.open(undefined, this.#pass);
@@ -58,31 +84,38 @@ export class EpochStream implements Input, Cursor<Batch> {
   }
 
   /** Whether the batch that was handed out last ends its epoch. Ask once after each step. */
-  endsEpoch(): MaybePromise<boolean> {
+  endsEpoch({ mayRead }: { readonly mayRead: boolean }): MaybePromise<boolean> {
     const cursor = this.#cursor!;
-    if (this.#inEpoch >= (this.#batchesPerEpoch ?? Number.POSITIVE_INFINITY)) {
-      this.#inEpoch = 0;
-      return true;
+    const isFull = this.#inEpoch >= (this.#batchesPerEpoch ?? Number.POSITIVE_INFINITY);
+    if (isFull || this.#batches.isCountExact) {
+      this.#isUndecided = false;
+      if (isFull) this.#inEpoch = 0;
+      return isFull || (this.#inPass >= this.#batches.count! && this.#endEpochWithPass());
     }
-    if (this.#batches.isCountExact) return this.#inPass >= this.#batches.count! && this.#endEpochWithPass();
+    if (!mayRead) return false;
+
     // Only now, as a generator may fill the same array again, or look at the model.
-    const position = cursor.position();
-    return whenReady(cursor.next(), (batch) => {
-      if (!batch) return this.#endEpochWithPass();
-      this.#ahead = { batch, position };
-      return false;
+    const ahead = { position: cursor.position(), batch: cursor.next() };
+    this.#ahead = ahead;
+    return whenReady(ahead.batch, (batch) => {
+      // The run may have paused, or gone back to a checkpoint, in the meantime.
+      if (this.#ahead !== ahead) return false;
+      ahead.batch = batch;
+      this.#isUndecided = false;
+      if (!batch) this.#ahead = undefined;
+      return !batch && this.#endEpochWithPass();
     });
   }
 
   position(): Position {
     const upstream = this.#ahead ? this.#ahead.position : this.#cursor?.position();
-    return { pass: this.#pass, inPass: this.#inPass, inEpoch: this.#inEpoch, upstream };
+    return { pass: this.#pass, inPass: this.#inPass, inEpoch: this.#inEpoch, isUndecided: this.#isUndecided, upstream };
   }
 
   close(): MaybePromise<void> {
-    const cursor = this.#cursor;
-    this.#cursor = undefined;
-    return cursor?.close();
+    const [cursor, isBlocked] = [this.#cursor, isPromise(this.#ahead?.batch)];
+    this.#cursor = this.#ahead = undefined;
+    return closeCursor(cursor, isBlocked);
   }
 
   readonly #handOut = (batch: Batch | undefined): MaybePromise<Batch | undefined> => {
@@ -90,6 +123,7 @@ export class EpochStream implements Input, Cursor<Batch> {
     if (!batch) return whenReady(this.#endPass(), () => this.next());
     this.#inPass++;
     this.#inEpoch++;
+    this.#isUndecided = true;
     return batch;
   };
 

@@ -1,17 +1,17 @@
+import type { SavePeriod } from '../hooks/reporting/save-period.js';
+import { SinkHook } from '../hooks/sink-hook.js';
+import { StepCounterHook } from '../hooks/step-counter-hook.js';
+import { SummarySaverHookFactory } from '../hooks/summary-saver-hook-factory.js';
 import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import { filterValues } from '../runtime/records.js';
 import type { Hook, HookOrFactory } from '../session/hook.js';
+import { toHook } from '../session/hook-list.js';
 import { MonitoredSession, SESSION_RULES, type SessionOptions } from '../session/monitored-session.js';
+import type { StepGraph } from '../session/step-graph.js';
 import { isSink, type Sink } from '../sinks/sink.js';
-import { CheckpointSaverHook, findSaver } from './checkpoint-saver-hook.js';
-import { PauseOnSignalHook } from './pause-on-signal-hook.js';
-import type { SavePeriod } from './reporting/save-period.js';
-import { SinkHook } from './sink-hook.js';
-import { StepCounterHook } from './step-counter-hook.js';
-import { SummarySaverHookFactory } from './summary-saver-hook-factory.js';
+import { DEFAULT_SAVE_SECS, type Saving, savesIn, withDefaultHooks } from './default-hooks.js';
 
 const OWNER = 'MonitoredTrainingSession';
-const DEFAULT_CHECKPOINT_SECS = 600;
 const DEFAULT_SUMMARY_STEPS = 100;
 
 /** A session's options, and those of the usual hooks. A period of `null` or 0 leaves its hook out. */
@@ -74,11 +74,10 @@ function summaryHooks(options: TrainingSessionOptions): HookOrFactory[] {
   ];
 }
 
-function savingHooks(checkpointDir: string, options: TrainingSessionOptions): Hook[] {
-  const { saveCheckpointSteps, saveCheckpointSecs, chiefOnlyHooks = [], hooks = [] } = options;
-  if (findSaver([...chiefOnlyHooks, ...hooks], checkpointDir)) return [new PauseOnSignalHook()];
-  const period = periodOf(saveCheckpointSteps, saveCheckpointSecs, { saveSecs: DEFAULT_CHECKPOINT_SECS });
-  return period ? [new PauseOnSignalHook(), new CheckpointSaverHook({ checkpointDir, ...period })] : [];
+/** Absent if saving is turned off, and none of `hooks` saves in the folder. */
+function savingOf(checkpointDir: string, hooks: readonly Hook[], options: TrainingSessionOptions): Saving | undefined {
+  const period = periodOf(options.saveCheckpointSteps, options.saveCheckpointSecs, { saveSecs: DEFAULT_SAVE_SECS });
+  return period || hooks.some((hook) => savesIn(hook, checkpointDir)) ? { checkpointDir, ...period } : undefined;
 }
 
 /** A monitored session with the usual hooks: on the chief it saves, pauses on a signal, and writes summaries. */
@@ -96,15 +95,10 @@ export class MonitoredTrainingSession extends MonitoredSession {
     const needsSinks = !options.writer && (summaryDir ?? sinks) !== undefined;
     const sinkHook = needsSinks ? new SinkHook({ modelDir: summaryDir, sinks }) : undefined;
     const writer = options.writer ?? sinkHook?.writer;
-    return create({
-      writer,
-      hooks: [
-        ...chiefOnlyHooks,
-        ...(writer ? summaryHooks(options) : []),
-        ...hooks,
-        ...(modelDir ? savingHooks(modelDir, options) : []),
-        ...(sinkHook ? [sinkHook] : []),
-      ],
-    });
+    const tensors = (options.graph as StepGraph).namedTensors();
+    const given = [...chiefOnlyHooks, ...(writer ? summaryHooks(options) : []), ...hooks];
+    const all = given.map((each) => toHook(each, tensors));
+    const saving = modelDir === undefined ? undefined : savingOf(modelDir, all, options);
+    return create({ writer, hooks: withDefaultHooks(all, { saving, sinkHook }) });
   }
 }

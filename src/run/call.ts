@@ -1,0 +1,111 @@
+// What a front end tells the run module about one training call.
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { Batch, Input, Signature } from '../data/batch.js';
+import type { Clock } from '../runtime/clock.js';
+import type { SavedState } from '../runtime/saved-state.js';
+import type { Fetches } from '../session/fetch.js';
+import type { Change, Hook, HookOrFactory, Session } from '../session/hook.js';
+import type { LoopParts } from '../session/loop.js';
+import type { StepGraph } from '../session/step-graph.js';
+import type { Workspace } from '../session/workspace.js';
+import type { RunSinks } from '../sinks/run-sinks.js';
+import type { Sink } from '../sinks/sink.js';
+import type { StepDescription } from '../trace/trace.js';
+import type { Saving } from './default-hooks.js';
+import type { Identity } from './identity.js';
+import type { Facts, KnownData } from './known-data.js';
+import type { FrontEnd } from './record.js';
+import type { IfChanged } from './rules.js';
+
+export interface TrainingCall {
+  readonly frontEnd: FrontEnd;
+  /** The `LayersModel` or the `Estimator`. This process remembers which folders it has trained in. */
+  readonly owner: object;
+  /** Where to save and resume. Without it, nothing is compared, saved or recovered. */
+  readonly saving: Saving | undefined;
+  /** Where to log. */
+  readonly logs: { readonly modelDir?: string | undefined; readonly sinks?: readonly Sink[] | undefined };
+  readonly ifChanged?: IfChanged | undefined;
+  /** In epochs for `fit`, and otherwise in steps. `steps` are to be added to those that the folder has. */
+  readonly limit: { readonly from?: number; readonly to?: number | undefined; readonly steps?: number | undefined };
+  readonly seed: number;
+  readonly clock?: Clock | undefined;
+  readonly resumeInput?: boolean | undefined;
+  /** This process's part in a cluster, if it is in one. */
+  readonly replica?: Replica | undefined;
+
+  /** `data` is the whole of the training data, and `input` gives this process's batches of it. */
+  openInput(): Promise<{ readonly data: KnownData; readonly input: Input }>;
+  /** Traces the model on `sample`, which is absent if the input is empty, and lends it to `body`. */
+  withModel<Result>(
+    sample: Batch | undefined,
+    sinks: RunSinks,
+    body: (model: TrainableModel) => Promise<Result>,
+  ): Promise<Result>;
+}
+
+export interface Replica {
+  /** 0 for the chief, which alone writes to the folder. */
+  readonly rank: number;
+  /** Runs `step` in time with the other processes until the job ends, and returns the closed session. */
+  run(parts: LoopParts, step: Fetches): Promise<Session>;
+  /** Returns once `whatIsMissing` returns nothing, or throws when the cluster's patience is spent. */
+  waitFor(whatIsMissing: () => Promise<string | undefined>): Promise<void>;
+}
+
+export interface TrainableModel {
+  readonly graph: StepGraph;
+  /** What one training step fetches. */
+  readonly step: Fetches;
+  /** The front end's own hooks and the user's, in order. The run adds the default ones. */
+  readonly hooks: readonly HookOrFactory[];
+  /** The user's hooks that only the chief runs, for the other processes of a cluster. */
+  readonly chiefOnlyHooks?: readonly HookOrFactory[];
+  /** The data of each evaluation, by name. `undefined` says that an earlier call's evaluation must not be there. */
+  readonly evaluations: Readonly<Record<string, KnownData | undefined>>;
+  /** The parts of the model and of the settings that are not in the trace. An `undefined` one cannot be known now. */
+  readonly facts: { readonly model: Readonly<Record<string, string | undefined>>; readonly settings: Facts };
+  /** Replaces the identity that the run would work out, for a front end that knows more of its own. */
+  readonly ownIdentity?: OwnIdentity | undefined;
+
+  /** The step as it is now, traced for inputs of these types. */
+  describe(signature: Signature): StepDescription;
+  /** How far the checkpoint's run has come, in the unit of the call's limit. */
+  progressOf(checkpoint: Checkpoint): number;
+  /** What the call that ended at this checkpoint returned. It is kept for each phase, so it must be small. */
+  resultOf?(checkpoint: Checkpoint): SavedState;
+  /** Whether a call with no step to take still has an evaluation or an export to make. */
+  hasWorkAt?(checkpoint: Checkpoint): boolean;
+  /** Throws if the checkpoint cannot be restored, before anything has been changed. */
+  check?(checkpoint: Checkpoint): void;
+  /** For a model whose weights the user holds between calls. */
+  inspect?(): ModelState;
+  /** With `isFresh`, one that holds the weights to start a new run from. */
+  openWorkspace(options: { readonly isFresh: boolean }): Promise<Workspace>;
+}
+
+export interface OwnIdentity {
+  readonly now: Identity;
+  /** The identity that a checkpoint without a record implies, if it implies one. */
+  of(checkpoint: Checkpoint): Identity | undefined;
+  /** The changes to name in a refusal, where some only follow from others. */
+  causesAmong(changes: readonly Change[]): Change[];
+}
+
+/** Enough to tell what has been done to a model since its last call. */
+export interface ModelState {
+  /** Digests of its weights, and of what its stateful layers carry from batch to batch. */
+  readonly weights: string;
+  readonly states: string;
+  /** A new object after each `compile`. */
+  readonly compilation: unknown;
+  readonly optimizer: unknown;
+  /** The steps that this optimizer has taken. */
+  readonly steps: number;
+}
+
+/** A model whose hook factories have been called. */
+export interface ReadyModel extends Omit<TrainableModel, 'hooks' | 'chiefOnlyHooks'> {
+  readonly hooks: readonly Hook[];
+  readonly chiefOnlyHooks: readonly Hook[];
+}

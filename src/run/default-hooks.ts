@@ -1,0 +1,45 @@
+// The hooks that every front end puts around its own and the user's.
+import { resolveOutputPath } from '../checkpoint/output-path.js';
+import { CheckpointSaverHook, type CheckpointSaverHookOptions } from '../hooks/checkpoint-saver-hook.js';
+import { PauseOnSignalHook } from '../hooks/pause-on-signal-hook.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import type { Hook } from '../session/hook.js';
+
+/** A kill loses no more training than this, unless the user has chosen another period. */
+export const DEFAULT_SAVE_SECS = 600;
+
+/** How the default saver saves, and where. */
+export type Saving = CheckpointSaverHookOptions;
+
+export interface Defaults {
+  readonly saving: Saving | undefined;
+  /** False in a cluster's other processes, which pause on a signal too, but do not save. */
+  readonly isChief?: boolean | undefined;
+  /** Left out if one of the hooks handles divergence. */
+  readonly guard?: Hook | undefined;
+  readonly sinkHook?: Hook | undefined;
+}
+
+export const savesIn = ({ savesTo }: Hook, folder: string): boolean =>
+  savesTo !== undefined && resolveOutputPath(savesTo) === resolveOutputPath(folder);
+
+/**
+ * The guard comes first, so that no other hook sees a diverged step. The saver follows every other hook, so that a
+ * checkpoint holds all that its step caused, and the user's own saver for the folder takes its place.
+ */
+export function withDefaultHooks(hooks: readonly Hook[], defaults: Defaults): Hook[] {
+  const { saving, isChief = true, guard, sinkHook } = defaults;
+  const own = saving && hooks.find((hook) => savesIn(hook, saving.checkpointDir));
+  if (own && saving.listeners?.length) {
+    throw new InvalidArgumentError('Your CheckpointSaverHook saves this run, so give it the "savingListeners".');
+  }
+  const all = [
+    !hooks.some(({ handlesDivergence }) => handlesDivergence) && guard,
+    ...hooks.filter((hook) => hook !== own && (isChief || hook.savesTo === undefined)),
+    saving && isChief && (own ?? new CheckpointSaverHook(saving)),
+    sinkHook,
+    // It closes last, since its `close` is where a call that a signal paused rejects.
+    saving && new PauseOnSignalHook(),
+  ];
+  return all.filter((hook): hook is Hook => Boolean(hook));
+}

@@ -1,0 +1,2 @@
+export { MonitoredTrainingSession, type TrainingSessionOptions } from './monitored-training-session.js';
+export type { IfChanged } from './rules.js';
