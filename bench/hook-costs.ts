@@ -2,6 +2,7 @@
 // that it has seen. The processes take short turns, because a shared machine's speed drifts by more than hooks cost.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { type Row, table, target, withSpread } from './markdown.js';
 import { compiledScript, withTemporaryFolder } from './processes.js';
 import { median } from './results.js';
 
@@ -15,11 +16,6 @@ interface Comparison {
   readonly hooks: Hooks;
   readonly against: Hooks;
   readonly target: number;
-}
-
-export interface HookCost extends Comparison {
-  /** For each pair of processes, the speed with `hooks` as a part of that with `against`. */
-  readonly ratios: readonly number[];
 }
 
 const COMPARISONS: readonly Comparison[] = [
@@ -65,15 +61,17 @@ async function compare({ hooks, against }: Comparison, env: NodeJS.ProcessEnv): 
   }
 }
 
-export async function measureHookCosts(runs: number): Promise<HookCost[]> {
-  const costs: HookCost[] = [];
+/** A table of the speed with each comparison's `hooks`, as a part of that with its `against`. */
+export async function measureHookCosts(runs: number): Promise<string> {
+  const rows: Row[] = [];
   for (const comparison of COMPARISONS) {
     const ratios: number[] = [];
     while (ratios.length < runs) {
       ratios.push(await withTemporaryFolder((env) => compare(comparison, env)));
       console.error(`iris, hooks. ${comparison.title}: ${ratios.at(-1)!.toFixed(3)}`);
     }
-    costs.push({ ...comparison, ratios });
+    const verdict = target(comparison.target, median(ratios) >= comparison.target);
+    rows.push([comparison.title, `${withSpread(ratios, '×')} ${verdict}`]);
   }
-  return costs;
+  return table(['Hooks that fetch the loss, on `iris`', 'Ratio of speeds (target)'], rows);
 }

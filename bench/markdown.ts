@@ -1,4 +1,5 @@
 // Figures and tables as the manual holds them.
+import { median, spread } from './results.js';
 
 export type Row = readonly string[];
 
@@ -7,6 +8,16 @@ export function format(value: number): string {
   if (!Number.isFinite(value)) return '–';
   return value.toLocaleString('en', value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 }
+
+export const percent = (part: number): string => `${format(Math.round(100 * part))}%`;
+
+/** A median, and half the range. A single run has no range. */
+export function withSpread(figures: readonly number[], unit = ''): string {
+  return `${format(median(figures))}${unit}${figures.length > 1 ? ` ±${percent(spread(figures))}` : ''}`;
+}
+
+/** Follows a ratio. */
+export const target = (times: number, isMet: boolean): string => `(${isMet ? '' : '**missed:** '}${times}×)`;
 
 /** The first column names each row, and the others are figures. Without rows there is no table. */
 export function table(header: Row, rows: readonly Row[]): string {

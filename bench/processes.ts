@@ -10,7 +10,7 @@ export type Command = readonly [program: string, ...arguments: string[]];
 export const TIME_LIMIT_SECS = 45;
 
 /** Where bench/tsconfig.json has a script of this folder compiled to. */
-export const compiledScript = (name: string): string => `.envs/bench/bench/${name}.js`;
+export const compiledScript = (name: string): string => `runs/bench/bench/${name}.js`;
 
 export const nodeCommand = (script: string, ...rest: string[]): Command => [
   process.execPath,

@@ -27,6 +27,16 @@ export class Results {
     return this.#of(contender, workload).find((outcome) => typeof outcome === 'string');
   }
 
+  median(contender: ContenderName, workload: WorkloadName, figure: keyof Measurement = 'stepsPerSecond'): number {
+    return median(this.figures(contender, workload, figure));
+  }
+
+  /** Of those that gave a measurement, the one with the most steps a second. */
+  fastest(contenders: readonly ContenderName[], workload: WorkloadName): ContenderName | undefined {
+    const measured = contenders.filter((name) => Number.isFinite(this.median(name, workload)));
+    return measured.toSorted((a, b) => this.median(b, workload) - this.median(a, workload))[0];
+  }
+
   /** One for each run that gave a measurement. */
   figures(contender: ContenderName, workload: WorkloadName, figure: keyof Measurement): number[] {
     return this.#of(contender, workload).flatMap((outcome) => (typeof outcome === 'string' ? [] : outcome[figure]));

@@ -1,12 +1,12 @@
-// usage: fit.js ENGINE WORKLOAD. The same call as in tfjs.ts, through hookstep.
+// usage: fit.js ENGINE WORKLOAD_AS_JSON. The same call as in tfjs.ts, through hookstep.
 import type { EngineName } from 'hookstep';
 import { fit, type Logs } from 'hookstep/keras';
-import { WORKLOADS, type WorkloadName } from '../specs.js';
+import type { Workload } from '../specs.js';
 import { buildModel, buildRows, compiled } from '../workloads.js';
 import { startStopwatch } from './stopwatch.js';
 
-const [engine, name] = process.argv.slice(2) as [EngineName, WorkloadName];
-const workload = WORKLOADS[name];
+const [engine, json] = process.argv.slice(2) as [EngineName, string];
+const workload = JSON.parse(json) as Workload;
 const model = compiled(buildModel(workload), workload);
 const { xs, y } = buildRows(workload);
 

@@ -5,6 +5,7 @@ import { mutable } from '../../src/engines/cpu/ir/builder.js';
 import { floats, forRange, simd } from '../../src/engines/cpu/ir/instructions.js';
 import type { Kernel } from '../../src/engines/cpu/kernels/kernel.js';
 import { TARGETS } from '../../src/engines/cpu/target.js';
+import { HOST_FUNCTIONS } from '../../src/engines/cpu/wasm/module.js';
 import { chooseTarget } from '../../src/engines/cpu/x64/host.node.js';
 
 const { target: name, host } = chooseTarget();
@@ -14,7 +15,7 @@ const target = TARGETS[name];
 const CHAINS = target.registers - 2;
 const TRIPS = 100_000;
 const FLOPS_IN_CALL = TRIPS * CHAINS * 2 * target.lanes;
-const COUNTED_MS = 1500;
+const COUNTED_MS = 700;
 
 const kernel: Kernel = {
   name: 'peak',
@@ -33,19 +34,19 @@ const kernel: Kernel = {
   },
 };
 
-// The memory holds zeros, so the kernel finds its one tensor at address 0. The record of its step is at RECORD.
+// A step's record: kernel 0, one unit, one chunk, and a length of one word. Its tensor is at address 0.
 const RECORD = 4096;
 const heap = new Heap(true);
 heap.ints.set([0, 1, 1, 4], RECORD / 4);
 const { moduleBytes, machineCode } = assemble(
   [{ kernel, tensorCount: 1 }],
-  { sharesMemory: true, mayBlock: true },
+  { threads: 1, sharesMemory: true, mayBlock: true },
   (code) => host!.load(code, heap.memory),
 );
 const unused = () => {};
-const imports = { memory: heap.memory, pow: unused, remainder: unused, rejectId: unused, hostCall: unused };
+const imports = Object.fromEntries(Object.keys(HOST_FUNCTIONS).map((name) => [name, unused]));
 const { instance } = await WebAssembly.instantiate(moduleBytes, {
-  host: { ...imports, machineCode: host?.call ?? unused },
+  host: { ...imports, memory: heap.memory, machineCode: host?.call ?? unused },
 });
 const run = instance.exports.run as (first: number, end: number) => void;
 

@@ -16,18 +16,23 @@ os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 import numpy as np
 
 FRAMEWORK, SPEC = sys.argv[1], json.loads(sys.argv[2])
-FRONT, HIDDEN, CLASSES, RATE = SPEC["front"], SPEC["hidden"], SPEC["classes"], SPEC["learningRate"]
+FRONT, WIDTHS, HIDDEN, CLASSES = SPEC["front"], SPEC["widths"], SPEC["hidden"], SPEC["classes"]
+RATE = SPEC["learningRate"]
 BATCH_SIZE, USES_ADAGRAD = SPEC["batchSize"], SPEC["optimizer"] == "adagrad"
-VOCABULARY_SIZES = (100_000, 20_000)
+VOCABULARY_SIZES, HEAD_WIDTH = (100_000, 20_000), 32
+# The channels in, the channels out and the stride of each residual block.
+STAGES = [(WIDTHS[max(k - 1, 0)], filters, 2 if k else 1) for k, filters in enumerate(WIDTHS)]
 WARM_UP_SECS, COUNTED_SECS = 1, 3
 
 random = np.random.default_rng(0)
 ROWS = 50 * BATCH_SIZE
 if FRONT == "embeddings":
     X = np.stack([random.integers(size, size=ROWS) for size in VOCABULARY_SIZES], 1).astype("int32")
+elif FRONT == "transformer":
+    X = random.integers(CLASSES, size=(ROWS, *SPEC["shape"])).astype("int32")
 else:
     X = random.random((ROWS, *SPEC["shape"]), dtype="float32")
-Y = random.integers(CLASSES, size=ROWS).astype("int32")
+Y = random.integers(CLASSES, size=X.shape if FRONT == "transformer" else ROWS).astype("int32")
 BATCHES = [(X[start : start + BATCH_SIZE], Y[start : start + BATCH_SIZE]) for start in range(0, ROWS, BATCH_SIZE)]
 
 
@@ -69,15 +74,47 @@ def tensorflow_input(tf):
     return tf.data.Dataset.from_tensor_slices((X, Y)).batch(BATCH_SIZE, drop_remainder=True).cache().repeat().prefetch(2)
 
 
+def keras_transformer(layers, tokens):
+    class Positions(layers.Layer):
+        def build(self, shape):
+            self.table = self.add_weight(name="table", shape=shape[1:])
+
+        def call(self, x):
+            return x + self.table
+
+    x = Positions()(layers.Embedding(CLASSES, WIDTHS[0])(tokens))
+    for width in WIDTHS:
+        normed = layers.LayerNormalization()(x)
+        x = x + layers.MultiHeadAttention(width // HEAD_WIDTH, HEAD_WIDTH)(normed, normed, use_causal_mask=True)
+        x = x + layers.Dense(width)(layers.Dense(4 * width, activation="gelu")(layers.LayerNormalization()(x)))
+    return layers.LayerNormalization()(x)
+
+
+def keras_residual(layers, images):
+    def conv(x, filters, size, stride=1):
+        x = layers.Conv2D(filters, size, stride, "same", use_bias=False)(x)
+        return layers.BatchNormalization()(x, training=True)
+
+    x = layers.ReLU()(conv(images, WIDTHS[0], 3))
+    for _, filters, stride in STAGES:
+        body = conv(layers.ReLU()(conv(x, filters, 3, stride)), filters, 3)
+        x = layers.ReLU()(body + (x if stride == 1 else conv(x, filters, 1, stride)))
+    return layers.GlobalAveragePooling2D()(x)
+
+
 def keras_logits(layers, x):
     if FRONT == "convolutions":
-        for filters in (16, 32):
+        for filters in WIDTHS:
             x = layers.MaxPooling2D()(layers.Conv2D(filters, 3, activation="relu")(x))
         x = layers.Flatten()(x)
     elif FRONT == "embeddings":
-        x = layers.Concatenate()([layers.Embedding(size, 32)(x[:, k]) for k, size in enumerate(VOCABULARY_SIZES)])
+        x = layers.Concatenate()([layers.Embedding(size, *WIDTHS)(x[:, k]) for k, size in enumerate(VOCABULARY_SIZES)])
     elif FRONT == "lstm":
-        x = layers.LSTM(64)(x)
+        x = layers.LSTM(*WIDTHS)(x)
+    elif FRONT == "transformer":
+        x = keras_transformer(layers, x)
+    elif FRONT == "residual":
+        x = keras_residual(layers, x)
     for units in HIDDEN:
         x = layers.Dense(units, activation="relu")(x)
     return layers.Dense(CLASSES)(x)
@@ -133,21 +170,54 @@ def run_torch():
         def forward(self, x):
             return super().forward(x)[0][:, -1]
 
+    class Positions(nn.Embedding):
+        def forward(self, x):
+            return x + self.weight
+
+    class Attention(nn.Module):
+        def forward(self, x):
+            queries, keys, values = x.unflatten(-1, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+            heads = nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+            return heads.transpose(1, 2).flatten(2)
+
+    class Residual(nn.Module):
+        def __init__(self, *body, skip=None):
+            super().__init__()
+            self.body, self.skip = nn.Sequential(*body), skip or nn.Identity()
+
+        def forward(self, x):
+            return self.body(x) + self.skip(x)
+
+    def conv(channels, filters, size, stride=1):
+        return nn.Sequential(nn.Conv2d(channels, filters, size, stride, size // 2, bias=False), nn.BatchNorm2d(filters))
+
     layers = []
     if FRONT == "convolutions":
-        for channels, filters in ((1, 16), (16, 32)):
+        for channels, filters in zip([X.shape[-1], *WIDTHS], WIDTHS):
             layers += [nn.Conv2d(channels, filters, 3), nn.ReLU(), nn.MaxPool2d(2)]
         layers.append(nn.Flatten())
     elif FRONT == "embeddings":
-        layers.append(Embeddings(nn.Embedding(size, 32, sparse=True) for size in VOCABULARY_SIZES))
+        layers.append(Embeddings(nn.Embedding(size, *WIDTHS, sparse=True) for size in VOCABULARY_SIZES))
     elif FRONT == "lstm":
-        layers.append(LastOutput(X.shape[-1], 64, batch_first=True))
+        layers.append(LastOutput(X.shape[-1], *WIDTHS, batch_first=True))
+    elif FRONT == "transformer":
+        layers += [nn.Embedding(CLASSES, WIDTHS[0]), Positions(X.shape[1], WIDTHS[0])]
+        for width in WIDTHS:
+            layers.append(Residual(nn.LayerNorm(width), nn.Linear(width, 3 * width), Attention(), nn.Linear(width, width)))
+            layers.append(Residual(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)))
+        layers.append(nn.LayerNorm(WIDTHS[-1]))
+    elif FRONT == "residual":
+        layers += [conv(X.shape[-1], WIDTHS[0], 3), nn.ReLU()]
+        for channels, filters, stride in STAGES:
+            skip = None if stride == 1 else conv(channels, filters, 1, stride)
+            layers += [Residual(conv(channels, filters, 3, stride), nn.ReLU(), conv(filters, filters, 3), skip=skip), nn.ReLU()]
+        layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     for units in HIDDEN:
         layers += [nn.LazyLinear(units), nn.ReLU()]
     model = nn.Sequential(*layers, nn.LazyLinear(CLASSES))
 
     batches = [(torch.tensor(x), torch.tensor(y).long()) for x, y in BATCHES]
-    if FRONT == "convolutions":
+    if X.ndim == 4:
         batches = [(x.permute(0, 3, 1, 2), y) for x, y in batches]
     model(batches[0][0])
     model = model.to(memory_format=torch.channels_last)
@@ -160,7 +230,7 @@ def run_torch():
 
     def step(x, y):
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(x), y)
+        loss = nn.functional.cross_entropy(model(x).flatten(0, -2), y.flatten())
         loss.backward()
         optimizer.step()
         return loss.item()
@@ -178,38 +248,90 @@ def run_jax():
     def layer(*shape):
         return weight(*shape), jnp.zeros(shape[-1])
 
+    def scale_and_shift(width):
+        return jnp.ones(width), jnp.zeros(width)
+
+    def normalized_filter(size, channels, filters):
+        return weight(size, size, channels, filters), scale_and_shift(filters)
+
+    def dense(layer, x):
+        return x @ layer[0] + layer[1]
+
+    def normalize(layer, x, axes=-1):
+        return (x - x.mean(axes, keepdims=True)) * jax.lax.rsqrt(x.var(axes, keepdims=True) + 1e-3) * layer[0] + layer[1]
+
+    def convolve(x, kernel, stride, padding):
+        return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
     def convolutions(layers, x):
         for kernel, bias in layers:
-            x = jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
-            x = jax.lax.reduce_window(jax.nn.relu(x + bias), -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+            x = jax.nn.relu(convolve(x, kernel, 1, "VALID") + bias)
+            x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
         return x.reshape(BATCH_SIZE, -1)
 
-    def lstm(layers, x):
-        [(kernel, bias)] = layers
-
+    def lstm(layer, x):
         def cell(state, row):
-            i, f, g, o = jnp.split(jnp.concatenate([row, state[0]], 1) @ kernel + bias, 4, 1)
+            i, f, g, o = jnp.split(dense(layer, jnp.concatenate([row, state[0]], 1)), 4, 1)
             carry = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
             return (jax.nn.sigmoid(o) * jnp.tanh(carry), carry), None
 
-        return jax.lax.scan(cell, (jnp.zeros((BATCH_SIZE, 64)),) * 2, x.swapaxes(0, 1))[0][0]
+        return jax.lax.scan(cell, (jnp.zeros((BATCH_SIZE, *WIDTHS)),) * 2, x.swapaxes(0, 1))[0][0]
 
-    front, front_shapes, width = {
-        "none": (lambda _, x: x, [], X.shape[-1]),
-        "embeddings": (lambda _, x: x, [], 64),
-        "convolutions": (convolutions, [(3, 3, 1, 16), (3, 3, 16, 32)], 800),
-        "lstm": (lstm, [(X.shape[-1] + 64, 256)], 64),
+    def transformer(layers, tokens):
+        table, positions, blocks, last = layers
+        x = table[tokens] + positions
+        for first, to_heads, from_heads, second, up, down in blocks:
+            heads = dense(to_heads, normalize(first, x)).reshape(*tokens.shape, 3, -1, HEAD_WIDTH)
+            attended = jax.nn.dot_product_attention(*jnp.moveaxis(heads, 2, 0), is_causal=True)
+            x = x + dense(from_heads, attended.reshape(x.shape))
+            x = x + dense(down, jax.nn.gelu(dense(up, normalize(second, x)), approximate=False))
+        return normalize(last, x)
+
+    def transformer_layers():
+        def block(n):
+            return scale_and_shift(n), layer(n, 3 * n), layer(n, n), scale_and_shift(n), layer(n, 4 * n), layer(4 * n, n)
+
+        tables = weight(CLASSES, WIDTHS[0]), weight(X.shape[1], WIDTHS[0])
+        return *tables, [block(width) for width in WIDTHS], scale_and_shift(WIDTHS[-1])
+
+    def residual(layers, x):
+        def conv(layer, x, stride=1):
+            return normalize(layer[1], convolve(x, layer[0], stride, "SAME"), (0, 1, 2))
+
+        x = jax.nn.relu(conv(layers[0], x))
+        for (first, second, skip), (_, _, stride) in zip(layers[1], STAGES):
+            x = jax.nn.relu(conv(second, jax.nn.relu(conv(first, x, stride))) + (conv(skip, x, stride) if skip else x))
+        return x.mean((1, 2))
+
+    def residual_layers():
+        def block(channels, filters, stride):
+            skip = None if stride == 1 else normalized_filter(1, channels, filters)
+            return normalized_filter(3, channels, filters), normalized_filter(3, filters, filters), skip
+
+        return normalized_filter(3, X.shape[-1], WIDTHS[0]), [block(*stage) for stage in STAGES]
+
+    front, make_front = {
+        "none": (lambda _, x: x, list),
+        "embeddings": (lambda _, x: x, list),
+        "convolutions": (convolutions, lambda: [layer(3, 3, *pair) for pair in zip([X.shape[-1], *WIDTHS], WIDTHS)]),
+        "lstm": (lstm, lambda: layer(X.shape[-1] + WIDTHS[0], 4 * WIDTHS[0])),
+        "transformer": (transformer, transformer_layers),
+        "residual": (residual, residual_layers),
     }[FRONT]
-    widths = (width, *HIDDEN, CLASSES)
-    params = {"front": [layer(*shape) for shape in front_shapes], "dense": [layer(*pair) for pair in zip(widths, widths[1:])]}
-    tables = [(weight(size, 32), jnp.full((size, 32), 0.1)) for size in VOCABULARY_SIZES if FRONT == "embeddings"]
+    params = {"front": make_front()}
+    if FRONT == "embeddings":
+        features = len(VOCABULARY_SIZES) * WIDTHS[0]
+    else:
+        features = jax.eval_shape(front, params["front"], BATCHES[0][0]).shape[-1]
+    params["dense"] = [layer(*pair) for pair in zip((features, *HIDDEN), (*HIDDEN, CLASSES))]
+    tables = [(weight(size, *WIDTHS), jnp.full((size, *WIDTHS), 0.1)) for size in VOCABULARY_SIZES if FRONT == "embeddings"]
 
     def loss_of(params, x, y):
         x = front(params["front"], x)
         *hidden, last = params["dense"]
-        for kernel, bias in hidden:
-            x = jax.nn.relu(x @ kernel + bias)
-        return -jnp.take_along_axis(jax.nn.log_softmax(x @ last[0] + last[1]), y[:, None], 1).mean()
+        for each in hidden:
+            x = jax.nn.relu(dense(each, x))
+        return -jnp.take_along_axis(jax.nn.log_softmax(dense(last, x)), y[..., None], -1).mean()
 
     def update_rows(table, squares, ids, gradient):
         squares = squares.at[ids].add(gradient * gradient)

@@ -1,12 +1,12 @@
-// usage: tfjs.js cpu|wasm WORKLOAD. TensorFlow.js's own `fit`.
+// usage: tfjs.js cpu|wasm WORKLOAD_AS_JSON. TensorFlow.js's own `fit`.
 import * as tf from '@tensorflow/tfjs';
 import '@tensorflow/tfjs-backend-wasm';
-import { WORKLOADS, type WorkloadName } from '../specs.js';
+import type { Workload } from '../specs.js';
 import { buildModel, buildRows, compiled } from '../workloads.js';
 import { startStopwatch } from './stopwatch.js';
 
-const [backend, name] = process.argv.slice(2) as [string, WorkloadName];
-const workload = WORKLOADS[name];
+const [backend, json] = process.argv.slice(2) as [string, string];
+const workload = JSON.parse(json) as Workload;
 
 await tf.setBackend('cpu');
 const model = buildModel(workload);
