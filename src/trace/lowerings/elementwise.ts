@@ -6,6 +6,7 @@ import { broadcastShapes } from '../../graph/shapes.js';
 import { checkDType } from '../tensors.js';
 import { type Emitter, literalOf } from './emitter.js';
 import { type Lowering, type Lowerings, numeric, promoted } from './lowering.js';
+import { asIntegerDivision, asIntegers, exactMod, exactSum } from './whole-numbers.js';
 
 /** A function of real numbers. An integer operand gets its result cut back to an integer. */
 export const real =
@@ -34,7 +35,8 @@ const arithmetic =
 
 const arithmeticOp = (op: BinaryOp): Lowering => arithmetic((emit, a, b) => emit.binary(op, a, b));
 
-const compare = (emit: Emitter, op: ComparisonOp, a: Node, b: Node): Node => emit.binary(op, ...promoted(emit, a, b));
+const compare = (emit: Emitter, op: ComparisonOp, a: Node, b: Node): Node =>
+  emit.binary(op, ...(asIntegers(emit, a, b) ?? promoted(emit, a, b)));
 
 const square = (emit: Emitter, x: Node): Node => emit.mul(x, x);
 
@@ -101,20 +103,20 @@ export const ELEMENTWISE: Lowerings = {
   }),
   Atanh: real((emit, x) => emit.mul(emit.sub(emit.unary('log1p', x), emit.unary('log1p', emit.unary('neg', x))), 0.5)),
 
-  Add: arithmeticOp('add'),
+  Add: arithmetic((emit, a, b) => exactSum(emit, 'add', a, b)),
   AddN: (emit, operands) => Object.values(operands).reduce((sum, term) => emit.add(sum, term)),
-  Sub: arithmeticOp('sub'),
+  Sub: arithmetic((emit, a, b) => exactSum(emit, 'sub', a, b)),
   Multiply: arithmeticOp('mul'),
   RealDiv: arithmeticOp('div'),
   FloorDiv: (emit, { a, b }) => {
-    const quotient = emit.div(...promoted(emit, numeric(emit, a), numeric(emit, b)));
+    const quotient = emit.div(...(asIntegerDivision(emit, a, b) ?? promoted(emit, numeric(emit, a), numeric(emit, b))));
     return quotient.dtype === 'int32' ? quotient : emit.cast(emit.unary('floor', quotient), 'int32');
   },
-  Mod: arithmeticOp('mod'),
+  Mod: arithmetic(exactMod),
   Pow: arithmetic(power),
   Maximum: arithmeticOp('max'),
   Minimum: arithmeticOp('min'),
-  SquaredDifference: arithmetic((emit, a, b) => square(emit, emit.sub(a, b))),
+  SquaredDifference: arithmetic((emit, a, b) => square(emit, exactSum(emit, 'sub', a, b))),
 
   Equal: (emit, { a, b }) => compare(emit, 'equal', a, b),
   NotEqual: (emit, { a, b }) => emit.unary('not', compare(emit, 'equal', a, b)),
