@@ -1,6 +1,17 @@
-// `hookstep doctor`: takes a real training step on each engine, and passes on what stood in the way.
+// `hookstep doctor`: takes a real training step on each engine, and reports what prevented it.
 import * as tf from '@tensorflow/tfjs';
-import { defineGraph, type EngineName, MonitoredSession, optimizers, placeholder, variable } from '../index.js';
+import { chooseTarget } from '#platform/engines/cpu/x64/host';
+import { TARGET_LABELS, type TargetName } from '../engines/cpu/target.js';
+import {
+  defineGraph,
+  type EngineName,
+  MonitoredSession,
+  optimizers,
+  placeholder,
+  type Value,
+  variable,
+} from '../index.js';
+import { messageOf } from '../runtime/errors.js';
 import { aligned, print, printJson } from './output.js';
 
 const PURPOSES: Readonly<Record<EngineName, string>> = {
@@ -10,22 +21,31 @@ const PURPOSES: Readonly<Record<EngineName, string>> = {
   tfjs: 'the slow reference',
 };
 
-type Finding = { readonly works: true } | { readonly works: false; readonly problem: string };
+// Enough for the step to run as machine code, which the smallest kernels do not.
+const WEIGHT_COUNT = 4096;
+
+type Finding =
+  | { readonly works: true; readonly target?: TargetName; readonly reason?: string }
+  | { readonly works: false; readonly problem: string };
 
 async function tryEngine(engine: EngineName): Promise<Finding> {
   const graph = defineGraph({ x: placeholder([]) }, ({ x }) => {
-    const weight = variable('weight', () => tf.scalar(3));
-    return { train: optimizers.sgd({ learningRate: 0.5 }).minimize(weight.mul(x)) };
+    const weights = variable('weights', () => tf.fill([WEIGHT_COUNT], 3));
+    return { train: optimizers.sgd({ learningRate: 0.5 }).minimize(weights.mul(x).sum()) };
   });
   try {
-    const weight = await MonitoredSession.use({ graph, engine }, async (session) => {
+    const weights = await MonitoredSession.use({ graph, engine }, async (session) => {
       await session.run(graph.outputs.train, { x: 2 });
-      return session.run('weight');
+      return (await session.run('weights')) as Value;
     });
-    return weight === 2 ? { works: true } : { works: false, problem: `One step left a weight at ${weight}, not at 2.` };
+    const wrong = weights!.data.find((weight) => weight !== 2);
+    if (wrong !== undefined) return { works: false, problem: `One step left a weight at ${wrong}, not at 2.` };
   } catch (error) {
-    return { works: false, problem: error instanceof Error ? error.message : String(error) };
+    return { works: false, problem: messageOf(error) };
   }
+  if (engine !== 'cpu') return { works: true };
+  const { target, reason } = chooseTarget();
+  return { works: true, target, reason };
 }
 
 export async function doctor({ json }: { readonly json?: boolean }): Promise<void> {
@@ -36,5 +56,9 @@ export async function doctor({ json }: { readonly json?: boolean }): Promise<voi
 
   print(`Node.js ${versions.node}, TensorFlow.js ${versions.tfjs}\n`);
   print(aligned(findings.map(([engine, { works }]) => [engine, works ? 'works' : 'not available', PURPOSES[engine]])));
-  for (const [engine, finding] of findings) if (!finding.works) print(`\n${engine}: ${finding.problem}`);
+  for (const [engine, finding] of findings) {
+    if (!finding.works) print(`\n${engine}: ${finding.problem}`);
+    else if (finding.target)
+      print(`\n${engine}: It generates ${TARGET_LABELS[finding.target]}, because ${finding.reason}.`);
+  }
 }

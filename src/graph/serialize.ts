@@ -135,7 +135,8 @@ function readConstant(graph: Graph, attrs: Json, constants: Uint8Array): Node {
 
 /** Refuses a node for which an engine's offsets would overflow. The type rules do not bound sizes. */
 function checkLimits(node: Node): void {
-  if (sizeOf(node.shape) > MOST_ELEMENTS)
+  // An empty tensor's other axes count too, because its strides are their products.
+  if (sizeOf(node.shape.filter((length) => length > 0)) > MOST_ELEMENTS)
     throw new RangeError(`${node.op} yields more elements than an engine can hold`);
   if (!('dilations' in node.attrs)) return;
   const { padding, dilations, strides } = node.attrs;

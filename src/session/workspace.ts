@@ -75,6 +75,7 @@ export class Workspace implements LiveOwner {
 
   /** Loads the model's variables and makes outside layers live. Slots wait until they are used, which evaluation never does. */
   loadModel(): void {
+    this.#engine.checkRoom?.(this.variables.list());
     for (const { name, role, live } of this.variables.list()) {
       if (role === 'model') this.#define(name);
       if (live && this.#options.live !== false && !this.#bindings.has(name)) this.#bindings.set(name, live.bind(this));

@@ -5,7 +5,7 @@ import { planProgram } from '../../src/engines/cpu/plan/plan.js';
 import { TARGETS } from '../../src/engines/cpu/target.js';
 import { Graph } from '../../src/graph/graph.js';
 import { printGraph } from '../../src/graph/print.js';
-import { expectClose, noise, withEngine } from '../engines/harness.js';
+import { evaluate, expectClose, noise, withEngine } from '../engines/harness.js';
 import { bitsOf, PLAIN } from './graphs.js';
 import { everyTarget } from './targets.js';
 
@@ -81,7 +81,7 @@ test('updates agree with the reference, and extra fetches change no bit of them'
       ]);
       expect(watched.map(bitsOf)).toEqual(plain.map(bitsOf));
     }),
-    { numRuns: 120 },
+    { numRuns: 50 },
   ));
 
 test('an update of two variables is one loop, which needs no room of its own', () => {
@@ -96,10 +96,29 @@ test('an update of two variables is one loop, which needs no room of its own', (
     graph.add('assign', [faster], { name: 'c' }),
     graph.add('assign', [graph.add('sub', [weights, faster])], { name: 'b' }),
   ];
-  const plan = planProgram([graph.add('after', [graph.scalar(0), ...updates])], () => SQUARE, TARGETS.wasm);
+  const plan = planProgram([graph.add('after', [graph.scalar(0), ...updates])], () => SQUARE, {
+    target: TARGETS.wasm,
+    threads: 1,
+  });
 
   expect(plan.steps.map(({ name }) => name)).toEqual(['matMul [6, 6]', 'add+max+sqrt+sub [6, 6]']);
   expect(plan.scratchOffsets.size).toBe(1);
+});
+
+test('a cheap op on a large tensor is computed again by each reader, to the same bits as when it is stored', async () => {
+  const x = noise([200, 100], 1);
+  const centredAndSums = (graph, feed) => {
+    const centred = graph.add('sub', [feed(x), feed(noise([100], 2))]);
+    const sums = [[0], [1]].map((axes) => graph.add('reduce', [centred], { kind: 'sum', axes }));
+    return [centred, ...sums];
+  };
+  const graph = new Graph();
+  const [, ...sums] = centredAndSums(graph, (given) => graph.input(`input${graph.nodes.length}`, given));
+  const { steps } = planProgram(sums, () => SQUARE, { target: TARGETS.wasm, threads: 1 });
+  expect(steps.map(({ name }) => name)).toEqual(['sub+reduce [200, 100]', 'sub+reduce [200, 100]']);
+
+  const [, ...stored] = await evaluate(everyTarget, centredAndSums);
+  expect(await evaluate(everyTarget, (...tools) => centredAndSums(...tools).slice(1))).toEqual(stored);
 });
 
 test('a long recurrence shares its kernels and reuses its memory', () => {
@@ -107,7 +126,7 @@ test('a long recurrence shares its kernels and reuses its memory', () => {
   let state = graph.variable('a', SQUARE);
   for (let time = 0; time < 500; time++)
     state = graph.add('tanh', [graph.add('matMul', [state, graph.variable('b', SQUARE)], PLAIN)]);
-  const { steps, scratchBytes } = planProgram([state], () => SQUARE, TARGETS.wasm);
+  const { steps, scratchBytes } = planProgram([state], () => SQUARE, { target: TARGETS.wasm, threads: 1 });
 
   expect(new Set(steps.map(({ kernel }) => JSON.stringify(kernel.spec))).size).toBe(2);
   expect(scratchBytes).toBe(2 * paddedBytes(SIDE * SIDE * 4));

@@ -1,4 +1,4 @@
-// Graphs for the tests of the wasm engine.
+// Graphs for the tests of the cpu engine.
 
 import { createCpuEngine } from '../../src/engines/cpu/cpu-engine.js';
 import { Graph } from '../../src/graph/graph.js';
@@ -57,8 +57,11 @@ export async function busyStep(threads) {
       'add',
       [dy, sparse].map((each) => op(name, operandsWith(each), { ...window, shape })),
     );
+  const wide = variable('wide', [3, 3, 18, 18]);
+  const mixed = op('conv', [dy, wide], window);
   const step = op('after', [
     total,
+    nudge(wide, op('convFilterGrad', [y, mixed], { ...window, shape: wide.shape })),
     nudge(
       x,
       gradientOf('convInputGrad', (each) => [each, filter], x),

@@ -20,6 +20,7 @@ test.each([
   [5, 2053, 9],
   [1, 4096, 1],
   [50, 1, 50],
+  [6, 1100, 20],
 ])('a product of %i × %i × %i, in all four transposes, alone and stacked', (rows, depth, columns) =>
   expectAsReference((graph, feed) =>
     [[], [2]].flatMap((stack) =>
@@ -32,6 +33,11 @@ test.each([
     ),
   ),
 );
+
+test('a product whose rows are cut into bands', () =>
+  expectAsReference((graph, feed) =>
+    graph.add('matMul', [feed(whole([258, 120], 1)), feed(whole([120, 290], 2))], PLAIN),
+  ));
 
 test.each([[[]], [[2]]])('a product whose transposed operand is packed, in a stack of %j', async (stack) => {
   const [a, b] = [whole([...stack, 130, 1024], 1), whole([...stack, 130, 131], 2)];
@@ -100,6 +106,19 @@ test('a long sum does not drift', async () => {
   );
   expect(sum[0] / count).toBeCloseTo(0.1, 5);
 });
+
+test.each([3, 1_000_000])(
+  'a long sum at one id of %i does not drift, and an infinite one stays so',
+  async (rowCount) => {
+    const count = 500_000;
+    const ids = integers(new Int32Array(count).fill(2).fill(0, 0, 10));
+    const tenths = value(new Float32Array(count).fill(0.1).fill(Infinity, 5, 6));
+    const [sums] = await evaluate(everyTarget, (graph, feed) =>
+      graph.add('scatterAdd', [feed(ids), feed(tenths)], { rowCount }),
+    );
+    expect([...sums.subarray(0, 3)]).toEqual([Infinity, 0, expect.closeTo((count - 10) / 10, 1)]);
+  },
+);
 
 test('duplicates are summed among many ids that collide', () =>
   expectAsReference((graph, feed) => {

@@ -36,6 +36,7 @@ test('functions reach their limits exactly', async () => {
   expect([...(await apply('exp', [0, 88.8, -200, -103]))]).toEqual([1, Infinity, 0, Math.fround(Math.exp(-103))]);
   expect([...(await apply('tanh', [0, 10, -10, Infinity, -Infinity]))]).toEqual([0, 1, -1, 1, -1]);
   expect([...(await apply('sigmoid', [0, 20, -90, Infinity, -Infinity]))]).toEqual([0.5, 1, 0, 1, 0]);
+  expect([...(await apply('erf', [0, 4, -4, 30, -Infinity, NaN]))]).toEqual([0, 1, -1, 1, -1, NaN]);
   expect([...(await apply('cos', [0, Math.PI, Infinity]))]).toEqual([1, -1, NaN]);
 });
 

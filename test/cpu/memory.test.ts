@@ -1,5 +1,7 @@
+import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { defineGraph, MonitoredSession, placeholder } from 'hookstep';
+import { expect, test, vi } from 'vitest';
 import { Allocator } from '../../src/engines/cpu/allocator.js';
 import { Heap } from '../../src/engines/cpu/heap.js';
 import { Graph } from '../../src/graph/graph.js';
@@ -43,6 +45,17 @@ test('a graph past 4 GiB is refused with its size, and the engine goes on', () =
     expect([...small.program.read(small.outputs[0])]).toEqual([2, 4, 9]);
     expect([...small.run()[0]]).toEqual([2, 4, 9]);
   }));
+
+test('a model past 4 GiB is refused from its shapes, before its weights are made', async () => {
+  const initializer = tf.initializers.zeros();
+  const initialize = vi.spyOn(initializer, 'apply');
+  const graph = defineGraph({ ids: placeholder([1, 1], { dtype: 'int32' }) }, ({ ids }) => ({
+    rows: tf.layers.embedding({ inputDim: 2e7, outputDim: 64, embeddingsInitializer: initializer }).apply(ids),
+  }));
+  const run = MonitoredSession.use({ graph }, (session) => session.run(graph.outputs.rows, { ids: [[1]] }));
+  await expect(run).rejects.toThrow(/need 4\.77 GiB.*only 4 GiB/);
+  expect(initialize).not.toHaveBeenCalled();
+});
 
 test('results outlast the moving of the scratch space, and addresses past 2 GiB work', () =>
   withEngine(everyTarget, async (engine) => {

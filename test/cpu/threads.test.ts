@@ -3,6 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { CrowdWatch } from '../../src/engines/cpu/threads/crowding.js';
+import { SharingTrials } from '../../src/engines/cpu/threads/sharing-trials.js';
 import { runScript } from '../support/processes.js';
 import { bitsOf, busyStep } from './graphs.js';
 
@@ -32,7 +33,7 @@ test('the thread count does not change a single bit, while programs take turns a
         engine.write('late', { shape: [2 ** 20], dtype: 'float32', data: new Float32Array(2 ** 20) });
       }
     }
-    const state = { totals, x: bitsOf(engine.read('x')), filter: bitsOf(engine.read('filter')) };
+    const state = { totals, variables: ['x', 'filter', 'wide'].map((name) => bitsOf(engine.read(name))) };
     engine.dispose();
     return state;
   }
@@ -65,6 +66,22 @@ test('the caller works alone while workers keep falling asleep in runs, and shar
   expect(partAlone(1)).toBe(0);
   expect(partAlone(3)).toBeGreaterThan(0.9);
   expect(partAlone(1)).toBeLessThan(0.1);
+});
+
+test('a short step is shared only while that is faster, and a long one always', () => {
+  const trials = new SharingTrials();
+  const partShared = ({ sharedMs, aloneMs }) => {
+    let shared = 0;
+    for (let run = 0; run < 100_000; run++) {
+      shared += Number(trials.shouldShare);
+      trials.noteRun(trials.shouldShare ? sharedMs : aloneMs);
+    }
+    return shared / 100_000;
+  };
+  expect(partShared({ sharedMs: 0.5, aloneMs: 0.9 })).toBeGreaterThan(0.99);
+  expect(partShared({ sharedMs: 0.11, aloneMs: 0.06 })).toBeLessThan(0.03);
+  expect(partShared({ sharedMs: 0.04, aloneMs: 0.06 })).toBeGreaterThan(0.97);
+  expect(partShared({ sharedMs: 10, aloneMs: 19 })).toBe(1);
 });
 
 test('idle workers neither spin nor keep the process alive', async () => {

@@ -4,7 +4,7 @@ import { threadSupport } from '#platform/engines/cpu/threads/workers';
 import { chooseTarget } from '#platform/engines/cpu/x64/host';
 import type { Node } from '../../graph/graph.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
-import { formatType, sameShape, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
+import { formatType, sameType, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
 import type { Engine, EngineOptions, Program } from '../engine.js';
 import { noSuchVariable } from '../errors.js';
 import { CpuProgram, type Machine } from './cpu-program.js';
@@ -12,6 +12,7 @@ import { checkAddressable, Heap } from './heap.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { planProgram } from './plan/plan.js';
 import { TARGETS, type Target } from './target.js';
+import { MOST_THREADS } from './threads/protocol.js';
 import { ThreadPool } from './threads/thread-pool.js';
 
 interface Variable extends TensorType {
@@ -31,7 +32,7 @@ class CpuEngine implements Engine {
     const target = name === limit?.name ? limit : TARGETS[name];
     const wantedThreads = options.threads ?? Math.min(support.cores, MOST_DEFAULT_THREADS);
     const heap = new Heap(support.sharesMemory && (wantedThreads > 1 || host !== undefined));
-    const threads = heap.isShared ? wantedThreads : 1;
+    const threads = heap.isShared ? Math.min(wantedThreads, MOST_THREADS) : 1;
     this.#machine = {
       heap,
       threads,
@@ -51,11 +52,16 @@ class CpuEngine implements Engine {
 
   write(name: string, { shape, dtype, data }: Value): void {
     const { heap } = this.#machine;
+    if (data.length !== sizeOf(shape)) {
+      throw new InvalidArgumentError(
+        `The value for "${name}" is ${formatType({ shape, dtype })}, but has ${data.length} elements.`,
+      );
+    }
     if (!this.#variables.has(name)) {
       this.#variables.set(name, { shape, dtype, address: heap.allocate(sizeOf(shape) * ELEMENT_BYTES).start });
     }
     const variable = this.#find(name);
-    if (variable.dtype !== dtype || !sameShape(variable.shape, shape)) {
+    if (!sameType(variable, { shape, dtype })) {
       throw new InvalidArgumentError(
         `The variable "${name}" is ${formatType(variable)}, and cannot take ${formatType({ shape, dtype })}.`,
       );
@@ -74,8 +80,8 @@ class CpuEngine implements Engine {
   }
 
   async compile(outputs: readonly Node[]): Promise<Program> {
-    const { variable, target } = this.#machine;
-    return CpuProgram.load(planProgram(outputs, variable, target), this.#machine);
+    const machine = this.#machine;
+    return CpuProgram.load(planProgram(outputs, machine.variable, machine), machine);
   }
 
   /** The memory itself goes when the engine and its programs are collected. */

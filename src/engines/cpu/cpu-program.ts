@@ -12,18 +12,16 @@ import { Image, type Place } from './image.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import type { DriverExports, DriverOptions } from './kernels/driver.js';
 import type { LoadedCode, MachineCodeHost } from './machine-code.js';
+import type { Hardware } from './plan/operations.js';
 import type { Plan } from './plan/plan.js';
-import type { Target } from './target.js';
 import { NO_PROGRAM } from './threads/protocol.js';
+import { SharingTrials } from './threads/sharing-trials.js';
 import type { ThreadPool } from './threads/thread-pool.js';
 
 /** What a program needs of its engine. */
-export interface Machine extends DriverOptions {
+export interface Machine extends DriverOptions, Hardware {
   readonly heap: Heap;
-  readonly threads: number;
   readonly pool: ThreadPool | undefined;
-  /** The widest that kernels may use. */
-  readonly target: Target;
   readonly host: MachineCodeHost | undefined;
   /** Those that have not been disposed. */
   readonly programs: Set<Program>;
@@ -44,6 +42,8 @@ export class CpuProgram implements Program {
   readonly #words: Image['words'];
   readonly #steps: Image['steps'];
   readonly #sharedCycles: number;
+  /** Set if there are workers, and steps that they can share. */
+  readonly #trials: SharingTrials | undefined;
   readonly #inputPlaces: readonly Place[];
   readonly #held: ReadonlyMap<Node, Place>;
   readonly #hostCalls: readonly { node: NodeOf<'hostCall'>; operands: Place[]; result: Place }[];
@@ -78,6 +78,7 @@ export class CpuProgram implements Program {
     this.#words = image.words;
     this.#steps = image.steps;
     this.#sharedCycles = image.sharedCycles;
+    this.#trials = machine.pool && image.sharedCycles > 0 ? new SharingTrials() : undefined;
 
     const { heap } = machine;
     heap.reserveScratch(plan.scratchBytes);
@@ -90,19 +91,22 @@ export class CpuProgram implements Program {
   }
 
   run(feeds: readonly Feed[]): void {
+    const trials = this.#trials;
+    const startMs = trials ? performance.now() : 0;
     this.#feed(feeds);
     const { start } = this.#block;
     this.#code!.run(start, start + this.#words.length * ELEMENT_BYTES, this.#callWorkers());
+    trials?.noteRun(performance.now() - startMs);
   }
 
   profile(feeds: readonly Feed[]): OpTiming[] {
     this.#feed(feeds);
     const programId = this.#callWorkers();
     const { start } = this.#block;
-    return this.#steps.map(({ name, end }, place) => {
+    return this.#steps.map(({ name, nodes, end }, place) => {
       const startMs = performance.now();
       this.#code!.run(start + (this.#steps[place - 1]?.end ?? 0), start + end, programId);
-      return { name, startMs, durationMs: performance.now() - startMs };
+      return { name, nodes, startMs, durationMs: performance.now() - startMs };
     });
   }
 
@@ -133,10 +137,11 @@ export class CpuProgram implements Program {
       memory: heap.memory,
       pow: Math.pow,
       remainder: (a: number, b: number) => a % b,
+      microseconds: () => 1000 * performance.now(),
       rejectId,
       hostCall: this.#callHost.bind(this),
-      machineCode: (record: number, begin: number, end: number, address: number) =>
-        host!.call(record, begin, end, address),
+      machineCode: (record: number, begin: number, end: number, thread: number, address: number) =>
+        host!.call(record, begin, end, thread, address),
     };
     const { module, instance } = await WebAssembly.instantiate(moduleBytes, { host: imports });
     this.#code = { module, run: instance.exports.run as DriverExports['run'] };
@@ -177,8 +182,7 @@ export class CpuProgram implements Program {
 
   /** Gives the id under which the run offers them its chunks. */
   #callWorkers(): number {
-    const { pool } = this.#machine;
-    return pool && this.#sharedCycles > 0 ? pool.serve(this.#code!.module, this.#sharedCycles) : NO_PROGRAM;
+    return this.#trials?.shouldShare ? this.#machine.pool!.serve(this.#code!.module, this.#sharedCycles) : NO_PROGRAM;
   }
 
   #callHost(call: number): void {

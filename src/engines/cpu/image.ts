@@ -5,6 +5,7 @@ import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { RECORD_FIELDS } from './kernels/driver.js';
 import type { Kernel } from './kernels/kernel.js';
 import type { Plan } from './plan/plan.js';
+import type { Step } from './plan/steps.js';
 import type { Region, View } from './plan/view.js';
 import { MOST_CHUNKS } from './threads/protocol.js';
 
@@ -20,8 +21,11 @@ const CHUNK_CYCLES = 4000;
 const CHUNKS_PER_THREAD = 16;
 
 function chunksOf({ target, units, cycles }: Kernel, threads: number): number {
+  // Only V8 needs a lone thread's work in chunks.
   if (threads === 1 && target.name !== 'wasm') return 1;
-  return Math.max(1, Math.min(units, Math.floor(cycles / CHUNK_CYCLES), CHUNKS_PER_THREAD * threads, MOST_CHUNKS));
+  const most = Math.min(units, Math.floor(cycles / CHUNK_CYCLES), CHUNKS_PER_THREAD * threads, MOST_CHUNKS);
+  // As many for each thread, so that its share of every tensor is the same.
+  return Math.max(1, most > threads ? most - (most % threads) : most);
 }
 
 export class Image {
@@ -29,8 +33,8 @@ export class Image {
   readonly kernels: { readonly kernel: Kernel; readonly tensorCount: number }[] = [];
   /** The records, which open the program's block. */
   readonly words: (number | Place)[] = [];
-  /** Each step's name, and the offset at which its record ends. */
-  readonly steps: { readonly name: string; readonly end: number }[] = [];
+  /** What a profile says of each step, and the offset at which its record ends. */
+  readonly steps: (Pick<Step, 'name' | 'nodes'> & { readonly end: number })[] = [];
   /** The offsets of the constants, which follow the records. */
   readonly constants = new Map<Region & { kind: 'constant' | 'literal' }, number>();
   /** The work that threads can share. */
@@ -47,7 +51,7 @@ export class Image {
     this.bytes = paddedBytes(wordCount * ELEMENT_BYTES);
 
     const kernelPlaces = new Map<string, number>();
-    for (const { name, kernel, tensors } of plan.steps) {
+    for (const { name, nodes, kernel, tensors } of plan.steps) {
       const key = `${kernel.name} ${JSON.stringify(kernel.spec)}`;
       if (!kernelPlaces.has(key)) {
         kernelPlaces.set(key, this.kernels.length);
@@ -60,7 +64,7 @@ export class Image {
         bytes: (RECORD_FIELDS.length + tensors.length) * ELEMENT_BYTES,
       };
       this.words.push(...RECORD_FIELDS.map((field) => fields[field]), ...tensors.map(({ view }) => this.placeOf(view)));
-      this.steps.push({ name, end: this.words.length * ELEMENT_BYTES });
+      this.steps.push({ name, nodes, end: this.words.length * ELEMENT_BYTES });
       if (fields.chunks > 1) this.sharedCycles += kernel.cycles;
     }
   }

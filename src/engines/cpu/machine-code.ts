@@ -13,7 +13,7 @@ export interface MachineCodeHost {
   /** The functions will work on `memory`, which must be shared, because only shared memory never moves. */
   load(functions: readonly FunctionCode[], memory: WebAssembly.Memory): LoadedCode;
   /** Calls the loaded function at `address`. */
-  call(first: number, second: number, third: number, address: number): void;
+  call(first: number, second: number, third: number, fourth: number, address: number): void;
   /** The source of an expression that gives a worker thread its own `call`. */
   readonly callSource: string;
 }

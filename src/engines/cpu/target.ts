@@ -25,6 +25,12 @@ export const TARGETS = {
   wasm: { name: 'wasm', lanes: QUAD, registers: 15, leastCycles: 0 },
 } as const satisfies Record<TargetName, Target>;
 
+export const TARGET_LABELS: Readonly<Record<TargetName, string>> = {
+  avx512: 'AVX-512',
+  avx2: 'AVX2',
+  wasm: 'WebAssembly',
+};
+
 /** What the choice of one kernel's target depends on. */
 export interface Work {
   /** The length of the axis along which its vectors lie. */

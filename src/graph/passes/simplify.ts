@@ -2,18 +2,20 @@
 import { type Node, prune } from '../graph.js';
 import { scaleBeforePoolGradient, sumBeforePoolGradient } from './pool-gradients.js';
 import { counterpartsOf, withInputs } from './rewrite.js';
+import { lastTermOf, stackProducts } from './sum-of-products.js';
 
 /**
  * Each gives a replacement for a node, or nothing to keep it. It may look at the node and at what leads to it, but
  * never at what reads it. So a node is computed in the same way whatever else is fetched.
  */
-const RULES = [scaleBeforePoolGradient, sumBeforePoolGradient];
+const RULES = [scaleBeforePoolGradient, sumBeforePoolGradient, stackProducts];
 
 /** For each node that `outputs` need, one that gives the same value, to within rounding, for less work. */
 export function simplify(outputs: readonly Node[]): Map<Node, Node> {
   const nodes = prune(outputs);
-  // Copying a long recurrent graph takes a noticeable time, so it is not done for nothing.
-  if (!nodes.some(({ op }) => op === 'maxPoolGrad')) return new Map(nodes.map((node) => [node, node]));
+  // Copying a long graph takes a noticeable time, so it is not done for nothing.
+  if (!nodes.some((node) => node.op === 'maxPoolGrad' || lastTermOf(node)))
+    return new Map(nodes.map((node) => [node, node]));
   return counterpartsOf(nodes, (graph, node, operands) =>
     RULES.reduce((best, rule) => rule(graph, best) ?? best, withInputs(graph, node, operands)),
   );

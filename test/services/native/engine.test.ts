@@ -162,7 +162,8 @@ describe('hookstep doctor', () => {
   async function nativeFinding(env) {
     const { exited, output } = startNode(['src/cli/main.ts', 'doctor', '--json'], { env });
     expect(await exited, output.stderr).toBe(0);
-    const { wasm, tfjs, native } = JSON.parse(output.lines.join('')).engines;
+    const { cpu, wasm, tfjs, native } = JSON.parse(output.lines.join('')).engines;
+    expect(cpu).toEqual({ works: true, target: expect.any(String), reason: expect.any(String) });
     expect([wasm, tfjs]).toEqual([{ works: true }, { works: true }]);
     return native;
   }

@@ -33,9 +33,9 @@ export function record(target: Target, write: () => void): Instruction[] {
   }
 }
 
-export function buildFunction(target: Target, write: (first: I32, second: I32, third: I32) => void): FunctionCode {
+export function buildFunction(target: Target, write: (...parameters: [I32, I32, I32, I32]) => void): FunctionCode {
   const parameter = (index: number) => compute('i32', 'parameter', [], [index]);
-  return { target, instructions: record(target, () => write(parameter(0), parameter(1), parameter(2))) };
+  return { target, instructions: record(target, () => write(parameter(0), parameter(1), parameter(2), parameter(3))) };
 }
 
 export function append(instruction: Instruction): void {

@@ -27,7 +27,7 @@ export type PortableOp =
   | Each<'floats', 'add' | 'sub' | 'mul' | 'div' | 'pmin' | 'pmax' | 'addProduct' | 'fromInts'>;
 
 /** The ops on vectors of several quads, which WebAssembly does not have. */
-export type WideOp = Each<'simd', 'quad' | 'withQuad'>;
+export type WideOp = Each<'simd', 'quad' | 'withQuad' | 'prefetch'>;
 
 /** The ops of the driver, of the threads and of a few rare kernels, which always run as WebAssembly. */
 export type WasmOnlyOp =
@@ -36,7 +36,7 @@ export type WasmOnlyOp =
   | Each<'doubles', 'splat' | 'lane' | 'withLane' | 'fromFloats' | 'fromInts'>
   | Each<'doubles', 'floor' | 'nearest' | 'sub' | 'mul' | 'div'>
   | Each<'atomic', 'load' | 'store' | 'sub' | 'compareExchange' | 'wait' | 'fence' | 'notify'>
-  | Each<'host', 'pow' | 'remainder' | 'rejectId' | 'hostCall' | 'machineCode'>;
+  | Each<'host', 'pow' | 'remainder' | 'rejectId' | 'hostCall' | 'machineCode' | 'microseconds'>;
 
 export type Op = PortableOp | WideOp | WasmOnlyOp;
 
@@ -49,10 +49,10 @@ export interface Instruction {
   readonly immediates: readonly number[];
 }
 
-/** Every function takes three i32 and returns nothing, so one table can hold them all. */
+/** Every function takes four i32 and returns nothing, so one table can hold them all. */
 export interface FunctionCode {
   readonly target: Target;
   readonly instructions: readonly Instruction[];
 }
 
-export const PARAMETER_COUNT = 3;
+export const PARAMETER_COUNT = 4;

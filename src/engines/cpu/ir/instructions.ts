@@ -63,6 +63,8 @@ export const simd = {
   /** Stores one lane of the first quad. */
   storeLane: (address: I32, offset: number, value: Vector, lane: number): void =>
     emit('simd.storeLane', [address, value], [offset, lane]),
+  /** Asks for a cache line ahead of its use. The address need not be valid. Machine code only. */
+  prefetch: (address: I32, offset: number): void => emit('simd.prefetch', [address], [offset]),
   /** A vector whose first quad is quad number `index` of `x`. */
   quad: (x: Vector, index: number): Vector => (index === 0 ? x : compute('vector', 'simd.quad', [x], [index])),
   /** `x`, with its quad number `index` replaced by the first of `quad`. */
@@ -161,13 +163,15 @@ export const host = {
   /** Throws. */
   rejectId: (id: I32, rowCount: number): void => emit('host.rejectId', [id, rowCount]),
   hostCall: (number: number): void => emit('host.hostCall', [number]),
+  /** A clock, which wraps around. */
+  microseconds: (): I32 => compute('i32', 'host.microseconds', []),
   /** Calls the machine code at an address of the process. */
   machineCode: (address: number, parameters: readonly I32[]): void => emit('host.machineCode', parameters, [address]),
 };
 
 /** Calls the function at `index` in the module's table. WebAssembly only. */
-export function callIndirect(index: I32, first: Int, second: Int, third: Int): void {
-  emit('callIndirect', [first, second, third, index]);
+export function callIndirect(index: I32, ...parameters: [Int, Int, Int, Int]): void {
+  emit('callIndirect', [...parameters, index]);
 }
 
 /** The range must not be empty. */

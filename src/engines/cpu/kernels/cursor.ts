@@ -51,6 +51,11 @@ export function loadVector(cursor: Cursor, further = 0): Vector {
   return simd.load(...locate(cursor, further), currentTarget().lanes);
 }
 
+/** Asks for the cursor's cache line, which need not be in a tensor. WebAssembly has no such instruction. */
+export function prefetch(cursor: Cursor): void {
+  if (currentTarget().name !== 'wasm') simd.prefetch(...locate(cursor));
+}
+
 /** A vector of `count` lanes, made of the quads that `quadFrom` gives for each first lane. */
 function joinQuads(count: number, quadFrom: (start: number) => Vector): Vector {
   let joined = quadFrom(0);

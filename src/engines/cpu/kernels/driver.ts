@@ -1,6 +1,6 @@
 // Runs a program: a list of steps in memory, each a record that names a kernel and holds its tensors' addresses.
 // So a module's size follows the number of different kernels, however long the graph is.
-import { buildFunction, type I32, loopWhile, mutable, when } from '../ir/builder.js';
+import { buildFunction, type I32, type Int, loopWhile, mutable, when } from '../ir/builder.js';
 import type { FunctionCode } from '../ir/code.js';
 import { callIndirect, forRange, i32 } from '../ir/instructions.js';
 import { TARGETS } from '../target.js';
@@ -17,6 +17,7 @@ export interface DriverExports {
 }
 
 export interface DriverOptions {
+  readonly threads: number;
   readonly sharesMemory: boolean;
   /** A page's main thread may not sleep. */
   readonly mayBlock: boolean;
@@ -26,24 +27,24 @@ const field = (record: I32, name: (typeof RECORD_FIELDS)[number]): I32 =>
   i32.load(record, RECORD_FIELDS.indexOf(name) * ELEMENT_BYTES);
 
 /** Chunks get equal numbers of units, to within one. */
-function runChunk(record: I32, chunk: I32): void {
+function runChunk(record: I32, chunk: I32, thread: Int): void {
   const [units, chunks] = [field(record, 'units'), field(record, 'chunks')];
   const [each, spare] = [i32.divU(units, chunks), i32.remU(units, chunks)];
   const startOf = (index: I32) => i32.add(i32.mul(each, index), i32.divU(i32.mul(spare, index), chunks));
-  callIndirect(field(record, 'kernel'), record, startOf(chunk), startOf(i32.add(chunk, 1)));
+  callIndirect(field(record, 'kernel'), record, startOf(chunk), startOf(i32.add(chunk, 1)), thread);
 }
 
-function run({ sharesMemory, mayBlock }: DriverOptions, first: I32, end: I32, programId: I32): void {
+function run({ threads, mayBlock }: DriverOptions, first: I32, end: I32, programId: I32): void {
   const record = mutable(first);
   loopWhile(
     () => i32.ne(record, end),
     () => {
       const chunks = field(record, 'chunks');
-      const runWhole = () => callIndirect(field(record, 'kernel'), record, 0, field(record, 'units'));
+      const runWhole = () => callIndirect(field(record, 'kernel'), record, 0, field(record, 'units'), 0);
       // A lone thread calls chunk by chunk too: V8 swaps in optimized code between calls, never during one.
-      const runAlone = () => forRange(0, chunks, (chunk) => runChunk(record, chunk));
-      const share = () => shareChunks({ record, chunks, programId, mayBlock }, runChunk);
-      const runInChunks = sharesMemory ? () => when(programId, share, runAlone) : runAlone;
+      const runAlone = () => forRange(0, chunks, (chunk) => runChunk(record, chunk, 0));
+      const share = () => shareChunks({ threads, programId, runChunk }, record, chunks, mayBlock);
+      const runInChunks = threads > 1 ? () => when(programId, share, runAlone) : runAlone;
       when(i32.eq(chunks, 1), runWhole, runInChunks);
       record.set(i32.add(record, field(record, 'bytes')));
     },
@@ -52,16 +53,18 @@ function run({ sharesMemory, mayBlock }: DriverOptions, first: I32, end: I32, pr
 
 /** The kernel as a function of a step's record and of a range of its units. */
 export function kernelFunction(kernel: Kernel, tensorCount: number): FunctionCode {
-  return buildFunction(kernel.target, (record, begin, end) => {
+  return buildFunction(kernel.target, (record, begin, end, thread) => {
     const addressOf = (_: unknown, tensor: number) => i32.load(record, (RECORD_FIELDS.length + tensor) * ELEMENT_BYTES);
-    kernel.emit(Array.from({ length: tensorCount }, addressOf), { begin, end });
+    kernel.emit(Array.from({ length: tensorCount }, addressOf), { begin, end, thread });
   });
 }
 
 /** The functions that a module exports: `run` for the calling thread, and `serve` for workers. */
 export function driverFunctions(options: DriverOptions): Record<string, FunctionCode> {
+  const { threads } = options;
+  const serve = (programId: I32, thread: I32) => serveChunks({ threads, programId, runChunk }, thread);
   return {
-    run: buildFunction(TARGETS.wasm, (...parameters) => run(options, ...parameters)),
-    ...(options.sharesMemory && { serve: buildFunction(TARGETS.wasm, (id) => serveChunks(id, runChunk)) }),
+    run: buildFunction(TARGETS.wasm, (first, end, programId) => run(options, first, end, programId)),
+    ...(threads > 1 && { serve: buildFunction(TARGETS.wasm, serve) }),
   };
 }

@@ -124,7 +124,7 @@ const SLOW_FUNCTIONS: Partial<Record<FunctionName, number>> = {
   log: 20,
   log1p: 24,
   expm1: 24,
-  erf: 28,
+  erf: 12,
   sin: 30,
   cos: 30,
   mod: 200,

@@ -5,6 +5,8 @@ import type { Target } from '../target.js';
 export interface Share {
   readonly begin: I32;
   readonly end: I32;
+  /** The number of the thread that makes the call, from 0. */
+  readonly thread: I32;
 }
 
 /** Code for exact shapes and strides. Only its tensors' addresses are given when it runs, so steps can share it. */

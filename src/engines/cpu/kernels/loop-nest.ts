@@ -33,6 +33,9 @@ const ENOUGH_UNITS = 48;
 
 const tripsOf = (shape: Shape, { axis, step }: Level): number => Math.ceil(shape[axis]! / step);
 
+/** A step of at most `most` that cuts `length` into nearly equal parts, so that the last is not a sliver. */
+export const evenStep = (length: number, most: number): number => Math.ceil(length / Math.ceil(length / most));
+
 /** The tile with its corner moved by a known distance, which costs no instruction. */
 export function shiftedTile({ cursors, shape }: Tile, axis: number, count: number): Tile {
   return { cursors: cursors.map((cursor) => shifted(cursor, axis, count)), shape };

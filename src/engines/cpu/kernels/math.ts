@@ -3,7 +3,7 @@
 import type { Vector } from '../ir/builder.js';
 import { doubles, floats, ints, simd, type VectorLike } from '../ir/instructions.js';
 
-const { abs, add, div, eq, lt, mul, neg, pmax, pmin, sub } = floats;
+const { add, div, eq, lt, mul, pmax, pmin, sub } = floats;
 
 const SIGN_BIT = 1 << 31;
 const MANTISSA_BITS = 23;
@@ -14,6 +14,7 @@ const LN2_HIGH = 0.693359375;
 const LN2_LOW = Math.LN2 - LN2_HIGH;
 // Adding this rounds a float to a whole number, and leaves that number's biased exponent in the low bits.
 const ROUNDER = 1.5 * 2 ** MANTISSA_BITS + EXPONENT_BIAS;
+const ERF_BOUND = 4;
 
 /** The coefficients run from the highest power down. Estrin's scheme has half the latency of Horner's. */
 function polynomial(x: Vector, coefficients: readonly VectorLike[]): Vector {
@@ -53,7 +54,9 @@ export function exp(given: Vector): Vector {
   const biasedTwice = ints.add(rounded, EXPONENT_BIAS);
   const half = ints.shrS(biasedTwice, 1);
   const [first, second] = [half, ints.sub(biasedTwice, half)].map((bits) => ints.shl(bits, MANTISSA_BITS));
-  return mul(mul(add(smallExp2m1(mul(rest, Math.LOG2E)), 1), first!), second!);
+  // A multiplication that underflows is many times slower, and a masked softmax is full of them. 0 times the scale is not.
+  const fraction = simd.andNot(add(smallExp2m1(mul(rest, Math.LOG2E)), 1), lt(given, -104));
+  return mul(mul(fraction, first!), second!);
 }
 
 /** 2^x + addend, where 2^x is a normal number. It is cheaper than `exp`, and loses nothing to an addend of -1. */
@@ -105,14 +108,13 @@ export function log1p(x: Vector): Vector {
   return choose(simd.or(eq(sum, 1), eq(x, Infinity)), x, mul(log(sum), div(x, sub(sum, 1))));
 }
 
-/** Abramowitz and Stegun's 7.1.26, and near 0, where that loses its relative accuracy, the Taylor series. */
-export function erf(x: Vector): Vector {
+/** The rational approximation of Eigen and XLA. Past its bound, the nearest float32 to the function is ±1. */
+export function erf(given: Vector): Vector {
+  const x = clamp(given, -ERF_BOUND, ERF_BOUND);
   const square = mul(x, x);
-  const t = div(1, add(mul(abs(x), 0.3275911), 1));
-  const tail = mul(polynomial(t, [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592]), t);
-  const far = withSignOf(x, sub(1, mul(tail, exp(neg(square)))));
-  const series = polynomial(square, [-1 / 1320, 1 / 216, -1 / 42, 1 / 10, -1 / 3, 1]);
-  return choose(lt(square, 0.25), mul(mul(x, 2 / Math.sqrt(Math.PI)), series), far);
+  const numerator = [2.290506586e-4, 3.408291011e-3, 5.095569506e-2, 0.1852083224, 1.128379144];
+  const denominator = [-1.179160295e-7, 2.354796647e-5, 1.017962528e-3, 1.407047017e-2, 0.1109850518, 0.4974692511, 1];
+  return clamp(div(mul(x, polynomial(square, numerator)), polynomial(square, denominator)), -1, 1);
 }
 
 /** Applies a function of two lanes to the low and the high half of its operands, and joins the results. WebAssembly only. */

@@ -1,10 +1,11 @@
 // Gathers operations into groups that each become one loop. Going backwards, an operation joins the first group that
 // reads its result, if that group reads it element by element. Work only ever moves later, and never past a reader,
-// so the order stays valid without any search for cycles.
-import { type Shape, sameShape } from '../../../runtime/value.js';
+// so the order stays valid without any search for cycles. A cheap operation on a large tensor joins every group that
+// reads it, because computing it again is faster than storing and loading it.
+import { type Shape, sameShape, sizeOf } from '../../../runtime/value.js';
 import { cyclesOf } from '../kernels/elementwise.js';
 import type { MapOperation, Operation, ProductOperation } from './operations.js';
-import { isWhole, type Region, reshaped, type View } from './view.js';
+import { distinct, isWhole, type Region, reshaped, type View } from './view.js';
 
 export interface Group {
   /** In the order in which they run. A product can only be first, and a reduction only last. A call is alone. */
@@ -39,6 +40,9 @@ const MOST_CYCLES = 200;
 const MOST_SIBLINGS = 4;
 // A product repeats what follows it for each vector of its tile, so that must be short.
 const MOST_CYCLES_AFTER_PRODUCT = 4;
+// A result that fits the first-level cache costs little to store. Otherwise a vector's trip to memory takes some cycles.
+const LEAST_RECOMPUTED_ELEMENTS = 2 ** 14;
+const MOST_RECOMPUTED_CYCLES = 4;
 
 const viewsOf = ({ operands, result }: Operation): View[] => [...operands, result];
 const fit = (views: readonly View[], shape: Shape): boolean => views.every((view) => reshaped(view, shape));
@@ -64,6 +68,14 @@ function jointShape({ shape, members }: Group, { kind, operands, result }: Opera
   return members.every(isPlainMap) && fit(members.flatMap(viewsOf), result.shape) ? result.shape : undefined;
 }
 
+/** Whether a loop can compute it from one tensor of its size, and so load no more than it would for the result. */
+function isWorthRecomputing(operation: Operation): boolean {
+  const size = sizeOf(operation.result.shape);
+  if (!isPlainMap(operation) || size < LEAST_RECOMPUTED_ELEMENTS) return false;
+  const large = operation.operands.filter((operand) => sizeOf(distinct(operand).shape) === size);
+  return cyclesOf(operation.name) <= MOST_RECOMPUTED_CYCLES && large.length <= 1 && large.every(isWhole);
+}
+
 class Fuser {
   /** From the last to run to the first. */
   readonly groups: OpenGroup[] = [];
@@ -85,26 +97,34 @@ class Fuser {
     const { region } = operation.result;
     const mustRun = operation.kind === 'call' && operation.mayThrow;
     if (!mustRun && !this.#reads.has(region) && !this.#wanted.has(region)) return;
-    const group = this.#joinReader(operation) ?? this.#joinSibling(operation) ?? this.#open(operation, position);
-    this.#noteReads(operation, group);
+    const groups = this.#joinReaders(operation) ?? [this.#joinSibling(operation) ?? this.#open(operation, position)];
+    for (const group of groups) this.#noteReads(operation, group);
   }
 
-  #joinReader(operation: Operation): OpenGroup | undefined {
+  /** Joins every group that reads the result, or else the first, which then stores it for the others. */
+  #joinReaders(operation: Operation): OpenGroup[] | undefined {
     const { region } = operation.result;
     const reads = this.#reads.get(region);
     const isSoleWriter = this.#writerCounts.get(region) === 1 && isWhole(operation.result);
     if (!reads || !isSoleWriter || operation.kind === 'call' || operation.kind === 'reduce') return undefined;
 
-    const { group } = reads.reduce((first, read) => (read.group.position < first.group.position ? read : first));
-    const readsElementwise = reads.every((read) => read.group !== group || read.isElementwise);
-    const shape = readsElementwise && hasRoomFor(group, operation) && jointShape(group, operation);
-    if (!shape) return undefined;
-
-    group.shape = shape;
-    group.members.unshift(operation);
-    group.loaded.delete(region);
-    if (this.#wanted.has(region) || reads.some((read) => read.group !== group)) group.stored.add(region);
-    return group;
+    const shapeWith = (group: OpenGroup) =>
+      reads.every((read) => read.group !== group || read.isElementwise) &&
+      hasRoomFor(group, operation) &&
+      jointShape(group, operation);
+    const readers = [...new Set(reads.map(({ group }) => group))].sort((a, b) => a.position - b.position);
+    const isWanted = this.#wanted.has(region);
+    const joinsAll = !isWanted && isWorthRecomputing(operation) && readers.every(shapeWith);
+    const joined = joinsAll ? readers : readers.slice(0, 1);
+    for (const group of joined) {
+      const shape = shapeWith(group);
+      if (!shape) return undefined;
+      group.shape = shape;
+      group.members.unshift(operation);
+      group.loaded.delete(region);
+      if (isWanted || joined.length < readers.length) group.stored.add(region);
+    }
+    return joined;
   }
 
   /** The parts of a concatenation tend to share their operands, and then one loop is better than several. */

@@ -4,6 +4,7 @@ import { sizeOf } from '../../../runtime/value.js';
 import { TAP_ROW } from '../kernels/window-axes.js';
 import { matMul, multiply } from './lower-products.js';
 import { type Gradient, overlapAdd, pad } from './lower-windows.js';
+import { suitsWinograd, winogradConv } from './lower-winograd.js';
 import type { Operations } from './operations.js';
 import { broadcast, moveAxis, repeated, scratch, stepped, type View } from './view.js';
 
@@ -45,7 +46,7 @@ function borderFor(phases: readonly Phase[], length: number): [number, number] {
 const stepOf = ([first = 0, second = first]: readonly number[]): number => second - first;
 
 /** The gradient of one phase of the rows and one of the columns: a plain convolution of `dy` with some of the taps. */
-function phaseGradient(ops: Operations, dy: View, filter: View, down: Phase, across: Phase): View {
+function phaseGradient(ops: Operations, window: Gradient, dy: View, filter: View, down: Phase, across: Phase): View {
   const [imageStride, rowStride, columnStride, outputStride] = dy.strides as [number, number, number, number];
   const pixels = [dy.shape[0]!, down.length, across.length];
   const windows = {
@@ -61,7 +62,11 @@ function phaseGradient(ops: Operations, dy: View, filter: View, down: Phase, acr
     (view, each, axis) => stepped(view, axis, each[0]!, each.length, stepOf(each)),
     filter,
   );
-  return multiply(ops, windows, repeated(moveAxis(taps, 3, 2), 0, pixels), TAP_ROW);
+  const reversed = moveAxis(taps, 3, 2);
+  if (!suitsWinograd(window, reversed.shape, pixels))
+    return multiply(ops, windows, repeated(reversed, 0, pixels), TAP_ROW);
+  const images = { ...dy, offset: windows.offset, shape: dy.shape.with(1, down.length + 2).with(2, across.length + 2) };
+  return winogradConv(ops, images, reversed);
 }
 
 /** Each pixel of the result gathers from the pixels of `dy` that it gave to. No product is wasted on strides. */
@@ -71,7 +76,9 @@ function gathered(ops: Operations, window: Gradient, dy: View, filter: View, pha
   const padded = pad(ops, dy, [[0, 0], rowBorder, columnBorder, [0, 0]]);
   const inside = stepped(stepped(padded, 1, rowBorder[0], dy.shape[1]!, 1), 2, columnBorder[0], dy.shape[2]!, 1);
   const gradientOf = (down: Phase, across: Phase): View =>
-    down.taps.length * across.taps.length === 0 ? ops.literal(0) : phaseGradient(ops, inside, filter, down, across);
+    down.taps.length * across.taps.length === 0
+      ? ops.literal(0)
+      : phaseGradient(ops, window, inside, filter, down, across);
   if (downs.length * acrosses.length === 1) return broadcast(gradientOf(downs[0]!, acrosses[0]!), window.shape);
 
   const result = scratch(window.shape);

@@ -2,7 +2,7 @@
 import type { OpAttrs } from '../../../graph/ops.js';
 import { sizeOf } from '../../../runtime/value.js';
 import { LINE_ELEMENTS } from '../kernels/cursor.js';
-import { panelsFor } from '../kernels/product.js';
+import { type Panels, panelsFor } from '../kernels/product.js';
 import { QUAD } from '../target.js';
 import { sumOfPartials } from './lower-reductions.js';
 import type { Operations } from './operations.js';
@@ -10,8 +10,9 @@ import { packed, panelsOf } from './pack.js';
 import { countOf, cut, evenPieces } from './pieces.js';
 import { broadcast, distinct, moveAxis, narrow, repeated, scratch, type View } from './view.js';
 
-// Rows of `b` that lie further apart than two cache lines, or than a panel is wide, defeat the prefetcher, and evict each other.
+// Rows of `b` that lie further apart than two cache lines and than four panels, defeat the prefetcher, and evict each other.
 const NEAR_ROWS = 32;
+const NEAR_PANELS = 4;
 // Neither matters for a `b` that fits the first-level cache, or that is read only a few times.
 const SMALL_ELEMENTS = 2048;
 const FEW_READS = 8;
@@ -32,15 +33,20 @@ const liesInRows = (b: View): boolean => b.shape.at(-1) === 1 || b.strides.at(-1
 
 /** The kernel needs rows, and is faster on those that lie close together. */
 function shouldPack(b: View, width: number): boolean {
-  const hasFarRows = Math.abs(b.strides.at(-2)!) > Math.max(NEAR_ROWS, width);
+  const hasFarRows = Math.abs(b.strides.at(-2)!) > Math.max(NEAR_ROWS, NEAR_PANELS * width);
   return !liesInRows(b) || (hasFarRows && sizeOf(distinct(b).shape) > SMALL_ELEMENTS && readsOf(b) > FEW_READS);
 }
 
-/** `a: [...outer, ...depth]` times `b: [...outer, ...depth, columns]`, into `result: [...outer, columns]`. */
-function multiplyInto(ops: Operations, result: View, a: View, b: View): View {
+/** Chooses the panels for `b: [...outer, ...depth, columns]`, and lays it out for them. */
+export function inPanels(ops: Operations, b: View, outerRank: number): { b: View; panels: Panels } {
   const panels = panelsFor(ops.target, readsOf(b), b.shape.at(-1)!, sizeOf(b.shape));
-  const operands = [a, shouldPack(b, panels.width) ? packed(ops, b, result.shape.length - 1, panels.width) : b];
-  return ops.add({ kind: 'product', operands, result, panels });
+  return { b: shouldPack(b, panels.width) ? packed(ops, b, outerRank, panels.width) : b, panels };
+}
+
+/** `a: [...outer, ...depth]` times `b: [...outer, ...depth, columns]`, into `result: [...outer, columns]`. */
+function multiplyInto(ops: Operations, result: View, a: View, given: View): View {
+  const { b, panels } = inPanels(ops, given, result.shape.length - 1);
+  return ops.add({ kind: 'product', operands: [a, b], result, panels });
 }
 
 /**
@@ -52,7 +58,9 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
   const depth = sizeOf(a.shape.slice(outerRank));
   if (depth === 0 || sizeOf(shape) === 0) return broadcast(ops.literal(0), shape);
   const pieceDepth = Math.max(PIECE_DEPTH, (depth * sizeOf(shape)) / MOST_PARTIAL_ELEMENTS);
-  if (depth < FEWEST_PIECES * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
+  // A weight's gradient sums over the batch. Even two pieces let each thread keep to the rows that it computed itself.
+  const fewestPieces = depth >= 2 * Math.max(...shape) ? 2 : FEWEST_PIECES;
+  if (depth < fewestPieces * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
 
   const axis = a.shape.findIndex((length, place) => place >= outerRank && length > 1);
   if (depth / a.shape[axis]! >= FEWEST_PIECES * pieceDepth) {

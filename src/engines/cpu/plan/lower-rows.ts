@@ -2,7 +2,8 @@
 import { type DType, sizeOf } from '../../../runtime/value.js';
 import {
   checkIdsKernel,
-  firstPlacesKernel,
+  compensatedScatterKernel,
+  firstIndicesKernel,
   gatherKernel,
   type Rows,
   scatterKernel,
@@ -10,6 +11,9 @@ import {
 } from '../kernels/rows.js';
 import type { Operations } from './operations.js';
 import { scratch, type View } from './view.js';
+
+// All rows may have one id. The rounding errors of more additions than this could add up to over 0.01% of their sum.
+const MOST_PLAIN_ADDITIONS = 2048;
 
 export const rowsOf = ({ shape: [count, ...row] }: View): Rows => ({ count: count!, width: sizeOf(row) });
 
@@ -34,18 +38,35 @@ export function gather(ops: Operations, table: View, ids: View): View {
   });
 }
 
-export function scatterAdd(ops: Operations, ids: View, rows: View, rowCount: number, dtype: DType): View {
-  const result = ops.zeros(rows.shape.with(0, rowCount));
-  if (ids.shape[0] === 0) return result;
-  const kernel = scatterKernel(ops.target, rowsOf(rows), dtype === 'float32' ? 'add' : 'addInt');
-  return ops.add({ kind: 'call', kernel, operands: [ids, ops.contiguous(rows)], result });
+/** For each of the contiguous ids, the index at which it first occurs. */
+function firstIndices(ops: Operations, ids: View): View {
+  const count = ids.shape[0]!;
+  return ops.once('first indices', ids, () => {
+    const operands = [ids, scratch([slotCountFor(count)])];
+    return ops.add({ kind: 'call', kernel: firstIndicesKernel(count), operands, result: scratch([count]) });
+  });
+}
+
+export function scatterAdd(ops: Operations, ids: View, given: View, rowCount: number, dtype: DType): View {
+  const count = ids.shape[0]!;
+  const result = ops.zeros(given.shape.with(0, rowCount));
+  if (count === 0) return result;
+  const rows = ops.contiguous(given);
+  if (dtype !== 'float32' || count <= MOST_PLAIN_ADDITIONS) {
+    const kernel = scatterKernel(ops.target, rowsOf(rows), dtype === 'float32' ? 'add' : 'addInt');
+    return ops.add({ kind: 'call', kernel, operands: [ids, rows], result });
+  }
+  // A large table needs room for the errors of only those rows that the ids name.
+  const errorIds = rowCount <= count ? ids : firstIndices(ops, ids);
+  const errors = ops.zeros(rows.shape.with(0, Math.min(rowCount, count)));
+  const kernel = compensatedScatterKernel(ops.target, rowsOf(rows));
+  return ops.add({ kind: 'call', kernel, operands: [ids, rows, errorIds, errors], result });
 }
 
 /** Each id's rows are summed where it first occurs, and fetched back from there. */
 export function sumDuplicates(ops: Operations, ids: View, rows: View): View {
   const count = ids.shape[0]!;
   if (count <= 1) return rows;
-  const operands = [ops.contiguous(ids), scratch([slotCountFor(count)])];
-  const firsts = ops.add({ kind: 'call', kernel: firstPlacesKernel(count), operands, result: scratch([count]) });
+  const firsts = firstIndices(ops, ops.contiguous(ids));
   return gather(ops, scatterAdd(ops, firsts, rows, count, 'float32'), firsts);
 }

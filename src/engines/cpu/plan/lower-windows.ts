@@ -6,6 +6,7 @@ import { maxPoolGradKernel } from '../kernels/max-pool-grad.js';
 import { BATCH, CHANNEL, COLUMN, ROW, TAP_COLUMN, TAP_ROW } from '../kernels/window-axes.js';
 import { multiply } from './lower-products.js';
 import { fold } from './lower-reductions.js';
+import { suitsWinograd, suitsWinogradGradient, winogradConv, winogradFilterGrad } from './lower-winograd.js';
 import type { Operations } from './operations.js';
 import { broadcast, narrow, pickAxes, repeated, scratch, type View } from './view.js';
 
@@ -75,11 +76,16 @@ export function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo
 /** Each window, by its taps and channels, times the filter. */
 export function conv(ops: Operations, window: Window, x: View, filter: View): View {
   const windows = paddedWindows(ops, x, filter.shape, window);
+  if (suitsWinograd(window, filter.shape, windows.shape))
+    return winogradConv(ops, paddedImages(ops, x, window), filter);
   return multiply(ops, windows, repeated(filter, 0, windows.shape.slice(0, TAP_ROW)), TAP_ROW);
 }
 
 /** Each tap and channel, by window, times `dy`. */
 export function convFilterGrad(ops: Operations, window: Gradient, x: View, dy: View): View {
+  if (suitsWinogradGradient(window, window.shape, dy.shape)) {
+    return winogradFilterGrad(ops, paddedImages(ops, x, window), dy);
+  }
   const windows = paddedWindows(ops, x, window.shape, window);
   const byTap = pickAxes(windows, [TAP_ROW, TAP_COLUMN, CHANNEL, BATCH, ROW, COLUMN]);
   return multiply(ops, byTap, repeated(dy, 0, window.shape.slice(0, 3)), 3);

@@ -11,18 +11,19 @@ import {
   type UnaryOp,
 } from '../../../graph/ops.js';
 import { siteSalts } from '../../../graph/random.js';
-import { type DType, sizeOf, type TensorType } from '../../../runtime/value.js';
+import { InvalidArgumentError } from '../../../runtime/errors.js';
+import { type DType, formatType, sameType, sizeOf, type TensorType } from '../../../runtime/value.js';
 import { host } from '../ir/instructions.js';
 import type { FunctionName } from '../kernels/elementwise.js';
 import type { Kernel } from '../kernels/kernel.js';
-import { TARGETS, type Target } from '../target.js';
+import { TARGETS } from '../target.js';
 import { convInputGrad } from './lower-conv-input-grad.js';
 import { isWorthLookingUp, type PoolGradient, pooledFilterGrad, pooledInputGrad } from './lower-pooled-gradients.js';
 import { matMul } from './lower-products.js';
 import { argMax, reduce } from './lower-reductions.js';
 import { checkedIds, gather, scatterAdd, sumDuplicates } from './lower-rows.js';
 import * as windowed from './lower-windows.js';
-import { floatOf, Operations } from './operations.js';
+import { floatOf, type Hardware, Operations } from './operations.js';
 import { broadcast, indices, narrow, pickAxes, type Region, scratch, type View, viewOf } from './view.js';
 
 /** What a run stores in a variable: all of it, or the rows at `ids`. Neither view is of a variable. */
@@ -43,11 +44,12 @@ export class Lowering extends Operations {
   readonly assignments: Assignment[] = [];
   readonly hostCalls: HostCall[] = [];
   readonly #variables = new Map<string, View>();
+  readonly #assigned = new Set<string>();
   readonly #typeOf: (variable: string) => TensorType;
 
   /** `nodes` are in the order of their graph, and include their own operands. */
-  constructor(nodes: readonly Node[], typeOf: (variable: string) => TensorType, target: Target) {
-    super(target);
+  constructor(nodes: readonly Node[], typeOf: (variable: string) => TensorType, hardware: Hardware) {
+    super(hardware);
     this.#typeOf = typeOf;
     for (const node of nodes) {
       this.label = node.op === 'hostCall' ? `hostCall ${node.attrs.kernel}` : node.op;
@@ -59,12 +61,30 @@ export class Lowering extends Operations {
     this.node = undefined;
   }
 
-  variable(name: string): View {
-    if (!this.#variables.has(name)) {
-      const { shape } = this.#typeOf(name);
-      this.#variables.set(name, viewOf({ kind: 'variable', name, size: sizeOf(shape) }, shape));
+  /**
+   * The variable, which the graph takes to be of `type`. A graph's type rules cannot know the engine's variables, and
+   * machine code checks no bounds, so this is where a graph from a file is held to them.
+   */
+  variable(name: string, type: TensorType): View {
+    const held = this.#typeOf(name);
+    if (!sameType(held, type)) {
+      throw new InvalidArgumentError(
+        `The variable "${name}" is ${formatType(held)}, but the graph takes it for ${formatType(type)}.`,
+      );
     }
+    const { shape } = type;
+    if (!this.#variables.has(name))
+      this.#variables.set(name, viewOf({ kind: 'variable', name, size: sizeOf(shape) }, shape));
     return this.#variables.get(name)!;
+  }
+
+  /** The variable that the node assigns, whole or by rows. */
+  assignedVariable({ op, attrs: { name }, shape, dtype }: NodeOf<'assign'> | NodeOf<'assignRows'>): View {
+    const rowCount = this.#typeOf(name).shape[0] ?? 0;
+    const variable = this.variable(name, { shape: op === 'assign' ? shape : shape.with(0, rowCount), dtype });
+    if (this.#assigned.has(name)) throw new InvalidArgumentError(`The graph assigns the variable "${name}" twice.`);
+    this.#assigned.add(name);
+    return variable;
   }
 }
 
@@ -136,7 +156,7 @@ const hostCallKernel = (call: number): Kernel => ({
 
 const rules: { [Op in OpName]: Rule<Op> } = {
   input: (_, { shape }) => viewOf({ kind: 'input', size: sizeOf(shape) }, shape),
-  variable: (ops, { attrs }) => ops.variable(attrs.name),
+  variable: (ops, { attrs }) => ops.variable(attrs.name, attrs),
   constant(ops, { attrs: { shape, dtype, data } }) {
     if (data.every((element) => Object.is(element, data[0]))) return broadcast(ops.literal(data[0] ?? 0, dtype), shape);
     const region: Region = { kind: 'constant', size: data.length, dtype, data };
@@ -210,12 +230,12 @@ const rules: { [Op in OpName]: Rule<Op> } = {
   avgPool: (ops, { attrs }, [x]) => windowed.avgPool(ops, attrs, x),
   avgPoolGrad: (ops, { attrs }, [dy]) => windowed.avgPoolGrad(ops, attrs, dy),
 
-  assign(ops, { attrs }, [value]) {
-    ops.assignments.push({ variable: ops.variable(attrs.name), value: ops.snapshot(value) });
+  assign(ops, node, [value]) {
+    ops.assignments.push({ variable: ops.assignedVariable(node), value: ops.snapshot(value) });
     return value;
   },
-  assignRows(ops, { attrs }, [ids, rows]) {
-    const variable = ops.variable(attrs.name);
+  assignRows(ops, node, [ids, rows]) {
+    const variable = ops.assignedVariable(node);
     const checked = checkedIds(ops, ids, variable.shape[0]!);
     ops.assignments.push({ variable, value: ops.snapshot(rows), ids: ops.snapshot(checked) });
     return rows;

@@ -60,7 +60,16 @@ export function floatOf(bits: number): number {
   return new Float32Array(Int32Array.of(bits).buffer)[0]!;
 }
 
-export class Operations {
+/** What a program is planned for. Neither changes its results. */
+export interface Hardware {
+  /** The widest that kernels may use. */
+  readonly target: Target;
+  readonly threads: number;
+}
+
+export class Operations implements Hardware {
+  readonly target: Target;
+  readonly threads: number;
   readonly list: Operation[] = [];
   /** Given to the operations that are added next. */
   label = '';
@@ -68,8 +77,10 @@ export class Operations {
   readonly #literals = new Map<number, View>();
   readonly #derived = new Map<Region, Map<string, View>>();
 
-  /** `target` is the widest that kernels may use. */
-  constructor(readonly target: Target) {}
+  constructor({ target, threads }: Hardware) {
+    this.target = target;
+    this.threads = threads;
+  }
 
   add(operation: Unlabelled): View {
     const hasEffect = sizeOf(operation.result.shape) > 0 || (operation.kind === 'call' && operation.mayThrow);

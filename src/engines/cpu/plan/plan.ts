@@ -5,11 +5,10 @@ import { sizeOf, type TensorType } from '../../../runtime/value.js';
 import { Allocator, type Block } from '../allocator.js';
 import { ELEMENT_BYTES } from '../kernels/cursor.js';
 import { scatterKernel } from '../kernels/rows.js';
-import type { Target } from '../target.js';
 import { fuse } from './fuse.js';
 import { type Assignment, type HostCall, Lowering } from './lower.js';
 import { rowsOf } from './lower-rows.js';
-import { Operations } from './operations.js';
+import { type Hardware, Operations } from './operations.js';
 import { type Access, type Step, stepOf } from './steps.js';
 import type { Region, View } from './view.js';
 
@@ -26,9 +25,13 @@ export interface Plan {
   readonly scratchBytes: number;
 }
 
-export function planProgram(outputs: readonly Node[], typeOf: (variable: string) => TensorType, target: Target): Plan {
+export function planProgram(
+  outputs: readonly Node[],
+  typeOf: (variable: string) => TensorType,
+  hardware: Hardware,
+): Plan {
   const simplified = simplify(outputs);
-  const lowering = new Lowering(prune(outputs.map((node) => simplified.get(node)!)), typeOf, target);
+  const lowering = new Lowering(prune(outputs.map((node) => simplified.get(node)!)), typeOf, hardware);
   const { assignments, hostCalls } = lowering;
   // By the caller's own nodes. Simplifying may have done away with some.
   const views = new Map<Node, View>();
@@ -52,7 +55,7 @@ export function planProgram(outputs: readonly Node[], typeOf: (variable: string)
   // An assignment takes a step of its own at the end, unless its value can be computed in place.
   const inPlace = findInPlaceUpdates(computing, assignments, heldRegions);
   const pending = assignments.filter(({ variable, value }) => inPlace.get(value.region) !== variable.region);
-  const steps = [...computing, ...pending.flatMap((assignment) => commitSteps(assignment, target))];
+  const steps = [...computing, ...pending.flatMap((assignment) => commitSteps(assignment, hardware))];
 
   const inputRegions = [...inputs.values()].map(({ region }) => region);
   return { steps, inputs, held, hostCalls, inPlace, ...layOutScratch(steps, inputRegions, heldRegions, inPlace) };
@@ -105,12 +108,17 @@ function findInPlaceUpdates(
   return inPlace;
 }
 
-function commitSteps({ variable, value, ids }: Assignment, target: Target): Step[] {
+function commitSteps({ variable, value, ids }: Assignment, hardware: Hardware): Step[] {
   if (sizeOf(value.shape) === 0) return [];
-  const ops = new Operations(target);
+  const ops = new Operations(hardware);
   ops.label = ids ? 'assignRows' : 'assign';
   if (ids)
-    ops.add({ kind: 'call', kernel: scatterKernel(target, rowsOf(value)), operands: [ids, value], result: variable });
+    ops.add({
+      kind: 'call',
+      kernel: scatterKernel(ops.target, rowsOf(value)),
+      operands: [ids, value],
+      result: variable,
+    });
   else ops.copyInto(variable, value);
   return stepsOf(ops, new Set([variable.region]));
 }

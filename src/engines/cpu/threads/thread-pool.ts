@@ -3,7 +3,7 @@ import { startWorker } from '#platform/engines/cpu/threads/workers';
 import { messageOf } from '../../../runtime/errors.js';
 import { log } from '../../../runtime/logger.js';
 import { CrowdWatch } from './crowding.js';
-import { CONTROL, CONTROL_BYTES, NO_PROGRAM, PROGRAM_ID_SHIFT } from './protocol.js';
+import { CONTROL, CONTROL_BYTES, NO_PROGRAM, offerAddress, PROGRAM_ID_SHIFT } from './protocol.js';
 
 export interface ThreadSupport {
   readonly cores: number;
@@ -26,12 +26,18 @@ const handlerSource = (callSource = 'unused'): string => `(() => {
   const instances = new Map();
   const unused = () => {};
   const call = ${callSource};
-  const machineCode = (record, begin, end, address) => call(record, begin, end, address);
-  return ({ serial, programId, module, memory }) => {
-    const host = { memory, pow: Math.pow, remainder: (a, b) => a % b, rejectId: unused, hostCall: unused, machineCode };
-    if (!instances.has(serial)) instances.set(serial, new WebAssembly.Instance(module, { host }));
+  const functions = {
+    pow: Math.pow,
+    remainder: (a, b) => a % b,
+    microseconds: () => 1000 * performance.now(),
+    rejectId: unused,
+    hostCall: unused,
+    machineCode: (record, begin, end, thread, address) => call(record, begin, end, thread, address),
+  };
+  return ({ serial, programId, thread, module, memory }) => {
+    if (!instances.has(serial)) instances.set(serial, new WebAssembly.Instance(module, { host: { ...functions, memory } }));
+    instances.get(serial).exports.serve(programId, thread);
     if (instances.size > 8) instances.delete(instances.keys().next().value);
-    instances.get(serial).exports.serve(programId);
   };
 })()`;
 
@@ -80,7 +86,7 @@ export class ThreadPool {
     this.#programId = (this.#programId % MOST_PROGRAM_IDS) + 1;
     this.#announce(this.#programId);
     const message = { serial: this.#serials.get(module), programId: this.#programId, module, memory: this.#memory };
-    for (const worker of this.#workers) worker.postMessage(message);
+    for (const [index, worker] of this.#workers.entries()) worker.postMessage({ ...message, thread: index + 1 });
     return this.#programId;
   }
 
@@ -113,7 +119,9 @@ export class ThreadPool {
 
   /** Workers that serve any other program return to their messages. */
   #announce(programId: number): void {
-    Atomics.store(this.#control, word(CONTROL.offer), programId << PROGRAM_ID_SHIFT);
+    for (let thread = 1; thread <= this.#workers.length; thread++) {
+      Atomics.store(this.#control, word(offerAddress(thread)), programId << PROGRAM_ID_SHIFT);
+    }
     Atomics.store(this.#control, word(CONTROL.workersAsleep), 0);
     Atomics.notify(this.#control, word(CONTROL.workersAsleep));
   }

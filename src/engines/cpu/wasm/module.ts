@@ -9,7 +9,8 @@ export const HOST_FUNCTIONS = {
   remainder: { params: ['f64', 'f64'], results: ['f64'] },
   rejectId: { params: ['i32', 'i32'], results: [] },
   hostCall: { params: ['i32'], results: [] },
-  machineCode: { params: ['i32', 'i32', 'i32', 'f64'], results: [] },
+  microseconds: { params: [], results: ['i32'] },
+  machineCode: { params: ['i32', 'i32', 'i32', 'i32', 'f64'], results: [] },
 } as const;
 
 export interface FunctionBody {
@@ -72,7 +73,7 @@ export function encodeModule({ sharesMemory, functions }: ModuleParts): Uint8Arr
     ...types(params),
     ...types(results),
   ]);
-  const ownType = [FUNCTION_TYPE, ...types(['i32', 'i32', 'i32']), ...types([])];
+  const ownType = [FUNCTION_TYPE, ...types(['i32', 'i32', 'i32', 'i32']), ...types([])];
   const imported = (name: string, ...description: number[]) => [...text('host'), ...text(name), ...description];
   const hostFunctions = Object.keys(HOST_FUNCTIONS).map((name, index) => imported(name, KINDS.function, index + 1));
   const limits = sharesMemory ? [LIMITS.shared, 1, ...unsigned(MOST_PAGES)] : [LIMITS.open, 1];

@@ -128,6 +128,7 @@ const ENCODINGS: Record<PortableOp | WasmOnlyOp, Bytes | ((...immediates: number
   'host.remainder': call('remainder'),
   'host.rejectId': call('rejectId'),
   'host.hostCall': call('hostCall'),
+  'host.microseconds': call('microseconds'),
   // A float64 holds the 48 bits of an address exactly.
   'host.machineCode': (address) => [F64_CONST, ...bytesOf(Float64Array.of(address)), ...call('machineCode')],
 };

@@ -1,6 +1,5 @@
 // The functions that JavaScript calls, and all that depends on the system's calling convention: the entry to every
 // kernel, and two that ask the processor what it supports.
-import { PARAMETER_COUNT } from '../ir/code.js';
 import { QUAD } from '../target.js';
 import {
   type Address,
@@ -19,6 +18,7 @@ import {
   RCX,
   RDI,
   RDX,
+  type RegisterOrMemory,
   RSI,
   RSP,
 } from './encoder.js';
@@ -27,6 +27,7 @@ import { BARE_OPCODES } from './opcodes.js';
 export interface CallingConvention {
   /** The registers of the first four integer arguments. */
   readonly arguments: readonly [number, number, number, number];
+  readonly fifthArgument: RegisterOrMemory;
   /** The registers that a function must leave as it found them. */
   readonly saved: readonly number[];
   readonly savedVectors: readonly number[];
@@ -36,6 +37,7 @@ export interface CallingConvention {
 
 export const SYSTEM_V: CallingConvention = {
   arguments: [RDI, RSI, RDX, RCX],
+  fifthArgument: R8,
   saved: [RBX, RBP, R12, R13, R14, R15],
   savedVectors: [],
   probesStack: false,
@@ -43,6 +45,8 @@ export const SYSTEM_V: CallingConvention = {
 
 export const WINDOWS: CallingConvention = {
   arguments: [RCX, RDX, R8, R9],
+  // Above the return address and the room that the caller leaves for the first four.
+  fifthArgument: { base: RSP, displacement: 40 },
   saved: [RBX, RBP, RSI, RDI, R12, R13, R14, R15],
   savedVectors: [6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
   probesStack: true,
@@ -68,14 +72,15 @@ export function slotAddress(slot: number): Address {
   return inFrame(RETURN_ADDRESS_BYTES + offset);
 }
 
-/** `void (int32 first, int32 second, int32 third, void *kernel)`. The kernel may change any register but `rsp`. */
+/** `void (int32, int32, int32, int32, void *kernel)`. The kernel may change any register but `rsp`. */
 function writeEntry(code: Encoder, convention: CallingConvention): void {
-  const { arguments: given, saved, savedVectors, probesStack } = convention;
+  const { arguments: given, fifthArgument, saved, savedVectors, probesStack } = convention;
   const moveSavedVectors = (mnemonic: 'vmovups' | 'vmovupsStore') => {
     for (const [index, register] of savedVectors.entries()) {
       code.vector(mnemonic, register, 0, inFrame(FRAME.savedVectors + 16 * index), { lanes: QUAD });
     }
   };
+  code.scalar('mov64', R10, fifthArgument);
   for (const register of saved) code.scalar('push', 0, register);
   for (let depth = PAGE_BYTES; probesStack && depth <= FRAME.end + PAGE_BYTES; depth += PAGE_BYTES) {
     code.scalar('mov', RAX, inFrame(-depth));
@@ -84,12 +89,12 @@ function writeEntry(code: Encoder, convention: CallingConvention): void {
   code.scalar('addImmediate64', 0, RSP, -FRAME.end);
   code.scalar('andImmediate64', 0, RSP, -SLOT_BYTES);
   code.scalar('movStore64', RAX, inFrame(FRAME.callerStack));
-  for (const [index, register] of given.slice(0, PARAMETER_COUNT).entries()) {
+  for (const [index, register] of given.entries()) {
     code.scalar('movStore', register, inFrame(FRAME.parameters + 4 * index));
   }
   moveSavedVectors('vmovupsStore');
 
-  code.scalar('call', 0, given[PARAMETER_COUNT]);
+  code.scalar('call', 0, R10);
 
   // The caller's SSE instructions would be slow while the upper halves of the vector registers are in use.
   code.put(...BARE_OPCODES.vzeroupper);

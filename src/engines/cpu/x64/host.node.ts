@@ -10,11 +10,11 @@ import { translateToX64 } from './translate.js';
 
 const LIMIT_VARIABLE = 'HOOKSTEP_CPU_TARGET';
 const SYSTEMS = ['linux', 'darwin', 'win32'];
-const ENTRY_PARAMETERS = ['int32_t', 'int32_t', 'int32_t', 'uint64_t'];
+const ENTRY_PARAMETERS = ['int32_t', 'int32_t', 'int32_t', 'int32_t', 'uint64_t'];
 
 const REASONS: Readonly<Record<TargetName, string>> = {
-  avx512: 'the processor and the system support AVX-512',
-  avx2: 'the processor and the system support AVX2, but not AVX-512',
+  avx512: 'the processor and the system support it',
+  avx2: 'the processor or the system does not support AVX-512',
   wasm: 'the processor or the system does not support AVX2',
 };
 
@@ -66,7 +66,11 @@ function examineProcessor(koffi: Koffi): TargetChoice {
   const at = (name: keyof typeof offsets): bigint => start + BigInt(offsets[name]);
   const target = widestTarget(processorAt(koffi, at('cpuid'), at('xgetbv')));
   const host: MachineCodeHost = {
-    load: (functions, { buffer }) => loadCode(pages, translateToX64(functions, koffi.address(new Uint8Array(buffer)))),
+    load(functions, { buffer }) {
+      const memoryAddress = koffi.address(new Uint8Array(buffer));
+      pages.preferHugePages(memoryAddress, buffer.byteLength);
+      return loadCode(pages, translateToX64(functions, memoryAddress));
+    },
     call: koffi.decode(at('entry'), koffi.proto('void', ENTRY_PARAMETERS)),
     // koffi gives a thread its stack in `load`, and a call before that crashes.
     callSource: `((koffi) => {

@@ -1,5 +1,5 @@
 // The x86-64 instructions that the back end uses, under their mnemonics in Intel's manual. Where one mnemonic has
-// several forms, a suffix tells them apart. test/services/encoder.test.ts checks each against a disassembler.
+// several forms, a suffix tells them apart. test/services/cpu/encoder.test.ts checks each against a disassembler.
 
 interface ScalarOpcode {
   readonly opcode: readonly number[];
@@ -23,6 +23,7 @@ const scalar = {
   imul: { opcode: [0x0f, 0xaf] },
   div: { opcode: [0xf7], extension: 6 },
   setne: { opcode: [0x0f, 0x95], extension: 0 },
+  prefetcht0: { opcode: [0x0f, 0x18], extension: 1 },
   call: { opcode: [0xff], extension: 2 },
   push: { opcode: [0xff], extension: 6 },
   pop: { opcode: [0x8f], extension: 0 },

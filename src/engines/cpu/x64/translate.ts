@@ -231,6 +231,8 @@ const RULES: Record<Exclude<PortableOp | WideOp, ExpandedOp>, Rule> = {
       lanes: QUAD,
       immediate: lane,
     }),
+  'simd.prefetch': (to, { operands: [address], immediates: [offset] }) =>
+    to.code.scalar('prefetcht0', 0, to.addressOf(address!, offset!)),
   'simd.quad': (to, { operands: [x], immediates: [index] }, destination) =>
     to.vector('vextractf128', to.inRegister(x!), 0, destination, { immediate: index }),
   'simd.withQuad': (to, instruction, destination) =>

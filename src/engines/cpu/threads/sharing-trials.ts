@@ -1,0 +1,41 @@
+// Finds out whether threads make a short step faster. That depends on how fast data moves between their cores, which
+// differs tenfold between processors, and even between moments on a virtual machine. So it is measured, again and again.
+
+const RUNS_IN_SAMPLE = 9;
+const FEWEST_RUNS_BETWEEN_TRIALS = 200;
+// The part of the time that trials of the slower way may cost.
+const MOST_LOSS = 0.005;
+const MOST_SLOWDOWN = 3;
+// Threads always speed up a step that is longer than this, and a trial without them would be costly.
+const LONGEST_TRIED_MS = 2;
+
+const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
+
+/** For one program. Now and then it tries the other way for a few runs, and then keeps to the faster. */
+export class SharingTrials {
+  /** Whether the next run should be shared between threads. */
+  shouldShare = true;
+  /** Set during a trial: what a run took before it. */
+  #usualMs: number | undefined;
+  #runsUntilSample = FEWEST_RUNS_BETWEEN_TRIALS;
+  readonly #sample: number[] = [];
+
+  noteRun(durationMs: number): void {
+    if (this.#runsUntilSample-- > 0 || this.#sample.push(durationMs) < RUNS_IN_SAMPLE) return;
+    const sampleMs = median(this.#sample.splice(0));
+    if (this.#usualMs !== undefined) this.#endTrial(sampleMs, this.#usualMs);
+    else if (this.shouldShare && sampleMs > LONGEST_TRIED_MS) this.#runsUntilSample = FEWEST_RUNS_BETWEEN_TRIALS;
+    else {
+      this.#usualMs = sampleMs;
+      this.shouldShare = !this.shouldShare;
+    }
+  }
+
+  #endTrial(trialMs: number, usualMs: number): void {
+    if (trialMs >= usualMs) this.shouldShare = !this.shouldShare;
+    // A trial that a passing stall has spoilt, or a clock too coarse to time a run, must not put the next off for long.
+    const slowdown = usualMs > 0 ? Math.min(trialMs / usualMs, MOST_SLOWDOWN) : 1;
+    this.#runsUntilSample = Math.max(FEWEST_RUNS_BETWEEN_TRIALS, (RUNS_IN_SAMPLE * (slowdown - 1)) / MOST_LOSS);
+    this.#usualMs = undefined;
+  }
+}
