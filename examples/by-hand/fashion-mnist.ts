@@ -1,26 +1,11 @@
 // Trains a small convolutional network on Fashion-MNIST. Interrupt it and run it again, and it goes on where it was.
-// The data is by Han Xiao, Kashif Rasul and Roland Vollgraf (arXiv:1708.07747), © 2017 Zalando SE, under the MIT license.
 // Get it with `apt install dataset-fashion-mnist`, or name a folder that has its four .gz files as the argument.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { gunzipSync } from 'node:zlib';
 import * as tf from '@tensorflow/tfjs';
 import { evaluate, fit, LearningRateScheduler } from 'hookstep/keras';
+import { DEBIAN_FOLDER, readSplit } from '../data/fashion-mnist.js';
 
 const EPOCHS = 5;
-const folder = process.argv[2] ?? '/usr/share/datasets/fashion-mnist';
-
-/** An IDX file of bytes has its rank in byte 3, then each dimension as a big-endian integer, then the values. */
-function readIdx(name: string): { shape: number[]; values: Float32Array } {
-  const bytes = gunzipSync(readFileSync(join(folder, name)));
-  const shape = Array.from({ length: bytes[3]! }, (_, axis) => bytes.readUInt32BE(4 + 4 * axis));
-  return { shape, values: new Float32Array(bytes.subarray(4 + 4 * shape.length)) };
-}
-
-function readSplit(split: 'train' | 't10k'): [images: tf.Tensor, labels: tf.Tensor] {
-  const [images, labels] = [readIdx(`${split}-images-idx3-ubyte.gz`), readIdx(`${split}-labels-idx1-ubyte.gz`)];
-  return [tf.tensor(images.values, [...images.shape, 1]), tf.tensor(labels.values)];
-}
+const folder = process.argv[2] ?? DEBIAN_FOLDER;
 
 const seeded = (seed: number) => ({ kernelInitializer: tf.initializers.glorotUniform({ seed }) });
 const model = tf.sequential({
@@ -38,7 +23,7 @@ const model = tf.sequential({
 });
 model.compile({ optimizer: tf.train.adam(), loss: 'sparseCategoricalCrossentropy', metrics: ['accuracy'] });
 
-await fit(model, ...readSplit('train'), {
+await fit(model, ...readSplit(folder, 'train'), {
   epochs: EPOCHS,
   batchSize: 64,
   validationSplit: 0.1,
@@ -47,5 +32,5 @@ await fit(model, ...readSplit('train'), {
 });
 
 // The test images play no part in training, or in choosing when to stop.
-const { acc } = await evaluate(model, ...readSplit('t10k'), { batchSize: 250 });
+const { acc } = await evaluate(model, ...readSplit(folder, 't10k'), { batchSize: 250 });
 console.log(`${model.countParams()} parameters, test accuracy ${(100 * acc!).toFixed(2)}%`);

@@ -16,7 +16,7 @@ test('the code in the docs and the examples compiles', () => {
       code,
     ]),
   );
-  const examples = ['examples', 'examples/by-hand', 'examples/browser'].flatMap((folder) =>
+  const examples = ['examples', 'examples/by-hand', 'examples/recipes', 'examples/browser'].flatMap((folder) =>
     filesIn(folder, '.ts').map((file) => `import '../../${folder}/${file.replace(/ts$/, 'js')}';`),
   );
   expect(blocks.length).toBeGreaterThan(0);
