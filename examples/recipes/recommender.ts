@@ -87,7 +87,7 @@ type Features = { history: tf.Tensor; negatives: tf.Tensor; seen: tf.Tensor };
 const estimator = new Estimator({
   modelDir: 'runs/recommender',
   params,
-  config: { sinks: process.env.MLFLOW_TRACKING_URI ? [new MlflowSink({ experimentName: 'recommender' })] : [] },
+  config: { sinks: process.env.MLFLOW_TRACKING_URI ? [new MlflowSink()] : [] },
   modelFn({ features, labels, mode }: ModelArgs<Features, tf.Tensor, typeof params>) {
     const table = (name: string, outputDim: number) => {
       const layer = tf.layers.embedding({ name, inputDim: itemCount, outputDim });
