@@ -25,7 +25,14 @@ function train({ rate, units }: { rate: number; units: number }, more: { modelDi
   const hidden = tf.layers.dense({ units, activation: 'relu', inputShape: [10], ...seeded(1) });
   const model = tf.sequential({ layers: [hidden, tf.layers.dense({ units: 1, ...seeded(2) })] });
   model.compile({ optimizer: tf.train.adam(rate), loss: 'meanSquaredError' });
-  return fit(model, ...training, { epochs: EPOCHS, batchSize: BATCH_SIZE, validationData, verbose: 0, threads: 1, ...more });
+  return fit(model, ...training, {
+    epochs: EPOCHS,
+    batchSize: BATCH_SIZE,
+    validationData,
+    verbose: 0,
+    threads: 1,
+    ...more,
+  });
 }
 
 setLogger(() => {});
@@ -44,5 +51,7 @@ for (const seed of process.argv.length > 2 ? process.argv.slice(2).map(Number) :
   for (const { params } of trials) full.push((await train(params)).history.val_loss!.at(-1)!);
   const share = trials.reduce((sum, { steps }) => sum + steps, 0) / (TRIALS * EPOCHS * (ROWS / BATCH_SIZE));
   const gap = best.score / Math.min(...full) - 1;
-  console.log(`seed ${seed}: ${(100 * share).toFixed(1)}% of the steps, and a best loss ${(100 * gap).toFixed(1)}% above theirs`);
+  console.log(
+    `seed ${seed}: ${(100 * share).toFixed(1)}% of the steps, and a best loss ${(100 * gap).toFixed(1)}% above theirs`,
+  );
 }

@@ -19,3 +19,4 @@ export * from './runtime/index.js';
 export * from './session/index.js';
 export * from './sinks/index.js';
 export * from './trace/index.js';
+export * from './tuning/index.js';

@@ -49,9 +49,9 @@ export interface Input {
 
 /** One pass over a source. */
 export interface Cursor<Element> {
-  /** `undefined` at the end. Synchronous when the data is at hand. */
+  /** `undefined` at the end. Synchronous when the data is in memory. */
   next(): MaybePromise<Element | undefined>;
-  /** The place just after the last element handed out, whatever has been read ahead. A copy. */
+  /** The position just after the last element handed out, whatever has been read ahead. A copy. */
   position(): SavedState;
   close(): MaybePromise<void>;
 }

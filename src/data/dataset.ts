@@ -32,7 +32,7 @@ const isCount = is.either(is.nonNegativeInteger, is.infinity);
 const isIterableOrFunction = is.either(rule('an iterable', isIterable), is.function);
 
 /**
- * A recipe for a series of elements. It never changes, and can be read any number of times. A run saves its place in
+ * A recipe for a series of elements. It never changes, and can be read any number of times. A run saves its position in
  * the series with each checkpoint, and goes on from there.
  */
 export class Dataset<Element = unknown> implements AsyncIterable<Element> {

@@ -3,7 +3,7 @@ import type { Tensor } from '@tensorflow/tfjs';
 import type { Value } from '../runtime/value.js';
 import { castCells, isColumn, isList, isTensor, type TextValue, toCells } from './columns.js';
 
-/** A leaf with its place: `features/age`. */
+/** A leaf with its path: `features/age`. */
 export interface Leaf {
   readonly path: string;
   readonly value: unknown;

@@ -20,6 +20,7 @@ export { TerminateOnNaN } from './callbacks/terminate-on-nan.js';
 export type { ModelData } from './data/batches.js';
 export type { CallbackParams, Logs, PredictLogs } from './events.js';
 export { type ExportModelOptions, exportModel } from './export-model.js';
+export { type FindLearningRateArgs, findLearningRate, type LearningRateCurve } from './find-learning-rate.js';
 export { type FitArgs, type FitDatasetArgs, fit, fitDataset, type TrainOnBatchArgs, trainOnBatch } from './fit.js';
 export {
   type EvaluateArgs,

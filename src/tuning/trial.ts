@@ -167,7 +167,7 @@ export class TrialRun<Params extends object> {
           `tune: ${this.#modelDir} was paused (${reason.message}). The same call goes on from here.`,
         );
       }
-      if (record.evaluations.length > 0) return 'finished';
+      if (record.status === 'finished') return 'finished';
       throw new InvalidArgumentError(
         'tune saw no evaluation. "train" must pass on the "hooks" that it is given, return the promise of its call, ' +
           'and evaluate: through validation data in fit, or through trainAndEvaluate.',

@@ -50,7 +50,7 @@ describe.each(Object.entries(origins))('stages over %s', (_name, numbers) => {
     expect(sorted(order.slice(8, 16))).toEqual(range(16).slice(8));
   });
 
-  test('repeating nothing for ever ends', async () => {
+  test('repeating nothing forever ends', async () => {
     expect(await numbers(0).repeat().take(5).toArray()).toEqual([]);
     const nothing = numbers(4).filter(() => false);
     expect(await nothing.repeat().take(5).toArray()).toEqual([]);

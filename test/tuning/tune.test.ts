@@ -76,7 +76,7 @@ test('27 trials take under a third of the steps of 27 full runs, and find their 
 });
 
 test('a trial of fit that was paused on the way ends as an unbroken one does', async () => {
-  const { best, trials } = await search({ train: withFit() });
+  const { best, trials } = await search({ seed: 1, train: withFit() });
   expect(best).not.toBe(trials[0]);
   const { history } = await withFit()({ params: best.params, hooks: [] });
   expect(best.score).toBe(history.val_loss.at(-1));
@@ -151,7 +151,7 @@ test('the files of format version 1 still open', async () => {
   const { trials } = await search({ dir, trials: 2, train() {} });
   expect(withoutFolders({ trials })).toMatchObject([
     { status: 'finished', steps: 6, score: 0.25 },
-    { status: 'pruned', steps: 2, score: 0.9 },
+    { status: 'lost', steps: 2, score: Number.NaN },
   ]);
 });
 

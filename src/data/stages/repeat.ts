@@ -9,7 +9,7 @@ const passOf = (outerPass: number, repetition: number): number => mix(outerPass)
 
 type Position = { repetition: number; upstream: SavedState };
 
-/** The source, `count` times over. An empty source stays empty, even when repeated for ever. */
+/** The source, `count` times over. An empty source stays empty, even when repeated forever. */
 export function repeated<Element>(source: Source<Element>, count: number): Source<Element> {
   if (count === 0 || source.size === 0) return sequence(0, () => undefined as never);
   if (source.size === Infinity && isSequence(source)) return source;

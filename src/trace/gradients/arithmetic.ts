@@ -35,7 +35,7 @@ function cumulativeProduct({ dy, inputs: { x }, attrs }: Backward<tf.CumprodAttr
   const length = x.shape[axis]!;
   const along = (onAxis: number, elsewhere: number): number[] =>
     x.shape.map((_, each) => (each === axis ? onAxis : elsewhere));
-  /** At each place, the value that is `by` places further on in the order of the product, or 0 past the end. */
+  /** At each position, the value that is `by` positions further on in the order of the product, or 0 past the end. */
   const ahead = (values: tf.Tensor, by: number): tf.Tensor => {
     const kept = tf.slice(values, along(attrs.reverse ? 0 : by, 0), along(length - by, -1));
     const padding = along(by, 0).map((count): [number, number] => (attrs.reverse ? [count, 0] : [0, count]));

@@ -11,7 +11,7 @@ import { WINDOWS } from './windows.js';
 
 const GRADIENT_RULES: GradientRules = { ...ARITHMETIC, ...MOVEMENT, ...PRODUCTS, ...WINDOWS };
 
-/** Kernels that give truth values or places. No gradient flows through them, and TF.js fails where it has none. */
+/** Kernels that give booleans or indices. No gradient flows through them, and TF.js fails where it has none. */
 const OFF_TAPE_KERNELS: ReadonlySet<string> = new Set([
   'Equal',
   'NotEqual',

@@ -15,16 +15,16 @@ function scatterAlong(dy: tf.Tensor, ids: tf.Tensor, axis: number, length: numbe
   return moveAxis(tf.scatterND(tf.reshape(ids, [ids.size, 1]), rows, rows.shape.with(0, length)), 0, axis);
 }
 
-/** For any way of picking elements from `x`: picking from their places instead shows where each came from. */
-function scatterBack(dy: tf.Tensor, x: tf.Tensor, pick: (places: tf.Tensor) => tf.Tensor): tf.Tensor {
-  const places = pick(tf.reshape(tf.range(0, x.size, 1, 'int32'), x.shape));
-  return tf.reshape(scatterAlong(tf.reshape(dy, [dy.size]), places, 0, x.size), x.shape);
+/** For any way of picking elements from `x`: picking from their indices instead shows where each came from. */
+function scatterBack(dy: tf.Tensor, x: tf.Tensor, pick: (positions: tf.Tensor) => tf.Tensor): tf.Tensor {
+  const positions = pick(tf.reshape(tf.range(0, x.size, 1, 'int32'), x.shape));
+  return tf.reshape(scatterAlong(tf.reshape(dy, [dy.size]), positions, 0, x.size), x.shape);
 }
 
 const picking =
   (kernel: string) =>
   ({ dy, inputs: { x }, attrs }: Backward<object>): InputGradients => ({
-    x: () => scatterBack(dy, x, (places) => runKernel(kernel, { x: places }, attrs)),
+    x: () => scatterBack(dy, x, (positions) => runKernel(kernel, { x: positions }, attrs)),
   });
 
 /** Undoes one tap along the height (`place` 0) or the width (1) of images that were `length` long there. */
@@ -45,7 +45,8 @@ export const MOVEMENT: GradientRules = {
   GatherV2: ({ dy, inputs: { x, indices }, attrs }: Backward<tf.GatherV2Attrs>) => ({
     x: () => {
       const axis = parseAxis(attrs.axis ?? 0, x.shape);
-      if (attrs.batchDims) return scatterBack(dy, x, (places) => tf.gather(places, indices, axis, attrs.batchDims));
+      if (attrs.batchDims)
+        return scatterBack(dy, x, (positions) => tf.gather(positions, indices, axis, attrs.batchDims));
       return scatterAlong(tf.reshape(dy, x.shape.with(axis, indices.size)), indices, axis, x.shape[axis]!);
     },
     indices: noGradient(indices),
@@ -87,7 +88,7 @@ export const MOVEMENT: GradientRules = {
   },
   FlipLeftRight: ({ dy }) => ({ image: () => tf.reverse(dy, 2) }),
   TopK: ({ dy, inputs: { x }, outputs: [, indices] }) => ({
-    x: () => scatterBack(dy, x, (places) => tf.gather(places, indices!, x.rank - 1, x.rank - 1)),
+    x: () => scatterBack(dy, x, (positions) => tf.gather(positions, indices!, x.rank - 1, x.rank - 1)),
   }),
   StridedSlice: picking('StridedSlice'),
   MirrorPad: picking('MirrorPad'),

@@ -59,7 +59,7 @@ function paddingBefore(pad: tf.AvgPoolAttrs['pad'], axis: number, overhang: numb
   return typeof pad === 'number' ? pad : pad[axis]![0];
 }
 
-/** How many of the places that each window covers along one axis are inside the input. */
+/** How many of the positions that each window covers along one axis are inside the input. */
 function coverage(windows: number, length: number, size: number, stride: number, before: number): number[] {
   return range(windows).map((window) => {
     const start = window * stride - before;

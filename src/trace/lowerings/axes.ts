@@ -7,7 +7,7 @@ export function range(length: number): number[] {
   return Array.from({ length }, (_, index) => index);
 }
 
-/** The permutation that takes the axis at `from` to the place `to`, and keeps the order of the rest. */
+/** The permutation that takes the axis at `from` to position `to`, and keeps the order of the rest. */
 export function axisMove(rank: number, from: number, to: number): number[] {
   return range(rank).toSpliced(from, 1).toSpliced(to, 0, from);
 }

@@ -4,14 +4,14 @@ import type * as tf from '@tensorflow/tfjs';
 import type { Shape } from '../../runtime/value.js';
 import { range } from './axes.js';
 
-/** Place `i` of the resized axis gets `weights[i]` times place `sources[i]` of the original. */
+/** Index `i` of the resized axis gets `weights[i]` times index `sources[i]` of the original. */
 export interface Tap {
   readonly sources: readonly number[];
   /** Absent when all are 1. */
   readonly weights?: readonly number[];
 }
 
-/** Where the pixels of each resized axis lie on the original one, whose last place is `last`. */
+/** Where the pixels of each resized axis lie on the original one, whose last index is `last`. */
 function sampling(images: Shape, { size, alignCorners, halfPixelCenters }: tf.ResizeBilinearAttrs) {
   return size.map((count, place) => {
     const length = images[place + 1]!;
