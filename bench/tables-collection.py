@@ -118,11 +118,11 @@ TUNING = {
     "tariff": tariff(),
     "vehicle": from_r("mlbench", "Vehicle", "Class"),
     "wind": vega("windvectors.csv", "speed", ["dirCat"]),
+    "checkerboard": checkerboard(),
 }
 UNSEEN = {
     "attrition": from_r("modeldata", "attrition", "Attrition"),
     "cells": from_r("modeldata", "cells", "class", ["case"]),
-    "checkerboard": checkerboard(),
     "claims": claims(),
     "digits": from_arrays(*datasets.load_digits(return_X_y=True), classes=True),
     "flights": vega("flights-10k.json", "delay"),

@@ -35,7 +35,7 @@ export const CYCLES: Readonly<Record<Cycle, { period: number; harmonics: number;
   {
     hour: { period: 1, harmonics: 6, floor: false, leastSpan: 2 },
     weekday: { period: 7, harmonics: 3, floor: true, leastSpan: 14 },
-    season: { period: 365.2425, harmonics: 4, floor: false, leastSpan: 300 },
+    season: { period: 365.2425, harmonics: 6, floor: false, leastSpan: 300 },
   };
 
 /** The columns of a number or a date. Their names put those of one kind side by side, where they are computed together. */

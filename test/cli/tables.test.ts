@@ -82,12 +82,17 @@ describe('features', () => {
     );
   });
 
-  test('outliers do not wreck the scale of a column', async () => {
+  test.each([
+    ['a feature', 1],
+    ['a feature and the label', 5000],
+  ])('outliers in %s do not spoil the other predictions', async (_where, factor) => {
     const rowOf = (random, index) => {
       const area = 50 + 150 * random();
-      return [(index % 200 === 7 ? 1e6 : area).toFixed(1), (2 * area + 10 * random()).toFixed(1)];
+      const price = 2 * area + 10 * random();
+      return (index % 200 === 7 ? [5000 * area, factor * price] : [area, price]).map((cell) => cell.toFixed(1));
     };
-    const { dir } = await train(tableOf('area,price', 400, rowOf), 500);
+    const { dir, stderr } = await train(tableOf('area,price', 400, rowOf), 500);
+    expect(/"price" lies far from its other values in 2 rows/.test(stderr)).toBe(factor > 1);
     const prices = (await predictions(dir, saved('area\n60\n190\n'))).map(({ prediction }) => Number(prediction));
     expect(Math.abs(prices[0] - 125)).toBeLessThan(8);
     expect(Math.abs(prices[1] - 385)).toBeLessThan(8);
@@ -99,6 +104,17 @@ describe('features', () => {
       return [...cells, (cells[0] > 0.37 && cells[1] < 0.6 ? 20 : 0) + random()].map((cell) => cell.toFixed(4));
     });
     expect((await train(text, 600)).metrics.r2).toBeGreaterThan(0.97);
+  });
+
+  test('columns that matter only together are found', async () => {
+    const text = tableOf('a,b,c,square', 1000, (random) => {
+      const cells = [random(), random(), random()].map((share) => 4 * share);
+      return [
+        ...cells.map((cell) => cell.toFixed(4)),
+        (Math.floor(cells[0]) + Math.floor(cells[1])) % 2 ? 'black' : 'white',
+      ];
+    });
+    expect((await train(text, 1000)).metrics.accuracy).toBeGreaterThan(0.9);
   });
 
   test('numbers that float32 cannot tell apart are shifted first', async () => {

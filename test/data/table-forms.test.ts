@@ -319,6 +319,12 @@ describe('dates', () => {
     );
   });
 
+  test("a whole column of a spreadsheet's counts of days is read as numbers, with a note", async () => {
+    const logs = captureLogs();
+    expect(await read('paid_on,salary\n45123,45123\n')).toEqual([{ paid_on: 45_123, salary: 45_123 }]);
+    expect(logs.warn).toEqual([expect.stringMatching(/"paid_on".*format it as dates/)]);
+  });
+
   test('a day that does not exist is refused', async () => {
     for (const day of ['2009-02-29', '2009-04-31', '2009-13-01', '2009-01-00']) {
       await expect(read(sampleWith({ observed_on: onLine5(day) }))).rejects.toThrow(/line 5.*is not a date/);
@@ -354,6 +360,7 @@ describe('columns', () => {
       { x: 1.234, tags: [], ok: '' },
       { x: Number.NaN, tags: ['a', 'b'], ok: 'true' },
     ]);
+    await expect(read('# Exported\n{"x":1,"y":2}\n')).rejects.toThrow(/line 1: JSON Lines needs/);
     await expect(read('{"x":1}\n{"x":\n')).rejects.toThrow(/line 2: JSON Lines needs one whole object/);
   });
 

@@ -13,6 +13,8 @@ export interface Cut {
 
 const MOST_TREES = 40;
 const DEPTH = 4;
+/** A blind split takes this share of the rows, which is off any likely symmetry. It is tried on this many inputs. */
+const OPENING = { share: 0.3, mostInputs: 64 };
 const SHRINKAGE = 0.5;
 const FEWEST_ROWS_IN_LEAF = 8;
 /** The best of n splits of pure noise gains at most about 2 ln n times the noise's variance. */
@@ -35,7 +37,7 @@ interface Level {
 }
 
 function levelOf(nodes: Uint8Array, residuals: Float64Array): Level {
-  const [counts, sums, squares] = [0, 0, 0].map(() => new Float64Array(2 ** DEPTH)) as [
+  const [counts, sums, squares] = [0, 0, 0].map(() => new Float64Array(2 ** (DEPTH + 1))) as [
     Float64Array,
     Float64Array,
     Float64Array,
@@ -62,9 +64,14 @@ class CutSearch {
     this.#significance = significanceAmong(inputs.length * inputs[0]!.length);
   }
 
-  /** Takes a tree's fit off the residuals. Says whether it found any split. */
-  fitTree(residuals: Float64Array, totalSquares: number): boolean {
+  /**
+   * Takes a tree's fit off the residuals, and says whether it found any split. With `opening`, the tree first splits that
+   * input blindly, which uncovers inputs that matter only together, as on a chessboard.
+   */
+  fitTree(residuals: Float64Array, totalSquares: number, opening?: number): boolean {
     const nodes = new Uint8Array(residuals.length);
+    if (opening !== undefined)
+      for (const row of this.#orders[opening]!.subarray(0, OPENING.share * nodes.length)) nodes[row] = 1;
     for (let depth = 0; depth < DEPTH; depth++) {
       const splits = this.#bestSplits(levelOf(nodes, residuals), residuals);
       if (!splits.some(Boolean)) {
@@ -132,8 +139,10 @@ export function findCuts(inputs: readonly Float64Array[], targets: readonly Floa
   for (const target of targets) {
     const { mean, std } = scaleOf(target);
     const residuals = target.map((value) => (value - mean) / std);
-    for (let tree = 0; tree < MOST_TREES / targets.length; tree++) {
-      if (!search.fitTree(residuals, totalSquares)) break;
+    const openings = [undefined, ...inputs.slice(0, OPENING.mostInputs / targets.length).keys()];
+    let treesLeft = MOST_TREES / targets.length;
+    for (const opening of openings) {
+      while (treesLeft > 0 && search.fitTree(residuals, totalSquares, opening)) treesLeft--;
     }
     for (const residual of residuals) unexplained += residual ** 2;
   }

@@ -11,11 +11,10 @@ import {
   type UsedColumn,
   valuesAt,
 } from './loaded-table.js';
+import { clamp, fencesOf, type Range } from './outliers.js';
 
 /** The search for cuts reads about this many cells, within these bounds on the rows. */
 const SAMPLE = { cells: 500_000, fewestRows: 2000, mostRows: 20_000 };
-/** This share of the values at each end, or this many of them, may be outliers. */
-const TAIL = { share: 0.01, fewest: 3, mostShare: 0.1 };
 /** A column gets a piece between quantiles for each of its cuts, within bounds, and a step at each of the strongest. */
 const PIECES = { fewest: 2, most: 48, mostPerRootOfRows: 0.5, mostSteps: 4, leastGainOfStep: 0.002 };
 /** A number this many deviations from 0 would lose too many of its digits in float32. */
@@ -23,25 +22,10 @@ const FAR_DEVIATIONS = 10_000;
 const MOST_TARGET_CLASSES = 5;
 const MINUTES_PER_DAY = 1440;
 
-type Range = readonly [low: number, high: number];
-
-const clamp = (value: number, [low, high]: Range): number => Math.min(Math.max(value, low), high);
-
 const sortedValues = (column: LoadedColumn, rows: Int32Array): Float64Array =>
   valuesAt(column, rows)
     .filter((value) => !Number.isNaN(value))
     .sort();
-
-/** A value is an outlier when it lies past the start of a tail by more than the tails lie from the median. */
-function fencesOf(sorted: Float64Array): Range {
-  const { length } = sorted;
-  const tail = Math.floor(Math.min(Math.max(TAIL.share * length, TAIL.fewest), TAIL.mostShare * length));
-  const [low, median, high] = [sorted[tail]!, sorted[length >> 1]!, sorted[length - 1 - tail]!];
-  // In a column that is nearly constant, the few other values are all that there is to learn from.
-  if (low === high) return [sorted[0]!, sorted[length - 1]!];
-  const reach = Math.max(median - low, high - median);
-  return [low - reach, high + reach];
-}
 
 /** One or more numbers for each row that stand for its label. */
 function targetsOf(label: LoadedColumn, rows: Int32Array): Float64Array[] {
@@ -131,7 +115,9 @@ class NumberEncoding {
       (_, index) => sorted[Math.round((index / count) * (sorted.length - 1))]!,
     );
     const steps = cuts.filter(({ gain }) => gain > PIECES.leastGainOfStep).slice(0, PIECES.mostSteps);
-    return [...quantiles, ...steps.flatMap(({ below, above }) => [below, above])];
+    // Outliers get a piece of their own, so that they do not bend the curve of the other values.
+    const inliers = sorted.filter((value) => clamp(value, this.#fences) === value);
+    return [inliers[0]!, inliers.at(-1)!, ...quantiles, ...steps.flatMap(({ below, above }) => [below, above])];
   }
 }
 

@@ -15,6 +15,7 @@ import { judgeColumn, type Verdict } from './features.js';
 import { describeLabel, settleTask } from './label.js';
 import { warnIfLeaking } from './leakage.js';
 import { gatherer, hasCategories, type LoadedColumn, loadColumns } from './loaded-table.js';
+import { tameLabel } from './outliers.js';
 import { type Settings, settingsFor } from './settings.js';
 import { defaultFraction, splitRows } from './split.js';
 
@@ -44,9 +45,11 @@ async function prepareFiles(files: TableFiles, flags: TrainFlags, edition: Editi
   if (labelSource.type === 'list') throw new UsageError(`The label ${quoted(labelSource.name)} holds lists.`);
   const loaded = await loadColumns(table, labelSource, declared);
   const isExactLabel = declared.has(labelSource);
-  const label = settleTask(loaded.find(({ source }) => source === labelSource)!, flags.task, isExactLabel);
-  const { evalData, evalFraction = evalData ? 0 : defaultFraction(label.values.length), seed } = flags;
-  const { trainRows, heldOutRows } = await splitRows(label, evalFraction, seed);
+  const given = settleTask(loaded.find(({ source }) => source === labelSource)!, flags.task, isExactLabel);
+  const { evalData, evalFraction = evalData ? 0 : defaultFraction(given.values.length), seed } = flags;
+  const split = await splitRows(given, evalFraction, seed);
+  const { label, trainRows, heldOutRows } =
+    hasCategories(given) || edition.version === 1 ? { label: given, ...split } : tameLabel(given, split);
 
   const candidates = loaded.filter(({ source }) => source !== labelSource);
   // A table of x and y is a curve to fit, even where x runs 1, 2, 3 as a row id does.

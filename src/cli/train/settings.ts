@@ -2,6 +2,7 @@
 import type { TrainFlags } from '../flags.js';
 import { EMBEDDING_DIMENSION, MOST_ONE_HOT } from '../model.js';
 import type { Feature, Recipe } from '../recipe.js';
+import { clamp } from './outliers.js';
 
 export interface Settings {
   readonly model: Recipe['model'];
@@ -9,8 +10,6 @@ export interface Settings {
   readonly evalEverySteps: number;
   readonly maxSteps: number;
 }
-
-const clamp = (value: number, low: number, high: number): number => Math.min(Math.max(value, low), high);
 
 /** Evaluations come about once for each pass over the rows, at round steps, and not too rarely on a large table. */
 const EVALUATION_STEPS = { unit: 100, most: 2000 };
@@ -33,7 +32,7 @@ export function settingsFor(
   const { batchSize = batchSizeFor(trainRowCount) } = flags;
   const weightDecay = weightDecayFor(features, trainRowCount, noiseShare);
   const { unit, most } = EVALUATION_STEPS;
-  const period = clamp(unit * Math.round(trainRowCount / batchSize / unit), unit, most);
+  const period = clamp(unit * Math.round(trainRowCount / batchSize / unit), [unit, most]);
   const { evalEverySteps = period, maxSteps = MOST_EVALUATIONS * period } = flags;
   return {
     model: { kind, hidden: [...hidden], dropout, learningRate, weightDecay },
@@ -45,7 +44,7 @@ export function settingsFor(
 
 function batchSizeFor(rowCount: number): number {
   const { stepsInPass, least, most } = BATCH_SIZE;
-  return clamp(2 ** Math.floor(Math.log2(rowCount / stepsInPass)), least, most);
+  return clamp(2 ** Math.floor(Math.log2(rowCount / stepsInPass)), [least, most]);
 }
 
 /**

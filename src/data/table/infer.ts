@@ -30,12 +30,26 @@ export function inferType(file: TableFile, name: string, profile: ColumnProfile,
   };
   const code = profile.hasFractions ? undefined : (profile.codes.first ?? repeatedLongInteger(profile));
   if (code) return asText(code, 'looks like a code');
+  if (mayBeSerialDates(name, profile)) {
+    file.note(
+      { column: name },
+      "it is read as numbers. If they are a spreadsheet's counts of days, format it as dates there.",
+    );
+  }
   if (areStraysFew(profile)) return 'number';
   const stray = profile.words.first ?? profile.measures.all.first ?? profile.dates.all.first;
   return asText(stray!, 'is one of many cells that are not numbers');
 }
 
 const isVaried = ({ hasFractions, distinct }: ColumnProfile): boolean => hasFractions || distinct.size > FEW_VALUES;
+
+/** Named like a date, with numbers that a spreadsheet would show as the years 1982 to 2036. */
+function mayBeSerialDates(name: string, { distinct }: ColumnProfile): boolean {
+  return (
+    /date|(?:^|[\W_])(?:day|time|on|at)$/i.test(name) &&
+    [...distinct].every((cell) => /^[34]\d{4}(?:[.,]\d+)?$/.test(cell))
+  );
+}
 
 /** A column of codes such as 1990-12 has some that pass for dates, so dates must be nearly all. */
 function holdsDates({ dates, valueCount }: ColumnProfile): boolean {

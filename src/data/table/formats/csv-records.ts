@@ -27,7 +27,9 @@ class RecordParser extends Parser {
       relax_column_count: true,
       relax_quotes: true,
       skip_empty_lines: !keepsBlankLines,
-      trim: delimiter !== ' ',
+      ltrim: delimiter !== ' ',
+      // Many programs write tab-separated text with no quoting. Without this, a cell may go on after a closing quote.
+      rtrim: delimiter !== ' ' && delimiter !== '\t',
     });
     this.reached = start;
     this.#startOffset = start.offset;

@@ -21,9 +21,6 @@ export async function delimitedLayout(file: TableFile, sample: string): Promise<
   const given = file.options.delimiter ?? declared ?? (QUOTED_NAMES_BETWEEN_SPACES.test(text) ? ' ' : undefined);
   const trials = await Promise.all((given ? [given] : DELIMITERS).map((each) => tryDelimiter(file, text, each, start)));
   const { dialect, records } = trials.reduce((leader, trial) => (trial.fit > leader.fit ? trial : leader));
-  if (dialect.quotes === 'text' && !file.options.quotes) {
-    file.note({}, 'its quotes do not enclose whole cells, so they are read as text.');
-  }
 
   const { cells: names, line, next: dataStart } = findHeaderRow(file, records);
   const rows = records.filter((record) => record.line > line);
@@ -43,23 +40,13 @@ interface Trial {
   readonly fit: number;
 }
 
-async function tryDelimiter(
-  file: TableFile,
-  text: string,
-  delimiter: string,
-  start: Bookmark,
-  quotes = file.options.quotes,
-): Promise<Trial> {
-  const dialect = { delimiter, quotes };
+async function tryDelimiter(file: TableFile, text: string, delimiter: string, start: Bookmark): Promise<Trial> {
+  const dialect = { delimiter, quotes: file.options.quotes };
   const { records: all, fault } = await parseSample(text, dialect, start);
-  // The sample may end inside quotes. A real fault is met again, and reported, when the rows are read.
-  const isMisquoted = fault === 'text follows a closing quote';
-  // Many programs write tab-separated text with no quoting at all.
-  if (isMisquoted && delimiter === '\t' && text.includes('\t') && !quotes) {
-    return tryDelimiter(file, text, delimiter, start, 'text');
-  }
   const records = filledRecords(file, all);
-  return { dialect, records, fit: fitOf(records) - (isMisquoted ? MISQUOTING_PENALTY : 0) };
+  // The sample may end inside quotes. A real fault is met again, and reported, when the rows are read.
+  const penalty = fault === 'text follows a closing quote' ? MISQUOTING_PENALTY : 0;
+  return { dialect, records, fit: fitOf(records) - penalty };
 }
 
 /** High when the rows are of one width, and their cells hold no other delimiter that would have split them. */

@@ -8,13 +8,16 @@ import { FIRST_ROW, gridLayout, NamedCells, readRows } from './typed-rows.js';
 
 /** `\s` takes in a byte-order mark. */
 const OBJECT_START = /^\s*\{\s*["}\r\n]/;
+/** JSON has no comments or fences, but a message about them should not speak of CSV. */
+const OBJECT_AFTER_COMMENT = /^\s*(?:#|\/\/|```).*\s+\{"/;
 const ARRAY_START = /^\s*\[\s*(?:[{[]|\]\s*$)/;
 /** What pandas writes by default, and with `orient='index'`. */
 const KEYED_BY_NUMBER = /^\s*\{\s*(?:"[^"]*"\s*:\s*\{\s*"\d+"\s*:|"\d+"\s*:\s*\{)/;
 /** An object that starts with a list of rows, or with what pandas writes for `orient='split'` or `'table'`. */
 const WRAPPED_ROWS = /^\s*\{\s*(?:"(?:data|rows|records)"\s*:\s*\[\s*[{[]|"columns"\s*:\s*\[|"schema"\s*:\s*\{)/;
 
-export const looksLikeJson = (start: string): boolean => OBJECT_START.test(start) || ARRAY_START.test(start);
+export const looksLikeJson = (start: string): boolean =>
+  [OBJECT_START, OBJECT_AFTER_COMMENT, ARRAY_START].some((pattern) => pattern.test(start));
 
 export async function jsonLayout(file: TableFile, start: string): Promise<Layout> {
   if (ARRAY_START.test(start)) return arrayLayout(file);

@@ -1,15 +1,27 @@
 // Checks the pages of a Parquet column before they are decoded. hyparquet believes the counts and sizes in them, so one
 // damaged byte could make it fill the memory, which ends the process instead of throwing.
+import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import crc32 from 'crc-32';
-import type { AsyncBuffer, ColumnMetaData, PageHeader, SchemaElement } from 'hyparquet';
+import type { AsyncBuffer, ColumnMetaData, Compressors, PageHeader, SchemaElement } from 'hyparquet';
 import { parquetHeader } from 'hyparquet/src/column.js';
 import { decompressPage } from 'hyparquet/src/datapage.js';
 import { getMaxDefinitionLevel, getMaxRepetitionLevel, getSchemaPath } from 'hyparquet/src/schema.js';
 import { readVarInt } from 'hyparquet/src/thrift.js';
-import { compressors } from 'hyparquet-compressors';
+import { decompressLz4Raw, decompressZstd, compressors as libraryCompressors } from 'hyparquet-compressors';
+
+/** None of these unpacks past the length that a page declares. */
+export const compressors: Compressors = {
+  ...libraryCompressors,
+  GZIP: (bytes, length) => new Uint8Array(gunzipSync(bytes, { maxOutputLength: length + 1 })),
+  BROTLI: (bytes, length) => new Uint8Array(brotliDecompressSync(bytes, { maxOutputLength: length + 1 })),
+  ZSTD: (bytes, length) => (length === 0 ? new Uint8Array() : decompressZstd(bytes, new Uint8Array(length))),
+  LZ4_RAW: (bytes, length) => (length === 0 ? new Uint8Array() : decompressLz4Raw(bytes, length)),
+};
 
 /** Writers fill up the last run of packed values, DuckDB to a multiple of 256. */
 const MOST_PADDING = 1024;
+
+const isCount = (value: number): boolean => Number.isInteger(value) && value >= 0;
 
 const readerOf = ({ buffer, byteOffset, length }: Uint8Array) => ({
   view: new DataView(buffer, byteOffset, length),
@@ -31,7 +43,8 @@ export async function checkPages(stored: AsyncBuffer, schema: SchemaElement[], c
     const header = parquetHeader(reader);
     const { compressed_page_size: size, uncompressed_page_size: unpackedSize, crc } = header;
     const page = bytes.subarray(reader.offset, reader.offset + size);
-    const count = (header.data_page_header ?? header.data_page_header_v2)?.num_values ?? 0;
+    const data = header.data_page_header ?? header.data_page_header_v2;
+    const count = data ? data.num_values : 0;
     const entryCount = header.dictionary_page_header?.num_values ?? 0;
     reader.offset += size;
     bytesLeft -= unpackedSize;
@@ -39,7 +52,7 @@ export async function checkPages(stored: AsyncBuffer, schema: SchemaElement[], c
     // Some writers leave dictionaries and headers out of a column's total, so it may be somewhat short.
     const spareBytes = bytesLeft + Number(column.total_uncompressed_size) + bytes.length;
     if (
-      ![size, unpackedSize, count, spareBytes, valuesLeft, 8 * unpackedSize - entryCount].every((each) => each >= 0)
+      ![size, unpackedSize, count, spareBytes, valuesLeft, entryCount, 8 * unpackedSize - entryCount].every(isCount)
     ) {
       throw new RangeError('a page is larger than its column');
     }
@@ -57,14 +70,14 @@ function checkDataPage(
 ): void {
   const { data_page_header: version1, data_page_header_v2: version2, uncompressed_page_size: size } = header;
   const { num_values: count, encoding } = (version1 ?? version2)!;
-  if (version2 && !(version2.num_nulls >= 0)) throw new RangeError('a page has a negative count');
   const storedLengths = version2 && [version2.repetition_levels_byte_length, version2.definition_levels_byte_length];
+  if (version2 && ![version2.num_nulls, ...storedLengths!].every(isCount)) throw new RangeError('a page lacks a count');
   let rest = version2 ? stored : decompressPage(stored, size, codec, compressors);
 
   for (const [index, width] of levelWidths.entries()) {
-    if (width === 0) continue;
+    if (width === 0 && !storedLengths) continue;
     const [prefix, length] = storedLengths ? [0, storedLengths[index]!] : [4, readerOf(rest).view.getUint32(0, true)];
-    checkRuns(rest.subarray(prefix), width, count);
+    if (width > 0) checkRuns(rest.subarray(prefix), width, count);
     rest = rest.subarray(prefix + length);
   }
   if (!/RLE|DICTIONARY/.test(encoding) || rest.length === 0) return;

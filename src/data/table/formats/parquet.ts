@@ -9,11 +9,10 @@ import {
   type SchemaElement,
   type SchemaTree,
 } from 'hyparquet';
-import { compressors } from 'hyparquet-compressors';
 import { shortestFloat32 } from '../numbers.js';
 import type { TableFile } from '../problems.js';
 import { type Bookmark, checkUnpackedSize, type Layout, type RecordChunks, ROW_NAMES } from '../records.js';
-import { checkPages } from './parquet-pages.js';
+import { checkPages, compressors } from './parquet-pages.js';
 import { FIRST_ROW, NamedCells, readRows } from './typed-rows.js';
 
 const FORMAT = 'Parquet file';
@@ -24,7 +23,8 @@ const PANDAS_INDEX = '__index_level_0__';
 export async function parquetLayout(file: TableFile): Promise<Layout> {
   try {
     const stored = await asyncBufferFromFile(file.path);
-    const metadata = await parquetMetadataAsync(stored);
+    // The search for geometry columns never ends on some damaged schemas.
+    const metadata = await parquetMetadataAsync(stored, { geoparquet: false });
     checkUnpackedSize(file, stored.byteLength, unpackedSizeOf(metadata));
     const reader = new ParquetReader(file, stored, metadata);
     return {
