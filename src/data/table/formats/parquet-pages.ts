@@ -95,7 +95,8 @@ function checkRuns(bytes: Uint8Array, width: number, count: number): void {
     const head = readVarInt(reader);
     const [isPacked, length] = [head & 1, head >>> 1];
     seen += isPacked ? 8 * length : length;
-    reader.offset += isPacked ? length * width : Math.ceil(width / 8);
+    // hyparquet takes a byte even for an empty packed run.
+    reader.offset += isPacked ? Math.max(length * width, 1) : Math.ceil(width / 8);
     if (seen > count + MOST_PADDING) throw new RangeError('a page has more values than it says');
   }
 }
