@@ -77,6 +77,12 @@ function strictIds(onnx: Builder, ids: Tensor, idsNode: Node, rowCount: number):
   return onnx.where(onnx.op('Less', [ids, onnx.scalar('int32', 0)]), onnx.scalar('int32', rowCount), ids);
 }
 
+/** 1 at the largest numbers along `axis`. Our `argMax` skips NaN, which `topk` relies on, and ONNX's leaves it undefined. */
+function markLargest(onnx: Builder, x: Tensor, axis: number): Tensor {
+  const numbers = onnx.where(onnx.op('IsNaN', [x]), onnx.scalar('float32', Number.NEGATIVE_INFINITY), x);
+  return onnx.cast(onnx.op('Equal', [x, onnx.op('ReduceMax', [numbers], { axes: [axis] })]), 'int32');
+}
+
 const TO_CHANNELS_FIRST = [0, 3, 1, 2];
 const TO_CHANNELS_LAST = [0, 2, 3, 1];
 
@@ -205,8 +211,11 @@ const RULES: { [Op in OpName]: Rule<Op> } = {
     if (kind === 'sum') return onnx.op('ReduceSum', [x, onnx.integers(axes)], { keepdims: 0 });
     return onnx.op(REDUCTIONS[kind], [x], { axes, keepdims: 0 });
   },
-  argMax: ({ onnx }, { attrs: { axis }, inputs }, [x]) =>
-    onnx.cast(onnx.op('ArgMax', [asNumber(onnx, x, inputs[0]!.dtype)], { axis, keepdims: 0 }), 'int32'),
+  argMax({ onnx }, { attrs: { axis }, inputs }, [x]) {
+    const { dtype } = inputs[0]!;
+    const candidates = dtype === 'float32' ? markLargest(onnx, x, axis) : asNumber(onnx, x, dtype);
+    return onnx.cast(onnx.op('ArgMax', [candidates], { axis, keepdims: 0 }), 'int32');
+  },
 
   reshape({ onnx, graph }, node, [x]) {
     const shape = graph.shapeOf(node);
