@@ -8,6 +8,7 @@ import { VariableOps } from '../engines/native/variables.js';
 import { isRecoverable } from '../runtime/errors.js';
 import { sizeOf } from '../runtime/value.js';
 import { GLOBAL_STEP, type VariableInfo } from '../runtime/variables.js';
+import { PausedWhileWaiting } from '../session/ending.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Hook, Session } from '../session/hook.js';
 import { Loop, type LoopParts } from '../session/loop.js';
@@ -20,7 +21,7 @@ const READY = '@ready';
 
 const deviceOn = (server: Task): string => `${taskName(server)}/device:CPU:0`;
 
-/** The largest variable first, each to the server that holds the least. Every process comes to the same answer. */
+/** Assigns the variables, largest first, each to the server that holds the least. Every process gets the same result. */
 export function spread(variables: readonly VariableInfo[], serverCount: number): Map<string, number> {
   const loads = new Array<number>(serverCount).fill(0);
   const bySize = variables.toSorted((a, b) => sizeOf(b.shape) - sizeOf(a.shape) || (a.name < b.name ? -1 : 1));
@@ -69,21 +70,23 @@ export class AsynchronousTrainer extends Trainer {
     // A worker's hooks must start from the servers' step, which is past the checkpoint's.
     const joins: Hook = { name, afterCreateSession: () => workspace.noteRun() };
     const opens: Hook = { name, runsLast: true, afterCreateSession: () => this.#ready() };
+    let opened: Loop | undefined;
     const loop = await Loop.open({
       ...parts,
       hooks: this.isChief ? [...hooks, opens] : [joins, ...hooks],
       restore: async () => {
-        await this.#connect();
+        await (opened ? this.#reconnect(opened) : this.#connect());
         return restore?.();
       },
     });
+    opened = loop;
     await loop.use(async () => {
       while (await this.#goesOn(loop)) {
         try {
           await loop.runOnce(step);
         } catch (error) {
-          // Waited for out here, so that a server that never returns costs one timeout, and not one for each retry.
-          if (isRecoverable(error)) await this.#connect();
+          // The wait is outside the recovery, so that a server that never returns costs one timeout, and not one for each retry.
+          if (isRecoverable(error)) await this.#reconnect(loop);
           await loop.recover(error);
         }
       }
@@ -109,8 +112,20 @@ export class AsynchronousTrainer extends Trainer {
     return !loop.shouldStop();
   }
 
+  /** A pause ends this wait. Nothing is saved then, because the variables are out of reach. */
+  async #reconnect({ ending }: Loop): Promise<void> {
+    const wait = new AbortController();
+    try {
+      await ending.interruptible(this.#connect(wait.signal));
+    } catch (error) {
+      wait.abort();
+      if (error instanceof PausedWhileWaiting) ending.admitPause();
+      throw error;
+    }
+  }
+
   /** Returns with a new session, in which every server answers. */
-  #connect(): Promise<void> {
+  #connect(signal?: AbortSignal): Promise<void> {
     const { member } = this;
     const { servers, trainers } = member.cluster;
     return member.waitFor(async () => {
@@ -127,6 +142,6 @@ export class AsynchronousTrainer extends Trainer {
           ? servers.map(describeTask).join(' and ')
           : `${describeTask(trainers[0]!)} to put the variables on the parameter servers`;
       }
-    });
+    }, signal);
   }
 }

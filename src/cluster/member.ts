@@ -1,4 +1,4 @@
-// One process's part in a job: its server, and its waiting for the others, which always has an end.
+// One process's part in a job: its server, and its waits for the other processes, each of which has a timeout.
 import { probe, startServer } from '#platform/cluster/host';
 import { environmentVariable } from '#platform/runtime/host';
 import { systemClock } from '../runtime/clock.js';
@@ -31,7 +31,7 @@ type ChiefNotice = {
   readonly failure?: { readonly message: string; readonly isLostPeer: boolean };
 };
 
-/** Ends a wait that has lost its purpose. */
+/** Ends a wait when the chief has finished meanwhile. */
 class TrainingIsOver extends HookstepError {
   override name = 'TrainingIsOver';
 }
@@ -49,7 +49,7 @@ export class Member {
     checkArgument(TIMEOUT_SETTING, this.timeoutSecs, is.positive);
   }
 
-  /** The chief's part: while `train` runs, the others see that it does, and then how it ended. */
+  /** Runs `train` as the chief. It posts a heartbeat meanwhile, and then the outcome or the failure. */
   async lead<Result extends Outcome>(train: () => Promise<Result>): Promise<Result> {
     const notice = new NoticeWriter<ChiefNotice>(this.modelDir, 'chief', {});
     try {
@@ -73,7 +73,7 @@ export class Member {
     }
   }
 
-  /** Any other part: `work` can ask for the chief's outcome. If that cuts it short, `instead` gives the result. */
+  /** Runs `work` in any other role. If the chief's finishing cuts it short, `instead` provides the result. */
   async follow<Result>(work: () => Promise<Result>, instead: (outcome: Outcome) => Result): Promise<Result> {
     const chief = await NoticeReader.open<ChiefNotice>(this.modelDir, 'chief');
     this.#chief = chief;
@@ -107,8 +107,8 @@ export class Member {
     );
   }
 
-  /** Asks again and again what is missing, until nothing is. */
-  async waitFor(whatIsMissing: () => Promise<string | undefined>): Promise<void> {
+  /** Polls `whatIsMissing` until it names nothing. */
+  async waitFor(whatIsMissing: () => Promise<string | undefined>, signal?: AbortSignal): Promise<void> {
     const deadline = systemClock.now() + this.timeoutSecs;
     let said: string | undefined;
     for (let missing = await whatIsMissing(); missing; missing = await whatIsMissing()) {
@@ -117,6 +117,7 @@ export class Member {
       if (missing !== said) log.info(`Waiting for ${missing}.`);
       said = missing;
       await systemClock.sleep(POLL_SECS);
+      signal?.throwIfAborted();
     }
   }
 

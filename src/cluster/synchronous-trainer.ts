@@ -1,15 +1,18 @@
 // Data parallelism by all-reduce. Every process holds the whole model, and applies the mean of everyone's gradients.
-// Before each step they all vote, and that is how they stop, pause and stay alike.
+// Before each step they all vote, and that is how they stop or pause together and keep the same variables.
 import { createPlacedEngine, whileWatching } from '#platform/cluster/host';
 import { ConfiguredEngine } from '../engines/create-engine.js';
 import { allReduce, instanceKey } from '../engines/native/all-reduce.js';
 import type { NativeEngine } from '../engines/native/native-engine.node.js';
 import { systemClock } from '../runtime/clock.js';
 import { FailedPreconditionError, isRecoverable, messageOf, UnavailableError } from '../runtime/errors.js';
+import { isPromise } from '../runtime/promises.js';
 import { ARRAY_OF, sizeOf } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
+import { PausedWhileWaiting } from '../session/ending.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Session, StopReason } from '../session/hook.js';
+import type { InputFeed } from '../session/input-feed.js';
 import { Loop, type LoopParts } from '../session/loop.js';
 import type { Workspace } from '../session/workspace.js';
 import { endpointOf } from './address.js';
@@ -30,6 +33,18 @@ const WISHES: readonly (Partial<Pick<StopReason, 'kind' | 'signal'>> & { readonl
 
 // A peer may still be fetching this process's part of the last vote, and would take its exit for a fault.
 const PARTING_SECS = 0.25;
+
+/** Waits for the next batch, so that the vote can report the end of the input, or a pause that came while waiting. */
+async function lookAhead(loop: Loop, input: InputFeed): Promise<void> {
+  try {
+    const next = input.peek();
+    if (isPromise(next) ? await loop.ending.interruptible(next) : next) return;
+    loop.ending.requestStop({ reason: { kind: 'endOfInput', message: 'the input ran out' }, by: [] });
+  } catch (error) {
+    if (!(error instanceof PausedWhileWaiting)) throw error;
+    await loop.pauseNow();
+  }
+}
 
 export class SynchronousTrainer extends Trainer {
   override readonly replicas = this.member.cluster.trainers.length;
@@ -70,7 +85,11 @@ export class SynchronousTrainer extends Trainer {
       for (;;) {
         const decision = await this.#vote(loop, parts);
         if (decision) return decision;
-        await loop.run(step);
+        const stepBefore = loop.session.globalStep;
+        await loop.run(step).catch((error: unknown) => {
+          // A hook that paused while it waited after the step has left the peers in step, so they can still be told.
+          if (!(error instanceof PausedWhileWaiting) || loop.session.globalStep === stepBefore) throw error;
+        });
       }
     };
     const steps = loop.use(async () => {
@@ -83,19 +102,17 @@ export class SynchronousTrainer extends Trainer {
     return loop.session;
   }
 
-  /** Why all must stop, if they must. Each fills its own places in one list, so that their sum tells everyone everything. */
+  /** Returns the reason to stop, if any process has one. Each fills its own slots of one list, which is then summed. */
   async #vote(loop: Loop, { workspace, input }: LoopParts): Promise<StopReason | undefined> {
     const { replicas, rank } = this;
-    if (!loop.shouldStop() && !(await input!.peek())) {
-      loop.ending.requestStop({ reason: { kind: 'endOfInput', message: 'the input ran out' }, by: [] });
-    }
+    if (!loop.shouldStop()) await lookAhead(loop, input!);
     const own = loop.session.stopReason;
-    // Each one's wish, each one's step, and for each variable whether anyone has set it.
+    // The list holds each process's wish, each one's step, and for each variable whether any process has set it.
     const ballot = new Float64Array(2 * replicas + this.#variables.length);
     ballot[rank] = WISHES.findIndex(({ kind, signal }) => kind === own?.kind && signal === own?.signal);
     ballot[replicas + rank] = workspace.globalStep;
-    for (const [place, { name }] of this.#variables.entries()) {
-      ballot[2 * replicas + place] = Number(!this.#hasVoted || this.#engine.written.has(name));
+    for (const [index, { name }] of this.#variables.entries()) {
+      ballot[2 * replicas + index] = Number(!this.#hasVoted || this.#engine.written.has(name));
     }
 
     const tally = this.#sum(ballot);
@@ -103,7 +120,7 @@ export class SynchronousTrainer extends Trainer {
     if (!this.#hasVoted) this.#checkSameStart(steps);
     this.#hasVoted = true;
     if (workspace.globalStep !== steps[0]) workspace.globalStep = steps[0]!;
-    const changed = this.#variables.filter((_, place) => tally[2 * replicas + place]! > 0);
+    const changed = this.#variables.filter((_, index) => tally[2 * replicas + index]! > 0);
     this.#copyFromChief(workspace, changed);
 
     const wish = Math.min(...wishes.filter((each) => each > 0));
@@ -113,7 +130,7 @@ export class SynchronousTrainer extends Trainer {
     return { kind, message, ...(signal && { signal }) };
   }
 
-  /** At the start, and whenever a hook has set a variable. Otherwise the replicas would drift apart unseen. */
+  /** Runs at the start, and whenever a hook has set a variable. Otherwise the replicas would drift apart unnoticed. */
   #copyFromChief(workspace: Workspace, variables: readonly VariableInfo[]): void {
     for (const { name, shape, dtype } of variables) {
       if (sizeOf(shape) === 0) continue;
@@ -126,11 +143,11 @@ export class SynchronousTrainer extends Trainer {
   }
 
   #checkSameStart(steps: Float64Array): void {
-    const place = steps.findIndex((step) => step !== steps[0]);
-    if (place < 0) return;
+    const index = steps.findIndex((step) => step !== steps[0]);
+    if (index < 0) return;
     throw new FailedPreconditionError(
-      `The chief starts at step ${steps[0]}, but ${describeTask(this.member.cluster.trainers[place]!)} at step ` +
-        `${steps[place]}. Every process must see the same model folder.`,
+      `The chief starts at step ${steps[0]}, but ${describeTask(this.member.cluster.trainers[index]!)} at step ` +
+        `${steps[index]}. Every process must see the same model folder.`,
     );
   }
 

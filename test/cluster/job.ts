@@ -61,10 +61,19 @@ const earlyStopping = () =>
     finalStep: options.finalStep,
   });
 
+/** The same batches, until the input stalls for good. */
+async function* stalling() {
+  let count = 0;
+  for await (const batch of data.repeat().batch(batchSize)) {
+    if (++count > options.stallAfter) await sleep(3_600_000, tell('stalled'), { ref: false });
+    yield batch;
+  }
+}
+
 try {
   const result = await hookstep.trainAndEvaluate(estimator, {
     train: {
-      input: data.repeat(epochs).batch(batchSize),
+      input: options.stallAfter ? hookstep.Dataset.fromIterable(stalling) : data.repeat(epochs).batch(batchSize),
       maxSteps,
       hooks: options.stopsEarly ? [earlyStopping()] : [],
     },
@@ -80,6 +89,6 @@ try {
   });
   tell('result', result);
 } catch (error) {
-  tell('failure', { name: error.name, message: error.message });
+  tell('failure', { name: error.name, message: error.message, globalStep: error.globalStep });
   process.exitCode = error instanceof hookstep.UnavailableError ? 75 : 1;
 }

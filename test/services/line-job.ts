@@ -6,7 +6,7 @@ const features = Array.from({ length: 32 }, (_, row) => [Math.sin(row), Math.cos
 export const rows = () => Dataset.fromArrays({ features, labels: features.map(([a, b]) => [2 * a - b]) }).batch(8);
 
 function modelFn({ features, labels, mode, params }) {
-  const predictions = tf.layers.dense({ units: 1, name: 'line' }).apply(features);
+  const predictions = tf.layers.dense({ units: 1, activation: params.activation, name: 'line' }).apply(features);
   if (mode === 'predict') return { predictions };
   const loss = tf.losses.meanSquaredError(labels, predictions);
   const trainOp = optimizers.sgd({ learningRate: params.learningRate ?? 0.01 }).minimize(loss);
@@ -17,7 +17,7 @@ export const lineEstimator = (modelDir, config = {}, params = {}) =>
   new Estimator({ modelDir, modelFn, config, params });
 
 /** Logs the loss as `watched` every 5 steps, and evaluates and saves every 20. Its result has those losses too. */
-export async function runLineJob({ modelDir, maxSteps, hooks = [], sinks = [], params = {} }) {
+export async function runLineJob({ modelDir, maxSteps, hooks = [], sinks = [], params = {}, ifChanged = undefined }) {
   const losses = [];
   const recordLoss = {
     every: { steps: 5 },
@@ -27,7 +27,7 @@ export async function runLineJob({ modelDir, maxSteps, hooks = [], sinks = [], p
       writer.scalars(globalStep, { watched: results });
     },
   };
-  const estimator = lineEstimator(modelDir, { sinks }, params);
+  const estimator = lineEstimator(modelDir, { sinks, ifChanged }, params);
   const result = await trainAndEvaluate(estimator, {
     train: { input: () => rows().repeat(), maxSteps, hooks: [recordLoss, ...hooks] },
     eval: { input: rows, everySteps: 20, exporters: [new BestExporter({ name: 'best' })] },

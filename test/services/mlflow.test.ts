@@ -72,6 +72,18 @@ describe.each([
     await expectSuccessor('rewound', modelDir);
   });
 
+  test('a fresh start in the same folder gets a run of its own, and leaves the old one whole', async () => {
+    captureLogs();
+    const job = { modelDir: scratchFolder(), maxSteps: 40, sinks: [sinkFor('restarted')] };
+    const first = await runLineJob(job);
+    const second = await runLineJob({ ...job, maxSteps: 20, params: { activation: 'tanh' }, ifChanged: 'restart' });
+    const runs = await mlflow.runsOf('restarted');
+    expect(await Promise.all(runs.map((run) => mlflow.history(run, 'watched')))).toEqual([second.losses, first.losses]);
+    expect(runs.map(({ info, data }) => [info.status, byKey(data.tags).superseded])).toEqual(
+      runs.map(() => ['FINISHED', undefined]),
+    );
+  });
+
   test('an exact repeat keeps the run, with NaN and infinite values too', async () => {
     const [logs, modelDir] = [captureLogs(), scratchFolder()];
     for (const [globalStep, last] of [

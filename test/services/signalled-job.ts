@@ -27,20 +27,27 @@ let count = 0;
 const input = batches.repeat().map(async (batch) => {
   if (++count < 7) return batch;
   await holdAt('input');
-  await holdAt('file', () => readFile(join(modelDir, 'pipe')));
   return batch;
 });
 
-const witness = { begin: () => holdAt('start'), end: () => calls.push('end'), close: () => calls.push('close') };
+const witness = {
+  afterCreateSession: () => holdAt('start'),
+  end: () => calls.push('end'),
+  close: () => calls.push('close'),
+};
 const classifier = new LinearClassifier({ modelDir, featureColumns: [columns.numeric('a')] });
-const { globalStep, stopReason, metrics } = await trainAndEvaluate(classifier, {
+const { name, signal, globalStep } = await trainAndEvaluate(classifier, {
   train: { input, maxSteps: 50, hooks: [witness] },
   eval: {
     input: batches,
     everySteps: 10,
-    hooks: [{ afterRun: () => holdAt('evaluation') }],
+    hooks: [
+      { afterRun: () => holdAt('evaluation') },
+      { afterRun: () => holdAt('file', () => readFile(join(modelDir, 'pipe'))) },
+    ],
     exporters: [new FinalExporter()],
   },
-});
+}).catch((error) => error);
+process.stdin.destroy();
 const listeners = process.listenerCount('SIGINT') + process.listenerCount('SIGTERM');
-console.log(JSON.stringify({ globalStep, stopReason, evaluatedAt: metrics.global_step ?? null, calls, listeners }));
+console.log(JSON.stringify({ name, signal, globalStep, calls, listeners }));

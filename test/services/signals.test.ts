@@ -18,24 +18,26 @@ async function signalAt(moment, signal, modelDir) {
 }
 
 test.each([
-  { moment: 'start', signal: 'SIGTERM', globalStep: 1, evaluatedAt: null },
-  { moment: 'input', signal: 'SIGINT', globalStep: 7, evaluatedAt: null },
-  { moment: 'evaluation', signal: 'SIGTERM', globalStep: 10, evaluatedAt: 10 },
+  { moment: 'start', signal: 'SIGTERM', globalStep: 1, evaluatedAt: [] },
+  { moment: 'input', signal: 'SIGINT', globalStep: 6, evaluatedAt: [] },
+  { moment: 'evaluation', signal: 'SIGTERM', globalStep: 10, evaluatedAt: [10] },
 ])('$signal during the $moment pauses at the next boundary', async ({ moment, signal, globalStep, evaluatedAt }) => {
   const modelDir = scratchFolder();
   const job = await signalAt(moment, signal, modelDir);
-  job.child.stdin.end('go on\n');
+  // A run that waits for its input pauses without it.
+  if (moment !== 'input') job.child.stdin.end('go on\n');
 
-  const stopReason = { kind: 'signal', message: `interrupted by ${signal}` };
   const { stdout } = await job.finished;
-  expect(JSON.parse(stdout)).toEqual({ globalStep, stopReason, evaluatedAt, calls: ['close'], listeners: 0 });
+  expect(JSON.parse(stdout)).toEqual({ name: 'InterruptedError', signal, globalStep, calls: ['close'], listeners: 0 });
   expect(await loadCheckpoint(modelDir)).toMatchObject({ globalStep, state: { finished: false } });
-  expect((await readRunLog(modelDir)).outcome).toMatchObject({ status: 'paused', globalStep });
+  const { outcome, evaluations } = await readRunLog(modelDir);
+  expect(outcome).toMatchObject({ status: 'paused', globalStep });
+  expect(evaluations.map((each) => each.globalStep)).toEqual(evaluatedAt);
   expect(readdirSync(modelDir).filter((name) => /^export$|\.lock$/.test(name))).toEqual([]);
 });
 
-test('a second signal ends a run whose input never comes', async () => {
-  const job = await signalAt('input', 'SIGINT', scratchFolder());
+test('a second signal ends a run whose hook never returns', async () => {
+  const job = await signalAt('evaluation', 'SIGINT', scratchFolder());
   job.child.kill('SIGINT');
   expect(await job.finished).toMatchObject({ status: 130, stdout: '' });
 });

@@ -1,11 +1,15 @@
 // What both of TensorBoard's readers show after evaluations out of order, rewinds and changed settings.
+import * as tf from '@tensorflow/tfjs';
 import { decode } from 'fast-png';
-import { CheckpointFolder, TensorBoardSink } from 'hookstep';
+import { AbortedError, CheckpointFolder, TensorBoardSink } from 'hookstep';
+import { fit, TensorBoard } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
 import { diagonal } from '../sinks/training.js';
 import { scratchFolder } from '../support/folders.js';
 import { lineEstimator, rows, runLineJob } from './line-job.js';
 import { startTensorBoard } from './logging-servers.js';
+
+const ALL_SESSIONS = { allowedStatuses: ['STATUS_UNKNOWN'], sliceSize: 9 };
 
 const eventually = (check) => vi.waitFor(check, { timeout: 60_000, interval: 500 });
 const stepsOf = (pairs) => pairs.map(([step]) => step);
@@ -25,9 +29,56 @@ describe.each(['Python', 'Rust'] as const)('the %s reader', (reader) => {
       expect(await scalars('eval', 'loss')).toEqual([[20, expect.closeTo(loss, 5)], ...later]),
     );
 
-    const query = { allowedStatuses: ['STATUS_UNKNOWN'], sliceSize: 1 };
-    const { sessionGroups } = await (await data('plugin/hparams/session_groups', {}, query)).json();
+    const { sessionGroups } = await (await data('plugin/hparams/session_groups', {}, ALL_SESSIONS)).json();
     expect(sessionGroups[0].hparams).toEqual({ learningRate: 0.002 });
+  });
+
+  test('shows a fresh start in the same folder apart from the old run', async () => {
+    const modelDir = scratchFolder();
+    const first = await runLineJob({ modelDir, maxSteps: 40, params: { learningRate: 0.01 } });
+    const second = await runLineJob({ modelDir, maxSteps: 20, params: { activation: 'tanh' }, ifChanged: 'restart' });
+    const { scalars, data } = await startTensorBoard(modelDir, reader);
+    await eventually(async () => {
+      expect([await scalars('.', 'watched'), await scalars('previous/1', 'watched')]).toEqual([
+        second.losses,
+        first.losses,
+      ]);
+      expect([await scalars('eval', 'loss'), await scalars('previous/1/eval', 'loss')].map(stepsOf)).toEqual([
+        [20],
+        [20, 40],
+      ]);
+    });
+    const { sessionGroups } = await (await data('plugin/hparams/session_groups', {}, ALL_SESSIONS)).json();
+    expect(sessionGroups.map(({ hparams }) => hparams)).toEqual([{ activation: 'tanh' }, { learningRate: 0.01 }]);
+  });
+
+  test("shows each epoch of fit's callback once after a recovery", async () => {
+    const [logDir, model] = [
+      scratchFolder(),
+      tf.sequential({ layers: [tf.layers.dense({ units: 1, inputShape: [1] })] }),
+    ];
+    model.compile({ optimizer: 'sgd', loss: 'meanSquaredError' });
+    let hasFailed = false;
+    const failOnce = {
+      onEpochEnd(epoch) {
+        if (epoch !== 2 || hasFailed) return;
+        hasFailed = true;
+        throw new AbortedError('go back');
+      },
+    };
+    const callbacks = [new TensorBoard({ logDir, updateFreq: 'batch' }), failOnce];
+    await fit(model, tf.ones([2, 1]), tf.ones([2, 1]), {
+      epochs: 4,
+      batchSize: 1,
+      verbose: 0,
+      modelDir: scratchFolder(),
+      callbacks,
+    });
+    const { scalars } = await startTensorBoard(logDir, reader);
+    await eventually(async () => {
+      expect(stepsOf(await scalars('train', 'epoch_loss'))).toEqual([0, 1, 2, 3]);
+      expect(stepsOf(await scalars('batches', 'batch_loss'))).toEqual(stepsOf(diagonal(8)));
+    });
   });
 
   test('shows one history after a rewind, with an evaluator beside training, and shows images', async () => {

@@ -1,6 +1,7 @@
 // What MLflow holds after training has returned to an earlier step.
-import { MlflowSink } from 'hookstep';
+import { CheckpointFolder, MlflowSink } from 'hookstep';
 import { beforeEach, expect, test, vi } from 'vitest';
+import { moveRunAside } from '../../src/run/folder.js';
 import { RunSinks } from '../../src/sinks/run-sinks.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';
@@ -114,11 +115,14 @@ test('a copy that is cut short is completed by the next call', async () => {
   expect([server.runs.length, server.points('loss')]).toEqual([2, diagonal(14)]);
 });
 
-test('an evaluator in another process follows the job to its new run', async () => {
+test.each([
+  ['a successor', () => attempt(5, 12, sound)],
+  ['the run of a fresh start', () => moveRunAside(new CheckpointFolder(modelDir)).then(() => attempt(0, 12, sound))],
+])('an evaluator in another process follows the job to %s', async (_where, goOn) => {
   await attempt(0, 9, divergingAfter(6));
   const evaluator = new MlflowSink({ trackingUri: server.uri });
   evaluator.open({ mode: 'eval', globalStep: 5, modelDir });
-  await attempt(5, 12, sound);
+  await goOn();
   evaluator.scalars(12, { 'eval/loss': 1 });
   await evaluator.close();
   expect([server.runs.length, server.points('eval/loss')]).toEqual([2, [[12, 1]]]);

@@ -34,6 +34,7 @@ export class TensorBoard extends Callback {
   override readonly settings = {};
   readonly #options: TensorBoardOptions;
   readonly #logDir: string;
+  readonly #lastCounts = new Map<Folder, number>();
   readonly #sinks = new Map<Folder, TensorBoardSink>();
 
   constructor(options: TensorBoardOptions = {}) {
@@ -53,7 +54,7 @@ export class TensorBoard extends Callback {
     if (updateFreq === 'epoch') return;
     const step = this.model.optimizer.iterations;
     if (updateFreq !== 'batch' && step % updateFreq !== 0) return;
-    this.#sink('batches').scalars(step, retagged(scoresIn(logs), '', 'batch_'));
+    this.#sink('batches', step).scalars(step, retagged(scoresIn(logs), '', 'batch_'));
   }
 
   override onEpochEnd(epoch: number, logs: Logs): void {
@@ -62,9 +63,9 @@ export class TensorBoard extends Callback {
     const isFirst = !this.#sinks.has('train');
     const trained = filterValues(logs, (_, name) => !name.startsWith('val_'));
     const validated = retagged(logs, 'val_', 'epoch_');
-    const train = this.#sink('train');
+    const train = this.#sink('train', epoch);
     train.scalars(epoch, retagged(trained, '', 'epoch_'));
-    if (Object.keys(validated).length > 0) this.#sink('validation').scalars(epoch, validated);
+    if (Object.keys(validated).length > 0) this.#sink('validation', epoch).scalars(epoch, validated);
     if (isFirst && writeGraph) train.graph(session.describeGraph());
     if (histogramFreq && epoch % histogramFreq === 0) {
       for (const { name, value } of readWeights(session)) train.histogram(epoch, name, value);
@@ -87,9 +88,12 @@ export class TensorBoard extends Callback {
     for (const sink of this.#sinks.values()) sink.flush();
   }
 
-  #sink(folder: Folder): TensorBoardSink {
+  /** The sink for the values of `count`, an epoch or a step. A count that comes again means that training went back. */
+  #sink(folder: Folder, count: number): TensorBoardSink {
     const sink = this.#sinks.get(folder) ?? new TensorBoardSink({ logDir: files.join(this.#logDir, folder) });
+    if (this.#sinks.has(folder) && count <= this.#lastCounts.get(folder)!) sink.rewind(count - 1);
     this.#sinks.set(folder, sink);
+    this.#lastCounts.set(folder, count);
     return sink;
   }
 }

@@ -1,9 +1,11 @@
 // Keeps a job's MLflow run true to its history, by moving to a successor when the run holds points that are not.
+import { hasFiles } from '#platform/sinks/log-files';
 import { messageOf } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import { RefusedError } from '../outbox.js';
+import { runIdOf } from '../run-id.js';
 import type { RunStart } from '../sink.js';
-import { findRun, type MlflowRunChoice, newestInLine, TAGS } from './find-run.js';
+import { findRun, type MlflowRunChoice, TAGS } from './find-run.js';
 import { Replay } from './replay.js';
 import { type Point, type ServerLink, ServerRun } from './server-run.js';
 import { fillSuccessor, type HistorySource, openSuccessor } from './successor.js';
@@ -19,21 +21,20 @@ export interface Job {
 export class Connection {
   /** The run that the job logs to now. */
   run: ServerRun;
-  /** False for a run that another process, such as the trainer beside an evaluator, will end. */
-  readonly decidesStatus: boolean;
+  /** The id of the run that this process must end, if it only evaluates and had to create one. */
+  readonly #createdId: string | undefined;
   readonly #job: Job;
-  readonly #isShared: boolean;
+  readonly #choice: MlflowRunChoice;
   #replay: Replay;
   /** The earliest step that training has returned to since `#replay` was made. */
   #rewoundTo: number | undefined;
 
-  private constructor(job: Job, run: ServerRun, { isNew, isShared }: { isNew: boolean; isShared: boolean }) {
-    const isTraining = job.start.mode === 'train';
+  private constructor(job: Job, choice: MlflowRunChoice, { run, isNew }: { run: ServerRun; isNew: boolean }) {
     this.run = run;
-    this.decidesStatus = isTraining || isNew;
+    this.#createdId = isNew ? run.id : undefined;
     this.#job = job;
-    this.#isShared = isShared;
-    this.#replay = new Replay(run, isTraining ? job.start.globalStep : Number.POSITIVE_INFINITY, { isShared });
+    this.#choice = choice;
+    this.#replay = this.#replayFrom(job.start.mode === 'train' ? job.start.globalStep : Number.POSITIVE_INFINITY);
   }
 
   static async open(link: ServerLink, choice: MlflowRunChoice, job: Job, signal: AbortSignal): Promise<Connection> {
@@ -42,7 +43,12 @@ export class Connection {
       await run.setStatus('RUNNING', signal);
       await finishInterruptedCopy(run, job, signal);
     }
-    return new Connection(job, run, { isNew, isShared: choice.runId !== undefined });
+    return new Connection(job, choice, { run, isNew });
+  }
+
+  /** False for a run that another process, such as the trainer beside an evaluator, will end. */
+  get decidesStatus(): boolean {
+    return this.#job.start.mode === 'train' || this.run.id === this.#createdId;
   }
 
   rewind(globalStep: number): void {
@@ -62,6 +68,7 @@ export class Connection {
 
   /** Training has finished at `globalStep`, so no later point of an earlier attempt will be repeated. */
   async finishAt(globalStep: number, signal: AbortSignal): Promise<void> {
+    if (this.#job.start.mode !== 'train') return;
     await this.#catchUp(signal);
     this.#replay.finishAt(globalStep);
     if (this.#replay.differs) await this.#supersede(signal);
@@ -72,11 +79,14 @@ export class Connection {
     const step = this.#rewoundTo;
     if (step !== undefined) {
       await this.run.reload(signal);
-      this.#replay = new Replay(this.run, step, { isShared: this.#isShared });
+      this.#replay = this.#replayFrom(step);
       if (this.#rewoundTo === step) this.#rewoundTo = undefined;
-    } else if (!this.decidesStatus) {
-      await this.run.reload(signal);
-      this.#moveTo(await newestInLine(this.run, signal));
+    } else if (this.#job.start.mode !== 'train') {
+      // The trainer may have superseded the run meanwhile, or have started afresh under a new id.
+      const { modelDir, id } = this.#job.start;
+      const jobId = modelDir !== undefined && hasFiles ? runIdOf(modelDir) : id;
+      const { run } = await findRun(this.run.link, this.#choice, jobId, signal);
+      await (run.id === this.run.id ? this.run.reload(signal) : this.#moveTo(run));
       this.#replay = new Replay(this.run, Number.POSITIVE_INFINITY);
     }
   }
@@ -98,8 +108,12 @@ export class Connection {
     this.#replay = new Replay(this.run, Number.POSITIVE_INFINITY);
   }
 
+  /** A run that the user named may also hold other programs' metrics. */
+  #replayFrom(step: number): Replay {
+    return new Replay(this.run, step, { isShared: this.#choice.runId !== undefined });
+  }
+
   #moveTo(run: ServerRun): void {
-    if (run === this.run) return;
     this.run = run;
     this.#job.onMove();
   }

@@ -52,7 +52,7 @@ export async function findRun(
 }
 
 /** Follows the links from a superseded run to the run that stands. */
-export async function newestInLine(first: ServerRun, signal: AbortSignal): Promise<ServerRun> {
+async function newestInLine(first: ServerRun, signal: AbortSignal): Promise<ServerRun> {
   const visited = new Set<string>();
   for (let run = first; ; ) {
     const next = run.tags.get(TAGS.supersededBy);

@@ -87,10 +87,22 @@ test('a signal to one worker pauses all, and the chief saves that step', async (
   const [chief, worker] = job.startAll();
   await worker.until('step');
   await worker.kill('SIGTERM');
-  const results = await allEnd([chief, worker]);
+  const results = await allEnd([chief, worker], 1);
   const { globalStep } = await loadCheckpoint(job.modelDir);
-  expect(results).toMatchObject(PAIR.map(() => ({ globalStep, stopReason: { kind: 'signal' } })));
+  expect(results).toMatchObject(PAIR.map(() => ({ globalStep, name: 'InterruptedError' })));
   expect([...chief.all('end'), ...worker.all('end')]).toEqual([]);
+});
+
+test('a signal to a worker that waits for its input pauses all', async () => {
+  const job = createJob(PAIR, { maxSteps: 50_000, stallAfter: 1000 });
+  const [chief, worker] = job.startAll({ worker: { stallAfter: 20 } });
+  await worker.until('step', ({ globalStep }) => globalStep === 10);
+  await worker.until('stalled');
+  await worker.kill('SIGTERM');
+  expect(await allEnd([chief, worker], 1)).toMatchObject(
+    PAIR.map(() => ({ globalStep: 10, name: 'InterruptedError' })),
+  );
+  expect((await loadCheckpoint(job.modelDir)).globalStep).toBe(10);
 });
 
 test('a host that falls silent is an error on both sides, and no hang', async () => {

@@ -72,6 +72,22 @@ test('when the chief fails, every other process ends and says why', async () => 
   expect(await allEnd(tasks, 1)).toMatchObject(tasks.map(() => ({ message: expect.stringContaining('a hook broke') })));
 });
 
+test('a signal ends the wait for a lost server at once', async () => {
+  const job = createJob(['chief', 'ps'], { ...ENDLESS, peerTimeoutSecs: 3600 });
+  const [chief, ps] = job.startAll();
+  await chief.until('step');
+  const notesBefore = chief.all('info').length;
+  await ps.kill();
+  await chief.until('info', () =>
+    chief
+      .all('info')
+      .slice(notesBefore)
+      .some(({ message }) => message.includes('Waiting for ps 0')),
+  );
+  await chief.kill('SIGTERM');
+  expect(await chief.ends(1)).toMatchObject({ name: 'InterruptedError' });
+});
+
 test('a server that never returns is named within the deadline', async () => {
   const job = createJob(['chief', 'ps'], { ...ENDLESS, peerTimeoutSecs: 10 });
   const [chief, ps] = job.startAll();
