@@ -1,5 +1,7 @@
 // A predictor splits and pads the rows that it is given, which is valid only if no row's result depends on the others.
 // The graph usually shows this. As a second check, a batch of made-up rows must give what they give one at a time.
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { createEngine, type EngineChoice } from '../engines/create-engine.js';
 import { type Node, type NodeOf, prune } from '../graph/graph.js';
 import { rewrite } from '../graph/passes/rewrite.js';
 import { randomKey, uniformAt } from '../graph/random.js';
@@ -9,7 +11,7 @@ import { log } from '../runtime/logger.js';
 import { ARRAY_OF, sizeOf, type TensorData, Value } from '../runtime/value.js';
 import { describeOutput, type Output } from './predictions.js';
 import { rowDependence } from './row-dependence.js';
-import type { ServingEngine } from './serving-engine.js';
+import { ServingEngine } from './serving-engine.js';
 import type { ServingGraph, ServingModel } from './serving-model.js';
 
 /** Relative to an output's largest element. Engines may sum in a different order for each batch size. */
@@ -47,11 +49,16 @@ function refusal(output: Output): InvalidArgumentError {
 }
 
 /** Throws if rows interact. If that can be neither shown nor ruled out, only the graph for a single row is kept. */
-export async function withIndependentRows(model: ServingModel, engine: ServingEngine): Promise<ServingModel> {
+export async function withIndependentRows(
+  model: ServingModel,
+  weights: Checkpoint,
+  choice?: EngineChoice,
+): Promise<ServingModel> {
   const [single, batch, larger] = model.graphs as [ServingGraph, ServingGraph, ServingGraph];
   const verdicts = rowDependence(larger, batch);
   if (verdicts.includes('dependent')) throw refusal(model.outputs[verdicts.indexOf('dependent')]!);
-  await compareOnMadeUpRows(model, engine);
+  const engine = new ServingEngine(await createEngine(choice, { threads: 1 }), weights);
+  await compareOnMadeUpRows(model, engine).finally(() => engine.dispose());
   if (!verdicts.includes('unknown')) return { ...model, graphs: model.graphs.filter(fitsAnEngine) };
   log.info(
     `${describeOutput(model.outputs[verdicts.indexOf('unknown')]!)} is not known to keep the rows of a batch apart, ` +

@@ -2,11 +2,9 @@
 import type * as tf from '@tensorflow/tfjs';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { FeatureTypes } from '../columns/features.js';
-import { createEngine } from '../engines/create-engine.js';
 import { isMetadata, isMetrics, weightsFor } from '../exports/export-file.js';
 import { ExportFolder } from '../exports/export-folder.js';
 import { withIndependentRows } from '../exports/row-independence.js';
-import { ServingEngine } from '../exports/serving-engine.js';
 import { traceServingModel } from '../exports/serving-model.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
@@ -64,8 +62,7 @@ export async function exportModel(
     });
   const weights = weightsFor(traced, new Checkpoint({ globalStep, variables, state: {} }));
 
-  const engine = new ServingEngine(await createEngine(undefined, { threads: 1 }), weights);
-  const checked = await withIndependentRows(traced, engine).finally(() => engine.dispose());
+  const checked = await withIndependentRows(traced, weights);
   const inputOrder = model.inputs.length > 1 ? model.inputNames : undefined;
   const { metrics, metadata } = options;
   return new ExportFolder(folder).write({ model: { ...checked, inputOrder }, weights, seed: 0, metrics, metadata });

@@ -42,15 +42,17 @@ test('the graph knows nothing of TF.js', () => {
   );
 });
 
-/** The files that a file loads as it starts. Type-only imports are erased, and `import()` comes later. */
-function loadedBy(file) {
-  return [...read('src', file).matchAll(/^(?:import|export) (?!type )(?:[^;']* from )?'([^']+)';/gm)].flatMap(
-    ([, specifier]) => {
+/** The files that a file imports statically. */
+function importedBy(file) {
+  const statements = read('src', file).matchAll(/^(?:import|export) (type )?(?:[^;']* from )?'([^']+)';/gm);
+  // The parts of a recording refer back to its type. Such an import is erased, so it cannot upset the order of loading.
+  return [...statements]
+    .filter(([, isType]) => !(isType && file.startsWith('trace/')))
+    .flatMap(([, , specifier]) => {
       if (specifier.startsWith('.')) return posix.join(posix.dirname(file), specifier).replace(/js$/, 'ts');
       const [, stem] = specifier.split('#platform/');
       return stem ? [`${stem}.node.ts`, `${stem}.browser.ts`] : [];
-    },
-  );
+    });
 }
 
 function findCycles(files, edgesOf) {
@@ -68,6 +70,6 @@ function findCycles(files, edgesOf) {
 
 test('no file imports itself by way of others', () => {
   expect(findCycles(['a'], (file) => ({ a: ['b'], b: ['c'], c: ['b'] })[file])).toEqual(['b -> c -> b']);
-  expect(loadedBy('index.ts')).toContain('session/index.ts');
-  expect(findCycles(new Set(imports.map(({ file }) => file)), loadedBy)).toEqual([]);
+  expect(importedBy('index.ts')).toContain('session/index.ts');
+  expect(findCycles(new Set(imports.map(({ file }) => file)), importedBy)).toEqual([]);
 });

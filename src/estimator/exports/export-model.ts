@@ -1,11 +1,9 @@
 // Makes an export of an estimator's model and one checkpoint.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { columnsFor, type FeatureTypes, featureTypesOf } from '../../columns/features.js';
-import { createEngine } from '../../engines/create-engine.js';
 import { isMetadata, isMetrics, weightsFor } from '../../exports/export-file.js';
 import { ExportFolder } from '../../exports/export-folder.js';
 import { withIndependentRows } from '../../exports/row-independence.js';
-import { ServingEngine } from '../../exports/serving-engine.js';
 import { type ServingModel, traceServingModel } from '../../exports/serving-model.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import type { Rules } from '../../runtime/options.js';
@@ -80,8 +78,7 @@ export class ModelExporter {
     const { config } = this.parts;
     const model = servingModelOf(this.parts.model, features);
     const weights = weightsFor(model, checkpoint);
-    const engine = new ServingEngine(await createEngine(config.engine, { threads: 1 }), weights);
-    return withIndependentRows(model, engine).finally(() => engine.dispose());
+    return withIndependentRows(model, weights, config.engine);
   }
 
   async #featureTypes(checkpoint: Checkpoint, input: EstimatorInput | undefined): Promise<FeatureTypes> {

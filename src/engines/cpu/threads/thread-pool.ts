@@ -4,18 +4,7 @@ import { messageOf } from '../../../runtime/errors.js';
 import { log } from '../../../runtime/logger.js';
 import { CrowdWatch } from './crowding.js';
 import { CONTROL, CONTROL_BYTES, NO_PROGRAM, offerAddress, PROGRAM_ID_SHIFT } from './protocol.js';
-
-export interface ThreadSupport {
-  readonly cores: number;
-  readonly sharesMemory: boolean;
-  /** Whether the calling thread may sleep while workers finish. */
-  readonly mayBlock: boolean;
-}
-
-export interface WorkerHandle {
-  postMessage(message: unknown): void;
-  terminate(): unknown;
-}
+import type { WorkerHandle } from './worker-types.js';
 
 /**
  * The source of a worker's message handler. It is text, so that no bundler has a file to lose or a function to rewrite.

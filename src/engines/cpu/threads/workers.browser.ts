@@ -1,4 +1,4 @@
-import type { ThreadSupport, WorkerHandle } from './thread-pool.js';
+import type { ThreadSupport, WorkerHandle } from './worker-types.js';
 
 export function threadSupport(): ThreadSupport {
   return {

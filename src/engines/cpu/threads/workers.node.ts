@@ -1,6 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
-import type { ThreadSupport, WorkerHandle } from './thread-pool.js';
+import type { ThreadSupport, WorkerHandle } from './worker-types.js';
 
 export function threadSupport(): ThreadSupport {
   return { cores: availableParallelism(), sharesMemory: true, mayBlock: true };
