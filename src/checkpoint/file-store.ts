@@ -1,5 +1,6 @@
 // The little that hookstep needs of a file system. `#platform/checkpoint/files` is the disk in Node, and IndexedDB in a
 // browser.
+import { isReplaying } from '#platform/runtime/replaying';
 import { InvalidArgumentError } from '../runtime/errors.js';
 
 /** Text, bytes, or pieces of bytes that follow each other. */
@@ -34,6 +35,16 @@ export interface FileStore {
   join(...parts: string[]): string;
   /** One spelling for the many that a path has. */
   resolve(path: string): string;
+}
+
+/** The same store, in which whatever a replay asks to change is left as it is. */
+export function readOnlyInReplay(store: FileStore): FileStore {
+  const unlessReplaying =
+    <Args extends unknown[]>(change: (...args: Args) => Promise<void>) =>
+    (...args: Args): Promise<void> =>
+      isReplaying() ? Promise.resolve() : change(...args);
+  const { write, rename, remove } = store;
+  return { ...store, write: unlessReplaying(write), rename: unlessReplaying(rename), remove: unlessReplaying(remove) };
 }
 
 /** A scheme has two letters or more, unlike a Windows drive. One slash is enough, since `path.join` drops the other. */

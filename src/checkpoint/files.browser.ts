@@ -2,7 +2,7 @@
 // An http(s) address is a file too, for reading only: that is how a model that was trained elsewhere reaches a page.
 import { createStore, delMany, get, keys, promisifyRequest, set, type UseStore } from 'idb-keyval';
 import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
-import { type FileStore, piecesOf, refuseAddress } from './file-store.js';
+import { type FileStore, piecesOf, readOnlyInReplay, refuseAddress } from './file-store.js';
 
 /** What is stored in place of a `File` where the browser refuses one, as Safari's private windows do. */
 interface PlainFile {
@@ -68,7 +68,7 @@ async function blobAt(path: string): Promise<Blob> {
 
 const bytesOf = async (blob: Blob): Promise<Uint8Array<ArrayBuffer>> => new Uint8Array(await blob.arrayBuffer());
 
-export const files: FileStore = {
+export const files: FileStore = readOnlyInReplay({
   async write(path, contents) {
     refuseAddress(path);
     try {
@@ -119,4 +119,4 @@ export const files: FileStore = {
   temporaryFolder: () => `tmp/hookstep-${uniqueName()}`,
   join: (...parts) => parts.join('/').replace(/(?<!:)\/+/g, '/'),
   resolve: (path) => keyOf(path) || '/',
-};
+});

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import pRetry from 'p-retry';
 import { FailedPreconditionError, messageOf, NotFoundError, ResourceExhaustedError } from '../runtime/errors.js';
-import { type FileStore, piecesOf, refuseAddress } from './file-store.js';
+import { type FileStore, piecesOf, readOnlyInReplay, refuseAddress } from './file-store.js';
 
 /** Node takes less than 2 GiB in one read or write. */
 const LARGEST_TRANSFER = 2 ** 30;
@@ -94,7 +94,7 @@ const orIfMissing =
   (error: unknown): T =>
     isMissing(error) ? fallback : failedTo('read', path)(error);
 
-export const files: FileStore = {
+export const files: FileStore = readOnlyInReplay({
   async write(path, contents) {
     refuseAddress(path);
     const temporary = temporaryPathFor(path);
@@ -128,4 +128,4 @@ export const files: FileStore = {
   temporaryFolder: () => mkdtempSync(join(tmpdir(), 'hookstep-')),
   join,
   resolve,
-};
+});

@@ -13,6 +13,11 @@ const CHECKPOINT_NAME = /^model\.ckpt-(0|[1-9]\d*)\.safetensors$/;
 /** A checkpoint that was never renamed, or any other file that `files.write` left half written. */
 const TEMPORARY_NAME = /^model\.ckpt-\d+\.safetensors\b.*\.tmp\b|\.[0-9a-f]{12}\.tmp$/;
 
+/** Subfolders of a model folder: `DivergenceHook`'s snapshots, what a rewind has set aside, and what a replay needs. */
+export const SNAPSHOTS_FOLDER = 'model.snapshots';
+export const REWOUND_FOLDER = 'model.rewound';
+export const REPLAY_FOLDER = 'model.replay';
+
 // These are keyed by folder, because a run's saver, its session and its listeners each have a CheckpointFolder of their own.
 const locksHeld = new Map<string, FolderLock>();
 const savesInFlight = new Map<string, Promise<unknown>>();
@@ -98,6 +103,13 @@ export class CheckpointFolder {
     await settled;
     if (savesInFlight.get(this.modelDir) === settled) savesInFlight.delete(this.modelDir);
     return saving;
+  }
+
+  /** @internal The newest goes last, so that a kill in between leaves a run that can repeat its rewind. */
+  async setAsideAfter(step: number): Promise<void> {
+    const aside = new CheckpointFolder(files.join(this.modelDir, REWOUND_FOLDER));
+    for (const later of await this.steps())
+      if (later > step) await files.rename(this.pathOf(later), aside.pathOf(later));
   }
 
   /** Makes the caller the folder's one trainer, or throws `FolderLockedError`. Clears what a kill left half written. */

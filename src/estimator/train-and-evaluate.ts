@@ -1,4 +1,5 @@
 // Training with evaluations, listeners and exports along the way: in one process, or as one role of a cluster.
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { readTfConfig } from '../cluster/tf-config.js';
 import type { OwnIdentity } from '../run/call.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
@@ -16,7 +17,7 @@ import { type EstimatorInput, isEstimatorInput } from './inputs.js';
 import { TRAIN_RULES, type TrainOptions } from './training.js';
 
 /** The training half of {@link trainAndEvaluate}. */
-export interface TrainSpec extends Omit<TrainOptions<EstimatorHooks>, 'steps'> {
+export interface TrainSpec extends Omit<TrainOptions<EstimatorHooks>, 'steps' | 'replay'> {
   readonly input: EstimatorInput;
 }
 
@@ -26,6 +27,8 @@ export interface TrainAndEvaluateOptions<MetricName extends string = never, Name
   readonly eval: EvalSpec<Name> | readonly EvalSpec<Name>[];
   /** Called around each spec's evaluations. */
   readonly listeners?: readonly EvaluationListener<MetricName>[] | undefined;
+  /** Runs past steps of this call again, bit for bit, and changes nothing on disk. */
+  readonly replay?: TrainOptions['replay'];
 }
 
 /** How {@link trainAndEvaluate} ended. A run that a hook paused has only the results that it had come to, or none. */
@@ -36,6 +39,8 @@ export interface TrainAndEvaluateResult<MetricName extends string = never, Name 
   readonly metrics: Scores<MetricName>;
   /** The last result of each spec, by its name. */
   readonly evaluations: Readonly<Record<Name, Scores<MetricName>>>;
+  /** With `replay`, the state of the run after its last step. */
+  readonly replayed?: Checkpoint;
 }
 
 const OWNER = 'trainAndEvaluate';
@@ -56,8 +61,8 @@ async function runInOneProcess(call: Call): Promise<CallResult> {
     evaluator = new EvaluatorHook(estimator, jobs, listeners, sinks);
     return { hooks: [evaluator, evaluator.exportHook(inherited)], hasWorkAt: (last) => !isEvaluated(last, jobs) };
   });
-  const { globalStep, stopReason, recorded } = await training.train(request);
-  return { globalStep, stopReason, history: recorded ?? evaluator!.evaluations };
+  const { globalStep, stopReason, recorded, replayed } = await training.train(request);
+  return { globalStep, stopReason, replayed, history: recorded ?? evaluator!.evaluations };
 }
 
 /**
@@ -89,8 +94,9 @@ export async function trainAndEvaluateAs<MetricName extends string, const Name e
     train: is.required(is.object),
     eval: is.required(is.either(is.object, is.nonEmptyListOf(is.object))),
     listeners: is.listOf(isListener),
+    replay: TRAIN_RULES.replay,
   });
-  const { steps: _relative, ...trainRules } = TRAIN_RULES;
+  const { steps: _relative, replay: _replay, ...trainRules } = TRAIN_RULES;
   checkOptions(`${OWNER}: "train"`, options.train, { input: is.required(isEstimatorInput), ...trainRules });
   const listeners = (options.listeners ?? []) as readonly EvaluationListener[];
   const jobs = [options.eval].flat().map((spec) => new EvalJob(estimator, spec));
@@ -99,12 +105,18 @@ export async function trainAndEvaluateAs<MetricName extends string, const Name e
   checkDistinct('exporters', exporterNames(jobs));
   for (const listener of listeners) refuseMisspeltMethods(listener);
 
-  const call = { estimator, jobs, listeners, train: options.train, ownIdentity };
+  const call = { estimator, jobs, listeners, train: { ...options.train, replay: options.replay }, ownIdentity };
   const { cluster } = readTfConfig();
-  const { globalStep, stopReason, history } = await (cluster ? runRole(call, cluster) : runInOneProcess(call));
+  const isInCluster = cluster && !options.replay;
+  const { globalStep, stopReason, history, replayed } = await (isInCluster
+    ? runRole(call, cluster)
+    : runInOneProcess(call));
 
   const ours = history.filter(({ name }) => names.includes(name));
   const evaluations = Object.fromEntries(ours.map(({ name, metrics }) => [name, { ...metrics }]));
   const metrics = evaluations[names[0]!] ?? {};
-  return { globalStep, stopReason, metrics, evaluations } as TrainAndEvaluateResult<MetricName, Name>;
+  return { globalStep, stopReason, metrics, evaluations, ...(replayed && { replayed }) } as TrainAndEvaluateResult<
+    MetricName,
+    Name
+  >;
 }

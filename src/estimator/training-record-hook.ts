@@ -70,7 +70,8 @@ export class TrainingRecordHook implements Hook {
     return this.#request;
   }
 
-  afterRun({ globalStep, writer }: RunContext, { results: loss }: { readonly results: number }): void {
+  afterRun({ globalStep, writer, isSkipped }: RunContext, { results: loss }: { readonly results: number }): void {
+    if (isSkipped) return;
     this.#loss = loss;
     const isSummaryDue = this.#summaries.fire(globalStep);
     const isRateDue = this.#rates.fire(globalStep);

@@ -6,6 +6,7 @@ import type { CheckpointSaverListener } from '../hooks/checkpoint-saver-hook.js'
 import type { OwnIdentity, TrainableModel, TrainingCall } from '../run/call.js';
 import type { Saving } from '../run/default-hooks.js';
 import { KnownData } from '../run/known-data.js';
+import { isReplayOptions, type ReplayOptions } from '../run/replay.js';
 import { type Outcome, recordedOutcome, run } from '../run/run.js';
 import { is, type Rules } from '../runtime/options.js';
 import { anyNumber, parseState, recordOf, type SavedState } from '../runtime/saved-state.js';
@@ -35,6 +36,8 @@ export interface TrainOptions<Hooks extends GivenHooks = GivenHooks> {
   readonly savingListeners?: readonly CheckpointSaverListener[] | undefined;
   /** False to start the input from its beginning. The default is the config's. */
   readonly resumeInput?: boolean | undefined;
+  /** Runs past steps of this call again, bit for bit, and changes nothing on disk. */
+  readonly replay?: ReplayOptions | undefined;
 }
 
 export const TRAIN_RULES: Rules<TrainOptions> = {
@@ -43,6 +46,7 @@ export const TRAIN_RULES: Rules<TrainOptions> = {
   hooks: isHookList,
   savingListeners: is.listOf(is.object),
   resumeInput: is.boolean,
+  replay: isReplayOptions,
 };
 
 /** How a training call ended. */
@@ -53,6 +57,8 @@ export interface TrainResult {
   readonly stopReason: StopReason;
   /** The step of the checkpoint that the call started from, if there was one. */
   readonly resumedFrom: number | undefined;
+  /** With `replay`, the state of the run after its last step. */
+  readonly replayed?: Checkpoint;
 }
 
 /** What `trainAndEvaluate` adds to a training call. Its hooks go before the user's. */
@@ -136,6 +142,7 @@ export class Training {
         seed: config.seed,
         clock: config.clock,
         resumeInput,
+        replay: request.replay,
         replica: trainer,
         async openInput() {
           const data = new KnownData(await resolveInput(request.input, 'train'));

@@ -118,10 +118,11 @@ export class CheckpointSaverHook implements Hook {
     this.#restored = undefined;
     this.#lastSaved = restoredFrom?.path;
     this.#run = { session, coordinator };
-    await this.#warnOfLaterSteps(globalStep);
+    if (!restoredFrom?.isRewind) await this.#warnOfLaterSteps(globalStep);
     await this.#save(session, { listenersMayStop: resumed?.listenersMayStop ?? false });
     // A folder that cannot be written to is found out before any training is at stake.
     await this.#finishWrite();
+    if (restoredFrom?.isRewind) await this.#folder.setAsideAfter(globalStep);
   }
 
   /** Saves at the end of this step, whatever the schedule. */
@@ -150,7 +151,9 @@ export class CheckpointSaverHook implements Hook {
 
   saveState(): SaverState {
     const scheduledStep = this.#options.saveSteps === undefined ? undefined : this.#schedule.lastStep;
-    return { scheduledStep, keptSteps: this.#keptSteps, listenersMayStop: this.#listenersMayStop };
+    // Another hook may take a snapshot between `restoreState` and this hook's `afterCreateSession`.
+    const keptSteps = this.#restored?.keptSteps ?? this.#keptSteps;
+    return { scheduledStep, keptSteps, listenersMayStop: this.#listenersMayStop };
   }
 
   restoreState(state: unknown): void {

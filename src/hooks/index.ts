@@ -1,8 +1,10 @@
+export type { HealthFinding } from '../debug/health-findings.js';
 export {
   CheckpointSaverHook,
   type CheckpointSaverHookOptions,
   type CheckpointSaverListener,
 } from './checkpoint-saver-hook.js';
+export { type DivergenceEvent, DivergenceHook, type DivergenceHookOptions } from './divergence-hook.js';
 export {
   BestMode,
   EarlyStoppingHookFactory,
@@ -11,6 +13,7 @@ export {
 export { FeedFnHook, type FeedFnHookOptions } from './feed-fn-hook.js';
 export { FinalOpsHook, type FinalOpsHookOptions } from './final-ops-hook.js';
 export { GlobalStepWaiterHook, type GlobalStepWaiterHookOptions } from './global-step-waiter-hook.js';
+export { HealthHook, type HealthHookOptions } from './health-hook.js';
 export { LogVariablesInitHook, type LogVariablesInitHookOptions } from './log-variables-init-hook.js';
 export { LoggingTensorHook, type LoggingTensorHookOptions } from './logging-tensor-hook.js';
 export { LoggingTensorHookFactory, type LoggingTensorHookFactoryOptions } from './logging-tensor-hook-factory.js';

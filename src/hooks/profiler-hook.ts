@@ -1,5 +1,7 @@
 import { files } from '#platform/checkpoint/files';
+import { isReplaying } from '#platform/runtime/replaying';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
+import { tabulateLayers } from '../debug/profile.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Coordinator, RunContext, RunTimings, Session } from '../session/hook.js';
@@ -16,7 +18,7 @@ export interface ProfilerHookOptions extends SavePeriod {
 function toChromeTrace({ globalStep, spans }: RunTimings): string {
   const originMs = spans.reduce((earliest, { startMs }) => Math.min(earliest, startMs), Infinity);
   const title = { ph: 'M', pid: 0, tid: 0, name: 'process_name', args: { name: `step ${globalStep}` } };
-  const events = spans.map(({ kind, name, method, startMs, durationMs }) => ({
+  const events = spans.map(({ kind, name, method, startMs, durationMs, layer, direction, source }) => ({
     ph: 'X',
     pid: 0,
     tid: 0,
@@ -24,11 +26,15 @@ function toChromeTrace({ globalStep, spans }: RunTimings): string {
     name: method ? `${name}.${method}` : name,
     ts: 1000 * (startMs - originMs),
     dur: 1000 * durationMs,
+    args: direction && { layer, direction, source: source && `${source.file}:${source.line}` },
   }));
   return JSON.stringify({ traceEvents: [title, ...events] });
 }
 
-/** Writes `timeline-<step>.json`, with the time of each op and each hook, for Perfetto or `chrome://tracing`. */
+/**
+ * Logs a table of the costliest layers, and writes `timeline-<step>.json` for Perfetto or `chrome://tracing`. The timeline
+ * has each hook and each kernel, with the kernel's layer, direction and source line.
+ */
 export class ProfilerHook extends PeriodicHook {
   readonly #outputDir: string | undefined;
   readonly #workingDir = resolveOutputPath('.');
@@ -61,6 +67,12 @@ export class ProfilerHook extends PeriodicHook {
   async #save(timings: RunTimings, folder: string): Promise<void> {
     const path = files.join(folder, `timeline-${timings.globalStep}.json`);
     await files.write(path, toChromeTrace(timings));
-    log.info(`Saved the timeline of step ${timings.globalStep} to ${path}.`);
+    const kernels = timings.spans.filter(({ kind }) => kind === 'op');
+    // The native engine's kernels cannot be traced back to nodes.
+    const table = kernels.some(({ direction }) => direction) ? tabulateLayers(kernels) : [];
+    const saved = isReplaying()
+      ? `Profiled step ${timings.globalStep}.`
+      : `Saved the timeline of step ${timings.globalStep} to ${path}.`;
+    log.info([saved, ...table].join('\n  '));
   }
 }

@@ -28,6 +28,8 @@ const CurrentSchema = v.object({
   signatures: v.optional(recordOf(v.string())),
   /** For `fit`. Absent while the rate is the one that the run began with. */
   changedRate: v.optional(v.number()),
+  /** The rate that the call began with. A replay needs it, since the optimizer has the run's last rate by then. */
+  firstRate: v.optional(v.number()),
 });
 
 /** What `toHook` saved in 0.1.0. */
@@ -60,13 +62,17 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
   #epoch = 0;
   #batch = 0;
   #hasBegunEpoch = false;
+  #isSkipped = false;
   #lastLogs = emptyLogs();
 
   /** With `isNested`, the callbacks belong to a run around this one, as in a validation. They only get its events. */
   constructor(
     protected readonly callbacks: CallbackList,
     private readonly isNested = false,
-  ) {}
+  ) {
+    const onDivergence = isNested ? undefined : callbacks.divergenceHandler();
+    if (onDivergence) Object.assign(this, { onDivergence });
+  }
 
   /** What to fetch in each run. */
   protected abstract request(context: RunContext): RunArgs;
@@ -139,7 +145,8 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
     );
   }
 
-  afterRun({ batchSize }: RunContext, { results }: { readonly results: unknown }): MaybePromise<unknown> {
+  afterRun({ batchSize, isSkipped }: RunContext, { results }: { readonly results: unknown }): MaybePromise<unknown> {
+    this.#isSkipped = isSkipped;
     const batch = this.#batch++;
     const logs = this.record(results as never, batch, batchSize, this.#onBatchEnd !== undefined);
     return this.#onBatchEnd?.(batch, logs as never);
@@ -180,7 +187,7 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
 
   /** Adds a batch to the tally, and returns its logs. */
   protected tallyBatch(results: BatchResults, batch: number, size: number, wanted: boolean): Logs | undefined {
-    this.tally.add(results, size || 1);
+    if (!this.#isSkipped) this.tally.add(results, size || 1);
     return wanted ? this.tally.ofBatch(results, { batch, size } as unknown as Logs) : undefined;
   }
 

@@ -2,8 +2,9 @@
 // and nothing is awaited until one of them returns a promise.
 import * as tf from '@tensorflow/tfjs';
 import { unlessStalled } from '#platform/runtime/host';
-import { isPromise } from '../runtime/promises.js';
-import type { Hook } from '../session/hook.js';
+import type { Diagnosis } from '../runtime/diagnosis.js';
+import { isPromise, type MaybePromise } from '../runtime/promises.js';
+import type { DivergenceAction, Hook } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
 import { rethrowFrom } from '../session/hook-list.js';
 import { HookStates, type Stateful } from '../session/hook-states.js';
@@ -13,6 +14,7 @@ import { CallbackEvents, type CallbackRun, type EventName } from './events.js';
 /** Whatever has some of a callback's members. */
 export type Listener = Partial<CallbackEvents> &
   Pick<Hook, 'name' | 'settings' | 'handlesDivergence' | 'saveState' | 'restoreState' | 'close'> & {
+    onDivergence?(diagnosis: Diagnosis): MaybePromise<DivergenceAction | undefined | void>;
     setModel?(model: CallbackRun['model']): void;
     setParams?(params: CallbackRun['params']): void;
     setRun?(run: CallbackRun): void;
@@ -73,6 +75,20 @@ export class CallbackList {
 
   get handlesDivergence(): boolean {
     return this.#callbacks.some(({ handlesDivergence }) => handlesDivergence);
+  }
+
+  /** A hook's `onDivergence` that gives the first answer of a callback, or `undefined` if none has the method. */
+  divergenceHandler(): Hook['onDivergence'] {
+    const asked = this.#callbacks.filter(({ onDivergence }) => onDivergence);
+    if (asked.length === 0) return undefined;
+    return async ({ requestStop }, diagnosis) => {
+      for (const callback of asked) {
+        const action = await callback.onDivergence!(diagnosis);
+        if (action === 'stop') requestStop(diagnosis.message.split('\n')[0], callback);
+        if (action !== undefined) return action;
+      }
+      return undefined;
+    };
   }
 
   /** The callback that set `stopTraining`. Absent if something outside the callbacks did. */

@@ -1,8 +1,9 @@
 import type * as tf from '@tensorflow/tfjs';
 import type { Direction } from '../metrics/metric.js';
+import type { Diagnosis } from '../runtime/diagnosis.js';
 import { FailedPreconditionError } from '../runtime/errors.js';
 import type { MaybePromise } from '../runtime/promises.js';
-import type { Hook, HookState, Session } from '../session/hook.js';
+import type { DivergenceAction, Hook, HookState, Session } from '../session/hook.js';
 import { CallbackEvents, type CallbackParams, type CallbackRun } from './events.js';
 import { SessionCallbackHook, type ToHookOptions } from './session-callback-hook.js';
 
@@ -20,6 +21,8 @@ export class Callback extends CallbackEvents {
   declare readonly handlesDivergence?: boolean;
   #run: CallbackRun | undefined;
 
+  /** Called in place of the update when a loss or a gradient is not finite. It answers as a hook's `onDivergence` does. */
+  onDivergence?(diagnosis: Diagnosis): MaybePromise<DivergenceAction | undefined | void>;
   /** What to keep in each checkpoint: JSON, non-finite numbers and typed arrays. */
   saveState?(): MaybePromise<HookState>;
   /** Gets back what `saveState` gave, just after the `onTrainBegin` of a resumed run. */

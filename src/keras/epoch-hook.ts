@@ -1,6 +1,7 @@
 // The epochs of `fit`, as a hook on the session loop. An epoch begins before its first step, and it ends, validation and
 // all, at the boundary after its last. So a checkpoint holds either none of an epoch's end or all of it.
 import type * as tf from '@tensorflow/tfjs';
+import { isReplaying } from '#platform/runtime/replaying';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Direction } from '../metrics/metric.js';
 import { type BatchResults, Tally } from '../metrics/tally.js';
@@ -74,10 +75,11 @@ export class EpochHook extends CallbackDriver {
   override async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
     // A rate that the user has edited wins over one that a callback had set.
     const changedRate = session.restoredFrom?.changes.some(isRateChange) ? undefined : this.restored?.changedRate;
+    const firstRate = (session.isReplay ? this.restored?.firstRate : undefined) ?? this.#firstRate;
     this.#options.trainer.countSteps();
     this.#endsEpoch = false;
     this.#resumedWithChangedRate = changedRate !== undefined;
-    this.rate.setting = this.#firstRate;
+    this.rate.setting = firstRate;
     await super.afterCreateSession(session, coordinator);
     if (changedRate !== undefined) this.rate.setting = changedRate;
   }
@@ -98,12 +100,12 @@ export class EpochHook extends CallbackDriver {
   override async saveState(): Promise<DriverState> {
     const { setting } = this.rate;
     const isChanged = setting !== this.#firstRate || this.#resumedWithChangedRate;
-    return { ...(await super.saveState()), changedRate: isChanged ? setting : undefined };
+    return { ...(await super.saveState()), changedRate: isChanged ? setting : undefined, firstRate: this.#firstRate };
   }
 
   override close(error?: unknown): Promise<void> {
     // The same model may try again from a checkpoint that is older than the rate's last change.
-    if (this.#options.isSaved && error !== undefined) this.rate.setting = this.#firstRate;
+    if (isReplaying() || (this.#options.isSaved && error !== undefined)) this.rate.setting = this.#firstRate;
     return super.close(error);
   }
 

@@ -6,6 +6,7 @@ import type { ModelState, TrainableModel } from '../run/call.js';
 import { DEFAULT_SAVE_SECS, type Saving } from '../run/default-hooks.js';
 import { removeCheckpoints } from '../run/folder.js';
 import { KnownData } from '../run/known-data.js';
+import { isReplayOptions, type ReplayOptions } from '../run/replay.js';
 import { type IfChanged, isIfChanged } from '../run/rules.js';
 import { run } from '../run/run.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
@@ -45,6 +46,8 @@ export interface EpochArgs extends TrainingArgs, ListenerArgs {
   readonly modelDir?: string | undefined;
   /** What to do if the folder holds a run with another model, other data or other settings. The default is `'refuse'`. */
   readonly ifChanged?: IfChanged | undefined;
+  /** Runs past steps of the run in `modelDir` again, bit for bit, and changes nothing on disk. */
+  readonly replay?: ReplayOptions | undefined;
   /** Further destinations for each epoch's logs, and for what hooks write. */
   readonly sinks?: readonly Sink[] | undefined;
   /** How often a callback's `onYield` is called. The loop yields to the page by itself, whatever this says. */
@@ -60,6 +63,7 @@ export const EPOCH_RULES: Rules<EpochArgs> = {
   validationBatchSize: is.positiveInteger,
   modelDir: is.nonEmptyString,
   ifChanged: isIfChanged,
+  replay: isReplayOptions,
   sinks: is.listOf(isSink),
   yieldEvery: is.either(is.oneOf('auto', 'batch', 'epoch', 'never'), is.positive),
 };
@@ -130,12 +134,13 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
   };
 
   return whileTraining(model, async () => {
-    const { stopReason, recorded } = await run({
+    const { stopReason, recorded, replayed } = await run({
       frontEnd: 'fit',
       owner: model,
       saving,
       logs: { modelDir, sinks },
       ifChanged,
+      replay: args.replay,
       limit: { from: initialEpoch, to: epochs },
       seed,
       async openInput() {
@@ -147,7 +152,8 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
     });
     history.stopReason = stopReason;
     history.keepEpochs(initialEpoch, recorded?.until);
-    if (backup?.deleteCheckpoint && stopReason.kind !== 'signal') await removeCheckpoints(backup.backupDir);
+    if (replayed) history.replayed = replayed;
+    else if (backup?.deleteCheckpoint && stopReason.kind !== 'signal') await removeCheckpoints(backup.backupDir);
     return history;
   });
 }

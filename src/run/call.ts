@@ -15,6 +15,7 @@ import type { Saving } from './default-hooks.js';
 import type { Identity } from './identity.js';
 import type { Facts, KnownData } from './known-data.js';
 import type { FrontEnd } from './record.js';
+import type { ReplayOptions } from './replay.js';
 import type { IfChanged } from './rules.js';
 
 export interface TrainingCall {
@@ -31,6 +32,7 @@ export interface TrainingCall {
   readonly seed: number;
   readonly clock?: Clock | undefined;
   readonly resumeInput?: boolean | undefined;
+  readonly replay?: ReplayOptions | undefined;
   /** This process's part in a cluster, if it is in one. */
   readonly replica?: Replica | undefined;
 

@@ -2,6 +2,7 @@
 import { resolveOutputPath } from '../checkpoint/output-path.js';
 import { CheckpointSaverHook, type CheckpointSaverHookOptions } from '../hooks/checkpoint-saver-hook.js';
 import { PauseOnSignalHook } from '../hooks/pause-on-signal-hook.js';
+import { warnOfDivergence } from '../hooks/reporting/divergence.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import type { Hook } from '../session/hook.js';
 
@@ -19,6 +20,18 @@ export interface Defaults {
   readonly guard?: Hook | undefined;
   readonly sinkHook?: Hook | undefined;
 }
+
+/** For a run whose other hooks leave a divergence unanswered, as those of a `fit` without a folder do. */
+export const WARN_OF_DIVERGENCE: Hook = {
+  name: 'DivergenceWarning',
+  handlesDivergence: false,
+  onDivergence({ writer }, diagnosis) {
+    const outcome =
+      'Training goes on regardless, and may spoil the weights. A NanTensorHook or a DivergenceHook prevents that.';
+    warnOfDivergence(writer, diagnosis, { action: 'continue', outcome });
+    return 'continue';
+  },
+};
 
 export const savesIn = ({ savesTo }: Hook, folder: string): boolean =>
   savesTo !== undefined && resolveOutputPath(savesTo) === resolveOutputPath(folder);

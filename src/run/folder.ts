@@ -1,7 +1,7 @@
 // What the run module does to a model folder other than save checkpoints in it.
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
-import { CheckpointFolder } from '../checkpoint/folder.js';
+import { CheckpointFolder, REWOUND_FOLDER, SNAPSHOTS_FOLDER } from '../checkpoint/folder.js';
 import { log } from '../runtime/logger.js';
 import { sessionStateOf } from '../session/saved-session.js';
 import { readRunLog } from '../sinks/run-log/run-log-reader.js';
@@ -10,7 +10,7 @@ import { outcomeOf } from '../sinks/sink.js';
 
 /** What a run writes beside its checkpoints. Anything else in the folder is the user's, and may be the data itself. */
 const RUN_FILES =
-  /^(run-id|run-log\..*|events\.out\.tfevents\..*|eval(_.*)?|export|images|commands\.json|timeline-\d+\.json|model\.ckpt-.*\.damaged)$/;
+  /^(run-id|run-log\..*|events\.out\.tfevents\..*|eval(_.*)?|export|images|commands\.json|timeline-\d+\.json|model\.(replay|snapshots|rewound)|model\.ckpt-.*\.damaged)$/;
 
 /** Moves `paths`, which are relative to the model folder, to `previous/<n>/` in it. Returns that folder. */
 export async function moveAside(modelDir: string, paths: readonly string[]): Promise<string> {
@@ -57,6 +57,7 @@ export async function logKilledCall(sinks: RunSinks, modelDir: string, checkpoin
 /** Removes a finished run's checkpoints, oldest first, so that a kill in between leaves the end and not an earlier part. */
 export async function removeCheckpoints(modelDir: string): Promise<void> {
   const folder = new CheckpointFolder(modelDir);
+  for (const name of [SNAPSHOTS_FOLDER, REWOUND_FOLDER]) await files.remove(files.join(modelDir, name));
   for (const step of await folder.steps()) await files.remove(folder.pathOf(step));
   if ((await files.list(modelDir)).length === 0) await files.remove(modelDir);
 }

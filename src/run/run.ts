@@ -1,13 +1,15 @@
 // The resumable run. Every front end's training call comes through `run`, which locks the folder, loads its newest
 // checkpoint, positions the input, compares, adds the default hooks, and runs the loop if there is anything to do.
+import { CAN_OVERLAP_REPLAYS, isReplaying, whileReplaying } from '#platform/runtime/replaying';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
 import { SinkHook } from '../hooks/sink-hook.js';
+import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { mapValues } from '../runtime/records.js';
 import type { SavedState } from '../runtime/saved-state.js';
-import type { Coordinator, Hook, Session, StopReason } from '../session/hook.js';
+import type { Change, Coordinator, Hook, Session, StopReason } from '../session/hook.js';
 import { toHook } from '../session/hook-list.js';
 import { InputFeed } from '../session/input-feed.js';
 import { Loop, type LoopParts } from '../session/loop.js';
@@ -15,17 +17,20 @@ import type { Start } from '../session/raw-session.js';
 import { sessionStateOf } from '../session/saved-session.js';
 import type { Workspace } from '../session/workspace.js';
 import { RunSinks } from '../sinks/run-sinks.js';
+import { withSaveBlocked } from '../trace/stock/model.js';
 import type { ReadyModel, TrainingCall } from './call.js';
-import { savesIn, withDefaultHooks } from './default-hooks.js';
+import { savesIn, WARN_OF_DIVERGENCE, withDefaultHooks } from './default-hooks.js';
 import { identityOf } from './describe-call.js';
 import { logKilledCall, moveRunAside, wasKilledWhileClosing } from './folder.js';
-import { type Identity, keyOf } from './identity.js';
+import { changesBetween, type Identity, keyOf } from './identity.js';
 import type { DataIdentity, KnownData } from './known-data.js';
-import { RECORD_HOOK, type RunRecord, toStoredRecord } from './record.js';
+import { RECORD_HOOK, type RunRecord, runRecordOf, toStoredRecord } from './record.js';
+import { Replay } from './replay.js';
+import { clusterMark, ReplayRecordHook } from './replay-record.js';
 import { listChanges } from './rules.js';
 import { startFrom, variablesFor } from './start.js';
 import { firstLimit, type GoOn, judge, type Recorded, type Verdict } from './verdict.js';
-import { lastVisit, recordVisit } from './visits.js';
+import { lastVisit, recordVisit, withoutHooksChanges } from './visits.js';
 
 /** How a call ended. */
 export interface Outcome {
@@ -33,6 +38,8 @@ export interface Outcome {
   readonly stopReason: StopReason;
   /** The step of the checkpoint that the call started from, if there was one. */
   readonly resumedFrom: number | undefined;
+  /** For a replay, the state after its last step. */
+  readonly replayed?: Checkpoint;
   /** Present if the call had been made before. `result` is what the front end's `resultOf` gave for it. */
   readonly recorded?: {
     readonly result: SavedState;
@@ -41,8 +48,24 @@ export interface Outcome {
   };
 }
 
-export function run(call: TrainingCall): Promise<Outcome> {
-  return withRun(call, (opened) => opened.carryOut());
+const callsUnderWay = new Set<TrainingCall>();
+
+export async function run(call: TrainingCall): Promise<Outcome> {
+  if (!CAN_OVERLAP_REPLAYS && [...callsUnderWay].some((other) => other.replay ?? call.replay)) {
+    throw new FailedPreconditionError(
+      'In a browser, a replay cannot run beside another training call. Await that first.',
+    );
+  }
+  if (call.replay && call.logs.modelDir === undefined) {
+    throw new InvalidArgumentError('"replay" needs the "modelDir" of the run to replay.');
+  }
+  callsUnderWay.add(call);
+  try {
+    if (!call.replay) return await withRun(call, (opened) => opened.carryOut());
+    return await whileReplaying(() => withSaveBlocked(isReplaying, () => withRun(call, (opened) => opened.replay())));
+  } finally {
+    callsUnderWay.delete(call);
+  }
 }
 
 /** The outcome of a call that is on record, for a process of a cluster that does not train. It changes nothing. */
@@ -57,17 +80,18 @@ async function withRun<Result>(call: TrainingCall, body: (opened: Run) => Promis
   const isChief = (call.replica?.rank ?? 0) === 0;
   const folder = call.saving && new CheckpointFolder(call.saving.checkpointDir);
   // Under the lock, a second trainer is refused before it does any work, and a damaged file is set aside.
-  const lock = isChief ? await folder?.lock() : undefined;
+  const lock = isChief && !call.replay ? await folder?.lock() : undefined;
   let feed: InputFeed | undefined;
   try {
-    const checkpoint = await folder?.loadLatest();
+    const replay = call.replay && (await Replay.open(call.replay, folder!));
+    const checkpoint = replay?.start ?? (await folder?.loadLatest());
     const { data, input } = await call.openInput();
-    feed = new InputFeed(input, { resume: call.resumeInput });
+    feed = new InputFeed(input, { resume: replay ? true : call.resumeInput });
     // The model is traced on the batch at the checkpoint's position, so nothing before that has to be read twice.
     await feed.resume(checkpoint);
     // A cluster's evaluator logs its own results. The chief only hears of them.
     const sinkHook = new SinkHook(isChief ? call.logs : {}, { logsEvaluations: !call.replica });
-    const parts = { call, isChief, folder, checkpoint, data, feed, sinkHook };
+    const parts = { call, isChief, folder, checkpoint, data, feed, sinkHook, replay };
     return await call.withModel(await feed.sample(), sinkHook.sinks, (model) => {
       const tensors = model.graph.namedTensors();
       const [hooks, chiefOnlyHooks] = [model.hooks, model.chiefOnlyHooks ?? []].map((list) =>
@@ -93,6 +117,7 @@ interface RunParts {
   readonly feed: InputFeed;
   readonly model: ReadyModel;
   readonly sinkHook: SinkHook;
+  readonly replay: Replay | undefined;
 }
 
 class Run {
@@ -148,6 +173,47 @@ class Run {
         `(${stop.reason.message}).${later}`,
     );
     return { globalStep, stopReason: stop.reason, resumedFrom: checkpoint.globalStep, recorded };
+  }
+
+  /** Runs past steps again, and leaves the model with the run's newest weights. */
+  async replay(): Promise<Outcome> {
+    const { call, data, model } = this.#parts;
+    const replay = this.#parts.replay!;
+    const { modelDir } = this.#parts.folder!;
+    const { start, newest } = replay;
+    const visit = lastVisit(call.owner, modelDir);
+    const changesFrom = (checkpoint: Checkpoint): Change[] => {
+      const stored = runRecordOf(checkpoint)?.identity;
+      if (!stored) return [];
+      const seen = identityOf(call, model, data, stored);
+      const asDeclared = changesBetween(stored, visit ? withoutHooksChanges(seen, visit) : seen);
+      // What hooks changed in an earlier call is part of a later call's identity.
+      return changesBetween(stored, seen).length === 0 ? [] : asDeclared;
+    };
+    replay.checkCall(start, changesFrom(start));
+    model.check?.(start);
+
+    const workspace = await model.openWorkspace({ isFresh: false });
+    const watchers = (call.replay!.hooks ?? []).map((each) => toHook(each, model.graph.namedTensors()));
+    const own = [...model.hooks.filter(({ savesTo }) => savesTo === undefined), WARN_OF_DIVERGENCE];
+    const guarded = withDefaultHooks(own, { saving: undefined, guard: new NanTensorHook({ lossTensor: 'loss' }) });
+    try {
+      const parts: LoopParts = {
+        ...this.#loopParts(workspace),
+        hooks: replay.hooksAround(guarded, watchers, changesFrom),
+        restore: async () => ({ checkpoint: start, stop: null }),
+        lockedFolder: modelDir,
+        maxRecoveries: 0,
+      };
+      const session = await Loop.runToEnd(parts, model.step);
+      const replayed = replay.result(session.globalStep, session.stopReason?.message);
+      const { globalStep } = replayed;
+      const stopReason = { kind: 'maxSteps', message: `replayed up to step ${globalStep}` } as const;
+      return { globalStep, stopReason, resumedFrom: start.globalStep, replayed };
+    } finally {
+      workspace.restore(newest);
+      if (visit) recordVisit(call.owner, modelDir, { ...visit, state: model.inspect?.() });
+    }
   }
 
   async #restart(changes: string): Promise<void> {
@@ -206,6 +272,8 @@ class Run {
       ...model.hooks,
       ...(frontEnd === 'fit' ? [] : [stepLimit(limit.to)]),
       ...(recorder ? [recorder.hook] : []),
+      ...this.#replayRecord(verdict),
+      WARN_OF_DIVERGENCE,
     ];
     const guard = folder && new NanTensorHook({ lossTensor: 'loss' });
     const hasSinks = call.logs.modelDir !== undefined || call.logs.sinks !== undefined;
@@ -229,6 +297,16 @@ class Run {
     } finally {
       if (identity && recorder?.hasSaved()) await this.#remember(identity, { holdsNewest: true });
     }
+  }
+
+  /** A folder that only backs a run up is removed at its end, and keeps nothing for a replay. */
+  #replayRecord(verdict: GoOn | undefined): Hook[] {
+    const { call, folder } = this.#parts;
+    if (!folder || call.logs.modelDir === undefined) return [];
+    if (call.replica) return [clusterMark()];
+    const followsFinish = verdict && sessionStateOf(this.#checkpoint!).finished;
+    const isBreak = followsFinish || verdict?.startsPhase || verdict?.skipsAhead || call.resumeInput === false;
+    return [new ReplayRecordHook(folder.modelDir, { isNewStart: !verdict || Boolean(isBreak && !verdict.stop) })];
   }
 
   #loopParts(workspace: Workspace): LoopParts {

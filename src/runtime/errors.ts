@@ -77,6 +77,11 @@ export class RunMismatchError extends CheckpointMismatchError {
   }
 }
 
+/** Past steps cannot be run again as they were, or a replay has departed from the run's record. */
+export class ReplayError extends HookstepError {
+  override name = 'ReplayError';
+}
+
 /** SIGINT or SIGTERM paused the run. Its state is saved, and the same call goes on from there. */
 export class InterruptedError extends HookstepError {
   override name = 'InterruptedError';

@@ -1,4 +1,5 @@
 export type { Clock } from './clock.js';
+export type { Diagnosis, OperandRange, SourceLine } from './diagnosis.js';
 export {
   AbortedError,
   CheckpointMismatchError,
@@ -13,6 +14,7 @@ export {
   NanLossError,
   NotFoundError,
   OutOfRangeError,
+  ReplayError,
   ResourceExhaustedError,
   RunMismatchError,
   TraceError,

@@ -1,4 +1,5 @@
 // The process-wide log: notes, warnings, and the lines of logging hooks. Metrics go to a Writer instead.
+import { isQuiet } from '#platform/runtime/replaying';
 import { writeLogLine } from '#platform/runtime/terminal';
 import { checkArgument, is } from './options.js';
 
@@ -31,7 +32,7 @@ export function setLogger(replacement: Logger = standardLogger): Logger {
 }
 
 export function isLogged(level: LogLevel): boolean {
-  return LEVELS.indexOf(level) >= LEVELS.indexOf(verbosity);
+  return LEVELS.indexOf(level) >= LEVELS.indexOf(verbosity) && !isQuiet();
 }
 
 const at = (level: LogLevel) => (message: string) => {

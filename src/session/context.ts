@@ -1,9 +1,11 @@
 // What a hook is handed to see and steer a run. Each hook has its own, so that a stop records who asked for it.
+import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
 import { checkArgument, is, rule } from '../runtime/options.js';
 import type { SessionWriter } from '../sinks/writer.js';
 import type { Ending } from './ending.js';
 import type { Coordinator, Hook, RunArgs, RunContext, Session, StopReason } from './hook.js';
 import { signatureOf } from './hook-states.js';
+import { RewindRequest } from './recovery.js';
 
 const isStopReason = rule('an object with a kind and a message', (value) => {
   const { kind, message } = (value ?? {}) as Partial<StopReason>;
@@ -15,7 +17,10 @@ type SharedMethod =
 
 /** The part of a context that is the same for every hook. */
 export interface ContextHost
-  extends Pick<RunContext, 'session' | 'batchSize' | 'originalArgs' | 'saveRequests' | SharedMethod> {
+  extends Pick<
+    RunContext,
+    'session' | 'loss' | 'isSkipped' | 'batchSize' | 'originalArgs' | 'saveRequests' | SharedMethod
+  > {
   readonly ending: Ending;
   readonly isWrappingUp: boolean;
 }
@@ -35,6 +40,14 @@ export class Context implements RunContext {
 
   get globalStep(): number {
     return this.session.globalStep;
+  }
+
+  get loss(): number | undefined {
+    return this.#host.loss;
+  }
+
+  get isSkipped(): boolean {
+    return this.#host.isSkipped;
   }
 
   get batchSize(): number {
@@ -70,6 +83,11 @@ export class Context implements RunContext {
 
   readonly requestPause: Coordinator['requestPause'] = (message, { signal } = {}) =>
     this.#host.ending.requestPause({ kind: 'signal', message, ...(signal && { signal }) });
+
+  readonly rewindTo = (snapshot: Checkpoint): never => {
+    checkArgument('rewindTo: the snapshot', snapshot, isCheckpoint);
+    throw new RewindRequest(snapshot);
+  };
 
   readonly interruptible: Coordinator['interruptible'] = (promise) => this.#host.ending.interruptible(promise);
   readonly requestSave: Coordinator['requestSave'] = () => this.#host.requestSave();

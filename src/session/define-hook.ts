@@ -40,6 +40,8 @@ export function defineHook<
     savesTo: is.nonEmptyString,
     delegates: is.listOf(is.object),
     handlesDivergence: is.boolean,
+    lossTensor: is.anything,
+    lossLimit: is.anything,
     outlets: is.listOf(isOutlet),
     fetches: is.anything,
   });

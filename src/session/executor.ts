@@ -2,7 +2,9 @@
 import { unlessStalled } from '#platform/runtime/host';
 import type { Batch, Signature } from '../data/batch.js';
 import { toColumn } from '../data/columns.js';
+import { diagnose } from '../debug/diagnose.js';
 import type { Program } from '../engines/engine.js';
+import { LOSS_LIMIT_INPUT } from '../graph/assertion.js';
 import type { Node, NodeOf } from '../graph/graph.js';
 import { RANDOM_KEY_INPUT, randomKey, STEP_INPUT } from '../graph/random.js';
 import { InvalidArgumentError, isRecoverable, OutOfRangeError } from '../runtime/errors.js';
@@ -14,6 +16,7 @@ import type { Extension, Target, Trace } from '../trace/trace.js';
 import { type Ending, PausedWhileWaiting } from './ending.js';
 import { type MergedFeeds, undeclaredFeed } from './feeds.js';
 import { type Leaf, LeafResults } from './fetch-tree.js';
+import { type Guard, type GuardedPlan, withoutUpdates } from './guard.js';
 import type { InputFeed } from './input-feed.js';
 import { type Plan, Planner } from './plan.js';
 import type { StepGraph } from './step-graph.js';
@@ -27,6 +30,7 @@ export interface RunRequest {
   /** For a run with hooks: how many of the leaves are the caller's. The rest are the hooks'. */
   readonly callerCount?: number;
   readonly feeds: MergedFeeds | undefined;
+  readonly guard?: Guard | undefined;
   readonly stopwatch?: Stopwatch | undefined;
   /** A batch is taken when the fetches need one. With `peek` it also stays next; with `always` it need not be needed. */
   readonly batchUse?: 'peek' | 'always' | undefined;
@@ -38,6 +42,8 @@ export class Executor {
   #draw = 0;
   #batchSize = 0;
   #batchesTaken = 0;
+  #loss: number | undefined;
+  #isSkipped = false;
   readonly #variableNames = new Set<string>([GLOBAL_STEP]);
   readonly #extensions: Extension[] = [];
   readonly #planners = new WeakMap<Trace, Planner>();
@@ -46,6 +52,7 @@ export class Executor {
   /** The inputs that may count examples. Those whose first length is open come first. */
   readonly #counted: readonly string[];
   readonly #step = Value.scalar(0);
+  readonly #lossLimit = Value.scalar(0);
 
   constructor(
     private readonly graph: StepGraph,
@@ -66,6 +73,15 @@ export class Executor {
   /** The number of examples in the latest run with hooks. A hook's own runs leave it alone. */
   get batchSize(): number {
     return this.#batchSize;
+  }
+
+  /** Of the latest run with hooks, if that was guarded. */
+  get loss(): number | undefined {
+    return this.#loss;
+  }
+
+  get isSkipped(): boolean {
+    return this.#isSkipped;
   }
 
   /** Those that were only peeked at do not count. */
@@ -103,11 +119,15 @@ export class Executor {
     return this.#planner.resolve(leaf);
   }
 
+  tensorNames(): string[] {
+    return this.#planner.tensorNames();
+  }
+
   inputsOf(leaves: readonly Leaf[]): readonly string[] {
     return this.#planner.plan(leaves).required;
   }
 
-  async run({ leaves, callerCount, feeds, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
+  async run({ leaves, callerCount, feeds, guard, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
     let plan = this.#planner.plan(leaves, callerCount);
     let columns = feeds?.toColumns(this.graph.placeholders, this.#planner.trace.feedables) ?? NO_COLUMNS;
 
@@ -128,15 +148,29 @@ export class Executor {
     }
     // Kept apart from here on, because another run may change the trace while this one compiles.
     const { trace } = this.#planner;
-    if (callerCount !== undefined) this.#countExamples(columns);
+    const guarded = guard?.protect(plan, this.#planner);
+    if (guarded?.isLimited) this.#lossLimit.data[0] = guard!.lossLimit;
+    if (callerCount !== undefined) {
+      this.#countExamples(columns);
+      this.#loss = undefined;
+      this.#isSkipped = false;
+    }
 
     try {
-      // A loop, because another run may push the program out of the cache before this one goes on.
-      while (needsCompiling(plan)) {
-        plan.compiled = await this.workspace.programFor(plan.wanted, plan.extra);
-      }
+      const first = guarded ?? plan;
+      while (needsCompiling(first)) await this.#compile(first);
       const stepBefore = this.workspace.globalStep;
-      const results = this.#execute(plan, trace, columns, stopwatch);
+      let results: LeafResults;
+      try {
+        results = this.#execute(first, trace, columns, stopwatch);
+        if (guarded) this.#noteLoss(guarded, guarded);
+      } catch (error) {
+        if (!guarded?.isChecked || !(error instanceof InvalidArgumentError)) throw error;
+        const second = await this.#afterFailedCheck(guard!, guarded, plan, trace, columns);
+        await this.#compile(second);
+        results = this.#execute(second, trace, columns, stopwatch);
+        this.#noteLoss(guarded, second);
+      }
       if (callerCount !== undefined) this.#draw = this.workspace.globalStep === stepBefore ? this.#draw + 1 : 0;
       return results;
     } catch (error) {
@@ -146,6 +180,38 @@ export class Executor {
       if (batch && batchUse !== 'peek' && isUnspent) this.input?.putBack();
       throw error;
     }
+  }
+
+  async #compile(plan: Plan): Promise<void> {
+    // A loop, because another run may push the program out of the cache before this one goes on.
+    while (needsCompiling(plan)) plan.compiled = await this.workspace.programFor(plan.wanted, plan.extra);
+  }
+
+  #noteLoss({ losses: [loss] }: GuardedPlan, { compiled }: Plan): void {
+    if (loss?.shape.length === 0) this.#loss = compiled!.program.readScalar(loss);
+  }
+
+  /** The plan to run in place of one that threw. If the fault was not the guard's, that plan throws it again. */
+  async #afterFailedCheck(guard: Guard, guarded: GuardedPlan, plan: Plan, trace: Trace, batch: Batch): Promise<Plan> {
+    const { losses, optimizers, isLimited } = guarded;
+    const diagnosis = await diagnose({
+      step: this.workspace.globalStep + 1,
+      trace,
+      losses,
+      lossLimit: isLimited ? this.#lossLimit.data[0] : undefined,
+      optimizers,
+      batch,
+      batchSize: this.#batchSize,
+      evaluate: async (nodes) => {
+        const { program } = await this.workspace.programFor(nodes, []);
+        program.run(program.inputs.map((input) => this.#feedFor(input, trace, batch)));
+        return (node) => program.read(node);
+      },
+    });
+    const action = diagnosis ? await guard.decide(diagnosis) : 'continue';
+    this.#isSkipped = action === 'skip';
+    const { leaves, targets, wanted, extra, required } = action === 'continue' ? plan : withoutUpdates(plan);
+    return { leaves, targets, wanted: [...wanted, ...losses.slice(0, 1)], extra, required };
   }
 
   async #waitFor(next: PromiseLike<Batch | undefined>, batchUse: RunRequest['batchUse']): Promise<Batch | undefined> {
@@ -173,7 +239,7 @@ export class Executor {
     if (!program) return new LeafResults(results);
 
     const feeds = program.inputs.map((input) => this.#feedFor(input, trace, columns));
-    if (stopwatch) stopwatch.runProgram(program, feeds);
+    if (stopwatch) stopwatch.runProgram(program, feeds, trace);
     else program.run(feeds);
     for (let place = 0; place < targets.length; place++) {
       const target = targets[place]!;
@@ -192,6 +258,7 @@ export class Executor {
   #feedFor({ attrs: { name } }: NodeOf<'input'>, trace: Trace, columns: Batch): Feed {
     const { globalStep } = this.workspace;
     if (name === RANDOM_KEY_INPUT) return new Value([2], 'int32', randomKey(this.#seed, globalStep, this.#draw));
+    if (name === LOSS_LIMIT_INPUT) return this.#lossLimit;
     if (name === STEP_INPUT) {
       this.#step.data[0] = globalStep;
       return this.#step;

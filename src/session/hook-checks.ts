@@ -10,6 +10,7 @@ export const HOOK_METHODS = [
   'begin',
   'afterCreateSession',
   'beforeRun',
+  'onDivergence',
   'afterRun',
   'betweenRuns',
   'afterEvaluation',
@@ -28,7 +29,7 @@ const SHORTEST_NAME_WITH_TYPOS = 8;
 
 /** Whether the hook has the method, other than as the base class's empty one. */
 export function hasMethod(hook: Hook, method: HookMethod): boolean {
-  return hook[method] !== undefined && hook[method] !== SessionRunHook.prototype[method];
+  return hook[method] !== undefined && hook[method] !== (SessionRunHook.prototype as Hook)[method];
 }
 
 /** The name of a plain object that has none. */

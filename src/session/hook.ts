@@ -1,8 +1,10 @@
 // The hook protocol: what a hook may implement, and what it is handed.
 import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
 import type { Checkpoint, SavedCheckpoint } from '../checkpoint/checkpoint.js';
+import type { KernelOrigin } from '../debug/profile.js';
 import type { Direction } from '../metrics/metric.js';
 import type { Clock } from '../runtime/clock.js';
+import type { Diagnosis } from '../runtime/diagnosis.js';
 import type { MaybePromise } from '../runtime/promises.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { NestedNumbers, Value } from '../runtime/value.js';
@@ -45,8 +47,8 @@ export interface Evaluation {
   readonly names?: readonly string[];
 }
 
-/** A part of one run: waiting for input, the engine, one op within the engine, or one hook's method. */
-export interface Span {
+/** A part of one run: waiting for input, the engine, one op within the engine, or one hook's method. An op has its origin. */
+export interface Span extends KernelOrigin {
   readonly kind: 'input' | 'engine' | 'op' | 'hook';
   /** The op's or the hook's name; otherwise the kind. */
   readonly name: string;
@@ -81,6 +83,8 @@ export interface Session {
   readonly globalStep: number;
   readonly mode: Mode;
   readonly isChief: boolean;
+  /** True while past steps are being run again. A hook should then do all that affects training, and write nothing. */
+  readonly isReplay: boolean;
   readonly modelDir: string | undefined;
   readonly clock: Required<Clock>;
   readonly writer: SessionWriter;
@@ -95,6 +99,8 @@ export interface Session {
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
   /** Like `run`, but a batch that it reads stays next in the input, so that looking does not change training. */
   peek<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
+  /** Every name that can be fetched: named tensors, layers' outputs, gradients, the rate, inputs and variables. */
+  fetchNames(): string[];
   /** The inputs that `fetches` need, from a feed or a batch. */
   inputsOf(fetches: Fetches): readonly string[];
   /** The name of a variable or a named tensor, which is the same in every process. */
@@ -133,6 +139,8 @@ export interface Restored {
   readonly changes: readonly Change[];
   /** Whether this call begins a new phase of the run. A hook that stopped the last phase should start afresh. */
   readonly startsPhase: boolean;
+  /** Whether a hook has called `rewindTo`. The steps after this one no longer belong to the run. */
+  readonly isRewind: boolean;
 }
 
 /** How hooks steer a run and speak to each other. */
@@ -176,13 +184,28 @@ export interface Coordinator {
 export interface RunContext extends Coordinator {
   /** Steps completed: 0 in the first `beforeRun`, and 1 in the first `afterRun`. */
   readonly globalStep: number;
+  /** The loss that the latest run minimized. It is read only in a session that has a hook with `onDivergence`. */
+  readonly loss: number | undefined;
+  /** Whether the latest step diverged and was skipped. It changed no variable, and its results belong in no mean. */
+  readonly isSkipped: boolean;
   /** The number of examples in the latest batch. */
   readonly batchSize: number;
   /** What the caller passed to `run`. */
   readonly originalArgs: RunArgs;
   readonly session: Session;
   readonly writer: SessionWriter;
+  /**
+   * Abandons this run, and returns the variables, the input and every hook's state to an earlier snapshot. It throws to
+   * end the hook's method. Hooks then get `afterCreateSession` again, and a saver sets its later checkpoints aside.
+   */
+  rewindTo(snapshot: Checkpoint): never;
 }
+
+/**
+ * What to do with a step that diverged. `'skip'` advances the global step and changes no other variable. `'stop'` does
+ * the same and ends the run. `'continue'` applies the update regardless, and later steps are no longer checked.
+ */
+export type DivergenceAction = 'skip' | 'stop' | 'continue';
 
 /** How often a hook's per-step methods are called: after steps n, 2n, 3n and so on, or every so many seconds. */
 export type Every =
@@ -208,8 +231,15 @@ export interface Hook {
   readonly savesTo?: string | undefined;
   /** The callbacks or listeners on whose behalf it may ask to stop. Such a stop stands while its asker is among these. */
   readonly delegates?: readonly Pick<Hook, 'name' | 'settings'>[] | undefined;
-  /** True if it decides what happens when training diverges. A run then adds no NaN guard of its own. */
+  /**
+   * True if it decides what happens when training diverges. A run then adds no NaN guard of its own. With false,
+   * its `onDivergence` is asked only after those of the other hooks.
+   */
   readonly handlesDivergence?: boolean | undefined;
+  /** For `onDivergence`: what to check in a run that has no optimizer's update. */
+  readonly lossTensor?: Fetches;
+  /** For `onDivergence`: a loss above this counts as a divergence too. It is read before each step. */
+  readonly lossLimit?: number | undefined;
   /** The servers that it passes to `writer.to`. A run checks that they have an address before its first step. */
   readonly outlets?: readonly Outlet[] | undefined;
   /** Once, before the session exists. The only time when the graph may be extended. */
@@ -218,6 +248,11 @@ export interface Hook {
   afterCreateSession?(session: Session, coordinator: Coordinator): MaybePromise<unknown>;
   /** May return fetches and feeds, which join this step. */
   beforeRun?(context: RunContext): MaybePromise<RunArgs | null | undefined | void>;
+  /**
+   * Called in place of the update, when a step's loss or a gradient is not finite. No variable has changed yet. It may
+   * throw, answer, or return nothing to leave the answer to the next hook.
+   */
+  onDivergence?(context: RunContext, diagnosis: Diagnosis): MaybePromise<DivergenceAction | undefined | void>;
   /** Gets the results of what `beforeRun` asked for. */
   afterRun?(context: RunContext, values: { readonly results: unknown }): MaybePromise<unknown>;
   /** After every hook's `afterRun`, outside the step. The place for long work. */

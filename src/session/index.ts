@@ -5,6 +5,7 @@ export { array, computed, type Fetch, type Fetches, type Results, scalar } from 
 export type {
   Change,
   Coordinator,
+  DivergenceAction,
   Evaluation,
   Every,
   Feeds,

@@ -7,17 +7,19 @@ import { isPromise } from '../runtime/promises.js';
 import { type RunSinks, sessionWriterFor } from '../sinks/run-sinks.js';
 import { type LoggedExport, outcomeOf } from '../sinks/sink.js';
 import type { Writer } from '../sinks/writer.js';
+import { beforeItsEnd } from './before-end.js';
 import { Context, type ContextHost } from './context.js';
 import { Ending, PausedWhileWaiting } from './ending.js';
 import { Executor } from './executor.js';
 import { MergedFeeds } from './feeds.js';
 import type { Fetches, Results } from './fetch.js';
 import { collectLeaves } from './fetch-tree.js';
+import { Guard } from './guard.js';
 import type { Coordinator, Evaluation, Feeds, GraphBuilder, HookOrFactory, RunArgs } from './hook.js';
 import { AttachedHook, HookList, toHook } from './hook-list.js';
 import { HookStates } from './hook-states.js';
 import { RawSession, type RawSessionParts, type Start } from './raw-session.js';
-import { DEFAULT_MAX_RECOVERIES, RecoveryBudget } from './recovery.js';
+import { DEFAULT_MAX_RECOVERIES, RecoveryBudget, RewindRequest } from './recovery.js';
 import { HookSchedule } from './schedule.js';
 import { Stopwatch } from './stopwatch.js';
 
@@ -50,6 +52,7 @@ export class Loop implements ContextHost {
   readonly #executor: Executor;
   readonly #hooks: HookList;
   readonly #schedule: HookSchedule;
+  readonly #guard: Guard;
   readonly #recoveries: RecoveryBudget;
   readonly #stopwatch = new Stopwatch();
   readonly #tensors: GraphBuilder['tensors'];
@@ -79,6 +82,7 @@ export class Loop implements ContextHost {
     const hooks = (parts.hooks ?? []).map((given) => toHook(given, this.#tensors));
     this.#hooks = new HookList(hooks.map((hook) => new AttachedHook(hook, new Context(this, hook), this.#stopwatch)));
     this.#schedule = new HookSchedule(this.#hooks.all, this.session.clock);
+    this.#guard = new Guard(this.#hooks.all);
     this.#recoveries = new RecoveryBudget(parts.maxRecoveries ?? DEFAULT_MAX_RECOVERIES, this.session.clock);
   }
 
@@ -113,6 +117,14 @@ export class Loop implements ContextHost {
 
   get batchSize(): number {
     return this.#executor.batchSize;
+  }
+
+  get loss(): number | undefined {
+    return this.#executor.loss;
+  }
+
+  get isSkipped(): boolean {
+    return this.#executor.isSkipped;
   }
 
   get originalArgs(): RunArgs {
@@ -184,6 +196,7 @@ export class Loop implements ContextHost {
         leaves,
         callerCount,
         feeds: allFeeds,
+        guard: this.#guard.isOn ? this.#guard : undefined,
         stopwatch: stopwatch.running ? stopwatch : undefined,
         batchUse: this.#parts.takesBatchOnEveryRun ? 'always' : undefined,
       });
@@ -226,8 +239,14 @@ export class Loop implements ContextHost {
     for (const { hook, methods, context } of this.#hooks.all) if (hook.runsLast) await methods.betweenRuns?.(context);
   }
 
-  /** Rethrows `error`, unless it is one that may pass. Then it returns to the last checkpoint. */
+  /** Rethrows `error`, unless it is a rewind or one that may pass. After the latter it returns to the last checkpoint. */
   async recover(error: unknown): Promise<void> {
+    if (error instanceof RewindRequest) {
+      return this.#createSession(
+        { isRecovery: true },
+        { checkpoint: beforeItsEnd(error.snapshot), stop: null, isRewind: true },
+      );
+    }
     await this.#recoveries.spend(error, this.session.globalStep);
     if (this.#parts.lockedFolder !== undefined) this.ending.postponeStop(this.#attemptedStep ?? 0);
     await this.#createSession({ isRecovery: true }).catch((next: unknown) => this.recover(next));
@@ -312,10 +331,10 @@ export class Loop implements ContextHost {
     }
   }
 
-  async #createSession({ isRecovery }: { readonly isRecovery: boolean }): Promise<void> {
+  async #createSession({ isRecovery }: { readonly isRecovery: boolean }, given?: Start): Promise<void> {
     const { workspace, restore } = this.#parts;
     const { session } = this;
-    const start = await restore?.();
+    const start = given ?? (await restore?.());
     if (start) {
       await session.restore(start, { isRecovery });
     } else if (this.#attemptedStep !== undefined && session.mode === 'train') {

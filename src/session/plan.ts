@@ -59,6 +59,13 @@ export class Planner {
     return this.#entryOf(leaf).target;
   }
 
+  /** Every name that `resolve` knows, other than those of variables. */
+  tensorNames(): string[] {
+    const { automaticNames, feedables } = this.trace;
+    const inputs = this.#columns.filter((name) => this.signature[name]!.dtype !== 'string');
+    return [...this.owner.namesIn(this.trace).keys(), ...automaticNames.keys(), ...inputs, ...feedables.keys()];
+  }
+
   #makePlan(leaves: readonly Leaf[], callerCount: number): Plan {
     const targets = leaves.map((leaf) => this.resolve(leaf));
     const nodesOf = (some: Target[]): Node[] => some.flatMap((target) => ('node' in target ? [target.node] : []));
@@ -90,7 +97,9 @@ export class Planner {
     if (input && input.dtype !== 'string') {
       return { node: graph.input(name, { shape: input.shape, dtype: input.dtype }), yieldsValue: true };
     }
-    const known = [...named.keys(), ...variables.list().map((variable) => variable.name)];
+    const node = this.trace.automaticNames.get(name);
+    if (node) return { node, yieldsValue: true };
+    const known = [...this.tensorNames(), ...variables.list().map((variable) => variable.name)];
     throw new UnknownFetchError(
       `Nothing is named "${name}".${didYouMean(name, known)} The known names are ${listNames(known)}. ` +
         'Mark a tensor with named() to fetch it by name.',

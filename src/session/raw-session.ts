@@ -1,5 +1,6 @@
 // The session without its hooks: runs, variables, and the whole state into and out of a checkpoint.
 import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
+import { isReplaying } from '#platform/runtime/replaying';
 import { Checkpoint, type SavedVariable } from '../checkpoint/checkpoint.js';
 import { toColumn } from '../data/columns.js';
 import { isAssignment, type Node, prune } from '../graph/graph.js';
@@ -47,7 +48,7 @@ interface LoopInternals {
 }
 
 /** What a session is restored from. All but the checkpoint comes from the run module's comparison. */
-export interface Start extends Partial<Pick<Restored, 'changes' | 'startsPhase'>> {
+export interface Start extends Partial<Pick<Restored, 'changes' | 'startsPhase' | 'isRewind'>> {
   readonly checkpoint: Checkpoint;
   /** The stop that stands, or `null` for none. The default is one that a hook requested in an unfinished call. */
   readonly stop?: Stop | null;
@@ -56,6 +57,7 @@ export interface Start extends Partial<Pick<Restored, 'changes' | 'startsPhase'>
 export class RawSession implements Session {
   readonly mode: Mode;
   readonly isChief: boolean;
+  readonly isReplay = isReplaying();
   readonly modelDir: string | undefined;
   readonly clock: Required<Clock>;
   readonly writer: SessionWriter;
@@ -113,6 +115,10 @@ export class RawSession implements Session {
 
   peek<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
     return this.#run(fetches, feeds, 'peek');
+  }
+
+  fetchNames(): string[] {
+    return [...new Set([...this.#executor.tensorNames(), ...this.variables.map(({ name }) => name)])];
   }
 
   inputsOf(fetches: Fetches): readonly string[] {
@@ -193,7 +199,7 @@ export class RawSession implements Session {
   /** Takes the checkpoint's variables and, in training, everything else that `snapshot` kept. */
   async restore(start: Start, { isRecovery }: { readonly isRecovery: boolean }): Promise<void> {
     const { workspace, input, seed } = this.#parts;
-    const { checkpoint, changes = [], startsPhase = false } = start;
+    const { checkpoint, changes = [], startsPhase = false, isRewind = false } = start;
     const { path, globalStep } = checkpoint;
     const saved = sessionStateOf(checkpoint);
     const { finished, stopReason, stoppedBy = [] } = saved;
@@ -202,7 +208,7 @@ export class RawSession implements Session {
     if (this.mode === 'train') this.#hookStates().check(savedHooks);
 
     workspace.restore(checkpoint);
-    this.#restoredFrom = { path, globalStep, finished, stopReason, changes, startsPhase };
+    this.#restoredFrom = { path, globalStep, finished, stopReason, changes, startsPhase, isRewind };
     this.#evaluations = saved.evaluations ?? NO_EVALUATIONS;
     this.#executor.reseed(seed ?? saved.seed ?? 0);
     if (this.mode !== 'train') return;

@@ -1,4 +1,5 @@
 // Which faults a session recovers from, and for how long it tries.
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Clock } from '../runtime/clock.js';
 import { isRecoverable } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -27,5 +28,12 @@ export class RecoveryBudget {
     log.warn(`Recovering (${this.#failures} of ${this.maxRecoveries}) from ${error.name}: ${error.message}`);
     const waits = this.#failures - IMMEDIATE_RETRIES;
     if (waits > 0) await this.clock.sleep(Math.min(FIRST_WAIT_SECS * 2 ** (waits - 1), LONGEST_WAIT_SECS));
+  }
+}
+
+/** Carries a hook's `rewindTo` out of the run that it abandons. */
+export class RewindRequest extends Error {
+  constructor(readonly snapshot: Checkpoint) {
+    super(`A hook asked to return to step ${snapshot.globalStep}.`);
   }
 }

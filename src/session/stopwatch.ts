@@ -1,7 +1,9 @@
 // Times the runs that a hook asks about. The others pay for one test of a flag.
+import { kernelLocator } from '../debug/profile.js';
 import type { Program } from '../engines/engine.js';
 import { isPromise, type MaybePromise } from '../runtime/promises.js';
 import type { Feed } from '../runtime/value.js';
+import type { Trace } from '../trace/trace.js';
 import type { RunTimings, Span } from './hook.js';
 
 interface Request {
@@ -43,11 +45,13 @@ export class Stopwatch {
     return result;
   }
 
-  runProgram(program: Program, feeds: readonly Feed[]): void {
+  runProgram(program: Program, feeds: readonly Feed[], trace: Trace): void {
     const startMs = performance.now();
     const ops = this.#served.some((request) => request.ops) ? program.profile(feeds) : program.run(feeds);
     this.record({ kind: 'engine', name: 'engine' }, startMs);
-    for (const op of ops ?? []) this.#spans.push({ kind: 'op', ...op });
+    if (!ops) return;
+    const originOf = kernelLocator(trace);
+    for (const { nodes = [], ...op } of ops) this.#spans.push({ kind: 'op', ...op, ...originOf(nodes) });
   }
 
   async finish(globalStep: number): Promise<void> {

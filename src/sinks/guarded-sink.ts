@@ -1,4 +1,5 @@
 // Stands between a run and one sink, so that nothing the sink does can end or hold up the run.
+import { isReplaying } from '#platform/runtime/replaying';
 import { messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { isPromise, type MaybePromise } from '../runtime/promises.js';
@@ -15,6 +16,7 @@ const MOST_UNFINISHED_CALLS = 100_000;
 const usersOf = new WeakMap<Sink, (string | undefined)[]>();
 
 export class GuardedSink {
+  readonly sink: Sink;
   readonly #unfinished = new Set<Promise<unknown>>();
   #opening: Promise<unknown> | undefined;
   #runId: string | undefined;
@@ -22,7 +24,10 @@ export class GuardedSink {
   #failures = 0;
   #firstFailure = '';
 
-  constructor(readonly sink: Sink) {}
+  /** A replay sends nothing anywhere, so it gets a stand-in with no methods. */
+  constructor(sink: Sink) {
+    this.sink = isReplaying() ? { outlet: sink.outlet } : sink;
+  }
 
   open(start: RunStart): void {
     const users = usersOf.get(this.sink) ?? [];

@@ -12,6 +12,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, isAbsolute, relative, resolve, sep } from 'node:path';
+import { isReplaying } from '#platform/runtime/replaying';
 import { failedTo, temporaryPathFor } from '../checkpoint/files.node.js';
 
 export const hasFiles: boolean = true;
@@ -24,6 +25,7 @@ export function pathWithin(folder: string, path: string): string {
 }
 
 export function appendToFile(path: string, chunks: readonly Uint8Array[]): void {
+  if (isReplaying()) return;
   mkdirSync(dirname(path), { recursive: true });
   appendFileSync(path, Buffer.concat(chunks));
 }

@@ -98,14 +98,14 @@ describe('divergence', () => {
       (thrown) => thrown,
     );
     expect(error).toBeInstanceOf(NanLossError);
-    expect(error.message).toMatch(/at step 5: the loss is NaN.*last checkpoint is .*model.ckpt-4.safetensors/);
+    expect(error.message).toMatch(/at step 5: the input "x" holds NaN.*last checkpoint is .*model.ckpt-4.safetensors/s);
   });
 
-  test('may only stop the run, which then resumes from sound weights', async () => {
+  test('may only stop the run, which then resumes from the last good weights', async () => {
     const options = job();
     const hooks = [new NanTensorHook({ lossTensor: 'predictions', failOnNanLoss: false })];
     expect((await train({ ...options, hooks })).stopReason.message).toMatch(/diverged at step 5/);
-    expect((await train({ ...options, maxRuns: 0 })).globalStep).toBe(4);
+    expect((await train({ ...options, maxRuns: 0 })).globalStep).toBe(5);
   });
 });
 

@@ -195,7 +195,7 @@ describe('saving', () => {
     await fit(smallModel(), x, y, {
       ...args,
       epochs: 3,
-      callbacks: [diverge, new keras.TerminateOnNaN(), new ModelCheckpoint({ filepath })],
+      callbacks: [diverge, new ModelCheckpoint({ filepath })],
     });
     expect(weightsOf(await loadModel(filepath)).every(Number.isFinite)).toBe(true);
     expect(logs.warn.join()).toMatch(/was not written/);

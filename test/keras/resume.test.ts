@@ -165,7 +165,7 @@ test('divergence names the step and the last checkpoint', async () => {
     callbacks,
   }).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(NanLossError);
-  expect(error.message).toMatch(/at step 6.*model\.ckpt-4\.safetensors/);
+  expect(error.message).toMatch(/at step 6.*model\.ckpt-4\.safetensors/s);
 });
 
 test('the folder of another model is refused, and the model is left as it was', async () => {

@@ -1,4 +1,5 @@
 // A `trainAndEvaluate` call whose options have been checked, as one process or as one role of a cluster sees it.
+import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { Trainer } from '../../cluster/trainer.js';
 import type { OwnIdentity } from '../../run/call.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
@@ -23,6 +24,7 @@ export interface CallResult {
   readonly globalStep: number;
   readonly stopReason: StopReason;
   readonly history: readonly PastEvaluation[];
+  readonly replayed?: Checkpoint | undefined;
 }
 
 /** A misspelt name would otherwise be found out only at the first evaluation. */

@@ -1,5 +1,6 @@
 // Evaluation in the training process: one hook that evaluates between two steps, and one that runs the exporters just
 // before the saver, when it is known whether the run stops at this step.
+import { isReplaying } from '#platform/runtime/replaying';
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { parseState } from '../../runtime/saved-state.js';
 import { evaluationsOf, latestOf } from '../../session/evaluation-history.js';
@@ -159,6 +160,7 @@ class ExportHook implements Hook {
   async #exportEvaluated(isTheFinalExport: boolean): Promise<void> {
     for (const [job, evaluated] of this.unexported) {
       this.unexported.delete(job);
+      if (isReplaying()) continue;
       await job.export({ ...evaluated, isTheFinalExport }, this.#coordinator!.announceExport);
       if (isTheFinalExport) this.#finalSteps.set(job, evaluated.checkpoint.globalStep);
     }

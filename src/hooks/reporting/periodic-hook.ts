@@ -1,5 +1,6 @@
 // The base of the hooks that report on the first run and then periodically: their trigger, and where they write.
 import * as v from 'valibot';
+import { isQuiet, isReplaying } from '#platform/runtime/replaying';
 import { checkAtMostOne, is, type Rules, rule } from '../../runtime/options.js';
 import { parseState } from '../../runtime/saved-state.js';
 import { type Period, Trigger } from '../../runtime/trigger.js';
@@ -35,8 +36,7 @@ export abstract class PeriodicHook implements Hook {
   readonly settings: object;
   /** @internal */
   protected readonly trigger: Trigger;
-  /** @internal The destination that the options name, if any. */
-  protected readonly ownWriter: Writer | undefined;
+  readonly #summaryWriter: Writer | undefined;
   readonly #eventFiles: TensorBoardSink | undefined;
 
   constructor(
@@ -49,7 +49,13 @@ export abstract class PeriodicHook implements Hook {
     this.settings = withoutDestination(options);
     this.trigger = new Trigger(period);
     this.#eventFiles = logDir === undefined ? undefined : new TensorBoardSink({ logDir });
-    this.ownWriter = summaryWriter ?? this.#eventFiles;
+    this.#summaryWriter = summaryWriter;
+  }
+
+  /** @internal The destination that the options name, if any. In a replay, only the replay's own hooks have one. */
+  protected get ownWriter(): Writer | undefined {
+    if (!isReplaying()) return this.#summaryWriter ?? this.#eventFiles;
+    return isQuiet() ? undefined : this.#summaryWriter;
   }
 
   begin(): void {
@@ -57,9 +63,9 @@ export abstract class PeriodicHook implements Hook {
   }
 
   /** @internal For `afterCreateSession`. */
-  protected open({ mode, globalStep, clock }: Session): void {
+  protected open({ mode, globalStep, clock, isReplay }: Session): void {
     this.trigger.restart(this.trigger.lastStep, clock);
-    this.#eventFiles?.open({ mode, globalStep });
+    if (!isReplay) this.#eventFiles?.open({ mode, globalStep });
   }
 
   end(): void {

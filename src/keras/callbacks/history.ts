@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
 import * as v from 'valibot';
+import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { ownValue } from '../../runtime/records.js';
 import { anyState, parseState, recordOf } from '../../runtime/saved-state.js';
 import type { StopReason } from '../../session/hook.js';
@@ -24,6 +25,8 @@ export class History extends Callback {
   history = {} as Values;
   /** Why `fit` returned. With the kind `'signal'`, a hook has paused the run, and the same call goes on from there. */
   stopReason!: StopReason;
+  /** With `replay`, the state of the run after its last step. */
+  declare replayed?: Checkpoint;
   /** The epochs of each value that some epochs lack, such as `val_loss` with a `validationFreq`. */
   #epochsOf: Record<string, number[]> = {};
 

@@ -48,6 +48,7 @@ export class RemoteMonitor extends Callback {
   }
 
   override onEpochEnd(epoch: number, logs: Logs): void {
+    if (this.session.isReplay) return;
     const json = JSON.stringify({ epoch, ...logs });
     this.#sending = this.#sending
       .then(() => this.#post(json))

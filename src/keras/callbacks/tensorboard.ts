@@ -51,7 +51,7 @@ export class TensorBoard extends Callback {
 
   override onTrainBatchEnd(_batch: number, logs: Logs): void {
     const { updateFreq = 'epoch' } = this.#options;
-    if (updateFreq === 'epoch') return;
+    if (updateFreq === 'epoch' || this.session.isReplay) return;
     const step = this.model.optimizer.iterations;
     if (updateFreq !== 'batch' && step % updateFreq !== 0) return;
     this.#sink('batches', step).scalars(step, retagged(scoresIn(logs), '', 'batch_'));
@@ -60,6 +60,7 @@ export class TensorBoard extends Callback {
   override onEpochEnd(epoch: number, logs: Logs): void {
     const { histogramFreq, writeGraph = true } = this.#options;
     const { session } = this;
+    if (session.isReplay) return;
     const isFirst = !this.#sinks.has('train');
     const trained = filterValues(logs, (_, name) => !name.startsWith('val_'));
     const validated = retagged(logs, 'val_', 'epoch_');

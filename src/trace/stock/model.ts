@@ -20,6 +20,24 @@ export function coreOf(model: tf.LayersModel): ModelCore {
   return ((model as unknown as { model?: ModelCore }).model ?? model) as ModelCore;
 }
 
+let saveBlockers = 0;
+const ownSave = tf.LayersModel.prototype.save;
+
+/** While `body` runs, `model.save` does nothing whenever `isBlocked` says so. */
+export async function withSaveBlocked<Result>(isBlocked: () => boolean, body: () => Promise<Result>): Promise<Result> {
+  const { prototype } = tf.LayersModel;
+  prototype.save = async function (...args) {
+    if (!isBlocked()) return ownSave.apply(this, args);
+    return { modelArtifactsInfo: { dateSaved: new Date(), modelTopologyType: 'JSON' } };
+  };
+  saveBlockers++;
+  try {
+    return await body();
+  } finally {
+    if (--saveBlockers === 0) prototype.save = ownSave;
+  }
+}
+
 /** TF.js's optimizers make a tensor of their step count for each save, and nobody disposes it. */
 export async function saveWithOptimizer(model: tf.LayersModel, handler: tf.io.IOHandler): Promise<void> {
   const weights = await model.optimizer.getWeights();

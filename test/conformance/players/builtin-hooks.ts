@@ -117,8 +117,9 @@ export const departures = [
   {
     id: 'D6',
     case: 'NanTensorHook: infinity passes',
-    expect: { error: 'NanLossDuringTrainingError', finalStep: 2, completedRuns: 1 },
+    expect: { error: 'NanLossDuringTrainingError', finalStep: 1, completedRuns: 1 },
   },
+  { id: 'D6', case: 'NanTensorHook: fails by default', expect: { finalStep: 2 } },
   {
     id: 'D17',
     rule(result) {

@@ -229,6 +229,20 @@ export const departures: Departure[] = [
     case: 'CSVLogger: validation on some epochs, late column',
     expect: withFit({ csv: 'epoch,late,loss,val_loss\r\n0,,2.5,\r\n1,1.5,1.5,0.5\r\n2,,0.5,\r\n' }),
   },
+  // The bad batch changes no weight, so the validation after it is finite.
+  {
+    id: 'D6',
+    case: 'fit: TerminateOnNaN with NaN',
+    expect: ({ events, result }) => ({
+      kernel: 0,
+      result: { ...result, val_loss: [4] },
+      events: events.map((each) => {
+        const name = each.event.startsWith('onTest') ? 'loss' : 'val_loss';
+        return name in each.logs ? { ...each, logs: { ...each.logs, [name]: 4 } } : each;
+      }),
+    }),
+  },
+  { id: 'D6', case: 'fit: TerminateOnNaN with infinity', expect: { kernel: 0 } },
   { id: 'D10', case: 'EarlyStopping: monitored value missing', expect: missingMetric },
   { id: 'D10', case: 'ModelCheckpoint: saveBestOnly with the value missing', expect: missingMetric },
   // Keras 2 agrees that a first NaN is no best.

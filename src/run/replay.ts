@@ -1,0 +1,217 @@
+// A replay is a resume from an older checkpoint that writes nothing, and checks each step against the run's record.
+import { aloud } from '#platform/runtime/replaying';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { CheckpointFolder } from '../checkpoint/folder.js';
+import { InvalidArgumentError, NotFoundError, ReplayError } from '../runtime/errors.js';
+import { checkOptions, is, type Rule, rule } from '../runtime/options.js';
+import { isSameState } from '../runtime/saved-state.js';
+import { beforeItsEnd } from '../session/before-end.js';
+import type { Change, Hook, HookOrFactory, RunContext } from '../session/hook.js';
+import { HOOK_METHODS, type HookMethod, hasMethod, hookName } from '../session/hook-checks.js';
+import { sessionStateOf } from '../session/saved-session.js';
+import { readRunLog } from '../sinks/run-log/run-log-reader.js';
+import { readLosses, startsOf, wasTrainedInCluster } from './replay-record.js';
+import { listChanges } from './rules.js';
+
+/** Which past steps to run again, and who watches them. */
+export interface ReplayOptions {
+  /** The first step, as `globalStep` counts it in `afterRun`. The first step of a run is 1. */
+  readonly from: number;
+  /** The last step, which is included. */
+  readonly to: number;
+  /** Called for those steps alone. They may fetch anything, and extend the graph. */
+  readonly hooks?: readonly HookOrFactory[] | undefined;
+}
+
+export const isReplayOptions: Rule = rule('an object with "from" and "to"', (value) => {
+  if (!is.object.accepts(value)) return false;
+  const options = value as ReplayOptions;
+  const step = is.required(is.positiveInteger);
+  checkOptions('"replay"', options, { from: step, to: step, hooks: is.listOf(is.object) });
+  if (options.from <= options.to) return true;
+  throw new InvalidArgumentError(`"replay": "from" (${options.from}) cannot be after "to" (${options.to}).`);
+});
+
+const WHY_IT_DEPARTS =
+  'Give the call the hooks and callbacks that the run had, an input that gives the same batches each time, and the ' +
+  'same engine. Whatever goes by the time, or by state that a hook does not save, cannot be repeated.';
+
+/** The last step that the run can have taken. A live or a killed run may be any way past its checkpoint. */
+async function lastPossibleStep(modelDir: string, newest: Checkpoint): Promise<number> {
+  if (sessionStateOf(newest).finished) return newest.globalStep;
+  const outcome = (await readRunLog(modelDir, { onDamage() {} }).catch(() => undefined))?.outcome;
+  if (outcome?.globalStep === undefined) return Number.POSITIVE_INFINITY;
+  // The step that failed can be replayed too, and fails again.
+  return Math.max(newest.globalStep, outcome.globalStep + (outcome.status === 'failed' ? 1 : 0));
+}
+
+/** The newest checkpoint at or before `step`. A live run may prune one at any moment. */
+async function loadAtOrBefore(step: number, folders: readonly CheckpointFolder[]): Promise<Checkpoint | undefined> {
+  const candidates = [];
+  for (const folder of folders) for (const at of await folder.steps()) if (at <= step) candidates.push({ folder, at });
+  for (const { folder, at } of candidates.sort((a, b) => b.at - a.at)) {
+    const checkpoint = await loadIfThere(folder, at);
+    if (checkpoint) return checkpoint;
+  }
+  return undefined;
+}
+
+function loadIfThere(folder: CheckpointFolder, step: number): Promise<Checkpoint | undefined> {
+  return folder.load(step).then(beforeItsEnd, (error: unknown) => {
+    if (error instanceof NotFoundError) return undefined;
+    throw error;
+  });
+}
+
+export class Replay {
+  /** The state after step `to`, once that has been reached. */
+  replayed: Checkpoint | undefined;
+
+  private constructor(
+    private readonly options: ReplayOptions,
+    private readonly folder: CheckpointFolder,
+    /** Where the replay begins. */
+    readonly start: Checkpoint,
+    readonly newest: Checkpoint,
+    private readonly record: {
+      readonly losses: ReadonlyMap<number, number>;
+      readonly checkpoints: ReadonlySet<number>;
+      /** The steps at which the run went on from a new state: after a rewind, or in a later call. */
+      readonly starts: ReadonlySet<number>;
+      /** It is past `to` only if there is no record of that step itself. */
+      readonly lastChecked: number;
+    },
+  ) {}
+
+  static async open(options: ReplayOptions, folder: CheckpointFolder): Promise<Replay> {
+    const { from, to } = options;
+    const { modelDir } = folder;
+    const newest = await folder.loadLatest();
+    if (!newest)
+      throw new ReplayError(`There is no run to replay in ${modelDir}. Train first, or name another folder.`);
+    const last = await lastPossibleStep(modelDir, newest);
+    if (to > last) throw new ReplayError(`Step ${to} cannot be replayed: the run in ${modelDir} ends at step ${last}.`);
+
+    const starts = startsOf(modelDir);
+    const start = await loadAtOrBefore(from - 1, [starts, folder]);
+    if (!start) {
+      const oldest = Math.min(...(await starts.steps()), ...(await folder.steps()));
+      throw new ReplayError(
+        `Step ${from} cannot be replayed: the oldest state in ${modelDir} is that of step ${oldest}. Start after that.`,
+      );
+    }
+    if (wasTrainedInCluster(start)) {
+      throw new ReplayError(
+        `The run in ${modelDir} cannot be replayed: a cluster trained it, and one process cannot repeat the order and ` +
+          'the batches of its workers and parameter servers.',
+      );
+    }
+    const [losses, checkpoints] = [readLosses(modelDir), await folder.steps()];
+    const nextOnRecord = [[...losses.keys()], checkpoints].flatMap((steps) => steps.find((step) => step >= to) ?? []);
+    const lastChecked = nextOnRecord.length > 0 ? Math.min(...nextOnRecord) : to;
+    const record = { losses, checkpoints: new Set(checkpoints), starts: new Set(await starts.steps()), lastChecked };
+    return new Replay(options, folder, start, newest, record);
+  }
+
+  /** Throws unless the call is the one that trained on from `checkpoint`. */
+  checkCall(checkpoint: Checkpoint, changes: readonly Change[]): void {
+    const relevant = changes.filter(({ part }) => part !== 'evaluation');
+    if (relevant.length === 0) return;
+    throw new ReplayError(
+      `The steps after ${checkpoint.globalStep} cannot be replayed: the run in ${this.folder.modelDir} took them ` +
+        `with another model, other data or other settings than this call has.${listChanges(relevant)}\n` +
+        'Make the call that took them, with "replay" added.',
+    );
+  }
+
+  /**
+   * The call's hooks, between a check that comes before any of them sees a step and one that comes after all that the
+   * step caused. `changesFrom` compares the call with the one that wrote a checkpoint.
+   */
+  hooksAround(own: readonly Hook[], watchers: readonly Hook[], changesFrom: (start: Checkpoint) => Change[]): Hook[] {
+    const gated = watchers.map((hook) => this.#gate(hook));
+    const before: Hook = { name: 'Replay', afterRun: (context) => this.#checkLoss(context) };
+    const after: Hook = {
+      name: 'Replay',
+      runsLast: true,
+      betweenRuns: (context) => {
+        const step = context.globalStep;
+        const { checkpoints, starts, lastChecked } = this.record;
+        const hasWork = step >= this.options.to || step === lastChecked || checkpoints.has(step) || starts.has(step);
+        return hasWork ? this.#atLandmark(context, watchers, changesFrom) : undefined;
+      },
+      afterRun: ({ globalStep, requestPause }) => {
+        // A pause, since a stop would bring on a last evaluation and an epoch's end that the run never had.
+        if (globalStep >= this.record.lastChecked) requestPause('the replay is over');
+      },
+    };
+    return [before, ...own, ...gated, after];
+  }
+
+  /** Throws if the call ended before the last step that was asked for. */
+  result(globalStep: number, why: string | undefined): Checkpoint {
+    if (this.replayed) return this.replayed;
+    throw new ReplayError(
+      `Step ${this.options.to} cannot be replayed: this call ends at step ${globalStep} (${why}). ${WHY_IT_DEPARTS}`,
+    );
+  }
+
+  #departure(step: number, how: string): ReplayError {
+    return new ReplayError(
+      `The replay departs from the run in ${this.folder.modelDir} at step ${step}: ${how}. ${WHY_IT_DEPARTS}`,
+    );
+  }
+
+  #checkLoss({ globalStep, loss }: RunContext): void {
+    const recorded = this.record.losses.get(globalStep);
+    if (recorded === undefined || loss === undefined || Object.is(loss, recorded)) return;
+    throw this.#departure(globalStep, `the loss is ${loss}, but was ${recorded}`);
+  }
+
+  async #atLandmark(
+    context: RunContext,
+    watchers: readonly Hook[],
+    changesFrom: (start: Checkpoint) => Change[],
+  ): Promise<void> {
+    const { globalStep, session } = context;
+    const { checkpoints, starts, lastChecked } = this.record;
+    const isChecked = checkpoints.has(globalStep) && !starts.has(globalStep);
+    const now = isChecked || globalStep === this.options.to ? await session.snapshot() : undefined;
+    const saved = isChecked ? await loadIfThere(this.folder, globalStep) : undefined;
+    const own = saved && beforeItsEnd(now!).variables;
+    for (const { name, role, value } of saved?.variables.values() ?? []) {
+      const other = own!.get(name);
+      // A rate is kept in more than one form, and shows in the weights anyway.
+      if (!other || role === 'learningRate' || isSameState(value.data, other.value.data)) continue;
+      throw this.#departure(globalStep, `"${name}" differs from that in the step's checkpoint`);
+    }
+    if (globalStep === this.options.to) {
+      this.replayed = now;
+      for (const hook of watchers) await aloud(() => hook.end?.(session));
+    }
+    const start = starts.has(globalStep) && globalStep < lastChecked;
+    const next = start ? await loadIfThere(startsOf(this.folder.modelDir), globalStep) : undefined;
+    if (!next) return;
+    this.checkCall(next, changesFrom(next));
+    context.rewindTo(next);
+  }
+
+  /** The hook as the loop sees it: without state in checkpoints, and blind to the steps that it did not ask for. */
+  #gate(hook: Hook): Hook {
+    const { from, to } = this.options;
+    const gated: Record<string, unknown> = { name: hookName(hook), every: hook.every, runsLast: hook.runsLast };
+    const skipped: readonly HookMethod[] = ['saveState', 'restoreState', 'end'];
+    const always: readonly HookMethod[] = ['begin', 'afterCreateSession', 'close'];
+    for (const method of HOOK_METHODS) {
+      if (!hasMethod(hook, method) || skipped.includes(method)) continue;
+      const call = (hook[method] as (...args: unknown[]) => unknown).bind(hook);
+      const stepsAhead = method === 'beforeRun' || method === 'onDivergence' ? 1 : 0;
+      gated[method] = (first: RunContext, second: unknown) => {
+        const isWatched =
+          always.includes(method) || (first.globalStep + stepsAhead >= from && first.globalStep + stepsAhead <= to);
+        return isWatched ? aloud(() => call(first, second)) : undefined;
+      };
+    }
+    return gated;
+  }
+}

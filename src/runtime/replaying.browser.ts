@@ -1,0 +1,28 @@
+// A page cannot tell which call started the code that is running, so here a replay has the page to itself.
+
+export const CAN_OVERLAP_REPLAYS = false;
+
+let state: 'quiet' | 'aloud' | undefined;
+
+export const isReplaying = (): boolean => state !== undefined;
+
+export const isQuiet = (): boolean => state === 'quiet';
+
+export async function whileReplaying<Result>(body: () => Promise<Result>): Promise<Result> {
+  state = 'quiet';
+  try {
+    return await body();
+  } finally {
+    state = undefined;
+  }
+}
+
+export function aloud<Result>(body: () => Result): Result {
+  const before = state;
+  state &&= 'aloud';
+  try {
+    return body();
+  } finally {
+    state = before;
+  }
+}

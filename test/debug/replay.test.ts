@@ -1,0 +1,242 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import * as tf from '@tensorflow/tfjs';
+import {
+  BestExporter,
+  CheckpointFolder,
+  Dataset,
+  DivergenceHook,
+  Estimator,
+  LoggingTensorHook,
+  loadCheckpoint,
+  MemorySink,
+  optimizers,
+  trainAndEvaluate,
+} from 'hookstep';
+import { CSVLogger, fit, ModelCheckpoint, ReduceLROnPlateau, saveModel, TensorBoard } from 'hookstep/keras';
+import { describe, expect, test, vi } from 'vitest';
+import { scratchFolder } from '../support/folders.js';
+import { captureLogs } from '../support/logs.js';
+import { batchesOf, errorOf, mlp, seeded, spoilt, weightsOf, X, Y } from './models.js';
+
+/** Keeps what it fetches, by step. */
+function watch(...fetches) {
+  const seen = new Map();
+  return {
+    seen,
+    between: (from, to) => new Map([...seen].filter(([step]) => step >= from && step <= to)),
+    beforeRun: () => ({ fetches }),
+    afterRun: ({ globalStep }, { results }) => seen.set(globalStep, results),
+  };
+}
+
+const contentsOf = (folder) =>
+  readdirSync(folder, { recursive: true })
+    .map((name) => [name, statSync(join(folder, name))])
+    .map(([name, stat]) => [name, stat.mtimeMs, stat.isFile() && readFileSync(join(folder, name), 'hex')]);
+
+describe('under fit', () => {
+  const NAMES = ['loss', 'dropout/output', 'gradients/dense/kernel', 'learning_rate'];
+  const build = (rate = 0.3) => mlp(tf.train.adam(rate), tf.layers.dropout({ rate: 0.3 }));
+
+  /** Shuffles, drops out, skips a batch in each epoch, and lowers its rate on a plateau. */
+  const train = (model, modelDir, { hooks = [], callbacks = [], ...args } = {}) =>
+    fit(model, tf.tensor(spoilt(X, Number.NaN, 9)), tf.tensor(Y), {
+      epochs: 12,
+      batchSize: 8,
+      verbose: 0,
+      threads: 1,
+      modelDir,
+      validationData: [tf.tensor(X), tf.tensor(Y)],
+      hooks: [new DivergenceHook({ action: 'skip', maxTimes: 99 }), ...hooks],
+      callbacks: [new ReduceLROnPlateau({ patience: 1, factor: 0.7, minDelta: 0.1 }), ...callbacks],
+      ...args,
+    });
+
+  test('equals a hook that watched the first time, at steps older than every rotating checkpoint', async () => {
+    const [modelDir, model, live] = [scratchFolder(), build(), watch(...NAMES)];
+    let atLastStep;
+    const copier = {
+      every: { steps: 22 },
+      betweenRuns: async ({ session }) => (atLastStep ??= await session.snapshot()),
+    };
+    await train(model, modelDir, { hooks: [live, copier] });
+    const [final, finalRate] = [weightsOf(model), model.optimizer.learningRate];
+    expect((await new CheckpointFolder(modelDir).steps())[0]).toBeGreaterThan(22);
+    expect(live.seen.get(22)[3]).toBeLessThan(live.seen.get(11)[3]);
+
+    // The same model, whose optimizer has the run's last rate by now, and one as a new process would build it.
+    for (const each of [model, build()]) {
+      const look = watch(...NAMES);
+      const { replayed } = await train(each, modelDir, { replay: { from: 11, to: 22, hooks: [look] } });
+      expect(look.seen).toEqual(live.between(11, 22));
+      expect([replayed.globalStep, replayed.weightsSha256()]).toEqual([22, atLastStep.weightsSha256()]);
+      expect(weightsOf(each)).toEqual(final);
+    }
+    expect([model.optimizer.learningRate, model.optimizer.iterations]).toEqual([finalRate, 48]);
+    expect((await train(model, modelDir, { epochs: 13 })).epoch).toHaveLength(13);
+  });
+
+  test('changes nothing on disk, and tells no sink and no log', async () => {
+    const [folder, handler] = [scratchFolder(), { save: vi.fn(async () => ({})) }];
+    const [flags, sinks] = [[], [new MemorySink(), new MemorySink()]];
+    const call = (model, sink, replay) =>
+      train(model, join(folder, 'run'), {
+        epochs: 3,
+        verbose: 1,
+        replay,
+        sinks: [sink],
+        hooks: [
+          new LoggingTensorHook({ tensors: ['loss'], everyNIter: 1 }),
+          {
+            every: { steps: 4 },
+            async betweenRuns({ session }) {
+              flags.push(session.isReplay);
+              await (await session.snapshot()).save(join(folder, 'own.safetensors'));
+              await Promise.all([saveModel(model, join(folder, 'saved')), model.save(handler)]);
+            },
+          },
+        ],
+        callbacks: [
+          new CSVLogger({ filename: join(folder, 'log.csv') }),
+          new TensorBoard({ logDir: join(folder, 'board') }),
+          new ModelCheckpoint({ filepath: join(folder, 'best') }),
+        ],
+      });
+    await call(build(), sinks[0], undefined);
+    const [before, logs] = [contentsOf(folder), captureLogs()];
+    const printer = new LoggingTensorHook({ tensors: ['learning_rate'], everyNIter: 1 });
+    await call(build(), sinks[1], { from: 3, to: 9, hooks: [printer] });
+    expect(contentsOf(folder)).toEqual(before);
+    expect([flags, handler.save.mock.calls.length]).toEqual([[false, false, false, true, true], 3]);
+    expect([sinks[1].points, sinks[1].texts, logs.warn]).toEqual([[], [], []]);
+    expect(logs.info).toEqual(Array(7).fill(expect.stringMatching(/^learning_rate = /)));
+  });
+
+  test('a live run can be replayed, and goes on saving meanwhile', async () => {
+    const [modelDir, live, look] = [scratchFolder(), watch('loss'), watch('loss')];
+    let [replaying, resume, onHeld] = [undefined, undefined, undefined];
+    const holder = {
+      async afterRun({ globalStep }) {
+        if (globalStep !== 5) return;
+        await new Promise((go) => {
+          resume = go;
+          onHeld();
+        });
+      },
+    };
+    const starter = {
+      async afterRun({ globalStep }) {
+        if (globalStep !== 10) return;
+        replaying = train(build(), modelDir, { replay: { from: 2, to: 7, hooks: [look, holder] } });
+        await new Promise((held) => (onHeld = held));
+      },
+    };
+    await train(build(), modelDir, { epochs: 4, hooks: [live, starter] });
+    resume();
+    await replaying;
+    expect(look.seen).toEqual(live.between(2, 7));
+    expect((await loadCheckpoint(modelDir)).globalStep).toBe(16);
+  });
+
+  test('is an error, before any hook sees other numbers, if it cannot repeat the run', async () => {
+    const modelDir = scratchFolder();
+    const meddler = { afterRun: ({ globalStep, session }) => globalStep === 5 && session.setLearningRate(0.01) };
+    await train(build(), modelDir, { epochs: 3, hooks: [meddler] });
+    const look = watch('loss');
+    const failure = (model, from, to) => errorOf(train(model, modelDir, { replay: { from, to, hooks: [look] } }));
+    expect(await failure(build(0.2), 2, 3)).toMatchObject({
+      name: 'ReplayError',
+      message: expect.stringContaining('learningRate was 0.3 and is now 0.2'),
+    });
+    expect((await failure(build(), 12, 13)).message).toMatch(/Step 13 cannot be replayed.*ends at step 12/);
+    expect((await failure(build(), 3, 2)).message).toMatch(/"from" \(3\) cannot be after "to" \(2\)/);
+    expect(look.seen.size).toBe(0);
+    const model = build();
+    expect((await failure(model, 5, 11)).message).toMatch(/departs from the run .* at step [78]: the loss is/);
+    expect(model.optimizer.iterations).toBe(12);
+    const elsewhere = await errorOf(train(build(), scratchFolder(), { replay: { from: 1, to: 1 } }));
+    expect(elsewhere.message).toMatch(/no run to replay/);
+  });
+});
+
+describe('under an Estimator', () => {
+  const estimatorIn = (modelDir, learningRate = 0.1) =>
+    new Estimator({
+      modelDir,
+      config: { saveCheckpointsSteps: 4, keepCheckpointMax: 2, threads: 1 },
+      modelFn({ features, labels, mode }) {
+        const predictions = tf.layers.dense({ units: 1, ...seeded(1) }).apply(features);
+        if (mode === 'predict') return { predictions };
+        const loss = tf.losses.meanSquaredError(labels, predictions);
+        return { loss, predictions, trainOp: optimizers.sgd({ learningRate }).minimize(loss) };
+      },
+    });
+  const input = () => Dataset.fromArrays({ features: X, labels: Y }).shuffle().batch(8).repeat();
+
+  test('trainAndEvaluate exports nothing, and its hooks may extend the graph', async () => {
+    const [modelDir, live, peaks] = [scratchFolder(), watch('dense/output'), []];
+    const call = (hooks, replay) =>
+      trainAndEvaluate(estimatorIn(modelDir), {
+        train: { input: input(), maxSteps: 20, hooks },
+        eval: { input: batchesOf(), exporters: [new BestExporter()] },
+        replay,
+      });
+    await call([live]);
+    const before = contentsOf(modelDir);
+    let peak;
+    const extender = {
+      begin: (graph) => (peak = graph.extend((tensors) => tensors['dense/output'].max())),
+      beforeRun: () => ({ fetches: peak }),
+      afterRun: (_, { results }) => peaks.push(results),
+    };
+    const { replayed } = await call([], { from: 3, to: 20, hooks: [extender] });
+    expect(peaks).toEqual([...live.between(3, 20).values()].map(([{ data }]) => Math.max(...data)));
+    expect(replayed.weightsSha256()).toBe((await loadCheckpoint(modelDir)).weightsSha256());
+    expect(contentsOf(modelDir)).toEqual(before);
+  });
+
+  test('each phase is replayed by the call that trained it', async () => {
+    const [modelDir, live] = [scratchFolder(), watch('loss')];
+    const call = (rate, maxSteps, options) => estimatorIn(modelDir, rate).train(input(), { maxSteps, ...options });
+    await call(0.1, 10, { hooks: [live] });
+    await call(0.02, 30, { hooks: [live] });
+    const look = watch('loss');
+    await call(0.1, 10, { replay: { from: 8, to: 10, hooks: [look] } });
+    await call(0.02, 30, { replay: { from: 11, to: 13, hooks: [look] } });
+    expect(look.seen).toEqual(live.between(8, 13));
+    const across = await errorOf(call(0.1, 30, { replay: { from: 9, to: 12 } }));
+    expect(across.message).toMatch(/The steps after 10 cannot be replayed.*learningRate was 0.02/s);
+  });
+
+  test('a run that was rewound is replayed as it went on in the end', async () => {
+    const [modelDir, live, look] = [scratchFolder(), watch('loss', 'learning_rate'), watch('loss', 'learning_rate')];
+    const rate = (step) => tf.where(step.less(12), tf.scalar(0.1), tf.scalar(1e4));
+    const guard = () => new DivergenceHook({ action: 'rewind', snapshotSteps: 5, rateFactor: 1e-5 });
+    await estimatorIn(modelDir, rate).train(input(), { maxSteps: 40, hooks: [guard(), live] });
+    const replay = { from: 2, to: 25, hooks: [look] };
+    await estimatorIn(modelDir, rate).train(input(), { maxSteps: 40, hooks: [guard()], replay });
+    expect(live.seen.get(25)[1]).toBeCloseTo(0.1);
+    expect(look.seen).toEqual(live.between(2, 25));
+  });
+
+  test('the steps of a failed run can be replayed past its last checkpoint, up to the same failure', async () => {
+    const [modelDir, live, look] = [scratchFolder(), watch('loss'), watch('loss')];
+    const call = (options) => estimatorIn(modelDir, 1000).train(input(), { maxSteps: 40, ...options });
+    const { diagnosis } = await errorOf(call({ hooks: [live] }));
+    await call({ replay: { from: 1, to: diagnosis.step - 1, hooks: [look] } });
+    expect(look.seen).toEqual(live.seen);
+    expect((await errorOf(call({ replay: { from: 1, to: diagnosis.step } }))).diagnosis).toEqual(diagnosis);
+  });
+
+  test('an input that does not repeat is found out', async () => {
+    let calls = 0;
+    function* drifting() {
+      for (const shift = ++calls; ; ) yield { features: X.slice(0, 8), labels: spoilt(Y, shift, 0).slice(0, 8) };
+    }
+    const estimator = estimatorIn(scratchFolder());
+    await estimator.train(drifting, { maxSteps: 6 });
+    const error = await errorOf(estimator.train(drifting, { maxSteps: 6, replay: { from: 2, to: 3 } }));
+    expect(error.message).toMatch(/departs from the run .* at step 1.*the same batches each time/);
+  });
+});
