@@ -13,8 +13,8 @@ import { namesOf, openTableFor, type TableFiles } from './tables.js';
 export interface StoredColumn {
   readonly values: Float32Array | Int32Array;
   readonly categories: readonly string[] | undefined;
-  /** For free text: the terms of each of the `categories`, in lists of one length. */
-  readonly terms?: readonly (readonly string[])[] | undefined;
+  /** What the model takes for each of the `categories`: its spelling in the vocabulary, or a list of its terms. */
+  readonly inputs?: readonly TableCell[] | undefined;
 }
 
 export interface Examples {
@@ -43,20 +43,16 @@ export class CategoryIds {
   }
 }
 
-/** The terms that a model takes of each text, if the column is one of free text. */
-export function termsFor(column: ColumnFormat, texts: readonly string[] | undefined): StoredColumn['terms'] {
-  return column.kind === 'words' ? (texts!.map(featureMaker(column)) as string[][]) : undefined;
-}
-
 const EVALUATION_BATCH_SIZE = 256;
 
-function spellOut({ categories, terms }: StoredColumn, { shape, data }: Value): object {
-  const strings: string[] = [];
+function spellOut({ inputs = [] }: StoredColumn, { shape, data }: Value): object {
+  const strings: unknown[] = [];
   for (const id of data) {
-    if (terms) strings.push(...terms[id]!);
-    else strings.push(categories![id]!);
+    const input = inputs[id];
+    if (Array.isArray(input)) strings.push(...input);
+    else strings.push(input);
   }
-  return { shape: terms ? [...shape, terms[0]!.length] : shape, dtype: 'string', data: strings };
+  return { shape: Array.isArray(inputs[0]) ? [...shape, inputs[0].length] : shape, dtype: 'string', data: strings };
 }
 
 /** With a seed, the batches are shuffled and never end. */
@@ -146,7 +142,7 @@ class ColumnStore extends ColumnCheck {
 
   finish(count: number): StoredColumn {
     const categories = this.#ids?.list();
-    return { values: this.#values.subarray(0, count), categories, terms: termsFor(this.column, categories) };
+    return { values: this.#values.subarray(0, count), categories, inputs: categories?.map(this.#toFeature) };
   }
 }
 

@@ -24,12 +24,12 @@ function isStream(path: string): boolean {
   return path === STANDARD_INPUT || (!!stats && (stats.isFIFO() || stats.isSocket()));
 }
 
-/** A table is read more than once, so standard input and pipes are copied to files, which last until `use` is done. */
+/** A table is read more than once, so standard input and pipes are copied to files, which last until `use` is done or releases them. */
 export async function withFiles<Result>(
   paths: readonly string[],
-  use: (files: TableFiles) => Promise<Result>,
+  use: (files: TableFiles, release: () => void) => Promise<Result>,
 ): Promise<Result> {
-  if (!paths.some(isStream)) return use(announced(paths.map((path) => ({ path, name: path }))));
+  if (!paths.some(isStream)) return use(announced(paths.map((path) => ({ path, name: path }))), () => {});
   if (paths.includes(STANDARD_INPUT) && process.stdin.isTTY) {
     throw new UsageError(`"${STANDARD_INPUT}" reads a table from standard input, but nothing is piped into it.`);
   }
@@ -41,7 +41,8 @@ export async function withFiles<Result>(
   };
   const onSignal = (signal: NodeJS.Signals) => {
     cleanUp();
-    process.kill(process.pid, signal);
+    // A run that has begun handles the signal itself.
+    if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
   };
   for (const signal of SIGNALS) process.on(signal, onSignal);
   process.on('exit', cleanUp);
@@ -54,7 +55,7 @@ export async function withFiles<Result>(
     return { path: target, name: isInput ? 'standard input' : path };
   };
   try {
-    return await use(announced(await Promise.all(paths.map(copy))));
+    return await use(announced(await Promise.all(paths.map(copy))), cleanUp);
   } finally {
     cleanUp();
   }

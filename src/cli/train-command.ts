@@ -21,8 +21,8 @@ import { tell } from './logging.js';
 import { createEstimator } from './model.js';
 import { counted, print, printJson } from './output.js';
 import { rowFormatOf } from './recipe.js';
-import { STANDARD_INPUT } from './tables.js';
-import { type Edition, editionHook, editionOf } from './train/edition.js';
+import { namesOf, STANDARD_INPUT, type TableFiles, withFiles } from './tables.js';
+import { type Earlier, earlierIn, recipeHook } from './train/earlier-recipe.js';
 import { loadHooks, parametersHook, progressHook, stoppingHooks } from './train/hooks.js';
 import { prepare } from './train/prepare.js';
 import { describeOutcome, describePlan, resultOf } from './train/report.js';
@@ -40,18 +40,22 @@ export async function train(data: readonly string[], flags: TrainFlags): Promise
   const config = configOf(flags);
   const userHooks = await loadHooks(flags.hooks);
   const checkpoint = await findCheckpoint(modelDir);
-  const job = { data, flags, modelDir, config, userHooks, folderStep: checkpoint?.globalStep };
-  const [edition, newest] = [editionOf(checkpoint), editionOf(undefined)];
-  if (flags.ifChanged !== 'restart' || edition.version === newest.version) return trainWith(edition, job);
-  // An old run goes on with its old features if nothing has changed, but a fresh one gets today's.
-  return trainWith(edition, { ...job, config: { ...config, ifChanged: 'refuse' } }).catch((error: unknown) => {
-    if (error instanceof RunMismatchError) return trainWith(newest, job);
-    throw error;
+  const earlier = earlierIn(checkpoint);
+  return withFiles(data, (files, releaseFiles) => {
+    const job = { files, releaseFiles, flags, modelDir, config, userHooks, folderStep: checkpoint?.globalStep };
+    if (!earlier || flags.ifChanged !== 'restart') return trainWith(earlier, job);
+    // The run goes on with its own features if nothing has changed, but a fresh one gets fresh features.
+    return trainWith(earlier, { ...job, config: { ...config, ifChanged: 'refuse' } }).catch((error: unknown) => {
+      if (error instanceof RunMismatchError) return trainWith(undefined, job);
+      throw error;
+    });
   });
 }
 
 interface Job {
-  readonly data: readonly string[];
+  readonly files: TableFiles;
+  /** Called once the table will not be read again. */
+  releaseFiles(): void;
   readonly flags: TrainFlags;
   readonly modelDir: string;
   readonly config: RunConfigOptions;
@@ -59,9 +63,9 @@ interface Job {
   readonly folderStep: number | undefined;
 }
 
-async function trainWith(edition: Edition, job: Job): Promise<number> {
-  const { data, flags, modelDir, config, userHooks } = job;
-  const prepared = await prepare(data, flags, edition);
+async function trainWith(earlier: Earlier | undefined, job: Job): Promise<number> {
+  const { files, flags, modelDir, config, userHooks } = job;
+  const prepared = await prepare(files, flags, earlier);
   const { recipe, settings, training, heldOut } = prepared;
 
   // Nothing is announced until the call is known not to be refused.
@@ -70,6 +74,7 @@ async function trainWith(edition: Edition, job: Job): Promise<number> {
   const announce = (): void => {
     if (isAnnounced) return;
     isAnnounced = true;
+    job.releaseFiles();
     tell(describePlan(prepared, flags));
     if (resumedFrom !== null) tell(`Resuming from step ${counted(resumedFrom)}.`);
   };
@@ -90,8 +95,8 @@ async function trainWith(edition: Edition, job: Job): Promise<number> {
       maxSteps,
       hooks: [
         planHook,
-        editionHook(edition),
-        parametersHook(data.join(), flags, prepared),
+        recipeHook(recipe),
+        parametersHook(namesOf(files), flags, prepared),
         ...(flags.quiet ? [] : [progressHook(maxSteps, flags.verbose)]),
         ...(flags.earlyStop ? stoppingHooks(flags.patience, prepared) : []),
         ...(flags.mlflow ? [bestScoresHook(modelDir, flags)] : []),

@@ -1,5 +1,5 @@
 // What the commands make of tables as people have them: the features, the rows of predict, and the scores.
-import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
@@ -35,6 +35,11 @@ async function train(text, steps, ...flags) {
     data,
     ...(await hookstepJson('train', data, '--label', label, '--model-dir', dir, ...schedule, ...flags)),
   };
+}
+
+function pipeIn(contents) {
+  const stdin = vi.spyOn(process, 'stdin', 'get').mockReturnValue(Readable.from([contents]));
+  onTestFinished(() => stdin.mockRestore());
 }
 
 async function predictorOf(dir) {
@@ -223,9 +228,7 @@ test('a workbook, standard input and several files train the same model as one C
     return (await hookstepJson('inspect', dir)).weightsSha256;
   };
   const workbook = saved(workbookOf({ Notes: [['None']], Birds: [sampleHeader, ...sampleRows.slice(0, 25)] }));
-  const piped = Readable.from([csvOf([sampleHeader, ...sampleRows.slice(25)])]);
-  const stdin = vi.spyOn(process, 'stdin', 'get').mockReturnValue(piped);
-  onTestFinished(() => stdin.mockRestore());
+  pipeIn(csvOf([sampleHeader, ...sampleRows.slice(25)]));
   expect(await weightsFrom(workbook, '-', '--sheet', 'Birds')).toBe(await weightsFrom(saved(sampleText)));
 });
 
@@ -268,6 +271,28 @@ test('precision and recall are those of the rarer class, or of --positive, and t
   await expect(train(text, 1, '--positive', 'fine')).rejects.toThrow(/Its classes are "bad", "good"/);
 });
 
+describe('--if-changed', () => {
+  const rowsOf = (count, classes = ['low', 'high']) =>
+    tableOf('x,colour,y', count, (random, index) => {
+      const x = random() * (1 + index / 50);
+      return [x.toFixed(3), index < 200 ? pick(random, ['red', 'blue']) : 'green', x > 1 ? classes[1] : classes[0]];
+    });
+  const featuresOf = async (dir) => (await predictorOf(dir)).metadata.recipe.features;
+
+  test('continue keeps the features, then and in later calls, and restart chooses them anew', async () => {
+    const { dir } = await train(rowsOf(200), 5);
+    const features = await featuresOf(dir);
+    const again = (text, steps, ...flags) =>
+      hookstepJson('train', saved(text), '--label', 'y', '--model-dir', dir, '--max-steps', steps, ...flags);
+    expect(await again(rowsOf(300), 10, '--if-changed', 'continue')).toMatchObject({ resumedFrom: 5 });
+    expect(await again(rowsOf(300), 15)).toMatchObject({ resumedFrom: 10 });
+    expect(await featuresOf(dir)).toEqual(features);
+    await expect(again(rowsOf(300, ['low', 'top']), 20, '--if-changed', 'continue')).rejects.toThrow(/new class "top"/);
+    expect(await again(rowsOf(310), 5, '--if-changed', 'restart')).toMatchObject({ resumedFrom: null });
+    expect((await featuresOf(dir))[0].vocabulary).toEqual(['blue', 'green', 'red']);
+  });
+});
+
 describe('stored models', () => {
   const fixture = (path) => join(projectRoot, 'test/fixtures', path);
   const table = fixture('command-line-run-v1/table.csv');
@@ -292,5 +317,26 @@ describe('stored models', () => {
       (name) => variables.get(name).value.data[0],
     );
     expect(weights).toEqual(near([-0.02045574, 0.03877204]));
+  });
+
+  test("such a folder restarts with today's features, also from standard input", async () => {
+    const dir = newFolder();
+    cpSync(fixture('command-line-run-v1/run'), dir, { recursive: true });
+    pipeIn(readFileSync(table));
+    const flags = ['--model-dir', dir, '--max-steps', 1, '--first-year', 1930, '--if-changed', 'restart'];
+    expect(await hookstepJson('train', '-', '--label', 'hours', ...flags)).toMatchObject({
+      resumedFrom: null,
+      columns: { lines_of_code: 'numeric', note: 'text', took: 'numeric' },
+    });
+  });
+
+  test('an export of version 2 reads rows and scores them as when it was written', async () => {
+    const dir = fixture('export-v2-command-line');
+    const { rows, predicted, rmse } = JSON.parse(readFileSync(join(dir, 'expected.json')));
+    const predictor = await loadPredictor(dir);
+    onTestFinished(() => predictor.dispose());
+    expect((await predictor.predict(rows)).map((row) => row.predictions[0])).toEqual(near(predicted));
+    const data = saved(JSON.stringify(rows));
+    expect((await hookstepJson('evaluate', dir, data)).metrics.rmse).toBeCloseTo(rmse, 3);
   });
 });

@@ -3,7 +3,7 @@
 import { termLister, termsOf, wordsOf } from '../../data/table/categories.js';
 import { ROW_NAMES } from '../../data/table/records.js';
 import type { TableColumn } from '../../index.js';
-import type { Edition } from './edition.js';
+import type { Earlier } from './earlier-recipe.js';
 import {
   asCategories,
   type CategoryColumn,
@@ -51,7 +51,7 @@ export function judgeColumn(
   column: LoadedColumn,
   trainRows: Int32Array,
   isDeclared: boolean,
-  edition: Edition,
+  earlier: Earlier | undefined,
 ): Verdict {
   const { source } = column;
   if (column.values.every((value) => Number.isNaN(value) || (value === 0 && hasCategories(column)))) {
@@ -59,8 +59,10 @@ export function judgeColumn(
   }
   const first = column.values[trainRows[0]!];
   if (trainRows.every((row) => Object.is(column.values[row], first))) return { source, leftOutAs: 'constant' };
-  const isFirstVersion = edition.version === 1;
-  if (isFirstVersion && !edition.keys.includes(source.key)) return { source, leftOutAs: 'not used when the run began' };
+  const isFirstVersion = earlier?.version === 1;
+  // The first version did not read the fields of inner objects.
+  if (isFirstVersion && source.name.includes('.') && !earlier.keys.includes(source.key))
+    return { source, leftOutAs: 'not used when the run began' };
   if (!isDeclared && !isFirstVersion && source.name === ROW_NAMES) return { source, leftOutAs: 'a row id' };
   if (hasCategories(column) && !isDeclared && !isFirstVersion && isFreeText(column, trainRows))
     return judgeWords(column, trainRows);

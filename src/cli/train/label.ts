@@ -4,7 +4,7 @@ import { categoryMatcher } from '../../data/table/categories.js';
 import { UsageError } from '../exit-status.js';
 import { warn } from '../logging.js';
 import { counted, quoted, shellWord, someOf } from '../output.js';
-import type { Label, Task } from '../recipe.js';
+import type { Label, Recipe, Task } from '../recipe.js';
 import {
   asCategories,
   type CategoryColumn,
@@ -76,31 +76,37 @@ function looksLikeClasses({ values }: NumberColumn): boolean {
   return distinct.size <= 2 || (distinct.size <= values.length / 3 && [...distinct].every(Number.isInteger));
 }
 
-/** `positive` is the class that `--positive` names. */
-export function describeLabel(
-  column: LoadedColumn,
-  trainRows: Int32Array,
-  isExact: boolean,
-  positive: string | undefined,
-): Label {
+export function describeLabel(column: LoadedColumn, trainRows: Int32Array, isExact: boolean): Label {
   const format = cellFormatOf(column.source);
-  if (positive !== undefined && !(hasCategories(column) && column.categories.length === 3)) {
-    throw new UsageError(`--positive needs a label of two classes, which ${quoted(format.name)} is not.`);
-  }
   if (!hasCategories(column)) return { kind: 'numeric', ...format, ...scaleOf(valuesAt(column, trainRows)) };
   const vocabulary = column.categories
     .slice(1)
     .sort(format.cells === 'number' ? (a, b) => Number(a) - Number(b) : undefined);
-  const label = { kind: 'categorical', ...format, vocabulary, isExact } as const;
-  if (vocabulary.length !== 2) return label;
-  if (positive === undefined) return { ...label, positive: rarerOf(column, vocabulary) };
-  const named = categoryMatcher(
-    vocabulary,
-    false,
-  )(format.cells === 'number' ? Number(positive) : positive.trim().normalize());
-  if (named) return { ...label, positive: named };
+  return { kind: 'categorical', ...format, vocabulary, isExact };
+}
+
+/** Names the positive one of two classes: that of `--positive`, or the one that the run has already, or the rarer. */
+export function withPositive(
+  label: Label,
+  column: LoadedColumn,
+  wanted: string | undefined,
+  version: Recipe['version'],
+): Label {
+  const name = quoted(label.name);
+  if (label.kind === 'numeric' || label.vocabulary.length !== 2) {
+    if (wanted === undefined) return label;
+    throw new UsageError(`--positive needs a label of two classes, which ${name} is not.`);
+  }
+  const { vocabulary, cells } = label;
+  if (wanted === undefined) {
+    return version === 1 || label.positive
+      ? label
+      : { ...label, positive: rarerOf(column as CategoryColumn, vocabulary) };
+  }
+  const positive = categoryMatcher(vocabulary, false)(cells === 'number' ? Number(wanted) : wanted.trim().normalize());
+  if (positive) return { ...label, positive };
   throw new UsageError(
-    `--positive ${shellWord(positive)} is not a class of ${quoted(format.name)}. Its classes are ${someOf(vocabulary)}.`,
+    `--positive ${shellWord(wanted)} is not a class of ${name}. Its classes are ${someOf(vocabulary)}.`,
   );
 }
 

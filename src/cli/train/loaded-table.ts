@@ -3,7 +3,7 @@
 import { categoryOf, spellingKey } from '../../data/table/categories.js';
 import { featureMaker } from '../../data/table/row-format.js';
 import type { Table, TableCell, TableColumn } from '../../index.js';
-import { CategoryIds, checkRange, isGap, type StoredColumn, termsFor } from '../examples.js';
+import { CategoryIds, checkRange, isGap, type StoredColumn } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import { warn } from '../logging.js';
 import { counted, quoted, shellWord } from '../output.js';
@@ -168,12 +168,12 @@ export function cellFormatOf({ name, key, type, unit, decimal, dateOrder }: Tabl
 
 /** Gives a function that stores some rows of a column as the model takes them. */
 export function gatherer(column: LoadedColumn, format: Feature | Label): (rows: Int32Array) => StoredColumn {
+  const toFeature = featureMaker(format);
   if (hasCategories(column)) {
     const { values, categories } = column;
-    const terms = termsFor(format, categories);
-    return (rows) => ({ values: rows.map((row) => values[row]!), categories, terms });
+    const inputs = categories.map(toFeature);
+    return (rows) => ({ values: rows.map((row) => values[row]!), categories, inputs });
   }
-  const toFeature = featureMaker(format);
   return (rows) => ({
     values: new Float32Array(rows.length).map((_, index) => toFeature(column.values[rows[index]!]!) as number),
     categories: undefined,

@@ -7,12 +7,12 @@ import { type Examples, readExamples } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { quoted } from '../output.js';
-import type { Feature, Recipe } from '../recipe.js';
+import { type Feature, RECIPE_VERSION, type Recipe } from '../recipe.js';
 import { columnNamesIn, openTable, type TableFiles, withFiles } from '../tables.js';
-import type { Edition } from './edition.js';
+import { type Earlier, withEarlierFeatures } from './earlier-recipe.js';
 import { chooseEncodings } from './encodings.js';
 import { judgeColumn, type Verdict } from './features.js';
-import { describeLabel, settleTask } from './label.js';
+import { describeLabel, settleTask, withPositive } from './label.js';
 import { warnIfLeaking } from './leakage.js';
 import { gatherer, hasCategories, type LoadedColumn, loadColumns } from './loaded-table.js';
 import { tameLabel } from './outliers.js';
@@ -34,13 +34,14 @@ export interface Prepared {
   readonly heldOut: Examples;
 }
 
-export function prepare(paths: readonly string[], flags: TrainFlags, edition: Edition): Promise<Prepared> {
-  const firstYear = flags.firstYear ?? (edition.version === 1 ? DEFAULT_FIRST_YEAR : undefined);
-  return withFiles(paths, (files) => prepareFiles(files, { ...flags, firstYear }, edition));
-}
-
-async function prepareFiles(files: TableFiles, flags: TrainFlags, edition: Edition): Promise<Prepared> {
-  const { table, declared } = await openWithColumnFlags(files, flags, edition);
+export async function prepare(
+  files: TableFiles,
+  givenFlags: TrainFlags,
+  earlier: Earlier | undefined,
+): Promise<Prepared> {
+  const version = earlier?.version ?? RECIPE_VERSION;
+  const flags = { ...givenFlags, firstYear: givenFlags.firstYear ?? (version === 1 ? DEFAULT_FIRST_YEAR : undefined) };
+  const { table, declared } = await openWithColumnFlags(files, flags, version);
   const labelSource = table.column(flags.label);
   if (labelSource.type === 'list') throw new UsageError(`The label ${quoted(labelSource.name)} holds lists.`);
   const loaded = await loadColumns(table, labelSource, declared);
@@ -49,34 +50,29 @@ async function prepareFiles(files: TableFiles, flags: TrainFlags, edition: Editi
   const { evalData, evalFraction = evalData ? 0 : defaultFraction(given.values.length), seed } = flags;
   const split = await splitRows(given, evalFraction, seed);
   const { label, trainRows, heldOutRows } =
-    hasCategories(given) || edition.version === 1 ? { label: given, ...split } : tameLabel(given, split);
+    hasCategories(given) || version === 1 ? { label: given, ...split } : tameLabel(given, split);
 
   const candidates = loaded.filter(({ source }) => source !== labelSource);
   // A table of x and y is a curve to fit, even where x runs 1, 2, 3 as a row id does.
   const isLoneNumber = (column: LoadedColumn) => candidates.length === 1 && !hasCategories(column);
   const judge = (column: LoadedColumn) =>
-    judgeColumn(column, trainRows, declared.has(column.source) || isLoneNumber(column), edition);
+    judgeColumn(column, trainRows, declared.has(column.source) || isLoneNumber(column), earlier);
   const verdicts = new Map(candidates.map((column) => [column.source.name, judge(column)]));
   const used = [...verdicts.values()]
     .filter((verdict) => 'feature' in verdict)
     .sort((a, b) => (a.feature.key < b.feature.key ? -1 : 1));
-  const { features, noiseShare } =
-    edition.version === 1
-      ? { features: used.map(({ feature }) => feature), noiseShare: undefined }
-      : chooseEncodings(used, label, trainRows, flags.model === 'linear');
-  for (const [index, verdict] of used.entries())
-    verdicts.set(verdict.source.name, { ...verdict, feature: features[index]! });
-  const columns = table.header
-    .filter((name) => name !== labelSource.name)
-    .map((name) => reportOn(name, table, verdicts.get(name)));
-  checkFeatures(columns);
+  checkFeatures(reportsOn(table, labelSource, verdicts));
   for (const { column } of used) warnIfLeaking(column, label, trainRows);
 
-  const settings = settingsFor(flags, features, trainRows.length, noiseShare);
-  const recipe: Recipe = {
-    version: edition.version,
-    label: describeLabel(label, trainRows, isExactLabel, flags.positive),
-    features,
+  const encoded =
+    version === 1
+      ? { features: used.map(({ feature }) => feature), noiseShare: undefined }
+      : chooseEncodings(used, label, trainRows, flags.model === 'linear');
+  const settings = settingsFor(flags, encoded.features, trainRows.length, encoded.noiseShare);
+  const fresh: Recipe = {
+    version,
+    label: describeLabel(label, trainRows, isExactLabel),
+    features: encoded.features,
     model: settings.model,
     notation: {
       missing: [...(flags.missing ?? [])],
@@ -85,6 +81,13 @@ async function prepareFiles(files: TableFiles, flags: TrainFlags, edition: Editi
       firstYear: flags.firstYear,
     },
   };
+  const kept = earlier?.recipe ? withEarlierFeatures(fresh, earlier.recipe, flags.ifChanged === 'continue') : fresh;
+  const recipe = { ...kept, label: withPositive(kept.label, label, flags.positive, version) };
+  const { features } = recipe;
+  for (const [index, verdict] of used.entries())
+    verdicts.set(verdict.source.name, { ...verdict, feature: features[index]! });
+  const columns = reportsOn(table, labelSource, verdicts);
+
   const gatherers = features.map((feature, index) => [feature.name, gatherer(used[index]!.column, feature)] as const);
   const examplesAt = (rows: Int32Array): Examples => ({
     features: Object.fromEntries(gatherers.map(([name, gather]) => [name, gather(rows)])),
@@ -112,7 +115,7 @@ async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Pr
 async function openWithColumnFlags(
   files: TableFiles,
   flags: TrainFlags,
-  edition: Edition,
+  version: Recipe['version'],
 ): Promise<{ table: Table; declared: Set<TableColumn> }> {
   const { ignore = [], numeric = [], categorical = [], date = [] } = flags;
   const hasCommas = [ignore, numeric, categorical, date].flat().some((text) => text.includes(','));
@@ -129,10 +132,13 @@ async function openWithColumnFlags(
     });
   let table = await open([]);
   // In the first version, times such as 14:30 were text.
-  const clocks = table.columns.filter(({ unit }) => edition.version === 1 && CLOCK_UNITS.some((each) => each === unit));
+  const clocks = table.columns.filter(({ unit }) => version === 1 && CLOCK_UNITS.some((each) => each === unit));
   if (clocks.length > 0) table = await open(clocks.map(({ name }) => [name, 'text']));
   return { table, declared: new Set(types.map(([name]) => table.column(name))) };
 }
+
+const reportsOn = (table: Table, label: TableColumn, verdicts: ReadonlyMap<string, Verdict>): ColumnReport[] =>
+  table.header.filter((name) => name !== label.name).map((name) => reportOn(name, table, verdicts.get(name)));
 
 function reportOn(name: string, table: Table, verdict: Verdict | undefined): ColumnReport {
   if (!verdict) {

@@ -45,6 +45,7 @@ function summaryOf({ recipe, settings, training, heldOut, rowCount }: Prepared, 
     '--learning-rate': model.learningRate,
     '--batch-size': settings.batchSize,
     '--seed': flags.seed,
+    ...(label.kind === 'categorical' && label.positive !== undefined && { '--positive': label.positive }),
     ...(flags.evalData
       ? { '--eval-data': 'a file' }
       : { '--eval-fraction': flags.evalFraction ?? defaultFraction(countOf(training) + countOf(heldOut)) }),

@@ -1,0 +1,67 @@
+// A run goes on with the features that it began with, whatever a newer release or more rows would make of its table.
+import * as v from 'valibot';
+import { categoryMatcher } from '../../data/table/categories.js';
+import { unitProblem } from '../../data/table/row-format.js';
+import type { Checkpoint, Hook } from '../../index.js';
+import { UsageError } from '../exit-status.js';
+import { quoted } from '../output.js';
+import { type Feature, type Label, type Recipe, RecipeSchema } from '../recipe.js';
+
+/** What a folder's checkpoint says of its run's features. */
+export interface Earlier {
+  /** That of the rules which chose them. */
+  readonly version: Recipe['version'];
+  readonly keys: readonly string[];
+  /** Release 0.1.0 did not store it, so its rules are applied again. */
+  readonly recipe?: Recipe;
+}
+
+const StoredSchema = v.object({ 'RecipeHook#0': v.object({ recipe: RecipeSchema }) });
+const FirstFormatSchema = v.object({
+  'RunIdentityHook#0': v.object({ columns: v.array(v.object({ key: v.string() })) }),
+});
+
+export const recipeHook = (recipe: Recipe): Hook => ({
+  name: 'RecipeHook',
+  saveState: () => ({ recipe }),
+  restoreState() {},
+});
+
+export function earlierIn(checkpoint: Checkpoint | undefined): Earlier | undefined {
+  const hooks = checkpoint?.state.hooks;
+  const keysOf = (columns: readonly { key: string }[]) => columns.map(({ key }) => key);
+  const stored = v.safeParse(StoredSchema, hooks);
+  if (stored.success) {
+    const { recipe } = stored.output['RecipeHook#0'];
+    return { version: recipe.version, keys: keysOf(recipe.features), recipe };
+  }
+  const first = v.safeParse(FirstFormatSchema, hooks);
+  return first.success ? { version: 1, keys: keysOf(first.output['RunIdentityHook#0'].columns) } : undefined;
+}
+
+/** Why weights that were trained on `before` cannot go on with the column as it is `now`, if they cannot. */
+function conflictBetween(before: Feature | Label, now: Feature | Label, isLabel: boolean): string | undefined {
+  if (before.kind !== now.kind || before.cells !== now.cells) return 'is no longer of the type that it had';
+  if (!isLabel || before.kind !== 'categorical' || now.kind !== 'categorical')
+    return unitProblem(before, now.unit ?? '');
+  const match = categoryMatcher(before.vocabulary, before.isExact);
+  const added = now.vocabulary.find((name) => match(name) === undefined);
+  return added === undefined ? undefined : `has the new class ${quoted(added)}`;
+}
+
+/**
+ * Gives each column the scale, encoding and vocabulary that it has in `before`. A conflict is an error if the run
+ * `mustGoOn`. Otherwise the column stays as it is, and the comparison of the two runs reports that its data has changed.
+ */
+export function withEarlierFeatures(now: Recipe, before: Recipe, mustGoOn: boolean): Recipe {
+  function keep<Column extends Feature | Label>(column: Column, candidates: readonly Column[]): Column {
+    const earlier = candidates.find(({ key }) => key === column.key);
+    if (!earlier) return column;
+    const conflict = conflictBetween(earlier, column, column === now.label);
+    if (conflict && mustGoOn) throw new UsageError(`The run cannot continue, as ${quoted(column.name)} ${conflict}.`);
+    return conflict ? column : { ...earlier, name: column.name };
+  }
+  // Another --task is for that comparison to report too.
+  const label = now.label.kind === before.label.kind ? keep(now.label, [before.label]) : now.label;
+  return { ...now, label, features: now.features.map((feature) => keep(feature, before.features)) };
+}
