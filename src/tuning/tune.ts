@@ -1,4 +1,4 @@
-// A random search with successive halving (Jamieson and Talwalkar 2016). Every decision follows from the trials'
+// A random search with successive halving. Every decision follows from the trials'
 // scores, so a search resumes by running again from its top and finding part of its work done.
 import { files } from '#platform/checkpoint/files';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
@@ -6,6 +6,7 @@ import type { Direction } from '../metrics/metric.js';
 import { NanLossError, RunMismatchError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
+import { planRounds } from './rounds.js';
 import { readRecord, SEARCH_FILE, searchSchema, TRIAL_FILE, trialFolder, writeRecord } from './search-files.js';
 import { checkSpace, describeParam, drawParams, type ParamsOf, type SearchSpace } from './space.js';
 import { byScore, type Trial, type TrialArgs, TrialRun } from './trial.js';
@@ -38,14 +39,11 @@ export interface TuneResult<Params> {
   readonly trials: readonly Trial<Params>[];
 }
 
-/** Each round keeps one trial in this many, and trains those this many times as long (Li et al. 2018). */
-const REDUCTION = 3;
-
-const TO_THE_END = Number.POSITIVE_INFINITY;
+const FEWEST_EVALUATIONS = 5;
 
 /**
- * Searches for the parameters that give the best value of a metric. All trials train for a short while, the best third
- * train three times as long, and so on until a few finish.
+ * Searches for the parameters that give the best value of a metric. All trials train for a short while, the better half
+ * train on, and so on until a few finish. A search of 15 trials or more takes a third of the steps of training them all.
  *
  * @example
  * const { best } = await tune({
@@ -80,21 +78,24 @@ export async function tune<const Space extends SearchSpace>(
   for (const run of runs) await run.load();
 
   // Only `train` knows a trial's full budget, so one trial runs to its end to measure it.
-  const [pilot] = await advance(runs, 1, TO_THE_END);
+  const [pilot] = await advance(runs, 1, Infinity);
   if (!pilot) {
     throw new NanLossError(
       `Every trial in ${dir} diverged. Search among lower learning rates, and check the data for NaN.`,
     );
   }
+  if (pilot.evaluationCount < FEWEST_EVALUATIONS) {
+    log.warn(
+      `tune can stop a trial only at an evaluation, and a full trial has ${pilot.evaluationCount}. ` +
+        `With ${FEWEST_EVALUATIONS} or more, it can prune better.`,
+    );
+  }
   let ranking = runs;
-  let wanted = runs.length;
-  for (const { evaluations, share } of roundsFor(runs.length, pilot.evaluationCount)) {
-    const survivors = await advance(ranking, wanted, evaluations);
+  for (const { trials, evaluations } of planRounds(runs.length, pilot.evaluationCount)) {
+    const survivors = await advance(ranking, trials, evaluations);
     survivors.sort((a, b) => byScore(direction)(a.scoreAt(evaluations), b.scoreAt(evaluations)));
     ranking = [...survivors, ...ranking.filter((run) => !survivors.includes(run))];
-    wanted = Math.ceil(runs.length / share);
   }
-  await advance(ranking, wanted, TO_THE_END);
 
   const trials = runs.map((run) => run.result());
   const finished = trials.filter(({ status }) => status === 'finished');
@@ -114,24 +115,6 @@ async function advance<Run extends TrialRun<object>>(
     if (run.hasSurvived(evaluations)) survivors.push(run);
   }
   return survivors;
-}
-
-/** After how many evaluations each round ends, and which share of all trials it keeps: one in `share`. */
-function roundsFor(trials: number, budget: number): { evaluations: number; share: number }[] {
-  // There are as many rounds as leave three trials or more to finish, but at least one.
-  let count = 1;
-  while (REDUCTION ** (count + 2) <= trials) count++;
-  if (budget < REDUCTION ** count) {
-    log.warn(
-      `tune can stop a trial only at an evaluation, and a full trial has ${budget}. ` +
-        `With ${REDUCTION ** count} or more, the search takes fewer steps.`,
-    );
-  }
-  const rounds = Array.from({ length: count }, (_, round) => ({
-    evaluations: Math.max(1, Math.floor(budget / REDUCTION ** (count - round))),
-    share: REDUCTION ** (round + 1),
-  }));
-  return rounds.filter(({ evaluations }) => evaluations < budget);
 }
 
 /** Refuses a folder whose trials were drawn or scored in another way. */

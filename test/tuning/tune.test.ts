@@ -4,6 +4,7 @@ import * as tf from '@tensorflow/tfjs';
 import { Dataset, Estimator, optimizers, trainAndEvaluate, tune, variable } from 'hookstep';
 import { EarlyStopping, fit } from 'hookstep/keras';
 import { beforeEach, expect, test } from 'vitest';
+import { planRounds } from '../../src/tuning/rounds.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';
 import { typeErrors } from '../support/type-check.js';
@@ -71,8 +72,22 @@ test('27 trials take under a third of the steps of 27 full runs, and find their 
   expect(best).toMatchObject({ status: 'finished', steps: 18 });
   expect(best.score).toBeCloseTo(Math.min(...trials.map(({ params }) => lossAt(params, 18))), 5);
   for (const { params, score, steps } of trials) expect(score).toBeCloseTo(lossAt(params, steps), 5);
-  expect(new Set(trials.map(({ steps }) => steps))).toEqual(new Set([2, 6, 18]));
+  expect(new Set(trials.map(({ steps }) => steps))).toEqual(new Set([2, 4, 8, 18]));
   expect(readFileSync(join(best.modelDir, 'run-log.json-seq'), 'utf8')).toContain(`"rate":${best.params.rate}`);
+});
+
+test('the plan stays within a third of the steps, for any search of 15 trials and 5 evaluations or more', () => {
+  for (const trials of [15, 16, 27, 50, 81, 500]) {
+    for (const full of [5, 6, 9, 10, 27, 100, 1000]) {
+      let [cost, reached] = [full, 0];
+      for (const round of planRounds(trials, full)) {
+        cost += round.trials * (Math.min(round.evaluations, full) - reached);
+        reached = round.evaluations;
+      }
+      expect(reached).toBe(Infinity);
+      expect(cost, `${trials} trials of ${full}`).toBeLessThanOrEqual((trials * full) / 3);
+    }
+  }
 });
 
 test('a trial of fit that was paused on the way ends as an unbroken one does', async () => {
@@ -80,7 +95,7 @@ test('a trial of fit that was paused on the way ends as an unbroken one does', a
   expect(best).not.toBe(trials[0]);
   const { history } = await withFit()({ params: best.params, hooks: [] });
   expect(best.score).toBe(history.val_loss.at(-1));
-  expect(trials.filter(({ status }) => status === 'pruned').map(({ steps }) => steps)).toContain(6);
+  expect(trials.map(({ status }) => status)).toContain('pruned');
 });
 
 test('the direction says which score is best, and early stopping keeps the best one', async () => {
@@ -128,7 +143,7 @@ test.each([
       if (error.message !== 'cut off' || ++failures > 20) throw error;
     });
   }
-  expect(failures).toBeGreaterThan(5);
+  expect(failures).toBeGreaterThan(4);
   expect(withoutFolders(result)).toEqual(withoutFolders(unbroken));
 });
 
