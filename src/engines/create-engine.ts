@@ -1,4 +1,4 @@
-// From the option `engine` to an engine.
+// Creates the engine that the option `engine` names.
 import { is, type Rule, rule } from '../runtime/options.js';
 import type { Engine, EngineFactory, EngineOptions } from './engine.js';
 
@@ -10,7 +10,7 @@ export type EngineName = 'cpu' | 'wasm' | 'native' | 'tfjs';
 
 export const DEFAULT_ENGINE: EngineName = 'cpu';
 
-/** An engine with options of its own, as `nativeEngine()` gives. It stands wherever an engine's name may. */
+/** An engine with options of its own, as `nativeEngine()` returns. It is accepted wherever an engine's name is. */
 export class ConfiguredEngine {
   readonly #create: EngineFactory;
 

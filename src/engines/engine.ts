@@ -1,4 +1,4 @@
-// The seam between graphs and whatever runs them. An engine knows nothing of hooks, steps or user code.
+// The interface between graphs and whatever runs them. An engine knows nothing of hooks, steps or user code.
 import type { Node, NodeOf } from '../graph/graph.js';
 import type { Feed, TensorData, TensorType, Value } from '../runtime/value.js';
 

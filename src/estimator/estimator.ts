@@ -242,7 +242,7 @@ export class Estimator<
     return files.join(this.modelDir, evaluationLabel(name));
   }
 
-  /** Frees its engines now. The `wasm` engine's memory is collected anyway. A later call starts new ones. */
+  /** Frees its engines now. The `cpu` engine's memory is collected anyway. A later call starts new ones. */
   dispose(): void {
     const { checkpoints } = this[INTERNALS];
     if (checkpoints.isTraining) throw new FailedPreconditionError('An estimator cannot be disposed while it trains.');

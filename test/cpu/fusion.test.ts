@@ -70,14 +70,14 @@ test('updates agree with the reference, and extra fetches change no bit of them'
       const squares = NAMES.map((name) => graph.variable(name, SQUARE));
       const recent = (back) => squares.at(-1 - (back % squares.length));
       for (const [move, first, second] of moves) squares.push(move(graph, recent(first), recent(second)));
-      const updates = NAMES.map((name, place) => graph.add('assign', [recent(assigned[place])], { name }));
+      const updates = NAMES.map((name, index) => graph.add('assign', [recent(assigned[index])], { name }));
       const step = graph.add('after', [graph.scalar(0), ...updates]);
 
       const [plain, expected] = [await train(everyTarget, [step]), await train('tfjs', [step])];
-      for (const [place, each] of expected.entries()) expectClose(plain[place], each, printGraph([step]), 1e-3);
+      for (const [index, each] of expected.entries()) expectClose(plain[index], each, printGraph([step]), 1e-3);
       const watched = await train(everyTarget, [
         step,
-        ...observed.map((place) => graph.nodes[place % graph.nodes.length]),
+        ...observed.map((index) => graph.nodes[index % graph.nodes.length]),
       ]);
       expect(watched.map(bitsOf)).toEqual(plain.map(bitsOf));
     }),

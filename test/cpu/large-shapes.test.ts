@@ -6,7 +6,7 @@ import { everyTarget } from './targets.js';
 
 async function expectAsReference(build) {
   const [actual, expected] = [await evaluate(everyTarget, build), await evaluate('tfjs', build)];
-  for (const [place, each] of expected.entries()) expectClose(actual[place], each, `output ${place}`, 0);
+  for (const [index, each] of expected.entries()) expectClose(actual[index], each, `output ${index}`, 0);
 }
 
 test.each([
@@ -122,6 +122,6 @@ test.each([3, 1_000_000])(
 
 test('duplicates are summed among many ids that collide', () =>
   expectAsReference((graph, feed) => {
-    const ids = integers(Array.from({ length: 700 }, (_, place) => ((place * place) % 311) * 4096));
+    const ids = integers(Array.from({ length: 700 }, (_, index) => ((index * index) % 311) * 4096));
     return graph.add('sumDuplicates', [feed(ids), feed(whole([700, 37], 1))]);
   }));

@@ -4,6 +4,7 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 import { createCpuEngine } from '../../src/engines/cpu/cpu-engine.js';
 import { widestTarget } from '../../src/engines/cpu/x64/features.js';
 import { chooseTarget } from '../../src/engines/cpu/x64/host.node.js';
+import { systemPages } from '../../src/engines/cpu/x64/pages.node.js';
 import { Graph } from '../../src/graph/graph.js';
 import { deserializeGraph } from '../../src/graph/serialize.js';
 import { DataLossError, InvalidArgumentError } from '../../src/runtime/errors.js';
@@ -66,6 +67,22 @@ describe('the choice of a target', () => {
     expect((await compile(engine, squared)).run()).toEqual(expected);
     engine.dispose();
   });
+});
+
+test('pages that cannot be made executable are freed, and were never executable while writable', () => {
+  const calls = {
+    mmap: vi.fn(() => 4096n),
+    memcpy: vi.fn(),
+    mprotect: vi.fn(() => -1),
+    munmap: vi.fn(),
+    madvise: vi.fn(),
+  };
+  const koffi = { load: () => ({ func: (prototype) => calls[prototype.match(/(\w+)\(/)[1]] }) };
+  const [READ_WRITE, READ_EXECUTE] = [3, 5];
+  expect(() => systemPages(koffi).map(new Uint8Array(10))).toThrow('does not allow executable memory');
+  expect(calls.mmap.mock.calls[0][2]).toBe(READ_WRITE);
+  expect(calls.mprotect).toHaveBeenCalledExactlyOnceWith(4096n, 10, READ_EXECUTE);
+  expect(calls.munmap).toHaveBeenCalledExactlyOnceWith(4096n, 10);
 });
 
 const { host } = chooseTarget();

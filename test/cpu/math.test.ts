@@ -3,7 +3,7 @@ import { compile, evaluate, value, withEngine } from '../engines/harness.js';
 import { everyTarget } from './targets.js';
 
 const COUNT = 4000;
-const evenly = (low, high) => Array.from({ length: COUNT }, (_, place) => low + ((high - low) * place) / (COUNT - 1));
+const evenly = (low, high) => Array.from({ length: COUNT }, (_, index) => low + ((high - low) * index) / (COUNT - 1));
 const powers = (low, high) => evenly(low, high).map((exponent) => 10 ** exponent);
 const bothSigns = (xs) => xs.flatMap((x) => [x, -x]);
 const apply = async (op, xs) => (await evaluate(everyTarget, (graph, feed) => graph.add(op, [feed(value(xs))])))[0];
@@ -28,7 +28,7 @@ test.each([
 ])('%s keeps its relative accuracy over its range', async (op, exact, given, tolerance) => {
   const xs = given.map(Math.fround);
   const actual = await apply(op, xs);
-  const errors = xs.map((x, place) => (actual[place] === exact(x) ? 0 : Math.abs(actual[place] / exact(x) - 1)));
+  const errors = xs.map((x, index) => (actual[index] === exact(x) ? 0 : Math.abs(actual[index] / exact(x) - 1)));
   expect(Math.max(...errors)).toBeLessThan(tolerance);
 });
 

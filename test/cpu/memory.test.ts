@@ -27,7 +27,7 @@ test('blocks never overlap, and freeing all of them leaves nothing', () =>
         else live.push(allocator.allocate(amount));
         const sorted = live.toSorted((a, b) => a.start - b.start);
         expect(
-          sorted.every(({ start, bytes }, place) => start + bytes <= (sorted[place + 1]?.start ?? allocator.top)),
+          sorted.every(({ start, bytes }, index) => start + bytes <= (sorted[index + 1]?.start ?? allocator.top)),
         ).toBe(true);
       }
       for (const block of live) allocator.free(block);

@@ -25,7 +25,7 @@ async function expectExact(options) {
     await evaluate(everyTarget, gradients(options)),
     await evaluate('tfjs', gradients(options)),
   ];
-  for (const [place, each] of expected.entries()) expectClose(actual[place], each, `output ${place}`, 0);
+  for (const [index, each] of expected.entries()) expectClose(actual[index], each, `output ${index}`, 0);
 }
 
 const TILES = { ...windowOf(2), size: [2, 2] };

@@ -1,4 +1,4 @@
-// Stock TF.js ops, losses and layers, each with inputs to try it on. A bare shape stands for noise.
+// TF.js's own ops, losses and layers, each with inputs to try it on. A bare shape stands for noise.
 // biome-ignore-all lint/performance/noDynamicNamespaceImportAccess: tables name the ops
 import * as tf from '@tensorflow/tfjs';
 import { Value } from '../../src/runtime/value.js';

@@ -1,4 +1,4 @@
-// Random programs of stock ops, with their gradients, against plain eager TF.js.
+// Random programs of TF.js's own ops, with their gradients, against plain eager TF.js.
 // biome-ignore-all lint/performance/noDynamicNamespaceImportAccess: tables name the ops
 import * as tf from '@tensorflow/tfjs';
 import fc from 'fast-check';

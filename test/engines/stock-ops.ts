@@ -28,7 +28,7 @@ export function describeStockOps(engine, { takesHostCalls }) {
   const expectAsEager = async (fn, inputs) =>
     expectSameValues(await runCompiled(engine, fn, inputs), runEagerly(fn, inputs));
 
-  describe('stock TF.js', () => {
+  describe("TF.js's own ops and layers", () => {
     test.each(OPS)('$name, with its gradient', ({ fn, inputs }) => expectAsEager(withGradients(fn), inputs));
 
     test.each(VALUES_ONLY)('$name', ({ fn, inputs }) => expectAsEager(fn, inputs));

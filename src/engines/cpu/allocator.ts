@@ -30,9 +30,9 @@ export class Allocator {
     const bytes = paddedBytes(wanted);
     const gaps = this.#gaps;
     let best = -1;
-    for (let place = 0; place < gaps.length; place++) {
-      if (gaps[place]!.bytes >= bytes && (best < 0 || gaps[place]!.bytes < gaps[best]!.bytes)) best = place;
-      if (gaps[place]!.bytes === bytes) break;
+    for (let index = 0; index < gaps.length; index++) {
+      if (gaps[index]!.bytes >= bytes && (best < 0 || gaps[index]!.bytes < gaps[best]!.bytes)) best = index;
+      if (gaps[index]!.bytes === bytes) break;
     }
     if (best < 0) {
       this.#top += bytes;
@@ -48,11 +48,11 @@ export class Allocator {
     const gaps = this.#gaps;
     let start = block.start;
     let end = start + block.bytes;
-    let place = gaps.findLastIndex((gap) => gap.start < start) + 1;
-    if (gaps[place]?.start === end) end += gaps.splice(place, 1)[0]!.bytes;
-    const before = gaps[place - 1];
-    if (before && before.start + before.bytes === start) start = gaps.splice(--place, 1)[0]!.start;
+    let index = gaps.findLastIndex((gap) => gap.start < start) + 1;
+    if (gaps[index]?.start === end) end += gaps.splice(index, 1)[0]!.bytes;
+    const before = gaps[index - 1];
+    if (before && before.start + before.bytes === start) start = gaps.splice(--index, 1)[0]!.start;
     if (end === this.#top) this.#top = start;
-    else gaps.splice(place, 0, { start, bytes: end - start });
+    else gaps.splice(index, 0, { start, bytes: end - start });
   }
 }

@@ -8,7 +8,7 @@ import { idOutside } from '../errors.js';
 import type { Block } from './allocator.js';
 import { assemble } from './assemble.js';
 import type { Heap } from './heap.js';
-import { Image, type Place } from './image.js';
+import { Image, type Location } from './image.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import type { DriverExports, DriverOptions } from './kernels/driver.js';
 import type { LoadedCode, MachineCodeHost } from './machine-code.js';
@@ -44,9 +44,9 @@ export class CpuProgram implements Program {
   readonly #sharedCycles: number;
   /** Set if there are workers, and steps that they can share. */
   readonly #trials: SharingTrials | undefined;
-  readonly #inputPlaces: readonly Place[];
-  readonly #held: ReadonlyMap<Node, Place>;
-  readonly #hostCalls: readonly { node: NodeOf<'hostCall'>; operands: Place[]; result: Place }[];
+  readonly #inputLocations: readonly Location[];
+  readonly #held: ReadonlyMap<Node, Location>;
+  readonly #hostCalls: readonly { node: NodeOf<'hostCall'>; operands: Location[]; result: Location }[];
   #code: { readonly module: WebAssembly.Module; readonly run: DriverExports['run'] } | undefined;
   #machineCode: LoadedCode | undefined;
   #feedTargets: (Float32Array | Int32Array)[] = [];
@@ -68,12 +68,12 @@ export class CpuProgram implements Program {
   private constructor(plan: Plan, image: Image, machine: Machine) {
     this.#machine = machine;
     this.inputs = [...plan.inputs.keys()];
-    this.#inputPlaces = [...plan.inputs.values()].map((view) => image.placeOf(view));
-    this.#held = new Map([...plan.held].map(([node, view]) => [node, image.placeOf(view)]));
+    this.#inputLocations = [...plan.inputs.values()].map((view) => image.locationOf(view));
+    this.#held = new Map([...plan.held].map(([node, view]) => [node, image.locationOf(view)]));
     this.#hostCalls = plan.hostCalls.map(({ node, operands, result }) => ({
       node,
-      operands: operands.map((view) => image.placeOf(view)),
-      result: image.placeOf(result),
+      operands: operands.map((view) => image.locationOf(view)),
+      result: image.locationOf(result),
     }));
     this.#words = image.words;
     this.#steps = image.steps;
@@ -103,9 +103,9 @@ export class CpuProgram implements Program {
     this.#feed(feeds);
     const programId = this.#callWorkers();
     const { start } = this.#block;
-    return this.#steps.map(({ name, nodes, end }, place) => {
+    return this.#steps.map(({ name, nodes, end }, index) => {
       const startMs = performance.now();
-      this.#code!.run(start + (this.#steps[place - 1]?.end ?? 0), start + end, programId);
+      this.#code!.run(start + (this.#steps[index - 1]?.end ?? 0), start + end, programId);
       return { name, nodes, startMs, durationMs: performance.now() - startMs };
     });
   }
@@ -147,19 +147,19 @@ export class CpuProgram implements Program {
     this.#code = { module, run: instance.exports.run as DriverExports['run'] };
   }
 
-  #addressOf({ base, offset }: Place): number {
+  #addressOf({ base, offset }: Location): number {
     if (base === 'scratch') return this.#machine.heap.scratchStart + offset;
     return base === 'program' ? this.#block.start + offset : offset;
   }
 
   #feed(feeds: readonly Feed[]): void {
-    // Its records may have been overwritten by now.
+    // Its records may have been overwritten by now, and its machine code is gone.
     if (this.#isDisposed) throw new FailedPreconditionError('This program has been disposed, and cannot run.');
     const { heap } = this.#machine;
     if (this.#linkedVersion !== heap.version) this.#link();
-    for (let place = 0; place < feeds.length; place++) {
-      const feed = feeds[place]!;
-      const target = this.#feedTargets[place]!;
+    for (let index = 0; index < feeds.length; index++) {
+      const feed = feeds[index]!;
+      const target = this.#feedTargets[index]!;
       if (feed.dtype === 'bool') heap.write(target.byteOffset, 'bool', feed.data);
       else if (feed.copyTo) feed.copyTo(target);
       else if (target.length > SHORT_FEED) target.set(feed.data);
@@ -169,18 +169,20 @@ export class CpuProgram implements Program {
 
   /** Writes the records, with the addresses that hold now. */
   #link(): void {
-    const { heap } = this.#machine;
+    const { heap, host } = this.#machine;
     const records = heap.elements(this.#block.start, this.#words.length, 'int32');
     for (const [index, word] of this.#words.entries()) {
       records[index] = typeof word === 'number' ? word : this.#addressOf(word);
     }
-    this.#feedTargets = this.inputs.map(({ shape, dtype }, place) =>
-      heap.elements(this.#addressOf(this.#inputPlaces[place]!), sizeOf(shape), dtype),
-    );
+    this.#feedTargets = this.inputs.map(({ shape, dtype }, index) => {
+      const elements = heap.elements(this.#addressOf(this.#inputLocations[index]!), sizeOf(shape), dtype);
+      const buffer = heap.isShared && dtype !== 'bool' && elements.length > SHORT_FEED && host?.unshared(elements);
+      return buffer ? new (dtype === 'float32' ? Float32Array : Int32Array)(buffer) : elements;
+    });
     this.#linkedVersion = heap.version;
   }
 
-  /** Gives the id under which the run offers them its chunks. */
+  /** Calls the workers to this program, and returns the id under which the run offers them its chunks. */
   #callWorkers(): number {
     return this.#trials?.shouldShare ? this.#machine.pool!.serve(this.#code!.module, this.#sharedCycles) : NO_PROGRAM;
   }
@@ -189,8 +191,8 @@ export class CpuProgram implements Program {
     const { heap } = this.#machine;
     const { node, operands, result } = this.#hostCalls[call]!;
     const values = node.inputs.map(
-      ({ shape, dtype }, place) =>
-        new Value(shape, dtype, heap.read(this.#addressOf(operands[place]!), sizeOf(shape), dtype)),
+      ({ shape, dtype }, index) =>
+        new Value(shape, dtype, heap.read(this.#addressOf(operands[index]!), sizeOf(shape), dtype)),
     );
     heap.write(this.#addressOf(result), node.dtype, runHostCall(node.attrs, values));
   }

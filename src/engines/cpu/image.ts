@@ -10,7 +10,7 @@ import type { Region, View } from './plan/view.js';
 import { MOST_CHUNKS } from './threads/protocol.js';
 
 /** An address, from the start of memory, of the scratch space, or of the program's own block. */
-export interface Place {
+export interface Location {
   readonly base: 'memory' | 'scratch' | 'program';
   readonly offset: number;
 }
@@ -32,7 +32,7 @@ export class Image {
   /** Each different one, once. */
   readonly kernels: { readonly kernel: Kernel; readonly tensorCount: number }[] = [];
   /** The records, which open the program's block. */
-  readonly words: (number | Place)[] = [];
+  readonly words: (number | Location)[] = [];
   /** What a profile says of each step, and the offset at which its record ends. */
   readonly steps: (Pick<Step, 'name' | 'nodes'> & { readonly end: number })[] = [];
   /** The offsets of the constants, which follow the records. */
@@ -50,27 +50,30 @@ export class Image {
     const wordCount = plan.steps.reduce((sum, { tensors }) => sum + RECORD_FIELDS.length + tensors.length, 0);
     this.bytes = paddedBytes(wordCount * ELEMENT_BYTES);
 
-    const kernelPlaces = new Map<string, number>();
+    const kernelIndices = new Map<string, number>();
     for (const { name, nodes, kernel, tensors } of plan.steps) {
       const key = `${kernel.name} ${JSON.stringify(kernel.spec)}`;
-      if (!kernelPlaces.has(key)) {
-        kernelPlaces.set(key, this.kernels.length);
+      if (!kernelIndices.has(key)) {
+        kernelIndices.set(key, this.kernels.length);
         this.kernels.push({ kernel, tensorCount: tensors.length });
       }
       const fields = {
-        kernel: kernelPlaces.get(key)!,
+        kernel: kernelIndices.get(key)!,
         units: kernel.units,
         chunks: chunksOf(kernel, threads),
         bytes: (RECORD_FIELDS.length + tensors.length) * ELEMENT_BYTES,
       };
-      this.words.push(...RECORD_FIELDS.map((field) => fields[field]), ...tensors.map(({ view }) => this.placeOf(view)));
+      this.words.push(
+        ...RECORD_FIELDS.map((field) => fields[field]),
+        ...tensors.map(({ view }) => this.locationOf(view)),
+      );
       this.steps.push({ name, nodes, end: this.words.length * ELEMENT_BYTES });
       if (fields.chunks > 1) this.sharedCycles += kernel.cycles;
     }
   }
 
   /** Makes room for a constant that has none yet. */
-  placeOf(view: View): Place {
+  locationOf(view: View): Location {
     const region = this.#plan.inPlace.get(view.region) ?? view.region;
     const offset = view.offset * ELEMENT_BYTES;
     switch (region.kind) {

@@ -12,6 +12,11 @@ export interface LoadedCode {
 export interface MachineCodeHost {
   /** The functions will work on `memory`, which must be shared, because only shared memory never moves. */
   load(functions: readonly FunctionCode[], memory: WebAssembly.Memory): LoadedCode;
+  /**
+   * The same bytes, as a buffer that is not shared, into which V8 copies 2 to 14 times as fast. It does not keep the
+   * memory alive. Absent where the runtime has no such buffers, as in Electron.
+   */
+  unshared(elements: ArrayBufferView): ArrayBuffer | undefined;
   /** Calls the loaded function at `address`. */
   call(first: number, second: number, third: number, fourth: number, address: number): void;
   /** The source of an expression that gives a worker thread its own `call`. */

@@ -128,7 +128,7 @@ export const TRANSLATIONS: Translations = {
   hostCall: (_, { attrs }) => {
     throw new EngineError(
       `The native engine cannot run ${attrs.kernel}, which is a host call into TF.js. ` +
-        'Use the engine "wasm", or build the op from those that docs/operations.md lists as compiled.',
+        'Use the engine "cpu", or build the op from those that docs/operations.md lists as compiled.',
     );
   },
 };

@@ -94,6 +94,6 @@ test('deleting the database forgets every run, and the next one works', async ()
 
 test('what needs Node says so', async () => {
   const tab = await open(sites.Vite);
-  await expect(runIn(tab, 'session', { engine: 'native' })).rejects.toThrow('use the engine "wasm"');
+  await expect(runIn(tab, 'session', { engine: 'native' })).rejects.toThrow('use the engine "cpu"');
   await expect(tab.evaluate(() => hookstep.Dataset.fromCsv('iris.csv'))).rejects.toThrow('Use Dataset.fromArrays');
 });

@@ -20,7 +20,7 @@ export type Term =
 export interface Store {
   readonly term: number;
   readonly tensor: number;
-  /** Adds to a float32 tensor, in which places may repeat along any axis but the first. */
+  /** Adds to a float32 tensor, in which elements may repeat along any axis but the first. */
   readonly accumulates: boolean;
 }
 

@@ -28,7 +28,7 @@ export interface Tile {
   readonly shape: Shape;
 }
 
-// Enough for the threads to finish together, and few enough that finding a unit's place costs nothing.
+// Enough for the threads to finish together, and few enough that finding a unit's index costs nothing.
 const ENOUGH_UNITS = 48;
 
 const tripsOf = (shape: Shape, { axis, step }: Level): number => Math.ceil(shape[axis]! / step);
@@ -85,8 +85,8 @@ function repeat(start: readonly Cursor[], level: Level, trips: number, body: (cu
 
   const advance = ({ address, bytes }: Pointer, times: number) => address.set(i32.add(address, times * bytes));
   const cursorsIn = (copy: number): Cursor[] =>
-    start.map((cursor, place) => {
-      const pointer = pointers[place];
+    start.map((cursor, index) => {
+      const pointer = pointers[index];
       if (!pointer) return cursor;
       return shifted({ ...cursor, address: pointer.address }, axis, pointer === counter ? 0 : copy * step);
     });
@@ -159,15 +159,15 @@ export function mergeAxes({ shape, strides }: Layout, begin = 0, end = shape.len
   for (let axis = begin; axis < end; axis++) {
     const next = { length: shape[axis]!, strides: strides.map((each) => each[axis]!) };
     if (next.length === 1) continue;
-    const continues = merged.at(-1)?.strides.every((stride, place) => stride === next.strides[place]! * next.length);
+    const continues = merged.at(-1)?.strides.every((stride, index) => stride === next.strides[index]! * next.length);
     if (continues) next.length *= merged.pop()!.length;
     merged.push(next);
   }
   if (merged.length === 0) merged.push({ length: 1, strides: strides.map(() => 0) });
   return {
     shape: shape.toSpliced(begin, end - begin, ...merged.map(({ length }) => length)),
-    strides: strides.map((each, place) =>
-      each.toSpliced(begin, end - begin, ...merged.map((axis) => axis.strides[place]!)),
+    strides: strides.map((each, index) =>
+      each.toSpliced(begin, end - begin, ...merged.map((axis) => axis.strides[index]!)),
     ),
   };
 }

@@ -1,4 +1,4 @@
-// Transcendental functions of a vector of float32, good to a few units in the last place.
+// Transcendental functions of a vector of float32, good to a few units in the last index.
 // The polynomials of 2^x and `log` are from Stephen Moshier's Cephes library.
 import type { Vector } from '../ir/builder.js';
 import { doubles, floats, ints, simd, type VectorLike } from '../ir/instructions.js';
@@ -20,8 +20,8 @@ const ERF_BOUND = 4;
 function polynomial(x: Vector, coefficients: readonly VectorLike[]): Vector {
   if (coefficients.length === 1) return floats.of(coefficients[0]!);
   const pairs = coefficients.slice(0, coefficients.length % 2);
-  for (let place = pairs.length; place < coefficients.length; place += 2) {
-    pairs.push(add(mul(x, coefficients[place]!), coefficients[place + 1]!));
+  for (let index = pairs.length; index < coefficients.length; index += 2) {
+    pairs.push(add(mul(x, coefficients[index]!), coefficients[index + 1]!));
   }
   return polynomial(mul(x, x), pairs);
 }

@@ -1,11 +1,11 @@
 // A convolution's two gradients, where `dy` is a list of pixels for each channel and is zero at all the others.
-// `places` says where in the images each pixel's window starts. A run is a row of that window, with all its channels.
+// `starts` says where in the images each pixel's window starts. A run is a row of that window, with all its channels.
 //
 //     for each group of pixels, and each few vectors of a few runs       (shared between threads)
 //       for each block of pixels, and each channel of dy                 (its tile of the filter stays in registers)
 //         for each pixel in the block
-//           filter[channel, runs] += dy × images[place + runs]           for the filter's gradient, or
-//           images[place + runs] += dy × filter[channel, runs]           for the input's
+//           filter[channel, runs] += dy × images[start + runs]           for the filter's gradient, or
+//           images[start + runs] += dy × filter[channel, runs]           for the input's
 import { mutable, type Vector } from '../ir/builder.js';
 import { floats } from '../ir/instructions.js';
 import { QUAD, TARGETS, type Target, targetFor } from '../target.js';
@@ -16,7 +16,7 @@ import { type Layout, SharedLoops, shiftedTile, type Tile, walk } from './loop-n
 
 // The axes of the layout, and its tensors in order. The result is the filter or the images, and is added to.
 const [GROUP, PIXEL, CHANNEL, TAP_ROW, RUN] = [0, 1, 2, 3, 4];
-const [DY, PLACES, SOURCE, RESULT] = [0, 1, 2, 3];
+const [DY, STARTS, SOURCE, RESULT] = [0, 1, 2, 3];
 
 // What the windows of so many pixels cover, for one tile, stays in the first-level cache while the channels go by.
 const BLOCK_PIXELS = 32;
@@ -33,7 +33,7 @@ function sitesIn(tile: Tile): Site[] {
 /** `visit` gets the pixel's `dy`, and the tile's vectors in its window of the tensor `images`. */
 function forEachPixel(tile: Tile, images: number, visit: (dy: Vector, window: Site[]) => void): void {
   walk(tile, [{ axis: PIXEL, step: 1 }], ({ cursors, shape }) => {
-    const window: Cursor[] = [displaced(cursors[images]!, cursors[PLACES]!)];
+    const window: Cursor[] = [displaced(cursors[images]!, cursors[STARTS]!)];
     visit(loadSplat(cursors[DY]!), sitesIn({ cursors: window, shape }));
   });
 }

@@ -30,27 +30,27 @@ export function isWorthLookingUp({ dilations }: Gradient, { pool, x, dy }: PoolG
 }
 
 /** For each element of the pool's `dy`: where in the padded images the window starts that gave the maximum. */
-function placesOfMaxima(ops: Operations, { strides }: Gradient, images: Shape, { pool, x }: PoolGradient): View {
+function startsOfMaxima(ops: Operations, { strides }: Gradient, images: Shape, { pool, x }: PoolGradient): View {
   const [image, row, column] = stridesOf(images) as [number, number, number];
-  const starts = { ...indices(images), shape: x.shape, strides: [image, strides[0] * row, strides[1] * column, 0] };
-  return ops.once(`places ${starts.strides} ${JSON.stringify(pool)}`, x, () => {
+  const allStarts = { ...indices(images), shape: x.shape, strides: [image, strides[0] * row, strides[1] * column, 0] };
+  return ops.once(`starts ${allStarts.strides} ${JSON.stringify(pool)}`, x, () => {
     const isSmaller = ops.map('less', windowsOf(x, pool.size, pool), maxPool(ops, pool, x));
     const none = ops.literal(sizeOf(images), 'int32');
-    // Places rise through a window, so the least is that of its first largest element. With a NaN, it is the first.
-    const candidates = ops.map('select', isSmaller, none, windowsOf(starts, pool.size, pool));
+    // The starts rise through a window, so the least is that of its first largest element. With a NaN, it is the first.
+    const candidates = ops.map('select', isSmaller, none, windowsOf(allStarts, pool.size, pool));
     return fold(ops, candidates, [TAP_ROW, TAP_COLUMN], 'min', 'int32');
   });
 }
 
-/** `dy` and `places` are `[group, pixel, channel]`, and `filters` is `[group, channel, tap row, run]`. */
+/** `dy` and `starts` are `[group, pixel, channel]`, and `filters` is `[group, channel, tap row, run]`. */
 function addSparseConv(
   ops: Operations,
   gradientOf: 'filter' | 'images',
   { dilations }: Gradient,
-  { dy, places, images, filters }: Readonly<Record<'dy' | 'places' | 'images' | 'filters', View>>,
+  { dy, starts, images, filters }: Readonly<Record<'dy' | 'starts' | 'images' | 'filters', View>>,
 ): void {
   const shape = [...dy.shape, ...filters.shape.slice(2)];
-  const byPixel = [dy, places].map((view) => ({ ...view, shape, strides: [...view.strides, 0, 0] }));
+  const byPixel = [dy, starts].map((view) => ({ ...view, shape, strides: [...view.strides, 0, 0] }));
   const windows = { ...images, shape, strides: [0, 0, 0, dilations[0] * images.strides[1]!, 1] };
   const tiles = { ...filters, shape, strides: filters.strides.toSpliced(1, 0, 0) };
   const [source, result] = gradientOf === 'filter' ? [windows, tiles] : [tiles, windows];
@@ -64,13 +64,13 @@ export function pooledFilterGrad(ops: Operations, window: Gradient, x: View, gra
   const [height, width, inputs, outputs] = window.shape as [number, number, number, number];
   const pixelCount = sizeOf(gradient.dy.shape) / outputs;
   const dy = ops.reshape(gradient.dy, [pixelCount, outputs]);
-  const places = ops.reshape(placesOfMaxima(ops, window, images.shape, gradient), dy.shape);
+  const starts = ops.reshape(startsOfMaxima(ops, window, images.shape, gradient), dy.shape);
   const wanted = Math.min(MOST_PARTIALS, Math.ceil(MOST_PARTIAL_ELEMENTS / sizeOf(window.shape)));
   const all = evenPieces(pixelCount, pixelCount / wanted);
   const partials = ops.zeros([countOf(all), outputs, height, width * inputs]);
   for (const pieces of all) {
     const filters = narrow(partials, 0, pieces.index, pieces.count);
-    addSparseConv(ops, 'filter', window, { dy: cut(dy, 0, pieces), places: cut(places, 0, pieces), images, filters });
+    addSparseConv(ops, 'filter', window, { dy: cut(dy, 0, pieces), starts: cut(starts, 0, pieces), images, filters });
   }
   return moveAxis(ops.reshape(sumOfPartials(ops, partials), [outputs, height, width, inputs]), 0, 3);
 }
@@ -80,8 +80,8 @@ export function pooledInputGrad(ops: Operations, window: Gradient, gradient: Poo
   const [batch, rows, columns] = gradient.dy.shape as [number, number, number];
   return addedUp(ops, window, (images) => {
     const dy = ops.reshape(gradient.dy, [batch, rows * columns, outputs]);
-    const places = ops.reshape(placesOfMaxima(ops, window, images.shape, gradient), dy.shape);
+    const starts = ops.reshape(startsOfMaxima(ops, window, images.shape, gradient), dy.shape);
     const byOutput = ops.reshape(ops.contiguous(moveAxis(filter, 3, 0)), [outputs, height, width * inputs]);
-    addSparseConv(ops, 'images', window, { dy, places, images, filters: repeated(byOutput, 0, [batch]) });
+    addSparseConv(ops, 'images', window, { dy, starts, images, filters: repeated(byOutput, 0, [batch]) });
   });
 }

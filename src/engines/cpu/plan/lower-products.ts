@@ -62,9 +62,9 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
   const fewestPieces = depth >= 2 * Math.max(...shape) ? 2 : FEWEST_PIECES;
   if (depth < fewestPieces * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
 
-  const axis = a.shape.findIndex((length, place) => place >= outerRank && length > 1);
+  const axis = a.shape.findIndex((length, index) => index >= outerRank && length > 1);
   if (depth / a.shape[axis]! >= FEWEST_PIECES * pieceDepth) {
-    // Each place along the first depth axis, such as one large image, is a long sum itself.
+    // Each position along the first depth axis, such as one large image, is a long sum itself.
     return sumOfPartials(ops, multiply(ops, moveAxis(a, axis, 0), moveAxis(b, axis, 0), outerRank + 1));
   }
 

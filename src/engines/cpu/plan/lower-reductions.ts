@@ -49,7 +49,7 @@ export function fold(
   const pieceLength = isAlongRows ? PIECE_LENGTH.alongRows : PIECE_LENGTH.acrossRows;
   if (count <= 2 * pieceLength) return foldInto(ops, scratch(foldedShape), x, how);
 
-  // The first folded axis becomes two, the piece and the place in it, and the piece is kept for a second fold.
+  // The first folded axis becomes two, the piece and the index in it, and the piece is kept for a second fold.
   const first = axes.find((axis) => x.shape[axis]! > 1)!;
   const all = evenPieces(x.shape[first]!, (pieceLength * x.shape[first]!) / count);
   const partials = scratch(foldedShape.with(first, countOf(all)));
@@ -83,16 +83,16 @@ export function reduce(ops: Operations, x: View, axes: readonly number[], kind: 
   return ops.reshape(fold(ops, ops.reshape(x, mergedShape), foldedAxes, kind, dtype), keptShape);
 }
 
-/** The smallest place that holds the largest number, or 0 where all are NaN. */
+/** The smallest index that holds the largest number, or 0 where all are NaN. */
 export function argMax(ops: Operations, x: View, axis: number, dtype: DType): View {
   const isFloat = dtype === 'float32';
   const length = x.shape[axis]!;
   const numbers = isFloat ? ops.map('atLeast', ops.literal(-Infinity), x) : x;
   const largest = repeated(reduce(ops, numbers, [axis], 'max', dtype), axis, [1]);
   const trailing: Shape = x.shape.slice(axis + 1).map(() => 1);
-  const places = reshaped(indices([length]), [length, ...trailing])!;
+  const positions = reshaped(indices([length]), [length, ...trailing])!;
   const none = ops.literal(length, 'int32');
-  const candidates = ops.map('select', ops.map(isFloat ? 'equal' : 'equalInt', x, largest), places, none);
+  const candidates = ops.map('select', ops.map(isFloat ? 'equal' : 'equalInt', x, largest), positions, none);
   const first = reduce(ops, candidates, [axis], 'min', 'int32');
   return ops.map('keepIf', ops.map('lessInt', first, none), first);
 }

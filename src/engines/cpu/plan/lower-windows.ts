@@ -42,12 +42,12 @@ export function pad(ops: Operations, x: View, padding: Padding, filler = ops.lit
 export function windowsOf(images: View, size: Shape, { strides, dilations }: Window): View {
   const [batch, , , channels] = images.shape;
   const [batchStride, rowStride, columnStride, channelStride] = images.strides as [number, number, number, number];
-  const places = (axis: 0 | 1) =>
+  const count = (axis: 0 | 1) =>
     Math.floor((images.shape[axis + 1]! - (size[axis]! - 1) * dilations[axis] - 1) / strides[axis]) + 1;
   const steps = ([down, across]: Window['strides']) => [down * rowStride, across * columnStride];
   return {
     ...images,
-    shape: [batch!, places(0), places(1), size[0]!, size[1]!, channels!],
+    shape: [batch!, count(0), count(1), size[0]!, size[1]!, channels!],
     strides: [batchStride, ...steps(strides), ...steps(dilations), channelStride],
   };
 }

@@ -114,7 +114,7 @@ export class Operations implements Hardware {
     });
   }
 
-  /** Places in `result` may repeat along any axis but the first. */
+  /** Elements of `result` may repeat along any axis but the first. */
   addInto(result: View, source: View): void {
     this.add({ kind: 'map', name: 'copy', operands: [broadcast(source, result.shape)], result, accumulates: true });
   }

@@ -13,7 +13,7 @@ interface NumberedPieces extends Pieces {
   readonly index: number;
 }
 
-/** Replaces an axis by two: the piece, and the place in it. */
+/** Replaces an axis by two: the piece, and the index in it. */
 export function cut(view: View, axis: number, { start, count, length }: Pieces): View {
   const stride = view.strides[axis]!;
   return {

@@ -1,4 +1,4 @@
-// From a graph to a list of steps, with a place in memory for everything that they touch.
+// From a graph to a list of steps, with an address for everything that they touch.
 import { type Node, type NodeOf, prune } from '../../../graph/graph.js';
 import { simplify } from '../../../graph/passes/simplify.js';
 import { sizeOf, type TensorType } from '../../../runtime/value.js';

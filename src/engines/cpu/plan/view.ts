@@ -13,7 +13,7 @@ type Contents =
   | { readonly kind: 'constant'; readonly dtype: DType; readonly data: TensorData }
   /** A constant of one element. Fused loops hold its bits in their code. */
   | { readonly kind: 'literal'; readonly bits: number }
-  /** Each element is its own place. Only fused loops can read it. */
+  /** Each element is its own index. Only fused loops can read it. */
   | { readonly kind: 'index' };
 
 export interface View {

@@ -3,11 +3,12 @@
 
 const WATCH_MS = 40;
 const MOST_WAKINGS_PER_MS = 0.5;
-// The while doubles for as long as the crowding lasts, so a passing crowd, such as V8's own compiler, costs little.
+// The single-threaded period doubles while other jobs compete for the cores, so a short job, such as V8's own compiler,
+// costs little.
 const LONGEST_ALONE_MS = 640;
 
 export class CrowdWatch {
-  /** It lies ahead while the calling thread works alone. */
+  /** This is in the future while the calling thread works alone. */
   #watchedFromMs = 0;
   #aloneMs = 0;
   #runsWatched = 0;
@@ -24,7 +25,7 @@ export class CrowdWatch {
   }
 
   #judge(nowMs: number): void {
-    // Falling asleep between two runs is no sign of anything.
+    // Workers may sleep between two runs even on an idle machine.
     const wakings = this.takeWakings() - this.#runsWatched;
     const isCrowded = wakings > MOST_WAKINGS_PER_MS * (nowMs - this.#watchedFromMs);
     this.#aloneMs = isCrowded ? Math.min(2 * this.#aloneMs + WATCH_MS, LONGEST_ALONE_MS) : 0;

@@ -4,9 +4,8 @@ import { QUAD } from '../target.js';
 import { SCALAR_OPCODES, type ScalarMnemonic, VECTOR_OPCODES, type VectorMnemonic } from './opcodes.js';
 
 /** The general-purpose registers, by their numbers. */
-export const [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15] = [
-  0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15,
-] as const;
+export const GENERAL_REGISTERS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] as const;
+export const [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15] = GENERAL_REGISTERS;
 
 /** `[base + index + displacement]`. */
 export interface Address {

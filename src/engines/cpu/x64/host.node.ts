@@ -71,6 +71,13 @@ function examineProcessor(koffi: Koffi): TargetChoice {
       pages.preferHugePages(memoryAddress, buffer.byteLength);
       return loadCode(pages, translateToX64(functions, memoryAddress));
     },
+    unshared(elements) {
+      try {
+        return koffi.view(koffi.address(elements), elements.byteLength);
+      } catch {
+        return undefined;
+      }
+    },
     call: koffi.decode(at('entry'), koffi.proto('void', ENTRY_PARAMETERS)),
     // koffi gives a thread its stack in `load`, and a call before that crashes.
     callSource: `((koffi) => {

@@ -5,22 +5,12 @@ import { QUAD } from '../target.js';
 import {
   type Address,
   Encoder,
-  R8,
-  R9,
-  R10,
-  R11,
-  R12,
-  R13,
-  R14,
+  GENERAL_REGISTERS,
   R15,
   RAX,
-  RBP,
-  RBX,
-  RCX,
-  RDI,
   RDX,
   type RegisterOrMemory,
-  RSI,
+  RSP,
   type VectorOptions,
 } from './encoder.js';
 import { parameterAddress, slotAddress } from './entry.js';
@@ -29,7 +19,8 @@ import { allocateRegisters, type Home } from './registers.js';
 import { type ExpandedOp, type Selected, selectInstructions } from './select.js';
 
 const MEMORY_START = R15;
-const SCALAR_REGISTERS = [RCX, RBX, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14];
+const RESERVED: readonly number[] = [RAX, RDX, RSP, MEMORY_START];
+const SCALAR_REGISTERS = GENERAL_REGISTERS.filter((register) => !RESERVED.includes(register));
 const MASK_REGISTER = 1;
 
 /** The state of one function's translation, and the ways to reach its operands. */
