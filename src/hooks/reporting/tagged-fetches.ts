@@ -45,8 +45,8 @@ export function pickTensors(owner: string, tensors: ByTag, names?: readonly stri
   if (names === undefined) {
     return (session) => filterValues(tensors, (fetch, name) => name !== GLOBAL_STEP && session.rankOf(fetch) === 0);
   }
-  return ({ variables }) => {
-    const known = [...Object.keys(tensors), ...variables.map(({ name }) => name)];
+  return (session) => {
+    const known = [...Object.keys(tensors), ...session.fetchNames()];
     const unknown = names.find((name) => !known.includes(name));
     if (unknown === undefined) return Object.fromEntries(names.map((name) => [name, ownValue(tensors, name) ?? name]));
     throw new UnknownFetchError(
