@@ -100,7 +100,8 @@ export class DivergenceHook implements Hook {
   }
 
   async afterCreateSession(session: Session): Promise<void> {
-    if (this.settings.action === 'skip') return;
+    // A replay follows the run as it went on after its last rewind, so it needs no snapshots.
+    if (this.settings.action === 'skip' || session.isReplay) return;
     const modelDir = this.#lockedFolder ?? session.modelDir;
     if (modelDir === undefined || !session.isChief) {
       throw new InvalidArgumentError(
@@ -121,8 +122,8 @@ export class DivergenceHook implements Hook {
   async onDivergence(context: RunContext, diagnosis: Diagnosis): Promise<'skip'> {
     const { action, maxTimes = 10 } = this.settings;
     const events = [...this.#state.events, { step: diagnosis.step, action }];
-    if (events.length > maxTimes) {
-      const outcome = `${this.name} has given up, because "maxTimes" is ${maxTimes}. ${NOTHING_CHANGED}`;
+    if (events.length > maxTimes || (action === 'rewind' && context.session.isReplay)) {
+      const outcome = `${this.name} gives up after ${events.length - 1} earlier events. ${NOTHING_CHANGED}`;
       throw divergenceError(context.writer, diagnosis, outcome);
     }
     if (action === 'rewind') {
@@ -166,7 +167,6 @@ export class DivergenceHook implements Hook {
 
   async #snapshot(session: Session, coordinator?: Coordinator): Promise<void> {
     this.#state.snapshots = [...this.#state.snapshots.slice(-1), session.globalStep];
-    if (session.isReplay) return;
     await this.#folder!.save(await session.snapshot());
     coordinator?.requestSave();
   }

@@ -1,8 +1,12 @@
+import { CheckpointFolder } from '../checkpoint/folder.js';
+import { resolveOutputPath } from '../checkpoint/output-path.js';
 import type { SavePeriod } from '../hooks/reporting/save-period.js';
 import { SinkHook } from '../hooks/sink-hook.js';
 import { StepCounterHook } from '../hooks/step-counter-hook.js';
 import { SummarySaverHookFactory } from '../hooks/summary-saver-hook-factory.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
+import type { MaybePromise } from '../runtime/promises.js';
 import { filterValues } from '../runtime/records.js';
 import type { Hook, HookOrFactory } from '../session/hook.js';
 import { toHook } from '../session/hook-list.js';
@@ -10,6 +14,8 @@ import { MonitoredSession, SESSION_RULES, type SessionOptions } from '../session
 import type { StepGraph } from '../session/step-graph.js';
 import { isSink, type Sink } from '../sinks/sink.js';
 import { DEFAULT_SAVE_SECS, type Saving, savesIn, withDefaultHooks } from './default-hooks.js';
+import { asReplay, isReplayOptions, Replay, type ReplayOptions } from './replay.js';
+import { ReplayRecordHook } from './replay-record.js';
 
 const OWNER = 'MonitoredTrainingSession';
 const DEFAULT_SUMMARY_STEPS = 100;
@@ -32,6 +38,8 @@ export interface TrainingSessionOptions extends SessionOptions {
   readonly saveSummariesSecs?: number | null | undefined;
   /** How often `global_step/sec` is written. The default is 100. */
   readonly logStepCountSteps?: number | null | undefined;
+  /** For `use`: runs past steps again, and changes nothing on disk. `shouldStop()` says when they are done. */
+  readonly replay?: ReplayOptions | undefined;
 }
 
 type Period = number | null | undefined;
@@ -56,6 +64,7 @@ function checkTrainingOptions(options: TrainingSessionOptions): void {
     saveSummariesSteps: inSteps,
     saveSummariesSecs: inSecs,
     logStepCountSteps: inSteps,
+    replay: isReplayOptions,
   });
   const turnedOn = filterValues({ ...options }, Boolean);
   checkAtMostOne(OWNER, turnedOn, ['checkpointDir', 'modelDir', 'checkpoint']);
@@ -80,10 +89,42 @@ function savingOf(checkpointDir: string, hooks: readonly Hook[], options: Traini
   return period || hooks.some((hook) => savesIn(hook, checkpointDir)) ? { checkpointDir, ...period } : undefined;
 }
 
+/** Runs `body` in a session that starts from an older checkpoint. Such a session has no identity to compare. */
+async function replayIn<Result>(
+  options: TrainingSessionOptions,
+  body: (session: MonitoredSession) => MaybePromise<Result>,
+): Promise<Result | undefined> {
+  checkTrainingOptions(options);
+  const { graph, modelDir = options.checkpointDir, chiefOnlyHooks = [], hooks = [], engine, threads } = options;
+  if (modelDir === undefined)
+    throw new InvalidArgumentError('"replay" needs the "checkpointDir" of the run to replay.');
+  const replay = await Replay.open(options.replay!, new CheckpointFolder(modelDir));
+  const toHooks = (list: readonly HookOrFactory[]) =>
+    list.map((each) => toHook(each, (graph as StepGraph).namedTensors()));
+  const own = toHooks([...chiefOnlyHooks, ...hooks]).filter(({ savesTo }) => savesTo === undefined);
+  const shared = filterValues({ ...options }, (_value, key) => key in SESSION_RULES && key !== 'modelDir');
+  const sessionOptions = { ...shared, graph, checkpoint: replay.start, resumeInput: true, maxRecoveries: 0 };
+  let session: MonitoredSession | undefined;
+  try {
+    const all = replay.hooksAround(own, toHooks(options.replay!.hooks ?? []), () => []);
+    const result = await MonitoredSession.use({ ...sessionOptions, hooks: all }, (opened) => {
+      session = opened;
+      return body(opened);
+    });
+    replay.result(session!.globalStep, session!.stopReason?.message ?? 'its loop ended');
+    return result;
+  } finally {
+    // Layers that were built outside the graph keep the weights of their last session.
+    if (session) await (await MonitoredSession.create({ graph, checkpoint: replay.newest, engine, threads })).close();
+  }
+}
+
 /** A monitored session with the usual hooks: on the chief it saves, pauses on a signal, and writes summaries. */
 export class MonitoredTrainingSession extends MonitoredSession {
   static override async create(options: TrainingSessionOptions): Promise<MonitoredSession> {
     checkTrainingOptions(options);
+    if (options.replay)
+      throw new InvalidArgumentError(`"replay" needs a scope. Give it to ${OWNER}.use, not to create.`);
     const { modelDir = options.checkpointDir, summaryDir = modelDir, sinks, isChief = true } = options;
     const { chiefOnlyHooks = [], hooks = [] } = options;
     const shared = filterValues({ ...options }, (_value, key) => key in SESSION_RULES);
@@ -99,6 +140,20 @@ export class MonitoredTrainingSession extends MonitoredSession {
     const given = [...chiefOnlyHooks, ...(writer ? summaryHooks(options) : []), ...hooks];
     const all = given.map((each) => toHook(each, tensors));
     const saving = modelDir === undefined ? undefined : savingOf(modelDir, all, options);
-    return create({ writer, hooks: withDefaultHooks(all, { saving, sinkHook }) });
+    const record = saving
+      ? [new ReplayRecordHook(resolveOutputPath(modelDir!), { isNewStart: options.resumeInput === false })]
+      : [];
+    return create({ writer, hooks: withDefaultHooks([...all, ...record], { saving, sinkHook }) });
+  }
+
+  static override use<Options, Result>(
+    this: { create(options: Options): Promise<MonitoredSession> },
+    options: Options,
+    body: (session: MonitoredSession) => MaybePromise<Result>,
+  ): Promise<Result | undefined> {
+    const given = options as TrainingSessionOptions | undefined;
+    if (given?.replay) return asReplay(() => replayIn(given, body));
+    // biome-ignore lint/complexity/noThisInStatic: `super` keeps `this`, and so the class of the result
+    return super.use(options as never, body);
   }
 }

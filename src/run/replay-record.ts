@@ -80,7 +80,7 @@ export class ReplayRecordHook implements Hook {
   #steps: number[] = [];
   #losses: number[] = [];
 
-  /** `isNewStart` is false if the call goes on just as an unbroken run would have. */
+  /** `isNewStart` says that a call which resumes an unfinished one does not go on as that one would have. */
   constructor(modelDir: string, { isNewStart }: { readonly isNewStart: boolean }) {
     this.#modelDir = modelDir;
     this.#isNewStart = isNewStart;
@@ -90,7 +90,8 @@ export class ReplayRecordHook implements Hook {
     const { globalStep, restoredFrom } = session;
     const starts = startsOf(this.#modelDir);
     const known = await starts.steps();
-    const isNewStart = this.#isNewStart || restoredFrom?.isRewind || !known.some((step) => step <= globalStep);
+    const isBreak = !restoredFrom || restoredFrom.isRewind || (restoredFrom.finished && !session.stopReason);
+    const isNewStart = this.#isNewStart || isBreak || !known.some((step) => step <= globalStep);
     this.#isNewStart = false;
     this.#flush();
     this.#after = globalStep;

@@ -1,5 +1,5 @@
 // A replay is a resume from an older checkpoint that writes nothing, and checks each step against the run's record.
-import { aloud } from '#platform/runtime/replaying';
+import { aloud, isReplaying, whileReplaying } from '#platform/runtime/replaying';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { CheckpointFolder } from '../checkpoint/folder.js';
 import { InvalidArgumentError, NotFoundError, ReplayError } from '../runtime/errors.js';
@@ -10,6 +10,7 @@ import type { Change, Hook, HookOrFactory, RunContext } from '../session/hook.js
 import { HOOK_METHODS, type HookMethod, hasMethod, hookName } from '../session/hook-checks.js';
 import { sessionStateOf } from '../session/saved-session.js';
 import { readRunLog } from '../sinks/run-log/run-log-reader.js';
+import { withSaveBlocked } from '../trace/stock/model.js';
 import { readLosses, startsOf, wasTrainedInCluster } from './replay-record.js';
 import { listChanges } from './rules.js';
 
@@ -63,9 +64,19 @@ function loadIfThere(folder: CheckpointFolder, step: number): Promise<Checkpoint
   });
 }
 
+/** Runs `body` so that nothing it does through hookstep or `model.save` reaches a disk, a server or the log. */
+export function asReplay<Result>(body: () => Promise<Result>): Promise<Result> {
+  return whileReplaying(() => withSaveBlocked(isReplaying, body));
+}
+
 export class Replay {
   /** The state after step `to`, once that has been reached. */
   replayed: Checkpoint | undefined;
+  /** Past `to` if only a later step can show that the replay was right up to there. */
+  #lastStep: number;
+  /** A session that is made by hand may take several runs for one step, and only the first is on record. */
+  #checkedStep: number;
+  #passedStep: number;
 
   private constructor(
     private readonly options: ReplayOptions,
@@ -78,10 +89,17 @@ export class Replay {
       readonly checkpoints: ReadonlySet<number>;
       /** The steps at which the run went on from a new state: after a rewind, or in a later call. */
       readonly starts: ReadonlySet<number>;
-      /** It is past `to` only if there is no record of that step itself. */
-      readonly lastChecked: number;
     },
-  ) {}
+  ) {
+    const { losses, checkpoints, starts } = record;
+    const { to } = options;
+    // A checkpoint vouches for its own step's update. A loss vouches only for the updates before its step.
+    const evidence = [[...losses.keys()].find((step) => step > to), [...checkpoints].find((step) => step >= to)];
+    const earliest = Math.min(...evidence.map((step) => step ?? Number.POSITIVE_INFINITY));
+    const nextStart = [...starts].find((step) => step >= to) ?? Number.POSITIVE_INFINITY;
+    this.#lastStep = earliest === Number.POSITIVE_INFINITY ? to : Math.min(earliest, nextStart);
+    this.#checkedStep = this.#passedStep = start.globalStep;
+  }
 
   static async open(options: ReplayOptions, folder: CheckpointFolder): Promise<Replay> {
     const { from, to } = options;
@@ -107,9 +125,7 @@ export class Replay {
       );
     }
     const [losses, checkpoints] = [readLosses(modelDir), await folder.steps()];
-    const nextOnRecord = [[...losses.keys()], checkpoints].flatMap((steps) => steps.find((step) => step >= to) ?? []);
-    const lastChecked = nextOnRecord.length > 0 ? Math.min(...nextOnRecord) : to;
-    const record = { losses, checkpoints: new Set(checkpoints), starts: new Set(await starts.steps()), lastChecked };
+    const record = { losses, checkpoints: new Set(checkpoints), starts: new Set(await starts.steps()) };
     return new Replay(options, folder, start, newest, record);
   }
 
@@ -131,21 +147,23 @@ export class Replay {
   hooksAround(own: readonly Hook[], watchers: readonly Hook[], changesFrom: (start: Checkpoint) => Change[]): Hook[] {
     const gated = watchers.map((hook) => this.#gate(hook));
     const before: Hook = { name: 'Replay', afterRun: (context) => this.#checkLoss(context) };
+    const stopper: Hook = {
+      name: 'Replay',
+      betweenRuns: (context) => (context.globalStep >= this.options.to ? this.#stopIfChecked(context) : undefined),
+    };
     const after: Hook = {
       name: 'Replay',
       runsLast: true,
       betweenRuns: (context) => {
         const step = context.globalStep;
-        const { checkpoints, starts, lastChecked } = this.record;
-        const hasWork = step >= this.options.to || step === lastChecked || checkpoints.has(step) || starts.has(step);
+        if (step === this.#passedStep) return undefined;
+        this.#passedStep = step;
+        const { checkpoints, starts } = this.record;
+        const hasWork = step === this.options.to || checkpoints.has(step) || starts.has(step);
         return hasWork ? this.#atLandmark(context, watchers, changesFrom) : undefined;
       },
-      afterRun: ({ globalStep, requestPause }) => {
-        // A pause, since a stop would bring on a last evaluation and an epoch's end that the run never had.
-        if (globalStep >= this.record.lastChecked) requestPause('the replay is over');
-      },
     };
-    return [before, ...own, ...gated, after];
+    return [before, ...own, ...gated, stopper, after];
   }
 
   /** Throws if the call ended before the last step that was asked for. */
@@ -163,9 +181,22 @@ export class Replay {
   }
 
   #checkLoss({ globalStep, loss }: RunContext): void {
+    if (globalStep === this.#checkedStep) return;
+    this.#checkedStep = globalStep;
     const recorded = this.record.losses.get(globalStep);
     if (recorded === undefined || loss === undefined || Object.is(loss, recorded)) return;
     throw this.#departure(globalStep, `the loss is ${loss}, but was ${recorded}`);
+  }
+
+  /** Mostly a look at the next loss is enough, and the call's hooks then see no step after `to`. */
+  async #stopIfChecked({ globalStep, session, requestPause }: RunContext): Promise<void> {
+    const recorded = this.record.losses.get(globalStep + 1);
+    if (globalStep + 1 === this.#lastStep && recorded !== undefined) {
+      // The loss may need a hook's feed, or have no name. The next step then decides.
+      if (Object.is(await session.peek('loss').catch(() => undefined), recorded)) this.#lastStep = globalStep;
+    }
+    // It is a pause, since a stop would bring on a last evaluation and an epoch's end that the run never had.
+    if (globalStep >= this.#lastStep) requestPause('the replay is over');
   }
 
   async #atLandmark(
@@ -174,7 +205,7 @@ export class Replay {
     changesFrom: (start: Checkpoint) => Change[],
   ): Promise<void> {
     const { globalStep, session } = context;
-    const { checkpoints, starts, lastChecked } = this.record;
+    const { checkpoints, starts } = this.record;
     const isChecked = checkpoints.has(globalStep) && !starts.has(globalStep);
     const now = isChecked || globalStep === this.options.to ? await session.snapshot() : undefined;
     const saved = isChecked ? await loadIfThere(this.folder, globalStep) : undefined;
@@ -189,7 +220,7 @@ export class Replay {
       this.replayed = now;
       for (const hook of watchers) await aloud(() => hook.end?.(session));
     }
-    const start = starts.has(globalStep) && globalStep < lastChecked;
+    const start = starts.has(globalStep) && globalStep < this.#lastStep;
     const next = start ? await loadIfThere(startsOf(this.folder.modelDir), globalStep) : undefined;
     if (!next) return;
     this.checkCall(next, changesFrom(next));
@@ -202,14 +233,17 @@ export class Replay {
     const gated: Record<string, unknown> = { name: hookName(hook), every: hook.every, runsLast: hook.runsLast };
     const skipped: readonly HookMethod[] = ['saveState', 'restoreState', 'end'];
     const always: readonly HookMethod[] = ['begin', 'afterCreateSession', 'close'];
+    let isWatching = false;
     for (const method of HOOK_METHODS) {
       if (!hasMethod(hook, method) || skipped.includes(method)) continue;
       const call = (hook[method] as (...args: unknown[]) => unknown).bind(hook);
       const stepsAhead = method === 'beforeRun' || method === 'onDivergence' ? 1 : 0;
       gated[method] = (first: RunContext, second: unknown) => {
-        const isWatched =
-          always.includes(method) || (first.globalStep + stepsAhead >= from && first.globalStep + stepsAhead <= to);
-        return isWatched ? aloud(() => call(first, second)) : undefined;
+        if (always.includes(method)) return aloud(() => call(first, second));
+        const isInRange = first.globalStep + stepsAhead >= from && first.globalStep + stepsAhead <= to;
+        if (method === 'beforeRun') isWatching = isInRange;
+        const lacksResults = method === 'afterRun' && !isWatching && hasMethod(hook, 'beforeRun');
+        return isInRange && !lacksResults ? aloud(() => call(first, second)) : undefined;
       };
     }
     return gated;

@@ -75,7 +75,7 @@ export class Executor {
     return this.#batchSize;
   }
 
-  /** Of the latest run with hooks, if that was guarded. */
+  /** What the latest run with hooks minimized. */
   get loss(): number | undefined {
     return this.#loss;
   }

@@ -22,12 +22,13 @@ export interface GuardedPlan extends Plan {
 }
 
 export class Guard {
-  /** False without a hook to ask, and once a diverged step has been let through. */
-  isOn: boolean;
+  readonly isOn = true;
+  /** False without a hook to ask, and once a diverged step has been let through. A plan then only reads the loss. */
+  #isChecking: boolean;
   readonly #hooks: readonly AttachedHook[];
   readonly #limiting: readonly AttachedHook[];
   readonly #watched: readonly Leaf[];
-  readonly #plans = new WeakMap<Plan, GuardedPlan>();
+  #plans = new WeakMap<Plan, GuardedPlan>();
 
   constructor(hooks: readonly AttachedHook[]) {
     const asked = hooks.filter(({ methods }) => methods.onDivergence);
@@ -35,7 +36,7 @@ export class Guard {
     this.#hooks = [...asked.filter((hook) => !isLastResort(hook)), ...asked.filter(isLastResort)];
     this.#limiting = asked.filter(({ hook }) => 'lossLimit' in hook);
     this.#watched = collectLeaves(asked.map(({ hook }) => hook.lossTensor));
-    this.isOn = asked.length > 0;
+    this.#isChecking = asked.length > 0;
   }
 
   /** The lowest that a hook has set. */
@@ -64,7 +65,8 @@ export class Guard {
       if (action !== 'continue') return action;
       break;
     }
-    this.isOn = false;
+    this.#isChecking = false;
+    this.#plans = new WeakMap();
     return 'continue';
   }
 
@@ -73,7 +75,8 @@ export class Guard {
     const needed = new Set(prune([...wanted, ...extra]));
     const optimizers = optimizerSteps.filter(({ node }) => needed.has(node));
     const [first] = optimizers;
-    const isLimited = this.#limiting.length > 0 && first !== undefined && first === optimizerSteps[0];
+    const isLimited =
+      this.#isChecking && this.#limiting.length > 0 && first !== undefined && first === optimizerSteps[0];
     let losses = optimizers.map(({ loss }) => loss);
     let checks = optimizers.flatMap(
       (each) => (isLimited && each === first ? each.guards?.limited : each.guards?.finite) ?? [],
@@ -84,6 +87,7 @@ export class Guard {
       losses = watched.flatMap((target) => ('node' in target && isLoss(target.node, needed) ? target.node : []));
       checks = losses.map((loss) => assertion(graph, allFinite(graph, loss)));
     }
+    if (!this.#isChecking) checks = [];
     const outputs = [...wanted, ...checks, ...losses.slice(0, 1)];
     return {
       leaves,

@@ -136,6 +136,11 @@ export class MonitoredSession {
     return this.#loop.session;
   }
 
+  /** Every name that can be fetched. */
+  fetchNames(): string[] {
+    return this.#loop.session.fetchNames();
+  }
+
   /** True once a hook has asked to stop or pause, or the session is closed. */
   shouldStop(): boolean {
     return this.#loop.shouldStop();

@@ -21,14 +21,21 @@ async function findingsOf(model, { x = X, y = Y, steps = 8, hooks = [], ...args 
 describe('finds', () => {
   test('a dead layer, warns of it once, and does not blame the layers that it starves', async () => {
     const logs = captureLogs();
-    const model = compiled([input(), dense('first', 'tanh'), dense('dead', 'relu', { biasInitializer: constant(-9) }), out()]);
+    const model = compiled([
+      input(),
+      dense('first', 'tanh'),
+      dense('dead', 'relu', { biasInitializer: constant(-9) }),
+      out(),
+    ]);
     expect(await findingsOf(model)).toEqual(['deadUnits dead']);
     expect(logs.warn).toEqual([expect.stringMatching(/^Step 8: 100% of the units of "dead" are dead.*leakyReLU/)]);
   });
 
   test.each(['tanh', 'sigmoid'])('a saturated %s', async (activation) => {
     const x = X.map((row) => row.map((value) => 1000 * value));
-    expect(await findingsOf(compiled([input(), dense('flat', activation), out()]), { x })).toContain('saturatedUnits flat');
+    expect(await findingsOf(compiled([input(), dense('flat', activation), out()]), { x })).toContain(
+      'saturatedUnits flat',
+    );
   });
 
   test('a vanishing gradient', async () => {
@@ -68,7 +75,10 @@ describe('raises no alarm', () => {
   test.each([
     ['on batches of one', () => findingsOf(relu(), { batchSize: 1, steps: 1, epochs: 2 })],
     ['on a bias that batch norm cancels', () => findingsOf(relu(dense('wide'), tf.layers.batchNormalization()))],
-    ['while gradients accumulate', () => findingsOf(relu(), { steps: 1, optimizer: chain(accumulateGradients(12), adam()) })],
+    [
+      'while gradients accumulate',
+      () => findingsOf(relu(), { steps: 1, optimizer: chain(accumulateGradients(12), adam()) }),
+    ],
     [
       'once the model has converged',
       () => findingsOf(compiled([input(), dense('out', 'linear', { units: 1 })], tf.train.sgd(0.5)), { epochs: 40 }),
@@ -86,7 +96,11 @@ describe('raises no alarm', () => {
 });
 
 test("writes each layer's and each variable's statistics, which agree with the tensors", async () => {
-  const layers = [tf.layers.embedding({ inputDim: 5, outputDim: 2, inputLength: 3 }), tf.layers.reLU(), tf.layers.flatten()];
+  const layers = [
+    tf.layers.embedding({ inputDim: 5, outputDim: 2, inputLength: 3 }),
+    tf.layers.reLU(),
+    tf.layers.flatten(),
+  ];
   const [model, sink] = [compiled([...layers, out()]), new MemorySink()];
   const names = ['re_lu/output', 'gradients/embedding/embeddings', 'embedding/embeddings'];
   let seen;
@@ -117,7 +131,8 @@ test("writes each layer's and each variable's statistics, which agree with the t
 });
 
 test('training ends with the same bits as without it, and its findings outlast a resume', async () => {
-  const build = () => mlp(undefined, tf.layers.dropout({ rate: 0.2 }), dense('dead', 'relu', { biasInitializer: constant(-1.2) }));
+  const build = () =>
+    mlp(undefined, tf.layers.dropout({ rate: 0.2 }), dense('dead', 'relu', { biasInitializer: constant(-1.2) }));
   const [watched, plain, modelDir] = [build(), build(), scratchFolder()];
   await errorOf(findingsOf(build(), { steps: 3, modelDir, hooks: [killAt(13)] }));
   const logs = captureLogs();

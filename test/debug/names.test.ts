@@ -29,7 +29,10 @@ test("a layer's first output, a gradient before clipping and the rate have names
     const { train } = graph.outputs;
     const names = ['dense/output', 'activation/output', 'gradients/head/kernel', 'learning_rate'];
     const feeds = { x: [[1, 2, 3]] };
-    const [output, activation, gradient, rate, own] = await session.run([...names, train.gradients['head/kernel']], feeds);
+    const [output, activation, gradient, rate, own] = await session.run(
+      [...names, train.gradients['head/kernel']],
+      feeds,
+    );
     expect([output.toArray(), activation.shape, gradient, rate]).toEqual([[[6, 6, 6]], [1, 3], own, 0.25]);
     const all = session.rawSession.fetchNames();
     expect(all).toEqual(expect.arrayContaining([...names, 'loss', 'x', 'head/kernel', 'global_step']));
@@ -40,23 +43,31 @@ test("a layer's first output, a gradient before clipping and the rate have names
 
 test('a factory takes those names, but does not log them unasked', async () => {
   const logs = captureLogs();
-  const hooks = [['learning_rate'], undefined].map((tensors) => new LoggingTensorHookFactory({ tensors, everyNIter: 1 }));
+  const hooks = [['learning_rate'], undefined].map(
+    (tensors) => new LoggingTensorHookFactory({ tensors, everyNIter: 1 }),
+  );
   await use((session) => session.run(graph.outputs.train, { x: X }), { hooks });
-  expect(logs.info).toEqual(['global_step = 1, learning_rate = 0.2500000', expect.stringMatching(/^global_step = 1, loss = \S+$/)]);
+  expect(logs.info).toEqual([
+    'global_step = 1, learning_rate = 0.2500000',
+    expect.stringMatching(/^global_step = 1, loss = \S+$/),
+  ]);
 });
 
-test.each(['cpu', 'tfjs'])("a profile on %s gives each kernel's layer, direction and line, and a table", async (engine) => {
-  const [outputDir, logs] = [scratchFolder(), captureLogs()];
-  const hooks = [new ProfilerHook({ saveSteps: 1, outputDir })];
-  const twoSteps = async (session) => {
-    for (const _ of [1, 2]) await session.run(graph.outputs.train, { x: X });
-  };
-  await use(twoSteps, { hooks, engine });
-  const { traceEvents } = JSON.parse(readFileSync(join(outputDir, 'timeline-2.json'), 'utf8'));
-  const ofHead = traceEvents.filter(({ args }) => args?.layer === 'head').map(({ args }) => args);
-  expect(new Set(ofHead.map(({ direction }) => direction))).toEqual(new Set(['forward', 'backward', 'update']));
-  const [, file, line] = /(.*):(\d+)/.exec(ofHead.find(({ direction }) => direction === 'backward').source);
-  expect(lineAt({ file, line })).toContain("name: 'head'");
-  expect(logs.info[0]).toMatch(/\n {2}layer +forward +backward +update +total ms +share +source\n/);
-  expect(logs.info[0]).toMatch(new RegExp(`\\n {2}head( +[\\d.]+){4} +\\d+% +names.test.ts:${line}`));
-});
+test.each(['cpu', 'tfjs'])(
+  "a profile on %s gives each kernel's layer, direction and line, and a table",
+  async (engine) => {
+    const [outputDir, logs] = [scratchFolder(), captureLogs()];
+    const hooks = [new ProfilerHook({ saveSteps: 1, outputDir })];
+    const twoSteps = async (session) => {
+      for (const _ of [1, 2]) await session.run(graph.outputs.train, { x: X });
+    };
+    await use(twoSteps, { hooks, engine });
+    const { traceEvents } = JSON.parse(readFileSync(join(outputDir, 'timeline-2.json'), 'utf8'));
+    const ofHead = traceEvents.filter(({ args }) => args?.layer === 'head').map(({ args }) => args);
+    expect(new Set(ofHead.map(({ direction }) => direction))).toEqual(new Set(['forward', 'backward', 'update']));
+    const [, file, line] = /(.*):(\d+)/.exec(ofHead.find(({ direction }) => direction === 'backward').source);
+    expect(lineAt({ file, line })).toContain("name: 'head'");
+    expect(logs.info[0]).toMatch(/\n {2}layer +forward +backward +update +total ms +share +source\n/);
+    expect(logs.info[0]).toMatch(new RegExp(`\\n {2}head( +[\\d.]+){4} +\\d+% +names.test.ts:${line}`));
+  },
+);

@@ -6,11 +6,15 @@ import {
   CheckpointFolder,
   Dataset,
   DivergenceHook,
+  defineGraph,
   Estimator,
   LoggingTensorHook,
   loadCheckpoint,
   MemorySink,
+  MonitoredTrainingSession,
   optimizers,
+  placeholder,
+  StopAtStepHook,
   trainAndEvaluate,
 } from 'hookstep';
 import { CSVLogger, fit, ModelCheckpoint, ReduceLROnPlateau, saveModel, TensorBoard } from 'hookstep/keras';
@@ -152,6 +156,7 @@ describe('under fit', () => {
     expect((await failure(build(), 12, 13)).message).toMatch(/Step 13 cannot be replayed.*ends at step 12/);
     expect((await failure(build(), 3, 2)).message).toMatch(/"from" \(3\) cannot be after "to" \(2\)/);
     expect(look.seen.size).toBe(0);
+    expect((await failure(build(), 6, 6)).message).toMatch(/departs from the run/);
     const model = build();
     expect((await failure(model, 5, 11)).message).toMatch(/departs from the run .* at step [78]: the loss is/);
     expect(model.optimizer.iterations).toBe(12);
@@ -239,4 +244,34 @@ describe('under an Estimator', () => {
     const error = await errorOf(estimator.train(drifting, { maxSteps: 6, replay: { from: 2, to: 3 } }));
     expect(error.message).toMatch(/departs from the run .* at step 1.*the same batches each time/);
   });
+});
+
+test('a session that is made by hand replays its own loop, and leaves its layers with the newest weights', async () => {
+  const [checkpointDir, live, look] = [scratchFolder(), watch('dense/output'), watch('dense/output')];
+  const layer = tf.layers.dense({ units: 1, inputShape: [3] });
+  tf.sequential({ layers: [layer] });
+  const graph = defineGraph({ x: placeholder([8, 3]) }, ({ x }) => {
+    const loss = layer.apply(x).square().mean();
+    return { loss, train: optimizers.adam().minimize(loss) };
+  });
+  const call = (hooks, replay) => {
+    const options = {
+      graph,
+      checkpointDir,
+      hooks: [new StopAtStepHook({ lastStep: 12 }), ...hooks],
+      replay,
+      threads: 1,
+    };
+    return MonitoredTrainingSession.use(options, async (session) => {
+      while (!session.shouldStop()) {
+        const first = 8 * (session.globalStep % 4);
+        await session.run(graph.outputs.train, { x: X.slice(first, first + 8) });
+      }
+    });
+  };
+  await call([live]);
+  const [before, final] = [contentsOf(checkpointDir), weightsOf(layer)];
+  await call([], { from: 3, to: 5, hooks: [look] });
+  expect(look.seen).toEqual(live.between(3, 5));
+  expect([contentsOf(checkpointDir), weightsOf(layer)]).toEqual([before, final]);
 });

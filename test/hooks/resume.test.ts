@@ -98,7 +98,9 @@ describe('divergence', () => {
       (thrown) => thrown,
     );
     expect(error).toBeInstanceOf(NanLossError);
-    expect(error.message).toMatch(/at step 5: the input "[xy]" holds NaN.*last checkpoint is .*model.ckpt-4.safetensors/s);
+    expect(error.message).toMatch(
+      /at step 5: the input "[xy]" holds NaN.*last checkpoint is .*model.ckpt-4.safetensors/s,
+    );
   });
 
   test('may only stop the run, which then resumes from the last good weights', async () => {
