@@ -1,6 +1,6 @@
 // A session's hooks, in order. Each call to one is wrapped, to say where an error came from and to be timed on request.
 import { unlessStalled } from '#platform/runtime/host';
-import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
+import { InterruptedError, InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import { isPromise } from '../runtime/promises.js';
 import { describeValue } from '../runtime/wording.js';
@@ -21,6 +21,8 @@ export interface HookErrorInfo {
 /** Throws the same error, marked with its origin. An error that is marked already keeps its innermost origin. */
 export function rethrowFrom(origin: HookErrorInfo, error: unknown): never {
   // Reflect.set leaves a frozen error as it is, where an assignment would throw.
+  // An interruption is no hook's fault.
+  if (error instanceof InterruptedError) throw error;
   if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', origin);
   throw error;
 }

@@ -48,6 +48,7 @@ export class EarlyStoppingHook implements Hook {
   readonly #rule: StoppingRule;
   readonly #polls: Trigger | undefined;
   #state = FRESH;
+  #unchecked: Evaluation | undefined;
 
   constructor(
     readonly name: string,
@@ -63,6 +64,7 @@ export class EarlyStoppingHook implements Hook {
 
   begin(): void {
     this.#state = FRESH;
+    this.#unchecked = undefined;
   }
 
   async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
@@ -85,7 +87,8 @@ export class EarlyStoppingHook implements Hook {
     }
     if (name !== watched) return undefined;
     // A poll would find a misspelt metric too, but the next one may be a long way off.
-    if (!this.#polls?.isDue(context.globalStep)) this.#rule.check?.(evaluation);
+    if (this.#polls?.isDue(context.globalStep)) this.#unchecked = evaluation;
+    else this.#rule.check?.(evaluation);
     this.#state = { ...this.#state, watched };
     return this.#polls ? undefined : this.#decide(context.session, context);
   }
@@ -126,6 +129,7 @@ export class EarlyStoppingHook implements Hook {
   async #decide(session: Session, coordinator: Coordinator): Promise<void> {
     if (this.#state.hasStopped) return;
     log.debug(`${this.name}: deciding at step ${session.globalStep}`);
+    if (this.#unchecked) this.#rule.check?.(this.#unchecked);
     const reason = await this.#rule.judge(this.#watchedIn(session), session.globalStep);
     if (reason === undefined) return;
     this.#state = { ...this.#state, hasStopped: true };
