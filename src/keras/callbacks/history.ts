@@ -67,6 +67,7 @@ export class History extends Callback {
     for (const [name, values] of Object.entries(this.history)) {
       const epochs = this.#epochsWith(name);
       this.history[name] = values.filter((_, index) => isKept(epochs[index]!));
+      if (this.history[name].length === 0) delete this.history[name];
     }
     this.epoch = this.epoch.filter(isKept);
   }
