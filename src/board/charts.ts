@@ -3,7 +3,7 @@ import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Curve } from '../sinks/run-log/series.js';
 import { evaluationLabel, type Vitals } from '../sinks/sink.js';
 import { WATCH_PREFIX } from '../steering/command.js';
-import { diagnosisOf, summarizeEvent } from './events.js';
+import { diagnosisOf, summarizeEvent, vitalsWithoutHolds } from './events.js';
 import { matching } from './filter.js';
 import { HEALTH_PREFIX } from './health.js';
 import type { ChartData, ChartList, Fault, Line, Vital } from './page/api.js';
@@ -76,7 +76,7 @@ export function chartOfTag(runs: readonly WatchedRun[], tag: string, options: Ch
 
 export function chartOfVital(runs: readonly WatchedRun[], vital: Vital, options: ChartOptions): ChartData {
   const sources = runs.map((run) => {
-    const { vitals } = run.history;
+    const vitals = vitalsWithoutHolds(run.history);
     const curve = { steps: vitals.map(({ globalStep }) => globalStep), values: vitals.map(VITALS[vital]) };
     return { run, evaluation: undefined, curve };
   });

@@ -2,6 +2,7 @@
 import * as v from 'valibot';
 import type { LoggedEvent } from '../sinks/event.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
+import type { Vitals } from '../sinks/sink.js';
 import { COMMAND_EVENT } from '../steering/command.js';
 import type { Diagnosis, EventSummary } from './page/api.js';
 
@@ -26,6 +27,15 @@ const commandsAmong = (events: readonly LoggedEvent[]): NonNullable<LoggedEvent[
 export function isHeld({ eventsSinceStart }: RunHistory): boolean {
   const isDecisive = ({ action }: { action?: unknown }): boolean => ['hold', 'continue', 'stop'].includes(`${action}`);
   return commandsAmong(eventsSinceStart).findLast(isDecisive)?.action === 'hold';
+}
+
+/** The reports of speed and time, less those whose period includes a hold, which would count as a very slow step. */
+export function vitalsWithoutHolds({ vitals, events }: RunHistory): Vitals[] {
+  const holds = events.filter(({ kind, details }) => kind === COMMAND_EVENT && details?.action === 'hold');
+  return vitals.filter(({ globalStep: end }, index) => {
+    const start = vitals[index - 1]?.globalStep ?? 0;
+    return !holds.some(({ globalStep }) => start <= globalStep && globalStep <= end);
+  });
 }
 
 export function watchedNames({ events }: RunHistory): string[] {

@@ -12,21 +12,22 @@ export const latestOf = ({ steps, values }: Curve): Reading => ({ step: steps.at
 
 export function summarizeMetrics({ evaluations, evaluationScalars }: RunHistory): MetricSummary[] {
   const latestByName = new Map(evaluations.map((evaluation) => [evaluation.name, evaluation]));
-  return [...latestByName.values()].flatMap(({ name, metrics, directions }) =>
-    Object.keys(metrics).map((metric) => {
+  return [...latestByName.values()].flatMap(({ name, metrics, directions }) => {
+    const looks = new Set(evaluations.flatMap((each) => (each.isLook && each.name === name ? each.globalStep : [])));
+    return Object.keys(metrics).map((metric) => {
       const curve = evaluationScalars.get(name)!.get(metric)!;
       const direction = ownDirectionOf(metric, directions);
-      const best = direction && bestOf(curve, direction);
+      const best = direction && bestOf(curve, direction, looks);
       return { evaluation: evaluationLabel(name), metric, latest: latestOf(curve), direction, best };
-    }),
-  );
+    });
+  });
 }
 
-/** The first of equals wins, and NaN never does. */
-function bestOf({ steps, values }: Curve, direction: Direction): Reading | undefined {
+/** The first of equals wins, and neither NaN nor the result of an `evaluate` command ever does. */
+function bestOf({ steps, values }: Curve, direction: Direction, looks: ReadonlySet<number>): Reading | undefined {
   let best: { step: number; value: number } | undefined;
   for (const [index, value] of values.entries()) {
-    if (!Number.isFinite(value)) continue;
+    if (!Number.isFinite(value) || looks.has(steps[index]!)) continue;
     if (!best || isBetter(direction, value, best.value)) best = { step: steps[index]!, value };
   }
   return best;

@@ -2,9 +2,9 @@
 import { existsSync } from 'node:fs';
 import { basename, isAbsolute, join, normalize } from 'node:path';
 import { CheckpointFolder } from '../checkpoint/folder.js';
-import type { RunHistory } from '../sinks/run-log/run-history.js';
+import type { Vitals } from '../sinks/sink.js';
 import { isCharted } from './charts.js';
-import { diagnosisOf, findingsOf, summarizeEvent, watchedNames } from './events.js';
+import { diagnosisOf, findingsOf, summarizeEvent, vitalsWithoutHolds, watchedNames } from './events.js';
 import { HEALTH_PREFIX, watchableNames } from './health.js';
 import { latestOf, summarizeMetrics } from './metrics.js';
 import type { RunDetails } from './page/api.js';
@@ -19,7 +19,8 @@ const REPORTS_FOR_TIMES = 120;
 
 export async function detailsOf(run: WatchedRun): Promise<RunDetails> {
   const { history, status, problem } = run;
-  const { globalStep, scalars, vitals, outcome, events } = history;
+  const { globalStep, scalars, outcome, events } = history;
+  const vitals = vitalsWithoutHolds(history);
   const loss = scalars.get('loss');
   return {
     name: run.folder,
@@ -30,7 +31,7 @@ export async function detailsOf(run: WatchedRun): Promise<RunDetails> {
     loss: loss && latestOf(loss),
     stepsPerSec: median(vitals.slice(-REPORTS_FOR_RATE).map(({ stepsPerSec }) => stepsPerSec)),
     memoryBytes: vitals.at(-1)?.memoryBytes,
-    timeSpent: averageTimes(history),
+    timeSpent: averageTimes(vitals),
     metrics: summarizeMetrics(history),
     events: events.slice(-MOST_EVENTS_LISTED).reverse().map(summarizeEvent),
     findingCount: findingsOf(history).length,
@@ -62,7 +63,7 @@ async function filesOnDisk({ folder, history }: WatchedRun): Promise<RunDetails[
 const median = (values: number[]): number | undefined => values.sort((a, b) => a - b)[values.length >> 1];
 
 /** Each report weighs as much as the steps that it covers. */
-function averageTimes({ vitals }: RunHistory): RunDetails['timeSpent'] {
+function averageTimes(vitals: readonly Vitals[]): RunDetails['timeSpent'] {
   const totals = new Map<string, number>();
   const firstStep = vitals.at(-REPORTS_FOR_TIMES - 1)?.globalStep ?? 0;
   let step = firstStep;

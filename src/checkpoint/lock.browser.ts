@@ -7,6 +7,9 @@ const WAIT_MS = 2000;
 
 const confirm = async (): Promise<void> => {};
 
+/** No other process can see a page's lock. */
+export const lockHolderOf = async (_folder: string): Promise<undefined> => undefined;
+
 /** A Web Lock, which ends with its tab. A page that is served over plain HTTP has none, and trains unguarded. */
 export async function acquireLock(folder: string): Promise<FolderLock> {
   if (!isSecureContext) return { confirm, release: async () => {} };

@@ -59,7 +59,11 @@ async function runInOneProcess(call: Call): Promise<CallResult> {
   let evaluator: EvaluatorHook | undefined;
   const request = trainRequestOf(call, undefined, (sinks) => {
     evaluator = new EvaluatorHook(estimator, jobs, listeners, sinks);
-    return { hooks: [evaluator, evaluator.exportHook(inherited)], hasWorkAt: (last) => !isEvaluated(last, jobs) };
+    return {
+      hooks: [evaluator, evaluator.exportHook(inherited)],
+      hasWorkAt: (last) => !isEvaluated(last, jobs),
+      look: evaluator.look,
+    };
   });
   const { globalStep, stopReason, recorded, replayed } = await training.train(request);
   return { globalStep, stopReason, replayed, history: recorded ?? evaluator!.evaluations };

@@ -130,6 +130,12 @@ export class CheckpointSaverHook implements Hook {
     this.#run?.coordinator.requestSave();
   }
 
+  /** Saves at once, between two steps. Like the save of a pause, it moves no schedule and no listener can stop the run. */
+  async saveNow(session: Session): Promise<void> {
+    await this.#save(session, { listenersMayStop: false });
+    await this.#finishWrite();
+  }
+
   afterEvaluation(): void {
     this.requestSave();
   }

@@ -11,7 +11,10 @@ import { type IfChanged, isIfChanged } from '../run/rules.js';
 import { run } from '../run/run.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { is, type Rules } from '../runtime/options.js';
+import { filterValues } from '../runtime/records.js';
+import type { Evaluation } from '../session/hook.js';
 import { isSink, type Sink } from '../sinks/sink.js';
+import { checkCanLookAt, type Look } from '../steering/look.js';
 import { weightsOf } from '../trace/layers/structure.js';
 import { coreOf } from '../trace/stock/model.js';
 import { CallbackList } from './callback-list.js';
@@ -31,6 +34,7 @@ import {
   withTrainer,
 } from './model/trainer.js';
 import { type LimitedBatches, testPass } from './passes.js';
+import { readWeights, withAverages } from './session-weights.js';
 
 /** What {@link fit} and {@link fitDataset} both take. */
 export interface EpochArgs extends TrainingArgs, ListenerArgs {
@@ -118,6 +122,7 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
       step: graph.outputs.update,
       hooks: [epochHook, ...listeners.hooks, epochHook.boundary],
       evaluations: { eval: heldOut },
+      look: data.validation && lookAt(model, data.validation, args, epochHook.directions),
       facts: { model: {}, settings: settings ?? {} },
       describe: (signature) => describeTraining(model, graph.traced.trace(signature), args),
       progressOf: (checkpoint) => epochStateOf(checkpoint)?.epoch ?? 0,
@@ -195,5 +200,27 @@ function validationOf(
   return {
     isDueAfter: (epoch) => (typeof every === 'number' ? (epoch + 1) % every === 0 : every.includes(epoch + 1)),
     run: () => testPass(model, { ...data, callbacks }, metrics),
+  };
+}
+
+/** A validation that no callback hears of. A stateful layer gets back the state that the pass has moved. */
+function lookAt(
+  model: tf.LayersModel,
+  data: LimitedBatches,
+  { metrics }: EpochArgs,
+  directions: Evaluation['directions'],
+): Look {
+  return async (session) => {
+    checkCanLookAt(data.batches);
+    const before = readWeights(session);
+    try {
+      const scores = await withAverages(session, () =>
+        testPass(model, { ...data, callbacks: new CallbackList([]) }, metrics),
+      );
+      const own = filterValues(directions, (_direction, name) => Object.hasOwn(scores, name));
+      return [{ name: 'eval', globalStep: session.globalStep, metrics: scores, directions: own }];
+    } finally {
+      for (const { name, value } of before) session.setVariable(name, value);
+    }
   };
 }

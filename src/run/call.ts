@@ -10,6 +10,7 @@ import type { StepGraph } from '../session/step-graph.js';
 import type { Workspace } from '../session/workspace.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import type { Sink } from '../sinks/sink.js';
+import type { Look } from '../steering/look.js';
 import type { StepDescription } from '../trace/trace.js';
 import type { Saving } from './default-hooks.js';
 import type { Identity } from './identity.js';
@@ -69,6 +70,9 @@ export interface TrainableModel {
   readonly facts: { readonly model: Readonly<Record<string, string | undefined>>; readonly settings: Facts };
   /** Replaces the identity that the run would work out, for a front end that knows more of its own. */
   readonly ownIdentity?: OwnIdentity | undefined;
+
+  /** For the `evaluate` command: scores the session's weights, tells no hook, and leaves everything as it was. */
+  readonly look?: Look | undefined;
 
   /** The step as it is now, traced for inputs of these types. */
   describe(signature: Signature): StepDescription;

@@ -1,10 +1,12 @@
 // The hooks that every front end puts around its own and the user's.
+import { hasFiles } from '#platform/sinks/log-files';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
 import { CheckpointSaverHook, type CheckpointSaverHookOptions } from '../hooks/checkpoint-saver-hook.js';
 import { PauseOnSignalHook } from '../hooks/pause-on-signal-hook.js';
 import { warnOfDivergence } from '../hooks/reporting/divergence.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import type { Hook } from '../session/hook.js';
+import { SteeringHook, type SteeringOptions } from '../steering/steering-hook.js';
 
 /** A kill loses no more training than this, unless the user has chosen another period. */
 export const DEFAULT_SAVE_SECS = 600;
@@ -19,6 +21,8 @@ export interface Defaults {
   /** Left out if one of the hooks handles divergence. */
   readonly guard?: Hook | undefined;
   readonly sinkHook?: Hook | undefined;
+  /** What commands can do in this run, beyond what they can in any. */
+  readonly steering?: Pick<SteeringOptions, 'evaluate' | 'hasPeers'> | undefined;
 }
 
 /** For a run whose other hooks leave a divergence unanswered, as those of a `fit` without a folder do. */
@@ -41,15 +45,17 @@ export const savesIn = ({ savesTo }: Hook, folder: string): boolean =>
  * checkpoint holds all that its step caused, and the user's own saver for the folder takes its place.
  */
 export function withDefaultHooks(hooks: readonly Hook[], defaults: Defaults): Hook[] {
-  const { saving, isChief = true, guard, sinkHook } = defaults;
+  const { saving, isChief = true, guard, sinkHook, steering } = defaults;
   const own = saving && hooks.find((hook) => savesIn(hook, saving.checkpointDir));
   if (own && saving.listeners?.length) {
     throw new InvalidArgumentError('Your CheckpointSaverHook saves this run, so give it the "savingListeners".');
   }
+  const saver = saving && isChief && (own ?? new CheckpointSaverHook(saving));
   const all = [
     !hooks.some(({ handlesDivergence }) => handlesDivergence) && guard,
     ...hooks.filter((hook) => hook !== own && (isChief || hook.savesTo === undefined)),
-    saving && isChief && (own ?? new CheckpointSaverHook(saving)),
+    saver,
+    saver && hasFiles && new SteeringHook({ ...steering, saver, modelDir: resolveOutputPath(saving.checkpointDir) }),
     sinkHook,
     // It closes last, since its `close` is where a call that a signal paused rejects.
     saving && new PauseOnSignalHook(),

@@ -17,6 +17,7 @@ import type { Start } from '../session/raw-session.js';
 import { sessionStateOf } from '../session/saved-session.js';
 import type { Workspace } from '../session/workspace.js';
 import { RunSinks } from '../sinks/run-sinks.js';
+import { loggedAsLook } from '../steering/look.js';
 import { withSaveBlocked } from '../trace/stock/model.js';
 import type { ReadyModel, TrainingCall } from './call.js';
 import { savesIn, WARN_OF_DIVERGENCE, withDefaultHooks } from './default-hooks.js';
@@ -277,9 +278,13 @@ class Run {
     ];
     const guard = folder && new NanTensorHook({ lossTensor: 'loss' });
     const hasSinks = call.logs.modelDir !== undefined || call.logs.sinks !== undefined;
+    const steering = {
+      evaluate: model.look && loggedAsLook(model.look, sinkHook.sinks),
+      hasPeers: replica !== undefined,
+    };
     const parts: LoopParts = {
       ...this.#loopParts(workspace),
-      hooks: withDefaultHooks(hooks, { saving, isChief, guard, sinkHook: hasSinks ? sinkHook : undefined }),
+      hooks: withDefaultHooks(hooks, { saving, isChief, guard, sinkHook: hasSinks ? sinkHook : undefined, steering }),
       writer: hasSinks ? sinkHook.writer : undefined,
       restore: recorder?.restore,
       lockedFolder: folder?.modelDir,

@@ -38,6 +38,7 @@ export function defineHook<
     every: is.object,
     runsLast: is.boolean,
     savesTo: is.nonEmptyString,
+    saveNow: is.function,
     delegates: is.listOf(is.object),
     handlesDivergence: is.boolean,
     lossTensor: is.anything,

@@ -229,6 +229,8 @@ export interface Hook {
   readonly runsLast?: boolean | undefined;
   /** The folder that it saves checkpoints in. A run in that folder then adds no saver of its own. */
   readonly savesTo?: string | undefined;
+  /** For a hook with `savesTo`: saves at once, between two steps, and resolves when the file is on disk. */
+  saveNow?(session: Session): Promise<void>;
   /** The callbacks or listeners on whose behalf it may ask to stop. Such a stop stands while its asker is among these. */
   readonly delegates?: readonly Pick<Hook, 'name' | 'settings'>[] | undefined;
   /**

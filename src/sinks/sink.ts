@@ -32,6 +32,8 @@ export interface LoggedEvaluation {
   readonly metrics: Scalars;
   /** The direction in which each metric improves, for the metrics that declare one. */
   readonly directions?: Readonly<Record<string, 'increase' | 'decrease'>> | undefined;
+  /** True if an `evaluate` command asked for it. Such a result counts for no patience or best score. */
+  readonly isLook?: boolean | undefined;
 }
 
 /** An exported model. */

@@ -13,9 +13,9 @@ export const STAGES: readonly Stage[] = ['sent', 'taken', 'answer'];
 export const mailPath = (modelDir: string, id: string, stage: Stage): string =>
   files.join(modelDir, `command-${id}.${stage}`);
 
-/** The ids of the commands that no run has taken yet. An id begins with the time, so they are in the order sent. */
-export async function sentIds(modelDir: string): Promise<string[]> {
-  return (await files.list(modelDir)).flatMap((name) => /^command-(.+)\.sent$/.exec(name)?.[1] ?? []).sort();
+/** Among a folder's names, the ids of the commands not yet taken. An id begins with the time, so they are in the order sent. */
+export function sentIds(names: readonly string[]): string[] {
+  return names.flatMap((name) => /^command-(.+)\.sent$/.exec(name)?.[1] ?? []).sort();
 }
 
 export const letterSchema = v.pipe(v.string(), v.parseJson(), v.object({ to: v.string(), command: v.unknown() }));

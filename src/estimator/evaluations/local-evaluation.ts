@@ -7,6 +7,7 @@ import { evaluationsOf, latestOf } from '../../session/evaluation-history.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../../session/hook.js';
 import { hookStateOf } from '../../session/saved-session.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
+import { checkCanLookAt, type Look } from '../../steering/look.js';
 import type { Estimator, Scores } from '../estimator.js';
 import { type EvalJob, ExportersSchema, type ExportersState } from './eval-job.js';
 import { DEFAULT_STOP_REASON, type EvaluationListener } from './listeners.js';
@@ -49,6 +50,14 @@ export class EvaluatorHook extends SchedulingHook {
     const jobs = this.jobs.filter(({ exporters }) => exporters.length > 0);
     return new ExportHook(jobs, this.#unexported, inherited);
   }
+
+  /** For the `evaluate` command. It tells no listener and moves no schedule. */
+  readonly look: Look = async (session) => {
+    for (const job of this.jobs) checkCanLookAt((await job.openData()).input);
+    const [checkpoint, results] = [await session.snapshot(), [] as Evaluation[]];
+    for (const job of this.jobs) results.push(await job.evaluate(checkpoint, this.sinks));
+    return results;
+  };
 
   begin(): void {
     for (const job of this.jobs) job.begin(this.sinks);

@@ -65,8 +65,8 @@ export class RunHistory implements RunLog {
         if (record.evaluation === undefined) this.#reach(record.step);
         break;
       case 'evaluation': {
-        const { name, step, metrics, directions } = record;
-        place(this.evaluations, { name, globalStep: step, metrics, directions });
+        const { name, step, metrics, directions, isLook } = record;
+        place(this.evaluations, { name, globalStep: step, metrics, directions, ...(isLook && { isLook }) });
         this.#addPoints(name, step, metrics);
         this.#reach(step);
         break;

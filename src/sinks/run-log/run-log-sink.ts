@@ -104,8 +104,8 @@ export class RunLogSink implements Sink {
     return { scalars, histogram, text, image, event };
   }
 
-  evaluation({ name, globalStep, metrics, directions }: LoggedEvaluation): void {
-    this.#append({ type: 'evaluation', step: globalStep, name, metrics, directions });
+  evaluation({ name, globalStep, metrics, directions, isLook }: LoggedEvaluation): void {
+    this.#append({ type: 'evaluation', step: globalStep, name, metrics, directions, isLook });
     this.flush();
   }
 

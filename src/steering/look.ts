@@ -1,0 +1,27 @@
+// The `evaluate` command is only a look: it is logged, and nothing else in the run may notice it.
+import type { Input } from '../data/batch.js';
+import { InvalidArgumentError } from '../runtime/errors.js';
+import { latestOf } from '../session/evaluation-history.js';
+import type { Evaluation, Session } from '../session/hook.js';
+import type { RunSinks } from '../sinks/run-sinks.js';
+
+/** Scores the session's present weights on each of the run's evaluations. */
+export type Look = (session: Session) => Promise<Evaluation[]>;
+
+/** A result is logged unless a scheduled evaluation of the same step has been. */
+export const loggedAsLook =
+  (look: Look, sinks: RunSinks): Look =>
+  async (session) => {
+    const results = await look(session);
+    const isNew = ({ name }: Evaluation): boolean =>
+      latestOf(session.evaluations, name)?.globalStep !== session.globalStep;
+    for (const result of results.filter(isNew)) sinks.evaluation({ ...result, isLook: true });
+    return results;
+  };
+
+export function checkCanLookAt(input: Pick<Input, 'readsOnce'>): void {
+  if (!input.readsOnce) return;
+  throw new InvalidArgumentError(
+    "This run's evaluation data can be read only once, so a look would take rows from its next evaluation.",
+  );
+}
