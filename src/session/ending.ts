@@ -22,6 +22,7 @@ export class Ending {
   #postponed: { readonly stop: Stop; readonly step: number } | undefined;
   #pause: StopReason | undefined;
   #isPauseDue = false;
+  #hasEndedWait = false;
   #isFinished = false;
   readonly #waits = new Set<() => void>();
 
@@ -32,6 +33,11 @@ export class Ending {
   /** A run that is stopping anyway is allowed to finish. */
   get pausing(): boolean {
     return this.#isPauseDue && !this.#stop;
+  }
+
+  /** True if a pause has ended a hook's wait, and has not taken effect yet. */
+  get isPauseOverdue(): boolean {
+    return this.#hasEndedWait && !this.#isPauseDue;
   }
 
   /** True from when the hooks get `end`. */
@@ -88,8 +94,10 @@ export class Ending {
       };
       const startGrace = (): void => {
         if (this.#stop) return;
-        const giveUp = (): void =>
+        const giveUp = (): void => {
+          this.#hasEndedWait = true;
           settle(reject, new PausedWhileWaiting(`The run is pausing: ${this.#pause!.message}.`));
+        };
         timer ??= setTimeout(giveUp, GRACE_BEFORE_PAUSING_MS);
       };
       this.#waits.add(startGrace);

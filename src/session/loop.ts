@@ -222,6 +222,8 @@ export class Loop implements ContextHost {
         const done = hook.methods.betweenRuns!(hook.context);
         if (isPromise(done)) await done;
       }
+      // A hook that runs last, such as one that holds the run, may have been waiting when the pause came.
+      if (ending.isPauseOverdue) await this.pauseNow();
 
       if (stopwatch.running) await stopwatch.finish(session.globalStep);
       return results.of(fetches, 0) as Results<F>;

@@ -6,6 +6,7 @@ import {
   assignAdd,
   DataLossError,
   defineGraph,
+  evaluationsOf,
   globalStep,
   loadCheckpoint,
   MonitoredTrainingSession,
@@ -117,7 +118,8 @@ test('a stop has the final evaluation and export, and a look moves no patience',
   const modelDir = scratchFolder();
   const patience = stopIfNoDecreaseHook({ metricName: 'loss', maxStepsWithoutDecrease: 1 });
   const held = holdAt(13, async (send) => [await send('evaluate'), await send('evaluate'), await send('stop')]);
-  const { stopReason, history } = await JOBS.trainAndEvaluate(modelDir, { hooks: [held, patience] });
+  const { stopReason } = await JOBS.trainAndEvaluate(modelDir, { hooks: [held, patience] });
+  const history = evaluationsOf(await loadCheckpoint(modelDir));
   expect([stopReason.message, history.map(({ globalStep }) => globalStep)]).toEqual(['stopped by a command', [10, 13]]);
   const { evaluations, exports } = await readRunLog(modelDir);
   expect([evaluations.at(-1).isLook, exports.at(-1).globalStep]).toEqual([undefined, 13]);
