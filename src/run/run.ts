@@ -18,6 +18,7 @@ import { sessionStateOf } from '../session/saved-session.js';
 import type { Workspace } from '../session/workspace.js';
 import { RunSinks } from '../sinks/run-sinks.js';
 import { loggedAsLook } from '../steering/look.js';
+import { SteeringHook } from '../steering/steering-hook.js';
 import { withSaveBlocked } from '../trace/stock/model.js';
 import type { ReadyModel, TrainingCall } from './call.js';
 import { savesIn, WARN_OF_DIVERGENCE, withDefaultHooks } from './default-hooks.js';
@@ -196,7 +197,11 @@ class Run {
 
     const workspace = await model.openWorkspace({ isFresh: false });
     const watchers = (call.replay!.hooks ?? []).map((each) => toHook(each, model.graph.namedTensors()));
-    const own = [...model.hooks.filter(({ savesTo }) => savesTo === undefined), WARN_OF_DIVERGENCE];
+    const own = [
+      ...model.hooks.filter(({ savesTo }) => savesTo === undefined),
+      WARN_OF_DIVERGENCE,
+      new SteeringHook({ modelDir }),
+    ];
     const guarded = withDefaultHooks(own, { saving: undefined, guard: new NanTensorHook({ lossTensor: 'loss' }) });
     try {
       const parts: LoopParts = {

@@ -25,7 +25,7 @@ const StateSchema = v.object({ applied: v.number() });
 
 export interface SteeringOptions {
   readonly modelDir: string;
-  readonly saver: Pick<Hook, 'saveNow'>;
+  readonly saver?: Pick<Hook, 'saveNow'> | undefined;
   /** Evaluates the present weights and logs the results, without telling any hook or callback. */
   readonly evaluate?: Look | undefined;
   readonly hasPeers?: boolean | undefined;
@@ -59,7 +59,9 @@ export class SteeringHook implements Hook {
     const countUpTo = (last: number): number => commands.filter(({ step }) => step <= last).length;
     // The checkpoint may have been written before or after the commands of its own step.
     this.#applied = Math.min(Math.max(this.#applied, countUpTo(globalStep - 1)), countUpTo(globalStep));
-    if (restoredFrom?.startsPhase && this.#applied < commands.length) await this.#record([]);
+    if (session.isReplay) return this.#repeatRecorded(session, coordinator);
+    const leavesCourse = restoredFrom?.startsPhase || restoredFrom?.isRewind;
+    if (leavesCourse && this.#applied < commands.length) await this.#record([]);
     if (restoredFrom?.stopReason?.message === STOP_REASON && !restoredFrom.finished) {
       coordinator.requestStop(STOP_REASON, STOP_ASKER);
     }
@@ -105,7 +107,8 @@ export class SteeringHook implements Hook {
   #applyNext(session: Session, coordinator: Coordinator): string {
     const command = this.#journal.commands[this.#applied++]!;
     if (command.action === 'stop') {
-      coordinator.requestStop(STOP_REASON, STOP_ASKER);
+      // A replay ends by itself, and may go on into the steps of a later call.
+      if (!session.isReplay) coordinator.requestStop(STOP_REASON, STOP_ASKER);
       return 'Stopped';
     }
     session.setLearningRate(command.value);
@@ -156,7 +159,7 @@ export class SteeringHook implements Hook {
         this.#isHeld = command.action === 'hold';
         return this.#isHeld ? 'Held' : 'Continued';
       case 'save':
-        if (!saver.saveNow) throw new InvalidArgumentError('The hook that saves this run cannot save on request.');
+        if (!saver?.saveNow) throw new InvalidArgumentError('The hook that saves this run cannot save on request.');
         await saver.saveNow(session);
         return 'Saved a checkpoint';
       case 'evaluate':

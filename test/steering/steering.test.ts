@@ -5,6 +5,7 @@ import {
   AbortedError,
   assignAdd,
   DataLossError,
+  DivergenceHook,
   defineGraph,
   evaluationsOf,
   globalStep,
@@ -51,6 +52,8 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
         send('evaluate'),
         send('watch', 'loss'),
         send('watch', 'hidden/kernel'),
+        send('watch', 'hidden/output'),
+        send('watch', 'gradients/head/kernel'),
       ]);
       const refusals = await Promise.all([send('watch', 'hidden/kernal'), send('unwatch', 'head/bias')]);
       const wasSaved = existsSync(join(modelDir, 'model.ckpt-13.safetensors'));
@@ -58,7 +61,7 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
     });
     await job(modelDir, { hooks: [held, listener] });
     const { answers, refusals, wasSaved } = await held.finished;
-    expect(answers.map(({ step }) => step)).toEqual([13, 13, 13, 13, 13]);
+    expect(answers.map(({ step }) => step)).toEqual(Array(7).fill(13));
     expect(answers[1].message).toMatch(/^Evaluated "eval": loss \d/);
     expect(refusals.map(({ message }) => message)).toEqual([
       expect.stringContaining('Did you mean "hidden/kernel"?'),
@@ -71,7 +74,8 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
     expect(log.evaluations.filter(({ isLook }) => isLook)).toMatchObject([{ name: 'eval', globalStep: 13 }]);
     expect(log.scalars.get('watch/loss').steps[0]).toBe(14);
     expect(log.media.histogram.get('watch/hidden/kernel').steps.slice(0, 2)).toEqual([13, 14]);
-    expect(await commandsIn(modelDir)).toHaveLength(6);
+    expect(log.media.histogram.get('watch/hidden/output').steps[0]).toBe(14);
+    expect(await commandsIn(modelDir)).toHaveLength(8);
     expect(readdirSync(modelDir).filter((name) => name.startsWith('command-'))).toEqual([]);
   });
 
@@ -85,6 +89,22 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
     await job(modelDir);
     expect(await weightsIn(modelDir)).toBe(await weightsAfter({ hooks: [setRateAt(step, 0.05)] }));
     expect((await commandsIn(modelDir)).filter(([, action]) => action === 'rate')).toEqual([[step, 'rate']]);
+  });
+
+  test('a steered run that failed, was stopped and went on equals its replay', async () => {
+    const modelDir = scratchFolder();
+    const stop = holdAt(26, (send) => send('stop'));
+    await expect(job(modelDir, { hooks: [rateAt(13, 0.05), failAt(17)] })).rejects.toThrow('killed');
+    await job(modelDir, { hooks: [stop] });
+    await job(modelDir, { hooks: [rateAt(33, 0.002)] });
+    const rates = [];
+    const look = {
+      beforeRun: () => ({ fetches: 'learning_rate' }),
+      afterRun: (_context, { results }) => rates.push(results),
+    };
+    const { replayed } = await job(modelDir, { replay: { from: 1, to: 40, hooks: [look] } });
+    expect(replayed.weightsSha256()).toBe(await weightsIn(modelDir));
+    expect([12, 13, 32, 33].map((index) => rates[index])).toEqual([0.01, 0.05, 0.05, 0.002].map(Math.fround));
   });
 
   test('a stop is a clean finish, and a later call trains on', async () => {
@@ -148,6 +168,23 @@ test('a recovery repeats a rate, and a new rate replaces one that a resumed run 
     watched: ['loss', 'gone/output'],
   });
   expect((await readRunLog(modelDir)).scalars.has('watch/loss')).toBe(true);
+});
+
+test('a rewind drops the rate that made the run diverge', async () => {
+  const modelDir = scratchFolder();
+  const guard = new DivergenceHook({ action: 'rewind', snapshotSteps: 10 });
+  let hasSteered = false;
+  const held = rateAt(23, 1e30);
+  const once = {
+    async afterRun(context) {
+      if (hasSteered || context.globalStep !== 23) return;
+      hasSteered = true;
+      await held.afterRun(context);
+    },
+  };
+  expect((await JOBS.trainAndEvaluate(modelDir, { hooks: [guard, once] })).globalStep).toBe(40);
+  expect(guard.events).toHaveLength(1);
+  expect(JSON.parse(readFileSync(join(modelDir, 'commands.json'), 'utf8')).commands).toEqual([]);
 });
 
 test("fit's plateau rule goes on from a rate that a command set", async () => {
