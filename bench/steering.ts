@@ -4,7 +4,15 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
-import { CheckpointSaverHook, Dataset, defineGraph, MonitoredSession, optimizers, setVerbosity } from 'hookstep';
+import {
+  CheckpointSaverHook,
+  Dataset,
+  defineGraph,
+  MonitoredSession,
+  optimizers,
+  placeholder,
+  setVerbosity,
+} from 'hookstep';
 import { sendCommand } from '../src/steering/send-command.js';
 import { SteeringHook } from '../src/steering/steering-hook.js';
 import { median } from './results.js';
@@ -25,7 +33,7 @@ async function openSession(units: number, isSteered: boolean) {
     .batch(32)
     .repeat();
   const graph = defineGraph(
-    { features: { shape: [null, units] }, labels: { shape: [null, 1] } },
+    { features: placeholder([null, units]), labels: placeholder([null, 1]) },
     ({ features, labels }) => {
       const hidden = tf.layers.dense({ units, activation: 'relu' }).apply(features);
       const loss = tf.losses.meanSquaredError(labels, tf.layers.dense({ units: 1 }).apply(hidden) as tf.Tensor);

@@ -7,7 +7,6 @@ import { COMMAND_EVENT } from '../steering/command.js';
 import type { Diagnosis, EventSummary } from './page/api.js';
 
 const DIVERGENCE_EVENT = 'divergence';
-const MOST_ROWS_NAMED = 12;
 /** A message is repeated in lists and on markers, where a longer one would only add weight. */
 const LONGEST_MESSAGE = 1000;
 
@@ -49,37 +48,30 @@ export function watchedNames({ events }: RunHistory): string[] {
 
 /** Any hook may log an event of this kind, so each part is shown only if it has the expected form. */
 const lenient = <Schema extends v.GenericSchema>(schema: Schema) => v.fallback(v.optional(schema), undefined);
-const bound = v.pipe(v.union([v.number(), v.string()]), v.transform(Number));
 const detailsSchema = v.object({
   step: lenient(v.number()),
   phase: lenient(v.string()),
   op: lenient(v.string()),
   layer: lenient(v.string()),
   source: lenient(v.object({ file: v.string(), line: v.number() })),
-  rows: lenient(v.pipe(v.array(v.number()), v.nonEmpty())),
-  operands: lenient(v.array(v.object({ shape: v.array(v.number()), min: bound, max: bound }))),
 });
 
-/** Why the run diverged, if that ended it. A run that logged no diagnosis has only its error's message. */
+/** Why the run diverged, unless it got over that by skipping or rewinding. A run that logged no diagnosis has only its error's message. */
 export function diagnosisOf({ events, outcome, globalStep }: RunHistory): Diagnosis | undefined {
-  const event = events.findLast(({ kind, level }) => kind === DIVERGENCE_EVENT && level === 'error');
+  const event = events.findLast(
+    ({ kind, details }) => kind === DIVERGENCE_EVENT && details?.action !== 'skip' && details?.action !== 'rewind',
+  );
   if (!event) {
     if (!outcome || !/\bdiverged\b/.test(outcome.message)) return undefined;
     return { step: globalStep, message: outcome.message, facts: [] };
   }
-  const { step, phase, op, layer, source, rows, operands = [] } = v.parse(detailsSchema, event.details ?? {});
-  const rounded = (value: number): number => Number(value.toPrecision(4));
-  const moreRows = rows && rows.length > MOST_ROWS_NAMED ? ` and ${rows.length - MOST_ROWS_NAMED} more` : '';
+  const { step, phase, op, layer, source } = v.parse(detailsSchema, event.details ?? {});
   const facts: [string, string | undefined][] = [
+    ['Step', (step ?? event.globalStep).toLocaleString('en')],
     [phase === 'input' ? 'Input' : 'Op', op],
     ['Phase', phase],
     ['Layer', layer],
-    ['Source', source && `${source.file}:${source.line}`],
-    ['Rows of the batch', rows && rows.slice(0, MOST_ROWS_NAMED).join(', ') + moreRows],
-    ...operands.map(({ shape, min, max }, index): [string, string] => [
-      operands.length > 1 ? `Operand ${index + 1}` : 'Operand',
-      `[${shape.join(', ')}], from ${rounded(min)} to ${rounded(max)}`,
-    ]),
+    ['Source', source && `${source.file.split(/[\\/]/).slice(-2).join('/')}:${source.line}`],
   ];
   return {
     step: step ?? event.globalStep,

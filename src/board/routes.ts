@@ -1,7 +1,7 @@
 // The requests that the page makes. None names a file: each is answered from what has been read of the run logs.
 import { type Context, Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
-import { HookstepError } from '../runtime/errors.js';
+import { HookstepError, messageOf } from '../runtime/errors.js';
 import { parseCommand } from '../steering/command.js';
 import { sendCommand } from '../steering/send-command.js';
 import { chartOfTag, chartOfVital, listCharts } from './charts.js';
@@ -62,12 +62,14 @@ export function apiRoutes(runs: WatchedRuns): Hono {
     })
     .post('/command', async (context) => {
       const { folder } = runIn(context);
+      // It withdraws the command if the page or the server goes away.
+      const { signal } = context.req.raw;
       try {
         const command = parseCommand(await context.req.json().catch(() => undefined));
-        return context.json(await sendCommand(folder, command));
+        return context.json(await sendCommand(folder, command, signal));
       } catch (error) {
-        if (!(error instanceof HookstepError)) throw error;
-        return context.text(error.message, 409);
+        if (!(error instanceof HookstepError || signal.aborted)) throw error;
+        return context.text(messageOf(error), 409);
       }
     });
 }

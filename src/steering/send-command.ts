@@ -9,8 +9,8 @@ import type { Answer, Command } from './command.js';
 import { type Letter, mailPath, replySchema, STAGES } from './mailbox.js';
 
 const POLL_MS = 25;
-/** A run takes a command at once, unless a compilation or a single step keeps its thread busy. */
-const LONGEST_PICKUP_SECS = 60;
+/** The lock beats about once a second, but not during a long step or a compilation, when no command is taken either. */
+const MOST_BEATS_BEFORE_PICKUP = 20;
 
 /**
  * Sends a command to the run that is training in `modelDir`, and waits until it has taken effect. Throws
@@ -35,16 +35,18 @@ export async function sendCommand(modelDir: string, command: Command, signal?: A
 }
 
 async function waitForReply(modelDir: string, id: string, holder: string, signal?: AbortSignal): Promise<string> {
-  const deadline = performance.now() + 1000 * LONGEST_PICKUP_SECS;
+  const beats = new Set<string | undefined>();
   for (;;) {
     // The lock is read first, because a run may answer and then end.
     const isLive = (await lockHolderOf(modelDir)) === holder;
     if (await files.kindOf(mailPath(modelDir, id, 'answer'))) return files.readText(mailPath(modelDir, id, 'answer'));
     if (!isLive) throw new NotFoundError(`The run in ${modelDir} ended before it answered.`);
-    if (performance.now() > deadline && (await files.kindOf(mailPath(modelDir, id, 'sent')))) {
+    if (await files.kindOf(mailPath(modelDir, id, 'sent')))
+      beats.add(await files.stampOf(files.join(modelDir, holder)));
+    if (beats.size > MOST_BEATS_BEFORE_PICKUP) {
       throw new NotFoundError(
-        `The run in ${modelDir} has not taken the command in ${LONGEST_PICKUP_SECS} s, so it was withdrawn. The run ` +
-          'may be compiling or suspended; a MonitoredSession with only its own hooks takes no commands.',
+        `The run in ${modelDir} does not take the command, so it was withdrawn. If the run is still starting, try ` +
+          'again later. A plain MonitoredSession takes no commands, but a MonitoredTrainingSession does.',
       );
     }
     await sleep(POLL_MS, undefined, { signal });

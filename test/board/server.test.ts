@@ -152,6 +152,21 @@ describe('runs', () => {
     expect(metrics.map(({ best }) => best)).toEqual([{ step: 2, value: 1 }, { step: 4, value: 3 }, undefined]);
   });
 
+  test('the result of an evaluate command is no best, and a hold is no slow step', async () => {
+    const modelDir = scratchFolder();
+    const sink = logRun(modelDir, [1]);
+    sink.evaluation({ name: 'eval', globalStep: 10, metrics: { loss: 2 } });
+    sink.evaluation({ name: 'eval', globalStep: 15, metrics: { loss: 1 }, isLook: true });
+    sink.event(15, { kind: 'command', message: 'Held', details: { action: 'hold' } });
+    sink.vitals({ globalStep: 10, stepsPerSec: 100, msPerStep: { engine: 10 } });
+    sink.vitals({ globalStep: 20, stepsPerSec: 0.1, msPerStep: { engine: 10, 'hook:SteeringHook': 9990 } });
+    sink.flush();
+    expect(await (await serve(modelDir)).api('run')).toMatchObject({
+      metrics: [{ latest: { step: 15 }, best: { step: 10 } }],
+      timeSpent: [{ part: 'engine', ms: 10 }],
+    });
+  });
+
   test('a damaged log is shown as far as it is valid, with the reason', async () => {
     const modelDir = scratchFolder();
     cpSync(fixtureDir, modelDir, { recursive: true });
@@ -240,31 +255,42 @@ describe('views', () => {
     logRun(join(root, 'c'), [1, 1, Number.NaN]);
     logRun(join(root, 'd'), [1, 10, 1e4, 1e9, 2e32]);
     logRun(join(root, 'e'), [1, 1e9, 0.5]);
+    for (const action of ['skip', 'stop']) {
+      logRun(join(root, action), [1, 1]).event(9, {
+        kind: 'divergence',
+        message: '',
+        level: 'warning',
+        details: { action },
+      });
+    }
     const { faults } = await (await serve(root)).api('chart', { tag: 'loss' });
     expect(faults.map(({ text }) => text)).toEqual([
       'diverged at step 2',
       'diverged at step 2',
       'is not finite at step 3',
       'diverged by step 4',
+      'diverged at step 9',
     ]);
   });
 
   test('a diagnosis is given as facts, and a malformed part is left out', async () => {
     expect((await (await serve(mediaFixtureDir)).api('run')).diagnosis.facts).toEqual([
+      ['Step', '2'],
       ['Op', 'Log'],
       ['Phase', 'forward'],
       ['Layer', 'head'],
       ['Source', 'train.ts:41'],
-      ['Rows of the batch', '17'],
-      ['Operand', '[32, 10], from -Infinity to 0.5'],
     ]);
     const modelDir = scratchFolder();
-    const details = { op: 'Exp', rows: 'all', operands: [3] };
+    const details = { op: 'Exp', layer: 3, source: 'here' };
     logRun(modelDir, [1]).event(2, { kind: 'divergence', level: 'error', message: 'No.', details });
     expect((await (await serve(modelDir)).api('run')).diagnosis).toEqual({
       step: 2,
       message: 'No.',
-      facts: [['Op', 'Exp']],
+      facts: [
+        ['Step', '2'],
+        ['Op', 'Exp'],
+      ],
     });
   });
 

@@ -168,7 +168,7 @@ test('a diverged run has its diagnosis, a note and labels on its chart, and leav
   sink.close({ status: 'failed', message: 'Exp gave Infinity.' });
   const { page, faults, card } = await openBoard(root, { fragment: `#run=${join(root, 'wild')}` });
   const labels = () => card('loss').locator('.value-axis text').allTextContents();
-  expect(await card('Diverged at step 4').locator('dd').nth(2).textContent()).toBe('train.ts:41');
+  expect(await card('Why it diverged').locator('dd').last().textContent()).toBe('train.ts:41');
   expect(await card('loss').locator('.fault').textContent()).toBe('wild diverged at step 4.');
   await eventually(labels).toContain('0.6');
   await page.getByLabel('Log scale').check();

@@ -21,7 +21,9 @@ export function LayersTab({ run }: { run: Run }): JSX.Element | null {
       {findings.length > 0 && (
         <section class="card">
           <h3>{counted(findings.length, 'warning')}</h3>
-          <EventList events={findings} />
+          <div class="rows">
+            <EventList events={findings} />
+          </div>
         </section>
       )}
       {findings.length === 0 && hasRows && <p class="all-well">HealthHook has warned of nothing in this run.</p>}

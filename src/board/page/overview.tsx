@@ -30,11 +30,10 @@ export function Heading({ run, details }: Props): JSX.Element {
   );
 }
 
-export function DiagnosisCard({ diagnosis: { step, message, facts } }: { diagnosis: Diagnosis }): JSX.Element {
+export function DiagnosisCard({ diagnosis: { message, facts } }: { diagnosis: Diagnosis }): JSX.Element {
   return (
     <section class="card diagnosis">
-      <h3>Diverged at step {formatCount(step)}</h3>
-      <p>{message}</p>
+      <h3>Why it diverged</h3>
       <dl>
         {facts.map(([label, text]) => (
           <div key={label}>
@@ -43,6 +42,7 @@ export function DiagnosisCard({ diagnosis: { step, message, facts } }: { diagnos
           </div>
         ))}
       </dl>
+      <p>{message}</p>
     </section>
   );
 }
