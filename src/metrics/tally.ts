@@ -87,6 +87,7 @@ export class Tally {
 
   restoreState({ examples, totals }: TallyState): void {
     this.reset();
+    if (examples === 0) return;
     this.#examples = examples;
     for (const [index, name] of this.names.entries()) {
       // A metric that was added since cannot say what the first part of the epoch came to.

@@ -41,13 +41,15 @@ export function changedFacts(part: Change['part'], before: Facts, now: Facts): C
 /** How `now` differs from `before`. An evaluation that only one of them has is no change. */
 export function changesBetween(before: Identity, now: Identity): Change[] {
   const [was, is] = [before.computation?.description, now.computation?.description];
-  const difference = was && is && describeDifference(was, is);
+  const ofModel = changedFacts('model', before.model, now.model);
+  // A changed vocabulary changes the computation too, and says more.
+  const difference = ofModel.length === 0 && was && is && describeDifference(was, is);
   const evaluations = Object.entries(now.evaluations).flatMap(([name, { facts }]) => {
     const changes = changedFacts('evaluation', ownValue(before.evaluations, name)?.facts ?? facts, facts);
     return changes.slice(0, 1).map((change) => ({ ...change, name }));
   });
   return [
-    ...changedFacts('model', before.model, now.model),
+    ...ofModel,
     ...(difference ? [{ part: 'model' as const, name: 'computation', description: difference }] : []),
     ...changedFacts('data', before.data.facts, now.data.facts),
     ...evaluations,

@@ -123,6 +123,14 @@ describe('what counts as a change', () => {
     await expectRefusal(() => call(3)(backupDir), backupDir);
   });
 
+  test('an added metric is none, and has a value from the next epoch on', async () => {
+    const [modelDir, model] = [scratchFolder(), lineModel()];
+    await fitLine(lineModel(), { modelDir });
+    model.compile({ optimizer: model.optimizer, loss: 'meanSquaredError', metrics: ['mse'] });
+    const { history } = await fitLine(model, { modelDir, epochs: 2 });
+    expect(history.mse).toEqual([history.loss[1]]);
+  });
+
   test('prefetch is none', async () => {
     const modelDir = scratchFolder();
     await lineEstimator(modelDir).train(batchesOf(2).repeat(), { maxSteps: 5 });
