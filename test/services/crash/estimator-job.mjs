@@ -83,4 +83,3 @@ const calls = {
 
 const result = await calls[call]();
 console.log(JSON.stringify(result));
-if (result.stopReason.kind === 'signal') process.exitCode = 143;

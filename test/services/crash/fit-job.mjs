@@ -71,4 +71,3 @@ const { epoch, history, stopReason } = await calls[call]();
 console.log(
   JSON.stringify({ epoch, history, stopReason, weights: model.getWeights().map((each) => each.arraySync()) }),
 );
-if (stopReason.kind === 'signal') process.exitCode = 143;

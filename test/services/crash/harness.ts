@@ -55,7 +55,9 @@ async function attempt(job, { modelDir, table }, { kind, amount }) {
     once(child, 'close'),
   ]);
   clearTimeout(timer);
-  if (!signal && status !== 0 && status !== 143) throw new Error(`The job in ${modelDir} failed:\n${stderr}`);
+  // A script ends with the error, and the command line with the signal's status.
+  const wasPaused = status === 143 || stderr.includes('InterruptedError');
+  if (!signal && status !== 0 && !wasPaused) throw new Error(`The job in ${modelDir} failed:\n${stderr}`);
   const trainingMs = stepTimes.at(-1) - stepTimes[0];
   return { hasFinished: status === 0, stdout, tally: { ...tally, timer: trainingMs, pause: trainingMs } };
 }
