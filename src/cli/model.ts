@@ -25,7 +25,7 @@ export const EMBEDDING_DIMENSION = 16;
 const EMBEDDING_SPREAD = 0.05;
 /** The average of about the last hundred steps scores better than any one of them, and varies less. */
 const AVERAGING_DECAY = 0.99;
-/** Beside a linear part, which extrapolates well, the network is spared what lies further out than this many deviations. */
+/** Where a feature has no `clip`, as in the first version, a network beside a linear part is clipped at this many deviations. */
 const OUTLIER_DEVIATIONS = 5;
 /** The linear part learns faster, so that the network is left with only what a line cannot explain. */
 const WIDE_RATE_FACTOR = 2.5;

@@ -81,7 +81,7 @@ const isIdBelow = (count: number, lowest = 0) =>
 
 /** The options of {@link vocabulary}. With neither of the last two, an unseen value adds nothing to the model's input. */
 export interface VocabularyOptions extends NamedOptions {
-  /** Each one's place is its id. */
+  /** The known values. A value's id is its index in this list. */
   readonly vocabularyList: readonly string[] | readonly number[];
   /** The id of an unseen value. */
   readonly defaultValue?: number | undefined;

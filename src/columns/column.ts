@@ -21,7 +21,7 @@ export type ColumnSpec = { readonly type: string; readonly of: Json; readonly op
 
 /** What every column that reads one feature takes. */
 export interface NamedOptions {
-  /** Stands in for the key in the column's name, and so in its variables' names and its place in an input layer. */
+  /** Replaces the key in the column's name, which names its variables and sets its position in an input layer. */
   readonly name?: string | undefined;
 }
 

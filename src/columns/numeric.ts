@@ -10,7 +10,7 @@ import { ABSENT, CategoricalColumn, FeatureColumn, type HostFeatures, type Named
 export interface NumericOptions extends NamedOptions {
   /** The shape of one example's value. The default is `[1]`. */
   readonly shape?: Shape | undefined;
-  /** Takes the place of a missing value, which is NaN or `null`. Without it, one is an error. */
+  /** Replaces a missing value, which is NaN or `null`. Without it, a missing value is an error. */
   readonly defaultValue?: number | undefined;
   /** Subtracted from each value. */
   readonly mean?: number | undefined;
@@ -119,7 +119,12 @@ export class NumericColumn extends FeatureColumn {
   }
 }
 
-/** A feature of numbers. Its imputing and scaling are data, so an export carries them. */
+/**
+ * A feature of numbers. Its imputing and scaling are stored in an export.
+ *
+ * @example
+ * columns.numeric('age', { mean: 40, std: 15, defaultValue: 40, flagMissing: true });
+ */
 export function numeric(key: string, options: NumericOptions = {}): NumericColumn {
   checkArgument('columns.numeric: the key', key, is.nonEmptyString);
   checkOptions('columns.numeric', options, {
@@ -161,7 +166,7 @@ export class BucketizedColumn extends CategoricalColumn {
     const ids = new Int32Array(values.length);
     for (let at = 0; at < ids.length; at++) {
       const value = this.#source.prepare(values[at]!);
-      // Each place in a vector has buckets of its own.
+      // Each element of a vector has buckets of its own.
       const first = (at % this.#source.size) * (this.#boundaries.length + 1);
       ids[at] = Number.isNaN(value) ? ABSENT : first + this.#bucketOf(value);
     }

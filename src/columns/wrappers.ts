@@ -39,7 +39,7 @@ class WeightedColumn extends CategoricalColumn {
   }
 }
 
-/** Gives each id the weight at the same place in another feature, instead of 1. */
+/** Gives each id the weight at the same index in another feature, instead of 1. */
 export function weighted(
   categorical: CategoricalColumn,
   options: { readonly weightFeatureKey: string },

@@ -62,7 +62,7 @@ describe('features', () => {
 
   test('the words of free text are used, by predict and by a predictor, and names are not', async () => {
     const filler = 'the a lamp chair box came today quite really was and it for my office'.split(' ');
-    const text = tableOf('name,review,verdict', 300, (random, index) => {
+    const text = tableOf('id,name,size,review,verdict', 300, (random, index) => {
       const [opinion, verdict] = pick(random, [
         ['Good!', 'up'],
         ['not good', 'down'],
@@ -70,14 +70,23 @@ describe('features', () => {
         ['not awful', 'up'],
       ]);
       const some = () => Array.from({ length: 3 }, () => pick(random, filler)).join(' ');
-      return [`Guest ${index}`, `${some()} ${opinion} ${some()}`, verdict];
+      return [
+        `Guest ${index}`,
+        `${pick(random, filler)} ${pick(random, filler)}son`,
+        random(),
+        `${some()} ${opinion} ${some()}`,
+        verdict,
+      ];
     });
     const { dir, columns, metrics } = await train(text, 300);
-    expect(columns).toEqual({ name: 'ignored', review: 'text' });
+    expect(columns).toEqual({ id: 'ignored', name: 'ignored', size: 'numeric', review: 'text' });
     expect(metrics.auc).toBeGreaterThan(0.95);
-    const reviews = ['It was NOT GOOD for my unheard-of office', `${filler.join(' ')} not awful`];
-    const written = await predictions(dir, saved(csvOf([['review'], ...reviews.map((review) => [review])])));
-    const predicted = await (await predictorOf(dir)).predict(reviews.map((review) => ({ review })));
+    const reviews = ['It was NOT GOOD for my unheard-of office', 'The lamp was really not awful, for my office'];
+    const written = await predictions(
+      dir,
+      saved(csvOf([['size', 'review'], ...reviews.map((review) => ['0.5', review])])),
+    );
+    const predicted = await (await predictorOf(dir)).predict(reviews.map((review) => ({ size: 0.5, review })));
     expect(written.map(({ prediction }) => prediction)).toEqual(['down', 'up']);
     expect(predicted.map(({ probabilities }) => probabilities[1])).toEqual(
       written.map((row) => expect.closeTo(Number(row.probability_up), 6)),
@@ -326,7 +335,7 @@ describe('stored models', () => {
     const flags = ['--model-dir', dir, '--max-steps', 1, '--first-year', 1930, '--if-changed', 'restart'];
     expect(await hookstepJson('train', '-', '--label', 'hours', ...flags)).toMatchObject({
       resumedFrom: null,
-      columns: { lines_of_code: 'numeric', note: 'text', took: 'numeric' },
+      columns: { lines_of_code: 'numeric', took: 'numeric' },
     });
   });
 

@@ -58,10 +58,13 @@ class CutSearch {
   readonly #orders: Int32Array[];
   readonly #significance: number;
 
-  constructor(private readonly inputs: readonly Float64Array[]) {
+  constructor(
+    private readonly inputs: readonly Float64Array[],
+    rowCount: number,
+  ) {
     this.cuts = inputs.map(() => new Map());
     this.#orders = inputs.map((values) => Int32Array.from(values.keys()).sort((a, b) => values[a]! - values[b]!));
-    this.#significance = significanceAmong(inputs.length * inputs[0]!.length);
+    this.#significance = significanceAmong(inputs.length * rowCount);
   }
 
   /**
@@ -126,26 +129,23 @@ class CutSearch {
 export interface Findings {
   /** For each input, the strongest first. */
   readonly cuts: readonly (readonly Cut[])[];
-  /** The share of the targets' variance that they left unexplained. */
-  readonly noiseShare: number;
+  /** What they left unexplained of each target, which was standardised first. */
+  readonly residuals: readonly Float64Array[];
 }
 
 /** Inputs and targets have a value for each row, and no gaps. */
 export function findCuts(inputs: readonly Float64Array[], targets: readonly Float64Array[]): Findings {
-  if (inputs.length === 0) return { cuts: [], noiseShare: 1 };
-  const search = new CutSearch(inputs);
-  const totalSquares = targets.length * inputs[0]!.length;
-  let unexplained = 0;
-  for (const target of targets) {
+  const rowCount = targets[0]!.length;
+  const search = new CutSearch(inputs, rowCount);
+  const openings = [undefined, ...inputs.slice(0, OPENING.mostInputs / targets.length).keys()];
+  const residuals = targets.map((target) => {
     const { mean, std } = scaleOf(target);
-    const residuals = target.map((value) => (value - mean) / std);
-    const openings = [undefined, ...inputs.slice(0, OPENING.mostInputs / targets.length).keys()];
+    const left = target.map((value) => (value - mean) / std);
     let treesLeft = MOST_TREES / targets.length;
     for (const opening of openings) {
-      while (treesLeft > 0 && search.fitTree(residuals, totalSquares, opening)) treesLeft--;
+      while (treesLeft > 0 && search.fitTree(left, targets.length * rowCount, opening)) treesLeft--;
     }
-    for (const residual of residuals) unexplained += residual ** 2;
-  }
-  const cuts = search.cuts.map((found) => [...found.values()].sort((a, b) => b.gain - a.gain));
-  return { cuts, noiseShare: unexplained / totalSquares };
+    return left;
+  });
+  return { cuts: search.cuts.map((found) => [...found.values()].sort((a, b) => b.gain - a.gain)), residuals };
 }

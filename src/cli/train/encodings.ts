@@ -1,8 +1,9 @@
 // Chooses how each number and date is encoded: a scale that outliers cannot wreck, and the boundaries and cycles along
 // which the label changes. All of it comes from the training rows alone.
 import { CYCLES } from '../model.js';
-import type { Cycle, Feature, NumericFeature } from '../recipe.js';
+import type { Cycle, NumericFeature } from '../recipe.js';
 import { type Cut, type Findings, findCuts } from './cuts.js';
+import { isInformative } from './free-text.js';
 import {
   countCategories,
   hasCategories,
@@ -121,13 +122,22 @@ class NumberEncoding {
   }
 }
 
-/** Gives the features with their encodings, and how much of the label seems to be noise. `trainRows` are in random order. */
+export interface Encodings {
+  /** The columns, each with its finished feature. */
+  readonly encoded: readonly UsedColumn[];
+  /** The columns of free text that seem to say nothing about the label. */
+  readonly uninformative: ReadonlySet<LoadedColumn>;
+  /** The share of the label's variance that seems to be noise. The first version did not estimate it. */
+  readonly noiseShare?: number;
+}
+
+/** `trainRows` are in random order. */
 export function chooseEncodings(
   used: readonly UsedColumn[],
   label: LoadedColumn,
   trainRows: Int32Array,
   isLinear: boolean,
-): { features: Feature[]; noiseShare: number } {
+): Encodings {
   const sample = trainRows.subarray(0, clamp(SAMPLE.cells / used.length, [SAMPLE.fewestRows, SAMPLE.mostRows]));
   const targets = targetsOf(label, sample);
   const encodings = used.map(({ feature, column }) =>
@@ -137,10 +147,20 @@ export function chooseEncodings(
   const categories = used
     .filter(({ feature }) => feature.kind === 'categorical')
     .map(({ column }) => meansSoFar(valuesAt(column, sample), targets[0]!));
-  const { cuts, noiseShare } = findCuts([...encodings.flatMap((each) => each?.inputs ?? []), ...categories], targets);
+  const { cuts, residuals } = findCuts([...encodings.flatMap((each) => each?.inputs ?? []), ...categories], targets);
   const unclaimed = [...cuts];
-  const features = encodings.map(
-    (each, index) => each?.finish(unclaimed.splice(0, each.inputs.length), isLinear) ?? used[index]!.feature,
-  );
-  return { features, noiseShare };
+  const encoded = used.map(({ column, feature }, index) => {
+    const encoding = encodings[index];
+    return { column, feature: encoding?.finish(unclaimed.splice(0, encoding.inputs.length), isLinear) ?? feature };
+  });
+  const saysNothing = ({ column, feature }: UsedColumn) =>
+    feature.kind === 'words' && hasCategories(column) && !isInformative(feature, column, sample, residuals);
+  return {
+    encoded,
+    // With nothing else to learn from, text gets the benefit of the doubt.
+    uninformative: new Set(cuts.length > 0 ? used.filter(saysNothing).map(({ column }) => column) : []),
+    noiseShare:
+      residuals.reduce((sum, each) => each.reduce((total, value) => total + value ** 2, sum), 0) /
+      (residuals.length * sample.length),
+  };
 }

@@ -1,9 +1,9 @@
 // Decides what the model makes of each column. Scales and vocabularies come from the training rows alone.
 
-import { termLister, termsOf, wordsOf } from '../../data/table/categories.js';
 import { ROW_NAMES } from '../../data/table/records.js';
 import type { TableColumn } from '../../index.js';
 import type { Earlier } from './earlier-recipe.js';
+import { isFreeText, wordsFeatureOf } from './free-text.js';
 import {
   asCategories,
   type CategoryColumn,
@@ -33,10 +33,6 @@ const MOST_YEARS = 500;
 
 /** Numbers are taken for codes only if each comes in this many rows on average. */
 const FEWEST_ROWS_FOR_CODE = 3;
-/** In free text, at least this share of the rows hold a text that comes once or twice. */
-const LEAST_RARE_SHARE = 1 / 3;
-/** A word, or a pair of words, is kept if it is in this many of the sampled texts. A model reads `mostSlots` of a text's terms. */
-const WORDS = { fewest: 3, fewestPairs: 5, sampleRows: 20_000, sampleLength: 2000, mostSlots: 256 };
 
 const ID_NAME = /(?:^|[^\p{L}])(?:id|uid|index|key|row|rownames|serial|unnamed|no|nr)(?:$|[^\p{L}]+\d*$)/iu;
 const CODE_NAME = /(?:^|[^\p{L}])(?:id|code|zip|zipcode|postcode|sku)$/iu;
@@ -61,12 +57,21 @@ export function judgeColumn(
   if (trainRows.every((row) => Object.is(column.values[row], first))) return { source, leftOutAs: 'constant' };
   const isFirstVersion = earlier?.version === 1;
   // The first version did not read the fields of inner objects.
-  if (isFirstVersion && source.name.includes('.') && !earlier.keys.includes(source.key))
+  if (isFirstVersion && source.name.includes('.') && !earlier.keys.includes(source.key)) {
     return { source, leftOutAs: 'not used when the run began' };
-  if (!isDeclared && !isFirstVersion && source.name === ROW_NAMES) return { source, leftOutAs: 'a row id' };
-  if (hasCategories(column) && !isDeclared && !isFirstVersion && isFreeText(column, trainRows))
-    return judgeWords(column, trainRows);
-  if (!isDeclared && isRowId(column)) return { source, leftOutAs: 'a row id' };
+  }
+  if (
+    hasCategories(column) &&
+    !isDeclared &&
+    !isFirstVersion &&
+    source.name !== ROW_NAMES &&
+    isFreeText(column, trainRows)
+  ) {
+    const feature = wordsFeatureOf(column, trainRows);
+    if (feature) return { source, column, feature };
+  }
+  if (!isDeclared && (isRowId(column) || (!isFirstVersion && source.name === ROW_NAMES)))
+    return { source, leftOutAs: 'a row id' };
   if (hasCategories(column)) {
     return judgeCategories(isDeclared ? column : mergeSpellings(column), trainRows, isDeclared);
   }
@@ -74,8 +79,9 @@ export function judgeColumn(
   if (!isDeclared && isNamedLikeCodes(column)) {
     const codes = asCategories(column);
     const doRepeat = codes.categories.length <= column.values.length / FEWEST_ROWS_FOR_CODE;
-    if (isFirstVersion || (doRepeat && !AMOUNT_OF_CODE.test(inWords(source.name))))
+    if (isFirstVersion || (doRepeat && !AMOUNT_OF_CODE.test(inWords(source.name)))) {
       return judgeCategories(codes, trainRows, false);
+    }
   }
   const values = valuesAt(column, trainRows);
   const scale = scaleOf(isFirstVersion ? values.map(Math.fround) : values);
@@ -118,43 +124,4 @@ function judgeCategories(column: CategoryColumn, trainRows: Int32Array, isDeclar
     .map((id) => categories[id]!)
     .sort();
   return { source, column, feature: { kind: 'categorical', ...cellFormatOf(source), vocabulary, isExact: isDeclared } };
-}
-
-/** Text is free text when most of its cells have several words, and too few of them repeat to be categories. */
-function isFreeText(column: CategoryColumn, trainRows: Int32Array): boolean {
-  const counts = countCategories(column, trainRows);
-  const filled = trainRows.filter((row) => column.values[row]! > 0);
-  const shareOf = (test: (id: number) => boolean) =>
-    filled.filter((row) => test(column.values[row]!)).length / filled.length;
-  const hasWords = (id: number) =>
-    wordsOf(column.categories[id]!.slice(0, 100)).filter((word) => /\p{L}/u.test(word)).length > 1;
-  const isProse = (id: number) => /\s|[^\0-\u024f]/u.test(column.categories[id]!) && hasWords(id);
-  return shareOf((id) => counts[id]! <= 2) > LEAST_RARE_SHARE && shareOf(isProse) > 0.5;
-}
-
-function judgeWords(column: CategoryColumn, trainRows: Int32Array): Verdict {
-  const { source, categories, values } = column;
-  const sample = trainRows.subarray(0, WORDS.sampleRows);
-  const counts = new Map<string, number>();
-  for (const row of sample) {
-    for (const term of termsOf(categories[values[row]!]!.slice(0, WORDS.sampleLength)))
-      counts.set(term, (counts.get(term) ?? 0) + 1);
-  }
-  const vocabulary = [...counts]
-    .filter(
-      ([term, count]) => count >= (term.includes(' ') ? WORDS.fewestPairs : WORDS.fewest) && count < sample.length,
-    )
-    .sort(([a, first], [b, second]) => second - first || (a < b ? -1 : 1))
-    .slice(0, MOST_CATEGORIES)
-    .map(([term]) => term)
-    .sort();
-  if (vocabulary.length === 0) return { source, leftOutAs: 'a row id' };
-  const list = termLister(vocabulary, WORDS.mostSlots);
-  const lengths = sample
-    .subarray(0, 2000)
-    .map((row) => list(categories[values[row]!]!).filter(Boolean).length)
-    .sort();
-  // With room for longer texts than most, since what is past the slots is not read.
-  const slots = Math.min(8 * Math.ceil((lengths[Math.floor(0.95 * lengths.length)]! + 1) / 6), WORDS.mostSlots);
-  return { source, column, feature: { kind: 'words', ...cellFormatOf(source), vocabulary, slots } };
 }

@@ -10,7 +10,7 @@ import { quoted } from '../output.js';
 import { type Feature, RECIPE_VERSION, type Recipe } from '../recipe.js';
 import { columnNamesIn, openTable, type TableFiles, withFiles } from '../tables.js';
 import { type Earlier, withEarlierFeatures } from './earlier-recipe.js';
-import { chooseEncodings } from './encodings.js';
+import { chooseEncodings, type Encodings } from './encodings.js';
 import { judgeColumn, type Verdict } from './features.js';
 import { describeLabel, settleTask, withPositive } from './label.js';
 import { warnIfLeaking } from './leakage.js';
@@ -58,21 +58,25 @@ export async function prepare(
   const judge = (column: LoadedColumn) =>
     judgeColumn(column, trainRows, declared.has(column.source) || isLoneNumber(column), earlier);
   const verdicts = new Map(candidates.map((column) => [column.source.name, judge(column)]));
-  const used = [...verdicts.values()]
+  const usable = [...verdicts.values()]
     .filter((verdict) => 'feature' in verdict)
     .sort((a, b) => (a.feature.key < b.feature.key ? -1 : 1));
   checkFeatures(reportsOn(table, labelSource, verdicts));
-  for (const { column } of used) warnIfLeaking(column, label, trainRows);
 
-  const encoded =
+  const { encoded, uninformative, noiseShare }: Encodings =
     version === 1
-      ? { features: used.map(({ feature }) => feature), noiseShare: undefined }
-      : chooseEncodings(used, label, trainRows, flags.model === 'linear');
-  const settings = settingsFor(flags, encoded.features, trainRows.length, encoded.noiseShare);
+      ? { encoded: usable, uninformative: new Set() }
+      : chooseEncodings(usable, label, trainRows, flags.model === 'linear');
+  const used = encoded.filter(
+    ({ column, feature }) => !uninformative.has(column) || earlier?.keys.includes(feature.key),
+  );
+  for (const { column } of used) warnIfLeaking(column, label, trainRows);
+  const freshFeatures = used.map(({ feature }) => feature);
+  const settings = settingsFor(flags, freshFeatures, trainRows.length, noiseShare);
   const fresh: Recipe = {
     version,
     label: describeLabel(label, trainRows, isExactLabel),
-    features: encoded.features,
+    features: freshFeatures,
     model: settings.model,
     notation: {
       missing: [...(flags.missing ?? [])],
@@ -84,8 +88,11 @@ export async function prepare(
   const kept = earlier?.recipe ? withEarlierFeatures(fresh, earlier.recipe, flags.ifChanged === 'continue') : fresh;
   const recipe = { ...kept, label: withPositive(kept.label, label, flags.positive, version) };
   const { features } = recipe;
-  for (const [index, verdict] of used.entries())
-    verdicts.set(verdict.source.name, { ...verdict, feature: features[index]! });
+  for (const { source } of uninformative)
+    verdicts.set(source.name, { source, leftOutAs: 'text that says nothing about the label' });
+  for (const [index, { column }] of used.entries()) {
+    verdicts.set(column.source.name, { source: column.source, column, feature: features[index]! });
+  }
   const columns = reportsOn(table, labelSource, verdicts);
 
   const gatherers = features.map((feature, index) => [feature.name, gatherer(used[index]!.column, feature)] as const);
