@@ -17,8 +17,8 @@ const STOP_REASON = 'stopped by a command';
 /** No hook has this name, so the stop does not stand, and a later call trains on. */
 const STOP_ASKER = { name: 'a stop command' };
 const HELD_CHECK_MS = 50;
-/** Only the chief reads commands, and it cannot carry these out alone. */
-const NEED_EVERY_PROCESS: readonly Command['action'][] = ['hold', 'rate', 'evaluate'];
+/** Only the chief reads commands, and it cannot carry these out alone. A rate is a variable, which they all share. */
+const NEED_EVERY_PROCESS: readonly Command['action'][] = ['hold', 'evaluate'];
 
 /** How many of the recorded commands the checkpoint's state includes. */
 const StateSchema = v.object({ applied: v.number() });
@@ -150,7 +150,7 @@ export class SteeringHook implements Hook {
     const { saver, evaluate, hasPeers } = this.#options;
     if (hasPeers && NEED_EVERY_PROCESS.includes(command.action)) {
       throw new InvalidArgumentError(
-        `"${command.action}" cannot reach every process of a cluster. A cluster takes save, watch, unwatch and stop.`,
+        `"${command.action}" cannot reach every process of a cluster. A cluster takes save, rate, watch, unwatch and stop.`,
       );
     }
     switch (command.action) {

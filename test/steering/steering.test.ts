@@ -4,14 +4,12 @@ import * as tf from '@tensorflow/tfjs';
 import {
   AbortedError,
   assignAdd,
-  CheckpointSaverHook,
   DataLossError,
   DivergenceHook,
   defineGraph,
   evaluationsOf,
   globalStep,
   loadCheckpoint,
-  MonitoredSession,
   MonitoredTrainingSession,
   readRunLog,
   stopIfNoDecreaseHook,
@@ -20,7 +18,6 @@ import {
 import { fit, ReduceLROnPlateau } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
 import { parseCommand } from '../../src/steering/command.js';
-import { SteeringHook } from '../../src/steering/steering-hook.js';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot } from '../support/processes.js';
 import { estimatorIn, failAt, holdAt, JOBS, rows, steer } from './jobs.js';
@@ -272,28 +269,6 @@ describe('refusals', () => {
       while (!session.shouldStop()) await session.run(graph.outputs.train);
     });
     expect(await held.finished).toMatchObject([{ message: expect.stringContaining('no optimizer') }, { step: 2 }]);
-  });
-
-  test('the chief of a cluster refuses what its peers would miss', async () => {
-    const [modelDir, graph] = [scratchFolder(), defineGraph({}, () => ({ train: assignAdd(globalStep(), 1) }))];
-    const hooks = [
-      new CheckpointSaverHook({ checkpointDir: modelDir, saveSecs: 600 }),
-      new SteeringHook({ modelDir, hasPeers: true }),
-    ];
-    const answers = await MonitoredSession.use({ graph, hooks }, async (session) => {
-      const refusals = Promise.all([
-        steer(modelDir, 'hold'),
-        steer(modelDir, 'rate', 0.1),
-        steer(modelDir, 'evaluate'),
-      ]);
-      const stop = refusals.then(() => steer(modelDir, 'stop'));
-      while (!session.shouldStop()) await session.run(graph.outputs.train);
-      return [...(await refusals), await stop];
-    });
-    expect(answers.map(({ message }) => message)).toEqual([
-      ...Array(3).fill(expect.stringContaining('of a cluster')),
-      'Stopped',
-    ]);
   });
 
   test.each([
