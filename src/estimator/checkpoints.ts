@@ -8,6 +8,7 @@ import { log } from '../runtime/logger.js';
 import { is, type Rule, rule } from '../runtime/options.js';
 import type { Hook, Session } from '../session/hook.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
+import type { SetWeights } from './set-weights.js';
 
 /** A checkpoint, the path of one or of a model folder or an export, or a step that the estimator's own folder has. */
 export type CheckpointChoice = Checkpoint | string | number;
@@ -29,7 +30,10 @@ export class Checkpoints {
   #latest: { readonly stamp: string; readonly checkpoint: Promise<Checkpoint | undefined> } | undefined;
   #training: { sinks?: RunSinks; session?: Session | undefined } | undefined;
 
-  constructor(modelDir: string | undefined) {
+  constructor(
+    modelDir: string | undefined,
+    private readonly setWeights: SetWeights,
+  ) {
     this.#folder = modelDir === undefined ? undefined : new CheckpointFolder(modelDir);
   }
 
@@ -59,6 +63,7 @@ export class Checkpoints {
         `This estimator is already training in ${this.folder.modelDir}. Await that call first.`,
       );
     }
+    this.setWeights.collect();
     this.#training = {};
     const training = this.#training;
     try {
@@ -76,16 +81,18 @@ export class Checkpoints {
     }
   }
 
-  /** The weights of this moment while training, and otherwise the folder's newest, which is read only once. */
+  /** The weights of this moment while training, and otherwise the folder's newest with any that the user has set since. */
   async latest(): Promise<Checkpoint | undefined> {
     if (this.#training?.session) return this.#training.session.snapshot();
+    this.setWeights.collect();
     const stamp = await this.#folder?.stamp();
     if (stamp === undefined) return undefined;
     if (this.#latest?.stamp !== stamp) this.#latest = { stamp, checkpoint: this.folder.loadLatest() };
-    return this.#latest.checkpoint.catch((error: unknown) => {
+    const checkpoint = await this.#latest.checkpoint.catch((error: unknown) => {
       this.forgetLatest();
       throw error;
     });
+    return checkpoint && this.setWeights.applyTo(checkpoint);
   }
 
   forgetLatest(): void {
@@ -94,6 +101,7 @@ export class Checkpoints {
 
   /** The default is `latest`. */
   async find(choice?: CheckpointChoice): Promise<Checkpoint> {
+    if (!this.#training) this.setWeights.collect();
     if (typeof choice === 'number') return this.folder.load(choice);
     if (typeof choice === 'string') return loadWeights(choice);
     const checkpoint = choice ?? (await this.latest());

@@ -4,6 +4,7 @@ import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { readTfConfig } from '../cluster/tf-config.js';
 import type { PredictionBatch, PredictionRow, Predictions } from '../exports/predictions.js';
+import { freshSeed } from '../graph/random.js';
 import { FailedPreconditionError, InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, type Rule, rule } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
@@ -82,6 +83,8 @@ export interface PredictOptions extends Pick<EvaluateOptions, 'checkpoint' | 'ho
   readonly predictKeys?: readonly string[] | undefined;
   /** False for whole batches in place of rows. */
   readonly yieldSingleExamples?: boolean | undefined;
+  /** Makes a model that draws random numbers draw the same ones again. Without it, each call draws new ones. */
+  readonly seed?: number | undefined;
 }
 
 /** A model function with a folder: trains, evaluates, predicts and exports, and resumes wherever it was cut short. */
@@ -126,7 +129,7 @@ export class Estimator<
     const parts = {
       model,
       config,
-      checkpoints: new Checkpoints(config.modelDir),
+      checkpoints: new Checkpoints(config.modelDir, model.setWeights),
       workspaces: this.#workspaces,
       makeHooks: hookMakerFor(this),
       resolveInput: ((given, mode) => resolveInput(given, { mode, params, config })) satisfies InputResolver,
@@ -183,11 +186,12 @@ export class Estimator<
       hooks: isHookList,
       predictKeys: is.listOf(is.string),
       yieldSingleExamples: is.boolean,
+      seed: is.integer,
     });
     const { checkpoints, inference, resolveInput } = this[INTERNALS];
-    const { hooks, predictKeys, yieldSingleExamples = true } = options;
+    const { hooks, predictKeys, yieldSingleExamples = true, seed = freshSeed() } = options;
     const checkpoint = await checkpoints.find(options.checkpoint);
-    const request = { hooks, predictKeys, yieldSingleExamples, checkpoint };
+    const request = { hooks, predictKeys, yieldSingleExamples, seed, checkpoint };
     yield* inference.predict({ ...request, input: await resolveInput(input, 'predict') });
   }
 

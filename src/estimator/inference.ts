@@ -12,6 +12,7 @@ import { computed } from '../session/fetch.js';
 import type { Evaluation, Hook } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
 import { Loop, type LoopParts } from '../session/loop.js';
+import { StepChecks } from '../session/step-checks.js';
 import type { StepGraph } from '../session/step-graph.js';
 import { RunSinks } from '../sinks/run-sinks.js';
 import { outcomeOf } from '../sinks/sink.js';
@@ -40,6 +41,7 @@ export interface EvaluationRequest extends Request {
 export interface PredictionRequest extends Request {
   readonly predictKeys: readonly string[] | undefined;
   readonly yieldSingleExamples: boolean;
+  readonly seed: number;
 }
 
 export function checkEnds({ name, input, steps }: Pick<EvaluationRequest, 'name' | 'input' | 'steps'>): void {
@@ -67,6 +69,11 @@ function choose(all: readonly PredictedTensor[], keys: readonly string[] | undef
   if (chosen.length > 0) return chosen;
   const known = all[0]!.key === undefined ? 'one tensor, with no name' : listNames(all.map(({ key }) => key!));
   throw new InvalidArgumentError(`predict: "predictKeys" has ${listNames(keys!)}, but the model predicts ${known}.`);
+}
+
+/** Only a hook can change a value in the middle of a pass. */
+function checksFor({ traced }: StepGraph, hooks: readonly object[]): StepChecks | undefined {
+  return hooks.length > 0 ? new StepChecks(traced, { hasListeners: true }) : undefined;
 }
 
 interface InferenceParts {
@@ -97,13 +104,15 @@ export class Inference {
         direction: value.direction,
       }));
       const tally = new Tally([{ name: 'loss', value: loss!, direction: 'decrease' }, ...metrics]);
+      const hooks = makeHooks(request.hooks, evaluationHooks);
       const parts: LoopParts = {
         ...this.#sharedParts(checkpoint),
         mode: 'eval',
         graph,
         workspace,
         input,
-        hooks: [totalsHook(tally, steps), ...makeHooks(request.hooks, evaluationHooks)],
+        hooks: [totalsHook(tally, steps), ...hooks],
+        checks: checksFor(graph, hooks),
         // Fetching a running result reads no batch, so it is still there when the input has ended.
         tensors: Object.fromEntries(tally.names.map((key, index) => [key, computed([], () => tally.result(index))])),
         writer: getSinks().evaluationWriter(name),
@@ -164,15 +173,18 @@ export class Inference {
       const graph = this.#graphFor('predict', sample, request.checkpoint);
       const outputs = choose(graph.outputs.predictions, request.predictKeys);
       const fetches = outputs.map(({ tensor }) => tensor);
+      const hooks = makeHooks(request.hooks, graph.outputs.predictionHooks);
       loop = await Loop.open({
         ...this.#sharedParts(request.checkpoint),
         mode: 'predict',
+        seed: request.seed,
+        checks: checksFor(graph, hooks),
         // A retry would go on with the next batch, and the rows would no longer line up with the input.
         maxRecoveries: 0,
         graph,
         workspace,
         input,
-        hooks: makeHooks(request.hooks, graph.outputs.predictionHooks),
+        hooks,
       });
       while (!loop.shouldStop()) {
         const [results]: readonly [(number | Value)[], unknown] = await loop.run([fetches, graph.outputs.stateUpdates]);

@@ -16,6 +16,7 @@ import type { StepDescription, TextInput, TracedVariable, UpdateOp } from '../tr
 import { TracedFunction } from '../trace/traced-function.js';
 import { VariableStore } from '../trace/variable-store.js';
 import { checkedSpec, type ModelArgs, type ModelResult } from './model-function.js';
+import { SetWeights } from './set-weights.js';
 import { vocabulariesOf } from './vocabularies.js';
 
 /** A checked result, in which `loss` is a scalar and `predictions` a list. */
@@ -29,6 +30,7 @@ type ModelFunction = (args: Pick<ModelArgs<unknown, unknown>, 'features' | 'labe
 
 export class Model {
   readonly variables = new VariableStore();
+  readonly setWeights = new SetWeights(this.variables);
   readonly functions: Readonly<Record<Mode, TracedFunction<ModelOutputs>>>;
   /** The types of a batch that training has been traced for. */
   trainingSignature: Signature | undefined;
@@ -48,15 +50,14 @@ export class Model {
   }
 
   /**
-   * The graph for batches like `sample`. The model function runs only for shapes that it has not had in this mode.
+   * The graph for batches like `sample`. It is traced anew only if the shapes are new or the function has changed.
    * With several `replicas`, its gradients are their mean.
    */
   graphFor(mode: Mode, sample: Batch, replicas = 1): StepGraph<ModelOutputs> {
     const columns = columnsFor(mode, sample);
-    const fork = () => this.#traced(mode, replicas);
     let graph: StepGraph<ModelOutputs>;
     try {
-      graph = StepGraph.fromSample(replicas > 1 ? fork() : this.functions[mode], columns, fork);
+      graph = StepGraph.fromSample(replicas > 1 ? this.#traced(mode, replicas) : this.functions[mode], columns);
     } catch (error) {
       // The error is the user's or TF.js's, and goes on as it is. Its cause is often an input that is not batched.
       if (error instanceof HookstepError) throw error;
@@ -105,7 +106,7 @@ export class Model {
   }
 
   #traced(mode: Mode, replicas?: number): TracedFunction<ModelOutputs> {
-    const options = { variables: this.variables, training: mode === 'train', replicas };
+    const options = { variables: this.variables, training: mode === 'train', replicas, runsOwnCode: () => true };
     return new TracedFunction((inputs) => this.#call(mode, inputs), options);
   }
 

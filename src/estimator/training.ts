@@ -5,6 +5,7 @@ import type { Trainer } from '../cluster/trainer.js';
 import type { CheckpointSaverListener } from '../hooks/checkpoint-saver-hook.js';
 import type { OwnIdentity, TrainableModel, TrainingCall } from '../run/call.js';
 import type { Saving } from '../run/default-hooks.js';
+import { flushHooksFor } from '../run/flush.js';
 import { KnownData } from '../run/known-data.js';
 import { isReplayOptions, type ReplayOptions } from '../run/replay.js';
 import { type Outcome, recordedOutcome, run } from '../run/run.js';
@@ -160,7 +161,21 @@ export class Training {
             ...added,
             graph,
             step: graph.outputs.trainOp,
-            hooks: [follow(sinks), record, ...(added?.hooks ?? []), ...(isChief ? chiefHooks : []), ...otherHooks],
+            hooks: [
+              follow(sinks),
+              ...model.setWeights.hooks(),
+              ...flushHooksFor(graph),
+              record,
+              ...(added?.hooks ?? []),
+              ...(isChief ? chiefHooks : []),
+              ...otherHooks,
+            ],
+            listeners: [
+              ...chiefHooks,
+              ...otherHooks,
+              ...(request.savingListeners ?? []),
+              ...delegatesOf(added?.hooks ?? []),
+            ],
             chiefOnlyHooks: isChief ? [] : chiefHooks,
             facts: {
               model: {
@@ -204,6 +219,9 @@ export class Training {
     return workspace;
   }
 }
+
+const delegatesOf = (hooks: readonly HookOrFactory[]): object[] =>
+  hooks.flatMap((hook) => ('delegates' in hook && hook.delegates) || []);
 
 function savingOf(checkpointDir: string, config: RunConfig, { savingListeners: listeners }: TrainOptions): Saving {
   const { saveCheckpointsSteps: saveSteps, saveCheckpointsSecs, keepCheckpointMax, keepCheckpointEveryNHours } = config;

@@ -39,3 +39,6 @@ export function randomKey(...counters: readonly number[]): Int32Array {
   }
   return Int32Array.of(first, second);
 }
+
+/** A seed for a call that should draw numbers of its own. */
+export const freshSeed = (): number => Math.floor(Math.random() * Number.MAX_SAFE_INTEGER);

@@ -5,13 +5,15 @@ import * as v from 'valibot';
 import type { Direction } from '../metrics/metric.js';
 import { type BatchResults, type Tally, TallySchema } from '../metrics/tally.js';
 import { type MaybePromise, whenReady } from '../runtime/promises.js';
+import { filterValues } from '../runtime/records.js';
 import { anyNumber, anyState, parseState, recordOf } from '../runtime/saved-state.js';
 import type { Coordinator, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
 import type { CallbackList } from './callback-list.js';
 import { type CallbackParams, type CallbackRun, emptyLogs, type Logs, numbersIn, type PredictLogs } from './events.js';
 
-const EVENTS = {
+/** By mode: the events at the start, before and after each batch, and at the end. */
+export const EVENTS = {
   train: ['onTrainBegin', 'onTrainBatchBegin', 'onTrainBatchEnd', 'onTrainEnd'],
   eval: ['onTestBegin', 'onTestBatchBegin', 'onTestBatchEnd', 'onTestEnd'],
   predict: ['onPredictBegin', 'onPredictBatchBegin', 'onPredictBatchEnd', 'onPredictEnd'],
@@ -192,8 +194,13 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
   }
 
   protected async endEpoch(given?: Logs): Promise<void> {
+    const { session } = this;
+    session.endEpoch();
     const logs = given ?? (await this.epochLogs());
+    const known = new Set(Object.keys(logs));
     await this.callbacks.emit('onEpochEnd', this.#epoch, logs);
+    const added = filterValues(numbersIn(logs), (_, name) => !known.has(name));
+    if (Object.keys(added).length > 0) session.writer.scalars(session.globalStep, added);
     this.#lastLogs = logs;
     this.passOnStop();
     this.#startEpoch(this.#epoch + 1);

@@ -10,6 +10,7 @@ import { rethrowFrom } from '../session/hook-list.js';
 import { HookStates, type Stateful } from '../session/hook-states.js';
 import { stateOfEarlyStopping } from '../trace/stock/early-stopping.js';
 import { CallbackEvents, type CallbackRun, type EventName } from './events.js';
+import { TensorLogs, wantsTensors } from './tensor-logs.js';
 
 /** Whatever has some of a callback's members. */
 export type Listener = Partial<CallbackEvents> &
@@ -53,6 +54,7 @@ export class CallbackList {
   #run: CallbackRun | undefined;
   #outerRuns: (CallbackRun | undefined)[] = [];
   #stopper: Stateful | undefined;
+  readonly #tensorLogs = new TensorLogs();
 
   constructor(callbacks: readonly Listener[]) {
     this.#callbacks = callbacks;
@@ -110,7 +112,11 @@ export class CallbackList {
     const listeners = this.#callbacks.flatMap((callback, index) => {
       const method = methodFor(callback, event);
       if (!method) return [];
-      const call = (callback[method] as (...args: unknown[]) => unknown).bind(callback);
+      const own = (callback[method] as (...args: unknown[]) => unknown).bind(callback);
+      const metricNames = () => this.#run!.params.metrics;
+      const call = wantsTensors(callback, method)
+        ? (this.#tensorLogs.wrap(own, method, metricNames) as typeof own)
+        : own;
       return { identity: this.identities[index]!, name: hookName(callback), method, call };
     });
     if (listeners.length === 0) return undefined;
@@ -142,6 +148,10 @@ export class CallbackList {
     return ((first: unknown, second: unknown) => callFrom(0, first, second)) as unknown as Emit<Event>;
   }
 
+  listensTo(...events: Emitted[]): boolean {
+    return this.#callbacks.some((callback) => events.some((event) => methodFor(callback, event)));
+  }
+
   /** For an event that comes once. */
   async emit<Event extends Emitted>(event: Event, ...args: Parameters<CallbackEvents[Event]>): Promise<void> {
     await this.emitter(event)?.(...args);
@@ -166,6 +176,7 @@ export class CallbackList {
       currentRuns.delete(callback);
     }
     this.#run = undefined;
+    this.#tensorLogs.dispose();
     if (errors.length > 0) throw errors[0];
   }
 

@@ -39,6 +39,11 @@ export class Callback extends CallbackEvents {
     this.#rate.value = rate;
   }
 
+  /** Makes `rate` the rate of the next step. Unlike setting `learningRate`, it keeps a schedule, scaled to match. */
+  rescaleLearningRate(rate: number): void {
+    this.#rate.rescale(rate);
+  }
+
   /** The epoch that is under way, from 0. A resumed run may be in the middle of it. */
   get currentEpoch(): number {
     return this.#currentRun.epoch;
@@ -75,7 +80,7 @@ export class Callback extends CallbackEvents {
     );
   }
 
-  get #rate(): { value: number } {
+  get #rate(): NonNullable<CallbackRun['rate']> {
     const { rate } = this.#currentRun;
     if (!rate) throw new FailedPreconditionError('A callback has a learning rate only while the model trains.');
     return rate;

@@ -5,6 +5,7 @@ import { isReplaying } from '#platform/runtime/replaying';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Direction } from '../metrics/metric.js';
 import { type BatchResults, Tally } from '../metrics/tally.js';
+import { flushGradients } from '../run/flush.js';
 import { isRateChange } from '../run/identity.js';
 import { isPromise, type MaybePromise, whenReady } from '../runtime/promises.js';
 import type { Coordinator, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
@@ -13,7 +14,9 @@ import { CallbackDriver, type DriverState, DriverStateSchema } from './callback-
 import type { CallbackList } from './callback-list.js';
 import type { EpochStream } from './data/epoch-stream.js';
 import { asValidation, type CallbackParams, type Logs } from './events.js';
-import type { Trainer } from './model/trainer.js';
+import type { TrainStep } from './model/steps.js';
+import type { ModelTrainer } from './model/trainer.js';
+import type { SharedRate } from './optimizers/shared-rate.js';
 import { adoptAverages, withAverages } from './session-weights.js';
 
 export interface Validation {
@@ -22,7 +25,7 @@ export interface Validation {
 }
 
 interface EpochHookOptions {
-  readonly trainer: Trainer;
+  readonly trainer: ModelTrainer;
   readonly stream: EpochStream;
   readonly callbacks: CallbackList;
   readonly params: Omit<CallbackParams, 'metrics' | 'doValidation'> & { readonly epochs: number };
@@ -42,17 +45,17 @@ export class EpochHook extends CallbackDriver {
   readonly name = NAME;
   readonly model: tf.LayersModel;
   readonly params: CallbackParams;
-  readonly rate: Trainer['rate'];
-  readonly directions: Readonly<Record<string, Direction>>;
+  readonly directions: Record<string, Direction> = {};
   readonly boundary: Hook = {
     name: NAME,
     afterCreateSession: () => this.#catchUp(),
     betweenRuns: (context) => this.#betweenRuns(context),
   };
-  protected readonly tally: Tally;
+  protected tally = new Tally([]);
 
   readonly #options: EpochHookOptions;
-  readonly #request: RunArgs;
+  #step: TrainStep | undefined;
+  #request: RunArgs = {};
   readonly #firstRate: number;
   #resumedWithChangedRate = false;
   #endsEpoch = false;
@@ -61,26 +64,32 @@ export class EpochHook extends CallbackDriver {
     const { trainer, callbacks, params, validation } = options;
     super(callbacks);
     this.#options = options;
-    this.tally = new Tally(trainer.graph.outputs.reports);
-    this.#request = { fetches: this.tally.fetches };
-    const { names, directions } = this.tally;
+    this.#followStep();
+    const { names } = this.tally;
     const metrics = validation ? [...names, ...names.map((name) => `val_${name}`)] : names;
-    this.model = trainer.runtime.model;
+    this.model = trainer.model;
     this.params = { ...params, metrics, doValidation: validation !== undefined };
-    this.rate = trainer.rate;
-    this.directions = { ...directions, ...asValidation(directions) };
     this.#firstRate = this.rate.setting;
+  }
+
+  get rate(): SharedRate {
+    return this.#options.trainer.rate;
   }
 
   override async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
     // A rate that the user has edited wins over one that a callback had set.
     const changedRate = session.restoredFrom?.changes.some(isRateChange) ? undefined : this.restored?.changedRate;
     const firstRate = (session.isReplay ? this.restored?.firstRate : undefined) ?? this.#firstRate;
-    this.#options.trainer.countSteps();
+    const { trainer } = this.#options;
+    const isUnfinished = session.restoredFrom?.finished === false;
+    trainer.acceptRestoredState();
+    this.#followStep();
     this.#endsEpoch = false;
     this.#resumedWithChangedRate = changedRate !== undefined;
     this.rate.setting = firstRate;
     await super.afterCreateSession(session, coordinator);
+    // A `compile` in `onTrainBegin` was made before the checkpoint too, so its optimizer is not a new one.
+    if (isUnfinished) trainer.followRestoredCompile();
     if (changedRate !== undefined) this.rate.setting = changedRate;
   }
 
@@ -92,7 +101,11 @@ export class EpochHook extends CallbackDriver {
   override async end(session: Session): Promise<void> {
     // A stop that came after the boundary, as from a saver's listener, has left its epoch open.
     await this.breakOffEpoch();
-    if (session.globalStep > 0) adoptAverages(session);
+    const { rawWeights, workspace } = this.#options.trainer;
+    await rawWeights.keepThrough(workspace, session.variables, async () => {
+      await flushGradients(session);
+      if (session.globalStep > 0) adoptAverages(session);
+    });
     await super.end(session);
     this.rate.reconcile();
   }
@@ -110,8 +123,22 @@ export class EpochHook extends CallbackDriver {
   }
 
   protected request(): RunArgs {
-    this.rate.noticeChange();
+    const { trainer } = this.#options;
+    trainer.followChanges();
+    if (trainer.step !== this.#step) this.#followStep();
     return this.#request;
+  }
+
+  /** A `compile` may bring other metrics. Those that are new in the middle of an epoch are NaN in its logs. */
+  #followStep(): void {
+    const { step } = this.#options.trainer;
+    if (step === this.#step) return;
+    const soFar = this.batch > 0 ? this.tally.saveState() : undefined;
+    this.#step = step;
+    this.tally = new Tally(step.reports);
+    if (soFar) this.tally.restoreState(soFar);
+    this.#request = { fetches: this.tally.fetches };
+    Object.assign(this.directions, this.tally.directions, asValidation(this.tally.directions));
   }
 
   protected record(results: BatchResults, batch: number, size: number, wanted: boolean): Logs | undefined {

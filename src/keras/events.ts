@@ -37,7 +37,7 @@ export interface CallbackRun {
   readonly params: CallbackParams;
   readonly session: Session;
   /** The rate of the next step. Absent outside training. */
-  readonly rate: { value: number } | undefined;
+  readonly rate: { value: number; rescale(rate: number): void } | undefined;
   readonly epoch: number;
   readonly directions: Readonly<Record<string, Direction>>;
 }

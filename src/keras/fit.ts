@@ -21,7 +21,7 @@ import {
 } from './data/batches.js';
 import { classWeigher } from './data/weights.js';
 import { checkCompiled } from './model/compiled-model.js';
-import { TRAINING_RULES, type TrainingArgs, withTrainer } from './model/trainer.js';
+import { ModelTrainer, TRAINING_RULES, type TrainingArgs } from './model/trainer.js';
 import { limited } from './passes.js';
 import { readArgs } from './stock-args.js';
 import { EPOCH_RULES, type EpochArgs, train } from './training.js';
@@ -158,6 +158,9 @@ function readValidationData(model: tf.LayersModel, data: ValidationData, batchSi
   return tableBatches(model, VALIDATION_DATA, table, { batchSize });
 }
 
+/** The latest `trainOnBatch` call on each model. */
+const lastUpdates = new WeakMap<tf.LayersModel, Promise<unknown>>();
+
 /** One update on all of `x` and `y`. Gives the loss, or with metrics a list in the order of `model.metricsNames`. */
 export async function trainOnBatch(
   model: tf.LayersModel,
@@ -170,7 +173,8 @@ export async function trainOnBatch(
   const { classWeight, sampleWeight, seed } = args;
   const batch = classWeigher(model, classWeight)(toTable(model, 'the batch', { features: x, labels: y, sampleWeight }));
 
-  return withTrainer(model, batch, args, async ({ runtime, graph, workspace }) => {
+  const update = async ({ runtime, graph, workspace, rawWeights }: ModelTrainer): Promise<number | number[]> => {
+    rawWeights.putBack(workspace);
     // A loop with no hooks and no input holds nothing that needs closing, so it stays open for the next call.
     const loop = await runtime.keep('loop', [graph.first, workspace, seed], () =>
       Loop.open({ graph, workspace, seed }),
@@ -180,5 +184,10 @@ export async function trainOnBatch(
     const { scores } = await loop.session.run(fetches, batch as Feeds);
     const logs = tally.ofBatch<Record<string, number>>(scores as BatchResults, {});
     return tally.names.length === 1 ? logs.loss! : tally.names.map((name) => logs[name]!);
-  });
+  };
+  // Calls that overlap take their turns, whether or not the one before succeeds.
+  const takeTurn = () => ModelTrainer.use(model, batch, args, update);
+  const turn = (lastUpdates.get(model) ?? Promise.resolve()).then(takeTurn, takeTurn);
+  lastUpdates.set(model, turn);
+  return turn;
 }

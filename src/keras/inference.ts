@@ -1,6 +1,7 @@
 // `evaluate`, `evaluateDataset` and `predict`.
 import * as tf from '@tensorflow/tfjs';
 import type { InputSource } from '../data/input.js';
+import { freshSeed } from '../graph/random.js';
 import { is, type Rules } from '../runtime/options.js';
 import { ARRAY_OF, type Value } from '../runtime/value.js';
 import { CallbackList } from './callback-list.js';
@@ -23,16 +24,22 @@ import { isAddedMetrics } from './model/trainer.js';
 import { type LimitedBatches, limited, type Pass, predictPass, testPass } from './passes.js';
 import { readArgs } from './stock-args.js';
 
-/** The arguments of {@link predict}. */
-export interface PredictArgs extends EngineArgs, ListenerArgs {
+/** What {@link predict} and {@link evaluate} both take. */
+interface PassArgs extends EngineArgs, ListenerArgs {
   /** The default is 32. */
   readonly batchSize?: number | undefined;
   /** The most batches to read. */
   readonly steps?: number | undefined;
 }
 
+/** The arguments of {@link predict}. */
+export interface PredictArgs extends PassArgs {
+  /** Makes a model that draws random numbers draw the same ones again. Without it, each call draws new ones. */
+  readonly seed?: number | undefined;
+}
+
 /** The arguments of {@link evaluate}. */
-export interface EvaluateArgs extends PredictArgs {
+export interface EvaluateArgs extends PassArgs {
   /** A weight for each example's loss. With several outputs, also a list of those, or one for each output's name. */
   readonly sampleWeight?: ModelData | undefined;
   /** Streaming metrics by name, beside the compiled ones: `{ auc: metrics.auc }`. */
@@ -46,7 +53,7 @@ export interface EvaluateDatasetArgs extends Omit<EvaluateArgs, 'batchSize' | 's
 }
 
 const COMMON_RULES = { ...ENGINE_RULES, ...LISTENER_RULES };
-const PREDICT_RULES: Rules<PredictArgs> = { ...COMMON_RULES, batchSize: is.positiveInteger, steps: is.positiveInteger };
+const PASS_RULES: Rules<PassArgs> = { ...COMMON_RULES, batchSize: is.positiveInteger, steps: is.positiveInteger };
 
 /** The loss and each metric by name, over all of `x` and `y`. As in TF.js, the loss leaves the regularizers out. */
 export async function evaluate(
@@ -56,7 +63,7 @@ export async function evaluate(
   given: EvaluateArgs = {},
 ): Promise<Logs> {
   checkCompiled('evaluate', model);
-  const args = readArgs('evaluate', given, { ...PREDICT_RULES, sampleWeight: is.anything, metrics: isAddedMetrics });
+  const args = readArgs('evaluate', given, { ...PASS_RULES, sampleWeight: is.anything, metrics: isAddedMetrics });
   const source = 'the evaluation data';
   const table = toTable(model, source, { features: x, labels: y, sampleWeight: args.sampleWeight });
   return testPass(model, passOverTable(model, source, table, args), args.metrics);
@@ -85,20 +92,21 @@ export async function predict(
   given: PredictArgs = {},
 ): Promise<tf.Tensor | tf.Tensor[]> {
   checkModel('predict', model);
-  const args = readArgs('predict', given, PREDICT_RULES);
+  const args = readArgs('predict', given, { ...PASS_RULES, seed: is.integer });
   const source = 'the data to predict for';
-  const batches = await predictPass(model, passOverTable(model, source, toTable(model, source, { features: x }), args));
+  const pass = passOverTable(model, source, toTable(model, source, { features: x }), args);
+  const batches = await predictPass(model, { ...pass, seed: args.seed ?? freshSeed() });
   const outputs = model.outputs.map((_, place) => joinRows(batches.map((batch) => batch[place]!)));
   return outputs.length === 1 ? outputs[0]! : outputs;
 }
 
-function passOverTable(model: tf.LayersModel, source: string, table: Table, args: PredictArgs): Pass {
+function passOverTable(model: tf.LayersModel, source: string, table: Table, args: PassArgs): Pass {
   const { batchSize = DEFAULT_BATCH_SIZE, steps } = args;
   const pass = passOver({ batches: tableBatches(model, source, table, { batchSize }), limit: steps }, args);
   return { ...pass, params: { ...pass.params, samples: rowCountOf(table), batchSize } };
 }
 
-function passOver(data: LimitedBatches, args: PredictArgs): Pass {
+function passOver(data: LimitedBatches, args: PassArgs): Pass {
   const verbose = Number(args.verbose ?? 0);
   const { callbacks, hooks } = sortListeners(args);
   const { engine, threads } = args;

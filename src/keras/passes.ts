@@ -8,14 +8,15 @@ import type { Value } from '../runtime/value.js';
 import type { HookOrFactory, RunArgs, RunContext } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
 import { Loop } from '../session/loop.js';
+import { StepChecks } from '../session/step-checks.js';
 import type { StepGraph } from '../session/step-graph.js';
-import { coreOf } from '../trace/stock/model.js';
-import { CallbackDriver } from './callback-driver.js';
+import { CallbackDriver, EVENTS } from './callback-driver.js';
 import type { CallbackList } from './callback-list.js';
 import { type Batches, emptyError } from './data/batches.js';
 import { type CallbackParams, type Logs, NO_PARAMS, type PredictLogs } from './events.js';
+import { predictGraph, testGraph } from './model/graphs.js';
 import { type EngineArgs, ModelRuntime } from './model/model-runtime.js';
-import { type AddedMetrics, type PredictStep, predictStep, type TestStep, testStep } from './model/steps.js';
+import type { AddedMetrics, PredictStep, TestStep } from './model/steps.js';
 
 export interface LimitedBatches {
   readonly batches: Batches;
@@ -28,21 +29,17 @@ export interface Pass extends LimitedBatches, EngineArgs {
   /** Absent for a validation, whose callbacks belong to the training around it. */
   readonly params?: Partial<CallbackParams>;
   readonly hooks?: readonly HookOrFactory[];
+  readonly seed?: number | undefined;
 }
 
 export async function testPass(model: tf.LayersModel, pass: Pass, metrics: AddedMetrics = {}): Promise<Logs> {
-  const { tally } = await runPass(model, 'eval', pass, (runtime, sample) => {
-    const dependencies = [coreOf(model).lossFunctions, ...Object.entries(metrics).flat()];
-    return runtime.graphOf('test', dependencies, (columns) => testStep(model, columns, metrics), sample);
-  });
+  const { tally } = await runPass(model, 'eval', pass, (sample) => testGraph(model, sample, metrics));
   return tally.results() as Logs;
 }
 
 /** Returns each batch's outputs. */
 export async function predictPass(model: tf.LayersModel, pass: Pass): Promise<Value[][]> {
-  const { outputs } = await runPass(model, 'predict', pass, (runtime, sample) =>
-    runtime.graphOf('predict', [coreOf(model)], (columns) => predictStep(model, columns), sample),
-  );
+  const { outputs } = await runPass(model, 'predict', pass, (sample) => predictGraph(model, sample));
   return outputs;
 }
 
@@ -58,18 +55,21 @@ async function runPass(
   model: tf.LayersModel,
   mode: 'eval' | 'predict',
   pass: Pass,
-  graphFor: (runtime: ModelRuntime, sample: Batch) => StepGraph<TestStep | PredictStep>,
+  graphFor: (sample: Batch) => StepGraph<TestStep | PredictStep>,
 ): Promise<PassHook> {
   const input = new InputFeed(pass.batches);
   try {
     const sample = await input.peek();
     if (!sample) throw emptyError(pass.batches);
     const runtime = ModelRuntime.of(model);
-    const graph = graphFor(runtime, sample);
+    const graph = graphFor(sample);
     const driver = new PassHook(model, pass, graph.outputs, input);
     await runtime.use(pass, async (workspace) => {
       const hooks = [driver, ...(pass.hooks ?? [])];
-      await Loop.runToEnd({ graph, workspace, input, takesBatchOnEveryRun: true, hooks, mode }, graph.outputs.update);
+      const hasListeners = hooks.length > 1 || pass.callbacks.listensTo(...EVENTS[mode]);
+      const checks = hasListeners ? new StepChecks(graph.traced, { hasListeners }) : undefined;
+      const parts = { graph, workspace, input, takesBatchOnEveryRun: true, hooks, mode, seed: pass.seed, checks };
+      await Loop.runToEnd(parts, graph.outputs.update);
     });
     return driver;
   } finally {

@@ -11,7 +11,7 @@ export class SessionModel {
   stopTraining = false;
   /** The rate that the optimizer gave itself for the latest step. */
   ownRate: number | undefined;
-  readonly rate: { value: number };
+  readonly rate: { value: number; rescale(rate: number): void };
   readonly optimizer: { readonly iterations: number };
   readonly #session: Session;
   readonly #lent: tf.Tensor[] = [];
@@ -26,6 +26,7 @@ export class SessionModel {
       set value(rate) {
         session.setLearningRate(rate);
       },
+      rescale: (rate) => this.#rescale(rate),
     };
     this.optimizer = {
       get iterations() {
@@ -53,10 +54,20 @@ export class SessionModel {
     while (this.#lent.length > 0) this.#lent.pop()!.dispose();
   }
 
+  #rescale(rate: number): void {
+    const session = this.#session;
+    const current = this.#currentRate();
+    if (current === 0) return void session.setLearningRate(rate);
+    for (const { name, role } of session.variables) {
+      if (role === 'learningRate') session.setVariable(name, ((session.getVariable(name) as number) * rate) / current);
+    }
+    this.ownRate = rate;
+  }
+
   #currentRate(): number {
     const variable = this.#session.variables.find(({ role }) => role === 'learningRate');
     const stored = variable ? (this.#session.getVariable(variable.name) as number) : UNSET_RATE;
-    const rate = stored === UNSET_RATE ? this.ownRate : stored;
+    const rate = stored < 0 ? this.ownRate : stored;
     if (rate !== undefined) return rate;
     throw new FailedPreconditionError(
       'The learning rate is not known yet. Under a hook it is from onEpochBegin on, if the train op comes from minimize().',

@@ -16,23 +16,19 @@ import type { Evaluation } from '../session/hook.js';
 import { isSink, type Sink } from '../sinks/sink.js';
 import { checkCanLookAt, type Look } from '../steering/look.js';
 import { weightsOf } from '../trace/layers/structure.js';
-import { coreOf } from '../trace/stock/model.js';
+import { registeredCallbacks } from '../trace/stock/registered-callbacks.js';
 import { CallbackList } from './callback-list.js';
 import { BackupAndRestore } from './callbacks/backup-and-restore.js';
 import { History } from './callbacks/history.js';
 import { withProgress } from './callbacks/progbar-logger.js';
 import { type Batches, checkFirstBatch } from './data/batches.js';
 import { EpochStream } from './data/epoch-stream.js';
+import { standInBatch } from './data/stand-in.js';
 import { EpochHook, epochStateOf, type Validation } from './epoch-hook.js';
 import { LISTENER_RULES, type ListenerArgs, sortListeners } from './listeners.js';
-import {
-  describeTraining,
-  TRAINING_RULES,
-  type Trainer,
-  type TrainingArgs,
-  whileTraining,
-  withTrainer,
-} from './model/trainer.js';
+import { CompileEdits } from './model/compile-edits.js';
+import { describeTraining } from './model/graphs.js';
+import { ModelTrainer, TRAINING_RULES, type TrainingArgs, whileTraining } from './model/trainer.js';
 import { type LimitedBatches, testPass } from './passes.js';
 import { readWeights, withAverages } from './session-weights.js';
 
@@ -86,6 +82,18 @@ interface TrainingData {
 const BACKUPS_KEPT = 2;
 
 export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs): Promise<History> {
+  return whileTraining(model, async () =>
+    trainWith(model, data, args, await registeredCallbacks(Number(args.verbose ?? 1))),
+  );
+}
+
+/** `registered` are the callbacks that TF.js adds to every fit. */
+async function trainWith(
+  model: tf.LayersModel,
+  data: TrainingData,
+  args: EpochArgs,
+  registered: readonly object[],
+): Promise<History> {
   const { epochs = 1, initialEpoch = 0, seed = 0, engine = 'cpu', sinks, ifChanged, classWeight } = args;
   const { batchesPerEpoch, samples, batchSize, sampleWeights } = data;
   const verbose = Number(args.verbose ?? 1);
@@ -94,7 +102,7 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
   const backup = backupAmong(listeners.callbacks, modelDir);
   const saving = savingOf(modelDir, backup);
   const history = new History();
-  const callbacks = new CallbackList([...withProgress(listeners.callbacks, verbose), history]);
+  const callbacks = new CallbackList([...registered, ...withProgress(listeners.callbacks, verbose), history]);
   const training = new KnownData(data.batches);
   const heldOut =
     data.validation && new KnownData(data.validation.batches, { 'its limit': String(data.validation.limit) });
@@ -107,10 +115,16 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
     batchSize,
     steps: batchesPerEpoch ?? data.batches.count ?? null,
   };
-  const stream = new EpochStream(training.input, batchesPerEpoch, model.optimizer.iterations);
+  // A new optimizer counts from 0 again, but a later epoch must still get an order of its own.
+  const firstStep = Math.max(model.optimizer.iterations, initialEpoch * (params.steps ?? 1));
+  const stream = new EpochStream(training.input, batchesPerEpoch, firstStep);
+  // A callback may tell the dataset what to give, so no batch is drawn to trace on until the epoch has begun.
+  const waitsForEpoch =
+    samples === null && new CallbackList(listeners.callbacks).listensTo('onTrainBegin', 'onEpochBegin');
 
-  const describe = (trainer: Trainer): TrainableModel => {
-    const { graph, workspace } = trainer;
+  const describe = (trainer: ModelTrainer): TrainableModel => {
+    const { graph, workspace, rawWeights } = trainer;
+    stream.onFirstBatch((batch) => graph.adopt(batch));
     const epochHook = new EpochHook({ trainer, stream, callbacks, params, validation, isSaved: saving !== undefined });
     const settings = saving && {
       classWeight: JSON.stringify(classWeight) ?? 'none',
@@ -121,6 +135,8 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
       graph,
       step: graph.outputs.update,
       hooks: [epochHook, ...listeners.hooks, epochHook.boundary],
+      listeners: [...registered, ...listeners.callbacks, ...listeners.hooks],
+      edits: saving && new CompileEdits(trainer),
       evaluations: { eval: heldOut },
       look: data.validation && lookAt(model, data.validation, args, epochHook.directions),
       facts: { model: {}, settings: settings ?? {} },
@@ -130,37 +146,42 @@ export function train(model: tf.LayersModel, data: TrainingData, args: EpochArgs
         const saved = epochStateOf(checkpoint);
         if (saved) callbacks.states.check({ states: saved.callbacks, signatures: saved.signatures });
       },
-      inspect: () => stateOf(model, workspace.globalStep),
-      async openWorkspace() {
+      inspect: () => stateOf(trainer),
+      async openWorkspace({ isFresh }) {
+        if (isFresh) rawWeights.putBack(workspace);
+        else rawWeights.forget();
         model.history = history as unknown as tf.History;
         return workspace;
       },
     };
   };
 
-  return whileTraining(model, async () => {
-    const { stopReason, recorded, replayed } = await run({
-      frontEnd: 'fit',
-      owner: model,
-      saving,
-      logs: { modelDir, sinks },
-      ifChanged,
-      replay: args.replay,
-      limit: { from: initialEpoch, to: epochs },
-      seed,
-      async openInput() {
-        if (heldOut) await checkFirstBatch(heldOut.input);
-        return { data: training, input: stream };
-      },
-      withModel: (sample, _sinks, body) =>
-        withTrainer(model, sample!, { ...args, engine }, (each) => body(describe(each))),
-    });
-    history.stopReason = stopReason;
-    history.keepEpochs(initialEpoch, recorded?.until);
-    if (replayed) history.replayed = replayed;
-    else if (backup?.deleteCheckpoint && stopReason.kind !== 'signal') await removeCheckpoints(backup.backupDir);
-    return history;
+  const { stopReason, recorded, replayed } = await run({
+    frontEnd: 'fit',
+    owner: model,
+    saving,
+    logs: { modelDir, sinks },
+    ifChanged,
+    replay: args.replay,
+    limit: { from: initialEpoch, to: epochs },
+    seed,
+    async openInput() {
+      // Opening an iterable runs the user's code, which TF.js does only to validate.
+      if (heldOut && !heldOut.isAnonymous) await checkFirstBatch(heldOut.input);
+      return { data: training, input: stream };
+    },
+    standInFor(checkpoint) {
+      const saved = checkpoint && epochStateOf(checkpoint);
+      return waitsForEpoch && !saved?.batch && !saved?.hasBegunEpoch ? standInBatch(model, args) : undefined;
+    },
+    withModel: (sample, _sinks, body) =>
+      ModelTrainer.use(model, sample!, { ...args, engine }, (each) => body(describe(each))),
   });
+  history.stopReason = stopReason;
+  history.keepEpochs(initialEpoch, recorded?.until);
+  if (replayed) history.replayed = replayed;
+  else if (backup?.deleteCheckpoint && stopReason.kind !== 'signal') await removeCheckpoints(backup.backupDir);
+  return history;
 }
 
 function backupAmong(callbacks: readonly object[], modelDir: string | undefined): BackupAndRestore | undefined {
@@ -176,16 +197,16 @@ function savingOf(modelDir: string | undefined, backup: BackupAndRestore | undef
   return { checkpointDir: backup.backupDir, ...period, keepCheckpointMax: BACKUPS_KEPT };
 }
 
-function stateOf(model: tf.LayersModel, steps: number): ModelState {
+function stateOf({ model, phase }: ModelTrainer): ModelState {
   const digestOf = (areWeights: boolean): string =>
     digestOfData(weightsOf(model).flatMap(({ weight, variable }) => (Boolean(weight) === areWeights ? variable : [])));
   const { optimizer } = model;
   return {
     weights: digestOf(true),
     states: digestOf(false),
-    compilation: coreOf(model).lossFunctions,
+    compilation: phase,
     optimizer,
-    steps,
+    steps: optimizer.iterations,
   };
 }
 

@@ -5,7 +5,7 @@ import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
 import { is, rule } from '../runtime/options.js';
 import { SCHEDULE_START, UNSET_RATE } from '../runtime/variables.js';
 import { isHandle } from '../trace/handles.js';
-import { isCustomRate, type LearningRate, type Schedule } from './schedules.js';
+import { describeRate, type LearningRate, mentionsCustomRate, type Schedule } from './schedules.js';
 import type { Term } from './term.js';
 import type { UpdateStep } from './update-step.js';
 
@@ -58,7 +58,7 @@ function ownRate(step: UpdateStep, learningRate: Schedule | Tensor): Tensor {
   if (!isHandle(own) || own.rank !== 0 || own.dtype !== 'float32') {
     throw new InvalidArgumentError('A learning rate or schedule must give a float32 scalar tensor.');
   }
-  if (isCustomRate(learningRate)) step.trace.noteComputedSetting(`rate of ${step.name}`, own);
+  if (mentionsCustomRate(describeRate(learningRate))) step.trace.noteComputedSetting(`rate of ${step.name}`, own);
   return own;
 }
 

@@ -4,14 +4,15 @@ import { type Graph, isAssignment, type Node } from '../graph/graph.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
-import { GLOBAL_STEP } from '../runtime/variables.js';
+import { FLUSH, GLOBAL_STEP } from '../runtime/variables.js';
 import { currentTrace, type TraceContext } from '../trace/current-trace.js';
 import { isHandle } from '../trace/handles.js';
+import { named } from '../trace/in-function.js';
 import { type Settings, UpdateOp } from '../trace/trace.js';
 import { toDense, toGradient, totalRows } from './gradient.js';
 import { guardsFor } from './guard.js';
 import { rateInForce } from './learning-rate.js';
-import { describeRate, type LearningRate } from './schedules.js';
+import { describeRate, type LearningRate, mentionsCustomRate } from './schedules.js';
 import { Term } from './term.js';
 import { UpdateStep } from './update-step.js';
 
@@ -79,11 +80,6 @@ export class TrainOp extends UpdateOp<undefined> {
     readonly gradients: Readonly<Record<string, Tensor>>,
     /** The rate in force. */
     readonly learningRate: Scalar,
-    /**
-     * @internal With `accumulateGradients`: by variable name, the weights (or their averages) as they would be if the
-     * gradients gathered so far were applied now. Fetching them changes nothing.
-     */
-    readonly flushed: Readonly<Record<string, Tensor>> | undefined,
   ) {
     super(tensor, false);
   }
@@ -112,6 +108,11 @@ export class Optimizer {
       ...settings,
       parts: parts.join(', ') || 'none',
     };
+  }
+
+  /** @internal Whether the user's own code computes a rate. */
+  get hasCustomRate(): boolean {
+    return mentionsCustomRate(this.settings.learningRate!);
   }
 
   /** An update op that lowers a loss and advances the global step. It adds no regularizer by itself. */
@@ -151,11 +152,11 @@ export class Optimizer {
       gate: step.gate?.node,
       guards,
     });
+    if (step.gate) this.#nameFlush(trace, step.name, gradients);
     return new TrainOp(
       trace.tensorOf(node),
       Object.fromEntries([...gradients].map(([name, node]) => [name, trace.tensorOf(node)])),
       trace.tensorOf(rate.node) as Scalar,
-      step.gate && this.#flush(trace, step.name, gradients),
     );
   }
 
@@ -176,10 +177,12 @@ export class Optimizer {
     for (const part of this.parts) if (part.side === 'after') part.apply(step);
   }
 
-  #flush(trace: TraceContext, name: string, gradients: ReadonlyMap<string, Node>): Record<string, Tensor> {
+  /** Builds the update that applies a partial window of accumulated gradients. It takes no batch and no step. */
+  #nameFlush(trace: TraceContext, name: string, gradients: ReadonlyMap<string, Node>): void {
     const step = new UpdateStep(trace, name, { isFlush: true });
     this.#update(step, this.#prepare(step, gradients));
-    return Object.fromEntries([...gradients.keys()].map((each) => [each, trace.tensorOf(step.readResult(each).node)]));
+    const node = trace.graph.add('after', [trace.graph.scalar(0), ...step.assignments()]);
+    named(name + FLUSH, new UpdateOp(trace.tensorOf(node), false));
   }
 }
 

@@ -1,5 +1,6 @@
 // The parts that chain around an optimizer.
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
+import { ACCUMULATED_STEPS } from '../runtime/variables.js';
 import { scaled, squaredNorm, toDense } from './gradient.js';
 import { OptimizerPart } from './optimizer.js';
 import type { Term } from './term.js';
@@ -45,7 +46,7 @@ export function clipByValue(limit: number): OptimizerPart {
 export function accumulateGradients(steps: number): OptimizerPart {
   checkArgument('optimizers.accumulateGradients: the number of steps', steps, is.positiveInteger);
   return new OptimizerPart('accumulateGradients', steps, 'before', (step) => {
-    const counter = step.declare({ name: `${step.name}/accumulated_steps`, shape: [] }, 0);
+    const counter = step.declare({ name: step.name + ACCUMULATED_STEPS, shape: [] }, 0);
     const count = step.read(counter).plus(step.isFlush ? 0 : 1);
     const isFilling = count.isBelow(step.isFlush ? 1 : steps);
     step.write(counter, isFilling.choose(count, 0));

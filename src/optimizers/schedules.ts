@@ -18,8 +18,8 @@ export function describeRate(rate: LearningRate): number | string {
   return (typeof rate === 'function' && descriptions.get(rate)) || CUSTOM;
 }
 
-/** Whether the user's own code computes the rate, or a part of it. */
-export const isCustomRate = (rate: LearningRate): boolean => String(describeRate(rate)).includes(CUSTOM);
+/** Whether a description says that the user's own code computes a rate, or a part of it. */
+export const mentionsCustomRate = (description: unknown): boolean => String(description).includes(CUSTOM);
 
 function described(name: string, options: object, schedule: Schedule): Schedule {
   const entries = Object.entries(options).map(

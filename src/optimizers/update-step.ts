@@ -19,8 +19,6 @@ export class UpdateStep {
   gate: Term | undefined;
   /** True for the update that applies a partial window of accumulated gradients. It has no batch of its own. */
   readonly isFlush: boolean;
-  /** The name of each variable's running average. */
-  readonly #averages = new Map<string, string>();
   readonly #changes = new Map<string, Change>();
   readonly #variables = new Map<string, Term>();
 
@@ -54,7 +52,6 @@ export class UpdateStep {
   ): string {
     const node = this.trace.stateVariable({ dtype: 'float32', role: 'optimizer', trainable: false, ...info }, fill);
     this.#variables.set(info.name, new Term(this.trace.graph, node));
-    if (info.averageOf !== undefined) this.#averages.set(info.averageOf, info.name);
     return info.name;
   }
 
@@ -92,11 +89,6 @@ export class UpdateStep {
     const shape = value.node.shape.map((length, axis) => (axis === 0 ? length : 1));
     const occurrences = toDense({ values: value.of(graph.add('broadcast', [graph.scalar(1)], { shape })), sparse });
     return occurrences.equals(0).choose(before, toDense({ values: value, sparse }).over(occurrences));
-  }
-
-  /** Like `readUpdated`, but gives the variable's running average if it has one. */
-  readResult(variable: string): Term {
-    return this.readUpdated(this.#averages.get(variable) ?? variable);
   }
 
   assignments(): Node[] {

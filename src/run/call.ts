@@ -18,6 +18,7 @@ import type { Facts, KnownData } from './known-data.js';
 import type { FrontEnd } from './record.js';
 import type { ReplayOptions } from './replay.js';
 import type { IfChanged } from './rules.js';
+import type { FrontEndEdits } from './step-edits.js';
 
 export interface TrainingCall {
   readonly frontEnd: FrontEnd;
@@ -39,6 +40,8 @@ export interface TrainingCall {
 
   /** `data` is the whole of the training data, and `input` gives this process's batches of it. */
   openInput(): Promise<{ readonly data: KnownData; readonly input: Input }>;
+  /** A guess at a batch, for a front end that must not read its input before its callbacks have begun. */
+  standInFor?(checkpoint: Checkpoint | undefined): Batch | undefined;
   /** Traces the model on `sample`, which is absent if the input is empty, and lends it to `body`. */
   withModel<Result>(
     sample: Batch | undefined,
@@ -62,6 +65,9 @@ export interface TrainableModel {
   readonly step: Fetches;
   /** The front end's own hooks and the user's, in order. The run adds the default ones. */
   readonly hooks: readonly HookOrFactory[];
+  /** The hooks and callbacks that the user gave, which may change what the step reads. */
+  readonly listeners: readonly object[];
+  readonly edits?: FrontEndEdits | undefined;
   /** The user's hooks that only the chief runs, for the other processes of a cluster. */
   readonly chiefOnlyHooks?: readonly HookOrFactory[];
   /** The data of each evaluation, by name. `undefined` says that an earlier call's evaluation must not be there. */

@@ -21,9 +21,10 @@ function areAlike(a: Signature, b: Signature): boolean {
 }
 
 /** A description holds for one set of shapes, so the model is traced at the stored ones if it takes them. */
-function describeAtStoredShapes(model: Describable, stored: Signature | undefined) {
+function describeAtStoredShapes(model: Describable, stored: Signature | undefined, isFit: boolean) {
   const own = model.graph.firstSignature;
-  if (stored && areAlike(stored, own)) {
+  // The columns of `fit` are those of its model, but their types may have been guessed.
+  if (stored && (isFit || areAlike(stored, own))) {
     try {
       return { signature: stored, ...model.describe(stored) };
     } catch (error) {
@@ -41,7 +42,11 @@ export function identityOf(
   stored: Identity | undefined,
 ): Identity {
   if (model.ownIdentity) return model.ownIdentity.now;
-  const { signature, model: description, settings } = describeAtStoredShapes(model, stored?.computation?.signature);
+  const {
+    signature,
+    model: description,
+    settings,
+  } = describeAtStoredShapes(model, stored?.computation?.signature, frontEnd === 'fit');
   const known = mapValues(model.facts.model, (value, name) => value ?? ownValue(stored?.model, name));
   const { stages, functions } = data.input.outline;
   return {

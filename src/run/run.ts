@@ -15,6 +15,7 @@ import { InputFeed } from '../session/input-feed.js';
 import { Loop, type LoopParts } from '../session/loop.js';
 import type { Start } from '../session/raw-session.js';
 import { sessionStateOf } from '../session/saved-session.js';
+import { StepChecks } from '../session/step-checks.js';
 import type { Workspace } from '../session/workspace.js';
 import { RunSinks } from '../sinks/run-sinks.js';
 import { loggedAsLook } from '../steering/look.js';
@@ -31,6 +32,7 @@ import { Replay } from './replay.js';
 import { clusterMark, ReplayRecordHook } from './replay-record.js';
 import { listChanges } from './rules.js';
 import { startFrom, variablesFor } from './start.js';
+import { StepEditsHook } from './step-edits.js';
 import { firstLimit, type GoOn, judge, type Recorded, type Verdict } from './verdict.js';
 import { lastVisit, recordVisit, withoutHooksChanges } from './visits.js';
 
@@ -94,7 +96,7 @@ async function withRun<Result>(call: TrainingCall, body: (opened: Run) => Promis
     // A cluster's evaluator logs its own results. The chief only hears of them.
     const sinkHook = new SinkHook(isChief ? call.logs : {}, { logsEvaluations: !call.replica });
     const parts = { call, isChief, folder, checkpoint, data, feed, sinkHook, replay };
-    return await call.withModel(await feed.sample(), sinkHook.sinks, (model) => {
+    return await call.withModel(call.standInFor?.(checkpoint) ?? (await feed.sample()), sinkHook.sinks, (model) => {
       const tensors = model.graph.namedTensors();
       const [hooks, chiefOnlyHooks] = [model.hooks, model.chiefOnlyHooks ?? []].map((list) =>
         list.map((each) => toHook(each, tensors)),
@@ -127,10 +129,17 @@ class Run {
   #checkpoint: Checkpoint | undefined;
   #wasKilledWhileClosing = false;
   #tookSteps = false;
+  #holdsNewest = false;
+  readonly #checks: StepChecks;
+  /** Absent if there is no folder to keep the edits in. */
+  readonly #edits: StepEditsHook | undefined;
 
   constructor(parts: RunParts) {
     this.#parts = parts;
     this.#checkpoint = parts.checkpoint;
+    const { graph, listeners, edits } = parts.model;
+    this.#checks = new StepChecks(graph.traced, { hasListeners: listeners.length > 0 || parts.data.isAnonymous });
+    this.#edits = parts.folder && new StepEditsHook(graph, this.#checks, edits);
   }
 
   /** Absent if the folder holds no run. */
@@ -140,6 +149,7 @@ class Run {
     if (!folder || !checkpoint) return undefined;
     const visit = lastVisit(call.owner, folder.modelDir);
     const holdsNewest = visit?.stamp !== undefined && visit.stamp === (await folder.stamp());
+    this.#holdsNewest = holdsNewest;
     // A loop of short calls need not read a growing log for each.
     this.#wasKilledWhileClosing = isChief && !holdsNewest && (await wasKilledWhileClosing(folder.modelDir, checkpoint));
     const lastCallReturned = sessionStateOf(checkpoint).finished && !this.#wasKilledWhileClosing;
@@ -194,11 +204,14 @@ class Run {
     };
     replay.checkCall(start, changesFrom(start));
     model.check?.(start);
+    const edits = this.#edits!;
+    edits.goTo(start, newest);
 
     const workspace = await model.openWorkspace({ isFresh: false });
     const watchers = (call.replay!.hooks ?? []).map((each) => toHook(each, model.graph.namedTensors()));
     const own = [
       ...model.hooks.filter(({ savesTo }) => savesTo === undefined),
+      edits,
       WARN_OF_DIVERGENCE,
       new SteeringHook({ modelDir }),
     ];
@@ -217,6 +230,7 @@ class Run {
       const stopReason = { kind: 'maxSteps', message: `replayed up to step ${globalStep}` } as const;
       return { globalStep, stopReason, resumedFrom: start.globalStep, replayed };
     } finally {
+      edits.goTo(newest, newest);
       workspace.restore(newest);
       if (visit) recordVisit(call.owner, modelDir, { ...visit, state: model.inspect?.() });
     }
@@ -251,6 +265,7 @@ class Run {
     }
     const workspace = await model.openWorkspace({ isFresh: false });
     const target = { graph: model.graph, workspace, seed: call.seed };
+    this.#edits!.resume(from, { isOwnModel: this.#holdsNewest && !phase, isRecompiled: false, changes: [] });
     const variables = variablesFor(from, { changes: [], keepsOwn: 'nothing' }, target);
     const checkpoint = new Checkpoint({ ...from, variables });
     const loop = await Loop.open({
@@ -265,6 +280,7 @@ class Run {
     const { call, folder, data, feed, model, sinkHook, isChief } = this.#parts;
     const { replica, saving, frontEnd } = call;
     const workspace = await model.openWorkspace({ isFresh: !verdict });
+    if (verdict) this.#resumeEdits(verdict);
     const start = verdict && startFrom(this.#checkpoint!, verdict, { graph: model.graph, workspace, seed: call.seed });
     if (verdict?.skipsAhead) await feed.restart();
     if (verdict?.changes.length)
@@ -277,7 +293,7 @@ class Run {
     const hooks = [
       ...model.hooks,
       ...(frontEnd === 'fit' ? [] : [stepLimit(limit.to)]),
-      ...(recorder ? [recorder.hook] : []),
+      ...(recorder ? [this.#edits!, recorder.hook] : []),
       ...this.#replayRecord(verdict),
       WARN_OF_DIVERGENCE,
     ];
@@ -309,6 +325,20 @@ class Run {
     }
   }
 
+  #resumeEdits({ changes, keepsOwn, stop }: GoOn): void {
+    const { call, model } = this.#parts;
+    const edits = this.#edits!;
+    edits.resume(this.#checkpoint!, {
+      isOwnModel: this.#holdsNewest,
+      isRecompiled: keepsOwn === 'everything',
+      changes,
+    });
+    if (stop || call.ifChanged === 'continue') edits.acceptLoss();
+    edits.refuseIfLost({
+      mayBeRestored: model.listeners.some((each) => 'restoreState' in each || 'createFromTensors' in each),
+    });
+  }
+
   /** A folder that only backs a run up is removed at its end, and keeps nothing for a replay. */
   #replayRecord(verdict: GoOn | undefined): Hook[] {
     const { call, folder } = this.#parts;
@@ -326,6 +356,7 @@ class Run {
       workspace,
       input: feed,
       takesBatchOnEveryRun: true,
+      checks: this.#checks,
       isChief,
       modelDir: call.logs.modelDir,
       // Each worker draws dropout masks of its own.

@@ -7,6 +7,7 @@ import type { Start } from '../session/raw-session.js';
 import { checkFit, sessionStateOf } from '../session/saved-session.js';
 import type { StepGraph } from '../session/step-graph.js';
 import type { Workspace } from '../session/workspace.js';
+import { wasFlushed } from './flush.js';
 import { isRateChange } from './identity.js';
 import type { GoOn } from './verdict.js';
 
@@ -19,8 +20,9 @@ interface Target {
 export function startFrom(newest: Checkpoint, verdict: GoOn, target: Target): Start {
   const { stop, changes, startsPhase, keepsEnd } = verdict;
   const rescored = changes.filter(({ part }) => part === 'evaluation').map(({ name }) => name);
+  const keepsVariables = keepsEnd && (stop !== undefined || !wasFlushed(newest));
   // A call that only finishes keeps the hooks as they ended, unless it is to score the weights again.
-  const from = stop && rescored.length === 0 ? newest : beforeItsEnd(newest, { keepsVariables: keepsEnd });
+  const from = stop && rescored.length === 0 ? newest : beforeItsEnd(newest, { keepsVariables });
   const { evaluations } = sessionStateOf(from);
   const history = evaluations?.history.filter(({ name }) => !rescored.includes(name));
   const state = { ...from.state, evaluations: evaluations && { ...evaluations, history } };
@@ -39,9 +41,11 @@ export function variablesFor(
   { graph, workspace, seed }: Target,
 ): SavedVariable[] {
   const { hookVariables } = sessionStateOf(checkpoint);
+  // The checkpoint's edits may have given the step another optimizer, or more to train.
+  const traces = [graph.first, graph.traced.trace(graph.firstSignature)];
   const used = workspace.variables
     .list()
-    .filter(({ name, role }) => role !== 'step' && graph.first.variables.has(name));
+    .filter(({ name, role }) => role !== 'step' && traces.some(({ variables }) => variables.has(name)));
   if (keepsOwn !== 'everything') {
     const isKnown = ({ name, role }: VariableInfo): boolean =>
       role !== 'model' || graph.first.variables.has(name) || hookVariables.includes(name);

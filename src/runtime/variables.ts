@@ -15,6 +15,12 @@ export const SCHEDULE_START = '/schedule_start';
 /** Only an optimizer with a schedule has this variable, and 0.1.0 had none. Where it is absent, it counts as 0. */
 export const isScheduleStart = (name: string): boolean => name.endsWith(SCHEDULE_START);
 
+/** The end of the name of the variable that counts the steps in the open window of `accumulateGradients`. */
+export const ACCUMULATED_STEPS = '/accumulated_steps';
+
+/** The end of the name of the update op that applies that window's gradients, however few they are. */
+export const FLUSH = '/flush';
+
 /**
  * What a variable is for. Only `model` variables are exported, quantized and counted as parameters.
  * - `model`: a layer's weight or a user's variable, trainable or not.

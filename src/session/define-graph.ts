@@ -7,7 +7,6 @@ import type { DType } from '../runtime/value.js';
 import { isHandle } from '../trace/handles.js';
 import type { Handle, Trace } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
-import { VariableStore } from '../trace/variable-store.js';
 import { Placeholder, StepGraph } from './step-graph.js';
 
 /** Declares an input of {@link defineGraph}. It is float32 unless told otherwise. */
@@ -53,7 +52,6 @@ export function defineGraph<Names extends string, Outputs>(
     checkArgument(`defineGraph: the input "${name}"`, input, isPlaceholder);
     return { dtype: input.dtype, shape: input.shape.map((length) => length ?? STAND_IN_LENGTH) };
   });
-  const variables = new VariableStore();
-  const fork = () => new TracedFunction((tensors) => build(tensors as Record<Names, Tensor>), { variables });
-  return new DefinedGraph(fork(), inputs, signature, fork);
+  const traced = new TracedFunction((tensors) => build(tensors as Record<Names, Tensor>));
+  return new DefinedGraph(traced, inputs, signature);
 }

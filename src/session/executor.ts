@@ -101,7 +101,7 @@ export class Executor {
   /** Adds to the first trace now, and to each later one when it is first used. The next session sees none of it. */
   extend<Added>(extension: Extension<Added>): Added {
     if (this.#traced === this.graph.traced) {
-      this.#traced = this.graph.fork();
+      this.#traced = this.graph.traced.fork();
       this.#planner = this.#plannerFor(this.#traced.trace(this.graph.firstSignature), this.graph.firstSignature);
     }
     const first = this.#planner.trace;
@@ -113,6 +113,13 @@ export class Executor {
       if (!before.has(name)) this.workspace.addHookVariable(name);
     }
     return added;
+  }
+
+  /** Moves to a new trace if the function has changed, so that the session has the variables of the step as it is now. */
+  followEdits(): void {
+    this.graph.traced.noticeEdits();
+    const { trace, signature } = this.#planner;
+    if (trace.isStale) this.#planner = this.#plannerFor(this.#traced.trace(signature), signature);
   }
 
   resolve(leaf: Leaf): Target {
@@ -128,6 +135,8 @@ export class Executor {
   }
 
   async run({ leaves, callerCount, feeds, guard, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
+    // The fetches may be from a newer trace, which this one could not resolve.
+    if (this.#planner.trace.isStale) this.followEdits();
     let plan = this.#planner.plan(leaves, callerCount);
     let columns = feeds?.toColumns(this.graph.placeholders, this.#planner.trace.feedables) ?? NO_COLUMNS;
 
@@ -142,7 +151,9 @@ export class Executor {
       stopwatch?.record({ kind: 'input', name: 'input' }, startMs!);
     }
 
-    if (!this.#planner.fits(columns)) {
+    // Only now, because a generator that made the batch may have changed a layer too.
+    this.graph.traced.noticeEdits();
+    if (this.#planner.trace.isStale || !this.#planner.fits(columns)) {
       columns = this.#retrace(columns);
       plan = this.#planner.plan(leaves, callerCount);
     }
@@ -158,7 +169,7 @@ export class Executor {
 
     try {
       const first = guarded ?? plan;
-      while (needsCompiling(first)) await this.#compile(first);
+      while (needsCompiling(first)) await this.#compile(first, trace);
       const stepBefore = this.workspace.globalStep;
       let results: LeafResults;
       try {
@@ -167,7 +178,7 @@ export class Executor {
       } catch (error) {
         if (!guarded?.isChecked || !(error instanceof InvalidArgumentError)) throw error;
         const second = await this.#afterFailedCheck(guard!, guarded, plan, trace, columns);
-        await this.#compile(second);
+        await this.#compile(second, trace);
         results = this.#execute(second, trace, columns, stopwatch);
         this.#noteLoss(guarded, second);
       }
@@ -182,9 +193,10 @@ export class Executor {
     }
   }
 
-  async #compile(plan: Plan): Promise<void> {
+  async #compile(plan: Plan, trace: Trace): Promise<void> {
     // A loop, because another run may push the program out of the cache before this one goes on.
     while (needsCompiling(plan)) plan.compiled = await this.workspace.programFor(plan.wanted, plan.extra);
+    if (plan.compiled) plan.compiled.source = trace;
   }
 
   #noteLoss({ losses: [loss] }: GuardedPlan, { compiled }: Plan): void {
@@ -275,7 +287,7 @@ export class Executor {
     for (const [name, { dtype }] of Object.entries(this.graph.placeholders)) {
       if (columns[name]) cast[name] = toColumn(columns[name], `The input "${name}"`, dtype);
     }
-    if (!this.#planner.fits(cast)) {
+    if (this.#planner.trace.isStale || !this.#planner.fits(cast)) {
       const signature = this.graph.signatureFor(cast, this.#planner.signature);
       this.#planner = this.#plannerFor(this.#traced.trace(signature), signature);
     }

@@ -114,6 +114,8 @@ export interface Session {
   setLearningRate(rate: number): void;
   /** A copy of the whole state: variables, step, input position and each hook's saved state. */
   snapshot(): Promise<Checkpoint>;
+  /** @internal Call it before an epoch's callbacks. They may change any value that the step's function reads. */
+  endEpoch(): void;
   /** The graph that a training step runs, one entry for each op, for display. */
   describeGraph(): { name: string; op: string; inputs: string[] }[];
 }

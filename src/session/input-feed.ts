@@ -44,7 +44,7 @@ export class InputFeed {
     if (inexactBecause) this.#notice = () => log.warn(`The input may not resume exactly: ${inexactBecause}`);
     this.#cursor = this.input.open(saved.position);
     this.#isResumed = true;
-    if (finished && !(await this.peek())) await this.close();
+    if (finished && !this.input.endless && !(await this.peek())) await this.close();
   }
 
   /** Returns to the checkpoint's position, for a recovery. An input that can be read only once stays where it is. */

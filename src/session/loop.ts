@@ -191,6 +191,7 @@ export class Loop implements ContextHost {
       if (feeds) allFeeds = (allFeeds ?? new MergedFeeds()).add(feeds, 'the caller');
 
       // The step computes all of them at once.
+      this.#parts.checks?.beforeStep();
       stopwatch.startIfRequested(); // a `beforeRun` may just have asked
       const results = await this.#executor.run({
         leaves,
@@ -305,6 +306,7 @@ export class Loop implements ContextHost {
   }
 
   announceEvaluation(evaluation: Evaluation): Promise<void> {
+    this.session.endEpoch();
     this.session.recordEvaluation(evaluation);
     return this.#hooks.each((hook, context) => hook.afterEvaluation?.(context, evaluation));
   }
@@ -354,6 +356,7 @@ export class Loop implements ContextHost {
   }
 
   #end(): Promise<void> {
+    this.#parts.checks?.finish();
     this.#isWrappingUp = true;
     if (this.#parts.lockedFolder !== undefined) this.session.keepVariablesFromNowOn();
     return this.#hooks.each((hook) => hook.end?.(this.session));

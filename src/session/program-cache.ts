@@ -12,6 +12,8 @@ const MOST_PROGRAMS = 96;
 export interface CachedProgram {
   readonly program: Program;
   evicted: boolean;
+  /** The trace that it was compiled from. Once that is stale, nothing can ask for the program again. */
+  source?: { readonly isStale: boolean };
 }
 
 export class ProgramCache {
@@ -46,6 +48,7 @@ export class ProgramCache {
     let cached = this.#programs.get(key);
     if (!cached) {
       refuseDoubleAssignment(outputs);
+      for (const [old, { source }] of [...this.#programs]) if (source?.isStale) this.#programs.delete(old);
       cached = { program: await this.#engine.compile(outputs), evicted: false };
       this.#programs.set(key, cached);
     }

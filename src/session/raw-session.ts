@@ -23,6 +23,7 @@ import type { Evaluation, Feeds, FeedValue, Mode, Restored, Session, StopReason 
 import type { HookStates } from './hook-states.js';
 import type { InputFeed } from './input-feed.js';
 import { type BeforeEnd, checkFit, type SessionState, sessionStateOf } from './saved-session.js';
+import type { StepChecks } from './step-checks.js';
 import type { StepGraph } from './step-graph.js';
 import type { Workspace } from './workspace.js';
 
@@ -37,6 +38,8 @@ export interface RawSessionParts {
   readonly modelDir?: string | undefined;
   readonly seed?: number | undefined;
   readonly clock?: Clock | undefined;
+  /** Looks for changes in the values that the graph's function reads. A session made by hand has none. */
+  readonly checks?: StepChecks | undefined;
 }
 
 /** What the loop shares with its session. */
@@ -177,6 +180,7 @@ export class RawSession implements Session {
     this.checkOpen();
     const { workspace, input } = this.#parts;
     const { states, signatures } = await this.#hookStates().save();
+    this.#executor.followEdits();
     const variables = this.#copyVariables();
     const { stop, isFinished } = this.#ending;
     const overwritten = withChangedVariables(this.#beforeEnd, this.#variablesBeforeEnd ?? [], variables);
@@ -204,7 +208,8 @@ export class RawSession implements Session {
     const saved = sessionStateOf(checkpoint);
     const { finished, stopReason, stoppedBy = [] } = saved;
     const savedHooks = { states: saved.hooks, signatures: saved.hookSignatures };
-    this.#checkFit(checkpoint, saved);
+    this.#executor.followEdits();
+    this.#checkFit(checkpoint, saved, isRecovery);
     if (this.mode === 'train') this.#hookStates().check(savedHooks);
 
     workspace.restore(checkpoint);
@@ -219,6 +224,10 @@ export class RawSession implements Session {
     this.#overwritten = saved.beforeEnd && { step: globalStep, values: saved.beforeEnd };
     await (isRecovery ? input?.rewind(checkpoint) : input?.resume(checkpoint));
     await this.#hookStates().restore(savedHooks, { isRecovery });
+  }
+
+  endEpoch(): void {
+    this.#parts.checks?.endEpoch();
   }
 
   recordEvaluation(evaluation: Evaluation): void {
@@ -258,9 +267,13 @@ export class RawSession implements Session {
   }
 
   /** Hooks' variables may come and go. Training needs every other variable, and a checkpoint with no more. */
-  #checkFit(checkpoint: Checkpoint, saved: SessionState): void {
+  #checkFit(checkpoint: Checkpoint, saved: SessionState, isRecovery: boolean): void {
     const { hookVariables, variables } = this.#parts.workspace;
-    const own = this.variables.filter(({ name, role }) => role !== 'step' && !hookVariables.has(name));
+    // A step that has been edited since the checkpoint may have gained variables of its optimizer.
+    const isEdited = isRecovery && this.#parts.graph.first.isStale;
+    const own = this.variables.filter(
+      ({ name, role }) => (isEdited ? role === 'model' : role !== 'step') && !hookVariables.has(name),
+    );
     if (this.mode === 'train') {
       checkFit(
         checkpoint,

@@ -2,7 +2,7 @@
 import type { Batch, Signature } from '../data/batch.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { filterValues, mapValues } from '../runtime/records.js';
-import { type DType, formatShape, type Shape } from '../runtime/value.js';
+import { type DType, formatShape } from '../runtime/value.js';
 import { type Handle, type Trace, UpdateOp } from '../trace/trace.js';
 import type { TracedFunction } from '../trace/traced-function.js';
 
@@ -14,7 +14,16 @@ export class Placeholder {
   ) {}
 }
 
-type Traced<Outputs> = Pick<TracedFunction<Outputs>, 'trace' | 'variables'>;
+function placeholdersFor(sample: Signature): Record<string, Placeholder> {
+  return mapValues(
+    sample,
+    ({ shape, dtype }) =>
+      new Placeholder(
+        shape.map(() => null),
+        dtype,
+      ),
+  );
+}
 
 export class StepGraph<Outputs = unknown> {
   /** The trace whose tensors callers and hooks hold. */
@@ -22,26 +31,28 @@ export class StepGraph<Outputs = unknown> {
   readonly outputs: Outputs;
 
   constructor(
-    readonly traced: Traced<Outputs>,
-    readonly placeholders: Readonly<Record<string, Placeholder>>,
+    readonly traced: TracedFunction<Outputs>,
+    public placeholders: Readonly<Record<string, Placeholder>>,
     readonly firstSignature: Signature,
-    /** The same function on the same variables, with traces that no other session has. */
-    readonly fork: () => Traced<Outputs> = () => traced,
   ) {
     this.first = traced.trace(firstSignature);
     this.outputs = this.first.outputs;
   }
 
   /** A graph whose inputs are the columns of `sample`. Later batches may differ from it in any length. */
-  static fromSample<Outputs>(
-    traced: Traced<Outputs>,
-    sample: Signature,
-    fork?: () => Traced<Outputs>,
-  ): StepGraph<Outputs> {
+  static fromSample<Outputs>(traced: TracedFunction<Outputs>, sample: Signature): StepGraph<Outputs> {
+    // A new call must not use traces that were made before a value changed.
+    traced.refresh();
     const signature = mapValues(sample, ({ shape, dtype }) => ({ shape, dtype }));
-    const anyLengths = (shape: Shape) => shape.map(() => null);
-    const placeholders = mapValues(sample, ({ shape, dtype }) => new Placeholder(anyLengths(shape), dtype));
-    return new StepGraph(traced, placeholders, signature, fork);
+    return new StepGraph(traced, placeholdersFor(sample), signature);
+  }
+
+  /** For a graph whose sample was a guess: its inputs become the columns of the first real batch. */
+  adopt(batch: Signature): void {
+    const placeholders = placeholdersFor(batch);
+    if (JSON.stringify(placeholders) === JSON.stringify(this.placeholders)) return;
+    this.placeholders = placeholders;
+    this.traced.invalidate();
   }
 
   /** What can be fetched by name in one of its traces, other than variables and inputs. */

@@ -70,17 +70,19 @@ export function countOps(recording: Recording): OpCounts {
   return counts;
 }
 
-/** Says what first differs, and on which line. `now` must have been recorded `withSites`. */
-export function locateChange(before: Recording, now: Recording): string {
+/** How a step has changed, and the user's line that caused it. */
+export type StepChange = { readonly what: string; readonly site: string };
+
+/** The first difference. `now` must have been recorded `withSites`. */
+export function locateChange(before: Recording, now: Recording): StepChange {
   const [old, calls] = [varyingCalls(before), varyingCalls(now)];
   const index = calls.findIndex((call, at) => !old[at] || describeCall(call) !== describeCall(old[at]));
   const call = calls[index];
   if (call) {
-    const was = old[index] && describeCall(old[index]);
-    return `${was ? `${was} became ${describeCall(call)}` : `${describeCall(call)} was added`} at ${call.site}`;
+    const [was, is] = [old[index] && describeCall(old[index]), describeCall(call)];
+    return { what: was ? `${was} became ${is}` : `${is} was added`, site: String(call.site) };
   }
   const setting = Object.keys(now.settings).find((name) => now.settings[name] !== before.settings[name]);
-  if (setting)
-    return `${setting} changed from ${before.settings[setting]} to ${now.settings[setting]} at ${now.settingsSite}`;
-  return `the step changed after ${calls.at(-1)?.site}`;
+  const what = setting ? `${setting} ${before.settings[setting]} became ${now.settings[setting]}` : 'the step changed';
+  return { what, site: String((setting && now.settingsSite) ?? calls.at(-1)?.site ?? 'an unknown line') };
 }

@@ -149,6 +149,8 @@ export interface TracedVariable extends VariableInfo {
 export interface LiveVariable {
   /** Until `release`, the variable shows `owner`'s value, and assigning to it writes there. The newest owner wins. */
   bind(owner: LiveOwner): LiveBinding;
+  /** Whether the user has assigned to the variable since this was last asked, or since it was first traced. */
+  takeAssignment(): boolean;
 }
 
 export interface LiveBinding {

@@ -9,7 +9,7 @@ import { checkTfjs } from './internals.js';
 import { type Field, FieldWatch, layerFields } from './layers/layer-fields.js';
 import { type GraphFunction, type Lifetime, RecordedTrace } from './recorded-trace.js';
 import { Recording, type RecordingOptions } from './recording.js';
-import { countOps, isSameStep, locateChange, type OpCounts } from './same-step.js';
+import { countOps, isSameStep, locateChange, type OpCounts, type StepChange } from './same-step.js';
 import type { Encoder, InputTypes, Trace } from './trace.js';
 import type { TracedTensor } from './traced-tensor.js';
 import { VariableStore } from './variable-store.js';
@@ -36,6 +36,7 @@ type Batch = Parameters<Encoder['encode']>[0];
 interface Run<Outputs> {
   readonly recording: Recording;
   readonly trace: RecordedTrace<Outputs>;
+  opCounts?: OpCounts;
 }
 
 /** The first trace since the function last changed. Later runs are compared with it. */
@@ -52,12 +53,16 @@ export class TracedFunction<Outputs> {
   readonly variables: VariableStore;
   readonly #fn: GraphFunction<Outputs>;
   readonly #options: TracedFunctionOptions;
-  readonly #cache = new LRUCache<string, Run<Outputs>>({ max: MOST_TRACES_KEPT });
+  readonly #cache = new LRUCache<string, Run<unknown>>({ max: MOST_TRACES_KEPT });
   #lifetime: Lifetime = { isOver: false };
   #reference: Reference | undefined;
   /** How many traces have been made since the function last changed. */
   #traced = 0;
   #hasCheckedRepeatable = false;
+  /** For a fork, the function that it was forked from, which alone looks for changes. */
+  #origin: TracedFunction<Outputs> | undefined;
+  /** The latest change that was found on each line of the user's code. */
+  readonly #changes = new Map<string, StepChange>();
 
   constructor(fn: GraphFunction<Outputs>, options: TracedFunctionOptions = {}) {
     checkTfjs();
@@ -66,36 +71,45 @@ export class TracedFunction<Outputs> {
     this.#options = options;
   }
 
+  /** A new object after each change. */
+  get version(): object {
+    return this.#lifetime;
+  }
+
+  /** What has changed in the user's code so far. */
+  get changes(): StepChange[] {
+    return [...this.#changes.values()];
+  }
+
   /** The same object for the same types, until it is dropped from the cache or becomes stale. */
   trace(types: InputTypes): Trace<Outputs> {
-    this.noticeEdits();
-    const signature = describeTypes(types);
-    return (this.#cache.get(signature) ?? this.#keep(types, this.#run(types))).trace;
+    return this.#runFor(types).trace;
+  }
+
+  /** The same function with traces of its own, for a session to extend. They become stale along with this one's. */
+  fork(): TracedFunction<Outputs> {
+    const fork = new TracedFunction(this.#fn, this.#options);
+    fork.#origin = this;
+    return fork;
   }
 
   /** Makes the traces stale if a field of a layer has been set so that the step differs. Cheap enough for every step. */
-  noticeEdits(): void {
+  noticeEdits(): boolean {
     const reference = this.#reference;
     if (reference?.dependencies.hasChanged()) this.invalidate();
-    else if (reference?.fields.hasChanged()) this.#compare(reference);
+    else if (!reference?.fields.hasChanged()) return false;
+    else if (reference.probe) this.#compareProbes(reference, reference.probe);
+    else this.#compare(reference);
+    return true;
   }
 
   /**
-   * Like `noticeEdits`, but also finds a change in any JavaScript value that the user's code reads, by running that code
-   * again. For such a change, it returns what changed and on which line.
+   * Like `noticeEdits`, but also runs the user's code again, to find a change in any other value that it reads. It
+   * returns such a change, which may have been made at any time since the last look.
    */
-  refresh(): string | undefined {
+  refresh(): StepChange | undefined {
     const reference = this.#reference;
-    if (!reference?.probe || reference.dependencies.hasChanged()) return void this.noticeEdits();
-    const { types, probe } = reference;
-    const now = this.#run(types, { isProbe: true }).recording;
-    if (isSameStep(probe, now)) {
-      reference.fields = watchLayers(now);
-      return undefined;
-    }
-    const again = this.#run(types, { isProbe: true, withSites: true }).recording;
-    if (!isSameStep(now, again)) throw unrepeatable(locateChange(now, again));
-    return this.#compare(reference, again) ? locateChange(probe, again) : undefined;
+    return this.noticeEdits() || !reference?.probe ? undefined : this.#compareProbes(reference, reference.probe);
   }
 
   /** Makes every trace so far stale. */
@@ -108,15 +122,14 @@ export class TracedFunction<Outputs> {
   }
 
   /** A watch on the layers that were built outside the function, from now on. */
-  watchLayers(): FieldWatch {
-    return this.#reference ? watchLayers(this.#reference.recording) : new FieldWatch([]);
+  watchLayers(types: InputTypes): FieldWatch {
+    return watchLayers(this.#runFor(types).recording);
   }
 
-  /** Counts the ops of the step as it is traced now. The count is made on the first call of the result. */
-  opCounter(): () => OpCounts {
-    const { recording } = this.#reference!;
-    let counts: OpCounts | undefined;
-    return () => (counts ??= countOps(recording));
+  /** Returns a function that counts the ops of the step as it is now. The count is made only once. */
+  opCounter(types: InputTypes): () => OpCounts {
+    const run = this.#runFor(types);
+    return () => (run.opCounts ??= countOps(run.recording));
   }
 
   /** Runs the function so that each of its tensors can be read. No variable changes. */
@@ -124,15 +137,28 @@ export class TracedFunction<Outputs> {
     return this.#run(batch, { valueOfLeaf: (leaf) => valueInDryRun(leaf, batch, read) }).trace.outputs;
   }
 
+  #runFor(types: InputTypes): Run<Outputs> {
+    const origin = this.#origin ?? this;
+    origin.noticeEdits();
+    if (origin !== this && !origin.#reference) origin.trace(types);
+    if (this.#lifetime !== origin.#lifetime) {
+      this.#cache.clear();
+      this.#traced = 0;
+      this.#lifetime = origin.#lifetime;
+    }
+    return (this.#cache.get(describeTypes(types)) as Run<Outputs> | undefined) ?? this.#keep(types, this.#run(types));
+  }
+
   #keep(types: InputTypes, run: Run<Outputs>, probe?: Recording): Run<Outputs> {
     const { recording } = run;
-    this.#reference ??= {
-      types: typesOf(types),
-      recording,
-      probe: probe ?? this.#probe(types, recording),
-      fields: watchLayers(recording),
-      dependencies: new FieldWatch(this.#options.dependsOn?.() ?? []),
-    };
+    if (!this.#origin)
+      this.#reference ??= {
+        types: typesOf(types),
+        recording,
+        probe: probe ?? this.#probe(types, recording),
+        fields: watchLayers(recording),
+        dependencies: new FieldWatch(this.#options.dependsOn?.() ?? []),
+      };
     const signature = describeTypes(types);
     if (++this.#traced > MOST_TRACES_KEPT) this.#warnOfChurn(signature);
     this.#cache.set(signature, run);
@@ -143,6 +169,20 @@ export class TracedFunction<Outputs> {
     if (this.#options.runsOwnCode?.()) return this.#run(types, { isProbe: true }).recording;
     if (!this.#options.runsOwnCode) this.#checkRepeatable(recording, types);
     return undefined;
+  }
+
+  #compareProbes(reference: Reference, probe: Recording): StepChange | undefined {
+    const now = this.#run(reference.types, { isProbe: true }).recording;
+    if (isSameStep(probe, now)) {
+      reference.fields = watchLayers(now);
+      return undefined;
+    }
+    const again = this.#run(reference.types, { isProbe: true, withSites: true }).recording;
+    if (!isSameStep(now, again)) throw unrepeatable(locateChange(now, again));
+    if (!this.#compare(reference, again)) return undefined;
+    const change = locateChange(probe, again);
+    this.#changes.set(change.site, change);
+    return change;
   }
 
   /** Traces the function in full, and keeps the result if it differs. Tells whether it did. */
@@ -196,7 +236,7 @@ export class TracedFunction<Outputs> {
     this.variables.warnOnce(
       'unrepeatable',
       () =>
-        'The graph function built a different step when it ran again, so it depends on something like a ' +
+        'The graph or model function built a different step when it ran again, so it depends on something like a ' +
         'counter or the time. Such a value is frozen into the step. Use globalStep(), a variable or feedable().',
     );
   }
@@ -245,9 +285,9 @@ function watchLayers({ layers }: Recording): FieldWatch {
   return new FieldWatch(layerFields([...layers.roots].filter((layer) => !layers.birthplaceOf(layer))));
 }
 
-function unrepeatable(change: string): TraceError {
+function unrepeatable({ what, site }: StepChange): TraceError {
   return new TraceError(
-    `The step is different each time that it is traced: ${change}. It reads something like a counter or the time, ` +
+    `The step is different each time that it is traced: ${what} at ${site}. It reads something like a counter or the time, ` +
       'which a compiled step cannot follow. Use globalStep(), a variable or feedable().',
   );
 }

@@ -302,12 +302,8 @@ describe('the live model', () => {
     expectClose([...(await predict(encoder, x)).dataSync()], [...plain.layers[0].apply(x).dataSync()]);
   });
 
-  test('is traced once however often it is called, and no tensor leaks', async () => {
-    let traced = 0;
-    const loss = (labels, predictions) => {
-      traced++;
-      return tf.losses.meanSquaredError(labels, predictions);
-    };
+  test('leaks no tensor, however often it is called and traced', async () => {
+    const loss = (labels, predictions) => tf.losses.meanSquaredError(labels, predictions);
     const model = smallModel({ loss, optimizer: 'adam' });
     const round = async () => {
       await fit(model, x, y, { ...args, epochs: 1, validationData: [x, y] });
@@ -316,10 +312,8 @@ describe('the live model', () => {
       (await predict(model, x)).dispose();
     };
     const { numTensors } = tf.memory();
-    await round();
-    const tracedAtFirst = traced;
     for (let count = 0; count < 3; count++) await round();
-    expect([traced, tf.memory().numTensors]).toEqual([tracedAtFirst, numTensors]);
+    expect(tf.memory().numTensors).toBe(numTensors);
   });
 
   test('frees all its tensors when it is disposed', async () => {

@@ -63,7 +63,7 @@ describe('parts', () => {
     expect(averages).toEqual([closeTo([-4, 0]), closeTo([-7, -6]), closeTo([-7.72, -7.44])]);
   });
 
-  test('flushing gives the weights after a partial window, and changes no state', async () => {
+  test('flushing applies a partial window once, and takes no step', async () => {
     const learningRate = optimizers.polynomialDecay({ initialLearningRate: 1, decaySteps: 2, endLearningRate: 0 });
     const graph = defineGraph({ g: placeholder([2]) }, ({ g }) =>
       chain(accumulateGradients(4), sgd({ learningRate })).minimize(
@@ -73,13 +73,13 @@ describe('parts', () => {
       ),
     );
     await MonitoredSession.use({ graph }, async (session) => {
-      const flushed = async () => (await session.run(graph.outputs.flushed.w)).toArray();
+      const flushed = async () => (await session.run('sgd/flush').then(() => session.run('w'))).toArray();
       expect(await flushed()).toEqual([0, 0]);
       await session.run(graph.outputs, { g: [2, 0] });
       await session.run(graph.outputs, { g: [6, 4] });
       // The mean gradient, at the rate of the second step.
       expect(await flushed()).toEqual([-2, -1]);
-      expect((await session.run('w')).toArray()).toEqual([0, 0]);
+      expect([await flushed(), session.globalStep]).toEqual([[-2, -1], 2]);
     });
   });
 

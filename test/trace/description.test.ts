@@ -2,7 +2,7 @@ import * as tf from '@tensorflow/tfjs';
 import { named, optimizers, random, stopGradient } from 'hookstep';
 import * as v from 'valibot';
 import { expect, test } from 'vitest';
-import { describeTraining, trainingGraph } from '../../src/keras/model/trainer.js';
+import { describeTraining, trainingGraph } from '../../src/keras/model/graphs.js';
 import { Value } from '../../src/runtime/value.js';
 import { describeDifference, modelDescriptionSchema } from '../../src/trace/model-description.js';
 import { floats, traceOnce } from './harness.js';

@@ -49,7 +49,7 @@ interface ExporterParts {
 
 /** Keeps the traced model from one export to the next, as only the weights change. */
 export class ModelExporter {
-  #traced: { readonly key: string; readonly model: ServingModel } | undefined;
+  #traced: { readonly key: string; readonly version: object; readonly model: ServingModel } | undefined;
 
   constructor(private readonly parts: ExporterParts) {}
 
@@ -65,8 +65,11 @@ export class ModelExporter {
     this.parts.model.recallTraining(trainingRecordOf(checkpoint)?.trainingSignature);
     const features = await this.#featureTypes(checkpoint, input);
     const key = JSON.stringify(features);
-    const model = this.#traced?.key === key ? this.#traced.model : await this.#trace(features, checkpoint);
-    this.#traced = { key, model };
+    const { predict } = this.parts.model.functions;
+    predict.refresh();
+    const kept = this.#traced?.key === key && this.#traced.version === predict.version ? this.#traced.model : undefined;
+    const model = kept ?? (await this.#trace(features, checkpoint));
+    this.#traced = { key, version: predict.version, model };
     const vocabularies = vocabulariesOf(model.graphs[0]!.encoders.values(), model.outputs);
     if (config.ifChanged !== 'continue') checkVocabularies(checkpoint, vocabularies);
     const weights = weightsFor(model, checkpoint);

@@ -23,7 +23,7 @@ export interface ReduceLROnPlateauOptions extends MonitorOptions {
 
 const StateSchema = v.object({ watch: MetricWatchSchema, wait: v.number(), cooling: v.number() });
 
-/** Cuts the learning rate whenever a value has stopped improving. It adds `learning_rate` to each epoch's logs. */
+/** Cuts the learning rate, or scales its schedule, whenever a value has stopped improving. It adds `learning_rate` to each epoch's logs. */
 export class ReduceLROnPlateau extends Callback {
   readonly name: string = 'ReduceLROnPlateau';
   override readonly settings: object;
@@ -64,7 +64,7 @@ export class ReduceLROnPlateau extends Callback {
     }
     this.#wait++;
     if (this.#wait < patience || Math.fround(rate) <= Math.fround(minLr)) return;
-    this.learningRate = Math.max(rate * factor, minLr);
+    this.rescaleLearningRate(Math.max(rate * factor, minLr));
     this.#cooling = cooldown;
     this.#wait = 0;
     if (verbose) log.info(`Epoch ${epoch + 1}: cutting the learning rate to ${this.learningRate}.`);

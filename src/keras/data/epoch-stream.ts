@@ -37,6 +37,7 @@ export class EpochStream implements Input, Cursor<Batch> {
   #wasOpenedUndecided = false;
   #beganWithEndOfEpoch = false;
   #hasRunShort = false;
+  #onFirstBatch: ((batch: Batch) => void) | undefined;
 
   /** Without `batchesPerEpoch`, an epoch is a pass. With it, the next epoch goes on where the last one ended. */
   constructor(batches: Batches, batchesPerEpoch: number | undefined, firstStep: number) {
@@ -55,6 +56,11 @@ export class EpochStream implements Input, Cursor<Batch> {
   /** Whether the first `next` found that the batch before the opening position had ended an epoch. */
   get beganWithEndOfEpoch(): boolean {
     return this.#beganWithEndOfEpoch;
+  }
+
+  /** Calls `listener` with the next batch that is handed out. */
+  onFirstBatch(listener: (batch: Batch) => void): void {
+    this.#onFirstBatch = listener;
   }
 
   open(position: SavedState = { pass: this.#firstStep, inPass: 0, inEpoch: 0 }): this {
@@ -121,6 +127,8 @@ export class EpochStream implements Input, Cursor<Batch> {
   readonly #handOut = (batch: Batch | undefined): MaybePromise<Batch | undefined> => {
     if (!batch && this.#inPass === 0) throw emptyError(this.#batches);
     if (!batch) return whenReady(this.#endPass(), () => this.next());
+    this.#onFirstBatch?.(batch);
+    this.#onFirstBatch = undefined;
     this.#inPass++;
     this.#inEpoch++;
     this.#isUndecided = true;

@@ -1,17 +1,13 @@
 // All that is kept for one model between calls: its traces, and an engine with its variables and compiled programs.
 import type * as tf from '@tensorflow/tfjs';
-import type { Batch } from '../../data/batch.js';
 import { type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { is, type Rules } from '../../runtime/options.js';
 import type { Value } from '../../runtime/value.js';
-import { StepGraph } from '../../session/step-graph.js';
 import { Workspace } from '../../session/workspace.js';
 import { variableOf } from '../../trace/internals.js';
 import type { LiveBinding } from '../../trace/trace.js';
-import { TracedFunction } from '../../trace/traced-function.js';
 import { VariableStore } from '../../trace/variable-store.js';
-import type { Columns } from './steps.js';
 
 /** Where a model's steps run. */
 export interface EngineArgs {
@@ -71,25 +67,18 @@ export class ModelRuntime {
     return this.variables.get(name) && (this.#workspace?.getValue(name) ?? this.#parked.values.get(name));
   }
 
-  /** What `make` gave the last time for `key`, unless one of `dependencies` has changed since. */
-  keep<Kept>(key: string, dependencies: readonly unknown[], make: () => Kept): Kept {
-    const kept = this.#kept.get(key);
-    if (kept && isSameList(kept.dependencies, dependencies)) return kept.value as Kept;
-    const value = make();
-    this.#kept.set(key, { dependencies, value });
-    return value;
+  /** Whether a callback of another call has made this one. */
+  get isNestedCall(): boolean {
+    return this.#calls > 1;
   }
 
-  /** The graph of `step` for batches like `sample`. Its traces are kept for as long as `dependencies` stay the same. */
-  graphOf<Outputs>(
-    mode: 'train' | 'test' | 'predict',
-    dependencies: readonly unknown[],
-    step: (columns: Columns) => Outputs,
-    sample: Batch,
-  ): StepGraph<Outputs> {
-    const options = { variables: this.variables, training: mode === 'train' };
-    const trace = () => new TracedFunction((inputs) => step(inputs as Columns), options);
-    return StepGraph.fromSample(this.keep(mode, dependencies, trace), sample, trace);
+  /** What `make` gave the last time for `key`, unless one of `dependencies` has changed since. */
+  keep<Kept>(key: string, dependencies: readonly unknown[], make: (old: Kept | undefined) => Kept): Kept {
+    const kept = this.#kept.get(key);
+    if (kept && isSameList(kept.dependencies, dependencies)) return kept.value as Kept;
+    const value = make(kept?.value as Kept | undefined);
+    this.#kept.set(key, { dependencies, value });
+    return value;
   }
 
   /** Runs `body` with an engine that holds the model's weights, and that the model shows. Trace first. */

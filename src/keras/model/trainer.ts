@@ -1,29 +1,26 @@
-// Readies a model for training steps, for `fit` and `trainOnBatch` alike.
+// Readies a model for training steps, for `fit` and `trainOnBatch` alike, and keeps the engine in step with its optimizer.
 import type * as tf from '@tensorflow/tfjs';
-import type { Batch } from '../../data/batch.js';
+import type { Signature } from '../../data/batch.js';
 import { Optimizer } from '../../optimizers/optimizer.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 import type { StepGraph } from '../../session/step-graph.js';
 import type { Workspace } from '../../session/workspace.js';
 import { coreOf } from '../../trace/stock/model.js';
-import { learningRateOf, setIterations } from '../../trace/stock/optimizer.js';
-import type { StepDescription, Trace } from '../../trace/trace.js';
+import { setIterations } from '../../trace/stock/optimizer.js';
 import { type ClassWeights, isClassWeights } from '../data/weights.js';
-import { ownRateOwner, SharedRate, stockRateOwner } from '../optimizers/shared-rate.js';
-import { toOptimizer } from '../optimizers/stock-rules.js';
+import { OwnStates, resetOptimizer } from '../optimizers/own-state.js';
+import { type RateOwner, SharedRate, stockRateOwner } from '../optimizers/shared-rate.js';
 import { StockState } from '../optimizers/stock-state.js';
+import { type StepArgs, trainingGraph } from './graphs.js';
 import { ENGINE_RULES, type EngineArgs, ModelRuntime } from './model-runtime.js';
-import { type AddedMetrics, type Columns, type TrainStep, trainStep } from './steps.js';
+import { RawWeights } from './raw-weights.js';
+import type { TrainStep } from './steps.js';
 
 /** What every way of training takes. */
-export interface TrainingArgs extends EngineArgs {
+export interface TrainingArgs extends EngineArgs, StepArgs {
   /** A weight for the loss of each class. With several outputs, a list of those, or one for each output's name. */
   readonly classWeight?: ClassWeights | undefined;
-  /** One of hookstep's optimizers, in place of the compiled one. */
-  readonly optimizer?: Optimizer | undefined;
-  /** Streaming metrics by name, beside the compiled ones: `{ auc: metrics.auc }`. */
-  readonly metrics?: AddedMetrics | undefined;
   /** Keys shuffling and dropout, together with the optimizer's step count. The default is 0. */
   readonly seed?: number | undefined;
 }
@@ -41,72 +38,153 @@ export const TRAINING_RULES: Rules<TrainingArgs> = {
   seed: is.integer,
 };
 
-export interface Trainer {
-  readonly runtime: ModelRuntime;
-  readonly graph: StepGraph<TrainStep>;
-  readonly workspace: Workspace;
-  readonly rate: SharedRate;
-  /** Tells the compiled optimizer the step count, which callbacks read there. */
-  countSteps(): void;
-}
-
 /** Marks the model as training while `body` runs, which TF.js's own `fit` respects too. */
 export async function whileTraining<Result>(model: tf.LayersModel, body: () => Promise<Result>): Promise<Result> {
+  if (trainingModels.has(model) || coreOf(model).isTraining) {
+    throw new FailedPreconditionError('This model is already training. Await that call first.');
+  }
   const core = coreOf(model);
-  if (core.isTraining) throw new FailedPreconditionError('This model is already training. Await that call first.');
   core.isTraining = true;
+  trainingModels.add(model);
   try {
     return await body();
   } finally {
     core.isTraining = false;
+    trainingModels.delete(model);
   }
 }
 
-/** The model's training step for batches like `sample`. It needs no engine, and changes no weight. */
-export function trainingGraph(
-  model: tf.LayersModel,
-  sample: Batch,
-  { optimizer: own, metrics = {} }: TrainingArgs,
-): StepGraph<TrainStep> {
-  const stock = model.optimizer;
-  const { lossFunctions } = coreOf(model);
-  // What the trace freezes. A stock optimizer's rate is a variable, and its other settings are constants.
-  const dependencies = [
-    lossFunctions,
-    own ?? JSON.stringify({ ...stock.getConfig?.(), learningRate: undefined }),
-    ...Object.entries(metrics).flat(),
-  ];
-  const step = (columns: Columns) => trainStep(model, columns, own ?? toOptimizer(stock), metrics);
-  return ModelRuntime.of(model).graphOf('train', dependencies, step, sample);
-}
+/** Compiling a sequential model replaces the core that holds TF.js's flag. */
+const trainingModels = new WeakSet<tf.LayersModel>();
 
-/** Describes a trace of {@link trainingGraph}. A compiled optimizer's rate is no part of a trace, so it is added here. */
-export function describeTraining(model: tf.LayersModel, trace: Trace, { optimizer }: TrainingArgs): StepDescription {
-  const { settings, ...rest } = trace.describe();
-  return { ...rest, settings: optimizer ? settings : { ...settings, learningRate: learningRateOf(model.optimizer) } };
-}
+/** One call's hold on a model's training state. A callback may compile the model, or change its optimizer, at any time. */
+export class ModelTrainer {
+  readonly model: tf.LayersModel;
+  readonly rawWeights: RawWeights;
+  readonly #args: StepArgs;
+  readonly #ownRate: RateOwner | undefined;
+  #step: TrainStep;
+  #compilation: unknown;
+  #stock: tf.Optimizer;
+  /** Absent while one of hookstep's optimizers is used in place of the compiled one. */
+  #stockState: StockState | undefined;
+  #rate: SharedRate;
+  /** The count that the compiled optimizer was last given. Another means that something else has set it. */
+  #iterations: number;
+  /** The global step less that count. It is not 0 once a run has gone on with a new optimizer. */
+  stepOffset = 0;
 
-export function withTrainer<Result>(
-  model: tf.LayersModel,
-  sample: Batch,
-  args: TrainingArgs,
-  body: (trainer: Trainer) => Promise<Result>,
-): Promise<Result> {
-  const { optimizer: own, engine, threads } = args;
-  const runtime = ModelRuntime.of(model);
-  const stock = model.optimizer;
-  const weights = coreOf(model).collectedTrainableWeights;
-  const graph = trainingGraph(model, sample, args);
+  private constructor(
+    readonly runtime: ModelRuntime,
+    /** As it was traced when the call began. */
+    readonly graph: StepGraph<TrainStep>,
+    readonly workspace: Workspace,
+    args: StepArgs,
+  ) {
+    const { model } = runtime;
+    this.model = model;
+    this.#args = args;
+    this.#step = graph.outputs;
+    this.#compilation = coreOf(model).lossFunctions;
+    this.#stock = model.optimizer;
+    this.#iterations = this.#stock.iterations;
+    if (coreOf(model).isTraining && runtime.isNestedCall) this.stepOffset = workspace.globalStep - this.#iterations;
+    else workspace.globalStep = this.#iterations;
+    this.#ownRate = runtime.keep('own states', [], () => new OwnStates()).use(args.optimizer, workspace, graph.first);
+    this.rawWeights = runtime.keep('raw weights', [this.#compilation, this.#ownRate], () => new RawWeights());
+    this.#rate = this.#lendOptimizer();
+  }
 
-  return runtime.use({ engine, threads }, async (workspace) => {
-    if (!own) StockState.of(stock).lendTo({ runtime, weights, names: graph.outputs.weightNames }, workspace);
-    workspace.globalStep = stock.iterations;
-    const owner = runtime.keep('rate', [own], () => (own ? ownRateOwner(own) : stockRateOwner(stock)));
-    const countSteps = (): void => setIterations(stock, workspace.globalStep);
-    try {
-      return await body({ runtime, graph, workspace, rate: new SharedRate(owner, workspace), countSteps });
-    } finally {
-      countSteps();
+  /** Traces the model on `sample`, and runs `body` while an engine holds its weights and its optimizer's state. */
+  static use<Result>(
+    model: tf.LayersModel,
+    sample: Signature,
+    args: TrainingArgs,
+    body: (trainer: ModelTrainer) => Promise<Result>,
+  ): Promise<Result> {
+    const runtime = ModelRuntime.of(model);
+    const graph = trainingGraph(model, sample, args);
+    return runtime.use(args, async (workspace) => {
+      const trainer = new ModelTrainer(runtime, graph, workspace, args);
+      try {
+        return await body(trainer);
+      } finally {
+        trainer.countSteps();
+      }
+    });
+  }
+
+  /** The outputs of the step, as the model was compiled at the last `followChanges`. */
+  get step(): TrainStep {
+    return this.#step;
+  }
+
+  /** A new object whenever the model is compiled, or is given another of hookstep's optimizers. */
+  get phase(): unknown {
+    return this.#ownRate ? this.rawWeights : coreOf(this.model).lossFunctions;
+  }
+
+  get rate(): SharedRate {
+    this.#followCompile();
+    return this.#rate;
+  }
+
+  /** Carries to the engine whatever has been done to the optimizer. Call it before each step and each save. */
+  followChanges(): void {
+    this.#followCompile();
+    this.#stockState?.noticeChange(this.workspace);
+    this.#rate.noticeChange();
+    const { iterations } = this.#stock;
+    if (iterations !== this.#iterations) this.stepOffset = this.workspace.globalStep - iterations;
+    this.#iterations = iterations;
+  }
+
+  /** Tells the compiled optimizer the step count, which callbacks read there. A count that they have set stays. */
+  countSteps(): void {
+    if (this.#stock.iterations !== this.#iterations) return;
+    this.#iterations = this.workspace.globalStep - this.stepOffset;
+    setIterations(this.#stock, this.#iterations);
+  }
+
+  /** The session has been restored, and what it holds now replaces the optimizer's own state and count. */
+  acceptRestoredState(): void {
+    this.#stockState?.discardShown();
+    this.#iterations = this.#stock.iterations;
+    this.countSteps();
+  }
+
+  /** The model has been compiled as it was at a checkpoint. The optimizer's state comes from there, and is not reset. */
+  followRestoredCompile(): void {
+    this.#followCompile({ isRestored: true });
+  }
+
+  #followCompile(options?: { readonly isRestored: true }): void {
+    const { model, workspace } = this;
+    const { lossFunctions } = coreOf(model);
+    if (lossFunctions === this.#compilation && model.optimizer === this.#stock) return;
+    const { first, outputs } = trainingGraph(model, this.graph.firstSignature, this.#args);
+    this.#step = outputs;
+    this.#compilation = lossFunctions;
+    if (!options) this.#rate.reconcile();
+    if (model.optimizer === this.#stock) {
+      if (!options) this.#stockState?.noticeChange(workspace);
+    } else {
+      this.#stockState?.takeBack();
+      this.#stock = model.optimizer;
+      this.#iterations = this.#stock.iterations;
+      this.stepOffset = workspace.globalStep - this.#iterations;
+      if (!this.#ownRate && !options) resetOptimizer(workspace, first);
     }
-  });
+    if (options) StockState.of(this.#stock).discardShown();
+    this.#rate = this.#lendOptimizer();
+  }
+
+  #lendOptimizer(): SharedRate {
+    const { model, runtime, workspace } = this;
+    if (this.#ownRate) return new SharedRate(this.#ownRate, workspace);
+    const weights = coreOf(model).collectedTrainableWeights;
+    this.#stockState = StockState.of(this.#stock);
+    this.#stockState.lendTo({ runtime, weights, names: this.#step.weightNames }, workspace);
+    return new SharedRate(stockRateOwner(this.#stock), workspace);
+  }
 }

@@ -4,15 +4,16 @@ import * as tf from '@tensorflow/tfjs';
 import type { Optimizer } from '../../optimizers/optimizer.js';
 import { checkArgument, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
-import { UNSET_RATE } from '../../runtime/variables.js';
+import { SCHEDULE_START, UNSET_RATE } from '../../runtime/variables.js';
 import type { Workspace } from '../../session/workspace.js';
 import { learningRateOf, setLearningRate } from '../../trace/stock/optimizer.js';
 
-interface RateOwner {
+export interface RateOwner {
   readonly name: string;
   learningRate: number;
-  /** The rate that is in force while `learningRate` is unset. */
+  /** The optimizer's own rate after so many of its steps. A negative `learningRate` is a factor on it. */
   rateAt?(step: number): number;
+  readonly hasSchedule?: boolean;
 }
 
 export function stockRateOwner(optimizer: tf.Optimizer): RateOwner {
@@ -33,7 +34,13 @@ export function ownRateOwner(optimizer: Optimizer): RateOwner {
     if (typeof own === 'number') return own;
     return tf.tidy(() => (typeof own === 'function' ? own(tf.scalar(step)) : own).dataSync()[0]!);
   };
-  return { name, learningRate: UNSET_RATE, rateAt };
+  return { name, learningRate: UNSET_RATE, rateAt, hasSchedule: typeof optimizer.settings.learningRate !== 'number' };
+}
+
+/** What one of hookstep's optimizers would use for the next step, if nothing had replaced or scaled its rate. */
+export function scheduledRate({ name, rateAt }: RateOwner, workspace: Workspace): number {
+  const start = workspace.variables.get(name + SCHEDULE_START) ? workspace.read(name + SCHEDULE_START)[0]! : 0;
+  return rateAt!(Math.max(workspace.globalStep - start, 0));
 }
 
 export class SharedRate {
@@ -52,12 +59,19 @@ export class SharedRate {
   /** The rate of the next step. */
   get value(): number {
     const { setting } = this;
-    return setting === UNSET_RATE ? this.#owner.rateAt!(this.#workspace.globalStep) : setting;
+    return setting >= 0 ? setting : -setting * scheduledRate(this.#owner, this.#workspace);
   }
 
   set value(rate: number) {
     checkArgument('The learning rate', rate, is.nonNegative);
     this.setting = rate;
+  }
+
+  /** Makes `rate` the rate of the next step. A schedule goes on, scaled by the same factor. */
+  rescale(rate: number): void {
+    checkArgument('The learning rate', rate, is.nonNegative);
+    const { setting, value } = this;
+    this.setting = this.#owner.hasSchedule && setting < 0 && value > 0 ? (setting * rate) / value : rate;
   }
 
   /** The rate as it was last set, in full precision. */

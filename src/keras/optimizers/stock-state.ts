@@ -35,6 +35,23 @@ export class StockState {
     return state;
   }
 
+  /** Copies the state back into the workspace if TF.js has seen it, and so may have changed it, as `setWeights` does. */
+  noticeChange(workspace: Workspace): void {
+    if (this.#wasShown) this.lendTo(this.#holder!, workspace);
+  }
+
+  /** The workspace has been restored, so whatever the optimizer's fields hold is out of date. */
+  discardShown(): void {
+    this.#wasShown = false;
+    this.#shownStep = undefined;
+  }
+
+  /** Copies the state into the optimizer, because another one is about to use the workspace's variables. */
+  takeBack(): void {
+    this.#show();
+    this.#holder = undefined;
+  }
+
   /** From now on the state is in `workspace`. */
   lendTo(holder: Holder, workspace: Workspace): void {
     const previous = this.#holder?.runtime;

@@ -3,8 +3,10 @@ import type { Layer } from '../internals.js';
 import { isBuiltIn, isFunctionField } from './built-in.js';
 import { fieldsOf, isModel, layersIn } from './structure.js';
 
-/** Fields by a path that is the same in another process that builds the same layers. */
-export type FieldValues = Readonly<Record<string, number | boolean>>;
+/** The first and the present value of each changed field, by a path that is the same in any process. */
+export type FieldEdits = Readonly<Record<string, readonly [from: FieldValue, to: FieldValue]>>;
+
+type FieldValue = number | boolean;
 
 export interface Field {
   readonly holder: object;
@@ -72,19 +74,34 @@ export class FieldWatch {
     return false;
   }
 
-  /** The present values of the kept fields that have changed. */
-  changes(): FieldValues {
-    const changes = this.#fields.flatMap(({ holder, key, path }, index) => {
+  /** The kept fields that have changed. */
+  edits(): FieldEdits {
+    const edits = this.#kept().flatMap(({ holder, key, path, first }) => {
       const value = Reflect.get(holder, key);
-      return path && isPrimitive(value) && !Object.is(value, this.#values[index]) ? [[path, value]] : [];
+      return typeof value === typeof first && !Object.is(value, first) ? [[path, [first, value]]] : [];
     });
-    return Object.fromEntries(changes);
+    return Object.fromEntries(edits);
   }
 
-  /** Sets the kept fields to the values that they had, and then makes `changes`. */
-  restore(changes: FieldValues): void {
-    for (const [index, { holder, key, path }] of this.#fields.entries()) {
-      if (path) Reflect.set(holder, key, changes[path] ?? this.#values[index]);
+  /** Returns the kept fields to their first values, and makes each of `edits` that starts from that value. */
+  restore(edits: FieldEdits): void {
+    for (const { holder, key, path, first } of this.#kept()) {
+      const [from, to] = edits[path] ?? [];
+      Reflect.set(holder, key, from === first ? to : first);
     }
+  }
+
+  /** Takes over the earlier `edits` that are still in force, as if they had been made under this watch. */
+  inherit(edits: FieldEdits): void {
+    for (const [index, { path }] of this.#fields.entries()) {
+      const edit = path === undefined ? undefined : edits[path];
+      if (edit && edit[1] === this.#values[index]) this.#values[index] = edit[0];
+    }
+  }
+
+  #kept(): (Field & { readonly path: string; readonly first: unknown })[] {
+    return this.#fields.flatMap(({ holder, key, path }, index) =>
+      path ? { holder, key, path, first: this.#values[index] } : [],
+    );
   }
 }

@@ -1,5 +1,6 @@
 // What `compile` leaves in the private fields of a TF.js model, and a way round a leak in its `save`.
 import * as tf from '@tensorflow/tfjs';
+import type { Field } from '../layers/layer-fields.js';
 
 /** A loss or a metric, as TF.js calls it. */
 export type Score = (labels: tf.Tensor, predictions: tf.Tensor) => tf.Tensor;
@@ -12,7 +13,7 @@ export interface ModelCore extends Pick<tf.LayersModel, 'loss' | 'metrics' | 'me
   /** With several outputs, their losses come first. */
   readonly metricsTensors: readonly (readonly [Score, output: number])[];
   /** Those that were trainable at `compile`. */
-  readonly collectedTrainableWeights: readonly tf.LayerVariable[];
+  collectedTrainableWeights: readonly tf.LayerVariable[];
 }
 
 /** A sequential model hands its work to a functional one, which it makes anew for each `compile`. */
@@ -36,6 +37,13 @@ export async function withSaveBlocked<Result>(isBlocked: () => boolean, body: ()
   } finally {
     if (--saveBlockers === 0) prototype.save = ownSave;
   }
+}
+
+/** The fields of which at least one changes when the model is compiled, or is given another optimizer. */
+export function compilationFieldsOf(model: tf.LayersModel): Field[] {
+  const core = coreOf(model);
+  const own = ['lossFunctions', 'optimizer_'].map((key) => ({ holder: core, key }));
+  return (core as object) === model ? own : [{ holder: model, key: 'model' }, ...own];
 }
 
 /** TF.js's optimizers make a tensor of their step count for each save, and nobody disposes it. */

@@ -1,6 +1,7 @@
 // The private fields of a `tf.train` optimizer: its step count, its rate, and the state that it keeps for its update.
 import * as tf from '@tensorflow/tfjs';
 import { type Shape, sameShape, Value } from '../../runtime/value.js';
+import type { Field } from '../layers/layer-fields.js';
 import { tensorToValue, valueToTensor } from '../tensors.js';
 
 interface PrivateFields {
@@ -25,6 +26,18 @@ export function setLearningRate(optimizer: tf.Optimizer, rate: number): void {
   const fields = fieldsOf(optimizer);
   if (fields.setLearningRate) fields.setLearningRate(rate);
   else fields.learningRate = rate;
+}
+
+/** The fields that hold its settings, other than the rate. They have the names that `getConfig` gives them. */
+export function settingFieldsOf(optimizer: tf.Optimizer | undefined): Field[] {
+  const keys = Object.keys(optimizer?.getConfig?.() ?? {}).filter((key) => key !== 'learningRate');
+  return keys.map((key) => ({ holder: optimizer!, key, path: key }));
+}
+
+/** A new optimizer of the class that has this name. */
+export function optimizerFrom(className: string, config: tf.serialization.ConfigDict): tf.Optimizer {
+  const [kind, fromConfig] = tf.serialization.SerializationMap.getMap().classNameMap[className]!;
+  return fromConfig(kind, config) as tf.Optimizer;
 }
 
 /** A subclass inherits the class name that its parent registered, so the name does not tell. */

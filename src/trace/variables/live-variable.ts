@@ -5,7 +5,7 @@ import { type TensorData, Value } from '../../runtime/value.js';
 import { errorAt } from '../call-site.js';
 import { store, tfjsEngine } from '../internals.js';
 import { isSameData, typeOf } from '../tensors.js';
-import type { LiveBinding, LiveOwner } from '../trace.js';
+import type { LiveBinding, LiveOwner, LiveVariable } from '../trace.js';
 
 interface Binding {
   readonly owner: LiveOwner;
@@ -19,6 +19,8 @@ interface Binding {
 const links = new WeakMap<tf.Variable, LiveLink>();
 
 export class LiveLink {
+  /** How often the user has assigned to the variable. */
+  assignments = 0;
   readonly #variable: tf.Variable;
   readonly #bindings: Binding[] = [];
   #dataId: object;
@@ -37,6 +39,7 @@ export class LiveLink {
       },
       set: (dataId: object) => {
         this.#dataId = dataId;
+        this.assignments++;
         this.#writeThrough();
       },
     });
@@ -46,6 +49,19 @@ export class LiveLink {
     const link = links.get(variable) ?? new LiveLink(variable);
     links.set(variable, link);
     return link;
+  }
+
+  /** The variable as one model sees it, under that model's name for it. */
+  as(name: string): LiveVariable {
+    let seen = this.assignments;
+    return {
+      bind: (owner) => this.bind(owner, name),
+      takeAssignment: () => {
+        const isNew = seen !== this.assignments;
+        seen = this.assignments;
+        return isNew;
+      },
+    };
   }
 
   initializeLazily(initial: (seed: number) => Value): void {

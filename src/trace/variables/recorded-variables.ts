@@ -268,7 +268,7 @@ export class RecordedVariables {
     if (!StandIn.is(variable)) {
       if (variable.isDisposed) throw errorAt(`The variable "${name}" has been disposed.`);
       const link = LiveLink.of(variable);
-      return { initialValue: (seed) => link.initialValue(seed), live: { bind: (owner) => link.bind(owner, name) } };
+      return { initialValue: (seed) => link.initialValue(seed), live: link.as(name) };
     }
     const declaration = this.#declarations.get(variable);
     if (!declaration) {

@@ -1,0 +1,195 @@
+// Keeps in each checkpoint how the run's hooks and callbacks have changed its step. A new process builds the model as
+// it first was, so a resumed run makes the same edits again. Where it cannot, because the value is the user's own, it is
+// refused.
+import * as v from 'valibot';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import { RunMismatchError } from '../runtime/errors.js';
+import { anyNumber, anyState, parseState, recordOf, type SavedState } from '../runtime/saved-state.js';
+import type { Change, Hook } from '../session/hook.js';
+import { hookStateOf, sessionStateOf } from '../session/saved-session.js';
+import type { StepChecks } from '../session/step-checks.js';
+import type { StepGraph } from '../session/step-graph.js';
+import type { FieldWatch } from '../trace/layers/layer-fields.js';
+import type { OpCounts } from '../trace/same-step.js';
+
+const NAME = 'StepEdits';
+/** A changed value alters a few ops. A changed loss may alter hundreds, of which any few will do. */
+const MOST_OPS_KEPT = 64;
+const MOST_LINES_KEPT = 3;
+
+const FieldValueSchema = v.union([anyNumber, v.boolean()]);
+export const FieldEditsSchema = recordOf(v.tuple([FieldValueSchema, FieldValueSchema]));
+
+/** Ops, each with how often the step had it when the call began. */
+const OpsSchema = v.array(v.tuple([v.string(), v.number()]));
+
+const StateSchema = v.object({
+  fields: FieldEditsSchema,
+  frontEnd: v.optional(anyState),
+  /** The ops that the step now has less often, and more often, than at first. */
+  removed: OpsSchema,
+  added: OpsSchema,
+  changes: v.array(v.object({ what: v.string(), site: v.string() })),
+  /** False if the callbacks that come before the next step are known not to make the changes again. */
+  mayBeRedone: v.boolean(),
+});
+
+type State = v.InferOutput<typeof StateSchema>;
+
+/** How a call goes on from a checkpoint. */
+export interface Resumption {
+  /** Whether the model object is the one that the checkpoint came from, and so has its edits already. */
+  readonly isOwnModel: boolean;
+  /** Whether the user has compiled the model, or given it another optimizer, since then. */
+  readonly isRecompiled: boolean;
+  readonly changes: readonly Change[];
+}
+
+/** The edits that only a front end knows of, such as a `compile` in a callback. */
+export interface FrontEndEdits {
+  /** Returns undefined if there are none. */
+  save(): SavedState;
+  /** Without `resumption`, the run is going back to one of its own checkpoints. */
+  restore(saved: SavedState, resumption?: Resumption & { readonly globalStep: number }): void;
+}
+
+/** List it after the user's hooks. */
+export class StepEditsHook implements Hook {
+  readonly name = NAME;
+  readonly #fields: FieldWatch;
+  readonly #firstOps: () => OpCounts;
+  readonly #firstVersion: object;
+  /** The checkpoint's state, for as long as the changes that it records are not back in force. */
+  #awaited: State | undefined;
+  #earlierChanges: State['changes'] = [];
+  /** The restorable edits at the last save. A change that they do not explain is one of the user's own values. */
+  #savedEdits = JSON.stringify([{}, undefined]);
+  #hasChangedAfterStep = false;
+  #isOpen = false;
+  /** Until the session opens: the state of a call that was cut short, and the step's version with its edits. */
+  #unfinished: { readonly saved: State | undefined; readonly version: object } | undefined;
+
+  constructor(
+    private readonly graph: StepGraph,
+    private readonly checks: StepChecks,
+    private readonly frontEnd: FrontEndEdits | undefined,
+  ) {
+    const { traced, firstSignature } = graph;
+    this.#fields = traced.watchLayers(firstSignature);
+    this.#firstOps = traced.opCounter(firstSignature);
+    this.#firstVersion = traced.version;
+  }
+
+  /** Makes the checkpoint's edits. Call it before the session opens, since they decide which variables the step has. */
+  resume(checkpoint: Checkpoint, resumption: Resumption): void {
+    const saved = hookStateOf(checkpoint, NAME, StateSchema);
+    const { isOwnModel } = resumption;
+    this.#fields.inherit(saved?.fields ?? {});
+    this.#restore(saved, { ...resumption, globalStep: checkpoint.globalStep });
+    const { traced } = this.graph;
+    traced.noticeEdits();
+    if (!isOwnModel && !sessionStateOf(checkpoint).finished) this.#unfinished = { saved, version: traced.version };
+    if (!saved) return;
+    this.#earlierChanges = saved.changes;
+    this.#savedEdits = JSON.stringify([saved.fields, saved.frontEnd]);
+    if (!isOwnModel && this.#isLost(saved)) this.#awaited = saved;
+  }
+
+  /** For a replay: gives the model the edits of any of the run's checkpoints. It may have those of the newest already. */
+  goTo(checkpoint: Checkpoint, newest: Checkpoint): void {
+    this.#fields.inherit(hookStateOf(newest, NAME, StateSchema)?.fields ?? {});
+    this.#restore(hookStateOf(checkpoint, NAME, StateSchema));
+  }
+
+  /**
+   * Refuses a run that would go on with its step as it first was. If a hook or a callback may yet restore the values,
+   * the refusal waits for the first step.
+   */
+  refuseIfLost({ mayBeRestored }: { readonly mayBeRestored: boolean }): void {
+    if (!this.#awaited || this.#awaited.mayBeRedone || mayBeRestored) return;
+    this.#fields.restore({});
+    throw refusal(this.#awaited);
+  }
+
+  /** Lets the run go on whatever has been lost. */
+  acceptLoss(): void {
+    this.#awaited = undefined;
+  }
+
+  afterCreateSession(): void {
+    const { traced } = this.graph;
+    traced.noticeEdits();
+    // `onTrainBegin` comes again in a resumed call, and must not undo what later callbacks had done.
+    if (this.#unfinished && this.#unfinished.version !== traced.version) this.#restore(this.#unfinished.saved);
+    this.#unfinished = undefined;
+    this.#isOpen = true;
+    this.#look();
+  }
+
+  beforeRun(): void {
+    if (this.#awaited) this.#look();
+    if (this.#awaited) throw refusal(this.#awaited);
+  }
+
+  saveState(): State | undefined {
+    if (this.#awaited) return this.#awaited;
+    const { traced, firstSignature } = this.graph;
+    this.checks.beforeSave();
+    const countOps = traced.opCounter(firstSignature);
+    const [fields, frontEnd] = [this.#fields.edits(), this.frontEnd?.save()];
+    const edits = JSON.stringify([fields, frontEnd]);
+    if (this.checks.hasChangedSinceStep && edits === this.#savedEdits) this.#hasChangedAfterStep = true;
+    this.#savedEdits = edits;
+
+    const [first, now] = traced.version === this.#firstVersion ? [] : [this.#firstOps(), countOps()];
+    const ops = first && now ? [...new Set([...first.keys(), ...now.keys()])] : [];
+    const changed = (sign: number): State['added'] =>
+      ops
+        .filter((op) => Math.sign((now!.get(op) ?? 0) - (first!.get(op) ?? 0)) === sign)
+        .slice(0, MOST_OPS_KEPT)
+        .map((op) => [op, first!.get(op) ?? 0]);
+    const [removed, added] = [changed(-1), changed(1)];
+    if (removed.length + added.length + Object.keys(fields).length === 0 && frontEnd === undefined) return undefined;
+    const changes = (traced.changes.length > 0 ? traced.changes : this.#earlierChanges).slice(-MOST_LINES_KEPT);
+    const mayBeRedone = this.checks.isDue && !this.#hasChangedAfterStep;
+    return { fields: fields as State['fields'], frontEnd, removed, added, changes, mayBeRedone };
+  }
+
+  /** The first restore is `resume`'s. Any later one is a recovery. */
+  restoreState(state: unknown): void {
+    if (this.#isOpen) this.#restore(parseState(NAME, v.optional(StateSchema), state));
+  }
+
+  #restore(saved: State | undefined, resumption?: Parameters<FrontEndEdits['restore']>[1]): void {
+    const restoreFields = (): void => void (resumption?.isOwnModel || this.#fields.restore(saved?.fields ?? {}));
+    // Twice, because compiling traces the layers, and also thaws the weights of a sequential model.
+    restoreFields();
+    this.frontEnd?.restore(saved?.frontEnd, resumption);
+    restoreFields();
+  }
+
+  #look(): void {
+    if (!this.#awaited) return;
+    this.graph.traced.refresh();
+    if (!this.#isLost(this.#awaited)) this.#awaited = undefined;
+  }
+
+  /** An annealed value may have moved on since the checkpoint, so only a return to the first step counts as a loss. */
+  #isLost({ removed, added }: State): boolean {
+    if (removed.length + added.length === 0) return false;
+    const now = this.graph.traced.opCounter(this.graph.firstSignature)();
+    const isAsAtFirst = ([op, count]: [string, number]): boolean => (now.get(op) ?? 0) === count;
+    return removed.length > 0 ? removed.some(isAsAtFirst) : added.every(isAsAtFirst);
+  }
+}
+
+function refusal({ changes, removed, added }: State): RunMismatchError {
+  const lines = changes.map(({ what, site }) => `${what} at ${site}`);
+  const how = lines.join('; ') || (removed[0] ? `${removed[0][0]} was removed` : `${added[0]![0]} was added`);
+  return new RunMismatchError(
+    `This run had changed its step before the checkpoint (${how}), and would now go on with the step as it first was. ` +
+      'hookstep cannot restore your own values. Keep them with saveState() and restoreState() in the callback or hook ' +
+      "that changes them, or in a tf.variable. To go on from this checkpoint regardless, pass ifChanged: 'continue'.",
+    'model',
+  );
+}

@@ -1,0 +1,98 @@
+// Decides when to look for a change in the JavaScript values that a step's function reads. A look costs a trace of the
+// forward pass, so within an epoch looks grow rarer for as long as they find nothing. They go by steps and never by the
+// clock, so that a run behaves the same on any machine.
+import { TraceError } from '../runtime/errors.js';
+import { log } from '../runtime/logger.js';
+import type { TracedFunction } from '../trace/traced-function.js';
+
+/** A value that a callback sets on every batch is found within these, before any step has missed it. */
+const FIRST_STEPS_CHECKED = 3;
+/** After a change within an epoch, every step is checked until this many in a row have had none. */
+const STEPS_CHECKED_AFTER_CHANGE = 64;
+const FIRST_GAP_WITHOUT_LISTENERS = 256;
+/** At the smallest steps, of a few microseconds, checks then take about 2% of the time. */
+const LONGEST_GAP = 16_384;
+const CHANGES_BEFORE_WARNING = 10;
+
+const REMEDY = 'Keep the value in a tf.variable and assign to that, or in a model function use feedable().';
+
+export class StepChecks {
+  readonly #traced: TracedFunction<unknown>;
+  readonly #hasListeners: boolean;
+  #stepsSinceCheck = 0;
+  /** How many steps may run between two checks. */
+  #gap: number;
+  /** How many more checks come before the gap starts to grow. */
+  #closeChecksLeft = FIRST_STEPS_CHECKED;
+  #isAtBoundary: boolean;
+  #changesWithinEpochs = 0;
+  /** The function's version in the latest step. */
+  #version: object | undefined;
+
+  /** `hasListeners` says whether the user's hooks, callbacks or generators run between the steps. */
+  constructor(traced: TracedFunction<unknown>, { hasListeners }: { readonly hasListeners: boolean }) {
+    this.#traced = traced;
+    this.#hasListeners = this.#isAtBoundary = hasListeners;
+    this.#gap = hasListeners ? 1 : FIRST_GAP_WITHOUT_LISTENERS;
+  }
+
+  /** Whether a change that is made now will take effect on the next step. */
+  get isDue(): boolean {
+    return this.#isAtBoundary || this.#gap === 1 || this.#stepsSinceCheck >= this.#gap;
+  }
+
+  get hasChangedSinceStep(): boolean {
+    return this.#version !== undefined && this.#version !== this.#traced.version;
+  }
+
+  /** Call it after every hook's `beforeRun`. */
+  beforeStep(): void {
+    if (this.isDue) {
+      this.#check();
+      this.#isAtBoundary = false;
+    }
+    this.#stepsSinceCheck++;
+    this.#version = this.#traced.version;
+  }
+
+  /** Call it before an epoch's callbacks, so that what they change can be told from what changed during its steps. */
+  endEpoch(): void {
+    if (!this.#hasListeners) return;
+    this.finish();
+    this.#isAtBoundary = true;
+  }
+
+  /** Call it after the last step. */
+  finish(): void {
+    if (this.#stepsSinceCheck > 1) this.#check();
+    this.#stepsSinceCheck = 0;
+  }
+
+  /** Takes in what has changed since the last step, if the next step would have done so. */
+  beforeSave(): void {
+    if (this.#isAtBoundary || this.#gap === 1) this.#check();
+  }
+
+  #check(): void {
+    const steps = this.#stepsSinceCheck;
+    const change = this.#traced.refresh();
+    this.#stepsSinceCheck = 0;
+    if (steps === 0) return;
+    if (!change) {
+      if (--this.#closeChecksLeft < 0 && steps >= this.#gap) this.#gap = Math.min(2 * this.#gap, LONGEST_GAP);
+      return;
+    }
+    if (steps > 1) {
+      throw new TraceError(
+        `A JavaScript value that the step reads changed at some point in the last ${steps} steps, which went on with ` +
+          `the old one: ${change.what} at ${change.site}. ` +
+          `Such a value may change between calls and in an epoch's callbacks, but not in between. ${REMEDY}`,
+      );
+    }
+    [this.#gap, this.#closeChecksLeft] = [1, STEPS_CHECKED_AFTER_CHANGE];
+    if (++this.#changesWithinEpochs !== CHANGES_BEFORE_WARNING) return;
+    log.warn(
+      `A value at ${change.site} keeps changing, and each change compiles the step again, which is slow. ${REMEDY}`,
+    );
+  }
+}

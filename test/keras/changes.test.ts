@@ -1,0 +1,304 @@
+// A step is traced once, and must still follow whatever is changed afterwards.
+import * as tf from '@tensorflow/tfjs';
+import { defineHook, optimizers } from 'hookstep';
+import { evaluate, fit, fitDataset, predict, trainOnBatch } from 'hookstep/keras';
+import { describe, expect, test, vi } from 'vitest';
+import { ProgramCache } from '../../src/session/program-cache.js';
+import { scratchFolder } from '../support/folders.js';
+import { captureLogs } from '../support/logs.js';
+import { compiled, expectClose, noise, smallData, smallModel, weightsOf } from './support.js';
+
+const plain = { batchSize: 4, shuffle: false, verbose: 0 };
+const [x, y] = smallData(12);
+const theirFit = (model, ...rest) => model.fit(...rest);
+
+/** TF.js's sequential models ignore a `compile` that is made during `fit`. */
+function functionalModel(options = {}, ...middle) {
+  const { inputs, outputs } = smallModel({}, ...middle);
+  return compiled(tf.model({ inputs, outputs }), options);
+}
+
+/** Runs the scenario with hookstep's `fit` and with TF.js's, and compares the weights. */
+async function expectSameAsTfjs(scenario) {
+  expectClose(weightsOf(await scenario(fit)), weightsOf(await scenario(theirFit)));
+}
+
+class Scale extends tf.layers.Layer {
+  static className = 'Scale';
+  factor = 1;
+  call(inputs) {
+    return [inputs].flat()[0].mul(this.factor);
+  }
+}
+
+function annealedModel(state) {
+  const loss = (labels, predictions) =>
+    labels.sub(predictions).square().mean().add(predictions.abs().mean().mul(state.share));
+  return smallModel({ loss });
+}
+
+const at = (wanted, change) => (index) => void (index === wanted && change());
+
+describe.each(['onEpochEnd', 'onBatchBegin', 'onBatchEnd'])(
+  'a change in %s takes effect on the next batch',
+  (event) => {
+    const changes = {
+      freezing: (model) => Object.assign(model.layers.at(-1), { trainable: false }),
+      'a built-in field': (model) => Object.assign(model.layers[2], { alpha: 0.9 }),
+      "a custom layer's field": (model) => Object.assign(model.layers[3], { factor: 2 }),
+      addLoss: ({ layers: [, layer] }) => layer.addLoss(() => layer.weights[0].read().square().sum()),
+      "an optimizer's setting": (model) => Object.assign(model.optimizer, { epsilon: 0.1 }),
+      'another optimizer of the same kind': (model) => compiled(model, { optimizer: tf.train.adam(0.02) }),
+      'another optimizer and loss': (model) =>
+        compiled(model, { optimizer: tf.train.rmsprop(0.01), loss: 'meanAbsoluteError' }),
+    };
+    test.each(Object.keys(changes))('%s', (name) =>
+      expectSameAsTfjs(async (train) => {
+        const middle = [tf.layers.leakyReLU(), ...(name.includes('custom') ? [new Scale({})] : [])];
+        const model = functionalModel({ optimizer: tf.train.adam(0.05) }, ...middle);
+        let calls = 0;
+        await train(model, x, y, {
+          ...plain,
+          epochs: 3,
+          callbacks: { [event]: () => at(1, () => changes[name](model))(calls++) },
+        });
+        return model;
+      }),
+    );
+  },
+);
+
+test('dropout can be switched off between calls and in a callback', async () => {
+  const dropout = tf.layers.dropout({ rate: 0.5 });
+  const model = smallModel({ optimizer: tf.train.sgd(0) }, dropout);
+  const gaps = async (callbacks) => {
+    const { history } = await fit(model, x, y, { ...plain, epochs: 2, validationData: [x, y], callbacks });
+    return history.loss.map((loss, epoch) => Math.abs(loss - history.val_loss[epoch]) > 1e-5);
+  };
+  expect(await gaps({ onEpochEnd: () => Object.assign(dropout, { rate: 0 }) })).toEqual([true, false]);
+  dropout.rate = 0.5;
+  expect(await gaps([])).toEqual([true, true]);
+});
+
+test('a recurrent layer that is frozen in a callback stops moving', async () => {
+  const lstm = tf.layers.lstm({ units: 2 });
+  const model = smallModel({}, tf.layers.reshape({ targetShape: [2, 2] }), lstm);
+  let atSwitch: number[];
+  const freeze = () => {
+    atSwitch = weightsOf(lstm);
+    lstm.trainable = false;
+  };
+  await fit(model, x, y, { ...plain, epochs: 2, callbacks: { onEpochEnd: at(0, freeze) } });
+  expect(weightsOf(lstm)).toEqual(atSwitch);
+});
+
+test('compiling with other metrics changes the logs', async () => {
+  const model = smallModel({ metrics: ['mae'] });
+  const callbacks = { onEpochEnd: at(0, () => compiled(model, { metrics: ['mse', 'mape'] })) };
+  const { history } = await fit(model, x, y, { ...plain, epochs: 2, validationData: [x, y], callbacks });
+  expect([history.mae.length, history.mse, history.val_mape.length]).toEqual([
+    1,
+    [expect.closeTo(history.loss[1], 6)],
+    1,
+  ]);
+  expect(model.optimizer.iterations).toBe(3);
+});
+
+test("a callback can roll the weights and the optimizer's state back after a NaN", async () => {
+  async function lossesWith(train) {
+    const model = smallModel({ optimizer: tf.train.adam(0.05) });
+    let [pass, saved] = [0, undefined];
+    const data = tf.data.generator(function* () {
+      const poison = pass++ === 1 ? Number.NaN : 0;
+      for (const seed of [1, 2]) yield { xs: noise([4, 3], seed), ys: noise([4, 1], seed).add(poison) };
+    });
+    async function onEpochEnd(_, { loss }) {
+      if (Number.isNaN(loss))
+        return Promise.all([model.setWeights(saved.weights), model.optimizer.setWeights(saved.state)]);
+      const state = (await model.optimizer.getWeights()).map(({ name, tensor }) => ({ name, tensor: tensor.clone() }));
+      saved = { weights: model.getWeights().map((weight) => weight.clone()), state };
+    }
+    const { history } = await train(model, data, { epochs: 4, verbose: 0, callbacks: { onEpochEnd } });
+    return [...history.loss.slice(2), model.optimizer.iterations];
+  }
+  expectClose(await lossesWith(fitDataset), await lossesWith((model, ...rest) => model.fitDataset(...rest)));
+});
+
+describe("a value that the user's code reads", () => {
+  test('takes effect between calls, for every batch shape', async () => {
+    const state = { share: 0 };
+    class Shift extends tf.layers.Layer {
+      static className = 'Shift';
+      call = (inputs) => [inputs].flat()[0].add(state.share);
+    }
+    const model = compiled(tf.sequential({ layers: [new Shift({ inputShape: [1] })] }));
+    const zeros = tf.zeros([33, 1]);
+    for (const share of [0, 3]) {
+      state.share = share;
+      expect(new Set((await predict(model, zeros)).dataSync())).toEqual(new Set([share]));
+      expect((await evaluate(model, zeros, zeros)).loss).toBe(share ** 2);
+    }
+  });
+
+  test('takes effect between calls of trainOnBatch', async () => {
+    const state = { share: 0 };
+    const [ours, theirs] = [annealedModel(state), annealedModel(state)];
+    for (state.share of [0, 0, 1, 2])
+      expect(await trainOnBatch(ours, x, y)).toBeCloseTo(await theirs.trainOnBatch(x, y), 5);
+  });
+
+  test.each(['onEpochBegin', 'onEpochEnd', 'onBatchBegin', 'onBatchEnd'])(
+    'takes effect when each %s raises it',
+    (event) =>
+      expectSameAsTfjs(async (train) => {
+        const state = { share: 0 };
+        const model = annealedModel(state);
+        await train(model, x, y, {
+          ...plain,
+          epochs: 3,
+          callbacks: { [event]: () => Object.assign(state, { share: state.share + 0.1 }) },
+        });
+        return model;
+      }),
+  );
+
+  test('takes effect in a custom gradient', () =>
+    expectSameAsTfjs(async (train) => {
+      let strength = 0;
+      class Reverse extends tf.layers.Layer {
+        static className = 'Reverse';
+        call = (inputs) =>
+          tf.customGrad((value) => ({ value: value.clone(), gradFunc: (dy) => dy.mul(-strength) }))([inputs].flat()[0]);
+      }
+      const model = smallModel({}, new Reverse({}));
+      await train(model, x, y, { ...plain, epochs: 3, callbacks: { onEpochEnd: () => strength++ } });
+      return model;
+    }));
+
+  test('ends the run, with its line and the remedy, if it changed unnoticed within an epoch', async () => {
+    const state = { share: 0 };
+    const callbacks = { onBatchEnd: at(9, () => Object.assign(state, { share: 2 })) };
+    await expect(fit(annealedModel(state), x, y, { ...plain, batchSize: 1, callbacks })).rejects.toThrow(
+      /Multiply\(0\) became Multiply\(2\) at .*changes\.test\.ts:\d+.*tf\.variable/s,
+    );
+  });
+
+  test('is refused if it is different in every trace', async () => {
+    let calls = 0;
+    const model = annealedModel({
+      get share() {
+        return calls++;
+      },
+    });
+    await expect(fit(model, x, y, plain)).rejects.toThrow(/different each time.*changes\.test\.ts/s);
+  });
+
+  test('leaves no compiled programs behind as it is annealed', async () => {
+    const get = vi.spyOn(ProgramCache.prototype, 'get');
+    const state = { share: 0 };
+    await fit(annealedModel(state), x, y, { ...plain, epochs: 8, callbacks: { onEpochEnd: () => state.share++ } });
+    const programs = await Promise.all(get.mock.results.map(({ value }) => value));
+    get.mockRestore();
+    expect([programs.length, programs.filter(({ evicted }) => !evicted).length]).toEqual([8, 1]);
+  });
+});
+
+test('a model of built-in parts is traced once, whatever its callbacks', async () => {
+  const model = smallModel(
+    { metrics: ['mae'] },
+    tf.layers.dense({ units: 2, kernelRegularizer: 'l1l2' }),
+    tf.layers.dropout({ rate: 0.1 }),
+  );
+  const apply = vi.spyOn(tf.LayersModel.prototype, 'call');
+  await fit(model, x, y, { ...plain, epochs: 3, callbacks: { onBatchEnd() {}, onEpochEnd() {} } });
+  await trainOnBatch(model, x.slice(0, 4), y.slice(0, 4));
+  expect(apply).toHaveBeenCalledTimes(1);
+  apply.mockRestore();
+});
+
+test('a layer that is thawed without compile stays frozen, as in TF.js, and a warning says so', async () => {
+  const logs = captureLogs();
+  const model = smallModel();
+  const [layer] = model.layers;
+  layer.trainable = false;
+  compiled(model);
+  layer.trainable = true;
+  const before = weightsOf(layer);
+  await fit(model, x, y, plain);
+  expect([weightsOf(layer), logs.warn]).toEqual([before, [expect.stringContaining('Call model.compile()')]]);
+});
+
+describe('a resumed run', () => {
+  const pauseAt = (step) =>
+    defineHook({ afterRun: (context) => void (context.globalStep === step && context.requestPause('test')) });
+
+  /** `setUp` gives a new model and its callbacks, as a new process would. */
+  async function expectExactResume(setUp, step) {
+    const start = async (more) => {
+      const { model, callbacks } = setUp();
+      await fit(model, x, y, { ...plain, shuffle: true, epochs: 4, callbacks, ...more });
+      return [...weightsOf(model), model.optimizer.iterations];
+    };
+    const modelDir = scratchFolder();
+    await start({ modelDir, hooks: [pauseAt(step)] });
+    expect(await start({ modelDir })).toEqual(await start({}));
+  }
+
+  const edits = {
+    'a dropout rate': ({ layers }) => Object.assign(layers[1], { rate: 0.1 }),
+    freezing: ({ layers }) => Object.assign(layers[0], { trainable: false }),
+    "an optimizer's settings": ({ optimizer }) => Object.assign(optimizer, { beta1: 0.5, learningRate: 0.2 }),
+    'a new compile': (model) => {
+      model.layers[2].trainable = true;
+      compiled(model, { optimizer: tf.train.momentum(0.01, 0.9), loss: 'meanAbsoluteError', metrics: ['mse'] });
+    },
+  };
+  describe.each([6, 7])('from step %i', (step) => {
+    test.each(Object.keys(edits))('keeps %s', (name) =>
+      expectExactResume(() => {
+        const model = smallModel({}, tf.layers.dropout({ rate: 0.5 }), tf.layers.dense({ units: 3, trainable: false }));
+        compiled(model, { optimizer: tf.train.adam(0.05) });
+        const thaw = () => Object.assign(model.layers[0], { trainable: true });
+        return { model, callbacks: [{ onEpochEnd: at(0, () => edits[name](model)) }, { onEpochEnd: at(2, thaw) }] };
+      }, step),
+    );
+
+    test('keeps a value that a callback saves', () =>
+      expectExactResume(() => {
+        const state = { share: 0 };
+        const callbacks = {
+          onEpochEnd: () => state.share++,
+          saveState: () => state,
+          restoreState: (saved) => Object.assign(state, saved),
+        };
+        return { model: annealedModel(state), callbacks };
+      }, step));
+
+    test('is refused if a value would be lost', () =>
+      expect(
+        expectExactResume(() => {
+          const state = { share: 0 };
+          return { model: annealedModel(state), callbacks: { onEpochEnd: () => state.share++ } };
+        }, step),
+      ).rejects.toMatchObject({
+        name: 'RunMismatchError',
+        message: expect.stringMatching(/changes\.test\.ts:\d+.*saveState/s),
+      }));
+  });
+
+  test('needs no saved state for a value that is set as each epoch begins', () =>
+    expectExactResume(() => {
+      const state = { share: 0 };
+      return { model: annealedModel(state), callbacks: { onEpochBegin: (share) => Object.assign(state, { share }) } };
+    }, 6));
+});
+
+test('a custom schedule that reads a value follows it between calls', async () => {
+  let rate = 0.1;
+  const [model, optimizer] = [smallModel(), optimizers.sgd({ learningRate: () => tf.scalar(rate) })];
+  await trainOnBatch(model, x, y, { optimizer });
+  const before = weightsOf(model);
+  rate = 0;
+  await trainOnBatch(model, x, y, { optimizer });
+  expect(weightsOf(model)).toEqual(before);
+});
