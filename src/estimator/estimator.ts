@@ -57,7 +57,7 @@ export interface CommonEstimatorOptions {
 /** The options of {@link Estimator}. Its types are inferred from them. */
 export interface EstimatorOptions<MetricName extends string, Predicted extends Predictions, Features, Labels, Params>
   extends CommonEstimatorOptions {
-  /** Runs once for each mode and each shape of batch, on tensors that have shapes and no values. */
+  /** Runs on tensors that have shapes and no values: for each mode and shape of batch, and to see if it has changed. */
   readonly modelFn: (args: ModelArgs<Features, Labels, Params>) => EstimatorSpec<MetricName, Predicted>;
   /** Handed to the model function and to input functions, and logged as the run's parameters. */
   readonly params?: Params | undefined;

@@ -197,7 +197,9 @@ function savingOf(modelDir: string | undefined, backup: BackupAndRestore | undef
   return { checkpointDir: backup.backupDir, ...period, keepCheckpointMax: BACKUPS_KEPT };
 }
 
-function stateOf({ model, phase }: ModelTrainer): ModelState {
+function stateOf(trainer: ModelTrainer): ModelState {
+  const { model, phase } = trainer;
+  trainer.countSteps();
   const digestOf = (areWeights: boolean): string =>
     digestOfData(weightsOf(model).flatMap(({ weight, variable }) => (Boolean(weight) === areWeights ? variable : [])));
   const { optimizer } = model;

@@ -22,9 +22,10 @@ import {
   variable,
 } from 'hookstep';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Workspace } from '../../src/session/workspace.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';
-import { collect, counter, counterFn, network, networkFn, numbers, points, range } from './models.js';
+import { collect, counter, counterFn, network, numbers, points, range } from './models.js';
 
 const forever = () => points().batch(10).repeat();
 const ones = () => numbers([1]).repeat();
@@ -183,11 +184,12 @@ describe('evaluating and predicting', () => {
     expect((await estimator.evaluate(numbers([1]))).loss).toBe(average);
   });
 
-  test('F12 the model is not rebuilt, nor its weights read again, for each call', async () => {
+  test('F12 the model is not compiled, nor its weights read again, for each call', async () => {
     const modelDir = scratchFolder();
     await network({ modelDir }).train(forever, { steps: 5 });
-    const modelFn = vi.fn(networkFn);
-    const estimator = network({ modelDir, modelFn });
+    const estimator = network({ modelDir });
+    const programFor = vi.spyOn(Workspace.prototype, 'programFor');
+    onTestFinished(() => programFor.mockRestore());
     const load = vi.spyOn(CheckpointFolder.prototype, 'load');
     onTestFinished(() => load.mockRestore());
     const predictOne = async () => (await collect(estimator.predict([{ features: [[0.5, 0.5]] }])))[0];
@@ -196,10 +198,7 @@ describe('evaluating and predicting', () => {
     for (const _ of range(49)) expect(await predictOne()).toEqual(first);
     for (const _ of range(5)) await estimator.evaluate(points().batch(50));
     expect(load).toHaveBeenCalledTimes(1);
-    expect(modelFn.mock.calls.map(([{ mode }]) => mode).filter((mode) => mode !== 'train')).toEqual([
-      'predict',
-      'eval',
-    ]);
+    expect(new Set(await Promise.all(programFor.mock.results.map(({ value }) => value))).size).toBe(2);
 
     await network({ modelDir }).train(forever, { steps: 5 });
     expect(await predictOne()).not.toEqual(first);
