@@ -15,17 +15,17 @@ export interface SavedCheckpoint {
   readonly globalStep: number;
 }
 
-/** The whole state of a run at one step, in memory. It never changes. */
+/** The complete state of a run at one step, held in memory. A checkpoint is immutable. */
 export class Checkpoint {
   readonly globalStep: number;
-  /** By name. The global step is not among them. */
+  /** The variables by name, not including the global step. */
   readonly variables: ReadonlyMap<string, SavedVariable>;
-  /** All that is not a variable: the seed, the input's position and each hook's state. */
+  /** Everything other than variables: the seed, the input's position and each hook's state. */
   readonly state: Readonly<Record<string, SavedState>>;
   /** The file that it was read from, if any. */
   readonly path: string | undefined;
 
-  /** @internal Takes the variables' values as its own, and copies the state. */
+  /** @internal Takes ownership of the variables' values, and copies the state. */
   constructor({ globalStep, variables, state, path }: CheckpointContents) {
     this.globalStep = globalStep;
     this.variables = new Map(variables.map((variable) => [variable.name, variable]));
@@ -33,14 +33,17 @@ export class Checkpoint {
     this.path = path;
   }
 
-  /** Writes one safetensors file, whole or not at all. A variable that holds NaN or infinity is a `NanLossError`. */
+  /** Writes one safetensors file atomically. Throws `NanLossError` if a variable holds NaN or infinity. */
   async save(path: string): Promise<void> {
     checkArgument('Checkpoint.save: the path', path, is.nonEmptyString);
     await checkFinite(this);
     await writeCheckpointFile(path, { ...this, variables: [...this.variables.values()] });
   }
 
-  /** What evaluation and export use: the model's variables alone, each replaced by its running average if it has one. */
+  /**
+   * Returns the checkpoint that evaluation and export use. It has only the model's variables, each replaced by its
+   * running average if it has one.
+   */
   forInference(): Checkpoint {
     const all = [...this.variables.values()];
     const averages = new Map(all.map(({ averageOf, value }) => [averageOf, value]));

@@ -1,18 +1,18 @@
-// A file's checksum: the SHA-256 of the SHA-256s of its blocks. Node hashes off the main thread only what it has first
-// copied, so one hash over a whole checkpoint would stop training for a second copy of the state.
+// A file's checksum: the SHA-256 of the SHA-256s of its blocks. Node copies its input before it hashes off the main
+// thread, so a single hash would block training while the whole checkpoint is copied again.
 import { bytesToHex, concatBytes } from '@noble/hashes/utils';
 import { sha256 } from '#platform/checkpoint/sha256';
 
 /** Part of the stored format. */
 const BLOCK_BYTES = 2 ** 20;
 /**
- * While training runs, turns of the event loop are far apart, so a big file has several blocks hashed in
- * a turn. Their copies stay a small part of the file, and take a few milliseconds to make.
+ * The event loop turns rarely during training, so several blocks of a big file are hashed in each turn. Their copies
+ * stay a small part of the file, and take a few milliseconds to make.
  */
 const FEWEST_TURNS = 16;
 const MOST_BLOCKS_PER_TURN = 8;
 
-/** The pieces cut into blocks. Only a block that spans several pieces is copied. */
+/** Cuts the pieces into blocks. Only a block that spans several pieces is copied. */
 function* blocksOf(pieces: readonly Uint8Array[]): Generator<Uint8Array> {
   let parts: Uint8Array[] = [];
   let room = BLOCK_BYTES;
@@ -30,7 +30,7 @@ function* blocksOf(pieces: readonly Uint8Array[]): Generator<Uint8Array> {
   if (parts.length > 0) yield concatBytes(...parts);
 }
 
-/** 64 hexadecimal digits for the bytes of `pieces` taken in a row, wherever the cuts between them are. */
+/** Returns 64 hexadecimal digits for the concatenated bytes of `pieces`, however they are split. */
 export async function checksumOf(pieces: readonly Uint8Array[]): Promise<string> {
   const size = pieces.reduce((total, piece) => total + piece.length, 0);
   const blocksPerTurn = Math.min(Math.ceil(size / BLOCK_BYTES / FEWEST_TURNS), MOST_BLOCKS_PER_TURN);

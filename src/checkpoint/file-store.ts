@@ -1,43 +1,43 @@
-// The little that hookstep needs of a file system. `#platform/checkpoint/files` is the disk in Node, and IndexedDB in a
+// The file operations that hookstep needs. `#platform/checkpoint/files` is the disk in Node, and IndexedDB in a
 // browser.
 import { isReplaying } from '#platform/runtime/replaying';
 import { InvalidArgumentError } from '../runtime/errors.js';
 
-/** Text, bytes, or pieces of bytes that follow each other. */
+/** Text, bytes, or consecutive chunks of bytes. */
 export type FileContents = string | Uint8Array | readonly Uint8Array[];
 
 /** A file that stays readable, as it was, even if it is removed or replaced meanwhile. */
 export interface OpenFile {
   readonly size: number;
-  /** A copy in a buffer of its own. Shorter than `length` only at the end of the file. */
+  /** Returns a copy in a new buffer. It is shorter than `length` only at the end of the file. */
   read(offset: number, length: number): Promise<Uint8Array<ArrayBuffer>>;
 }
 
-/** Reading what is not there throws `NotFoundError`, and a full disk `ResourceExhaustedError`. */
+/** Reading a missing file throws `NotFoundError`. A full disk throws `ResourceExhaustedError`. */
 export interface FileStore {
-  /** Replaces the file whole or not at all, and resolves once it would survive a power cut. Makes its folders. */
+  /** Replaces the file atomically, and resolves once it would survive a power cut. Creates missing folders. */
   write(path: string, contents: FileContents): Promise<void>;
   read(path: string): Promise<Uint8Array>;
   readText(path: string): Promise<string>;
-  /** Lends `reader` the file, for reading in parts. */
+  /** Keeps the file open while `reader` reads parts of it. */
   open<T>(path: string, reader: (file: OpenFile) => Promise<T>): Promise<T>;
   kindOf(path: string): Promise<'file' | 'folder' | undefined>;
   /** Text that changes whenever the file does, found without reading it. Absent if there is no such file. */
   stampOf(path: string): Promise<string | undefined>;
-  /** The names directly inside a folder. A folder that does not exist has none. */
+  /** Lists the names directly inside a folder. The list is empty if the folder does not exist. */
   list(folder: string): Promise<string[]>;
-  /** Moves a file, or a folder to where there is none, in one step. Makes the folders above `to`. */
+  /** Atomically moves a file, or a folder to a path that is not taken. Creates the folders above `to`. */
   rename(from: string, to: string): Promise<void>;
-  /** Removes a file, or a folder with all that is in it, if it exists. */
+  /** Removes a file, or a folder with its contents, if it exists. */
   remove(path: string): Promise<void>;
   /** A new, empty folder. */
   temporaryFolder(): string;
   join(...parts: string[]): string;
-  /** One spelling for the many that a path has. */
+  /** Returns the canonical form of a path. */
   resolve(path: string): string;
 }
 
-/** The same store, in which whatever a replay asks to change is left as it is. */
+/** Wraps a store so that it ignores every change made during a replay. */
 export function readOnlyInReplay(store: FileStore): FileStore {
   const unlessReplaying =
     <Args extends unknown[]>(change: (...args: Args) => Promise<void>) =>

@@ -41,7 +41,7 @@ function keyOf(path: string): string {
   return parts.join('');
 }
 
-/** The file's own key, or the keys of all that is in the folder. */
+/** Returns the file's key, or the keys of everything in the folder. */
 async function keysAt(key: string): Promise<string[]> {
   return (await keys<string>(store())).filter((each) => each === key || each.startsWith(`${key}/`));
 }

@@ -51,7 +51,7 @@ async function readAt(handle: FileHandle, position: number, length: number): Pro
   return bytes;
 }
 
-/** Starts every write at once: while training runs, turns of the event loop are far apart. */
+/** Starts every write at once, because the event loop turns rarely during training. */
 async function writeAndSync(handle: FileHandle, pieces: readonly Uint8Array[]): Promise<void> {
   const writes: Promise<void>[] = [];
   let position = 0;
@@ -66,10 +66,13 @@ async function writeAndSync(handle: FileHandle, pieces: readonly Uint8Array[]): 
 /** Where a file is written before it is renamed to `path`. */
 export const temporaryPathFor = (path: string): string => `${path}.${randomBytes(6).toString('hex')}.tmp`;
 
-/** On Windows and its shares, a rename fails while a virus scanner, an indexer or a reader has either file open, which soon passes. */
+/**
+ * On Windows and its shares, a rename fails while a virus scanner, an indexer or a reader has either file open. That is
+ * temporary, so this retries.
+ */
 function renamePatiently(from: string, to: string): Promise<void> {
   const isHeldOpen = (error: unknown): boolean => ['EPERM', 'EACCES', 'EBUSY'].includes(codeOf(error));
-  // A scanner may take many seconds over a large checkpoint. Elsewhere these errors more often mean what they say.
+  // A scanner may take many seconds over a large checkpoint. Elsewhere these errors are more often permanent.
   const maxRetryTime = process.platform === 'win32' ? 60_000 : 2000;
   return pRetry(() => rename(from, to), {
     ...RENAME_BACK_OFF,
@@ -78,7 +81,7 @@ function renamePatiently(from: string, to: string): Promise<void> {
   });
 }
 
-/** A new name is on disk only once its folder is. */
+/** A rename is durable only once the folder has been synced. */
 async function renameDurably(from: string, to: string): Promise<void> {
   await renamePatiently(from, to);
   try {

@@ -3,7 +3,7 @@ import { NanLossError } from '../runtime/errors.js';
 import { listNames } from '../runtime/wording.js';
 import type { SavedVariable } from './format.js';
 
-/** A few milliseconds of scanning, after which training has its turn. */
+/** A few milliseconds of scanning, after which the scan yields to training. */
 const NUMBERS_PER_TURN = 2 ** 21;
 /** All of these bits are set in NaN and the infinities, and in no other float32. */
 const EXPONENT = 0x7f800000;

@@ -1,4 +1,4 @@
-/** The right to train in a folder, as `#platform/checkpoint/lock` grants it. */
+/** The lock that lets one process train in a folder. `#platform/checkpoint/lock` grants it. */
 export interface FolderLock {
   /** Throws `FolderLockedError` if the lock has been taken away. */
   confirm(): Promise<void>;

@@ -22,7 +22,7 @@ export const REPLAY_FOLDER = 'model.replay';
 const locksHeld = new Map<string, FolderLock>();
 const savesInFlight = new Map<string, Promise<unknown>>();
 
-/** Which older checkpoints a save leaves in place. */
+/** Which older checkpoints a save keeps. */
 interface Retention {
   /** How many to keep, the new one included. Absent, `null` and 0 keep all. */
   readonly keepMax?: number | null | undefined;
@@ -30,7 +30,7 @@ interface Retention {
   readonly keepSteps?: readonly number[] | undefined;
 }
 
-/** The checkpoints in a model folder. Reading waits for a save that this process has in flight. */
+/** The checkpoints in a model folder. Reads wait for any save that this process has in progress. */
 export class CheckpointFolder {
   /** The folder's absolute path. */
   readonly modelDir: string;
@@ -40,7 +40,7 @@ export class CheckpointFolder {
     this.modelDir = resolveOutputPath(modelDir);
   }
 
-  /** Where the checkpoint of a step is, or would be. */
+  /** Returns the path of a step's checkpoint, whether or not it exists. */
   pathOf(step: number): string {
     return files.join(this.modelDir, `model.ckpt-${step}.safetensors`);
   }
@@ -67,8 +67,9 @@ export class CheckpointFolder {
   }
 
   /**
-   * The newest valid checkpoint, or `undefined` if nothing was ever saved. Damaged ones are skipped with a warning,
-   * and set aside if this process holds the lock. If all are damaged, they stay and this throws `DataLossError`.
+   * Loads the newest valid checkpoint, or returns `undefined` if nothing was ever saved. Damaged ones are skipped with
+   * a warning, and set aside if this process holds the lock. If all are damaged, they stay and this throws
+   * `DataLossError`.
    */
   async loadLatest(): Promise<Checkpoint | undefined> {
     const failures = new Map<number, Error>();
@@ -105,14 +106,16 @@ export class CheckpointFolder {
     return saving;
   }
 
-  /** @internal The newest goes last, so that a kill in between leaves a run that can repeat its rewind. */
+  /** @internal The newest is moved last, so that a run that is killed midway can repeat its rewind. */
   async setAsideAfter(step: number): Promise<void> {
     const aside = new CheckpointFolder(files.join(this.modelDir, REWOUND_FOLDER));
     for (const later of await this.steps())
       if (later > step) await files.rename(this.pathOf(later), aside.pathOf(later));
   }
 
-  /** Makes the caller the folder's one trainer, or throws `FolderLockedError`. Clears what a kill left half written. */
+  /**
+   * Locks the folder for training, or throws `FolderLockedError`. Removes files that a killed run left half written.
+   */
   async lock(): Promise<{ release(): Promise<void> }> {
     const lock = await acquireLock(this.modelDir);
     locksHeld.set(this.modelDir, lock);
@@ -155,12 +158,18 @@ export class CheckpointFolder {
   }
 }
 
-/** A file that cannot be removed wastes space, which is no reason to stop training. */
+/** Ignores failures: a leftover file only wastes space, and should not stop training. */
 async function tidy(path: string): Promise<void> {
   await files.remove(path).catch((error) => log.warn(messageOf(error)));
 }
 
-/** Reads a checkpoint file, or the newest valid checkpoint of a model folder. Nothing in it is run. */
+/**
+ * Reads a checkpoint file, or the newest valid checkpoint of a model folder. Loading never executes code from the file.
+ *
+ * @example
+ * const checkpoint = await loadCheckpoint('runs/iris');
+ * console.log(checkpoint.globalStep, [...checkpoint.variables.keys()]);
+ */
 export async function loadCheckpoint(fileOrFolder: string): Promise<Checkpoint> {
   checkArgument('loadCheckpoint: the path', fileOrFolder, is.nonEmptyString);
   if ((await files.kindOf(fileOrFolder)) !== 'folder') return new Checkpoint(await readCheckpointFile(fileOrFolder));

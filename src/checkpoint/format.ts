@@ -38,7 +38,7 @@ export interface CheckpointContents {
 const FORMAT = 'hookstep-checkpoint';
 const VERSION = 1;
 
-/** The checksum covers the whole file, with these digits in its own place. */
+/** The checksum covers the whole file, with these digits standing in for the checksum itself. */
 const BLANK_CHECKSUM = '0'.repeat(64);
 const CHECKSUM_OFFSET = LENGTH_BYTES + '{"__metadata__":{"checksum":"'.length;
 const VERSION_OFFSET = CHECKSUM_OFFSET + `${BLANK_CHECKSUM}","format":"${FORMAT}","version":"`.length;
@@ -55,7 +55,7 @@ const VariableSchema = v.object({
   trainable: v.boolean(),
   averageOf: v.exactOptional(v.string()),
 });
-/** Keys that it does not know are passed over, so a later hookstep may add some within this version. */
+/** Unknown keys are ignored, so a later hookstep may add some within this version. */
 const MetadataSchema = v.object({
   global_step: Digits,
   variables: v.pipe(v.string(), v.parseJson(), v.array(VariableSchema)),
@@ -105,7 +105,7 @@ export async function writeCheckpointFile(path: string, contents: CheckpointCont
     averageOf,
   }));
   const metadata = {
-    // The first three have fixed places in the file.
+    // The first three keys have fixed offsets in the file.
     checksum: BLANK_CHECKSUM,
     format: FORMAT,
     version: String(VERSION),
@@ -129,7 +129,7 @@ async function checkVersion(path: string, file: OpenFile, header: Header): Promi
   if (metadata.format !== FORMAT) throw new DataLossError('its metadata is not that of a hookstep checkpoint');
   const version = parseStored('its version', Digits, metadata.version);
   if (version <= VERSION) return;
-  // One flipped bit makes a 1 a 3. Then, and only then, the checksum is right with our own digit in that place.
+  // One flipped bit makes a 1 a 3. Only in that case does the checksum match once our own version digit is put back.
   header.bytes[VERSION_OFFSET] = String(VERSION).charCodeAt(0);
   if (await readSoundTensors(file, header).catch(() => undefined)) {
     throw new DataLossError(`it claims the newer version ${version}, but its checksum is that of version ${VERSION}`);
@@ -169,7 +169,7 @@ async function readContents(path: string, file: OpenFile): Promise<CheckpointCon
   return { globalStep: metadata.global_step, variables, state, path };
 }
 
-/** Gives exactly what was written, or throws `NotFoundError`, `DataLossError` or `UnsupportedVersionError`. */
+/** Returns exactly what was written, or throws `NotFoundError`, `DataLossError` or `UnsupportedVersionError`. */
 export async function readCheckpointFile(path: string): Promise<CheckpointContents> {
   try {
     return await files.open(path, (file) => readContents(path, file));

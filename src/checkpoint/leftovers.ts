@@ -1,4 +1,5 @@
-// A kill during a write leaves a temporary file. In a model folder the next trainer removes it; elsewhere these do.
+// A kill during a write leaves a temporary file. In a model folder the next trainer removes it. These functions remove
+// it elsewhere.
 import { files } from '#platform/checkpoint/files';
 import type { FileContents } from './file-store.js';
 

@@ -10,7 +10,10 @@ const confirm = async (): Promise<void> => {};
 /** No other process can see a page's lock. */
 export const lockHolderOf = async (_folder: string): Promise<undefined> => undefined;
 
-/** A Web Lock, which ends with its tab. A page that is served over plain HTTP has none, and trains unguarded. */
+/**
+ * Takes a Web Lock, which ends with its tab. A page that is served over plain HTTP has no Web Locks, and trains without
+ * one.
+ */
 export async function acquireLock(folder: string): Promise<FolderLock> {
   if (!isSecureContext) return { confirm, release: async () => {} };
   const lock =

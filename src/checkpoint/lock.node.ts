@@ -13,7 +13,7 @@ import type { FolderLock } from './folder-lock.js';
 
 const HEARTBEAT_MS = 1000;
 const POLL_MS = 100;
-/** Longer than a step or a compilation holds up the heartbeat, and short enough for a restarted container to wait. */
+/** Longer than a step or a compilation can delay the heartbeat, and short enough for a restarted container to wait. */
 const SILENCE_MS = 30_000;
 /** Contenders that start together both step back, and try again after a random pause. */
 const ATTEMPTS = 6;
@@ -25,11 +25,11 @@ const CLAIM_NAME = /^trainer-([1-9]\d{0,8})-(\d+)-([0-9a-f]+)-([0-9a-f]+)-[0-9a-
 interface Claim {
   readonly path: string;
   readonly pid: number;
-  /** When the process started, which tells it from a later one with the same id. */
+  /** When the process started, which distinguishes it from a later one with the same id. */
   readonly start: string;
-  /** The machine, boot and container in which `pid` has its meaning. */
+  /** The machine, boot and container that `pid` belongs to. */
   readonly scope: string;
-  /** The folder that it was made in, which tells it from a claim in a copy of the folder. */
+  /** The folder that the claim was made in, which distinguishes it from a claim in a copy of the folder. */
   readonly home: string;
 }
 
@@ -81,7 +81,7 @@ async function claimsIn(folder: string): Promise<Claim[]> {
 /** The last beat of each claim that `seemsToBeat` has found silent, so that it waits for a dead one only once. */
 const silentSince = new Map<string, number>();
 
-/** A recent beat will do for a reader. An old one may come from a clock that is off, so it watches for the next. */
+/** A recent heartbeat is enough for a reader. An old one may come from a wrong clock, so this waits for the next. */
 async function seemsToBeat(claim: Claim): Promise<boolean> {
   const beat = await lastBeatOf(claim.path);
   if (beat === undefined || silentSince.get(claim.path) === beat) return false;
@@ -115,12 +115,12 @@ async function findRival(folder: string, own: Claim, silenceMs: number): Promise
   return undefined;
 }
 
-/** Leaves a claim, and keeps it fresh until it is released. */
+/** Creates a claim, and keeps its heartbeat going until it is released. */
 async function stakeClaim(path: string): Promise<FolderLock> {
   const name = basename(path);
   ownClaims.set(name, 'held');
   await writeFile(path, '', { flag: 'wx' }).catch(failedTo('write', path));
-  // A beat that fails is left for `confirm` to find.
+  // `confirm` detects a failed heartbeat.
   const heartbeat = setInterval(() => Promise.allSettled([utimes(path, new Date(), new Date())]), HEARTBEAT_MS).unref();
   return {
     async confirm() {
@@ -133,7 +133,8 @@ async function stakeClaim(path: string): Promise<FolderLock> {
       clearInterval(heartbeat);
       if (ownClaims.get(name) !== 'held') return;
       ownClaims.set(name, 'released');
-      // If the folder is away just now, the claim comes back with it, and this process must know it as its own.
+      // If the folder is temporarily unavailable, the claim will reappear with it, and this process must still
+      // recognise it.
       if (!(await files.kindOf(path))) return;
       await files.remove(path);
       ownClaims.delete(name);

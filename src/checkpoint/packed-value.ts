@@ -11,7 +11,7 @@ export type Packing =
   | { readonly dtype: 'I8'; readonly data: Int8Array; readonly scales: Float32Array }
   | { readonly dtype: 'F16'; readonly data: Uint16Array };
 
-/** Exactly the numbers that `packing` stands for. */
+/** A value together with the packed form that represents it exactly. */
 export class PackedValue extends Value {
   constructor(
     shape: Shape,
@@ -33,7 +33,7 @@ function unpack(packing: Packing): Float32Array {
   return numbers;
 }
 
-/** A value with one number to a channel, such as a bias, is left as it is: its scales would be as large as itself. */
+/** A value with one number per channel, such as a bias, is not packed: its scales would be as large as the value. */
 export function packAsInt8(value: Value): Value {
   const { shape, data: numbers } = value;
   const channels = shape.at(-1) ?? 1;

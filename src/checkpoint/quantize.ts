@@ -10,8 +10,9 @@ export interface QuantizeOptions {
 }
 
 /**
- * The model's weights rounded to fewer bits, which saves as a quarter or a half of their size. It can be evaluated,
- * exported and warm-started from. It cannot be resumed, as it has neither the optimizer's nor the hooks' state.
+ * Rounds the model's weights to int8 or float16, which take a quarter or a half of the space on disk. The result can be
+ * evaluated, exported and used for a warm start. It cannot be resumed, as it has neither the optimizer's nor the hooks'
+ * state.
  */
 export async function quantize(checkpoint: Checkpoint, options: QuantizeOptions): Promise<Checkpoint> {
   checkArgument('quantize: the checkpoint', checkpoint, isCheckpoint);

@@ -66,7 +66,7 @@ const EntrySchema = v.object({
   data_offsets: v.tuple([Count, Count]),
 });
 
-/** `input` as `schema` describes it. Anything else means that the file is damaged. */
+/** Validates `input` against `schema`. A mismatch means that the file is damaged. */
 export function parseStored<Schema extends v.GenericSchema>(
   what: string,
   schema: Schema,
@@ -110,7 +110,7 @@ export function layOut(
   return [header, ...ordered.map(([, { data }]) => bytesOf(data))];
 }
 
-/** Reads no more than the file holds, whatever length it claims. */
+/** Never reads past the end of the file, whatever length the header claims. */
 export async function readHeader(file: OpenFile): Promise<Header> {
   const start = await file.read(0, LENGTH_BYTES);
   if (start.length < LENGTH_BYTES) throw new DataLossError(`it is cut off after ${start.length} bytes`);

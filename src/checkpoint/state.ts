@@ -20,7 +20,7 @@ function isPlainObject(value: unknown): value is Record<string, unknown> {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-/** A copy that later changes to `state` do not reach. Refuses what would not come back from a file as it went in. */
+/** Returns a deep copy. Refuses values that would not survive being saved and loaded. */
 export function copyState<State extends SavedState>(state: State): State {
   const path: (string | number)[] = [];
   const ancestors = new Set<unknown>();
@@ -60,7 +60,7 @@ export function copyState<State extends SavedState>(state: State): State {
   return copy(state) as State;
 }
 
-/** `store` keeps a typed array outside the JSON, and gives the name that it will be found by. */
+/** `store` saves a typed array outside the JSON, and returns the name under which it is stored. */
 export function encodeState(state: SavedState, store: (tensor: StoredTensor) => string): Json {
   if (state === undefined) return { $undefined: true };
   if (Object.is(state, -0)) return { $number: '-0' };

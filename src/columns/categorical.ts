@@ -1,4 +1,4 @@
-// Columns that map each value of one feature to an id: by a vocabulary, as it is, or by its hash.
+// Columns that map each value of one feature to an id: by a vocabulary, by identity, or by its hash.
 import { DataError, InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, rule } from '../runtime/options.js';
 import { sizeOf } from '../runtime/value.js';
@@ -41,7 +41,7 @@ interface Mapping {
   idOf(category: string): number;
 }
 
-/** What {@link vocabulary}, {@link identity} and {@link hashBucket} make. */
+/** The column that {@link vocabulary}, {@link identity} and {@link hashBucket} return. */
 class MappedColumn extends CategoricalColumn {
   readonly numBuckets: number;
   readonly #key: string;
@@ -85,11 +85,11 @@ export interface VocabularyOptions extends NamedOptions {
   readonly vocabularyList: readonly string[] | readonly number[];
   /** The id of an unseen value. */
   readonly defaultValue?: number | undefined;
-  /** Further ids, among which unseen values are hashed. */
+  /** The number of extra ids into which unseen values are hashed. */
   readonly numOovBuckets?: number | undefined;
 }
 
-/** A feature of text or whole numbers, from a known list. */
+/** A categorical column for text or whole numbers from a known list. */
 export function vocabulary(key: string, options: VocabularyOptions): CategoricalColumn {
   const caller = 'columns.vocabulary';
   checkArgument(`${caller}: the key`, key, is.nonEmptyString);
@@ -123,11 +123,14 @@ export function vocabulary(key: string, options: VocabularyOptions): Categorical
 /** The options of {@link identity}. */
 export interface IdentityOptions extends NamedOptions {
   readonly numBuckets: number;
-  /** The id of a value out of range. Without it, an indicator ignores one, and a table of weights refuses it. */
+  /**
+   * The id of a value that is out of range. Without this option, an indicator ignores such a value, and an embedding or
+   * a linear model throws.
+   */
   readonly defaultValue?: number | undefined;
 }
 
-/** A feature of whole numbers that are ids already. */
+/** A categorical column for whole numbers that are already ids. */
 export function identity(key: string, options: IdentityOptions): CategoricalColumn {
   const caller = 'columns.identity';
   checkArgument(`${caller}: the key`, key, is.nonEmptyString);
@@ -163,7 +166,10 @@ export interface HashBucketOptions extends NamedOptions {
   readonly dtype?: 'string' | 'int32' | 'int64' | undefined;
 }
 
-/** A feature with too many values to list. Whole numbers are hashed as their decimal text. */
+/**
+ * A categorical column that hashes its values, for a feature with too many to list. Whole numbers are hashed as their
+ * decimal text.
+ */
 export function hashBucket(key: string, options: HashBucketOptions): CategoricalColumn {
   checkArgument('columns.hashBucket: the key', key, is.nonEmptyString);
   checkOptions('columns.hashBucket', options, {

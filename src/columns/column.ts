@@ -4,7 +4,7 @@ import { type Rule, rule } from '../runtime/options.js';
 import type { Json } from '../runtime/saved-state.js';
 import type { Shape } from '../runtime/value.js';
 
-/** A feature of one batch. A predictor marks one whose lists it had to fill up. */
+/** A feature of one batch. A predictor sets `isPadded` if it had to pad the lists. */
 export type HostFeature = Column & { readonly isPadded?: boolean };
 
 /** One batch of features, on the host. */
@@ -19,15 +19,15 @@ export type ShapeOf = (key: string) => Shape;
 /** A column as data: `type` names the function that made it, `of` is that function's first argument. */
 export type ColumnSpec = { readonly type: string; readonly of: Json; readonly options?: Json };
 
-/** What every column that reads one feature takes. */
+/** Options of every column that reads one feature. */
 export interface NamedOptions {
   /** Replaces the key in the column's name, which names its variables and sets its position in an input layer. */
   readonly name?: string | undefined;
 }
 
-/** Says how some features become a model's input. The functions of `columns` make them. */
+/** Describes how features become a model's input. Create one with the functions in `columns`. */
 export abstract class FeatureColumn {
-  /** TensorFlow's name for it. It orders an input layer, and names the column's variables. */
+  /** TensorFlow's name for the column. An input layer sorts by it, and it names the column's variables. */
   readonly name: string;
   /** The features that it reads. */
   readonly keys: readonly string[];
@@ -42,7 +42,7 @@ export abstract class FeatureColumn {
   }
 }
 
-/** A column whose numbers the host works out. */
+/** A column whose values are computed on the host. */
 export interface HostDenseColumn extends FeatureColumn {
   /** How many numbers an example gets. */
   readonly width: number;
@@ -53,7 +53,10 @@ export interface HostDenseColumn extends FeatureColumn {
 /** Fills the slots that hold no value. It is not -1, which is a value outside the vocabulary and takes part in crosses. */
 export const ABSENT = -(2 ** 31);
 
-/** A column that gives each example a list of ids. A linear model takes it as it is; a network needs it wrapped. */
+/**
+ * A column that maps each example to a list of ids. A linear model takes it directly. For a network, wrap it in
+ * `indicator` or `embedding`.
+ */
 export abstract class CategoricalColumn extends FeatureColumn {
   /** Ids run from 0 to one less than this. */
   abstract readonly numBuckets: number;

@@ -10,9 +10,9 @@ import { fingerprint64, fingerprintCat64 } from './fingerprint.js';
 /** The options of {@link crossed}. */
 export interface CrossedOptions {
   readonly hashBucketSize: number;
-  /** Where the hash starts. The default is TensorFlow's. */
+  /** The seed of the hash. The default is TensorFlow's. */
   readonly hashKey?: number | undefined;
-  /** The keys of whole numbers that come as text, as those past 2³¹ must. They are crossed as numbers all the same. */
+  /** The keys of integer features that arrive as text, as those past 2³¹ must. They are still crossed as numbers. */
   readonly integerKeys?: readonly string[] | undefined;
 }
 
@@ -30,7 +30,7 @@ function idHashes(column: CategoricalColumn, features: HostFeatures): Hashes {
   return Array.from(column.lookUp(features), (id) => (id === ABSENT ? undefined : BigInt(id)));
 }
 
-/** Unlike a column's, a raw feature's padding counts as a value. */
+/** Padding counts as a value in a raw feature, but not in a column. */
 function valueHashes(key: string, features: HostFeatures, holdsIntegers: boolean): Hashes {
   return Array.from(categoriesOf(features, key), (category) => {
     if (typeof category === 'number') return BigInt(category);
@@ -40,7 +40,7 @@ function valueHashes(key: string, features: HostFeatures, holdsIntegers: boolean
   });
 }
 
-/** For each example, every one of its `first` hashes with every one of its `second`. */
+/** For each example, combines each of its `first` hashes with each of its `second` hashes. */
 function combine(first: Hashes, second: Hashes, rowCount: number): Hashes {
   const [firstSlots, secondSlots] = [first.length / rowCount, second.length / rowCount];
   const combined: Hashes = [];
@@ -99,7 +99,10 @@ const areCrossable = rule(
   (value) => Array.isArray(value) && value.length >= 2 && value.every(isCrossable),
 );
 
-/** An id for each combination of values. The order of `keys` changes the ids, but not the name. */
+/**
+ * A categorical column with a hashed id for each combination of values. The order of `keys` changes the ids, but not
+ * the name.
+ */
 export function crossed(keys: readonly (string | CategoricalColumn)[], options: CrossedOptions): CategoricalColumn {
   checkArgument('columns.crossed: the keys', keys, areCrossable);
   const parts = keys.flatMap((key) => (key instanceof CrossedColumn ? key.parts : key));

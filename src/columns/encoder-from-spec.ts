@@ -1,4 +1,4 @@
-// Makes an export's encoders again. The columns go through the functions that users call, which check them.
+// Rebuilds an export's encoders. The columns go through the public functions, which validate them.
 import * as v from 'valibot';
 import { DataLossError, messageOf } from '../runtime/errors.js';
 import type { Json } from '../runtime/saved-state.js';
@@ -23,7 +23,7 @@ const EncoderSchema = v.object({
   paths: v.custom<Record<string, string>>((paths) => v.is(v.record(v.string(), v.string()), paths)),
 });
 
-/** A key as it is, and a column or a list of them from their specs. */
+/** Rebuilds a column, or a list of them, from its spec. A key is returned unchanged. */
 function revive(spec: unknown): unknown {
   if (typeof spec === 'string') return spec;
   if (Array.isArray(spec)) return spec.map(revive);
@@ -44,7 +44,7 @@ function parseEncoder(spec: Json): Encoder {
   throw new RangeError(`Its columns cannot give ${kind}.`);
 }
 
-/** The encoder whose `spec` this is. */
+/** Rebuilds an encoder from its `spec`. */
 export function encoderFromSpec(spec: Json): Encoder {
   try {
     return parseEncoder(spec);

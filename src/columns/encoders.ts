@@ -1,4 +1,4 @@
-// The host's share of feature columns: from a batch to the numbers that a graph takes.
+// The host side of feature columns: encodes a batch as the numbers that a graph takes.
 
 import type { Batch } from '../data/batch.js';
 import { toColumn } from '../data/columns.js';
@@ -91,8 +91,8 @@ export function weightsEncoder(column: CategoricalColumn, paths: Paths): Encoder
 }
 
 /**
- * The ids that a column gives each example, for seeing where values land. -1 is a value outside a vocabulary.
- * `features` has a list, a typed array or a `Value` for each key, with an entry for each example.
+ * Returns the ids that a column assigns to each example, for inspection. -1 is a value outside a vocabulary. `features`
+ * has a list, a typed array or a `Value` for each key, with an entry for each example.
  */
 export function idsOf(column: CategoricalColumn, features: Readonly<Record<string, unknown>>): number[][] {
   checkArgument('columns.idsOf: the column', column, isCategoricalColumn);

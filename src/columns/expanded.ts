@@ -13,11 +13,11 @@ const isPlainNumber = rule(
 
 /** The options of {@link piecewiseLinear}. */
 export interface PiecewiseLinearOptions extends NamedOptions {
-  /** Two or more, in the units of the source's prepared values. */
+  /** Two or more boundaries, in the units of the source column after its scaling. */
   readonly boundaries: readonly number[];
 }
 
-/** What {@link piecewiseLinear} makes. */
+/** The column that {@link piecewiseLinear} returns. */
 export class PiecewiseLinearColumn extends FeatureColumn {
   readonly width: number;
   readonly boundaries: readonly number[];
@@ -75,15 +75,17 @@ export function expandPiecewise(values: tf.Tensor, columns: readonly PiecewiseLi
 
 /** The options of {@link periodic}. */
 export interface PeriodicOptions extends NamedOptions {
-  /** The length of one cycle, in the units of the source's prepared values. */
+  /** The length of one cycle, in the units of the source column after its scaling. */
   readonly period: number;
-  /** How many multiples of the cycle's frequency are given. More can follow a sharper curve. The default is 1. */
+  /**
+   * How many multiples of the cycle's frequency to include. More harmonics can fit a sharper curve. The default is 1.
+   */
   readonly harmonics?: number | undefined;
   /** Rounds the value down to a whole number first, as for the weekday of a time in days. */
   readonly floor?: boolean | undefined;
 }
 
-/** What {@link periodic} makes. */
+/** The column that {@link periodic} returns. */
 export class PeriodicColumn extends FeatureColumn {
   readonly width: number;
 

@@ -1,4 +1,5 @@
-// A batch is flat: `features`, or `features/age` and `features/city`. A model function gets it back in its own form.
+// A batch is flat: `features`, or `features/age` and `features/city`. A model function receives it in its original
+// structure.
 import type { Batch, Signature } from '../data/batch.js';
 import { DataError } from '../runtime/errors.js';
 import { filterValues, mapValues } from '../runtime/records.js';
@@ -49,7 +50,7 @@ export function featureTypesOf(batch: Signature): FeatureTypes {
   return mapValues(featuresOf(batch), ({ shape, dtype }) => ({ shape: shape.slice(1), dtype }));
 }
 
-/** `latest`, but a list that is padded batch by batch keeps the greatest length that it has had. */
+/** Returns `latest`, except that a list that is padded per batch keeps its greatest length so far. */
 export function widen(earlier: FeatureTypes | undefined, latest: FeatureTypes): FeatureTypes {
   return mapValues(latest, (type, path) => {
     const before = earlier?.[path];

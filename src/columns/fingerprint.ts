@@ -83,7 +83,7 @@ function hashText(text: string): bigint {
   return length <= 64 ? hashUpTo64(word, length, mul) : hashLong(word, length);
 }
 
-/** Categories repeat, and hashing one costs as much as finding it again many times. Sizes are in characters. */
+/** Categories repeat, and hashing one costs far more than a cache lookup. Sizes are in characters. */
 const CACHE_LIMITS = { max: 2 ** 16, maxSize: 2 ** 22 };
 let recent: LRUCache<string, bigint> | undefined;
 

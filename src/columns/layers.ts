@@ -17,7 +17,7 @@ type VectorColumn = NumericColumn | IndicatorColumn | EmbeddingColumn | Piecewis
 /** A column that a network can take. */
 export type DenseColumn = VectorColumn | BucketizedColumn;
 
-/** In the order of their names, capitals first, so that the order in which they were listed changes nothing. */
+/** Sorts the columns by name, capitals first, so that the order in which they were listed does not matter. */
 export function inOrder<Column extends FeatureColumn>(label: string, columns: readonly Column[]): Column[] {
   checkArgument(label, columns, is.nonEmptyListOf(isFeatureColumn));
   const sorted = columns.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name));
@@ -87,7 +87,7 @@ function sourcesOf(features: TracedFeatures, columns: readonly { readonly source
   );
 }
 
-/** Neighbouring columns that are computed together: those that the host works out, or piecewise-linear ones. */
+/** Neighbouring columns that are computed together: those that the host encodes, or piecewise-linear ones. */
 type Run = { readonly onHost: HostDenseColumn[] } | { readonly piecewise: PiecewiseLinearColumn[] };
 
 /** The columns side by side. */
@@ -117,11 +117,11 @@ export function joinColumns(features: TracedFeatures, columns: readonly DenseCol
 
 /** The options of {@link inputLayer}. */
 export interface InputLayerOptions {
-  /** Starts the names of its variables. The default is `input_layer`, then `input_layer_1` and so on. */
+  /** The prefix of its variables' names. The default is `input_layer`, then `input_layer_1` and so on. */
   readonly name?: string | undefined;
 }
 
-/** The input of a network, `[examples, width]`: the columns side by side, in the order of their names. */
+/** Builds the input of a network, `[examples, width]`, by concatenating the columns in the order of their names. */
 export function inputLayer(
   features: object,
   featureColumns: readonly FeatureColumn[],
@@ -136,11 +136,11 @@ export function inputLayer(
 
 /** The options of {@link linearModel}. */
 export interface LinearModelOptions {
-  /** How many outputs. The default is 1. */
+  /** The number of outputs. The default is 1. */
   readonly units?: number | undefined;
   /** How the weights of several ids in one cell combine. The default is `'sum'`. */
   readonly sparseCombiner?: Combiner | undefined;
-  /** Starts the names of its variables. The default is `linear_model`, then `linear_model_1` and so on. */
+  /** The prefix of its variables' names. The default is `linear_model`, then `linear_model_1` and so on. */
   readonly name?: string | undefined;
 }
 

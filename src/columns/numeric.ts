@@ -1,4 +1,4 @@
-// Columns of numbers: as they are, and sorted into buckets.
+// Numeric and bucketized columns.
 import type { Tensor } from '@tensorflow/tfjs';
 import type { Column } from '../data/batch.js';
 import { DataError, InvalidArgumentError } from '../runtime/errors.js';
@@ -6,7 +6,7 @@ import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { formatShape, type Shape, sizeOf } from '../runtime/value.js';
 import { ABSENT, CategoricalColumn, FeatureColumn, type HostFeatures, type NamedOptions } from './column.js';
 
-/** The options of {@link numeric}, in the order in which they act. */
+/** The options of {@link numeric}, in the order in which they are applied. */
 export interface NumericOptions extends NamedOptions {
   /** The shape of one example's value. The default is `[1]`. */
   readonly shape?: Shape | undefined;
@@ -20,7 +20,7 @@ export interface NumericOptions extends NamedOptions {
   readonly clip?: readonly [low: number, high: number] | undefined;
   /** TF.js ops on the values, `[examples, size]`, which must keep that shape. They become part of the graph. */
   readonly normalizerFn?: ((values: Tensor) => Tensor) | undefined;
-  /** Adds an input for each value, behind them: 1 if it was missing, else 0. It needs `defaultValue`. */
+  /** Appends an input for each value, which is 1 if the value was missing and 0 otherwise. It needs `defaultValue`. */
   readonly flagMissing?: boolean | undefined;
 }
 
@@ -42,7 +42,7 @@ const isRange = rule(
 );
 const isNumericColumn = rule('a numeric column', (value) => value instanceof NumericColumn);
 
-/** What {@link numeric} makes. */
+/** The column that {@link numeric} returns. */
 export class NumericColumn extends FeatureColumn {
   /** The feature that it reads. */
   readonly key: string;
@@ -50,7 +50,7 @@ export class NumericColumn extends FeatureColumn {
   readonly options: NumericOptions;
   /** @internal How many values an example has. */
   readonly size: number;
-  /** @internal How many inputs it gives an example, the flags for gaps included. */
+  /** @internal How many inputs it produces per example, including the flags for missing values. */
   readonly width: number;
   readonly #steps: Readonly<Record<'defaultValue' | 'mean' | 'std' | 'low' | 'high', number>>;
 
@@ -66,7 +66,7 @@ export class NumericColumn extends FeatureColumn {
     this.#steps = { defaultValue, mean, std, low, high };
   }
 
-  /** @internal From a value as it came to the model's input. NaN for a missing one that has no default. */
+  /** @internal Converts a raw value to the model's input. Returns NaN for a missing value that has no default. */
   prepare(raw: number): number {
     const { defaultValue, mean, std, low, high } = this.#steps;
     const scaled = ((Number.isNaN(raw) ? defaultValue : raw) - mean) / std;
@@ -87,7 +87,7 @@ export class NumericColumn extends FeatureColumn {
     );
   }
 
-  /** @internal The values as they came. */
+  /** @internal The raw values. */
   read(features: HostFeatures): ArrayLike<number> {
     const feature = features.get(this.key);
     this.checkType(feature);
@@ -143,7 +143,7 @@ export function numeric(key: string, options: NumericOptions = {}): NumericColum
   return new NumericColumn(key, { ...options });
 }
 
-/** What {@link bucketized} makes. It is categorical, and also a one-hot input of a network. */
+/** The column that {@link bucketized} returns. It is categorical, and also a one-hot input of a network. */
 export class BucketizedColumn extends CategoricalColumn {
   readonly numBuckets: number;
   readonly #source: NumericColumn;
@@ -185,7 +185,10 @@ export class BucketizedColumn extends CategoricalColumn {
   }
 }
 
-/** Sorts a numeric column's prepared values into buckets, each with its lower boundary. A missing value is in none. */
+/**
+ * Assigns a numeric column's scaled values to buckets. A bucket includes its lower boundary, and a missing value is in
+ * no bucket.
+ */
 export function bucketized(
   source: NumericColumn,
   options: { readonly boundaries: readonly number[] },

@@ -1,7 +1,9 @@
 import type { Tensor, Variable } from '@tensorflow/tfjs';
 import { variable } from '../trace/in-function.js';
 
-/** Makes variables under a common name, and remembers the trainable ones for an optimizer of their own. */
+/**
+ * Creates variables under a common prefix, and collects the trainable ones so that they can have their own optimizer.
+ */
 export class Scope {
   constructor(
     readonly name: string,

@@ -1,4 +1,4 @@
-// The graph's share of feature columns: a model function's features, and the inputs that the host encodes from them.
+// The graph side of feature columns: a model function's features, and the inputs that the host encodes from them.
 import * as tf from '@tensorflow/tfjs';
 import { DataError, InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, rule } from '../runtime/options.js';
@@ -39,7 +39,7 @@ export class TracedFeatures {
     this.#features = features as Features;
   }
 
-  /** Whether the host can read the column's features, or the model function computed one of them. */
+  /** True if the column's features come from the batch, and false if the model function computed one of them. */
   isInBatch({ keys }: FeatureColumn): boolean {
     return keys.every((key) => this.#pathOf(key) !== undefined);
   }

@@ -59,7 +59,7 @@ export function weightsOf(key: string, features: HostFeatures): Float32Array {
   throw new DataError(`The feature "${key}" weights a column, so it must hold numbers, not text.`);
 }
 
-/** What {@link indicator} makes. */
+/** The column that {@link indicator} returns. */
 export class IndicatorColumn extends FeatureColumn implements HostDenseColumn {
   readonly width: number;
 
@@ -80,13 +80,16 @@ export class IndicatorColumn extends FeatureColumn implements HostDenseColumn {
   }
 }
 
-/** One input for each id: how often the example has it, or the sum of its weights. */
+/** A multi-hot column. For each id, it counts how often the example has that id, or sums its weights. */
 export function indicator(categorical: CategoricalColumn): FeatureColumn {
   checkArgument('columns.indicator: the column', categorical, isCategoricalColumn);
   return new IndicatorColumn(categorical);
 }
 
-/** How an example's rows become one: their weighted sum, divided by nothing, the weights' sum, or their norm. */
+/**
+ * How an example's embedding rows are combined: their weighted sum (`'sum'`), or that sum divided by the sum of the
+ * weights (`'mean'`) or by their L2 norm (`'sqrtn'`).
+ */
 export type Combiner = 'sum' | 'mean' | 'sqrtn';
 
 export const isCombiner = is.oneOf('sum', 'mean', 'sqrtn');
@@ -96,14 +99,14 @@ export interface EmbeddingOptions {
   readonly dimension: number;
   /** The default is `'mean'`. */
   readonly combiner?: Combiner | undefined;
-  /** Gives the first table. The default is a truncated normal with a deviation of 1 / √dimension. */
+  /** Returns the initial table. The default is a truncated normal with a standard deviation of 1 / √dimension. */
   readonly initializer?: ((shape: [numBuckets: number, dimension: number]) => Tensor) | undefined;
   /** Rows are scaled down to this L2 norm as they are looked up. */
   readonly maxNorm?: number | undefined;
   readonly trainable?: boolean | undefined;
 }
 
-/** What {@link embedding} makes. */
+/** The column that {@link embedding} returns. */
 export class EmbeddingColumn extends FeatureColumn {
   constructor(
     readonly categorical: CategoricalColumn,
@@ -118,7 +121,7 @@ export class EmbeddingColumn extends FeatureColumn {
   }
 }
 
-/** A learnt vector for each id. An example with no id gets zeros. */
+/** A column with a trainable vector for each id. An example with no id gets zeros. */
 export function embedding(categorical: CategoricalColumn, options: EmbeddingOptions): FeatureColumn {
   checkArgument('columns.embedding: the column', categorical, isCategoricalColumn);
   checkOptions('columns.embedding', options, {

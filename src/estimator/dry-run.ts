@@ -18,7 +18,7 @@ export interface DryRunOptions {
   readonly mode?: Mode | undefined;
 }
 
-/** What the model function gave for the batch, as far as it gave them. */
+/** The values that the model function returned for the batch, where it returned them. */
 export interface DryRunResult {
   readonly loss: number | undefined;
   /** Nested lists, or an object of them. */
@@ -35,7 +35,7 @@ export async function dryRun(
   const checkpoint = mode === 'train' ? latest : latest?.forInference();
   const warmValueOf = checkpoint ? undefined : await warmStart?.load();
 
-  // The function may read values, so it cannot be traced first: its variables are known only as it comes to them.
+  // The function may read values, so it cannot be traced first: its variables are known only when it reaches them.
   const read = (name: string): Value => {
     if (name === GLOBAL_STEP) return Value.scalar(checkpoint?.globalStep ?? 0, 'int32');
     const variable = model.variables.get(name)!;

@@ -9,10 +9,12 @@ export type GivenHooks = readonly object[];
 /** Joins the lists, and calls their estimator factories. Tensor factories are left to the session. */
 export type HookMaker = (...lists: (GivenHooks | undefined)[]) => HookOrFactory[];
 
-/** The session checks each hook, and has more to say about a wrong one than a rule could. */
+/** The session validates each hook, and gives a better error message than a rule could. */
 export const isHookList: Rule = { ...is.listOf(is.anything), expected: 'a list of hooks' };
 
-/** Checks now the hooks that a session would check only when it opens. What a factory will make cannot be seen yet. */
+/**
+ * Validates hooks now, rather than when the session opens. The hooks that factories will create cannot be checked yet.
+ */
 export function checkHooksAhead(hooks: GivenHooks): void {
   const isFactory = (each: unknown): boolean =>
     is.object.accepts(each) &&

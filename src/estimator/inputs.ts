@@ -11,7 +11,9 @@ import type { ModelArgs } from './model-function.js';
 /** What an input function is given. */
 export type InputArgs = Pick<ModelArgs, 'mode' | 'params' | 'config'>;
 
-/** Batches of `{ features, labels }`, or a function that gives them. It is called once for each pass that needs it. */
+/**
+ * Batches of `{ features, labels }`, or a function that returns them. It is called once for each pass that needs it.
+ */
 export type EstimatorInput = InputSource | ((args: InputArgs) => MaybePromise<InputSource>);
 
 export type InputResolver = (given: EstimatorInput, mode: Mode) => Promise<Input>;

@@ -14,21 +14,24 @@ export interface RunConfigOptions {
   readonly engine?: EngineChoice | undefined;
   readonly threads?: number | undefined;
   readonly clock?: Clock | undefined;
-  /** Where to log, beside the model folder. */
+  /** Where to log, in addition to the model folder. */
   readonly sinks?: readonly Sink[] | undefined;
-  /** It is also how often `trainAndEvaluate` evaluates, unless told otherwise. */
+  /** How often to save a checkpoint, in steps. It is also the default interval of `trainAndEvaluate`'s evaluations. */
   readonly saveCheckpointsSteps?: number | null | undefined;
-  /** The default is 600, unless `saveCheckpointsSteps` is given. A call's start and end are always saved. */
+  /**
+   * How often to save a checkpoint, in seconds. The default is 600, unless `saveCheckpointsSteps` is given. A call
+   * always saves at its start and its end.
+   */
   readonly saveCheckpointsSecs?: number | null | undefined;
-  /** The default is 5. 0 and `null` keep all. */
+  /** How many checkpoints to keep. The default is 5. 0 and `null` keep all. */
   readonly keepCheckpointMax?: number | null | undefined;
-  /** Also keeps, for good, one checkpoint in so many hours. */
+  /** Also keeps one checkpoint permanently for every this many hours of training. */
   readonly keepCheckpointEveryNHours?: number | undefined;
   /** How often the loss is written to the sinks. The default is 100. */
   readonly saveSummarySteps?: number | null | undefined;
   /** How often the loss and the speed are logged. By default that is every ten seconds. */
   readonly logStepCountSteps?: number | null | undefined;
-  /** False to start the training input from its beginning on every call. */
+  /** Set this to false to start the training input from its beginning on every call. */
   readonly resumeInput?: boolean | undefined;
   /** What to do if the model folder holds a run with another model, other data or other settings. The default is `'refuse'`. */
   readonly ifChanged?: IfChanged | undefined;
@@ -54,7 +57,7 @@ const RULES: Rules<RunConfigOptions> = {
   peerTimeoutSecs: is.positive,
 };
 
-/** {@link RunConfigOptions}, checked and with their defaults. An estimator takes either. */
+/** Validated {@link RunConfigOptions}, with their defaults filled in. An estimator accepts either. */
 export class RunConfig implements RunConfigOptions {
   declare readonly modelDir: string | undefined;
   declare readonly engine: EngineChoice | undefined;
@@ -88,7 +91,7 @@ export class RunConfig implements RunConfigOptions {
     this.resumeInput = resumeInput;
   }
 
-  /** This process's role under `TF_CONFIG`. On its own it is worker 0, and chief. */
+  /** This process's role under `TF_CONFIG`. Outside a cluster, the process is worker 0 and the chief. */
   get taskType(): Role {
     return readTfConfig().cluster?.self.role ?? 'worker';
   }

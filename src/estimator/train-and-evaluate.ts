@@ -31,7 +31,9 @@ export interface TrainAndEvaluateOptions<MetricName extends string = never, Name
   readonly replay?: TrainOptions['replay'];
 }
 
-/** How {@link trainAndEvaluate} ended. A run that a hook paused has only the results that it had come to, or none. */
+/**
+ * How {@link trainAndEvaluate} ended. If a hook paused the run, this has only the results so far, which may be none.
+ */
 export interface TrainAndEvaluateResult<MetricName extends string = never, Name extends string = string> {
   readonly globalStep: number;
   readonly stopReason: StopReason;
@@ -70,9 +72,9 @@ async function runInOneProcess(call: Call): Promise<CallResult> {
 }
 
 /**
- * Trains, and between steps evaluates, calls the listeners, exports and saves. After a kill or a signal the same call
- * goes on exactly; after a finish it trains no further, and gives the same result. Under `TF_CONFIG`, the process plays
- * its role in a cluster instead.
+ * Trains, and between steps evaluates, calls the listeners, exports and saves. After a kill or a signal, the same call
+ * resumes exactly. After a finish, it trains no further and returns the same result. Under `TF_CONFIG`, the process
+ * plays its role in a cluster instead.
  *
  * @example
  * const { metrics } = await trainAndEvaluate(estimator, {
@@ -87,7 +89,7 @@ export function trainAndEvaluate<MetricName extends string, const Name extends s
   return trainAndEvaluateAs(undefined, estimator, options);
 }
 
-/** `trainAndEvaluate` for the command line, which says in its own terms what the run is. */
+/** `trainAndEvaluate` for the command line, which supplies its own identity for the run. */
 export async function trainAndEvaluateAs<MetricName extends string, const Name extends string = 'eval'>(
   ownIdentity: OwnIdentity | undefined,
   estimator: Estimator<MetricName>,

@@ -1,5 +1,5 @@
-// The one hook that an estimator's own bookkeeping adds to each step. Three built-in ones could do its logging, but a
-// small step takes no longer than a few hooks' calls.
+// The only per-step hook that an estimator adds for its own bookkeeping. Three built-in hooks could do its logging, but
+// on a small model their calls would take as long as the step.
 import * as v from 'valibot';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { SignatureSchema } from '../run/identity.js';
@@ -16,7 +16,7 @@ import type { RunConfig } from './run-config.js';
 
 const NAME = 'TrainingRecordHook';
 
-/** Unless the config says otherwise, the speed is measured this often, and logged this rarely. */
+/** The defaults for how often the speed is measured, and how often it is logged. */
 const DEFAULT_RATE_STEPS = 100;
 const DEFAULT_SECS_BETWEEN_LINES = 10;
 
@@ -51,7 +51,7 @@ export class TrainingRecordHook implements Hook {
     this.#lines = new Trigger({ secs: config.logStepCountSteps === undefined ? DEFAULT_SECS_BETWEEN_LINES : 0 });
   }
 
-  /** Of the last step. NaN before the first. */
+  /** The loss of the last step, or NaN before the first. */
   get loss(): number {
     return this.#loss;
   }
@@ -80,7 +80,7 @@ export class TrainingRecordHook implements Hook {
     if (isRateDue && this.#lines.fire(globalStep)) {
       log.info(`global_step = ${globalStep}, loss = ${loss.toFixed(7)}, global_step/sec = ${rate.toFixed(2)}`);
     }
-    // One record for both, as a record costs as much as a few small steps.
+    // Write both in one record, since a record costs as much as a few small steps.
     writer.scalars(globalStep, {
       ...(isSummaryDue && { loss }),
       ...(Number.isFinite(rate) && { 'global_step/sec': rate }),
@@ -96,7 +96,7 @@ export class TrainingRecordHook implements Hook {
     const { loss, featureTypes } = parseState(NAME, RecordSchema, state);
     const current = this.model.featureTypes;
     this.#loss = loss;
-    // The longest list may have come before the restart. In all else, this run's features count.
+    // The longest list may have been seen before the restart. For everything else, this run's features take precedence.
     for (const types of [featureTypes, current]) if (types) this.model.noteFeatureTypes(types);
   }
 }

@@ -29,7 +29,7 @@ function inSpec(spec: unknown): [string, string][] {
   return [[`the vocabulary of the column "${options?.name ?? of}"`, describe(options?.vocabularyList)]];
 }
 
-/** Those of the feature columns with these encoder specs, and of the predictions that are words. */
+/** Collects the vocabularies of the feature columns with these encoder specs, and of the string predictions. */
 export function vocabulariesOf(specs: Iterable<Json | undefined>, outputs: readonly Output[]): Facts {
   const predicted = outputs.flatMap(({ key = 'the prediction', vocabulary }): [string, string][] =>
     vocabulary ? [[`the vocabulary of ${key === 'className' ? 'the labels' : `"${key}"`}`, describe(vocabulary)]] : [],
@@ -37,7 +37,7 @@ export function vocabulariesOf(specs: Iterable<Json | undefined>, outputs: reado
   return Object.fromEntries([...[...specs].flatMap(inSpec), ...predicted]);
 }
 
-/** Refuses a checkpoint that was trained with another version of one of these vocabularies. */
+/** Refuses a checkpoint that was trained with a different version of one of these vocabularies. */
 export function checkVocabularies(checkpoint: Checkpoint, vocabularies: Facts): void {
   if (Object.keys(vocabularies).length === 0) return;
   const trained = runRecordOf(checkpoint)?.identity.model ?? {};

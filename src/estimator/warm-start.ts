@@ -14,8 +14,8 @@ export interface WarmStartSettings {
   /** A `Checkpoint`, or the path of a model folder, an export, the folder of `saveModel` or any safetensors file. */
   readonly ckptToInitializeFrom: string | Checkpoint;
   /**
-   * A regular expression, matched from the start of the names of trainable variables; by default all of them.
-   * A list of them also reaches the other variables, and the optimizer's.
+   * A regular expression, matched from the start of the names of trainable variables; by default all of them. A list of
+   * expressions also matches non-trainable variables and the optimizer's.
    */
   readonly varsToWarmStart?: string | readonly string[] | undefined;
   /** For each variable that the source stores differently, its name there, or `{ name, permutation }`. */

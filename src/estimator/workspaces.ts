@@ -4,7 +4,7 @@ import { Workspace } from '../session/workspace.js';
 import type { VariableStore } from '../trace/variable-store.js';
 import type { RunConfig } from './run-config.js';
 
-/** One for training and another for evaluating and predicting, so that neither disturbs the other's weights. */
+/** Keeps separate workspaces for training and for inference, so that neither disturbs the other's weights. */
 export class Workspaces {
   #training: Workspace | undefined;
   #idle: Workspace | undefined;
@@ -14,22 +14,25 @@ export class Workspaces {
     private readonly config: RunConfig,
   ) {}
 
-  /** With `isFresh`, one whose variables have no values yet. */
+  /** Returns the training workspace. With `isFresh`, its variables have no values yet. */
   async forTraining({ isFresh }: { readonly isFresh: boolean }): Promise<Workspace> {
     if (this.#training && !isFresh) return this.#training;
-    // An idle one may be showing its weights in the user's layers, which is the trainer's part from now on.
+    // The user's layers may be showing an idle workspace's weights. From now on they must show the training weights.
     this.dispose();
     this.#training = await this.#create({ live: true });
     return this.#training;
   }
 
-  /** One on the engine of a cluster, which is the caller's to dispose. */
+  /** Creates a workspace on a cluster's engine. The caller must dispose it. */
   forCluster(engine: EngineChoice | undefined): Promise<Workspace> {
     this.dispose();
     return this.#create({ engine, live: true });
   }
 
-  /** The caller's alone until it is given back: a half-read prediction keeps its weights through an evaluation. */
+  /**
+   * The caller has sole use of the workspace until it gives it back, so an evaluation cannot change the weights of a
+   * prediction that is still being read.
+   */
   async borrow(): Promise<Workspace> {
     const idle = this.#idle;
     this.#idle = undefined;

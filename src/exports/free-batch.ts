@@ -24,7 +24,10 @@ export class FreeBatchGraph {
     this.#twinSize = other.batchSize;
   }
 
-  /** Absent unless the model's two largest graphs keep rows apart, and differ only in multiples of the batch size. */
+  /**
+   * Absent unless the model's two largest graphs treat rows independently, and differ only in multiples of the batch
+   * size.
+   */
   static of({ graphs }: ServingModel): FreeBatchGraph | undefined {
     const [largest, other] = graphs.filter(({ batchSize }) => batchSize > 1).reverse();
     if (!largest || !other || rowDependence(largest, other).some((verdict) => verdict !== 'independent')) return;

@@ -29,7 +29,7 @@ export function lookUp<Ids extends Tensor>(vocabulary: readonly string[], ids: I
   return new VocabularyLookup(vocabulary, ids);
 }
 
-/** One tensor, or several by name. Axis 0 of each counts the examples. */
+/** One tensor, or several by name. Axis 0 of each is the batch axis. */
 export type Predictions = Tensor | VocabularyLookup | { readonly [key: string]: Tensor | VocabularyLookup };
 
 /** One example's value of one prediction: a number, a string, or nested lists of them. */

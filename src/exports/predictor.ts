@@ -88,7 +88,7 @@ class ExportedPredictor<Row> implements Predictor<Row> {
     while (predictions.length < rows.length) {
       if (!this.#engine) throw new FailedPreconditionError('The predictor has been disposed. Load it again.');
       const start = predictions.length;
-      // A row with a longer list goes alone, so that its length changes neither the cost nor the padding of another.
+      // A row with a longer list runs alone, so that its length affects neither the cost nor the padding of other rows.
       const ahead = rows.slice(start, start + this.#planner.largestSize).map((row) => withNames(row, inputOrder));
       const firstLong = ahead.findIndex((row) => hasLongerList(row, features));
       const count = firstLong < 0 ? ahead.length : Math.max(firstLong, 1);
@@ -111,7 +111,7 @@ class ExportedPredictor<Row> implements Predictor<Row> {
 
   /** The inputs that feature columns compute, by name. */
   #encode({ encoders }: ServingGraph, window: RowWindow): Map<string, Feed> {
-    // Columns are made when an encoder reads them, so that what the model ignores may be absent or anything at all.
+    // Columns are built only when an encoder reads them, so a feature that the model ignores may be absent or invalid.
     const batch: Batch = {};
     for (const [path, type] of Object.entries(this.#model.features)) {
       let column: Column | undefined;

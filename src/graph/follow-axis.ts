@@ -3,17 +3,20 @@ import type { Node, NodeOf } from './graph.js';
 import { isElementwise } from './ops.js';
 import { stridesOf } from './shapes.js';
 
-/** Where the followed axis lies. A reshape may fuse it with others: then its index moves once in `step` places. */
+/**
+ * The position of the followed axis. If a reshape has fused it with others, its index advances once every `step`
+ * elements.
+ */
 export interface Place {
   readonly axis: number;
   readonly step: number;
   readonly length: number;
 }
 
-/** `'merged'` if the op combines the entries along it, and `'lost'` if there is no telling. */
+/** `'merged'` if the op combines the entries along the axis, and `'lost'` if the axis cannot be followed. */
 export type Fate = Place | 'merged' | 'lost';
 
-/** What `node` makes of the axis that its operand number `operand` has at `place`. */
+/** Where the axis at `place` in operand number `operand` ends up in the result of `node`. */
 export function followAxis(node: Node, operand: number, place: Place): Fate {
   const { axis } = place;
   const period = place.step * place.length;

@@ -5,7 +5,7 @@ import type { OpAttrs, OpName } from './ops.js';
 import { inferType } from './types.js';
 
 export interface NodeOf<Op extends OpName> {
-  /** The node's place in its graph. */
+  /** The node's index in its graph. */
   readonly id: number;
   readonly op: Op;
   readonly inputs: readonly Node[];
@@ -20,7 +20,7 @@ export type Node = { [Op in OpName]: NodeOf<Op> }[OpName];
 /** The attributes may be left out for an op that has none. */
 type AttrsArgument<Op extends OpName> = keyof OpAttrs[Op] extends never ? [attrs?: OpAttrs[Op]] : [attrs: OpAttrs[Op]];
 
-// Comparing constants costs as much as they are long, and it is the small ones that repeat.
+// Comparing constants takes time in proportion to their length, and only small ones tend to repeat.
 const LARGEST_SHARED_CONSTANT = 16;
 
 export class Graph {
@@ -71,7 +71,7 @@ export class Graph {
   }
 }
 
-/** The nodes that `outputs` need, themselves included, in the order of their graph. */
+/** Returns `outputs` and every node that they depend on, in graph order. */
 export function prune(outputs: Iterable<Node>): Node[] {
   const needed = new Set(outputs);
   // A set's iterator also visits what is added on the way.

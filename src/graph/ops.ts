@@ -74,9 +74,9 @@ export interface OpAttrs extends Record<UnaryOp | BinaryOp | ComparisonOp, None>
   /** `(condition: bool, ifTrue, ifFalse)`, all broadcast. */
   select: None;
 
-  /** `(x)`, float32 or int32. Drops `axes`, which ascend. NaN wins a `max` or a `min`. */
+  /** `(x)`, float32 or int32. Drops `axes`, which ascend. `max` and `min` propagate NaN. */
   reduce: { readonly kind: Reduction; readonly axes: readonly number[] };
-  /** `(x)`. The int32 place of the first largest element. A NaN is never larger than a number. */
+  /** `(x)`. The int32 index of the first largest element. A NaN is never larger than a number. */
   argMax: { readonly axis: number };
 
   /** `(x)`. */
@@ -113,7 +113,7 @@ export interface OpAttrs extends Record<UnaryOp | BinaryOp | ComparisonOp, None>
   depthwiseConvInputGrad: Window & { readonly shape: Shape };
   /** `(x, dy)`. `shape` is the filter's. */
   depthwiseConvFilterGrad: Window & { readonly shape: Shape };
-  /** `(x)`. NaN wins. */
+  /** `(x)`. Propagates NaN. */
   maxPool: PoolWindow;
   /** `(x, dy)`. Each window's gradient goes to its first largest element. */
   maxPoolGrad: PoolWindow;
@@ -156,7 +156,7 @@ const ELEMENTWISE_OPS: readonly OpName[] = [
   'select',
 ];
 
-/** Whether each element of the result comes from the operands' elements at its own place, after broadcasting. */
+/** Whether each element of the result comes from the operands' elements at the same position, after broadcasting. */
 export const isElementwise = (op: OpName): boolean => ELEMENTWISE_OPS.includes(op);
 
 /** The entries of a rule table for a family of ops. */

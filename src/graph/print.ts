@@ -1,4 +1,4 @@
-// A graph as text, for tests and for whoever debugs an engine.
+// Prints a graph as text, for tests and for debugging an engine.
 import { formatType } from '../runtime/value.js';
 import { type Node, prune } from './graph.js';
 
@@ -15,7 +15,7 @@ function formatAttrs(node: Node): string[] {
     .map(([key, value]) => (value === true ? key : `${key}=${JSON.stringify(value)}`));
 }
 
-/** What `outputs` need, one node to a line: `%2: float32[8, 1] = matMul %0 %1 transposeB`. */
+/** Prints the nodes that `outputs` need, one per line: `%2: float32[8, 1] = matMul %0 %1 transposeB`. */
 export function printGraph(outputs: readonly Node[]): string {
   const nodes = prune(outputs);
   const labels = new Map(nodes.map((node, place) => [node, `%${place}`]));

@@ -1,5 +1,5 @@
 // The stored form of a graph. Reading one trusts nothing: each node's attributes are checked against a schema, and its
-// operands by the same type rules as a traced node's. Versions and checksums are the business of the file around it.
+// operands by the same type rules as a traced node's. The enclosing file handles versions and checksums.
 import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex, concatBytes } from '@noble/hashes/utils';
 import * as v from 'valibot';
@@ -10,10 +10,13 @@ import { Graph, type Node, prune } from './graph.js';
 import { BINARY_OPS, COMPARISON_OPS, type OpAttrs, type OpName, tableOf, UNARY_OPS } from './ops.js';
 import { isOpName } from './types.js';
 
-/** An op, the places of its operands among the nodes before it, and its attributes. */
+/** An op, the indices of its operands among the nodes before it, and its attributes. */
 type StoredNode = readonly [op: string, operands: readonly number[], attrs: Json];
 
-/** What some outputs need. A constant has an `offset` into a {@link ConstantPool}'s bytes in place of its data. */
+/**
+ * The nodes that some outputs need. A constant has an `offset` into a {@link ConstantPool}'s bytes in place of its
+ * data.
+ */
 export type StoredGraph = { readonly nodes: readonly StoredNode[]; readonly outputs: readonly number[] };
 
 /** The data of the constants of several graphs. Equal ones are stored once. */
@@ -22,7 +25,7 @@ export class ConstantPool {
   readonly #offsetByDigest = new Map<string, number>();
   #length = 0;
 
-  /** Gives the offset at which `data` lies. */
+  /** Returns the offset at which `data` is stored. */
   add(data: TensorData): number {
     const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
     const digest = bytesToHex(sha256(bytes));
@@ -159,7 +162,7 @@ function readOperation(graph: Graph, op: Exclude<OpName, 'constant'>, operands: 
   return node;
 }
 
-/** Gives the outputs of a new graph. Whatever is wrong with `stored` is a `DataLossError`. */
+/** Builds a new graph and returns its outputs. Throws `DataLossError` if `stored` is invalid. */
 export function deserializeGraph(stored: unknown, constants: Uint8Array): Node[] {
   const graph = new Graph();
   const nodes: Node[] = [];

@@ -22,7 +22,7 @@ export function stridesOf(shape: Shape): number[] {
   return strides;
 }
 
-/** The result of moving a window of `size` over the images `x`, or `false` if it does not fit. */
+/** The shape that results from moving a window of `size` over the images `x`, or `false` if it does not fit. */
 export function windowedShape(
   x: Shape,
   size: readonly [number, number],

@@ -14,7 +14,7 @@ import {
 } from './ops.js';
 import { broadcastShapes, windowedShape } from './shapes.js';
 
-/** Gives `false` for operands or attributes that the op does not take. */
+/** Returns `false` for operands or attributes that the op does not accept. */
 type TypeRule<Attrs> = (attrs: Attrs, ...operands: TensorType[]) => TensorType | false;
 
 const typed = (dtype: DType, shape: Shape | false): TensorType | false => shape && { shape, dtype };

@@ -11,15 +11,21 @@ import { listNames } from '../runtime/wording.js';
 import type { Coordinator, GraphBuilder, Hook, RunContext, Session } from '../session/hook.js';
 import { checkSavePeriod } from './reporting/save-period.js';
 
-/** Hears of each save of a {@link CheckpointSaverHook}. Training waits for it, and so for the file. */
+/**
+ * Receives a call around each save of a {@link CheckpointSaverHook}. Training waits for the listener, and therefore for
+ * the file to be written.
+ */
 export interface CheckpointSaverListener extends Pick<Hook, 'name' | 'settings'> {
-  /** Once, before the session exists. */
+  /** Called once, before the session exists. */
   begin?(): MaybePromise<unknown>;
-  /** Before the state is copied, so what it changes is saved. */
+  /** Called before the state is copied, so its changes are saved. */
   beforeSave?(session: Session, globalStep: number): MaybePromise<unknown>;
-  /** Once the file is on disk. `true` stops the run, except at the extra saves of a call's start and of a pause. */
+  /**
+   * Called once the file is on disk. Returning `true` stops the run, except at the extra saves when a call starts or
+   * pauses.
+   */
   afterSave?(session: Session, globalStep: number): MaybePromise<unknown>;
-  /** On a clean finish, after the last save. */
+  /** Called on a clean finish, after the last save. */
   end?(session: Session, globalStep: number): MaybePromise<unknown>;
 }
 
@@ -30,7 +36,7 @@ export interface CheckpointSaverHookOptions {
   readonly saveSecs?: number | undefined;
   /** How many checkpoints to keep. The default is 5; 0 and `null` keep all. */
   readonly keepCheckpointMax?: number | null | undefined;
-  /** Also keeps, for good, the first checkpoint after each so many hours of training. */
+  /** Also keeps one checkpoint permanently for every this many hours of training. */
   readonly keepCheckpointEveryNHours?: number | undefined;
   readonly listeners?: readonly CheckpointSaverListener[] | undefined;
 }
@@ -53,9 +59,13 @@ const StateSchema = v.object({
 type SaverState = v.InferOutput<typeof StateSchema>;
 
 /**
- * Saves when the session starts, on its schedule, on request, after each scheduled evaluation, on a pause and at the end.
- * Training waits only while the state is copied; the file is written in the background, one at a time. From `begin` to `close`
- * the hook holds the folder's lock.
+ * Saves a checkpoint when the session starts, on its schedule, on request, after each scheduled evaluation, on a pause
+ * and at the end. Training waits only while the state is copied; the file is written in the background, one at a time.
+ * From `begin` to `close` the hook holds the folder's lock.
+ *
+ * @example
+ * const saver = new CheckpointSaverHook({ checkpointDir: 'runs/line', saveSteps: 100, keepCheckpointMax: 3 });
+ * const session = await MonitoredSession.create({ graph, modelDir: 'runs/line', hooks: [saver] });
  */
 export class CheckpointSaverHook implements Hook {
   readonly name = 'CheckpointSaverHook';
@@ -63,7 +73,7 @@ export class CheckpointSaverHook implements Hook {
   readonly checkpointDir: string;
   readonly savesTo: string;
   readonly delegates: readonly CheckpointSaverListener[];
-  /** Savers share no state that matters, so any may take another's. */
+  /** The settings are empty so that any saver can restore any other saver's state. */
   readonly settings = {};
 
   readonly #options: CheckpointSaverHookOptions;
@@ -71,7 +81,7 @@ export class CheckpointSaverHook implements Hook {
   #lock: { release(): Promise<void> } | undefined;
   #run: { readonly session: Session; readonly coordinator: Coordinator } | undefined;
 
-  /** Only the saves that it sets off move it, so an evaluation or a pause does not shift the schedule. */
+  /** Only scheduled saves advance it, so an evaluation or a pause does not shift the schedule. */
   readonly #schedule: Trigger;
   #restored: SaverState | undefined;
   #keptSteps: number[] = [];
@@ -110,7 +120,7 @@ export class CheckpointSaverHook implements Hook {
 
   async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
     const { globalStep, restoredFrom, clock } = session;
-    // An unfinished call keeps its schedule, so that listeners hear of the same steps as in an unbroken run.
+    // An unfinished call keeps its schedule, so that listeners are called at the same steps as in an uninterrupted run.
     const resumed = restoredFrom?.finished === false ? this.#restored : undefined;
     this.#schedule.restart(resumed?.scheduledStep ?? globalStep, clock);
     this.#keptSteps = this.#restored?.keptSteps ?? [];
@@ -120,7 +130,7 @@ export class CheckpointSaverHook implements Hook {
     this.#run = { session, coordinator };
     if (!restoredFrom?.isRewind) await this.#warnOfLaterSteps(globalStep);
     await this.#save(session, { listenersMayStop: resumed?.listenersMayStop ?? false });
-    // A folder that cannot be written to is found out before any training is at stake.
+    // Wait for the first write, so that an unwritable folder fails before any training is done.
     await this.#finishWrite();
     if (restoredFrom?.isRewind) await this.#folder.setAsideAfter(globalStep);
   }
@@ -179,7 +189,7 @@ export class CheckpointSaverHook implements Hook {
     }
   }
 
-  /** A save that only a pause brought about must not change where the run ends. */
+  /** A save that happens only because of a pause must not change where the run ends. */
   async #saveBetweenRuns(context: RunContext, isPlanned: boolean): Promise<void> {
     await this.#save(context.session, { listenersMayStop: isPlanned });
     if (context.pausing) await this.#finishWrite();
@@ -237,7 +247,7 @@ export class CheckpointSaverHook implements Hook {
   #reportFailure(error: unknown): undefined {
     if (!(error instanceof HookstepError)) throw error;
     this.#nameLastSaved(error);
-    // A hook that answers divergence with a clean stop has chosen not to fail.
+    // If a hook stopped the run cleanly on divergence, the call must not fail.
     if (!(error instanceof NanLossError && this.#run?.session.stopReason?.kind === 'hook')) throw error;
     log.warn(error.message);
     return undefined;

@@ -10,7 +10,7 @@ const OWNER = 'EarlyStoppingHookFactory';
 export type BestMode = Direction;
 export const BestMode = { DECREASE: 'decrease', INCREASE: 'increase' } as const;
 
-/** What deepr's early stopping watches, and how patient it is. */
+/** The options of {@link EarlyStoppingHookFactory}. */
 export interface EarlyStoppingHookFactoryOptions extends EarlyStoppingSchedule {
   readonly metric: string;
   readonly maxStepsWithoutImprovement: number;
@@ -22,7 +22,7 @@ export interface EarlyStoppingHookFactoryOptions extends EarlyStoppingSchedule {
   readonly finalStep?: number | undefined;
 }
 
-/** deepr's early stopping: stops when a metric has not improved for so many steps. */
+/** deepr's early stopping: stops when a metric has not improved for a given number of steps. */
 export class EarlyStoppingHookFactory {
   readonly #options: EarlyStoppingHookFactoryOptions;
 
@@ -39,7 +39,7 @@ export class EarlyStoppingHookFactory {
     this.#options = options;
   }
 
-  /** The hook hears of evaluations directly, so it needs nothing of the estimator. */
+  /** The hook receives evaluations directly, so it does not need the estimator. */
   createFromEstimator(_estimator?: unknown): Hook {
     const { metric, mode, maxStepsWithoutImprovement, minSteps } = this.#options;
     const rule = plateauRule({

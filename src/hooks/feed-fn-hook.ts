@@ -2,9 +2,11 @@ import { checkOptions, is } from '../runtime/options.js';
 import { type MaybePromise, whenReady } from '../runtime/promises.js';
 import type { Feeds, Hook, RunArgs, RunContext } from '../session/hook.js';
 
-/** Where a {@link FeedFnHook} gets its feeds. */
+/** The options of {@link FeedFnHook}. */
 export interface FeedFnHookOptions {
-  /** Called once before each run. Derive the feeds from `context.globalStep`, and a resumed run gets the same ones. */
+  /**
+   * Called once before each run. Derive the feeds from `context.globalStep`, so that a resumed run gets the same ones.
+   */
   readonly feedFn: (context: RunContext) => MaybePromise<Feeds>;
 }
 

@@ -9,7 +9,7 @@ export interface FinalOpsHookOptions<F extends Fetches = Fetches> {
   readonly finalOpsFeedDict?: Feeds | undefined;
 }
 
-/** Fetches something once, when the run has finished cleanly. */
+/** Computes `finalOps` once, when the run has finished cleanly. */
 export class FinalOpsHook<const F extends Fetches = Fetches> implements Hook {
   readonly name = 'FinalOpsHook';
   readonly #options: FinalOpsHookOptions<F>;

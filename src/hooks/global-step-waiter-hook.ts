@@ -10,7 +10,7 @@ export interface GlobalStepWaiterHookOptions {
   readonly waitUntilStep: number;
 }
 
-/** Holds back a worker's first step until others have brought the global step to `waitUntilStep`. */
+/** Delays a worker's first step until other workers have advanced the global step to `waitUntilStep`. */
 export class GlobalStepWaiterHook implements Hook {
   readonly name = 'GlobalStepWaiterHook';
   readonly #waitUntilStep: number;

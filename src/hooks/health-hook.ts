@@ -19,7 +19,7 @@ import type { Every, GraphBuilder, Hook, RunArgs, RunContext, Session } from '..
 
 /** Options of {@link HealthHook}. */
 export interface HealthHookOptions {
-  /** How often to look. The default is `{ steps: 100 }`. */
+  /** How often to measure. The default is `{ steps: 100 }`. */
   readonly every?: Every | undefined;
 }
 

@@ -36,7 +36,10 @@ function statisticsOf(value: number | Value): { averageNorm: number; zeroRows: n
   };
 }
 
-/** Logs each variable's average norm and number of zero rows when the session is created, to show a bad start. */
+/**
+ * Logs each variable's average norm and number of zero rows when the session is created, to reveal a bad
+ * initialization.
+ */
 export class LogVariablesInitHook extends StartReportHook {
   readonly #options: LogVariablesInitHookOptions;
 

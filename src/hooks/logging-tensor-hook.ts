@@ -20,18 +20,21 @@ export type LoggedFunction = (() => number) | { read(): number };
 export interface LoggingOptions extends ReportOptions {
   /** Logged after the tensors, in the order of their names. */
   readonly functions?: Readonly<Record<string, LoggedFunction>> | undefined;
-  /** Counts runs, not global steps. The first run is logged. */
+  /** Logs once every this many runs, starting with the first. It counts runs, not global steps. */
   readonly everyNIter?: number | undefined;
   readonly everyNSecs?: number | undefined;
   readonly atEnd?: boolean | undefined;
-  /** Makes one entry of the line. */
+  /** Formats one entry of the line. */
   formatter?(tag: string, value: LoggedValue): string;
 }
 
 /** What to log, and when. */
 export interface LoggingTensorHookOptions extends LoggingOptions {
   readonly tensors?: TaggedFetches | undefined;
-  /** Adds `global_step`, the steps completed. Fetched as a tensor, it is the value from before the run. */
+  /**
+   * Adds `global_step`, the number of steps completed. If it is fetched as a tensor instead, it has its value from
+   * before the run.
+   */
   readonly logGlobalStep?: boolean | undefined;
 }
 
@@ -66,7 +69,13 @@ const STATE = v.object({
 });
 type State = v.InferOutput<typeof STATE>;
 
-/** Logs tensors, variables and other numbers on one line, `loss = 0.5000000, step = 1`, and writes the scalars. */
+/**
+ * Logs tensors, variables and other numbers on one line, `loss = 0.5000000, step = 1`, and writes the scalars.
+ *
+ * @example
+ * const logLoss = new LoggingTensorHook({ tensors: ['loss'], everyNIter: 100 });
+ * await estimator.train(input, { maxSteps: 1000, hooks: [logLoss] });
+ */
 export class LoggingTensorHook implements Hook {
   readonly name = 'LoggingTensorHook';
   readonly outlets: readonly Outlet[];

@@ -12,13 +12,17 @@ const REMEDY = 'Lower the learning rate, clip the gradients, or look for NaN in 
 /** What the NaN guard watches, and what it does on divergence. */
 export interface NanTensorHookOptions {
   readonly lossTensor: Fetches;
-  /** Whether to throw a `NanLossError`, the default, or only to stop with a warning. */
+  /** If true (the default), divergence throws a `NanLossError`. If false, it stops the run with a warning. */
   readonly failOnNanLoss?: boolean | undefined;
 }
 
 /**
  * Ends a run whose loss or gradients are NaN or infinite, before the step changes any variable. Its error or warning
  * names the op, the source line, the layer and the rows of the batch.
+ *
+ * @example
+ * const guard = new NanTensorHook({ lossTensor: 'loss', failOnNanLoss: false });
+ * await estimator.train(input, { maxSteps: 1000, hooks: [guard] });
  */
 export class NanTensorHook implements Hook {
   readonly name = 'NanTensorHook';

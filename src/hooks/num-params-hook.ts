@@ -6,9 +6,9 @@ import type { Session } from '../session/hook.js';
 import type { MonitoredSession } from '../session/monitored-session.js';
 import { StartReportHook } from './reporting/start-report-hook.js';
 
-/** How many numbers a session's variables hold. */
+/** The number of parameters in a session's variables. */
 export interface NumParams {
-  /** All of them: weights, moving statistics, optimizer slots and the global step. */
+  /** All parameters: weights, moving statistics, optimizer slots and the global step. */
   readonly global: number;
   readonly trainable: number;
 }

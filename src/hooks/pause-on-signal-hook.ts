@@ -28,7 +28,9 @@ class Listener {
 
 const open = new Set<Listener>();
 
-/** A signal that came too late to pause its run. The next run heeds it, so that a script does not carry on regardless. */
+/**
+ * A signal that came too late to pause its run. It pauses the next run, so that a script does not carry on regardless.
+ */
 let unheededSignal: string | undefined;
 
 /**
@@ -86,7 +88,7 @@ function passOn({ signal, run }: Listener): void {
   if (signal) run?.coordinator.requestPause(`interrupted by ${signal}`, { signal });
 }
 
-/** A run whose hook has started `own` cannot close before it. Such a run has stood still since `own` began. */
+/** A run whose hook started the run `own` cannot close before it. Such a run has taken no step since `own` began. */
 async function untilClosed(other: Listener, own: Listener): Promise<void> {
   const mayEnclose = (): boolean =>
     own.stepsOfOlder.has(other) &&

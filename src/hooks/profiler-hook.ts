@@ -32,8 +32,11 @@ function toChromeTrace({ globalStep, spans }: RunTimings): string {
 }
 
 /**
- * Logs a table of the costliest layers, and writes `timeline-<step>.json` for Perfetto or `chrome://tracing`. The timeline
- * has each hook and each kernel, with the kernel's layer, direction and source line.
+ * Logs a table of the costliest layers, and writes `timeline-<step>.json` for Perfetto or `chrome://tracing`. The
+ * timeline has each hook and each kernel, with the kernel's layer, direction and source line.
+ *
+ * @example
+ * await fit(model, x, y, { epochs: 5, hooks: [new ProfilerHook({ saveSteps: 100, outputDir: 'runs/profile' })] });
  */
 export class ProfilerHook extends PeriodicHook {
   readonly #outputDir: string | undefined;

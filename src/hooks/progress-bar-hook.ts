@@ -9,7 +9,10 @@ import { isTaggedFetches, resolveTags, type TaggedFetches } from './reporting/ta
 
 /** Options of {@link ProgressBarHook}. */
 export interface ProgressBarHookOptions {
-  /** Where training will stop, or a function that says so once the session exists. Without it there is no time left. */
+  /**
+   * The step at which training will stop, or a function that returns it once the session exists. Without it, the bar
+   * does not show the remaining time.
+   */
   readonly lastStep?: number | (() => number | undefined) | undefined;
   /** The scalars to show. The default is the loss, if the graph has one. */
   readonly tensors?: TaggedFetches | undefined;
@@ -18,6 +21,9 @@ export interface ProgressBarHookOptions {
 /**
  * Shows the step, the rate, the time left and the latest metrics on standard error: as a bar on a terminal, and as a
  * plain line every few seconds anywhere else.
+ *
+ * @example
+ * await estimator.train(input, { maxSteps: 5000, hooks: [new ProgressBarHook({ lastStep: 5000 })] });
  */
 export class ProgressBarHook implements Hook {
   readonly name = 'ProgressBarHook';

@@ -6,7 +6,7 @@ const BYTES_IN = { b: 1, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30 } as const;
 
 /** How memory is reported. */
 export interface MemoryOptions {
-  /** Powers of 1024. The default is `'gb'`. */
+  /** The unit, in powers of 1024. The default is `'gb'`. */
   readonly unit?: keyof typeof BYTES_IN | undefined;
 }
 

@@ -4,14 +4,14 @@ import { parseState } from '../runtime/saved-state.js';
 import { Trigger } from '../runtime/trigger.js';
 import { TRIGGER_STATE, type TriggerState } from './reporting/periodic-hook.js';
 
-/** Give exactly one of the two periods. */
+/** The options of {@link SecondOrStepTimer}. Give exactly one of the two periods. */
 export interface SecondOrStepTimerOptions {
   readonly everySecs?: number | undefined;
   readonly everySteps?: number | undefined;
   readonly clock?: Clock | undefined;
 }
 
-/** How far a run has come since a timer last triggered. Both are absent the first time. */
+/** The time and the steps since a timer last triggered. Both are absent the first time. */
 export interface Elapsed {
   readonly elapsedSecs: number | undefined;
   readonly elapsedSteps: number | undefined;
@@ -20,7 +20,7 @@ export interface Elapsed {
 /** The part of a timer that belongs in a checkpoint. */
 export type TimerState = TriggerState;
 
-/** Triggers at the first step that it is asked about, and then at most once in so many seconds or steps. */
+/** Triggers at the first step that it is asked about, and then at most once per period of seconds or steps. */
 export class SecondOrStepTimer {
   readonly #trigger: Trigger;
 

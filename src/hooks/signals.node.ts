@@ -4,7 +4,8 @@ const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
 /**
  * Under `npm run` and `npx`, one Ctrl-C can arrive twice within a millisecond: from the terminal, and passed on by npm.
- * Nobody presses a key again so soon. It could still be a program that means it, so the pause gets only a short time.
+ * Nobody presses a key again so soon. The repeat could still come from a program that wants an exit, so the pause gets
+ * only a short time.
  */
 const ECHO_MS = 20;
 const GRACE_AFTER_ECHO_MS = 1000;
@@ -18,7 +19,7 @@ function exitAtOnce(signal: NodeJS.Signals): never {
   process.exit(128 + constants.signals[signal]);
 }
 
-/** Calls `pause` on the first SIGINT or SIGTERM, and exits on the next. Gives the function that stops listening. */
+/** Calls `pause` on the first SIGINT or SIGTERM, and exits on the next. Returns a function that stops listening. */
 export function listenForSignals(pause: (signal: string) => void): () => void {
   let first: { readonly signal: string; readonly atMs: number } | undefined;
   let grace: NodeJS.Timeout | undefined;

@@ -10,13 +10,13 @@ import { VitalsMonitor } from './reporting/vitals-monitor.js';
 export type SinkHookOptions = RunSinksOptions;
 
 /**
- * Opens and closes a run's sinks, and tells them of its evaluations, checkpoints, exports, speed and end. Give its `writer` to
- * the session, and list it after the saver. It has no method that runs on each step.
+ * Opens and closes a run's sinks, and sends them its evaluations, checkpoints, exports, speed and end. Give its
+ * `writer` to the session, and list it after the saver. It has no method that runs on each step.
  */
 export class SinkHook implements Hook {
   readonly name = 'SinkHook';
   readonly runsLast = true;
-  /** @internal For what the hook protocol does not announce: evaluations off the schedule. */
+  /** @internal For logging unscheduled evaluations, which the hook protocol does not announce. */
   readonly sinks: RunSinks;
   #session: Session | undefined;
   #monitor: VitalsMonitor | undefined;
@@ -58,7 +58,10 @@ export class SinkHook implements Hook {
     this.sinks.broadcast((sink) => sink.checkpoint?.(checkpoint));
   }
 
-  /** Saves nothing. A resumed run does not repeat a checkpoint's steps, so their points must be out before it is. */
+  /**
+   * Saves no state, but flushes the sinks. A resumed run does not repeat a checkpoint's steps, so their points must be
+   * written before the checkpoint is.
+   */
   saveState(): undefined {
     this.sinks.flush();
   }

@@ -3,7 +3,7 @@ import { checkExactlyOne, checkOptions, is } from '../runtime/options.js';
 import { parseState } from '../runtime/saved-state.js';
 import type { Coordinator, Hook, RunContext, Session } from '../session/hook.js';
 
-/** Give exactly one of the two. */
+/** The options of {@link StopAtStepHook}. Give exactly one of them. */
 export interface StopAtStepHookOptions {
   /** How many steps to take from where the session starts. */
   readonly numSteps?: number | undefined;
@@ -11,10 +11,15 @@ export interface StopAtStepHookOptions {
   readonly lastStep?: number | undefined;
 }
 
-/** `stoppingRule` is the options as JSON, since a target that was worked out from other options does not hold. */
+/** `stoppingRule` is the options as JSON, since a target that was computed from different options no longer applies. */
 const StateSchema = v.object({ stoppingRule: v.string(), lastStep: v.optional(v.number()) });
 
-/** Stops the run at a step. A run that is killed and resumed stops where it first would have. */
+/**
+ * Stops the run at a step. A run that is killed and resumed stops at its original target.
+ *
+ * @example
+ * const session = await MonitoredSession.create({ graph, hooks: [new StopAtStepHook({ lastStep: 1000 })] });
+ */
 export class StopAtStepHook implements Hook {
   readonly name: string = 'StopAtStepHook';
   readonly settings: StopAtStepHookOptions;

@@ -1,11 +1,11 @@
-// Estimator's early stopping. The hooks hear of evaluations directly, so none of them needs the estimator.
+// Estimator's early stopping. The hooks receive evaluations directly, so none of them needs the estimator.
 import type { Direction } from '../metrics/metric.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Hook } from '../session/hook.js';
 import { EarlyStoppingHook, type EarlyStoppingSchedule, SCHEDULE_RULES } from './stopping/early-stopping-hook.js';
 import { functionRule, plateauRule, type ShouldStopFn, thresholdRule } from './stopping/stopping-rules.js';
 
-/** What every `stopIf...Hook` takes. */
+/** The options that all `stopIf...Hook` functions share. */
 export interface StopIfOptions extends EarlyStoppingSchedule {
   readonly metricName: string;
   /** Evaluations before this step do not count. */
@@ -32,29 +32,41 @@ function stopPastThreshold(owner: string, options: StopIfOptions & { threshold: 
   return new EarlyStoppingHook(owner, options, rule);
 }
 
-/** Stops when an evaluation comes `maxStepsWithoutDecrease` or more steps after the lowest one. */
+/**
+ * Stops when the metric has not decreased for `maxStepsWithoutDecrease` steps, counted from its lowest evaluation.
+ *
+ * @example
+ * const hooks = [stopIfNoDecreaseHook({ metricName: 'loss', maxStepsWithoutDecrease: 2000 })];
+ * await trainAndEvaluate(estimator, {
+ *   train: { input: training.batch(32).repeat(), hooks },
+ *   eval: { input: heldOut.batch(256), everySteps: 500 },
+ * });
+ */
 export function stopIfNoDecreaseHook(options: StopIfOptions & { readonly maxStepsWithoutDecrease: number }): Hook {
   checkOptions('stopIfNoDecreaseHook', options, { maxStepsWithoutDecrease: isPatience, ...STOP_IF_RULES });
   return stopOnPlateau('stopIfNoDecreaseHook', options, 'decrease', options.maxStepsWithoutDecrease);
 }
 
-/** Stops when an evaluation comes `maxStepsWithoutIncrease` or more steps after the highest one. */
+/** Stops when the metric has not increased for `maxStepsWithoutIncrease` steps, counted from its highest evaluation. */
 export function stopIfNoIncreaseHook(options: StopIfOptions & { readonly maxStepsWithoutIncrease: number }): Hook {
   checkOptions('stopIfNoIncreaseHook', options, { maxStepsWithoutIncrease: isPatience, ...STOP_IF_RULES });
   return stopOnPlateau('stopIfNoIncreaseHook', options, 'increase', options.maxStepsWithoutIncrease);
 }
 
-/** Stops once an evaluation is above `threshold`. */
+/** Stops once the metric is above `threshold` in an evaluation. */
 export function stopIfHigherHook(options: StopIfOptions & { readonly threshold: number }): Hook {
   return stopPastThreshold('stopIfHigherHook', options, 'increase');
 }
 
-/** Stops once an evaluation is below `threshold`. */
+/** Stops once the metric is below `threshold` in an evaluation. */
 export function stopIfLowerHook(options: StopIfOptions & { readonly threshold: number }): Hook {
   return stopPastThreshold('stopIfLowerHook', options, 'decrease');
 }
 
-/** Stops when `shouldStopFn` says so. It is asked at each evaluation, or as often as the options say. */
+/**
+ * Stops when `shouldStopFn` returns true or a reason. It is called after each evaluation, unless the options set a
+ * period.
+ */
 export function makeEarlyStoppingHook(options: EarlyStoppingSchedule & { readonly shouldStopFn: ShouldStopFn }): Hook {
   checkOptions('makeEarlyStoppingHook', options, { shouldStopFn: is.required(is.function), ...SCHEDULE_RULES });
   return new EarlyStoppingHook('makeEarlyStoppingHook', options, functionRule(options.shouldStopFn));

@@ -21,7 +21,13 @@ export type Summaries = {
   readonly histograms?: Record<string, number | Value>;
 };
 
-/** Writes scalars and histograms, on the first run and then periodically, under the step that the run completes. */
+/**
+ * Writes scalars and histograms, on the first run and then periodically, under the step that the run completes.
+ *
+ * @example
+ * const summaries = new SummarySaverHook({ scalars: ['loss'], saveSteps: 50, outputDir: 'runs/summaries' });
+ * await estimator.train(input, { maxSteps: 1000, hooks: [summaries] });
+ */
 export class SummarySaverHook extends PeriodicHook {
   /** @internal */
   protected fetches: Record<keyof Summaries, Record<string, Fetches>> = { scalars: {}, histograms: {} };

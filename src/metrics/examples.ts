@@ -6,9 +6,9 @@ import { checkArgument, is, type Rule, rule } from '../runtime/options.js';
 import { formatShape, sameShape } from '../runtime/value.js';
 import { isTensor } from '../trace/handles.js';
 
-/** What every metric takes. */
+/** The options that all metrics share. */
 export interface MetricOptions {
-  /** One for each example, or for each element. A weight of 0 leaves it out. */
+  /** One weight for each example, or for each element. A weight of 0 excludes it. */
   readonly weights?: tf.Tensor | undefined;
 }
 
@@ -17,7 +17,7 @@ export const isTwoOrMore: Rule = rule(
   (value) => is.positiveInteger.accepts(value) && value !== 1,
 );
 
-/** Labels and predictions in one shape. They may differ only by axes of length 1. */
+/** Reshapes labels and predictions to the same shape. They may differ only by axes of length 1. */
 export function pairUp(caller: string, labels: tf.Tensor, predictions: tf.Tensor): [tf.Tensor, tf.Tensor] {
   checkArgument(`${caller}: the labels`, labels, isTensor);
   checkArgument(`${caller}: the predictions`, predictions, isTensor);

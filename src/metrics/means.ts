@@ -8,7 +8,7 @@ import type { Direction, Metric } from './metric.js';
 
 type Mean = Metric<'total' | 'weight'>;
 
-/** As in TensorFlow, the mean of nothing is 0. */
+/** As in TensorFlow, the mean of no values is 0. */
 function weightedMean(values: tf.Tensor, weights: tf.Tensor, direction: Direction | undefined): Mean {
   return {
     sums: { total: weightedSum(values, weights), weight: tf.sum(weights) },
@@ -66,8 +66,12 @@ function conditionalRate(name: 'precision' | 'recall') {
   };
 }
 
-/** The share of predicted positives that are right. Any prediction but 0 is positive, unless given a `threshold`. */
+/**
+ * The share of predicted positives that are correct. Any non-zero prediction is positive, unless `threshold` is given.
+ */
 export const precision = conditionalRate('precision');
 
-/** The share of positives that are found. Any prediction but 0 is positive, unless given a `threshold`. */
+/**
+ * The share of actual positives that are predicted. Any non-zero prediction is positive, unless `threshold` is given.
+ */
 export const recall = conditionalRate('recall');

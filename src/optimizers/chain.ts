@@ -3,8 +3,11 @@ import { checkArgument, rule } from '../runtime/options.js';
 import { Optimizer, OptimizerPart } from './optimizer.js';
 
 /**
- * Joins parts around one optimizer, in the order in which they act: clipping and accumulation before it, averaging
+ * Combines one optimizer with parts, in the order in which they act: clipping and accumulation before it, and averaging
  * after it.
+ *
+ * @example
+ * const optimizer = optimizers.chain(optimizers.clipByGlobalNorm(1), optimizers.adam(), optimizers.averageWeights());
  */
 export function chain(...links: readonly (Optimizer | OptimizerPart)[]): Optimizer {
   const isLink = rule('an optimizer or a part', (link) => link instanceof Optimizer || link instanceof OptimizerPart);

@@ -1,4 +1,4 @@
-// The update rules. Defaults are Keras 3's; `epsilon` and `initialAccumulatorValue` reach TensorFlow 1's.
+// The update rules. Defaults are Keras 3's; set `epsilon` and `initialAccumulatorValue` to get TensorFlow 1's.
 import { checkOptions, is, type Rules, rule } from '../runtime/options.js';
 import { isLearningRate } from './learning-rate.js';
 import { Optimizer, type VariableUpdate } from './optimizer.js';
@@ -12,7 +12,10 @@ export interface SgdOptions {
   /** The default is 0 for `sgd` and 0.9 for `momentum`. */
   readonly momentum?: number;
   readonly nesterov?: boolean;
-  /** Moves only the embedding rows that a batch looks up, as TensorFlow 1 does. Without momentum that is always so. */
+  /**
+   * Updates only the embedding rows that a batch looks up, as TensorFlow 1 does. Without momentum, this is always the
+   * case.
+   */
   readonly lazy?: boolean;
 }
 
@@ -88,7 +91,7 @@ export interface RmspropOptions {
   readonly epsilon?: number;
   /** Divides by the gradient's standard deviation rather than its root mean square. */
   readonly centered?: boolean;
-  /** Where the mean square starts. The default is 0. TensorFlow 1 has 1. */
+  /** The initial mean square. The default is 0. TensorFlow 1 has 1. */
   readonly initialAccumulatorValue?: number;
 }
 
@@ -213,8 +216,8 @@ export interface FtrlOptions {
 }
 
 /**
- * FTRL-Proximal (McMahan et al. 2013). It touches only the embedding rows that a batch looks up, and works each weight
- * out afresh from its accumulators, so initial weights mostly vanish on their first update.
+ * FTRL-Proximal (McMahan et al. 2013). It touches only the embedding rows that a batch looks up, and recomputes each
+ * weight from its accumulators, so initial weights mostly vanish on their first update.
  */
 export function ftrl(options: FtrlOptions = {}): Optimizer {
   checkOptions('optimizers.ftrl', options, {

@@ -68,7 +68,7 @@ export class Term {
     return this.of(this.graph.add('select', [this.node, this.of(ifTrue).node, this.of(ifFalse).node]));
   }
 
-  /** Anything else in the same graph, as a term. */
+  /** Wraps a number or a node of the same graph as a term. */
   of(value: Operand | Node): Term {
     if (value instanceof Term) return value;
     return new Term(this.graph, typeof value === 'number' ? this.graph.scalar(value) : value);

@@ -21,11 +21,11 @@ export interface Defaults {
   /** Left out if one of the hooks handles divergence. */
   readonly guard?: Hook | undefined;
   readonly sinkHook?: Hook | undefined;
-  /** What commands can do in this run, beyond what they can in any. */
+  /** The steering commands that this run supports, beyond those that every run does. */
   readonly steering?: Pick<SteeringOptions, 'evaluate' | 'hasPeers'> | undefined;
 }
 
-/** For a run whose other hooks leave a divergence unanswered, as those of a `fit` without a folder do. */
+/** Used when no other hook handles divergence, as in a `fit` without a folder. */
 export const WARN_OF_DIVERGENCE: Hook = {
   name: 'DivergenceWarning',
   handlesDivergence: false,

@@ -24,12 +24,12 @@ export async function moveAside(modelDir: string, paths: readonly string[]): Pro
   return aside;
 }
 
-/** The checkpoints go last, so that after a kill in between the rest is not taken for a new run's. */
+/** The checkpoints move last, so that after a kill midway the remaining files are not mistaken for a new run's. */
 export async function moveRunAside(folder: CheckpointFolder): Promise<string> {
   const { modelDir } = folder;
   const names: string[] = [];
   for (const name of await files.list(modelDir)) {
-    // A user's `eval_rows.csv` is no evaluation's folder.
+    // A user's file such as `eval_rows.csv` is not an evaluation folder.
     const isUsersFile = name.startsWith('eval') && (await files.kindOf(files.join(modelDir, name))) === 'file';
     if (RUN_FILES.test(name) && !isUsersFile) names.push(name);
   }
@@ -41,7 +41,7 @@ export async function moveRunAside(folder: CheckpointFolder): Promise<string> {
 export async function wasKilledWhileClosing(modelDir: string, checkpoint: Checkpoint): Promise<boolean> {
   const { finished, stopReason } = sessionStateOf(checkpoint);
   if (!finished || !stopReason) return false;
-  // A log that cannot be read is no reason not to train.
+  // An unreadable log should not prevent training.
   const history = await readRunLog(modelDir, { onDamage() {} }).catch(() => undefined);
   return history !== undefined && history.checkpoints.length > 0 && history.outcome === undefined;
 }

@@ -1,4 +1,4 @@
-// What a run is: its model, its data and its settings, in parts that can be compared and named in a message.
+// A run's identity: its model, its data and its settings, in parts that can be compared and named in a message.
 import * as v from 'valibot';
 import { digestOfText } from '../data/fingerprint.js';
 import { mapValues, ownValue } from '../runtime/records.js';
@@ -25,7 +25,7 @@ export type Identity = v.InferOutput<typeof IdentitySchema>;
 
 const isDigest = (value: string | undefined): boolean => value?.startsWith('#') ?? false;
 
-/** The facts that differ. One that only one side has counts as `none` on the other. */
+/** Lists the facts that differ. A fact that only one side has counts as `none` on the other. */
 export function changedFacts(part: Change['part'], before: Facts, now: Facts): Change[] {
   return [...new Set([...Object.keys(before), ...Object.keys(now)])].flatMap((name) => {
     const [was = 'none', is = 'none'] = [ownValue(before, name), ownValue(now, name)];
@@ -57,7 +57,7 @@ export function changesBetween(before: Identity, now: Identity): Change[] {
   ];
 }
 
-/** A short digest, by which a finished phase is known once its identity is no longer kept. */
+/** A short digest that identifies a finished phase once its full identity is no longer stored. */
 export function keyOf({ computation, model, data, evaluations, settings }: Identity): string {
   const sorted = (record: object): unknown[] => Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1));
   const parts = [model, data.facts, settings, mapValues(evaluations, ({ facts }) => sorted(facts))].map(sorted);

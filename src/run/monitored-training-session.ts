@@ -20,17 +20,17 @@ import { ReplayRecordHook } from './replay-record.js';
 const OWNER = 'MonitoredTrainingSession';
 const DEFAULT_SUMMARY_STEPS = 100;
 
-/** A session's options, and those of the usual hooks. A period of `null` or 0 leaves its hook out. */
+/** The options of a session and of its default hooks. A period of `null` or 0 turns that hook off. */
 export interface TrainingSessionOptions extends SessionOptions {
-  /** Restored from, and saved to by the chief. Another name for `modelDir`. */
+  /** The folder that the session restores from, and that the chief saves to. It is an alias of `modelDir`. */
   readonly checkpointDir?: string | undefined;
   /** Where event files and the run log go. The default is `checkpointDir`. */
   readonly summaryDir?: string | undefined;
-  /** Further destinations of what hooks write. */
+  /** Additional destinations for what hooks write. */
   readonly sinks?: readonly Sink[] | undefined;
-  /** Run on the chief alone, before the other hooks. */
+  /** Hooks that run only on the chief, before the other hooks. */
   readonly chiefOnlyHooks?: readonly HookOrFactory[] | undefined;
-  /** The default is 600, unless `saveCheckpointSteps` is given. */
+  /** How often to save a checkpoint, in seconds. The default is 600, unless `saveCheckpointSteps` is given. */
   readonly saveCheckpointSecs?: number | null | undefined;
   readonly saveCheckpointSteps?: number | null | undefined;
   /** How often every named scalar is written. The default is 100, unless `saveSummariesSecs` is given. */
@@ -119,7 +119,15 @@ async function replayIn<Result>(
   }
 }
 
-/** A monitored session with the usual hooks: on the chief it saves, pauses on a signal, and writes summaries. */
+/**
+ * A monitored session with default hooks. On the chief, it saves checkpoints, pauses on a signal, and writes summaries.
+ *
+ * @example
+ * const hooks = [new StopAtStepHook({ lastStep: 1000 })];
+ * await MonitoredTrainingSession.use({ graph, input, hooks, checkpointDir: 'runs/line' }, async (session) => {
+ *   while (!session.shouldStop()) await session.run(graph.outputs.train);
+ * });
+ */
 export class MonitoredTrainingSession extends MonitoredSession {
   static override async create(options: TrainingSessionOptions): Promise<MonitoredSession> {
     checkTrainingOptions(options);

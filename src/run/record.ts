@@ -6,7 +6,7 @@ import type { Stop } from '../session/ending.js';
 import { hookStateOf, StopReasonSchema } from '../session/saved-session.js';
 import { type Identity, IdentitySchema } from './identity.js';
 
-/** The hook whose state the record is. */
+/** The record is saved as the state of a hook with this name. */
 export const RECORD_HOOK = 'Run';
 
 export const FRONT_ENDS = ['fit', 'train', 'trainAndEvaluate', 'command'] as const;
@@ -28,14 +28,14 @@ export type Limit = v.InferOutput<typeof LimitSchema>;
 /** A phase is a series of calls that train with one identity. This is all that is kept of one that has ended. */
 export interface EarlierPhase {
   readonly key: string;
-  /** That of its last call. */
+  /** The limit of its last call. */
   readonly limit: Limit;
   /** Where it ended, in the limit's unit and as a global step. */
   readonly progress: number;
   readonly globalStep: number;
   /** What its front end needs to give the same result again. */
   readonly result: SavedState;
-  /** Absent if it reached its limit, or was given up before it finished. */
+  /** Absent if it reached its limit, or was abandoned before it finished. */
   readonly stop: Stop | undefined;
   readonly firstBatches: readonly string[] | undefined;
 }
@@ -94,7 +94,7 @@ export interface RunRecord {
   readonly earlier: readonly EarlierPhase[];
 }
 
-/** Absent from a checkpoint of 0.1.0, and from one of a session that was made by hand. */
+/** Returns `undefined` for a checkpoint from 0.1.0 or from a manually created session. */
 export function runRecordOf(checkpoint: Checkpoint): RunRecord | undefined {
   return hookStateOf(checkpoint, RECORD_HOOK, RecordSchema);
 }

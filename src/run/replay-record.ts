@@ -12,7 +12,10 @@ import { hookStateOf } from '../session/saved-session.js';
 const NAME = 'ReplayRecord';
 const LOSSES_VERSION = 1;
 
-/** Beside the first. A loop of short calls may make thousands of starts, each as large as a checkpoint. */
+/**
+ * How many starting states are kept besides the first. A loop of short calls may make thousands, each as large as a
+ * checkpoint.
+ */
 const LATER_STARTS_KEPT = 5;
 /** Each doubling of the step count adds this many losses, so the record of a long run stays small. */
 const LOSSES_PER_DOUBLING = 2 ** 16;
@@ -42,7 +45,7 @@ function parseLine(line: string): v.InferOutput<typeof LineSchema> | undefined {
   try {
     return v.parse(LineSchema, JSON.parse(line));
   } catch {
-    // A kill may have cut it off. Its steps are then checked against checkpoints alone.
+    // A kill may have truncated the line. Its steps are then checked against checkpoints alone.
     return undefined;
   }
 }
@@ -80,7 +83,7 @@ export class ReplayRecordHook implements Hook {
   #steps: number[] = [];
   #losses: number[] = [];
 
-  /** `isNewStart` says that a call which resumes an unfinished one does not go on as that one would have. */
+  /** `isNewStart` means that the call resumes an unfinished one, but will train differently from it. */
   constructor(modelDir: string, { isNewStart }: { readonly isNewStart: boolean }) {
     this.#modelDir = modelDir;
     this.#isNewStart = isNewStart;
@@ -100,7 +103,7 @@ export class ReplayRecordHook implements Hook {
 
     this.#append();
     await starts.save(await session.snapshot()).catch((error: unknown) => {
-      // The saver is about to find the same, and knows what to do about it.
+      // The saver is about to hit the same error, and handles it.
       if (!(error instanceof NanLossError)) throw error;
     });
     const surplus = known.filter((step) => step < globalStep).slice(1, 1 - LATER_STARTS_KEPT);
@@ -116,7 +119,7 @@ export class ReplayRecordHook implements Hook {
     if (this.#losses.push(loss) >= MOST_LOSSES_HELD) this.#flush();
   }
 
-  /** A resumed run does not repeat a checkpoint's steps, so their losses must be on disk before it is. */
+  /** A resumed run does not repeat a checkpoint's steps, so their losses must be on disk before the checkpoint is. */
   saveState(): undefined {
     this.#flush();
   }

@@ -14,13 +14,13 @@ import { withSaveBlocked } from '../trace/stock/model.js';
 import { readLosses, startsOf, wasTrainedInCluster } from './replay-record.js';
 import { listChanges } from './rules.js';
 
-/** Which past steps to run again, and who watches them. */
+/** Which past steps to replay, and the hooks that observe them. */
 export interface ReplayOptions {
   /** The first step, as `globalStep` counts it in `afterRun`. The first step of a run is 1. */
   readonly from: number;
   /** The last step, which is included. */
   readonly to: number;
-  /** Called for those steps alone. They may fetch anything, and extend the graph. */
+  /** Hooks that are called for those steps only. They may fetch anything, and extend the graph. */
   readonly hooks?: readonly HookOrFactory[] | undefined;
 }
 
@@ -37,7 +37,7 @@ const WHY_IT_DEPARTS =
   'Give the call the hooks and callbacks that the run had, an input that gives the same batches each time, and the ' +
   'same engine. Whatever goes by the time, or by state that a hook does not save, cannot be repeated.';
 
-/** The last step that the run can have taken. A live or a killed run may be any way past its checkpoint. */
+/** The last step that the run can have taken. A live or a killed run may be any number of steps past its checkpoint. */
 async function lastPossibleStep(modelDir: string, newest: Checkpoint): Promise<number> {
   if (sessionStateOf(newest).finished) return newest.globalStep;
   const outcome = (await readRunLog(modelDir, { onDamage() {} }).catch(() => undefined))?.outcome;
@@ -74,7 +74,7 @@ export class Replay {
   replayed: Checkpoint | undefined;
   /** Past `to` if only a later step can show that the replay was right up to there. */
   #lastStep: number;
-  /** A session that is made by hand may take several runs for one step, and only the first is on record. */
+  /** A manually driven session may take several runs for one step, and only the first is on record. */
   #checkedStep: number;
   #passedStep: number;
 
@@ -93,7 +93,7 @@ export class Replay {
   ) {
     const { losses, checkpoints, starts } = record;
     const { to } = options;
-    // A checkpoint vouches for its own step's update. A loss vouches only for the updates before its step.
+    // A checkpoint verifies its own step's update. A loss verifies only the updates before its step.
     const evidence = [[...losses.keys()].find((step) => step > to), [...checkpoints].find((step) => step >= to)];
     const earliest = Math.min(...evidence.map((step) => step ?? Number.POSITIVE_INFINITY));
     const nextStart = [...starts].find((step) => step >= to) ?? Number.POSITIVE_INFINITY;
@@ -129,7 +129,7 @@ export class Replay {
     return new Replay(options, folder, start, newest, record);
   }
 
-  /** Throws unless the call is the one that trained on from `checkpoint`. */
+  /** Throws unless this is the call that continued training from `checkpoint`. */
   checkCall(checkpoint: Checkpoint, changes: readonly Change[]): void {
     const relevant = changes.filter(({ part }) => part !== 'evaluation');
     if (relevant.length === 0) return;
@@ -141,8 +141,8 @@ export class Replay {
   }
 
   /**
-   * The call's hooks, between a check that comes before any of them sees a step and one that comes after all that the
-   * step caused. `changesFrom` compares the call with the one that wrote a checkpoint.
+   * Wraps the call's hooks in two checks: one before any hook sees a step, and one after all the step's effects.
+   * `changesFrom` compares the call with the one that wrote a checkpoint.
    */
   hooksAround(own: readonly Hook[], watchers: readonly Hook[], changesFrom: (start: Checkpoint) => Change[]): Hook[] {
     const gated = watchers.map((hook) => this.#gate(hook));
@@ -188,14 +188,14 @@ export class Replay {
     throw this.#departure(globalStep, `the loss is ${loss}, but was ${recorded}`);
   }
 
-  /** Mostly a look at the next loss is enough, and the call's hooks then see no step after `to`. */
+  /** Peeking at the next loss is usually enough, and the call's hooks then see no step after `to`. */
   async #stopIfChecked({ globalStep, session, requestPause }: RunContext): Promise<void> {
     const recorded = this.record.losses.get(globalStep + 1);
     if (globalStep + 1 === this.#lastStep && recorded !== undefined) {
       // The loss may need a hook's feed, or have no name. The next step then decides.
       if (Object.is(await session.peek('loss').catch(() => undefined), recorded)) this.#lastStep = globalStep;
     }
-    // It is a pause, since a stop would bring on a last evaluation and an epoch's end that the run never had.
+    // Pause rather than stop: a stop would trigger a final evaluation and an epoch end that the original run never had.
     if (globalStep >= this.#lastStep) requestPause('the replay is over');
   }
 
@@ -212,7 +212,7 @@ export class Replay {
     const own = saved && beforeItsEnd(now!).variables;
     for (const { name, role, value } of saved?.variables.values() ?? []) {
       const other = own!.get(name);
-      // A rate is kept in more than one form, and shows in the weights anyway.
+      // Skip learning rates: they are stored in more than one form, and a difference shows in the weights anyway.
       if (!other || role === 'learningRate' || isSameState(value.data, other.value.data)) continue;
       throw this.#departure(globalStep, `"${name}" differs from that in the step's checkpoint`);
     }
@@ -227,7 +227,7 @@ export class Replay {
     context.rewindTo(next);
   }
 
-  /** The hook as the loop sees it: without state in checkpoints, and blind to the steps that it did not ask for. */
+  /** Wraps a hook so that it saves no state in checkpoints, and sees only the steps that it asked for. */
   #gate(hook: Hook): Hook {
     const { from, to } = this.options;
     const gated: Record<string, unknown> = { name: hookName(hook), every: hook.every, runsLast: hook.runsLast };

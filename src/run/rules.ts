@@ -1,17 +1,20 @@
-// The one table of what a call on a used model folder does. docs/resuming.md gives it in words.
+// The rules for a call on a model folder that already holds a run. docs/resuming.md explains them.
 import { RunMismatchError } from '../runtime/errors.js';
 import { is, type Rule } from '../runtime/options.js';
 import type { Change } from '../session/hook.js';
 import type { FrontEnd } from './record.js';
 
-/** What to do when a call differs from the folder's run in a way that would be refused. */
+/**
+ * What to do when a call is incompatible with the run in its model folder: throw (`'refuse'`), train on from the
+ * checkpoint anyway (`'continue'`), or move the old run aside and start again (`'restart'`).
+ */
 export type IfChanged = 'refuse' | 'continue' | 'restart';
 
 export const isIfChanged: Rule = is.oneOf('refuse', 'continue', 'restart');
 
 export interface Situation {
   readonly frontEnd: FrontEnd;
-  /** False if the call's limit is reached, or a stop stands. */
+  /** False if the call's limit is reached, or an earlier stop still applies. */
   readonly hasSteps: boolean;
   readonly lastCallFinished: boolean;
   /** Whether the model object in this process is the one that the folder's newest checkpoint came from. */
@@ -27,7 +30,7 @@ const REFUSES: Readonly<Record<Change['part'], (situation: Situation) => boolean
   model: () => true,
 };
 
-/** The changes that keep the call from going on by default. */
+/** Returns the changes for which the call is refused by default. */
 export function refusedAmong(changes: readonly Change[], situation: Situation): Change[] {
   if (situation.frontEnd === 'command') return [...changes];
   if (situation.isOwnModel && situation.hasSteps) return [];

@@ -1,5 +1,5 @@
-// A checkpoint with no record of its run: one that 0.1.0 wrote, or a session made by hand. It is compared on what it
-// does hold, and the next save gives it a record.
+// A checkpoint with no record of its run: one that 0.1.0 wrote, or a manually created session. It is compared on what
+// it does hold, and the next save gives it a record.
 import * as v from 'valibot';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Input } from '../data/batch.js';
@@ -15,7 +15,10 @@ const StepLimitSchema = v.object({
   lastStep: v.optional(v.number()),
 });
 
-/** The limit of the call that wrote the checkpoint, as far as it says. A finished call forgot its target. */
+/**
+ * The limit of the call that wrote the checkpoint, as far as the checkpoint shows. A finished call did not store its
+ * target.
+ */
 export function unrecordedLimit(checkpoint: Checkpoint, now: Limit): Limit {
   const saved = hookStateOf(checkpoint, 'StepLimitHook', StepLimitSchema);
   const steps = saved?.stoppingRule.numSteps;
@@ -48,7 +51,7 @@ function hasJudged(state: SavedState): boolean {
 
 /**
  * 0.1.0 did not record who asked for a stop. A built-in stopper judges again when it is restored, so its stop need not
- * be held. Any other is taken to come from the user's hooks and callbacks that the call has now.
+ * be kept. Any other stop is assumed to come from the user's hooks and callbacks that the call has now.
  */
 export function unrecordedAskers(checkpoint: Checkpoint, present: readonly string[]): readonly string[] {
   const { stopReason, hooks } = sessionStateOf(checkpoint);

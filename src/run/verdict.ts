@@ -31,7 +31,7 @@ export interface Meeting {
   readonly holdsNewest: boolean;
 }
 
-/** The call opens a session on the checkpoint. With a `stop` it takes no step, and only finishes. */
+/** The call opens a session on the checkpoint. With a `stop`, it takes no step and only runs its end-of-call work. */
 export interface GoOn {
   readonly action: 'goOn';
   readonly identity: Identity;
@@ -39,11 +39,13 @@ export interface GoOn {
   readonly stop: Stop | undefined;
   readonly changes: readonly Change[];
   readonly startsPhase: boolean;
-  /** Whether training goes on from the variables that the last call ended with, and not those before its end. */
+  /**
+   * Whether training resumes from the last call's final variables, rather than those from before its end-of-call work.
+   */
   readonly keepsEnd: boolean;
   /** Whether the call begins at a later epoch than the one that the checkpoint is in. */
   readonly skipsAhead: boolean;
-  /** What the model in memory has, and the checkpoint must not overwrite. */
+  /** What the model in memory keeps, instead of restoring it from the checkpoint. */
   readonly keepsOwn: 'nothing' | 'weights' | 'everything';
 }
 
@@ -104,7 +106,7 @@ class Comparison {
     const edits = this.#isOwnModel ? editsSince(visit!, seen) : [];
     this.#changes = [...changes, ...edits.filter((edit) => !changes.some(({ name }) => name === edit.name))];
 
-    // A call that was cut short ends where it first would have.
+    // An interrupted call keeps its original target when it is repeated.
     const asNew = firstLimit(call.limit, this.#progress);
     this.#lastLimit = this.#record?.limit ?? unrecordedLimit(checkpoint, asNew);
     const isRepeat = !lastCallReturned && asNew.steps !== undefined && asNew.steps === this.#lastLimit.steps;
@@ -134,7 +136,7 @@ class Comparison {
         const causes = model.ownIdentity?.causesAmong(refused) ?? refused;
         throw refusal(causes, situation, { modelDir: saving!.checkpointDir, globalStep: checkpoint.globalStep });
       }
-      // The stop was decided on another run's results.
+      // The stop was based on a different run's results.
       if (ifChanged === 'continue' && !this.#isLimitReached) stop = undefined;
       if (this.#differsIn('model')) this.#changes.push(...this.#everyEvaluation('the model has changed'));
     }
@@ -231,7 +233,7 @@ class Comparison {
       const isSameLimit = limit.from === from && (steps === undefined ? limit.to === to : limit.steps === steps);
       if (steps === undefined && to <= progress) return isSameLimit || isOtherThanNewest;
       if (!isSameLimit || visit?.tookSteps) return false;
-      // A plain `train` is a new call, unless it would otherwise break into another that is unfinished.
+      // A plain `train` is a new call, unless it would otherwise interrupt another call that is unfinished.
       if (call.frontEnd === 'train')
         return isOtherThanNewest && !this.#state.finished && (!!stop || progress >= limit.to);
       return stop?.reason.kind === 'endOfInput' || !!stop?.by.some((asker) => this.#askers.includes(asker));

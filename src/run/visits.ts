@@ -1,5 +1,5 @@
-// What this process remembers of each model object's last call on each folder. A model that the folder's newest
-// checkpoint came from goes on as it now is, and no model is rolled back to older weights without the user knowing.
+// What this process remembers of each model object's last call on each folder. A model that wrote the folder's newest
+// checkpoint continues in its current state, and no model is silently rolled back to older weights.
 import { ownValue } from '../runtime/records.js';
 import type { Change } from '../session/hook.js';
 import type { ModelState } from './call.js';
@@ -11,7 +11,7 @@ export interface Visit {
   readonly stamp: string | undefined;
   /** Whether the model has taken a step in this folder, in that call or an earlier one. */
   readonly tookSteps: boolean;
-  /** The identity at the start of the call, and as its hooks and callbacks left it. */
+  /** The identity at the start of the call (`declared`), and after its hooks and callbacks changed it (`observed`). */
   readonly declared: Identity;
   readonly observed: Identity;
   readonly state: ModelState | undefined;
@@ -27,7 +27,7 @@ export function recordVisit(owner: object, modelDir: string, visit: Visit): void
   visits.set(owner, (visits.get(owner) ?? new Map<string, Visit>()).set(modelDir, visit));
 }
 
-/** `now`, with each part that is still as the last call's hooks left it given the value that the user declared. */
+/** Returns `now` with the changes that the last call's hooks made reverted to the values that the user declared. */
 export function withoutHooksChanges(now: Identity, { declared, observed }: Visit): Identity {
   const undone = (part: 'model' | 'settings'): Facts => {
     const names = new Set([...Object.keys(now[part]), ...Object.keys(declared[part])]);

@@ -1,10 +1,10 @@
 import { type Rule, rule } from './options.js';
 
-/** Where a run gets its time. Tests pass their own, and never sleep. */
+/** The source of time for a run. Tests pass their own clock, so that they never sleep. */
 export interface Clock {
   /** Seconds since the Unix epoch. */
   now(): number;
-  /** Waits. A clock without it waits in real time. */
+  /** Waits for `secs` seconds. If a clock lacks this method, the run waits in real time. */
   sleep?(secs: number): void | Promise<void>;
 }
 

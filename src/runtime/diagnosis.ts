@@ -34,6 +34,6 @@ export interface Diagnosis {
   readonly operands: readonly OperandRange[];
   /** The step's batch and feeds, by input name. */
   readonly batch: Readonly<Record<string, Value | { shape: Shape; dtype: 'string'; data: readonly string[] }>>;
-  /** All of this in words, with what to try. */
+  /** The diagnosis in words, with suggestions for what to try. */
   readonly message: string;
 }

@@ -16,12 +16,12 @@ export class FailedPreconditionError extends HookstepError {
   override name = 'FailedPreconditionError';
 }
 
-/** The input has no more batches. A scoped session takes this as a clean finish. */
+/** The input has no more batches. `MonitoredSession.use` treats this as a clean finish. */
 export class OutOfRangeError extends HookstepError {
   override name = 'OutOfRangeError';
 }
 
-/** A step was cut short by something that may pass. A monitored session recovers from it. */
+/** A transient failure interrupted a step. A monitored session recovers from it. */
 export class AbortedError extends HookstepError {
   override name = 'AbortedError';
 }
@@ -41,12 +41,12 @@ export class UnknownFetchError extends NotFoundError {
   override name = 'UnknownFetchError';
 }
 
-/** A table or a batch cannot be read as it stands. */
+/** A table or a batch is malformed. */
 export class DataError extends HookstepError {
   override name = 'DataError';
 }
 
-/** A stored checkpoint, export or run log is cut off or altered. */
+/** A stored checkpoint, export or run log is truncated or corrupted. */
 export class DataLossError extends HookstepError {
   override name = 'DataLossError';
 }
@@ -56,13 +56,13 @@ export class UnsupportedVersionError extends HookstepError {
   override name = 'UnsupportedVersionError';
 }
 
-/** A checkpoint's variables are not the model's. */
+/** A checkpoint's variables do not match the model's. */
 export class CheckpointMismatchError extends HookstepError {
   override name = 'CheckpointMismatchError';
 }
 
 /**
- * The model folder holds a run that is not the one that this call describes. Nothing has been changed. It extends
+ * The model folder holds a different run from the one that this call describes. Nothing has been changed. It extends
  * `CheckpointMismatchError`, since variables that do not fit are one such difference.
  */
 export class RunMismatchError extends CheckpointMismatchError {
@@ -77,12 +77,12 @@ export class RunMismatchError extends CheckpointMismatchError {
   }
 }
 
-/** Past steps cannot be run again as they were, or a replay has departed from the run's record. */
+/** Past steps cannot be replayed exactly, or a replay's results differ from those that the run recorded. */
 export class ReplayError extends HookstepError {
   override name = 'ReplayError';
 }
 
-/** SIGINT or SIGTERM paused the run. Its state is saved, and the same call goes on from there. */
+/** SIGINT or SIGTERM paused the run. Its state is saved, and repeating the call resumes from there. */
 export class InterruptedError extends HookstepError {
   override name = 'InterruptedError';
 
@@ -134,7 +134,7 @@ export function isRecoverable(error: unknown): error is AbortedError | Unavailab
   return error instanceof AbortedError || error instanceof UnavailableError;
 }
 
-/** The text of anything that can be thrown. */
+/** Returns the message of any thrown value. */
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 
-/** Lets signals, timers and sockets have their turn. */
+/** Lets signal handlers, timers and sockets run. */
 export function yieldToEventLoop(): Promise<void> {
   return setImmediate();
 }

@@ -1,16 +1,16 @@
-// What hookstep asks of the process that it runs in, and of the others on its machine.
+// Information about this process, and about others on the same machine.
 import { createHash } from 'node:crypto';
 import { readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { FailedPreconditionError } from './errors.js';
 
-/** Tells a process from every other, also from a later one with the same id. */
+/** Identifies a process uniquely, even if a later one reuses its id. */
 export interface ProcessIdentity {
   readonly host: string;
   readonly pid: number;
   /** When it started, in the system's own unit, or `'0'` where the system does not say. */
   readonly start: string;
-  /** A digest of the machine, boot and container in which `pid` has its meaning. */
+  /** A digest of the machine, boot and container that `pid` belongs to. */
   readonly scope: string;
 }
 
@@ -25,7 +25,7 @@ export function residentMemoryBytes(): number | undefined {
   return process.memoryUsage.rss();
 }
 
-/** The most that the process has held at any time, also between two readings. */
+/** The process's peak memory, including peaks between two readings. */
 export function peakResidentMemoryBytes(): number | undefined {
   return Math.max(process.memoryUsage.rss(), 1024 * process.resourceUsage().maxRSS);
 }
@@ -34,7 +34,7 @@ export function processIdentity(): ProcessIdentity | undefined {
   return { host: hostname(), pid: process.pid, start: processStatus(process.pid).start, scope: currentScope() };
 }
 
-/** Calls `action` after a while, without keeping the process alive for it. Gives a way to cancel. */
+/** Calls `action` after `secs` seconds, without keeping the process alive. Returns a function that cancels it. */
 export function inBackgroundAfter(secs: number, action: () => void): () => void {
   const timer = setTimeout(action, secs * 1000).unref();
   return () => clearTimeout(timer);
@@ -78,7 +78,7 @@ function processExists(pid: number): boolean {
   }
 }
 
-/** How to fail each promise that a run is waiting for, oldest first. */
+/** A function that rejects each promise that a run is waiting for, oldest first. */
 const waits = new Set<() => void>();
 
 /** The newest wait is the innermost one, and its error ends those around it. */

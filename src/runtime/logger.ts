@@ -5,7 +5,7 @@ import { checkArgument, is } from './options.js';
 
 const LEVELS = ['debug', 'info', 'warn', 'error'] as const;
 
-/** How much a message matters. */
+/** The severity of a log message. */
 export type LogLevel = (typeof LEVELS)[number];
 
 /** Receives every message at or above the verbosity. */
@@ -23,7 +23,7 @@ export function setVerbosity(level: LogLevel): void {
   verbosity = level;
 }
 
-/** Replaces the logger, or with no argument returns to standard error. Gives the one it replaced. */
+/** Replaces the logger, and returns the previous one. With no argument, it restores logging to standard error. */
 export function setLogger(replacement: Logger = standardLogger): Logger {
   checkArgument('setLogger: the logger', replacement, is.function);
   const previous = logger;

@@ -1,4 +1,4 @@
-// Checks an options object when it is handed over, so that a slip fails at once and by name.
+// Validates an options object when it is passed in, so that a mistake fails at once with the option's name.
 import { InvalidArgumentError } from './errors.js';
 import { describeValue, didYouMean, listNames } from './wording.js';
 

@@ -1,6 +1,6 @@
 // `get`, `map` and `filter` for plain objects.
 
-/** For a key that a user chose. Plain indexing would find something under `constructor` in any object. */
+/** Looks up a key that a user chose. Plain indexing would find `constructor` in any object. */
 export function ownValue<Item>(record: Readonly<Record<string, Item>> | undefined, key: string): Item | undefined {
   return record && Object.hasOwn(record, key) ? record[key] : undefined;
 }

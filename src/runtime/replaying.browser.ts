@@ -1,4 +1,4 @@
-// A page cannot tell which call started the code that is running, so here a replay has the page to itself.
+// A page cannot tell which call started the code that is running, so a replay cannot overlap with another call.
 
 export const CAN_OVERLAP_REPLAYS = false;
 

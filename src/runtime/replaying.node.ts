@@ -10,7 +10,7 @@ let replays = 0;
 /** Nothing is written to disk or sent to a server while this is true. */
 export const isReplaying = (): boolean => storage.getStore()?.replay.isOver === false;
 
-/** Nothing is logged while this is true, since the run has said it all before. */
+/** Nothing is logged while this is true, since the original run has logged it already. */
 export const isQuiet = (): boolean => isReplaying() && storage.getStore()!.isQuiet;
 
 export async function whileReplaying<Result>(body: () => Promise<Result>): Promise<Result> {
@@ -20,7 +20,7 @@ export async function whileReplaying<Result>(body: () => Promise<Result>): Promi
     return await storage.run({ isQuiet: true, replay }, body);
   } finally {
     replay.isOver = true;
-    // Following promises slows every one of them down.
+    // Tracking async context slows down every promise.
     if (--replays === 0) storage.disable();
   }
 }

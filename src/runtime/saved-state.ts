@@ -9,7 +9,7 @@ export type Json = null | boolean | number | string | readonly Json[] | { readon
 export type TypedArray =
   Float64Array | Float32Array | Int32Array | Int16Array | Int8Array | Uint32Array | Uint16Array | Uint8Array;
 
-/** What may travel in a checkpoint beside the weights: JSON, non-finite numbers and typed arrays. */
+/** The values that a checkpoint can store beside the weights: JSON, non-finite numbers and typed arrays. */
 export type SavedState =
   | undefined
   | null
@@ -23,7 +23,7 @@ export type SavedState =
 /** The schema of a number that may be NaN, as a loss may. `v.number()` refuses that. */
 export const anyNumber = v.union([v.number(), v.nan()]);
 
-/** The schema of state that belongs to someone else, who checks it. */
+/** The schema of state that its owner validates. */
 export const anyState = v.custom<SavedState>(() => true);
 
 export const tensorData = v.custom<TensorData>(ArrayBuffer.isView, 'Expected a typed array');

@@ -5,7 +5,7 @@ export interface StatusLine {
   readonly columns: number;
   readonly hasColor: boolean;
   draw(text: string): void;
-  /** Leaves the line as it stands, and gives the terminal back. */
+  /** Leaves the line on screen, and releases the terminal. */
   close(): void;
 }
 

@@ -54,7 +54,7 @@ export class Trigger {
     return this.#period.secs === undefined ? step >= this.#nextStep : this.#clock.now() >= this.nextSecs;
   }
 
-  /** Starts a period now, at `step`. With `undefined`, the trigger is as if it had never fired. */
+  /** Starts a period now, at `step`. `undefined` resets the trigger to its initial state. */
   restart(step: number | undefined, clock: Clock = this.#clock): void {
     const { steps } = this.#period;
     this.#clock = clock;

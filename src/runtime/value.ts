@@ -1,4 +1,4 @@
-// Tensors as plain data. This is what crosses every seam: batches, fetched results and checkpoints.
+// Tensors as plain data. Modules exchange batches, fetched results and checkpoints in this form.
 
 /** The element types of a graph. */
 export type DType = 'float32' | 'int32' | 'bool';
@@ -9,7 +9,7 @@ export type Shape = readonly number[];
 /** A tensor's elements in row-major order. `bool` is 0 or 1 in a `Uint8Array`, as in TF.js. */
 export type TensorData = Float32Array | Int32Array | Uint8Array;
 
-/** All that is known of a tensor before it is computed. */
+/** The shape and dtype of a tensor, which are known before it is computed. */
 export interface TensorType {
   readonly shape: Shape;
   readonly dtype: DType;
@@ -32,7 +32,7 @@ export function sameShape(a: Shape, b: Shape): boolean {
   return true;
 }
 
-/** `[32, 10]`. */
+/** Formats a shape as `[32, 10]`. */
 export function formatShape(shape: readonly (number | null)[]): string {
   return `[${shape.map(String).join(', ')}]`;
 }
@@ -44,7 +44,7 @@ export function sameType(a: AnyType, b: AnyType): boolean {
   return a.dtype === b.dtype && sameShape(a.shape, b.shape);
 }
 
-/** `float32[32, 10]`. */
+/** Formats a type as `float32[32, 10]`. */
 export function formatType({ dtype, shape }: AnyType): string {
   return dtype + formatShape(shape);
 }
@@ -57,7 +57,7 @@ export function nest<Element>(elements: ArrayLike<Element>, shape: Shape, offset
   return Array.from({ length }, (_, index) => nest(elements, inner, offset + index * stride));
 }
 
-/** A tensor's contents as plain memory. There is nothing to dispose. */
+/** A tensor's contents as a plain typed array. It does not need to be disposed. */
 export class Value implements TensorType {
   constructor(
     readonly shape: Shape,
@@ -79,7 +79,7 @@ export class Value implements TensorType {
   }
 }
 
-/** A tensor on its way into an engine. */
+/** A tensor that is fed to an engine. */
 export interface Feed extends TensorType {
   readonly data: TensorData;
   /** Offered by rows that are gathered on demand, so that they reach engine memory in one copy. */

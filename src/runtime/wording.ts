@@ -13,7 +13,7 @@ export function listNames(names: Iterable<string>): string {
   return shown.join(', ') || 'none';
 }
 
-/** A name without the differences that habit from another language brings: case, `_` and `-`. */
+/** Normalizes a name by removing case, `_` and `-`, which differ between languages' conventions. */
 export function looseSpelling(name: string): string {
   return name.toLowerCase().replace(/[_-]/g, '');
 }
@@ -26,7 +26,7 @@ export function didYouMean(name: string, known: Iterable<string>): string {
   return meant === undefined ? '' : ` Did you mean "${bySpelling.get(meant)}"?`;
 }
 
-/** One slip is the likeliest, then a name that was cut short, then more slips. */
+/** Prefers a name with one typo, then a truncated name, then one with more typos. */
 function likelyMeant(typed: string, candidates: readonly string[]): string | undefined {
   const nearest = closest(typed, candidates);
   const slips = distance(typed, nearest);
@@ -36,7 +36,7 @@ function likelyMeant(typed: string, candidates: readonly string[]): string | und
   return slips <= typed.length / 2 ? nearest : undefined;
 }
 
-/** A short account of any value, for "but got ...". */
+/** A short description of any value, for "but got ...". */
 export function describeValue(value: unknown): string {
   if (typeof value === 'string') {
     return JSON.stringify(value.length > LONGEST_TEXT_SHOWN ? `${value.slice(0, LONGEST_TEXT_SHOWN)}…` : value);

@@ -1,6 +1,6 @@
-// What happens only because a call ends is not training: a last evaluation off the schedule, the end of a broken-off
-// epoch, restored best weights. The final checkpoint holds the results of that work, and also what it overwrote, so that
-// a later call with a higher limit goes on as if the first had never ended.
+// Some work happens only because a call ends: a final unscheduled evaluation, the end of a partial epoch, restoring the
+// best weights. The final checkpoint holds the results of that work and also the values that it overwrote, so that a
+// later call with a higher limit continues as if the first had never ended.
 import { Checkpoint, type SavedVariable } from '../checkpoint/checkpoint.js';
 import { filterValues } from '../runtime/records.js';
 import { isSameState } from '../runtime/saved-state.js';
@@ -9,7 +9,7 @@ import { type BeforeEnd, sessionStateOf } from './saved-session.js';
 
 export const NOTHING_OVERWRITTEN: BeforeEnd = { variables: {}, hooks: {}, evaluations: [] };
 
-/** `known`, and the variables of `before` that differ in `after`. The oldest value of each is the one to keep. */
+/** Adds to `known` the variables of `before` that differ in `after`. The oldest value of each is kept. */
 export function withChangedVariables(
   known: BeforeEnd,
   before: Iterable<SavedVariable>,
@@ -21,7 +21,7 @@ export function withChangedVariables(
   return { ...known, variables: { ...variables, ...known.variables } };
 }
 
-/** `known`, and the hooks' states and the evaluations that differ between two snapshots. */
+/** Adds to `known` the hook states and the evaluations that differ between two snapshots. */
 export function withChangedStates(known: BeforeEnd, before: Checkpoint, after: Checkpoint): BeforeEnd {
   const [earlier, later] = [sessionStateOf(before), sessionStateOf(after)];
   const hooks = filterValues(earlier.hooks, (state, key) => !isSameState(state, later.hooks[key]));
@@ -33,7 +33,10 @@ export function withChangedStates(known: BeforeEnd, before: Checkpoint, after: C
   };
 }
 
-/** The checkpoint without the effects of its call's end on hooks and evaluations, and unless told so on variables. */
+/**
+ * Undoes the end-of-call work in a checkpoint: its effects on hooks, evaluations and, unless `keepsVariables`,
+ * variables.
+ */
 export function beforeItsEnd(checkpoint: Checkpoint, { keepsVariables = false } = {}): Checkpoint {
   const { globalStep, path } = checkpoint;
   const { beforeEnd, hooks, evaluations } = sessionStateOf(checkpoint);

@@ -1,4 +1,5 @@
-// What a hook is handed to see and steer a run. Each hook has its own, so that a stop records who asked for it.
+// The context through which a hook observes and controls a run. Each hook has its own, so that a stop records who asked
+// for it.
 import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
 import { checkArgument, is, rule } from '../runtime/options.js';
 import type { SessionWriter } from '../sinks/writer.js';

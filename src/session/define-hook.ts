@@ -25,7 +25,20 @@ export interface HookDefinition<F extends Fetches, R extends MaybePromise<Reques
 
 const methodRules = Object.fromEntries(HOOK_METHODS.map((method) => [method, is.function])) as Record<HookMethod, Rule>;
 
-/** Makes a hook from a plain object, and infers the type of `results` from what it fetches, and that of its state. */
+/**
+ * Creates a hook from a plain object. It infers the type of `results` from the hook's fetches, and the type of its
+ * state.
+ *
+ * @example
+ * const stopWhenSmall = defineHook({
+ *   every: { steps: 50 },
+ *   fetches: { loss: 'loss' },
+ *   afterRun({ requestStop }, { results }) {
+ *     if (results.loss < 1e-4) requestStop('the loss is small enough');
+ *   },
+ * });
+ * await fit(model, x, y, { epochs: 500, hooks: [stopWhenSmall] });
+ */
 export function defineHook<
   const F extends Fetches = undefined,
   const R extends MaybePromise<Request> = undefined,

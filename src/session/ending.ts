@@ -12,13 +12,15 @@ export interface Stop {
   readonly reason: StopReason;
   /** The signatures of the hooks and callbacks that asked for it. */
   readonly by: readonly string[];
-  /** What the first of those said. It differs from `reason` if the run reached its limit at the same step. */
+  /**
+   * The reason that the first of those gave. It differs from `reason` if the run reached its limit at the same step.
+   */
   readonly request?: string | undefined;
 }
 
 export class Ending {
   #stop: Stop | undefined;
-  /** A stop that a recovery undid, and the step at which to make it again. */
+  /** A stop that a recovery undid, and the step at which to apply it again. */
   #postponed: { readonly stop: Stop; readonly step: number } | undefined;
   #pause: StopReason | undefined;
   #isPauseDue = false;
@@ -49,7 +51,7 @@ export class Ending {
     return this.#stop?.reason ?? (this.#isPauseDue ? this.#pause : undefined);
   }
 
-  /** The first reason stands, and everyone who asks is recorded. */
+  /** The first reason is kept, and every requester is recorded. */
   requestStop({ reason, by, request = by.length > 0 ? reason.message : undefined }: Stop): void {
     const known = this.#stop ?? { reason, by: [] };
     this.#stop = { reason: known.reason, by: [...new Set([...known.by, ...by])], request: known.request ?? request };
@@ -61,7 +63,7 @@ export class Ending {
     this.#stop = undefined;
   }
 
-  /** Makes the postponed stop, if `step` is the one that it was requested in. */
+  /** Applies the postponed stop, if `step` is the one that it was requested in. */
   reach(step: number): void {
     if (this.#postponed && step >= this.#postponed.step) this.requestStop(this.#postponed.stop);
   }

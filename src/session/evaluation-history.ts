@@ -1,4 +1,4 @@
-// The results of a run's scheduled evaluations, which travel in its checkpoints.
+// The results of a run's scheduled evaluations, which are stored in its checkpoints.
 import type * as v from 'valibot';
 import { type Checkpoint, isCheckpoint } from '../checkpoint/checkpoint.js';
 import { checkArgument } from '../runtime/options.js';
@@ -32,7 +32,7 @@ export function latestOf<Result extends PastEvaluation>(results: readonly Result
   return results.findLast((each) => each.name === name);
 }
 
-/** Every scheduled evaluation that led up to a checkpoint, oldest first. */
+/** Returns every scheduled evaluation up to a checkpoint, oldest first. */
 export function evaluationsOf(checkpoint: Checkpoint): PastEvaluation[] {
   checkArgument('evaluationsOf: the argument', checkpoint, isCheckpoint);
   return structuredClone(sessionStateOf(checkpoint).evaluations?.history ?? []);

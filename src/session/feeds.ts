@@ -15,7 +15,7 @@ import type { StepGraph } from './step-graph.js';
 export class MergedFeeds {
   readonly #feeds = new Map<string, { readonly value: unknown; readonly feeder: string }>();
 
-  /** `feeder` is how a message refers to it: `the caller`. */
+  /** `feeder` names the source in messages, such as `the caller`. */
   add(feeds: Feeds, feeder: string): this {
     checkArgument(`The feeds of ${feeder}`, feeds, is.object);
     for (const [name, value] of Object.entries(feeds)) {
@@ -28,7 +28,7 @@ export class MergedFeeds {
     return this;
   }
 
-  /** Each feed in the element type of the input that it names. */
+  /** Converts each feed to the dtype of the input that it names. */
   toColumns(placeholders: StepGraph['placeholders'], feedables: Trace['feedables']): Batch {
     const columns: Record<string, Column> = {};
     for (const [name, { value }] of this.#feeds) {

@@ -18,7 +18,7 @@ function isBranch(fetches: NonNullable<Fetches>): fetches is Branch {
   return prototype === Object.prototype || prototype === null;
 }
 
-/** Appends to `leaves`, and gives them back. */
+/** Appends the leaves of `fetches` to `leaves`, and returns that list. */
 export function collectLeaves(fetches: Fetches, leaves: Leaf[] = []): Leaf[] {
   if (fetches === undefined || fetches === null) return leaves;
   if (typeof fetches === 'string') leaves.push(fetches);
@@ -44,7 +44,7 @@ export class LeafResults {
     this.#results = results;
   }
 
-  /** The results of `fetches`, whose leaves were collected from place `start` on. */
+  /** The results of `fetches`, whose leaves were collected from index `start` on. */
   of(fetches: Fetches, start: number): unknown {
     this.#next = start;
     return this.#assemble(fetches);

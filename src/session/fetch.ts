@@ -23,7 +23,7 @@ export type Fetches =
   | readonly Fetches[]
   | { readonly [key: string]: Fetches };
 
-/** The results of fetching `F`, in the same nesting. A tensor whose rank is not in its type gives either kind. */
+/** The results of fetching `F`, in the same nesting. A tensor whose rank is not in its type gives `number | Value`. */
 export type Results<F> = Fetches extends F ? unknown : KnownResults<F>;
 
 type KnownResults<F> =
@@ -43,7 +43,7 @@ type KnownResults<F> =
               ? { -readonly [Key in keyof F]: Results<F[Key]> }
               : undefined;
 
-/** A fetch that is worked out on the host from the results of others. */
+/** A fetch that is computed on the host from the results of others. */
 export class ComputedFetch<Result = unknown> implements Fetch<Result> {
   declare readonly fetchesAs: Result;
 
@@ -53,7 +53,10 @@ export class ComputedFetch<Result = unknown> implements Fetch<Result> {
   ) {}
 }
 
-/** A fetch that gives `compute` of the results of `from`. It is called just before the result is handed over. */
+/**
+ * Creates a fetch whose result is `compute` applied to the results of `from`. `compute` runs on the host, just before
+ * the result is delivered.
+ */
 export function computed<const F extends Fetches, Result>(
   from: F,
   compute: (results: Results<F>) => Result,

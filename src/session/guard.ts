@@ -39,7 +39,7 @@ export class Guard {
     this.#isChecking = asked.length > 0;
   }
 
-  /** The lowest that a hook has set. */
+  /** The lowest loss limit that any hook has set. */
   get lossLimit(): number {
     let limit = Number.POSITIVE_INFINITY;
     for (const { hook } of this.#limiting) limit = Math.min(limit, hook.lossLimit ?? limit);

@@ -24,7 +24,7 @@ export const HOOK_METHODS = [
 
 export type HookMethod = (typeof HOOK_METHODS)[number];
 
-// One letter's slip in a shorter name is as likely another word: `send`, `clone`.
+// In a shorter name, a one-letter difference is as likely to be another word, such as `send` or `clone`.
 const SHORTEST_NAME_WITH_TYPOS = 8;
 
 /** Whether the hook has the method, other than as the base class's empty one. */
@@ -79,7 +79,7 @@ export function checkHook(hook: Hook): void {
   checkExactlyOne(`${owner}: "every"`, every, ['steps', 'secs']);
 }
 
-/** Refuses a method that was surely meant to be one of the `absent` ones. */
+/** Refuses a method whose name is evidently a misspelling of one in `absent`. */
 export function refuseNearMisses(owner: string, object: object, absent: readonly string[]): void {
   for (const name of methodNames(object)) {
     const meant = absent.find((method) => name !== method && isNearMiss(name, method));

@@ -20,8 +20,8 @@ export interface HookErrorInfo {
 
 /** Throws the same error, marked with its origin. An error that is marked already keeps its innermost origin. */
 export function rethrowFrom(origin: HookErrorInfo, error: unknown): never {
-  // Reflect.set leaves a frozen error as it is, where an assignment would throw.
-  // An interruption is no hook's fault.
+  // Reflect.set leaves a frozen error as it is, where an assignment would throw. An interruption is not attributed to
+  // any hook.
   if (error instanceof InterruptedError) throw error;
   if (typeof error === 'object' && error !== null && !('hookstep' in error)) Reflect.set(error, 'hookstep', origin);
   throw error;
@@ -55,7 +55,7 @@ export class AttachedHook {
     );
   }
 
-  /** What it asked of the current run. */
+  /** The fetches that the hook requested for the current run. */
   get fetches(): Fetches {
     return this.#fetches;
   }
@@ -117,7 +117,7 @@ export class HookList {
     }
   }
 
-  /** Calls each hook in turn. One that throws ends the round. */
+  /** Calls each hook in turn. If one throws, the rest are not called. */
   async each(call: (methods: AttachedHook['methods'], context: RunContext) => unknown): Promise<void> {
     for (const { methods, context } of this.all) {
       const done = call(methods, context);

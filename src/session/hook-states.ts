@@ -5,7 +5,7 @@ import type { SavedState } from '../runtime/saved-state.js';
 import type { Hook } from './hook.js';
 import { hookName, methodNames, UNNAMED } from './hook-checks.js';
 
-/** A hook or a callback, as far as its identity and its state go. */
+/** The members of a hook or a callback that define its identity and its state. */
 export type Stateful = Pick<Hook, 'name' | 'settings' | 'saveState' | 'restoreState'>;
 
 export interface SavedHooks {
@@ -19,7 +19,7 @@ export const stateKey = (name: string, index = 0): string => `${name}#${index}`;
 
 const shortDigest = (text: string): string => digestOfText(text).slice(0, 8);
 
-/** Other objects, such as tensors and writers, differ from process to process, so only their presence counts. */
+/** Objects such as tensors and writers differ from process to process, so only their presence counts. */
 function settingsText(settings: unknown): string {
   const seen = new Set<unknown>();
   const plain = (_key: string, value: unknown): unknown => {
@@ -69,7 +69,7 @@ function keeperOf(hook: Stateful, methods: Stateful): Keeper {
 /** The states of one list of hooks or callbacks. */
 export class HookStates {
   readonly #keepers: readonly Keeper[];
-  /** States that no hook took. They stay in the checkpoints, since a later call may bring their hooks back. */
+  /** States that no hook claimed. They stay in the checkpoints, since a later call may have their hooks again. */
   #unclaimed: readonly Stored[] = [];
 
   /** `methods` are what to call in place of the hook's own. */

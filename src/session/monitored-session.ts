@@ -20,11 +20,14 @@ import { Workspace } from './workspace.js';
 export interface SessionOptions {
   readonly graph: Graph;
   readonly hooks?: readonly HookOrFactory[] | undefined;
-  /** Batches that fill the placeholders a run does not feed. Their end is an `OutOfRangeError`. */
+  /** Batches that fill the placeholders a run does not feed. At their end, `run` throws an `OutOfRangeError`. */
   readonly input?: InputSource | (() => MaybePromise<InputSource>) | undefined;
-  /** False to start the input from its beginning, whatever position the checkpoint holds. */
+  /** Set this to false to start the input from its beginning, whatever position the checkpoint holds. */
   readonly resumeInput?: boolean | undefined;
-  /** A folder whose newest checkpoint is restored, on creation and on recovery. Saving is a hook's job. */
+  /**
+   * A folder whose newest checkpoint is restored, on creation and on recovery. To save checkpoints, add a
+   * `CheckpointSaverHook`.
+   */
   readonly modelDir?: string | undefined;
   /** A checkpoint to restore instead. */
   readonly checkpoint?: Checkpoint | undefined;
@@ -57,16 +60,24 @@ export const SESSION_RULES: Rules<SessionOptions> = {
   maxRecoveries: is.nonNegativeInteger,
 };
 
-/** What a step function is handed. */
+/** The argument of a step function. */
 export interface StepContext {
-  /** Runs without hooks. */
+  /** The raw session, whose runs do not call hooks. */
   readonly session: Session;
   runWithHooks<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
-  /** Asks to stop, and leaves the step function and the scope of `use` at once, by an `OutOfRangeError`. */
+  /** Requests a stop, and throws an `OutOfRangeError` that leaves the step function and the body of `use` at once. */
   requestStop(reason?: string): never;
 }
 
-/** Runs a graph with hooks around each run, and recovers from the faults that may pass. */
+/**
+ * Runs a graph with hooks around each run, and recovers from transient failures.
+ *
+ * @example
+ * const hooks = [new StopAtStepHook({ lastStep: 100 })];
+ * await MonitoredSession.use({ graph, hooks }, async (session) => {
+ *   while (!session.shouldStop()) await session.run(graph.outputs.train, { x: [[1], [2]], y: [[3], [5]] });
+ * });
+ */
 export class MonitoredSession {
   readonly #loop: Loop;
   readonly #workspace: Workspace;
@@ -109,7 +120,10 @@ export class MonitoredSession {
     }
   }
 
-  /** Python's `with`: creates a session, runs `body` and closes, with its error if any. The end of input is no error. */
+  /**
+   * Like Python's `with`: creates a session, runs `body`, and closes the session, passing on any error. The end of
+   * input counts as a clean finish.
+   */
   static async use<Options, Result>(
     this: { create(options: Options): Promise<MonitoredSession> },
     options: Options,
@@ -121,7 +135,7 @@ export class MonitoredSession {
     return session.#loop.use(() => body(session)).finally(() => session.close());
   }
 
-  /** Steps completed. */
+  /** The number of steps completed. */
   get globalStep(): number {
     return this.#loop.session.globalStep;
   }
@@ -146,14 +160,17 @@ export class MonitoredSession {
     return this.#loop.shouldStop();
   }
 
-  /** Computes `fetches` in one step with whatever the hooks ask for, and gives the results in the same nesting. */
+  /** Computes `fetches` in one step, together with the hooks' fetches, and returns the results in the same nesting. */
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
     // A misspelt output, in a loop that waits for a stop, would otherwise spin for ever.
     if (fetches === undefined) return Promise.reject(new InvalidArgumentError('run: the fetches are undefined.'));
     return this.#loop.run<F>(fetches, feeds);
   }
 
-  /** Runs a function that mixes runs with and without hooks. After a recovery it starts again from its top. */
+  /**
+   * Runs a function that mixes runs with and without hooks. After a recovery the function is called again from its
+   * start.
+   */
   async runStepFn<Result>(stepFn: (context: StepContext) => MaybePromise<Result>): Promise<Result> {
     checkArgument('runStepFn: the step function', stepFn, is.function);
     const loop = this.#loop;
@@ -168,7 +185,10 @@ export class MonitoredSession {
     return loop.retrying(() => stepFn(context));
   }
 
-  /** Calls the hooks' `end`, unless given the error that ended the run, and then their `close`. Calling it again has no effect. */
+  /**
+   * Closes the session: calls each hook's `end` and then its `close`. If `error` is given, `end` is skipped. Calling it
+   * again has no effect.
+   */
   close(error?: unknown): Promise<void> {
     if (this.#closing) return this.#closing.catch(() => {});
     this.#closing = this.#loop.close(error).finally(() => this.#workspace.dispose());

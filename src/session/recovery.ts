@@ -10,7 +10,7 @@ const IMMEDIATE_RETRIES = 2;
 const FIRST_WAIT_SECS = 0.25;
 const LONGEST_WAIT_SECS = 10;
 
-/** Counts failures since the run last got further than it had been, so that one that recurs at a step ends the run. */
+/** Counts failures since the run last reached a new step, so that a failure that recurs at one step ends the run. */
 export class RecoveryBudget {
   #failures = 0;
   #furthestStep = -1;
@@ -20,7 +20,7 @@ export class RecoveryBudget {
     private readonly clock: Required<Clock>,
   ) {}
 
-  /** Rethrows `error` unless the session may try again, and then waits for its turn. */
+  /** Rethrows `error` unless the session may try again, in which case it waits out the backoff. */
   async spend(error: unknown, globalStep: number): Promise<void> {
     if (globalStep > this.#furthestStep) [this.#furthestStep, this.#failures] = [globalStep, 0];
     if (!isRecoverable(error) || this.#failures >= this.maxRecoveries) throw error;

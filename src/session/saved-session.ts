@@ -22,7 +22,7 @@ export const EvaluationsSchema = v.object({
   directions: recordOf(recordOf(DirectionSchema)),
 });
 
-/** What the end of a call changed, as it was before. A later call that trains on puts it back. */
+/** The earlier values of what the end-of-call work changed. A later call that continues training restores them. */
 const BeforeEndSchema = v.object({
   variables: recordOf(tensorData),
   hooks: recordOf(anyState),
@@ -37,7 +37,7 @@ const SessionStateSchema = v.object({
   stopReason: v.optional(StopReasonSchema),
   /** The signatures of the hooks and callbacks that asked to stop. 0.1.0 did not record them. */
   stoppedBy: v.optional(v.array(v.string())),
-  /** What the first of them said. */
+  /** The reason that the first of them gave. */
   stopRequest: v.optional(v.string()),
   input: v.optional(v.object({ fingerprint: v.optional(v.string()), position: v.optional(anyState) })),
   hooks: v.optional(recordOf(anyState), {}),

@@ -1,4 +1,4 @@
-// Times the runs that a hook asks about. The others pay for one test of a flag.
+// Times the runs for which a hook requests timings. Other runs only test a flag.
 import { kernelLocator } from '../debug/profile.js';
 import type { Program } from '../engines/engine.js';
 import { isPromise, type MaybePromise } from '../runtime/promises.js';

@@ -25,7 +25,7 @@ export interface WorkspaceOptions {
 export class Workspace implements LiveOwner {
   /** Variables that a hook's extension made. They may come and go between a checkpoint and its resume. */
   readonly hookVariables = new Set<string>();
-  /** Moves whenever a variable may have changed, so that live layers know when to read again. */
+  /** Increases whenever a variable may have changed, so that live layers know when to read again. */
   version = 0;
   readonly #engine: Engine;
   readonly #programs: ProgramCache;
@@ -67,7 +67,10 @@ export class Workspace implements LiveOwner {
     if (!this.variables.get(name)!.live) this.#defined.delete(name);
   }
 
-  /** Takes note of a run. The engine counts steps in 32 bits, and the difference keeps the count exact past them. */
+  /**
+   * Updates the step after a run. The engine counts steps in 32 bits, and adding the difference keeps the count exact
+   * beyond that.
+   */
   noteRun(): void {
     this.version++;
     this.#globalStep += (this.#engine.readScalar(GLOBAL_STEP) - this.#globalStep) | 0;
@@ -163,7 +166,7 @@ export class Workspace implements LiveOwner {
     this.#store(name, fits ? restored.value : variable.initialValue(this.#options.seed ?? 0));
   }
 
-  /** Overwrites a variable that is in the engine. One that is not waits for its first use. */
+  /** Overwrites a variable that is in the engine. Any other variable gets its value on first use. */
   #redefine(name: string): void {
     if (this.#defined.delete(name)) this.#define(name);
   }

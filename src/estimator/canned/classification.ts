@@ -9,15 +9,15 @@ import { is, type Rules, rule } from '../../runtime/options.js';
 import { describeValue, listNames } from '../../runtime/wording.js';
 import { encodeLabels, type Head, type Scored } from './head.js';
 
-/** What every classifier takes. */
+/** The options that all classifiers share. */
 export interface ClassificationOptions<Classes extends number = number> {
-  /** The default is the length of `labelVocabulary`, or else 2. */
+  /** The number of classes. The default is the length of `labelVocabulary`, or else 2. */
   readonly nClasses?: Classes | undefined;
   /** The name of each class. Without it, labels are the numbers from 0. */
   readonly labelVocabulary?: Names<Classes> | undefined;
 }
 
-/** Its first key has a list that is written in place inferred as a tuple, whose length is known. */
+/** The key `0` makes TypeScript infer an inline list as a tuple, whose length is known. */
 type Names<Count extends number> = readonly string[] & { readonly 0?: string; readonly length: Count };
 
 export const CLASSIFICATION_RULES: Rules<ClassificationOptions> = {
@@ -30,13 +30,13 @@ export const CLASSIFICATION_RULES: Rules<ClassificationOptions> = {
 
 /** What a classifier predicts for one example. */
 export interface ClassPrediction {
-  /** The likeliest class. */
+  /** The id of the most likely class. */
   classId: number;
-  /** Its entry in `labelVocabulary`, or else its number as text. */
+  /** That class's entry in `labelVocabulary`, or else its id as text. */
   className: string;
-  /** One for each class. */
+  /** One probability for each class. */
   probabilities: number[];
-  /** One for each class, or a single one for two classes. */
+  /** One logit for each class, or a single logit when there are two classes. */
   logits: number[];
 }
 
@@ -48,7 +48,9 @@ export type ClassTensors = {
   readonly logits: tf.Tensor2D;
 };
 
-/** A classifier's own metrics. Where the number of classes is not known, they are typed as those of two. */
+/**
+ * The names of a classifier's built-in metrics. If the number of classes is not known at compile time, two are assumed.
+ */
 export type ClassificationMetric<Classes extends number = 2> =
   'accuracy' | ([Classes & 2] extends [never] ? never : BinaryMetric);
 

@@ -1,4 +1,4 @@
-// The six canned estimators: each kind of tower under each kind of head.
+// The six canned estimators: a linear, DNN or combined model, each as a classifier and as a regressor.
 
 import type { Features } from '../../columns/traced-features.js';
 import { checkOptions } from '../../runtime/options.js';
@@ -28,14 +28,14 @@ import {
   type LinearOptions,
 } from './towers.js';
 
-/** What every canned classifier takes, beside its model's own options. */
+/** The options of every canned classifier, in addition to those of its model. */
 export type ClassifierOptions<Extra extends string = never, Classes extends number = number> = CannedOptions<
   ClassTensors,
   Extra
 > &
   ClassificationOptions<Classes>;
 
-/** What every canned regressor takes, beside its model's own options. */
+/** The options of every canned regressor, in addition to those of its model. */
 export type RegressorOptions<Extra extends string = never> = CannedOptions<RegressionTensors, Extra> &
   RegressionOptions;
 
@@ -63,7 +63,17 @@ abstract class Regressor<Extra extends string, Own extends object> extends Estim
   }
 }
 
-/** Logistic regression over any feature columns. */
+/**
+ * Logistic regression over any feature columns.
+ *
+ * @example
+ * const classifier = new LinearClassifier({
+ *   featureColumns: [columns.numeric('age'), columns.hashBucket('city', { hashBucketSize: 1000 })],
+ *   labelVocabulary: ['no', 'yes'],
+ * });
+ * await classifier.train(training.shuffle().batch(32).repeat(), { maxSteps: 1000 });
+ * const { accuracy } = await classifier.evaluate(heldOut.batch(256));
+ */
 export class LinearClassifier<Extra extends string = never, Classes extends number = number> extends Classifier<
   Extra,
   Classes,
@@ -74,14 +84,33 @@ export class LinearClassifier<Extra extends string = never, Classes extends numb
   }
 }
 
-/** Linear regression over any feature columns. */
+/**
+ * Linear regression over any feature columns.
+ *
+ * @example
+ * const regressor = new LinearRegressor({ featureColumns: [columns.numeric('area', { mean: 80, std: 30 })] });
+ * await regressor.train(training.shuffle().batch(32).repeat(), { maxSteps: 1000 });
+ * const { rmse } = await regressor.evaluate(heldOut.batch(256));
+ */
 export class LinearRegressor<Extra extends string = never> extends Regressor<Extra, LinearOptions> {
   constructor(options: LinearOptions & RegressorOptions<Extra>) {
     super('LinearRegressor', LINEAR, options);
   }
 }
 
-/** A classifier of fully connected layers. */
+/**
+ * A classifier made of fully connected layers.
+ *
+ * @example
+ * const classifier = new DNNClassifier({
+ *   featureColumns: [columns.numeric('length'), columns.numeric('width')],
+ *   hiddenUnits: [32, 16],
+ *   nClasses: 3,
+ *   modelDir: 'runs/iris',
+ * });
+ * await classifier.train(training.shuffle().batch(32).repeat(), { maxSteps: 1000 });
+ * for await (const { classId } of classifier.predict(heldOut.batch(256))) console.log(classId);
+ */
 export class DNNClassifier<Extra extends string = never, Classes extends number = number> extends Classifier<
   Extra,
   Classes,
@@ -92,14 +121,34 @@ export class DNNClassifier<Extra extends string = never, Classes extends number 
   }
 }
 
-/** A regressor of fully connected layers. */
+/**
+ * A regressor made of fully connected layers.
+ *
+ * @example
+ * const regressor = new DNNRegressor({
+ *   featureColumns: [columns.numeric('area', { mean: 80, std: 30 })],
+ *   hiddenUnits: [64, 32],
+ *   labelScale: { mean: 300_000, std: 100_000 },
+ * });
+ * await regressor.train(training.shuffle().batch(32).repeat(), { maxSteps: 1000 });
+ */
 export class DNNRegressor<Extra extends string = never> extends Regressor<Extra, DnnOptions> {
   constructor(options: DnnOptions & RegressorOptions<Extra>) {
     super('DNNRegressor', DNN, options);
   }
 }
 
-/** A wide and deep classifier: the logits of a linear model and of a network, added. */
+/**
+ * A wide and deep classifier, which adds the logits of a linear model to those of a network.
+ *
+ * @example
+ * const city = columns.hashBucket('city', { hashBucketSize: 1000 });
+ * const classifier = new DNNLinearCombinedClassifier({
+ *   linearFeatureColumns: [city],
+ *   dnnFeatureColumns: [columns.numeric('age'), columns.embedding(city, { dimension: 8 })],
+ *   dnnHiddenUnits: [64, 32],
+ * });
+ */
 export class DNNLinearCombinedClassifier<
   Extra extends string = never,
   Classes extends number = number,
@@ -109,7 +158,16 @@ export class DNNLinearCombinedClassifier<
   }
 }
 
-/** A wide and deep regressor: the outputs of a linear model and of a network, added. */
+/**
+ * A wide and deep regressor, which adds the output of a linear model to that of a network.
+ *
+ * @example
+ * const regressor = new DNNLinearCombinedRegressor({
+ *   linearFeatureColumns: [columns.hashBucket('city', { hashBucketSize: 1000 })],
+ *   dnnFeatureColumns: [columns.numeric('area', { mean: 80, std: 30 })],
+ *   dnnHiddenUnits: [64, 32],
+ * });
+ */
 export class DNNLinearCombinedRegressor<Extra extends string = never> extends Regressor<Extra, CombinedOptions> {
   constructor(options: CombinedOptions & RegressorOptions<Extra>) {
     super('DNNLinearCombinedRegressor', COMBINED, options);

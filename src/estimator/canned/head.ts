@@ -1,4 +1,4 @@
-// A head says what logits mean: the predictions, the loss and the metrics of one kind of task.
+// A head turns logits into the predictions, the loss and the metrics of one kind of task.
 import * as tf from '@tensorflow/tfjs';
 import type { Metric } from '../../metrics/metric.js';
 import { DataError } from '../../runtime/errors.js';
@@ -49,7 +49,7 @@ export function encodeLabels(
     `${path}/checked`,
     { shape, dtype: 'float32' },
     {
-      // No export has labels.
+      // Exports take no labels, so this encoder needs no spec.
       spec: undefined,
       encode(batch) {
         const { data } = batch[path]!;

@@ -8,11 +8,14 @@ import { checkOptions, is, type Rules } from '../../runtime/options.js';
 import { describeValue } from '../../runtime/wording.js';
 import { encodeLabels, type Head, type Scored } from './head.js';
 
-/** What every regressor takes. */
+/** The options that all regressors share. */
 export interface RegressionOptions {
   /** How many numbers a label has. The default is 1. */
   readonly labelDimension?: number | undefined;
-  /** The model learns `(label - mean) / std`, and the loss is in those units. All else is in the label's own. */
+  /**
+   * Standardises the labels. The model learns `(label - mean) / std`, and the loss is in those units. Predictions and
+   * other metrics are in the label's original units.
+   */
   readonly labelScale?: { readonly mean: number; readonly std: number } | undefined;
 }
 
@@ -27,7 +30,7 @@ export interface RegressionPrediction {
 /** A batch of {@link RegressionPrediction}s, inside the graph. */
 export type RegressionTensors = { readonly predictions: tf.Tensor2D };
 
-/** A regressor's own metrics. */
+/** The names of a regressor's built-in metrics. */
 export type RegressionMetric = 'rmse' | 'mae' | 'r2' | 'label/mean' | 'prediction/mean';
 
 /** The share of the labels' variance that is explained, over all their dimensions. NaN if they do not vary. */

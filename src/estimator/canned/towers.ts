@@ -11,7 +11,7 @@ import { InvalidArgumentError } from '../../runtime/errors.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 
 export interface Tower {
-  /** Starts the names of its variables. */
+  /** The prefix of its variables' names. */
   readonly name: string;
   readonly optimizer: Optimizer;
   logits(features: TracedFeatures, scope: Scope, shape: { units: number; training: boolean }): tf.Tensor2D;
@@ -19,7 +19,7 @@ export interface Tower {
 
 const isOptimizer = rule('an optimizer, such as optimizers.adam()', (value) => value instanceof Optimizer);
 
-/** What a linear model takes. */
+/** The options of a linear model. */
 export interface LinearOptions {
   readonly featureColumns: readonly FeatureColumn[];
   /** The default is FTRL at 0.2. */
@@ -48,9 +48,9 @@ function linearTower(owner: string, options: LinearOptions): Tower {
 const { relu, relu6, leakyRelu, elu, selu, sigmoid, softplus, tanh } = tf;
 const ACTIVATIONS = { relu, relu6, leakyRelu, elu, selu, sigmoid, softplus, tanh };
 
-/** What a network takes. */
+/** The options of a network. */
 export interface DnnOptions {
-  /** Dense ones only: wrap a categorical column in `indicator` or `embedding`. */
+  /** Dense columns only. Wrap a categorical column in `indicator` or `embedding`. */
   readonly featureColumns: readonly FeatureColumn[];
   /** The width of each hidden layer. */
   readonly hiddenUnits: readonly number[];
@@ -60,7 +60,7 @@ export interface DnnOptions {
   readonly activationFn?: keyof typeof ACTIVATIONS | ((x: tf.Tensor) => tf.Tensor) | undefined;
   /** The share of each hidden layer's outputs that training drops. */
   readonly dropout?: number | undefined;
-  /** Adds batch normalization behind each hidden layer. */
+  /** Adds batch normalization after each hidden layer. */
   readonly batchNorm?: boolean | undefined;
 }
 
@@ -73,7 +73,7 @@ const DNN_RULES: Rules<DnnOptions> = {
   batchNorm: is.boolean,
 };
 
-/** Starts as in Glorot and Bengio 2010. */
+/** A dense layer, initialized as in Glorot and Bengio 2010. */
 function dense(inputs: tf.Tensor, units: number, scope: Scope): tf.Tensor2D {
   const width = inputs.shape[1]!;
   const limit = Math.sqrt(6 / (width + units));
@@ -115,7 +115,7 @@ function dnnTower(owner: string, options: DnnOptions): Tower {
   };
 }
 
-/** What a linear model and a network take when they are joined. One of the two may have no columns. */
+/** The options of a wide and deep model. Either the linear part or the network may have no columns. */
 export interface CombinedOptions {
   readonly linearFeatureColumns?: readonly FeatureColumn[] | undefined;
   readonly linearOptimizer?: LinearOptions['optimizer'];

@@ -1,4 +1,4 @@
-// The evaluator's role: scores the checkpoints that the chief saves, exports them, and posts the results for it to hear.
+// The evaluator's role: scores the checkpoints that the chief saves, exports them, and posts the results to the chief.
 
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import type { Member, Outcome } from '../../cluster/member.js';
@@ -24,7 +24,7 @@ import { DEFAULT_STOP_REASON, type EvaluationListener, type ListenerContext } fr
 import { exportersStateOf } from '../evaluations/local-evaluation.js';
 import { scheduleStateOf } from '../evaluations/scheduling-hook.js';
 
-/** It is also all that an evaluator needs to go on after a kill. */
+/** What an evaluator posts. It is also all that the evaluator needs to resume after a kill. */
 export type EvaluatorNotice = SavedEvaluations & {
   readonly exporters: ExportersState;
   /** For each evaluation, identifies the data that its results are from. */
@@ -36,7 +36,7 @@ export type EvaluatorNotice = SavedEvaluations & {
   readonly finalStep?: number | undefined;
 };
 
-/** The notice's results, without those from other data than `jobs` have. */
+/** The notice's results, except those that were computed on different data from that of `jobs`. */
 export function stillValid(
   { history, directions, dataKeys }: EvaluatorNotice,
   jobs: readonly EvalJob[],
@@ -47,7 +47,10 @@ export function stillValid(
 
 const lastStepOf = (state: SavedEvaluations | undefined): number => state?.history.at(-1)?.globalStep ?? -1;
 
-/** An evaluator's notice, unless one process has since evaluated for itself, or its checkpoints are gone. */
+/**
+ * Returns an evaluator's notice, unless a single process has run its own evaluations since, or the notice's checkpoints
+ * are gone.
+ */
 export async function evaluatorsWork(
   modelDir: string,
   checkpoint: Checkpoint | undefined,
@@ -92,7 +95,7 @@ class Evaluator {
       }
       await this.#writer.post(this.#notice());
       for (;;) {
-        // Asked first, so that the checkpoint which is read next is the one that the outcome speaks of.
+        // Read the outcome first, so that the checkpoint that is loaded next is the one that it refers to.
         const outcome = chiefsOutcome();
         const checkpoint = await this.call.estimator[INTERNALS].checkpoints.latest();
         if (outcome) {
@@ -170,7 +173,7 @@ function refuseSession(): never {
   throw new FailedPreconditionError('A listener on an evaluator has no training session. Use its "checkpoint".');
 }
 
-/** Goes on from an earlier evaluator, or else from a run that evaluated in its own process. */
+/** Resumes from an earlier evaluator, or else from a run that evaluated in its own process. */
 async function startOf({ estimator }: Call): Promise<EvaluatorNotice> {
   const checkpoint = await estimator[INTERNALS].checkpoints.latest();
   if (!checkpoint) return { ...NO_EVALUATIONS, exporters: {} };
@@ -183,7 +186,7 @@ async function startOf({ estimator }: Call): Promise<EvaluatorNotice> {
   );
 }
 
-/** Evaluates until the chief is done, or at once if it is `known` to be. */
+/** Evaluates until the chief is done. `known` is the chief's outcome if it has already finished. */
 export async function runEvaluator(call: Call, member: Member, known: Outcome | undefined): Promise<CallResult> {
   for (const job of call.jobs) await job.openData();
   const start = await startOf(call);

@@ -1,4 +1,4 @@
-// The chief's side of evaluation: saves when one falls due, and tells the hooks of each result as it comes back.
+// The chief's side of evaluation: saves when one falls due, and passes each result to the hooks as it comes back.
 import type { NoticeReader } from '../../cluster/notice.js';
 import { latestOf, listEvaluations } from '../../session/evaluation-history.js';
 import type { Coordinator, RunContext, Session } from '../../session/hook.js';
@@ -30,7 +30,7 @@ export class RemoteEvaluationsHook extends SchedulingHook {
 
   async #hear(notice: EvaluatorNotice, { globalStep, requestStop }: RunContext): Promise<void> {
     this.#heard = notice;
-    // It is left from a run whose checkpoints are gone.
+    // Ignore a notice from a run whose checkpoints are gone.
     if (notice.history.some((past) => past.globalStep > globalStep)) return;
     const known = this.evaluations;
     for (const evaluation of listEvaluations(stillValid(notice, this.jobs))) {

@@ -19,12 +19,15 @@ const EVALUATOR_SILENCE_SECS = 15;
 
 const unscored = ({ globalStep, stopReason }: Outcome): CallResult => ({ globalStep, stopReason, history: [] });
 
-/** Every process names the listeners, so that all agree on whether a listener's stop stands. */
+/** Every process declares the listeners, so that all agree on whether a listener's stop still applies. */
 function requestOf(call: Call, trainer: Trainer, hook: Hook = { name: 'Listeners', delegates: call.listeners }) {
   return trainRequestOf(call, trainer, () => ({ hooks: [hook] }));
 }
 
-/** For a process that does not train. It may have come too late to see the chief, or too early, to an older run's end. */
+/**
+ * Checks, for a process that does not train, whether the run has finished. The process may have started too late to see
+ * the chief, or so early that it sees the end of an older run.
+ */
 async function finishedAlready(call: Call, trainer: Trainer): Promise<Outcome | undefined> {
   const { checkpoints, training } = call.estimator[INTERNALS];
   const checkpoint = await checkpoints.latest();

@@ -27,7 +27,7 @@ export interface CallResult {
   readonly replayed?: Checkpoint | undefined;
 }
 
-/** A misspelt name would otherwise be found out only at the first evaluation. */
+/** Checks the evaluation names that hooks watch. A misspelt name would otherwise fail only at the first evaluation. */
 function checkWatchedNames(hooks: readonly HookOrFactory[], names: readonly string[]): void {
   for (const hook of hooks) {
     const { name, evalName } = (hook ?? {}) as { name?: string; evalName?: unknown };
@@ -39,7 +39,7 @@ function checkWatchedNames(hooks: readonly HookOrFactory[], names: readonly stri
   }
 }
 
-/** The call's training, with the hooks that `evaluate` gives for its evaluations. */
+/** Builds the call's training request, with the hooks that `evaluate` returns for its evaluations. */
 export function trainRequestOf(
   { train, jobs, ownIdentity }: Call,
   trainer: Trainer | undefined,

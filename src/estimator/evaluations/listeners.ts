@@ -1,4 +1,4 @@
-// The user's work between training and evaluation.
+// Evaluation listeners: user code that runs between training and evaluation.
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
 import { rule } from '../../runtime/options.js';
 import type { MaybePromise } from '../../runtime/promises.js';
@@ -9,7 +9,7 @@ import type { Estimator, Scores } from '../estimator.js';
 /** What a listener is given before an evaluation. */
 export interface ListenerContext<MetricName extends string = never> {
   readonly estimator: Estimator<MetricName>;
-  /** The evaluation's. */
+  /** The name of the evaluation. */
   readonly name: string;
   readonly globalStep: number;
   /** The state of training at this step, in memory. */
@@ -20,7 +20,10 @@ export interface ListenerContext<MetricName extends string = never> {
   requestStop(reason?: string): void;
 }
 
-/** Works between training and evaluation, outside any step. It may run other sessions, or evaluate again. */
+/**
+ * Receives calls before and after each evaluation, outside any training step. It may run other sessions, or evaluate
+ * again.
+ */
 export interface EvaluationListener<MetricName extends string = never> extends Pick<Hook, 'name' | 'settings'> {
   beforeEvaluation?(context: ListenerContext<MetricName>): MaybePromise<unknown>;
   afterEvaluation?(

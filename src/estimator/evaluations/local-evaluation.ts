@@ -19,7 +19,7 @@ export function exportersStateOf(checkpoint: Checkpoint): ExportersState | undef
   return hookStateOf(checkpoint, EXPORT_HOOK, ExportersSchema);
 }
 
-/** Whether the checkpoint's step has had each of these evaluations, and each of their exports. */
+/** Whether each of these evaluations, and each of their exports, has run for the checkpoint's step. */
 export function isEvaluated(checkpoint: Checkpoint, jobs: readonly EvalJob[]): boolean {
   const [{ globalStep }, saved, history] = [checkpoint, scheduleStateOf(checkpoint), evaluationsOf(checkpoint)];
   return (
@@ -51,7 +51,7 @@ export class EvaluatorHook extends SchedulingHook {
     return new ExportHook(jobs, this.#unexported, inherited);
   }
 
-  /** For the `evaluate` command. It tells no listener and moves no schedule. */
+  /** Serves the `evaluate` command. It calls no listener and does not affect the schedule. */
   readonly look: Look = async (session) => {
     for (const job of this.jobs) checkCanLookAt((await job.openData()).input);
     const [checkpoint, results] = [await session.snapshot(), [] as Evaluation[]];
@@ -73,7 +73,7 @@ export class EvaluatorHook extends SchedulingHook {
     return due || context.stopRequested ? this.#evaluateBetweenRuns(due ?? [], context.session) : undefined;
   }
 
-  /** For a run that the input ended, or that was stopped later in its last step than `betweenRuns` could see. */
+  /** Handles a run that ended with its input, or that was stopped after `betweenRuns` in its last step. */
   end(session: Session): Promise<void> {
     return this.#evaluateFinalWeights(session);
   }
@@ -84,7 +84,7 @@ export class EvaluatorHook extends SchedulingHook {
     for (const job of due) job.startPeriod(job.sinceStep, session.clock);
   }
 
-  /** These are off the schedule, so they must not move a later call's patience or rate. */
+  /** These evaluations are unscheduled, so they must not affect a later call's patience or learning rate. */
   async #evaluateFinalWeights(session: Session): Promise<void> {
     const lacksScore = (job: EvalJob): boolean =>
       latestOf(session.evaluations, job.name)?.globalStep !== session.globalStep;
@@ -102,7 +102,7 @@ export class EvaluatorHook extends SchedulingHook {
       session,
       requestStop: (reason = DEFAULT_STOP_REASON): void => this.coordinator.requestStop(reason, listener),
     });
-    // Each gets a snapshot of its own, as the one before it may have changed the weights.
+    // Each listener gets a new snapshot, as the previous one may have changed the weights.
     for (const listener of this.delegates) {
       await listener.beforeEvaluation?.({ ...contextFor(listener), checkpoint: await session.snapshot() });
     }
@@ -157,7 +157,7 @@ class ExportHook implements Hook {
     await this.#exportEvaluated(true);
   }
 
-  /** An exporter that this call lacks keeps its best, for a later call that has it again. */
+  /** Keeps the state of exporters that this call lacks, for a later call that has them again. */
   saveState(): ExportersState {
     return Object.assign({}, this.#restored, ...this.jobs.map((job) => job.saveState()));
   }

@@ -1,4 +1,4 @@
-// What a process that evaluates for itself shares with the chief of a cluster: the schedules. Both save them under one
+// The evaluation schedules, which a single process and the chief of a cluster both use. Both save them under the same
 // name, so that a run can move between one process and many.
 import * as v from 'valibot';
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
@@ -12,12 +12,15 @@ import type { EvaluationListener } from './listeners.js';
 const NAME = 'EvaluatorHook';
 
 const StateSchema = v.object({
-  /** When it was saved. A plain `train` carries the state along, and it is then that of an earlier step. */
+  /**
+   * The step at which the state was saved. A plain `train` carries the state along unchanged, so it may be an earlier
+   * step.
+   */
   globalStep: v.number(),
   terms: v.object({ exporters: v.array(v.string()) }),
   /** Where each evaluation's current period began. */
   sinceSteps: recordOf(v.number()),
-  /** When each last fell due. It is how a cluster's evaluator knows which checkpoints to score. */
+  /** The step at which each evaluation was last due. It tells a cluster's evaluator which checkpoints to score. */
   dueSteps: recordOf(v.number()),
 });
 
@@ -49,7 +52,8 @@ export class SchedulingHook implements Hook {
 
   afterCreateSession(session: Session, coordinator: Coordinator): void {
     const { globalStep, clock } = session;
-    // The schedule goes on from call to call, so that a raised limit evaluates where an unbroken run would.
+    // The schedule continues across calls, so that a run with a raised limit evaluates at the same steps as an
+    // uninterrupted one.
     const resumed = this.#restored?.globalStep === globalStep ? this.#restored.sinceSteps : {};
     for (const job of this.jobs) job.startPeriod(ownValue(resumed, job.name) ?? globalStep, clock);
     this.#session = session;
@@ -70,7 +74,10 @@ export class SchedulingHook implements Hook {
     this.#dueSteps = { ...this.#restored.dueSteps };
   }
 
-  /** The jobs that fall due after this step, which ends their periods. Mostly there are none, and no list is made. */
+  /**
+   * Returns the jobs that are due after this step, and ends their periods. Usually there are none, and no list is
+   * allocated.
+   */
   protected takeTurns({ globalStep }: RunContext): EvalJob[] | undefined {
     let due: EvalJob[] | undefined;
     for (const job of this.jobs) {

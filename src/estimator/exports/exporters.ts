@@ -22,18 +22,18 @@ export interface ExportContext {
   readonly isTheFinalExport: boolean;
 }
 
-/** Anything that may stand in an evaluation's `exporters`. */
+/** The interface of an entry in an evaluation's `exporters`. */
 export interface Exporter {
-  /** Names its folder. */
+  /** The name of the exporter's folder. */
   readonly name: string;
-  /** Once for each run, before `restoreState`. */
+  /** Called once for each run, before `restoreState`. */
   begin?(): void;
   /**
-   * Gives the path of the export, if it made one. It may be called again for a step: after a kill, and when the run
-   * turns out to have ended there.
+   * Returns the path of the export, if it made one. It may be called again for the same step: after a kill, and when
+   * the run turns out to have ended there.
    */
   export(context: ExportContext): MaybePromise<string | undefined | void>;
-  /** What to keep in each checkpoint. */
+  /** Returns the state to keep in each checkpoint. */
   saveState?(): SavedState;
   restoreState?(state: SavedState): void;
 }
@@ -47,7 +47,7 @@ export const isExporter: Rule = rule('an exporter: an object with export() and a
 export interface ExporterOptions {
   /** Its exports go to `export/<name>` in the model folder. The default is `'latest'`, `'best'` or `'final'`. */
   readonly name?: string | undefined;
-  /** How many to keep. The default is 5, and `null` keeps all. */
+  /** How many exports to keep. The default is 5, and `null` keeps all. */
   readonly exportsToKeep?: number | null | undefined;
   /** Stored in each export, for `predictor.metadata`. */
   readonly metadata?: Json | undefined;
@@ -76,7 +76,7 @@ async function exportAndTidy(context: ExportContext, options: ExporterOptions): 
   return path;
 }
 
-/** Exports after every evaluation. */
+/** Exports the model after every evaluation. */
 export class LatestExporter implements Exporter {
   readonly name: string;
   readonly #options: ExporterOptions;
@@ -92,7 +92,9 @@ export class LatestExporter implements Exporter {
   }
 }
 
-/** Exports the weights that a run ends with, on every clean finish: early stopping and the end of input too. */
+/**
+ * Exports the final weights whenever a run finishes cleanly, including by early stopping or at the end of its input.
+ */
 export class FinalExporter implements Exporter {
   readonly name: string;
   readonly #options: ExporterOptions;
@@ -110,13 +112,22 @@ export class FinalExporter implements Exporter {
 
 /** The options of {@link BestExporter}. */
 export interface BestExporterOptions extends ExporterOptions {
-  /** The default is `'loss'`. */
+  /** The metric to compare. The default is `'loss'`. */
   readonly metric?: string | undefined;
-  /** Needed for a metric that has no direction of its own. */
+  /** Which way the metric improves. It is required if the metric does not declare a direction. */
   readonly direction?: Direction | undefined;
 }
 
-/** Exports each evaluation that is the best of the whole run so far, across restarts. A tie and NaN are not. */
+/**
+ * Exports the model whenever an evaluation is the best of the run so far, across restarts. A tie or NaN does not count.
+ *
+ * @example
+ * const exporters = [new BestExporter({ metric: 'accuracy' })];
+ * await trainAndEvaluate(estimator, {
+ *   train: { input: training.batch(32).repeat(), maxSteps: 5000 },
+ *   eval: { input: heldOut.batch(256), exporters },
+ * });
+ */
 export class BestExporter implements Exporter {
   readonly name: string;
   readonly #options: BestExporterOptions;
@@ -137,7 +148,7 @@ export class BestExporter implements Exporter {
 
   async export(context: ExportContext): Promise<string | undefined> {
     if (this.#watch.observe(context.evaluation)) return exportAndTidy(context, this.#options);
-    // A killed run may have left a later export, which this one need not come by again.
+    // A killed run may have left a later export, which this run may never reproduce.
     const { best } = this.#watch;
     if (best && context.isTheFinalExport) await tidy(context.exportDir, best.globalStep, this.#options);
     return undefined;

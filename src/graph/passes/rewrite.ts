@@ -1,8 +1,8 @@
-// Copies a graph node by node, and lets the caller put something else in a node's place.
+// Copies a graph node by node, and lets the caller replace nodes.
 import { Graph, type Node, prune } from '../graph.js';
 import type { OpName } from '../ops.js';
 
-/** Gives what stands for `node` in the new graph, where `operands` are. With nothing, it is copied. */
+/** Returns the replacement for `node` in the new graph, which `operands` belong to, or `undefined` to copy it. */
 type Replace = (graph: Graph, node: Node, operands: Node[]) => Node | undefined;
 
 /** The same op on other operands. */
@@ -10,7 +10,7 @@ export function withInputs(graph: Graph, { op, attrs }: Node, inputs: readonly N
   return graph.add<OpName>(op, inputs, attrs);
 }
 
-/** `nodes` include their own operands, in order. Gives each one's counterpart in a new graph. */
+/** `nodes` must include their operands, in graph order. Returns each node's counterpart in a new graph. */
 export function counterpartsOf(nodes: readonly Node[], replace: Replace): Map<Node, Node> {
   const graph = new Graph();
   const counterparts = new Map<Node, Node>();
@@ -21,7 +21,7 @@ export function counterpartsOf(nodes: readonly Node[], replace: Replace): Map<No
   return counterparts;
 }
 
-/** `outputs` in a new graph. */
+/** Copies `outputs` into a new graph. */
 export function rewrite(outputs: readonly Node[], replace: Replace): Node[] {
   const counterparts = counterpartsOf(prune(outputs), replace);
   return outputs.map((node) => counterparts.get(node)!);

@@ -5,15 +5,15 @@ import { counterpartsOf, withInputs } from './rewrite.js';
 import { lastTermOf, stackProducts } from './sum-of-products.js';
 
 /**
- * Each gives a replacement for a node, or nothing to keep it. It may look at the node and at what leads to it, but
- * never at what reads it. So a node is computed in the same way whatever else is fetched.
+ * Each rule returns a replacement for a node, or nothing to keep it. It may look at the node and at what leads to it,
+ * but never at what reads it. So a node is computed in the same way whatever else is fetched.
  */
 const RULES = [scaleBeforePoolGradient, sumBeforePoolGradient, stackProducts];
 
-/** For each node that `outputs` need, one that gives the same value, to within rounding, for less work. */
+/** Maps each node that `outputs` need to a node that computes the same value, to within rounding, with less work. */
 export function simplify(outputs: readonly Node[]): Map<Node, Node> {
   const nodes = prune(outputs);
-  // Copying a long graph takes a noticeable time, so it is not done for nothing.
+  // Copying a long graph takes a noticeable time, so skip it when no rule can apply.
   if (!nodes.some((node) => node.op === 'maxPoolGrad' || lastTermOf(node)))
     return new Map(nodes.map((node) => [node, node]));
   return counterpartsOf(nodes, (graph, node, operands) =>

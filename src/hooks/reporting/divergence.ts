@@ -1,4 +1,4 @@
-// How the hooks that answer a divergence report it: in the log or as an error, and as an event in the run's sinks.
+// How the hooks that handle a divergence report it: in the log or as an error, and as an event in the run's sinks.
 import type { Diagnosis } from '../../runtime/diagnosis.js';
 import { NanLossError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';

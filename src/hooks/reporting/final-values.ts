@@ -33,7 +33,7 @@ export class FinalValues {
     this.#inputs = fetches.map((fetch) => session.inputsOf(fetch));
   }
 
-  /** The fetches that need input, if the caller's run takes all of that input anyway. */
+  /** Requests the fetches that need input, if the caller's run reads all of that input anyway. */
   requestBeside({ fetches: callerFetches }: RunArgs): RunArgs | undefined {
     if (!this.#beside || this.#beside.callerFetches !== callerFetches) {
       const taken = this.#session.inputsOf(callerFetches);

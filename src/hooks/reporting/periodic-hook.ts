@@ -12,7 +12,7 @@ import type { Writer } from '../../sinks/writer.js';
 export interface SummaryOptions {
   /** A folder for TensorBoard's event files. */
   readonly outputDir?: string | undefined;
-  /** The caller closes it. */
+  /** A writer to use instead. The caller closes it. */
   readonly summaryWriter?: Writer | undefined;
 }
 

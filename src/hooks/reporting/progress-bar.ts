@@ -95,7 +95,7 @@ export class ProgressBar {
     ];
     const bar = last ? barOf(count / last, line) : [];
     const pieces = [position, ...bar, ...details];
-    // The rate gives way to the first metric, where the line has room for only one of them.
+    // If the line has room for only one of them, the first metric replaces the rate.
     const excess =
       pieces.slice(0, 2 + bar.length + pace.length).reduce((sum, [text]) => sum + text.length, 1) - line.columns;
     if (metrics.length > 0 && pace.length > 1 && excess > 0 && excess <= details[0]![0].length)

@@ -15,7 +15,7 @@ import type { StoppingRule } from './stopping-rules.js';
 
 /** Which evaluations an early stopper watches, and when it decides: at each of them, unless it is given a period. */
 export interface EarlyStoppingSchedule {
-  /** The default is the first evaluation spec. */
+  /** The evaluation to watch. The default is the first evaluation spec. */
   readonly evalName?: string | undefined;
   readonly runEverySteps?: number | undefined;
   readonly runEverySecs?: number | undefined;
@@ -29,13 +29,13 @@ export const SCHEDULE_RULES: Rules<EarlyStoppingSchedule> = {
 
 const StateSchema = v.object({
   signature: v.optional(v.string()),
-  /** The name of the evaluation that it watches, once it has heard of one. */
+  /** The name of the evaluation that the hook watches, once it has received one. */
   watched: v.optional(v.string()),
   /** Evaluations up to this step belong to a phase that it has stopped already. */
   afterStep: v.optional(v.number(), -1),
   hasStopped: v.boolean(),
   timer: v.optional(TRIGGER_STATE),
-  /** 0.1.0 kept the best result here, and under `fit` or in a session made by hand it kept no history. */
+  /** 0.1.0 kept the best result here, and under `fit` or in a manually created session it kept no history. */
   rule: v.fallback(v.optional(v.object({ watch: MetricWatchSchema })), undefined),
 });
 
@@ -93,7 +93,7 @@ export class EarlyStoppingHook implements Hook {
     return this.#polls ? undefined : this.#decide(context.session, context);
   }
 
-  /** Polls here, behind the evaluator, so that a poll sees the evaluation of its own step. */
+  /** Polls here, after the evaluator, so that a poll sees the evaluation of its own step. */
   betweenRuns(context: RunContext): Promise<void> | undefined {
     return this.#polls?.fire(context.globalStep) ? this.#decide(context.session, context) : undefined;
   }

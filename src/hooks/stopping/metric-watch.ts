@@ -9,7 +9,7 @@ import { didYouMean, listNames } from '../../runtime/wording.js';
 import { DirectionSchema } from '../../session/saved-session.js';
 
 export interface MetricWatchOptions {
-  /** Who watches, for messages. */
+  /** The name of the hook or callback, for messages. */
   readonly owner: string;
   readonly metric: string;
   /** The default is the metric's own. */
@@ -37,7 +37,7 @@ export const MetricWatchSchema = v.object({
 
 export type MetricWatchState = v.InferOutput<typeof MetricWatchSchema>;
 
-/** What an evaluation says of a metric. A loss should fall, whether it says so or not. */
+/** The direction that an evaluation declares for a metric. A loss should always decrease. */
 export function ownDirectionOf(metric: string, directions: Observation['directions']): Direction | undefined {
   return ownValue(directions, metric) ?? (metric === 'loss' ? 'decrease' : undefined);
 }
@@ -74,7 +74,10 @@ export class MetricWatch {
     );
   }
 
-  /** The stated direction, or else the metric's own. A name is no evidence, except that a loss falls. */
+  /**
+   * The configured direction, or else the one that the metric declares. Only a loss's direction is inferred from its
+   * name.
+   */
   directionOf(directions: Observation['directions']): Direction {
     const { owner, metric, direction, directionOption = 'direction: "increase" or "decrease"' } = this.#options;
     const found = direction ?? ownDirectionOf(metric, directions);
@@ -85,11 +88,11 @@ export class MetricWatch {
     );
   }
 
-  /** Takes in a result, and says whether it is a new best. A tie is not. */
+  /** Records a result, and returns whether it is a new best. A tie is not. */
   observe({ globalStep, metrics, directions }: Observation): boolean {
     const value = this.read(metrics);
     const direction = this.directionOf(directions);
-    // A restored best says nothing if the metric has since been turned round.
+    // A restored best is meaningless if the metric's direction has changed.
     if (direction !== this.#direction) this.#best = undefined;
     this.#direction = direction;
     const isBest = this.#best
@@ -107,7 +110,7 @@ export class MetricWatch {
     return { metric: this.#options.metric, direction: this.#direction, best: this.#best };
   }
 
-  /** Says whether it took the state. That of a watch on another metric, or in the other direction, is left aside. */
+  /** Returns whether the state was restored. State for another metric or direction is ignored. */
   restoreState({ metric, direction, best }: MetricWatchState): boolean {
     const fits = metric === this.#options.metric && direction === (this.#options.direction ?? direction);
     if (!fits) return false;

@@ -9,7 +9,7 @@ import { isBetter, MetricWatch, type MetricWatchOptions, type Reading } from './
 export interface StoppingRule {
   /** For a rule that judges by a metric: throws if it could not judge by this evaluation. */
   check?(evaluation: Evaluation): void;
-  /** Why to stop, if the run should. `evaluations` are the watched ones, oldest first. */
+  /** Returns a reason if the run should stop. `evaluations` are the watched ones, oldest first. */
   judge(evaluations: readonly Evaluation[], globalStep: number): MaybePromise<string | undefined>;
 }
 
@@ -62,14 +62,14 @@ export function thresholdRule(
   });
 }
 
-/** What a `shouldStopFn` is told. */
+/** The argument of a `shouldStopFn`. */
 export interface StoppingProgress {
   readonly globalStep: number;
   /** The latest watched evaluation's metrics. Absent before the first. */
   readonly metrics: Evaluation['metrics'] | undefined;
 }
 
-/** Decides whether to stop. A string means yes, and gives the reason. */
+/** Decides whether to stop. Returning a string stops the run with that reason. */
 export type ShouldStopFn = (progress: StoppingProgress) => MaybePromise<boolean | string | undefined>;
 
 /** Stops when the user's function says so. */
