@@ -1,4 +1,4 @@
-// Columns in memory. Stages pass row numbers along, and the rows themselves move only once: into the engine.
+// Columns in memory. Stages pass row indices along, and the rows themselves are copied only once, into the engine.
 import { DataError } from '../runtime/errors.js';
 import {
   ARRAY_OF,
@@ -47,7 +47,7 @@ class GatheredRows implements Feed, Value {
   }
 
   copyTo(target: TensorData): void {
-    // Whoever has read the data may have changed it.
+    // A caller that has read the data may have changed it.
     if (this.#data) {
       target.set(this.#data);
       return;
@@ -147,7 +147,7 @@ export class ArrayTable {
     });
   }
 
-  /** Gives a function from row numbers to their batch. */
+  /** Returns a function that builds a batch from row indices. */
   batcher(batchSize: number, options: BatchOptions): (rows: number[]) => unknown {
     checkColumnNames(options, this.#structure);
     return structureMaker(this.#structure, (path) => {

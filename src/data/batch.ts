@@ -1,4 +1,4 @@
-// The seam between data and the session: flat batches of named columns, from an input that knows its position.
+// The interface between data and the session: flat batches of named columns, from an input that knows its position.
 import type { MaybePromise } from '../runtime/promises.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { DType, Feed, Shape } from '../runtime/value.js';
@@ -12,13 +12,16 @@ export interface TextColumn {
 
 export type Column = Feed | TextColumn;
 
-/** Columns by path: `x`, or `features/age` and `labels`. Axis 0 of each counts the examples. */
+/** Columns by path: `x`, or `features/age` and `labels`. Axis 0 of each is the batch axis. */
 export type Batch = Readonly<Record<string, Column>>;
 
 /** The type of each column. A batch is its own signature. */
 export type Signature = Readonly<Record<string, { readonly shape: Shape; readonly dtype: DType | 'string' }>>;
 
-/** An input in the parts that a run's identity keeps apart. A value that starts with `#` is a digest. */
+/**
+ * A description of an input, in the parts that a run's identity compares separately. A value that starts with `#` is a
+ * digest.
+ */
 export interface InputOutline {
   /** Identifies all of the source's data, which it may have to read. Absent for an iterable with no id. */
   readonly contents: (() => string) | undefined;
@@ -39,11 +42,11 @@ export interface Input {
   readonly readsOnce?: boolean | undefined;
   /** True when it is known never to end. */
   readonly endless: boolean;
-  /** Into how many parts `Dataset.shard` has cut it, if it has. */
+  /** The number of shards, if `Dataset.shard` was applied. */
   readonly shardCount?: number | undefined;
   /** Why opening at a position may not give the batches that would have followed. Absent when it does. */
   readonly inexactBecause: string | undefined;
-  /** Starts from the beginning, or from what a cursor's `position` gave. Each `pass` is shuffled in its own order. */
+  /** Starts from the beginning, or from a cursor's saved `position`. Each `pass` is shuffled differently. */
   open(position?: SavedState, pass?: number): Cursor<Batch>;
 }
 
@@ -51,7 +54,7 @@ export interface Input {
 export interface Cursor<Element> {
   /** `undefined` at the end. Synchronous when the data is in memory. */
   next(): MaybePromise<Element | undefined>;
-  /** The position just after the last element handed out, whatever has been read ahead. A copy. */
+  /** Returns a copy of the position just after the last element returned, regardless of any read-ahead. */
   position(): SavedState;
   close(): MaybePromise<void>;
 }

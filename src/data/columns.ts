@@ -8,7 +8,7 @@ import type { Column, TextColumn } from './batch.js';
 /** A column's element type. */
 export type ColumnDType = DType | 'string';
 
-/** Strings with a shape: what a `Value` is to numbers. */
+/** A tensor of strings as plain data. It is the counterpart of `Value` for text. */
 export class TextValue implements TextColumn {
   readonly dtype = 'string';
 
@@ -25,7 +25,10 @@ export class TextValue implements TextColumn {
 
 type NestedStrings = string | readonly NestedStrings[];
 
-/** A column before its dtype is final. Numbers are still exact, so a large id can yet become an int32 unharmed. */
+/**
+ * A column before its dtype is final. Numbers are still exact, so a large id can still be converted to int32 without
+ * loss.
+ */
 export interface Cells {
   readonly shape: Shape;
   /** What the cells become unless another dtype is asked for. */
@@ -33,13 +36,13 @@ export interface Cells {
   readonly data: ArrayLike<unknown>;
 }
 
-/** Lists that should be of one length are not. */
+/** Thrown when lists that should have the same length do not. */
 export class RaggedError extends DataError {}
 
 /** True for a `Value` and anything of its form, strings included. */
 export function isColumn(value: unknown): value is Column {
   const candidate = value as Partial<Column> | null;
-  // `in` does not set off the copy that a lazy column makes when its data is read.
+  // `in` does not trigger the copy that a lazy column makes when its data is read.
   return (
     typeof candidate?.dtype === 'string' && Array.isArray(candidate.shape) && 'data' in candidate && !isTensor(value)
   );
@@ -78,7 +81,7 @@ export function toCells(value: unknown, label: string): Cells {
   return { shape: [], dtype: dtypeOfCell(value, label), data: [value] };
 }
 
-/** `every` would pass over the holes of a sparse list. */
+/** `every` would skip the holes of a sparse list. */
 const isListOfStrings = (list: unknown): list is string[] =>
   Array.isArray(list) && list.length > 0 && list.findIndex((cell) => typeof cell !== 'string') < 0;
 

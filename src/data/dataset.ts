@@ -22,9 +22,9 @@ import type { CsvOptions, TableCell, TablePaths, TableRow } from './table/types.
 
 /** The options of `Dataset.shuffle`. */
 export interface ShuffleOptions {
-  /** The default is 0. */
+  /** The seed of the random order. The default is 0. */
   readonly seed?: number;
-  /** How many neighbours are shuffled together. By default arrays and files are shuffled whole. */
+  /** How many consecutive elements are shuffled together. By default, arrays and files are shuffled whole. */
   readonly bufferSize?: number;
 }
 
@@ -32,8 +32,12 @@ const isCount = is.either(is.nonNegativeInteger, is.infinity);
 const isIterableOrFunction = is.either(rule('an iterable', isIterable), is.function);
 
 /**
- * A recipe for a series of elements. It never changes, and can be read any number of times. A run saves its position in
- * the series with each checkpoint, and goes on from there.
+ * An immutable input pipeline, which can be read any number of times. A run saves its position in the dataset with each
+ * checkpoint, and resumes from there.
+ *
+ * @example
+ * const rows = Dataset.fromArrays({ features: [[1], [2], [3], [4]], labels: [[3], [5], [7], [9]] });
+ * await estimator.train(rows.shuffle({ seed: 1 }).batch(2).repeat(), { maxSteps: 1000 });
  */
 export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   /** @internal */
@@ -43,7 +47,10 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     this[PIPELINE] = pipeline;
   }
 
-  /** One element for each row of some columns: nested lists, typed arrays, `Value`s or tensors, in any structure. */
+  /**
+   * Creates a dataset with one element for each row of `columns`. The columns are nested lists, typed arrays, `Value`s
+   * or tensors, in any structure.
+   */
   static fromArrays<Columns extends object>(columns: Columns): Dataset<RowOf<Columns>> {
     const table = new ArrayTable(columns);
     const contents = (): string => table.digest();
@@ -57,8 +64,12 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   }
 
   /**
-   * One element for each row of a table in one or more files: CSV, .xlsx, Parquet or JSON. The dialect and the types
-   * of the columns are inferred. What could be read in two ways is a `TableError` that names the option to settle it.
+   * Creates a dataset with one element for each row of a table in one or more files: CSV, .xlsx, Parquet or JSON. The
+   * dialect and the column types are inferred. An ambiguous file throws a `TableError` that names the option that
+   * resolves it.
+   *
+   * @example
+   * const batches = Dataset.fromCsv('penguins.csv', { label: 'species' }).shuffle().batch(32);
    */
   static fromCsv<Features = TableRow, Label = TableCell>(
     path: TablePaths,
@@ -69,13 +80,19 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return new Dataset(csvPipeline(path, options));
   }
 
-  /** The elements of an iterable, sync or async. A generator runs only once, so give a function that makes it. */
+  /**
+   * Creates a dataset from a sync or async iterable. A generator can be read only once, so pass a function that creates
+   * it.
+   */
   static fromIterable<Element>(iterable: AnyIterable<Element> | (() => AnyIterable<Element>)): Dataset<Element> {
     checkArgument('Dataset.fromIterable: the source', iterable, isIterableOrFunction);
     return new Dataset(iterable instanceof Dataset ? iterable[PIPELINE] : iterablePipeline(iterable));
   }
 
-  /** The number of elements: `Infinity` when there is no end, and `undefined` when only reading them can tell. */
+  /**
+   * The number of elements. It is `Infinity` for an endless dataset, and `undefined` if it is not known without reading
+   * them.
+   */
   get size(): number | undefined {
     return this[PIPELINE].source.size;
   }
@@ -116,7 +133,10 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     });
   }
 
-  /** A random order that the seed fixes. Under a later `repeat`, each repetition has its own. */
+  /**
+   * Shuffles the elements in an order that the seed determines. With a later `repeat`, each repetition has a different
+   * order.
+   */
   shuffle(options: ShuffleOptions = {}): Dataset<Element> {
     checkOptions('Dataset.shuffle', options, { seed: is.integer, bufferSize: is.positiveInteger });
     const { seed = 0, bufferSize } = options;
@@ -128,7 +148,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return this.#with(`shuffle(${seed},${bufferSize})`, { source, fileOrder: undefined });
   }
 
-  /** Stacks `size` elements at a time into columns, whose first axis counts the examples. */
+  /** Stacks `size` elements at a time into columns, whose first axis is the batch axis. */
   batch(size: number, options: BatchOptions = {}): Dataset<Batched<Element>> {
     checkArgument('Dataset.batch: the size', size, is.positiveInteger);
     checkBatchOptions(options);
@@ -159,25 +179,25 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     });
   }
 
-  /** Everything `count` times over. The default is forever. */
+  /** Repeats the dataset `count` times. The default is to repeat forever. */
   repeat(count = Infinity): Dataset<Element> {
     checkArgument('Dataset.repeat: the count', count, isCount);
     return this.#with(`repeat(${count})`, { source: repeated(this[PIPELINE].source, count) });
   }
 
-  /** Only the first `count` elements. */
+  /** Keeps only the first `count` elements. */
   take(count: number): Dataset<Element> {
     checkArgument('Dataset.take: the count', count, isCount);
     return this.#with(`take(${count})`, { source: sliced(this[PIPELINE].source, { end: count }) });
   }
 
-  /** All but the first `count` elements. */
+  /** Skips the first `count` elements. */
   skip(count: number): Dataset<Element> {
     checkArgument('Dataset.skip: the count', count, is.nonNegativeInteger);
     return this.#with(`skip(${count})`, { source: sliced(this[PIPELINE].source, { start: count }) });
   }
 
-  /** Every `count`th element, from the one at `index`: one worker's share of the data. */
+  /** Keeps every `count`th element, starting at `index`. Use it to give each worker its own share of the data. */
   shard(count: number, index: number): Dataset<Element> {
     checkArgument('Dataset.shard: the number of shards', count, is.positiveInteger);
     checkArgument('Dataset.shard: the index', index, is.nonNegativeInteger);
@@ -197,8 +217,8 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
   }
 
   /**
-   * Names the data and the functions so far. A run goes on from its saved position when it meets the same id and
-   * stages again, which is how an iterable, whose contents cannot be known, gets to be resumed.
+   * Gives an identity to the data and the functions so far. A run resumes from its saved position when the id and the
+   * stages are unchanged. Use it to make an iterable resumable, since its contents cannot be compared.
    */
   withId(id: string): Dataset<Element> {
     checkArgument('Dataset.withId: the id', id, is.nonEmptyString);
@@ -214,7 +234,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return iterate(elementsOf(this[PIPELINE]).open(0) as Cursor<Element>);
   }
 
-  /** Every element, in memory. */
+  /** Reads all elements into an array. */
   async toArray(): Promise<Element[]> {
     if (this.size === Infinity) throw new InvalidArgumentError('This dataset never ends. Call take before toArray.');
     const elements: Element[] = [];
@@ -227,7 +247,7 @@ export class Dataset<Element = unknown> implements AsyncIterable<Element> {
     return new Dataset({ ...this[PIPELINE], outline: `${outline}.${stage}`, stages: [...stages, stage], ...changes });
   }
 
-  /** A function counts by its text. What it captures cannot be seen. */
+  /** A function is identified by its source text. The values that it captures are not visible. */
   #withFunction(fn: (element: Element, context: never) => unknown): Pick<Pipeline, 'contents' | 'functions'> {
     const { contents, functions = [] } = this[PIPELINE];
     return { contents: () => contents()?.concat('\n', fn.toString()), functions: [...functions, fn.toString()] };

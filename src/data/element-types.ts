@@ -20,7 +20,9 @@ export type RowOf<Columns> = Columns extends TextValue
           : Item
         : { [Key in keyof Columns]: RowOf<Columns[Key]> };
 
-/** Some elements, stacked: a `Value` for each column of numbers, and a `TextValue` for each column of strings. */
+/**
+ * The type of a batch of elements: a `Value` for each column of numbers, and a `TextValue` for each column of strings.
+ */
 export type Batched<Element> = unknown extends Element
   ? unknown
   : Element extends null | undefined

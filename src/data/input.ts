@@ -59,7 +59,10 @@ export function toInput(source: InputSource, { supervised = false }: InputOption
   };
 }
 
-/** A place in the structure of a batch. They are kept, as joining and hashing paths anew would outweigh a small step. */
+/**
+ * A node in the structure of a batch. Nodes are cached, as joining and hashing paths each time would cost more than a
+ * small step.
+ */
 interface Place {
   readonly path: string;
   readonly parts: Map<string, Place>;
@@ -67,7 +70,7 @@ interface Place {
 
 const placeAt = (path: string): Place => ({ path, parts: new Map() });
 
-/** Gives a function from a batch in any structure to its columns by path. */
+/** Returns a function that flattens a batch of any structure into columns by path. */
 export function flattener(supervised: boolean): (element: unknown) => Batch {
   const root = placeAt('');
   if (supervised) root.parts.set('xs', placeAt('features')).set('ys', placeAt('labels'));

@@ -61,7 +61,7 @@ export function tfDatasetPipeline(dataset: TfjsDataset): Pipeline {
         while (!isDone) {
           const { done = false, value } = await (await iterator).next();
           isDone = done;
-          // As in TF.js, the last element may come together with `done`, and a null is passed over.
+          // As in TF.js, the last element may come together with `done`, and a null is skipped.
           if (value == null || (done && typeof value !== 'object')) continue;
           const element = withoutTensors<unknown>(value);
           tf.dispose(value as tf.TensorContainer);
@@ -92,7 +92,10 @@ function iteratorOf(iterable: unknown): AnyIterator {
   return iterator;
 }
 
-/** For what can only be read from its start. The position is a count, and seeking reads that many elements again. */
+/**
+ * For a source that can be read only from its start. The position is a count, and seeking reads that many elements
+ * again.
+ */
 function replayedPipeline(outline: string, kind: string, size: number | undefined, start: () => AnyIterator): Pipeline {
   const open = (_pass: number, position: unknown = 0): Cursor<unknown> => {
     const skipCount = position as number;

@@ -1,20 +1,24 @@
-// A source, with what a resumed run must know about it: whether it is the same one, and whether it can be trusted to be.
+// A source, with what a resumed run must know about it: whether it is the same source, and whether it will repeat
+// exactly.
 import type { ArrayTable } from './array-table.js';
 import type { InputOutline } from './batch.js';
 import { digestOfText } from './fingerprint.js';
 import type { Source } from './source.js';
 import { mapped } from './stages/transform.js';
 
-/** The key under which a `Dataset` keeps its pipeline, out of its users' way. */
+/** The private key under which a `Dataset` keeps its pipeline. */
 export const PIPELINE = Symbol('pipeline');
 
 export interface Pipeline {
   readonly source: Source<unknown>;
-  /** While this is present, the source's elements are numbers of its rows. */
+  /** While this is present, the source's elements are row indices into it. */
   readonly table?: ArrayTable | undefined;
-  /** The stages with their settings: `fromArrays.shuffle(0).batch(32)`. A position means nothing under another. */
+  /**
+   * The stages with their settings: `fromArrays.shuffle(0).batch(32)`. A saved position is valid only for the same
+   * outline.
+   */
   readonly outline: string;
-  /** Stands for the data and the user's functions. It may read all the data, so it is asked for only when needed. */
+  /** Identifies the data and the user's functions. It may read all the data, so it is called only when needed. */
   contents(): string | undefined;
   /** Identifies all of the source's data, without the functions. Absent for an iterable with no id. */
   readonly origin?: (() => string) | undefined;

@@ -40,7 +40,7 @@ export function readInto<Element>(
   while (elements.length < count) {
     const next = cursor.next();
     if (next === undefined) break;
-    // Row numbers are the usual element, and looking for `then` on a number is slow.
+    // Elements are usually row indices, and looking for `then` on a number is slow.
     if (typeof next === 'number' || !isPromise(next)) elements.push(next);
     else {
       return next.then((element) => {

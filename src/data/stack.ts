@@ -11,17 +11,17 @@ import { isBranch, joinPath, labelOf, leavesOf } from './structure.js';
 export interface Padding {
   /** The shape of one padded cell. An axis that is `null`, -1 or left out fits the batch's longest list. */
   readonly shape?: readonly (number | null)[];
-  /** The default is `''` among strings and 0 among numbers. Feature columns skip `''` and -1. */
+  /** The value to pad with. The default is `''` for strings and 0 for numbers. Feature columns skip `''` and -1. */
   readonly value?: number | string | boolean;
 }
 
 /** The options of `Dataset.batch`. A column is named by its key (`age`) or its path (`features/age`). */
 export interface BatchOptions {
-  /** The type of the columns that are not to be float32, such as ids and class numbers. */
+  /** The dtype of each column that should not be float32, such as ids and class numbers. */
   readonly dtypes?: Readonly<Record<string, ColumnDType>>;
-  /** The columns whose cells are lists of differing lengths. */
+  /** How to pad each column whose cells are lists of differing lengths. */
   readonly pad?: Readonly<Record<string, Padding>>;
-  /** Leaves out a last batch that is short. */
+  /** Drops the last batch if it is smaller than the batch size. */
   readonly dropRemainder?: boolean;
 }
 
@@ -69,7 +69,7 @@ export function checkColumnNames(options: BatchOptions, structure: unknown, owne
   }
 }
 
-/** Gives a function that turns a list of examples with the same structure into one structure of columns. */
+/** Returns a function that turns a list of examples with the same structure into one structure of columns. */
 export function stacker(options: BatchOptions): (examples: unknown[]) => unknown {
   let areNamesChecked = false;
   return (examples) => {
@@ -102,7 +102,7 @@ export function stackColumn(cells: readonly unknown[], path: string, padding?: P
   return castCells(toCells(padding ? padded(cells, padding, label) : cells, label), label, dtype);
 }
 
-/** A gap is an empty list, and a lone value a list of one. */
+/** A missing cell is an empty list, and a single value is a list of one. */
 function asList(cell: unknown): ArrayLike<unknown> {
   if (cell === null || cell === undefined) return [];
   return isList(cell) ? cell : [cell];

@@ -9,7 +9,7 @@ export interface Leaf {
   readonly value: unknown;
 }
 
-/** True for what has named or numbered parts, as against what is itself one column. */
+/** True for a container of named or numbered parts, and false for a single column. */
 export function isBranch(value: unknown): value is Readonly<Record<string, unknown>> {
   if (typeof value !== 'object' || value === null || isColumn(value) || isTensor(value)) return false;
   if (Array.isArray(value)) return isColumn(value[0]) || isTensor(value[0]);
@@ -36,7 +36,7 @@ export function leavesOf(structure: unknown): Leaf[] {
   return leaves;
 }
 
-/** Works out once how to make structures like this one, so that making each is quick. */
+/** Compiles a function that quickly builds structures of the same form as this one. */
 export function structureMaker<Argument>(
   structure: unknown,
   leafMaker: (path: string) => (argument: Argument) => unknown,

@@ -26,7 +26,10 @@ import {
 /** A saved position is kept while the file's size, its start and its end are the same. */
 const FINGERPRINTED_BYTES = 8_000_000;
 
-/** An input function makes a new dataset for every evaluation, which need not scan the file and give its notes again. */
+/**
+ * An input function creates a new dataset for every evaluation. This cache avoids scanning the file and logging its
+ * notes again.
+ */
 let recentScans: LRUCache<string, Promise<OpenTable>> | undefined;
 
 /** Likewise, a file is hashed again only once it has been written to. */

@@ -24,7 +24,7 @@ export interface StoppedStep {
   readonly evaluate: Evaluate;
 }
 
-/** Gives nothing if all is well after all: the guard is quick and so errs on the side of stopping. */
+/** Returns `undefined` on a false alarm. The guard's check is quick, and errs on the side of stopping. */
 export async function diagnose(stopped: StoppedStep): Promise<Diagnosis | undefined> {
   const { step, losses, optimizers } = stopped;
   const gradients = optimizers.flatMap((optimizer) => [...optimizer.gradientRows]);

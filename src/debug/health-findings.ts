@@ -31,7 +31,7 @@ export const HEALTH_HISTORY = v.object({
   first: v.optional(v.object({ step: v.number(), gradientNorm: anyNumber })),
   /** For each variable, its norm and the step since which that has stayed the same. */
   weights: v.record(v.string(), v.object({ norm: anyNumber, since: v.number() })),
-  /** For each layer, how many values of each unit have been seen since the layer last looked well. */
+  /** For each layer, how many values of each unit have been seen since the layer last looked healthy. */
   evidence: v.record(v.string(), v.number()),
 });
 export type HealthHistory = v.InferOutput<typeof HEALTH_HISTORY>;
@@ -93,7 +93,7 @@ function judgeVariable(name: string, variable: VariableStatistics, stillSince: n
     return [{ kind: 'explodingGradient', name, message }];
   }
 
-  // Behind a dead layer there is no gradient, and the dead layer is the news.
+  // A dead layer passes no gradient back, so only the dead layer is reported.
   const isExplained = gradientNorm === 0 && (model.hasDeadLayer || step <= SETTLING_STEPS);
   if (isExplained || largestGradient < CONVERGED * first.gradientNorm) return [];
   const problems: Problem[] = [];

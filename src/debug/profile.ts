@@ -36,7 +36,7 @@ function updateNodesOf({ optimizerSteps }: Trace): Map<Node, string | undefined>
   return variables;
 }
 
-/** A kernel that fuses several nodes counts for its product, if it has one, and otherwise for its result. */
+/** A kernel that fuses several nodes is attributed to its product, if it has one, and otherwise to its result. */
 export function kernelLocator(trace: Trace): (nodes: readonly Node[]) => KernelOrigin {
   const updates = updateNodesOf(trace);
   return (nodes) => {

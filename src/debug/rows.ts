@@ -4,7 +4,10 @@ import { type Node, prune } from '../graph/graph.js';
 import { stridesOf } from '../graph/shapes.js';
 import type { TensorData } from '../runtime/value.js';
 
-/** Where `node` has the batch's rows, if it keeps them apart. `isColumn` says which inputs have them on axis 0. */
+/**
+ * The axis of `node` that holds the batch's rows, if it keeps them separate. `isColumn` says which inputs have them on
+ * axis 0.
+ */
 function placeOfRows(node: Node, isColumn: (input: Node) => boolean): Place | undefined {
   const places = new Map<Node, Place>();
   for (const each of prune([node])) {

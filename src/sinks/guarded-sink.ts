@@ -1,4 +1,4 @@
-// Stands between a run and one sink, so that nothing the sink does can end or hold up the run.
+// Wraps one sink, so that nothing that the sink does can end or delay the run.
 import { isReplaying } from '#platform/runtime/replaying';
 import { messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';

@@ -9,7 +9,7 @@ export class LogFile {
   #records: Uint8Array[] = [];
   #bufferedBytes = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
-  /** A timer has no caller to throw to, so its error waits for the next one. */
+  /** A timer has no caller to throw to, so its error is thrown to the next caller. */
   #failure: unknown;
 
   constructor(readonly path: string) {}

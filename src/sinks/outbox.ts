@@ -1,4 +1,4 @@
-// What waits to be sent to a server: a bounded queue that drains in the background, in batches, with retries.
+// The queue of what is to be sent to a server. It is bounded, and drains in the background, in batches, with retries.
 import pRetry from 'p-retry';
 import { messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
@@ -6,11 +6,11 @@ import { is, type Rules } from '../runtime/options.js';
 
 /** How a sink treats a server that is slow or down. */
 export interface DeliveryOptions {
-  /** How long points gather before they are sent. The default is 1. */
+  /** How many seconds to buffer points before sending them. The default is 1. */
   readonly intervalSecs?: number | undefined;
   /** How many points may wait. Beyond that the oldest are dropped. The default is 100,000. */
   readonly maxQueuedPoints?: number | undefined;
-  /** How long closing waits for the server. The default is 8, which is also the most. */
+  /** How many seconds closing waits for the server. The default is 8, which is also the maximum. */
   readonly closeTimeoutSecs?: number | undefined;
 }
 
@@ -25,7 +25,7 @@ const LONGEST_CLOSE_SECS = 8;
 /** The longest pause is short enough for a server that has just come back to be tried again while closing. */
 const BACK_OFF = { retries: Number.POSITIVE_INFINITY, minTimeout: 100, maxTimeout: 3000, randomize: true, unref: true };
 
-/** A failure that sending again would only repeat. */
+/** A failure that a retry would not fix. */
 export class RefusedError extends Error {}
 
 /** The server's side of an outbox. */

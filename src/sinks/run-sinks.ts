@@ -16,9 +16,9 @@ import type { Outlet, SessionWriter, Writer } from './writer.js';
 
 /** Where a run logs. */
 export interface RunSinksOptions {
-  /** Gets TensorBoard's event files and the run log, where there is a file system. */
+  /** The folder for TensorBoard's event files and the run log, where there is a file system. */
   readonly modelDir?: string | undefined;
-  /** Further destinations. */
+  /** Additional destinations. */
   readonly sinks?: readonly Sink[] | undefined;
 }
 
@@ -60,7 +60,7 @@ export function sessionWriterFor(given: Writer | undefined): { writer: SessionWr
 }
 
 export class RunSinks implements Audience {
-  /** The writer of training. What it gets before `open` is kept until then. */
+  /** The writer for training. It buffers what it receives before `open`. */
   readonly writer: SessionWriter = new RunWriter(this);
   readonly #evaluationWriters = new Map<string, RunWriter>();
   readonly #outletWriters = new Map<Outlet, RunWriter>();

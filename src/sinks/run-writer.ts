@@ -142,7 +142,7 @@ export class RunWriter implements SessionWriter {
     return filterValues(values, (value, tag) => this.#accepts(`The scalar "${tag}"`, value, is.anyNumber));
   }
 
-  /** A mistake in what is logged is no reason to end a run, so it gets a warning. */
+  /** A mistake in what is logged should not end a run, so it only causes a warning. */
   #accepts(subject: string, value: unknown, { expected, accepts }: Rule): boolean {
     if (accepts(value)) return true;
     const given = value instanceof Value ? formatType(value) : describeValue(value);

@@ -18,7 +18,7 @@ export interface RunStart {
   readonly restoredFrom?: string | undefined;
 }
 
-/** How a run ended. A paused one was stopped by a signal, and can go on. */
+/** How a run ended. A paused run was interrupted by a signal, and can be resumed. */
 export interface RunOutcome {
   readonly status: 'finished' | 'paused' | 'failed';
   readonly message: string;
@@ -32,7 +32,7 @@ export interface LoggedEvaluation {
   readonly metrics: Scalars;
   /** The direction in which each metric improves, for the metrics that declare one. */
   readonly directions?: Readonly<Record<string, 'increase' | 'decrease'>> | undefined;
-  /** True if an `evaluate` command asked for it. Such a result counts for no patience or best score. */
+  /** True if an `evaluate` command requested it. Such a result does not affect early stopping or best scores. */
   readonly isLook?: boolean | undefined;
 }
 
@@ -63,8 +63,8 @@ export interface Vitals {
 }
 
 /**
- * A destination for a run's logs: any object with some of these methods. They should return at once. A promise is
- * waited for only when the run closes, and an error becomes a warning.
+ * A destination for a run's logs: any object with some of these methods. They should return at once. A returned promise
+ * is awaited only when the run closes, and an error becomes a warning.
  */
 export interface Sink extends Partial<Writer> {
   /** The sink's name in warnings. */
@@ -75,7 +75,10 @@ export interface Sink extends Partial<Writer> {
   open?(start: RunStart): MaybePromise<unknown>;
   /** Called when training returns to a checkpoint, and will run the steps after `globalStep` again. */
   rewind?(globalStep: number): void;
-  /** Where an evaluation's values go. Without it they come to this sink, as `eval/loss` or `eval_<name>/loss`. */
+  /**
+   * Returns the writer for an evaluation's values. Without this method, they go to this sink, as `eval/loss` or
+   * `eval_<name>/loss`.
+   */
   evaluationWriter?(name: string): Partial<Writer>;
   /** Called after each evaluation. Without it, the metrics arrive as the evaluation's scalars. */
   evaluation?(evaluation: LoggedEvaluation): void;
@@ -89,7 +92,7 @@ export interface Sink extends Partial<Writer> {
   vitals?(vitals: Vitals): void;
   /** Called before each checkpoint. A resumed run does not log the checkpoint's steps again. */
   flush?(): MaybePromise<unknown>;
-  /** Called last. The run waits for it for less than ten seconds. */
+  /** Called last. The run waits less than ten seconds for it. */
   close?(outcome: RunOutcome): MaybePromise<unknown>;
 }
 

@@ -20,7 +20,7 @@ export interface Pixels {
 /** A server that a single hook can write to, through {@link SessionWriter.to}. */
 export type Outlet = 'mlflow' | 'graphite';
 
-/** Something that values can be logged to. Calls return at once and never throw for a fault of the destination. */
+/** A destination for logged values. Calls return at once, and never throw because the destination has failed. */
 export interface Writer {
   /** Adds a point to each tag's curve. */
   scalars(step: number, values: Scalars): void;
@@ -51,6 +51,6 @@ export interface SessionWriter extends Required<Writer> {
    * writer.to('mlflow').scalars(globalStep, { queue_length: queue.length });
    */
   to(outlet: Outlet): SessionWriter;
-  /** Returns a writer for all the run's sinks but those of these servers. */
+  /** Returns a writer for all the run's sinks except those of these servers. */
   except(...outlets: Outlet[]): SessionWriter;
 }

@@ -1,4 +1,4 @@
-// The run's side of the mailbox. A timer looks for commands, so the steps between two looks pay nothing for it.
+// The run's side of the mailbox. A timer looks for commands, so that polling adds no cost to the steps in between.
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import { lockHolderOf } from '#platform/checkpoint/lock';

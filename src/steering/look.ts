@@ -1,4 +1,4 @@
-// The `evaluate` command is only a look: it is logged, and nothing else in the run may notice it.
+// The `evaluate` command only observes: its result is logged, and nothing else in the run is affected.
 import type { Input } from '../data/batch.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { latestOf } from '../session/evaluation-history.js';

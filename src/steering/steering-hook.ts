@@ -14,7 +14,7 @@ import type { Look } from './look.js';
 import { checkWatchable, logWatched, Watches } from './watches.js';
 
 const STOP_REASON = 'stopped by a command';
-/** No hook has this name, so the stop does not stand, and a later call trains on. */
+/** No hook has this name, so the stop does not persist, and a later call continues training. */
 const STOP_ASKER = { name: 'a stop command' };
 const HELD_CHECK_MS = 50;
 /** Only the chief reads commands, and it cannot carry these out alone. A rate is a variable, which they all share. */
@@ -115,7 +115,7 @@ export class SteeringHook implements Hook {
     return `Rate set to ${command.value}`;
   }
 
-  /** Recorded commands that the run has not reached belong to a course that it is leaving, so they are dropped. */
+  /** Recorded commands that the run has not reached no longer apply, since the run is now departing from them. */
   async #record(added: readonly RecordedCommand[]): Promise<void> {
     const { commands } = this.#journal;
     await this.#store({ commands: [...commands.slice(0, this.#applied), ...added] });

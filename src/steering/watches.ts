@@ -1,4 +1,5 @@
-// Logs the tensors that the `watch` command has named. They are fetched inside a step, so they change no bit of it.
+// Logs the tensors that the `watch` command has named. They are fetched inside a step, so they do not change its
+// results.
 import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import type { Value } from '../runtime/value.js';
@@ -50,7 +51,7 @@ export function logWatched({ writer, globalStep }: Session, name: string, value:
   else writer.histogram(globalStep, WATCH_PREFIX + name, value);
 }
 
-/** A watch may have outlived its tensor, and a session made by hand may run something else in each call. */
+/** A watch may have outlived its tensor, and a manually driven session may run something else in each call. */
 function canWatch(name: string, context: RunContext): boolean {
   try {
     checkWatchable(name, context);

@@ -27,7 +27,7 @@ export function writeRecord(path: string, record: object): Promise<void> {
   return files.write(path, `${JSON.stringify({ version: VERSION, ...record })}\n`);
 }
 
-/** Gives `undefined` if there is no such file. */
+/** Returns `undefined` if there is no such file. */
 export async function readRecord<Stored>(path: string, schema: v.GenericSchema<Stored>): Promise<Stored | undefined> {
   if (!(await files.kindOf(path))) return undefined;
   const text = await files.readText(path);

@@ -25,7 +25,7 @@ export interface Trial<Params> {
   readonly score: number;
   readonly steps: number;
   readonly modelDir: string;
-  /** `'pruned'` if the search left it unfinished, and `'lost'` if it diverged. */
+  /** `'pruned'` if the search stopped it early, and `'lost'` if it diverged. */
   readonly status: 'finished' | 'pruned' | 'lost';
 }
 

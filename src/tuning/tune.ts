@@ -1,5 +1,5 @@
-// A random search with successive halving. Every decision follows from the trials'
-// scores, so a search resumes by running again from its top and finding part of its work done.
+// A random search with successive halving. Every decision follows from the trials' scores, so a search resumes by
+// running again from the start and finding part of its work done.
 import { files } from '#platform/checkpoint/files';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
 import type { Direction } from '../metrics/metric.js';
@@ -13,16 +13,16 @@ import { byScore, type Trial, type TrialArgs, TrialRun } from './trial.js';
 
 /** The options of {@link tune}. */
 export interface TuneOptions<Space extends SearchSpace> {
-  /** Holds a model folder for each trial. The same call on it again goes on from where it was. */
+  /** The folder of the search, which holds a model folder for each trial. Repeating the call resumes the search. */
   readonly dir: string;
   readonly space: Space;
   /** How many sets of parameters to try. */
   readonly trials: number;
-  /** As an evaluation names it: `'loss'`, not `'val_loss'`. */
+  /** The metric to optimize, as an evaluation names it: `'loss'`, not `'val_loss'`. */
   readonly metric: string;
   /** Which way the metric improves. */
   readonly direction: Direction;
-  /** Keys the draws from the space. The default is 0. */
+  /** The seed for sampling parameters. The default is 0. */
   readonly seed?: number | undefined;
   /**
    * Builds a model and calls `fit` or `trainAndEvaluate`, whose own limit is a trial's full budget. It is called again
@@ -31,11 +31,11 @@ export interface TuneOptions<Space extends SearchSpace> {
   train(args: TrialArgs<ParamsOf<Space>>): unknown;
 }
 
-/** What {@link tune} gives. */
+/** The result of {@link tune}. */
 export interface TuneResult<Params> {
   /** The best of the trials that trained to their end. */
   readonly best: Trial<Params>;
-  /** In the order in which they were drawn. */
+  /** All trials, in the order in which they were sampled. */
   readonly trials: readonly Trial<Params>[];
 }
 
@@ -102,7 +102,10 @@ export async function tune<const Space extends SearchSpace>(
   return { best: finished.sort((a, b) => byScore(direction)(a.score, b.score))[0]!, trials };
 }
 
-/** Takes the first `wanted` trials to `evaluations`, and gives them. One that diverges makes room for the next. */
+/**
+ * Trains the first `wanted` trials up to `evaluations`, and returns them. A trial that diverges is replaced by the
+ * next.
+ */
 async function advance<Run extends TrialRun<object>>(
   ranking: Run[],
   wanted: number,
@@ -135,7 +138,7 @@ async function claimFolder(
     (name) => stored?.settings[name] !== settings[name],
   );
   if (changed === undefined) return;
-  // A search that failed before its first score, as with a misspelt metric, has left nothing to be confused with.
+  // A search that failed before its first score, as with a misspelt metric, has no results to conflict with.
   if (!stored || !(await files.kindOf(files.join(trialFolder(dir, 0), TRIAL_FILE))))
     return writeRecord(path, { settings });
   throw new RunMismatchError(

@@ -115,7 +115,7 @@ interface Waiting {
  */
 type Position = { start: number; upstream: SavedState; read: number; firsts: (number | null)[] };
 
-/** With `table`, the source's elements are numbers of its rows. */
+/** With `table`, the source's elements are row indices into it. */
 export function bucketed(
   source: Source<unknown>,
   table: ArrayTable | undefined,

@@ -2,7 +2,7 @@ import { isPromise, type MaybePromise } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import type { Source } from '../source.js';
 
-/** The outcome of one read. An error waits its turn, so reading ahead does not change what the reader sees. */
+/** The outcome of one read. An error is delivered in order, so reading ahead does not change what the reader sees. */
 type Read<Element> = { element: Element | undefined; position: SavedState } | { error: unknown };
 
 /** Keeps up to `count` elements ready. Each carries the position after it, so a resume loses none of them. */

@@ -41,7 +41,7 @@ export function shuffledFile<Element>(source: Source<Element>, options: FileShuf
   const chunkBytes = windowBytes / chunksPerWindow;
   let kept: Survey | undefined;
 
-  /** Gives a function from a window's number to its elements in file order, or to `undefined` past the last. */
+  /** Returns a function from a window's number to its elements in file order, or to `undefined` past the last. */
   async function windowsOf(pass: number): Promise<(window: number) => MaybePromise<Element[] | undefined>> {
     const whole = await readIfSmall(source.open(pass), windowBytes);
     if (whole) return (window) => (window === 0 ? whole : undefined);

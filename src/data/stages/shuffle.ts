@@ -57,7 +57,7 @@ function shuffledStream<Element>(source: Source<Element>, seed: number, blockSiz
       return {
         next() {
           if (handedOut === blockSize) {
-            // A resumed cursor has yet to get past the block that its position lies at the end of.
+            // A resumed cursor must first read past the block that ends at its position.
             const passed = elements ?? readInto([], upstream, blockSize);
             return whenReady(passed, () => {
               [block, handedOut, blockStart, elements] = [block + 1, 0, upstream.position(), undefined];

@@ -20,7 +20,7 @@ export interface MapContext {
 
 /** The options of `Dataset.map`. */
 export interface MapOptions {
-  /** Keys the numbers that `random` gives. The default is 0. */
+  /** The seed of the numbers that `random` returns. The default is 0. */
   readonly seed?: number;
 }
 

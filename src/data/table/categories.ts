@@ -1,7 +1,10 @@
-// Text as a model takes it: as a category, of which `Male`, `MALE` and `male.` are one, or as a list of words.
+// Text as a model takes it: as a category, where `Male`, `MALE` and `male.` are the same, or as a list of words.
 import type { TableCell } from './types.js';
 
-/** Equal for spellings of one word. In a code of one letter, case may be all that there is. */
+/**
+ * A key that is equal for all spellings of one word. One-letter codes keep their case, which may be all that
+ * distinguishes them.
+ */
 export function spellingKey(category: string): string {
   const tidy = category
     .normalize('NFKC')
@@ -15,7 +18,10 @@ export function categoryOf(cell: TableCell): string {
   return Number.isNaN(cell) ? '' : String(cell);
 }
 
-/** Gives a function that finds a cell's category in the vocabulary: `''` for a gap, and `undefined` if it is not there. */
+/**
+ * Returns a function that finds a cell's category in the vocabulary: `''` for a missing cell, and `undefined` if it is
+ * not there.
+ */
 export function categoryMatcher(
   vocabulary: readonly string[],
   isExact: boolean,
@@ -44,9 +50,11 @@ export function termsOf(text: string): Set<string> {
   return terms;
 }
 
-/** Gives a function that lists a text's terms that are in the vocabulary, cut or filled with `''` to `slots` of them. */
+/**
+ * Returns a function that lists a text's terms that are in the vocabulary, cut or filled with `''` to `slots` of them.
+ */
 export function termLister(vocabulary: readonly string[], slots: number): (text: string) => string[] {
-  // The vocabulary's own strings are given, so that a million lists share them.
+  // The vocabulary's own strings are returned, so that a million lists share them.
   const known = new Map(vocabulary.map((term) => [term, term]));
   return (text) => {
     const terms = [...termsOf(text)].flatMap((term) => known.get(term) ?? []);

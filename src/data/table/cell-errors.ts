@@ -1,4 +1,4 @@
-// What is said of a cell that does not fit its column, whether scanning finds it or reading does.
+// The error messages for a cell that does not fit its column, whether scanning or reading finds it.
 import { describeValue } from '../../runtime/wording.js';
 import { DEFAULT_FIRST_YEAR, FIRST_DOUBTFUL_YEAR } from './dates.js';
 import { isFailure } from './numbers.js';
@@ -16,7 +16,7 @@ export interface ColumnInQuestion {
 /** What a spreadsheet saves for a date in a cell that is formatted as a number. */
 const SERIAL_DATE = /^\d{5}(?:[.,]\d+)?$/;
 
-/** The last remedy of a message. It is not offered to one who has asked for another type. */
+/** The last remedy in a message. It is not offered if the user declared the column's type. */
 function orAsText({ name, isDeclared }: ColumnInQuestion, option: SpellOption): string {
   return isDeclared ? '' : `, or read the column as text with ${option({ types: { [name]: 'text' } })}`;
 }

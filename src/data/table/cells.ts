@@ -19,7 +19,7 @@ export function cellReader(file: TableFile, column: TypedColumn, delimiter: stri
   };
   const checked = (value: number, cell: string, line: number): number =>
     Number.isNaN(value) ? asGap(cell, line) : value;
-  /** For a cell of two readings, where nothing has shown which the column uses. */
+  /** Handles a cell with two readings, when nothing has shown which one the column uses. */
   const theOnlyReading = (first: number, second: number, cell: string, line: number): number => {
     if (Math.abs(first - second) > 0) throw ambiguityError(file, column, { cell, line });
     return Number.isNaN(first) ? second : first;

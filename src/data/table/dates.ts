@@ -78,7 +78,7 @@ const unambiguous = (days: number): DateReading | undefined =>
 
 /** A year of two digits is one of the hundred from `firstYear` on. */
 export function readDate(cell: string, firstYear: number = DEFAULT_FIRST_YEAR): DateReading | undefined {
-  // By far the commonest form is spared the rest.
+  // A fast path for by far the most common form.
   const iso = ISO_DAY.exec(cell);
   if (iso) return unambiguous(daysOf(firstYear, iso[1]!, Number(iso[2]), Number(iso[3])));
   if (cell.length < SHORTEST_DATE || cell.length > LONGEST_DATE || !/\d\d|[０-９]/.test(cell)) return undefined;

@@ -1,4 +1,4 @@
-// Decides a column's type from its profile. A few strays do not change it: `notation.ts` refuses them by line.
+// Decides a column's type from its profile. A few stray cells do not change it: `notation.ts` reports them by line.
 import { describeValue } from '../../runtime/wording.js';
 import { CLOCK_UNITS } from './numbers.js';
 import type { TableFile } from './problems.js';
@@ -7,9 +7,9 @@ import type { CellType } from './types.js';
 
 /** Up to this many different values may be a set of categories that happen to start with digits. */
 const FEW_VALUES = 12;
-/** Up to this many different words may each stand for a gap, and this many units be a slip of the writer's. */
+/** Up to this many distinct words may be markers of missing values, and up to this many units may be typos. */
 const FEW_KINDS = 3;
-/** The cells of another kind that are taken for slips: this many, or this share of a column. */
+/** How many cells of another kind are treated as mistakes: a count, or a share of the column. */
 const SLIPS = { count: 2, share: 0.1, shareAmongFewValues: 0.01 };
 
 export function inferType(file: TableFile, name: string, profile: ColumnProfile, mayHoldLists: boolean): CellType {
@@ -58,7 +58,7 @@ function holdsDates({ dates, valueCount }: ColumnProfile): boolean {
   return dateCount > 0 && valueCount - dateCount <= mostSlips;
 }
 
-/** `12 kg` and `1.5kg` are measures in whatever units. `12A` beside `14B` is a seat. */
+/** `12 kg` and `1.5kg` are measurements, whatever the unit. `12A` and `14B` are labels, such as seats. */
 function holdsMeasures(profile: ColumnProfile): boolean {
   const { measures, valueCount, units, hasFractions } = profile;
   if (measures.all.count <= (1 - SLIPS.share) * valueCount || units.size > FEW_KINDS || !isVaried(profile))
@@ -67,13 +67,16 @@ function holdsMeasures(profile: ColumnProfile): boolean {
   return units.size === 1 || areClocks || hasFractions || [...units.values()].every(({ cell }) => /\s/.test(cell));
 }
 
-/** Many fractions among a word or two are readings with gaps, however many the gaps are. */
+/** Many fractions mixed with one or two distinct words are numbers with missing values, however many are missing. */
 function holdsMostlyNumbers({ numbers, valueCount, hasFractions, distinctWords }: ColumnProfile): boolean {
   if (numbers.all.count >= valueCount / 2) return true;
   return hasFractions && numbers.all.count > FEW_VALUES && distinctWords.size <= FEW_KINDS;
 }
 
-/** Strays are a few slips, or a word or two that stand for a gap. Otherwise the digits are names, as in 2, 4, 5more. */
+/**
+ * Stray cells are a few mistakes, or one or two words that mark missing values. Otherwise the digits are labels, as in
+ * 2, 4, 5more.
+ */
 function areStraysFew(profile: ColumnProfile): boolean {
   const { valueCount, numbers, words, distinctWords } = profile;
   const strayCount = valueCount - numbers.all.count;

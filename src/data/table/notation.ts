@@ -25,7 +25,7 @@ interface Notation {
   readonly dateOrder?: DateOrder | undefined;
 }
 
-/** What a column's own cells say. */
+/** What a column's own cells show about its notation. */
 interface Evidence {
   readonly shown: Notation;
   /** The unit, currency sign or `%` that the numbers carry, or `''`. */
@@ -96,7 +96,7 @@ function theOnlyKind(file: TableFile, column: ProfiledColumn, kinds: ReadonlyMap
   return first?.[0] ?? '';
 }
 
-/** The one reading that some cell insists on. */
+/** The one reading that some cell requires. */
 function shownBy<const Choice>(
   file: TableFile,
   column: ProfiledColumn,
@@ -110,7 +110,7 @@ function shownBy<const Choice>(
     : mixedNotationError(file, column, onlySecond.first, onlyFirst.first);
 }
 
-/** Those who write decimal commas separate cells with semicolons, so there a lone 1.234 could be either. */
+/** Locales with decimal commas separate cells with semicolons, so in such a file a lone 1.234 is ambiguous. */
 export function isPointCustomary(cell: string, delimiter: string | undefined): boolean {
   return delimiter !== ';' && cell.includes('.');
 }

@@ -137,7 +137,7 @@ export function isCode(cell: string): boolean {
 
 const GAP = /^(?:n\.?\/?a\.?|#n\/?a|<na>|[-+]?nan|nat|\(?null\)?|none|nil|missing|undefined|\\n|[?.]|[-–—]+)$/i;
 
-/** The usual spellings of a missing number or date. In a column of text they are text. */
+/** The usual markers of a missing number or date. In a text column, they are ordinary text. */
 export const spellsGap = (cell: string): boolean => GAP.test(cell);
 
 /** What a formula leaves when it fails. */

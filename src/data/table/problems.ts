@@ -1,4 +1,4 @@
-// Every message about a table says where the trouble is, and which option settles it.
+// Every message about a table says where the problem is, and which option resolves it.
 import { DataError, messageOf } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import { describeValue } from '../../runtime/wording.js';
@@ -22,10 +22,10 @@ export interface Place {
   readonly column?: string | undefined;
 }
 
-/** A table cannot be read as it stands, or could be read in more than one way. */
+/** A table is malformed or ambiguous. */
 export class TableError extends DataError {
   override name = 'TableError';
-  /** Counted from 1, as an editor does. In a sheet, a JSON array or Parquet, it is the number of the row. */
+  /** The line, counted from 1 as in an editor. In a sheet, a JSON array or Parquet, it is the row number. */
   readonly line: number | undefined;
   readonly column: string | undefined;
   /** The options that the message recommends. */
@@ -75,7 +75,7 @@ export class TableFile {
     return this.error({}, `this ${format} cannot be read, and may be cut off or damaged (${messageOf(error)}).`);
   }
 
-  /** Says how something was read, where that is not plain from the file. */
+  /** Logs how something was read, where that is not obvious from the file. */
   note(place: Place, wording: Wording): void {
     log.warn(this.#write(place, wording, []));
   }

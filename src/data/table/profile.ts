@@ -66,7 +66,7 @@ export class ColumnProfile {
     return this.filledCount - this.gapCount - this.failures.count;
   }
 
-  /** Gives the cell's reading when it is a number. */
+  /** Returns the cell's reading when it is a number. */
   add(cell: string, line: number): NumberReading | undefined {
     if (cell === '') return undefined;
     this.filledCount++;

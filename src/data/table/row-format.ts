@@ -1,5 +1,5 @@
-// The way from a table's row to a model's features, as data. An export of the command line carries it, so that a
-// predictor reads a row as training did. It needs no file, and runs in a browser too.
+// Describes, as plain data, how a table's row becomes a model's features. An export of the command line includes it, so
+// that a predictor reads a row as training did. It needs no file, and runs in a browser too.
 import * as v from 'valibot';
 import { DataError, DataLossError, messageOf } from '../../runtime/errors.js';
 import { describeValue, listNames } from '../../runtime/wording.js';
@@ -47,7 +47,7 @@ export const COLUMN_ENTRIES = {
   },
 };
 
-/** How the training table was written. A later cell that leaves a doubt is taken to be written alike. */
+/** How the training table was written. An ambiguous cell in a later table is read the same way. */
 export const NotationSchema = v.object({
   missing: strings,
   decimal: v.nullable(decimal),
@@ -62,7 +62,7 @@ const RowFormatSchema = v.object({ notation: NotationSchema, columns: v.array(Co
 export type RowFormat = v.InferOutput<typeof RowFormatSchema>;
 export type ColumnFormat = v.InferOutput<typeof ColumnSchema>;
 
-/** Checks a row format, and drops any fields that are no part of one. */
+/** Validates a row format, and drops unknown fields. */
 export function parseRowFormat(spec: unknown): RowFormat {
   try {
     return v.parse(RowFormatSchema, spec);
@@ -71,7 +71,7 @@ export function parseRowFormat(spec: unknown): RowFormat {
   }
 }
 
-/** Gives a function from a cell's value to the model's feature. An unseen category becomes a gap. */
+/** Returns a function from a cell's value to the model's feature. An unseen category becomes a missing value. */
 export function featureMaker(column: ColumnFormat): (value: TableCell) => TableCell {
   switch (column.kind) {
     case 'numeric':
@@ -87,7 +87,7 @@ export function featureMaker(column: ColumnFormat): (value: TableCell) => TableC
   }
 }
 
-/** Says what is wrong with numbers in the unit `found`, or gives `undefined` if training's are comparable. */
+/** Says what is wrong with numbers in the unit `found`, or returns `undefined` if training's are comparable. */
 export function unitProblem({ unit }: Pick<ColumnFormat, 'unit'>, found: string): string | undefined {
   if (unit === undefined || unitsAgree(unit, found)) return undefined;
   const [had, has] = [unit, found].map((each) => (each === '' ? 'no unit' : `the unit ${describeValue(each)}`));
@@ -144,8 +144,8 @@ function fieldsOf(row: unknown, index: number): Map<string, unknown> {
 export type RowsReader = (rows: readonly unknown[]) => Record<string, TableCell>[];
 
 /**
- * Gives a function from rows as a file has them to the model's features. A cell is text, or the number, `Date` or `null`
- * that the text stands for. As in JSON Lines, a row may leave out a column that another row has.
+ * Returns a function from rows as a file has them to the model's features. A cell is text, or the number, `Date` or
+ * `null` that the text stands for. As in JSON Lines, a row may leave out a column that another row has.
  */
 export function rowReaderFor(spec: unknown): RowsReader {
   const { notation, columns } = parseRowFormat(spec);

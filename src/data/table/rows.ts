@@ -73,7 +73,7 @@ export class RowReader {
     return isPadded;
   }
 
-  /** Gives the row's width without its trailing empty cells. */
+  /** Returns the row's width without its trailing empty cells. */
   #trim({ cells, line }: TextRecord): number {
     let filledWidth = 0;
     for (let index = 0; index < cells.length; index++) {

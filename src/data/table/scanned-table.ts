@@ -13,7 +13,7 @@ import type { RowReader } from './rows.js';
 import type { SummaryRowWatch } from './summary-rows.js';
 import type { Table, TableColumn, TableRow } from './types.js';
 
-/** What the first reading finds, and what later ones go on with. */
+/** What the first pass finds, and what later passes start from. */
 export interface Survey {
   readonly file: TableFile;
   readonly layout: Layout;
@@ -31,7 +31,7 @@ export class ScannedTable implements Table {
   readonly #survey: Survey;
   readonly #header: Header;
   readonly #readers: readonly { readonly name: string; readonly index: number; readonly read: CellReader }[];
-  /** Copying it gives every row one shape, and takes a name such as `__proto__` for a name. */
+  /** Copying it gives every row the same shape, and treats a name such as `__proto__` as an ordinary key. */
   readonly #blankRow: TableRow;
 
   constructor(survey: Survey, columns: readonly TypedColumn[]) {

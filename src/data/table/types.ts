@@ -1,62 +1,67 @@
-// What users say about a table, and what they get back.
+// The public types of the table reader: its options and its results.
 import { is, type Rules } from '../../runtime/options.js';
 
 /** How a column's cells are read. Only JSON and Parquet have lists. */
 export type CellType = 'number' | 'date' | 'text' | 'list';
 
-/** A number (`NaN` for a gap), a date as days since 1970 in UTC, text (`''` for a gap), or a list. */
+/** A number (`NaN` if missing), a date as days since 1970 in UTC, text (`''` if missing), or a list. */
 export type TableCell = number | string | readonly (number | string)[];
 
 /** One row of a table, by column name. */
 export type TableRow = Record<string, TableCell>;
 
-/** What stands between the whole part of a number and its fraction. */
+/** The character between the whole part of a number and its fraction. */
 export type DecimalMark = '.' | ',';
 
 /** Whether the day or the month comes first. */
 export type DateOrder = 'dmy' | 'mdy';
 
-/** How to read a table. Columns are found whatever their letter case and spacing. */
+/** How to read a table. Column names are matched regardless of letter case and spacing. */
 export interface TableOptions {
-  /** Only these columns, under these names. */
+  /** Reads only these columns, under these names. */
   readonly columns?: readonly string[];
-  /** All but these columns. */
+  /** Reads all columns except these. */
   readonly ignore?: readonly string[];
-  /** The type of the columns where it is not to be inferred. */
+  /** Sets the types of these columns, instead of inferring them. */
   readonly types?: Readonly<Record<string, CellType>>;
   /** The sheet of a workbook, by name. The default is the first that is not empty. */
   readonly sheet?: string;
-  /** Any name that `TextDecoder` knows. The default is `'utf-8'`. */
+  /** The file's encoding: any name that `TextDecoder` knows. The default is `'utf-8'`. */
   readonly encoding?: string;
-  /** The default is whichever of comma, semicolon, tab and bar fits. */
+  /** The character between cells. By default it is detected from among comma, semicolon, tab and `|`. */
   readonly delimiter?: string;
-  /** Whether quotes enclose cells, as in CSV, or are text like any other. It is needed only where a file leaves that open. */
+  /** Whether quotes enclose cells, as in CSV, or are ordinary text. It is needed only if the file is ambiguous. */
   readonly quotes?: 'csv' | 'text';
-  /** The line of the column names, from 1. The default passes over titles and notes. */
+  /** The line that holds the column names, counted from 1. By default, titles and notes above it are skipped. */
   readonly headerLine?: number;
   /** Lines that are not data, such as units and totals. */
   readonly skipLines?: readonly number[];
   /** Lines that are data, although they look like totals, subtotals or a footnote. */
   readonly keepLines?: readonly number[];
-  /** What to do with a row of too few or too many cells. `'pad'` fills a short one with gaps. The default is an error. */
+  /**
+   * What to do with a row that has too few or too many cells. `'pad'` fills a short row with missing values. The
+   * default is to throw.
+   */
   readonly raggedRows?: 'skip' | 'pad';
-  /** `'keep'` gives a row of gaps for an empty row, unless only empty lines follow it. The default is `'skip'`. */
+  /**
+   * `'keep'` reads an empty row as a row of missing values, unless only empty lines follow it. The default is `'skip'`.
+   */
   readonly emptyRows?: 'skip' | 'keep';
-  /** Further spellings of a gap, in any column. */
+  /** Additional markers of a missing value, in any column. */
   readonly missing?: readonly string[];
-  /** The decimal mark of a column that does not show its own, such as one of `1,234` alone. */
+  /** The decimal mark for a column that is ambiguous, such as one that holds only `1,234`. */
   readonly decimal?: DecimalMark;
-  /** The order of day and month in a column that does not show its own, such as one of `03/04/2020` alone. */
+  /** The order of day and month for a column that is ambiguous, such as one that holds only `03/04/2020`. */
   readonly dateOrder?: DateOrder;
-  /** The first of the hundred years that a year of two digits can mean. Without it, 40 to 68 are an error. */
+  /** The start of the hundred-year range in which two-digit years are read. Without it, 40 to 68 are an error. */
   readonly firstYear?: number;
   /** How many rows are read to infer the types. The default is 100,000; `Infinity` reads them all. */
   readonly inferRows?: number;
-  /** Writes the option that a message recommends, for a program that offers these options in a form of its own. */
+  /** Formats the option that a message recommends, for a program with its own option syntax. */
   readonly spellOption?: (setting: TableOptions) => string;
 }
 
-/** A table's file. With a `name`, messages call it that, as suits a temporary copy. */
+/** A table's file. If `name` is given, messages use it instead of the path, which is useful for a temporary copy. */
 export type TablePath = string | URL | { readonly path: string; readonly name: string };
 
 /** One file, or several that have the same columns. */
@@ -70,12 +75,12 @@ export interface CsvOptions extends TableOptions {
 
 /** What scanning found out about one column. */
 export interface TableColumn {
-  /** As the header spells it, or as the `columns` option does. */
+  /** The column's name, as the header or the `columns` option spells it. */
   readonly name: string;
   /** The name without letter case, spaces, `_` and `-`, so the same in any export of the table. It is unique. */
   readonly key: string;
   readonly type: CellType;
-  /** The gaps among the scanned rows. */
+  /** The number of missing values in the scanned rows. */
   readonly missingCount: number;
   /** The unit, currency sign or `%` that its numbers carry, or `''`. */
   readonly unit: string;
@@ -95,7 +100,7 @@ export interface Table extends AsyncIterable<TableRow> {
   readonly rowCount: number;
   /** The column of this name, in any letter case and spacing. An unknown name is an error that lists the known ones. */
   column(name: string): TableColumn;
-  /** Each row, with the text that the named columns have in the file. They need not be among those that are read. */
+  /** Yields each row with the raw text of the named columns. They need not be among the columns that are read. */
   withText(names: readonly string[]): AsyncIterable<[row: TableRow, texts: string[]]>;
 }
 

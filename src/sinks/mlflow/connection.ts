@@ -1,4 +1,4 @@
-// Keeps a job's MLflow run true to its history, by moving to a successor when the run holds points that are not.
+// Keeps a job's MLflow run consistent with its history, by moving to a successor run when it holds superseded points.
 import { hasFiles } from '#platform/sinks/log-files';
 import { messageOf } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';

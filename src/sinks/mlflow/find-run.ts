@@ -19,7 +19,10 @@ const DEFAULT_EXPERIMENT_ID = '0';
 
 /** Which MLflow run to log to. */
 export interface MlflowRunChoice {
-  /** Created if there is none. The default is `MLFLOW_EXPERIMENT_NAME`, or else the server's default experiment. */
+  /**
+   * The experiment to log to, which is created if necessary. The default is `MLFLOW_EXPERIMENT_NAME`, or else the
+   * server's default experiment.
+   */
   readonly experimentName?: string | undefined;
   /** The default is `MLFLOW_EXPERIMENT_ID`. */
   readonly experimentId?: string | undefined;
@@ -51,7 +54,7 @@ export async function findRun(
   return { run: await createRun(link, { experimentId, runName: choice.runName, tags }, signal), isNew: true };
 }
 
-/** Follows the links from a superseded run to the run that stands. */
+/** Follows the links from a superseded run to the current run. */
 async function newestInLine(first: ServerRun, signal: AbortSignal): Promise<ServerRun> {
   const visited = new Set<string>();
   for (let run = first; ; ) {

@@ -12,7 +12,7 @@ export interface MlflowAddress {
   readonly trackingUri?: string | undefined;
   /** The default is `MLFLOW_TRACKING_TOKEN`. */
   readonly token?: string | undefined;
-  /** With `password`, it wins over a token. The default is `MLFLOW_TRACKING_USERNAME`. */
+  /** With `password`, it takes precedence over a token. The default is `MLFLOW_TRACKING_USERNAME`. */
   readonly username?: string | undefined;
   /** The default is `MLFLOW_TRACKING_PASSWORD`. */
   readonly password?: string | undefined;
@@ -27,7 +27,7 @@ const LONGEST_QUOTE = 300;
 const jsonText = <Schema extends v.GenericSchema>(schema: Schema) => v.pipe(v.string(), v.parseJson(), schema);
 const errorBody = jsonText(v.object({ error_code: v.optional(v.string()), message: v.optional(v.string()) }));
 
-/** The server understood a request and said no. */
+/** The server understood a request and rejected it. */
 export class MlflowRefusal extends RefusedError {
   constructor(
     message: string,

@@ -19,7 +19,10 @@ const LONGEST_VALUE = 6000;
 const MOST_WAITING_CHORES = 1000;
 const MOST_LOSSES_NAMED = 4;
 const BACKLOG_SHARE_OF_CLOSING = 0.75;
-/** After the server has refused to open the run. A proxy that is starting, or a token that is renewed, may mend that. */
+/**
+ * How long to wait after the server has refused to open the run. The refusal may end once a proxy has started or a
+ * token is renewed.
+ */
 const RECONNECT_SECS = 5;
 
 /** Sends something other than points. */
@@ -33,7 +36,7 @@ export class MlflowRun {
   readonly #connection: Promise<Connection | undefined>;
   readonly #keys = new Map<string, string>();
   readonly #warn = warnOncePerSubject();
-  /** The chores that wait, by the words that a warning would use for them. A newer chore replaces its namesake. */
+  /** The pending chores, keyed by their description in a warning. A newer chore replaces one with the same key. */
   readonly #chores = new Map<string, Chore>();
   /** The chores whose result a successor needs as well. */
   readonly #standingChores = new Map<string, Chore>();

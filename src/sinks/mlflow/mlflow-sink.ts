@@ -12,7 +12,7 @@ import { MlflowRun } from './mlflow-run.js';
 
 /** Options of {@link MlflowSink}. */
 export interface MlflowSinkOptions extends MlflowAddress, MlflowRunChoice, DeliveryOptions {
-  /** Set on the run. */
+  /** Tags to set on the MLflow run. */
   readonly tags?: Readonly<Record<string, ParamValue>> | undefined;
 }
 
@@ -100,7 +100,7 @@ export class MlflowSink implements Sink {
     await run?.close(outcome);
   }
 
-  /** A sink that is used by hand needs no `open`. */
+  /** A sink that is used outside a run needs no `open`. */
   #openRun(): MlflowRun {
     if (!this.#run) this.open({ mode: 'train', globalStep: 0 });
     return this.#run!;

@@ -30,7 +30,8 @@ export class Replay {
 
   /**
    * `fromStep` is the step that training returned to. With `Infinity` nothing is superseded, and only points that the
-   * server already has are left out. In a shared run, other programs' points are never repeated, and that is no fault.
+   * server already has are left out. In a shared run, other programs' points are never repeated, which is not a
+   * difference.
    */
   constructor(
     readonly run: ServerRun,
@@ -74,7 +75,7 @@ export class Replay {
 
   /**
    * Judges the stale points that were not logged again, once training has ended at `step` or passed them all. Those of
-   * a logger that goes by the clock are never logged again, and stand if other points have matched.
+   * a logger that goes by the clock are never logged again, and are kept if other points have matched.
    */
   finishAt(step: number): void {
     this.differs ||= [...this.#unrepeated.values()].some((each) => each > step || !this.#hasMatched);

@@ -234,8 +234,8 @@ export class ServerRun {
   }
 
   /**
-   * Tells a request that the server cannot carry out from a server that is down. After each failure it sends an empty
-   * batch. If that fails too, its error reaches the outbox, which waits for the server for as long as it takes.
+   * Distinguishes a request that the server cannot carry out from a server that is down. After each failure it sends an
+   * empty batch. If that fails too, its error reaches the outbox, which waits for the server for as long as it takes.
    */
   async #insist<Result>(
     request: () => Promise<Result>,

@@ -1,4 +1,4 @@
-// What a run log means: its records folded into the history of one unbroken run.
+// Interprets a run log: folds its records into the history of one uninterrupted run.
 import type { SavedCheckpoint } from '../../checkpoint/checkpoint.js';
 import type { LoggedEvent } from '../event.js';
 import type { LoggedEvaluation, LoggedExport, RunOutcome, Vitals } from '../sink.js';
@@ -6,21 +6,23 @@ import type { ParamValue, Scalars } from '../writer.js';
 import type { Media, RunRecord } from './records.js';
 import { type Curve, Series } from './series.js';
 
-/** The history of a model folder. Work that was lost in a kill and then done again is in it once. */
+/** The history of a model folder. Steps that were lost in a kill and then repeated appear only once. */
 export interface RunLog {
   /** The furthest step that training is known to have reached. */
   readonly globalStep: number;
   readonly params: Readonly<Record<string, ParamValue>>;
   /** The curves of training, by tag. */
   readonly scalars: ReadonlyMap<string, Curve>;
-  /** In order of step, one for each name and step. */
+  /** The evaluations in order of step, one for each name and step. */
   readonly evaluations: readonly LoggedEvaluation[];
   /** What `writer.event` logged, in order of step: findings, diagnoses, commands and your own. */
   readonly events: readonly LoggedEvent[];
-  /** Those that hooks were told of, though they may since have been pruned. Paths are relative to the model folder. */
+  /**
+   * The checkpoints that were announced to hooks, including any since pruned. Paths are relative to the model folder.
+   */
   readonly checkpoints: readonly SavedCheckpoint[];
   readonly exports: readonly LoggedExport[];
-  /** Absent while training goes on, and after a kill. */
+  /** How the run ended. It is absent during training, and after a kill. */
   readonly outcome: RunOutcome | undefined;
 }
 
@@ -99,7 +101,7 @@ export class RunHistory implements RunLog {
     }
   }
 
-  /** All that lies past the step where training starts belongs to an attempt whose work is lost. */
+  /** Discards everything past the step where training starts, since it belongs to an attempt whose work was lost. */
   #restart(start: OpenRecord): void {
     const isKept = ({ globalStep }: { globalStep: number }): boolean => globalStep <= start.step;
     this.evaluations = this.evaluations.filter(isKept);
@@ -144,7 +146,7 @@ function entryOf<Entry>(map: Map<string, Entry>, key: string, Empty: new () => N
   return map.get(key)!;
 }
 
-/** Adds `item` after all others of its step, and removes one of them that is the same: by default, that has its name. */
+/** Adds `item` after the others of its step, and removes any duplicate: by default, an item with the same name. */
 function place<Item extends { readonly globalStep: number; readonly name?: string | undefined }>(
   list: Item[],
   item: Item,

@@ -20,11 +20,17 @@ const LONGEST_RECORD = 2 ** 24;
 
 /** Options of {@link readRunLog}. */
 export interface ReadRunLogOptions {
-  /** Hears of each altered record, which is then left out. Without it, the first one is thrown. */
+  /** Called for each corrupt record, which is then skipped. Without it, the first corrupt record throws. */
   readonly onDamage?: ((error: DataLossError) => void) | undefined;
 }
 
-/** Reads the history of a model folder, which is empty if nothing was logged there. */
+/**
+ * Reads the history of a model folder, which is empty if nothing was logged there.
+ *
+ * @example
+ * const { scalars, outcome } = await readRunLog('runs/line');
+ * console.log(outcome?.status, scalars.get('loss')?.values);
+ */
 export async function readRunLog(modelDir: string, options: ReadRunLogOptions = {}): Promise<RunLog> {
   checkArgument('readRunLog: the model folder', modelDir, is.nonEmptyString);
   checkOptions('readRunLog', options, { onDamage: is.function });
@@ -51,7 +57,7 @@ export class RunLogReader {
     this.#onDamage = onDamage;
   }
 
-  /** Takes in what was appended since the last call. */
+  /** Reads what was appended since the last call. */
   async catchUp(): Promise<void> {
     for await (const bytes of readFileFrom(this.path, this.bytesRead)) {
       this.bytesRead += bytes.length;
@@ -67,7 +73,7 @@ export class RunLogReader {
     this.#salvage((this.#unfinishedLine + this.#decoder.decode()).split(SEPARATOR));
   }
 
-  /** A torn record is passed over. But one that lacks only its line feed, or has another byte there, is whole after all. */
+  /** A torn record is skipped, unless only its final line feed is missing or altered. */
   #salvage(pieces: readonly string[]): void {
     for (const torn of pieces) {
       const whole = torn && [torn, torn.slice(0, -1)].find(isIntact);

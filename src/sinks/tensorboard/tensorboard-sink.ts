@@ -16,11 +16,11 @@ const EVALUATION_FOLDER = /^eval(_.+)?$/;
 
 /** Options of {@link TensorBoardSink}. */
 export interface TensorBoardSinkOptions {
-  /** Gets the event files of training. Those of an evaluation go to `eval` or `eval_<name>` within it. */
+  /** The folder for the event files of training. Those of an evaluation go to `eval` or `eval_<name>` within it. */
   readonly logDir: string;
 }
 
-/** Writes TensorBoard's event files. A run with a model folder has one of these by default. */
+/** Writes TensorBoard's event files. A run with a model folder gets this sink by default. */
 export class TensorBoardSink implements Sink, Writer {
   readonly name = 'TensorBoardSink';
   readonly #logDir: string;

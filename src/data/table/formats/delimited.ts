@@ -1,4 +1,5 @@
-// Finds the dialect of CSV and its kin from a file's first lines: the delimiter, the use of quotes, and the header.
+// Finds the dialect of CSV and similar formats from a file's first lines: the delimiter, the use of quotes, and the
+// header.
 import { isPlainNumber } from '../numbers.js';
 import type { TableFile } from '../problems.js';
 import { type Bookmark, type Layout, LINE_BREAK, ROW_NAMES, type TextRecord } from '../records.js';
@@ -7,7 +8,7 @@ import { filledRecords, findHeaderRow } from './header-row.js';
 
 /** In order of preference when they fit equally: commas are the likeliest to be there for another reason. */
 const DELIMITERS = ['\t', ';', '|', ','];
-/** Quotes that make no sense speak against a delimiter, though less than its not splitting the rows at all does. */
+/** Invalid quoting counts against a delimiter, though less than failing to split the rows does. */
 const MISQUOTING_PENALTY = 0.75;
 /** A byte-order mark, and the line with which Excel names a delimiter. */
 const PREAMBLE = /^\uFEFF*(?:"?sep=([^\r\n"])"?[^\w\r\n]*(?:\r\n|\r|\n))?/i;

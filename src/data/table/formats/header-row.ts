@@ -40,7 +40,7 @@ function chooseHeader(file: TableFile, records: readonly TextRecord[]): TextReco
   return header;
 }
 
-/** The first row above the data that names about as many different things as any does. */
+/** The first row above the data that has about as many distinct names as any other. */
 function likeliestHeader(records: readonly TextRecord[]): TextRecord | undefined {
   const width = Math.max(...records.map(({ cells }) => filledOf(cells).length));
   const nameCount = ({ cells }: TextRecord) => new Set(filledOf(cells)).size;

@@ -1,4 +1,4 @@
-// Tells a file's format by its first bytes, whatever its name. The libraries for binary formats are loaded on demand.
+// Detects a file's format by its first bytes, whatever its name. The libraries for binary formats are loaded on demand.
 import type { TableFile } from '../problems.js';
 import type { Layout } from '../records.js';
 import { delimitedLayout } from './delimited.js';

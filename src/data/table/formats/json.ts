@@ -6,7 +6,7 @@ import { cellOf, isPlainObject } from '../values.js';
 import { readText } from './text.js';
 import { FIRST_ROW, gridLayout, NamedCells, readRows } from './typed-rows.js';
 
-/** `\s` takes in a byte-order mark. */
+/** `\s` also matches a byte-order mark. */
 const OBJECT_START = /^\s*\{\s*["}\r\n]/;
 /** JSON has no comments or fences, but a message about them should not speak of CSV. */
 const OBJECT_AFTER_COMMENT = /^\s*(?:#|\/\/|```).*\s+\{"/;

@@ -1,4 +1,4 @@
-// Checks the pages of a Parquet column before they are decoded. hyparquet believes the counts and sizes in them, so one
+// Checks the pages of a Parquet column before they are decoded. hyparquet trusts the counts and sizes in them, so one
 // damaged byte could make it fill the memory, which ends the process instead of throwing.
 import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import crc32 from 'crc-32';

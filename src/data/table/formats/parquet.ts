@@ -50,7 +50,7 @@ function unpackedSizeOf({ row_groups: groups }: FileMetaData): number {
   return size;
 }
 
-/** Gives the number that was meant, such as 55.8, where a float32 or a decimal would read as 55.79999… */
+/** Returns the number that was meant, such as 55.8, where a float32 or a decimal would read as 55.79999… */
 function tidierFor({
   type,
   converted_type: converted,
