@@ -45,6 +45,7 @@ export function readOrCreateFile(path: string, text: string): string {
 
 /** Replaces a small file whole. Its temporary name is one that TensorBoard ignores, and that a folder's lock clears. */
 export function replaceFileNow(path: string, chunks: readonly Uint8Array[]): void {
+  if (isReplaying()) return;
   const temporary = temporaryPathFor(`${dirname(path)}/log`);
   appendToFile(temporary, chunks);
   renameSync(temporary, path);

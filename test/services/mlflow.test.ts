@@ -55,21 +55,23 @@ describe.each([
     expect(byKey((await expectSuccessor('diverged', job.modelDir)).data.params)).toEqual({ learningRate: '0.1' });
   });
 
-  test('so does a return to a checkpoint within one process', async () => {
+  test.each(['recovery', 'rewind'])('so does a %s within one process', async (way) => {
     captureLogs();
-    let sessions = 0;
+    let [sessions, snapshot] = [0, undefined];
     const rewindOnce = {
       afterCreateSession: (session) => ++sessions === 2 && session.setLearningRate(0.001),
-      async afterRun({ globalStep }) {
+      async betweenRuns({ globalStep, session, rewindTo }) {
+        if (globalStep === 12) snapshot = await session.snapshot();
         if (globalStep !== 38 || sessions > 1) return;
-        const stored = async () => mlflow.history((await mlflow.runsOf('rewound'))[0], 'watched');
+        const stored = async () => mlflow.history((await mlflow.runsOf(way))[0], 'watched');
         await vi.waitFor(async () => expect(await stored()).toHaveLength(7), { timeout: 60_000, interval: 250 });
+        if (way === 'rewind') rewindTo(snapshot);
         throw new AbortedError('go back');
       },
     };
     const modelDir = scratchFolder();
-    await runLineJob({ modelDir, maxSteps: 60, hooks: [rewindOnce], sinks: [sinkFor('rewound')] });
-    await expectSuccessor('rewound', modelDir);
+    await runLineJob({ modelDir, maxSteps: 60, hooks: [rewindOnce], sinks: [sinkFor(way)] });
+    await expectSuccessor(way, modelDir);
   });
 
   test('a fresh start in the same folder gets a run of its own, and leaves the old one whole', async () => {
