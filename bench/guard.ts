@@ -17,7 +17,7 @@ async function open(name: WorkloadName, hooks: Hook[]): Promise<(steps: number) 
   const columns = Object.fromEntries([...xs, y].map((column, index) => [`column_${index}`, column]));
   const types = Object.entries(columns).map(([key, { shape, dtype }]) => [
     key,
-    placeholder([workload.batchSize, ...shape.slice(1)], dtype as 'float32'),
+    placeholder([workload.batchSize, ...shape.slice(1)], { dtype: dtype as 'float32' }),
   ]);
   const graph = defineGraph(Object.fromEntries(types), (inputs) => {
     const tensors = Object.values(inputs) as tf.Tensor[];
