@@ -33,20 +33,14 @@ const error: unknown = await train({}).catch((thrown) => thrown);
 if (!(error instanceof NanLossError && error.diagnosis)) throw error;
 const { step, rows: [row = 0] = [], batch } = error.diagnosis;
 console.log(error.message);
-console.log(
-  `That row is ${Array.from(batch.features!.data as Float32Array)
-    .slice(2 * row, 2 * row + 2)
-    .map((each) => each.toFixed(2))}.`,
-);
+console.log('That row is', batch.features!.data.slice(2 * row, 2 * row + 2));
 
 // 2. Was anything wrong before it? Nobody logged these tensors, so run those steps again and look.
 const look = defineHook({
   fetches: { loss: scalar('loss'), rates: array('rate/output'), gradient: array('gradients/dense/kernel') },
   afterRun({ globalStep }, { results: { loss, rates, gradient } }) {
-    const [largest, norm] = [Math.max(...rates.data), Math.hypot(...gradient.data)];
-    console.log(
-      `step ${globalStep}: loss ${loss.toFixed(3)}, largest rate ${largest.toFixed(2)}, gradient ${norm.toFixed(2)}`,
-    );
+    const [largest, norm] = [Math.max(...rates.data).toFixed(2), Math.hypot(...gradient.data).toFixed(2)];
+    console.log(`step ${globalStep}: loss ${loss.toFixed(3)}, largest rate ${largest}, gradient ${norm}`);
   },
 });
 await train({ replay: { from: step - 3, to: step - 1, hooks: [look] } });
@@ -54,7 +48,6 @@ await train({ replay: { from: step - 3, to: step - 1, hooks: [look] } });
 // 3. The model was well, so one batch is at fault. Skip it, and keep an eye on the layers.
 const [guard, health] = [new DivergenceHook({ action: 'skip' }), new HealthHook({ every: { steps: 8 } })];
 const { history } = await train({ hooks: [guard, health] });
-console.log(
-  `Skipped steps ${guard.events.map((event) => event.step).join(', ')}, with ${health.findings.length} findings.`,
-);
+const skipped = guard.events.map((event) => event.step);
+console.log(`Skipped steps ${skipped.join(', ')}, with ${health.findings.length} findings.`);
 console.log(`The loss of each epoch: ${history.loss.map((loss) => loss.toFixed(3)).join(', ')}.`);

@@ -1,6 +1,5 @@
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
-import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder, SNAPSHOTS_FOLDER } from '../checkpoint/folder.js';
 import { formatNumber } from '../debug/wording.js';
 import type { Diagnosis } from '../runtime/diagnosis.js';
@@ -40,6 +39,9 @@ const STATE = v.object({
   snapshots: v.array(v.number()),
   recentLosses: v.array(v.number()),
 });
+
+/** The last two, and two that a run may need if it is killed while its newer checkpoints are being written. */
+const SNAPSHOTS_KEPT = 4;
 
 /** The median is over this many steps. With fewer than the least, it is too noisy to judge by. */
 const LOSSES_IN_MEDIAN = { least: 5, most: 51 };
@@ -148,15 +150,6 @@ export class DivergenceHook implements Hook {
       : undefined;
   }
 
-  /** A resumed run may need any snapshot that the newest checkpoint lists, so older ones go only once that is saved. */
-  async afterCheckpoint(_context: RunContext, { globalStep }: SavedCheckpoint): Promise<void> {
-    const { snapshots } = this.#state;
-    if (!this.#folder || globalStep < snapshots.at(-1)!) return;
-    for (const step of await this.#folder.steps()) {
-      if (step < snapshots[0]!) await files.remove(this.#folder.pathOf(step));
-    }
-  }
-
   saveState(): object {
     return structuredClone(this.#state);
   }
@@ -167,7 +160,7 @@ export class DivergenceHook implements Hook {
 
   async #snapshot(session: Session, coordinator?: Coordinator): Promise<void> {
     this.#state.snapshots = [...this.#state.snapshots.slice(-1), session.globalStep];
-    await this.#folder!.save(await session.snapshot());
+    await this.#folder!.save(await session.snapshot(), { keepMax: SNAPSHOTS_KEPT });
     coordinator?.requestSave();
   }
 

@@ -79,7 +79,7 @@ describe('rewind', () => {
     expect(loss).toBeLessThan(Number.POSITIVE_INFINITY);
     expect(sink.events[0]).toMatchObject({ step: step - 1, details: { step: back + 1, action: 'rewind' } });
     expect(readdirSync(join(modelDir, 'model.rewound'))).not.toEqual([]);
-    expect((await new CheckpointFolder(join(modelDir, 'model.snapshots')).steps()).length).toBeLessThanOrEqual(3);
+    expect((await new CheckpointFolder(join(modelDir, 'model.snapshots')).steps()).length).toBeLessThanOrEqual(4);
   });
 
   test('a run that is killed again and again ends as the unbroken one does', async () => {

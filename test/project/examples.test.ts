@@ -2,13 +2,17 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
-import { projectRoot, runScript } from '../support/processes.js';
+import { projectRoot, runScript, WITH_HEALTH_HOOK } from '../support/processes.js';
 
 const folder = join(projectRoot, 'examples');
 
 test.each(readdirSync(folder).filter((file) => file.endsWith('.ts')))('examples/%s runs', async (file) => {
-  const { status, stdout, stderr } = await runScript(join(folder, file), [], { cwd: scratchFolder() });
+  const { status, stdout, stderr } = await runScript(join(folder, file), [], {
+    cwd: scratchFolder(),
+    env: { ...process.env, ...WITH_HEALTH_HOOK },
+  });
   expect(status, stderr).toBe(0);
   expect(stdout + stderr).toMatch(/\d/);
   expect(stdout + stderr).not.toMatch(/NaN|undefined|\[object /);
+  expect(stderr).not.toMatch(/warning: Step \d/);
 });

@@ -5,7 +5,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { mlflowStandIn } from '../sinks/stand-ins.js';
 import { scratchFolder } from '../support/folders.js';
-import { projectRoot, runScript } from '../support/processes.js';
+import { projectRoot, runScript, WITH_HEALTH_HOOK } from '../support/processes.js';
 
 const times = (length, make) => Array.from({ length }, (_, index) => make(index));
 
@@ -13,7 +13,10 @@ async function runExample(name, files, args, env = {}) {
   const cwd = scratchFolder();
   for (const [file, contents] of Object.entries(files)) writeFileSync(join(cwd, file), contents);
   const script = join(projectRoot, 'examples/recipes', name);
-  const { status, stdout, stderr } = await runScript(script, args, { cwd, env: { ...process.env, ...env } });
+  const { status, stdout, stderr } = await runScript(script, args, {
+    cwd,
+    env: { ...process.env, ...WITH_HEALTH_HOOK, ...env },
+  });
   expect(status, stderr).toBe(0);
   expect(stdout + stderr).not.toMatch(/host call|warning|NaN|undefined/i);
   return stdout;
