@@ -19,9 +19,11 @@ import {
 } from 'hookstep';
 import { CSVLogger, fit, ModelCheckpoint, ReduceLROnPlateau, saveModel, TensorBoard } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
+import { readLosses } from '../../src/run/replay-record.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';
-import { batchesOf, errorOf, mlp, seeded, spoilt, weightsOf, X, Y } from './models.js';
+import { projectRoot } from '../support/processes.js';
+import { batchesOf, errorOf, IN_ORDER, mlp, seeded, spoilt, weightsOf, X, Y } from './models.js';
 
 /** Keeps what it fetches, by step. */
 function watch(...fetches) {
@@ -115,6 +117,16 @@ describe('under fit', () => {
     expect([flags, handler.save.mock.calls.length]).toEqual([[false, false, false, true, true], 3]);
     expect([sinks[1].points, sinks[1].texts, logs.warn]).toEqual([[], [], []]);
     expect(logs.info).toEqual(Array(7).fill(expect.stringMatching(/^learning_rate = /)));
+  });
+
+  test('the model of a failed call can be replayed, and then trained on', async () => {
+    const [modelDir, model] = [scratchFolder(), mlp()];
+    const call = (args) =>
+      fit(model, tf.tensor(spoilt(X, Number.NaN, 20)), tf.tensor(Y), { ...IN_ORDER, modelDir, ...args });
+    expect((await errorOf(call({}))).diagnosis.step).toBe(3);
+    await call({ replay: { from: 1, to: 2 } });
+    await call({ hooks: [new DivergenceHook({ action: 'skip' })] });
+    expect(model.optimizer.iterations).toBe(4);
   });
 
   test('a live run can be replayed, and goes on saving meanwhile', async () => {
@@ -234,6 +246,17 @@ describe('under an Estimator', () => {
     expect((await errorOf(call({ replay: { from: 1, to: diagnosis.step } }))).diagnosis).toEqual(diagnosis);
   });
 
+  test('a long run records only some losses, and a replay goes on to the next of them', async () => {
+    const [modelDir, live, look] = [scratchFolder(), watch('loss'), watch('loss')];
+    const late = 2 ** 18;
+    const jump = { afterCreateSession: (session) => session.globalStep || session.setVariable('global_step', late) };
+    const call = (options) => estimatorIn(modelDir).train(input(), { maxSteps: late + 20, ...options });
+    await call({ hooks: [jump, live] });
+    expect([...readLosses(modelDir).keys()].map((step) => step - late)).toEqual([4, 8, 12, 16, 20]);
+    await call({ replay: { from: late + 2, to: late + 5, hooks: [look] } });
+    expect(look.seen).toEqual(live.between(late + 2, late + 5));
+  });
+
   test('an input that does not repeat is found out', async () => {
     let calls = 0;
     function* drifting() {
@@ -274,4 +297,13 @@ test('a session that is made by hand replays its own loop, and leaves its layers
   await call([], { from: 3, to: 5, hooks: [look] });
   expect(look.seen).toEqual(live.between(3, 5));
   expect([contentsOf(checkpointDir), weightsOf(layer)]).toEqual([before, final]);
+});
+
+test('version 1 of the losses is read past a line that was cut off, and a rewind replaces later steps', () => {
+  const losses = readLosses(join(projectRoot, 'test/fixtures/replay-losses-v1'));
+  expect([...losses]).toEqual([
+    [1, 2],
+    [2, Number.NaN],
+    [3, 0.5],
+  ]);
 });

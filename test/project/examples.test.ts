@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
@@ -15,4 +15,7 @@ test.each(readdirSync(folder).filter((file) => file.endsWith('.ts')))('examples/
   expect(stdout + stderr).toMatch(/\d/);
   expect(stdout + stderr).not.toMatch(/NaN|undefined|\[object /);
   expect(stderr).not.toMatch(/warning: Step \d/);
+  if (file !== 'debugging.ts') return;
+  const page = readFileSync(join(projectRoot, 'docs/debugging.md'), 'utf8');
+  expect(stdout.split('\n').filter((line) => !page.includes(line.replace(/\S+(?=runs\/)/, '')))).toEqual([]);
 });
