@@ -63,8 +63,10 @@ function describeOperands({ phase, primitive, operands }: Cause): string | undef
   return `Its operands are ${listOf(listed, operands.length)}.`;
 }
 
-function describeRows(rows: Cause['rows']): string | undefined {
+function describeRows(rows: Cause['rows'], batch: Diagnosis['batch']): string | undefined {
   if (!rows?.length) return undefined;
+  const isWhole = rows.length > 1 && Object.values(batch).every(({ shape }) => shape[0] === rows.length);
+  if (isWhole) return 'Every row of the batch is affected.';
   if (rows.length === 1) return `Row ${rows[0]} of the batch is affected.`;
   return `Rows ${listOf(rows.slice(0, MOST_ROWS_LISTED).map(String), rows.length)} of the batch are affected.`;
 }
@@ -101,7 +103,7 @@ export function describeCause(step: number, cause: Cause, batch: Diagnosis['batc
   const lines = [
     `Training diverged at step ${step}: ${headline(cause)}`,
     [source && `at ${formatSource(source)}`, layer && `in the layer "${layer}"`].filter(Boolean).join(', '),
-    [describeOperands(cause), describeRows(rows)].filter(Boolean).join(' '),
+    [describeOperands(cause), describeRows(rows, batch)].filter(Boolean).join(' '),
     advise(cause, batch),
   ];
   return lines.filter(Boolean).join('\n  ');
