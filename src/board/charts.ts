@@ -10,7 +10,7 @@ import type { ChartData, ChartList, Fault, Line, Vital } from './page/api.js';
 import { type ThinningOptions, thinCurve } from './thin-curve.js';
 import type { WatchedRun } from './watched-runs.js';
 
-/** More would slow the page. The filter reaches the rest. */
+/** More charts would slow the page. The user can reach the rest with the filter. */
 const MOST_CHARTS = 96;
 const MOST_MARKERS = 100;
 /** Together these keep a chart well under 1 MB, however many runs it has. */
@@ -21,7 +21,7 @@ const MOST_POINTS_IN_LINE = 1600;
 /** A loss that has grown by this factor has blown up, even if it is still finite. */
 const BLOW_UP_FACTOR = 1e6;
 
-/** It would repeat the chart of the speed. */
+/** This tag is not charted, since it would repeat the speed chart. */
 const STEP_RATE_TAG = 'global_step/sec';
 
 const VITALS: Record<Vital, (vitals: Vitals) => number> = {
@@ -40,7 +40,7 @@ type ChartOptions = Omit<ThinningOptions, 'mostPoints'>;
 export function listCharts(runs: readonly WatchedRun[], filter: string): ChartList {
   const evaluated = new Set(runs.flatMap(({ history }) => [...history.evaluationScalars.values()].flatMap(tagsOf)));
   const trained = runs.flatMap(({ history }) => tagsOf(history.scalars).filter((tag) => isCharted(history, tag)));
-  // The view of the layers shows the many statistics of HealthHook better, so here they appear only when asked for.
+  // The layers view shows HealthHook's many statistics better, so here they appear only when the filter asks for them.
   const tags = [...new Set([...evaluated, ...trained])].filter((tag) => filter || !tag.startsWith(HEALTH_PREFIX));
   const rankOf = (tag: string): number =>
     [tag === 'loss', tag.startsWith(WATCH_PREFIX), evaluated.has(tag), true].indexOf(true);

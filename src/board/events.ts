@@ -1,4 +1,4 @@
-// What a run's events mean to the dashboard: its findings, its diagnosis, and the commands that are in force.
+// Extracts from a run's events its findings, its diagnosis, and the commands that are in force.
 import * as v from 'valibot';
 import type { LoggedEvent } from '../sinks/event.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
@@ -28,7 +28,7 @@ export function isHeld({ eventsSinceStart }: RunHistory): boolean {
   return commandsAmong(eventsSinceStart).findLast(isDecisive)?.action === 'hold';
 }
 
-/** The reports of speed and time, less those whose period includes a hold, which would count as a very slow step. */
+/** The reports of speed and time, except those whose period includes a hold, which would count as a very slow step. */
 export function vitalsWithoutHolds({ vitals, events }: RunHistory): Vitals[] {
   const holds = events.filter(({ kind, details }) => kind === COMMAND_EVENT && details?.action === 'hold');
   return vitals.filter(({ globalStep: end }, index) => {
@@ -56,7 +56,10 @@ const detailsSchema = v.object({
   source: lenient(v.object({ file: v.string(), line: v.number() })),
 });
 
-/** Why the run diverged, unless it got over that by skipping or rewinding. A run that logged no diagnosis has only its error's message. */
+/**
+ * Why the run diverged, unless it recovered by skipping or rewinding. A run that logged no diagnosis has only its
+ * error's message.
+ */
 export function diagnosisOf({ events, outcome, globalStep }: RunHistory): Diagnosis | undefined {
   const event = events.findLast(
     ({ kind, details }) => kind === DIVERGENCE_EVENT && details?.action !== 'skip' && details?.action !== 'rewind',

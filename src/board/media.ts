@@ -38,7 +38,7 @@ export function frameOf(
   return { frame: series.values[index]!, step: series.steps[index]!, index, count, percentiles };
 }
 
-/** Takes the values to be spread evenly within each bucket. */
+/** Assumes that the values are spread evenly within each bucket. */
 function percentilesOf({ min, max, counts }: Extract<Media, { kind: 'histogram' }>): number[] {
   const total = counts.reduce((sum, count) => sum + count, 0);
   return PERCENTILES.map((share) => {

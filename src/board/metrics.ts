@@ -23,7 +23,7 @@ export function summarizeMetrics({ evaluations, evaluationScalars }: RunHistory)
   });
 }
 
-/** The first of equals wins, and neither NaN nor the result of an `evaluate` command ever does. */
+/** On a tie, the first value is the best. NaN and the result of an `evaluate` command are never the best. */
 function bestOf({ steps, values }: Curve, direction: Direction, looks: ReadonlySet<number>): Reading | undefined {
   let best: { step: number; value: number } | undefined;
   for (const [index, value] of values.entries()) {

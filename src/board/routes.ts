@@ -62,7 +62,7 @@ export function apiRoutes(runs: WatchedRuns): Hono {
     })
     .post('/command', async (context) => {
       const { folder } = runIn(context);
-      // It withdraws the command if the page or the server goes away.
+      // The signal withdraws the command if the page or the server goes away.
       const { signal } = context.req.raw;
       try {
         const command = parseCommand(await context.req.json().catch(() => undefined));

@@ -10,7 +10,9 @@ import { latestOf, summarizeMetrics } from './metrics.js';
 import type { RunDetails } from './page/api.js';
 import type { WatchedRun } from './watched-runs.js';
 
-/** Of each kind. Older exports have nearly always been pruned, and each costs a look at the disk. */
+/**
+ * The limit for each kind of file. Older exports have nearly always been pruned, and checking each costs a disk access.
+ */
 const MOST_FILES_LISTED = 50;
 const MOST_EVENTS_LISTED = 200;
 /** How many of the latest vitals the rate is the median of, and the times are the mean of. */

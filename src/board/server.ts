@@ -63,7 +63,7 @@ export async function startBoard(folders: readonly string[], port?: number): Pro
 }
 
 /**
- * The token comes as the parameter `token`, or as the first part of the path, which a script's own imports inherit.
+ * The token arrives as the parameter `token`, or as the first part of the path, which a script's own imports inherit.
  * There is no cookie, because a browser would send it to every other port of this machine too.
  */
 const admit =

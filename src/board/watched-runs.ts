@@ -72,7 +72,7 @@ export class WatchedRun {
 
 export class WatchedRuns {
   #byFolder = new Map<string, WatchedRun>();
-  /** Also of runs that have gone, so that one that is started afresh gets its colour back. */
+  /** This includes runs that have been removed, so that a restarted run gets its colour back. */
   readonly #colors = new Map<string, number>();
 
   constructor(private readonly roots: readonly string[]) {}

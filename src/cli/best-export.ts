@@ -65,7 +65,7 @@ export interface Best {
   readonly metrics: Metrics;
 }
 
-/** Gives `undefined` before the first export. */
+/** Returns `undefined` before the first export. */
 export async function readBest(modelDir: string, { engine, threads }: EngineFlags): Promise<Best | undefined> {
   try {
     const predictor = await loadPredictor(bestExportIn(modelDir), { engine, threads });

@@ -5,7 +5,7 @@ import { startBoard } from '../board/server.js';
 import { print } from './output.js';
 import { untilStopped } from './stop-signal.js';
 
-/** Gives the exit status. */
+/** Returns the exit status. */
 export function board(folders: readonly string[], flags: { readonly port?: number | undefined }): Promise<number> {
   return untilStopped(async (signal) => {
     const { url, close } = await startBoard(folders, flags.port);

@@ -24,7 +24,7 @@ export interface Examples {
 
 export const countOf = ({ labels }: Examples): number => labels.values.length;
 
-/** Numbers categories as they are met. 0 is the gap. */
+/** Numbers categories in order of first appearance. 0 means missing. */
 export class CategoryIds {
   readonly #ids = new Map([['', 0]]);
 
@@ -79,7 +79,7 @@ export function checkRange(name: string, value: number): number {
 
 const UNSEEN_EXAMPLES = 3;
 
-/** Checks one column of a later table, and counts the cells that the model can make nothing of. */
+/** Checks one column of a later table, and counts the cells that the model cannot use. */
 export class ColumnCheck {
   gapCount = 0;
   unseenCount = 0;
@@ -90,7 +90,7 @@ export class ColumnCheck {
     if (column.kind === 'categorical') this.#match = categoryMatcher(column.vocabulary, column.isExact);
   }
 
-  /** Gives the row's cell. A category is spelt as in training, and an unseen one is a gap. */
+  /** Returns the row's cell. A category is spelt as in training, and an unseen one is treated as missing. */
   cellOf(row: TableRow): TableCell {
     const { name, kind } = this.column;
     const cell = row[name]!;

@@ -1,4 +1,4 @@
-// Every flag, with how its text is read, and the types of what commander makes of them.
+// Defines every flag, how its text is parsed, and the types of the parsed options.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { EngineName, IfChanged, TableOptions } from '../index.js';
 import type { Recipe, Task } from './recipe.js';

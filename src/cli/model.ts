@@ -96,7 +96,7 @@ export function createEstimator(
 ): Estimator<string> {
   const { kind, hidden, dropout, learningRate, weightDecay } = model;
   const linearColumns = features.flatMap(linearColumnsOf);
-  // A long text says no more than a short one.
+  // `sqrtn` keeps a long text from outweighing a short one.
   const sparseCombiner = features.some((feature) => feature.kind === 'words') ? ('sqrtn' as const) : undefined;
   const dnnOptimizer = averaged(optimizers.adamw({ learningRate, weightDecay }));
   const classes = label.kind === 'categorical' && {

@@ -56,7 +56,7 @@ const SIGNED_NUMBER = /^[-+][\d.,]+(?:e[-+]?\d+)?%?$/i;
 
 async function write(records: readonly (readonly string[])[]): Promise<void> {
   const csv = stringify(records as string[][], {
-    // -1 starts as a formula does, and is none.
+    // A negative number starts like a formula, but must not be escaped.
     cast: { string: (cell) => ({ value: printable(cell), escape_formulas: !SIGNED_NUMBER.test(cell) }) },
     // Quotes keep a cell whole in spreadsheets that split at semicolons and tabs too.
     quoted_match: /[;\t]/,

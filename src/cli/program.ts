@@ -44,7 +44,7 @@ const pointingToHelp = (command: string): OutputConfiguration => ({
   outputError: (text, write) => write(`${text.trim().replaceAll('\n', ' ')} (see hookstep ${command} --help)\n`),
 });
 
-/** Gives the exit status. */
+/** Returns the exit status. */
 export async function runCommandLine(args: readonly string[]): Promise<number> {
   let status: number = EXIT_STATUS.done;
   let isVerbose = false;

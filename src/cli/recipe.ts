@@ -1,5 +1,5 @@
-// All that was decided about a table and its model, as data. It is stored in the export, for evaluate and predict.
-// Version 2 only adds optional fields and a kind of feature, so one schema reads both.
+// Everything that was decided about a table and its model, as data. It is stored in the export, for evaluate and
+// predict. Version 2 only adds optional fields and a kind of feature, so one schema reads both.
 import * as v from 'valibot';
 import { COLUMN_ENTRIES, NotationSchema, parseRowFormat, type RowFormat } from '../data/table/row-format.js';
 

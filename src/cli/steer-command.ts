@@ -4,7 +4,7 @@ import { sendCommand } from '../steering/send-command.js';
 import { print, printJson } from './output.js';
 import { untilStopped } from './stop-signal.js';
 
-/** Gives the exit status. */
+/** Returns the exit status. */
 export function steer(
   modelDir: string,
   words: { readonly action: string; readonly value: string | undefined },

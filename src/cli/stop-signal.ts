@@ -1,7 +1,9 @@
 // Lets a command clean up on SIGINT and SIGTERM. Without a listener, process 1 of a container would ignore both.
 import { EXIT_STATUS } from './exit-status.js';
 
-/** Runs `body` with a signal that either of the two aborts. Gives the exit status: that of the signal, if one came. */
+/**
+ * Runs `body` with a signal that either of the two aborts. Returns the exit status: that of the signal, if one came.
+ */
 export async function untilStopped(body: (signal: AbortSignal) => Promise<void>): Promise<number> {
   const stopping = new AbortController();
   const onSignal = (name: 'SIGINT' | 'SIGTERM'): void => stopping.abort(EXIT_STATUS[name]);

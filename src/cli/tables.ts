@@ -61,7 +61,7 @@ export async function withFiles<Result>(
   }
 }
 
-/** Accounts for the silence while a large file is read. */
+/** Logs a note before a large file is read, to explain the wait. */
 function announced(files: TableFiles): TableFiles {
   for (const { path, name } of files) {
     const megabytes = Math.round((statSync(path, { throwIfNoEntry: false })?.size ?? 0) / 1e6);

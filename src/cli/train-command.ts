@@ -30,7 +30,7 @@ import { findCheckpoint, runIdentityOf } from './train/resume.js';
 
 const EXTENSION = /(?<=.)\.\w+(\.gz)?$/i;
 
-/** Gives the exit status. */
+/** Returns the exit status. */
 export async function train(data: readonly string[], flags: TrainFlags): Promise<number> {
   const { modelDir = join('runs', data[0] === STANDARD_INPUT ? 'stdin' : basename(data[0]!).replace(EXTENSION, '')) } =
     flags;
@@ -44,7 +44,7 @@ export async function train(data: readonly string[], flags: TrainFlags): Promise
   return withFiles(data, (files, releaseFiles) => {
     const job = { files, releaseFiles, flags, modelDir, config, userHooks, folderStep: checkpoint?.globalStep };
     if (!earlier || flags.ifChanged !== 'restart') return trainWith(earlier, job);
-    // The run goes on with its own features if nothing has changed, but a fresh one gets fresh features.
+    // An unchanged run resumes with its own features, but a restarted run gets new ones.
     return trainWith(earlier, { ...job, config: { ...config, ifChanged: 'refuse' } }).catch((error: unknown) => {
       if (error instanceof RunMismatchError) return trainWith(undefined, job);
       throw error;

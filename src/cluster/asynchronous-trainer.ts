@@ -36,7 +36,7 @@ export function spread(variables: readonly VariableInfo[], serverCount: number):
 
 export class AsynchronousTrainer extends Trainer {
   #engine!: NativeEngine;
-  /** For the chief it makes the marks of readiness, and for a worker it throws unless they are there. */
+  /** On the chief, this creates the readiness markers. On a worker, it throws unless they exist. */
   #ready!: () => unknown;
 
   override engineFor(variables: readonly VariableInfo[]): ConfiguredEngine {

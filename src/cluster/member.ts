@@ -65,7 +65,7 @@ export class Member {
         throw error;
       }
       const failure = { message: messageOf(error), isLostPeer: error instanceof UnavailableError };
-      // A second chief that is turned away must not end the job of the first.
+      // A second chief that is refused must not end the job of the first.
       if (!(error instanceof FolderLockedError)) await Promise.allSettled([notice.post({ failure })]);
       throw error;
     } finally {
@@ -73,7 +73,7 @@ export class Member {
     }
   }
 
-  /** Runs `work` in any other role. If the chief's finishing cuts it short, `instead` provides the result. */
+  /** Runs `work` in any other role. If the chief finishes first, `instead` provides the result. */
   async follow<Result>(work: () => Promise<Result>, instead: (outcome: Outcome) => Result): Promise<Result> {
     const chief = await NoticeReader.open<ChiefNotice>(this.modelDir, 'chief');
     this.#chief = chief;

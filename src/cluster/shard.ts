@@ -1,8 +1,9 @@
 import type { Batch, Input } from '../data/batch.js';
 
 /**
- * Deals the batches out in rounds, one to each of `count` workers, and keeps those of worker `index`. A last round that
- * is short is dropped. Every worker reads whole rounds, so one saved position serves all, however many they are later.
+ * Deals the batches out in rounds, one to each of `count` workers, and keeps those of worker `index`. An incomplete
+ * last round is dropped. Every worker reads whole rounds, so one saved position serves them all, even if their number
+ * changes.
  */
 export function shard(input: Input, count: number, index: number): Input {
   // Dealing out an input that its user has already divided among the workers would leave most of it unread.

@@ -87,7 +87,7 @@ export class SynchronousTrainer extends Trainer {
         if (decision) return decision;
         const stepBefore = loop.session.globalStep;
         await loop.run(step).catch((error: unknown) => {
-          // A hook that paused while it waited after the step has left the peers in step, so they can still be told.
+          // A hook that paused while waiting after the step has left the peers in sync, so they can still be notified.
           if (!(error instanceof PausedWhileWaiting) || loop.session.globalStep === stepBefore) throw error;
         });
       }

@@ -46,7 +46,7 @@ export class Trainer {
     return this.engineChoice;
   }
 
-  /** Runs `step` until the job ends. The session that it gives is closed. */
+  /** Runs `step` until the job ends, and returns the closed session. */
   run(parts: LoopParts, step: Fetches): Promise<Session> {
     return Loop.runToEnd(parts, step);
   }

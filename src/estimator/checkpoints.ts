@@ -1,4 +1,4 @@
-// Where an estimator's weights are: in its model folder, or while it trains in its session.
+// Finds an estimator's weights: in its model folder, or in its session while it trains.
 import { files } from '#platform/checkpoint/files';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { CheckpointFolder } from '../checkpoint/folder.js';
@@ -10,7 +10,10 @@ import type { Hook, Session } from '../session/hook.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import type { SetWeights } from './set-weights.js';
 
-/** A checkpoint, the path of one or of a model folder or an export, or a step that the estimator's own folder has. */
+/**
+ * A `Checkpoint`, a path to a checkpoint, model folder or export, or the number of a step saved in the estimator's
+ * folder.
+ */
 export type CheckpointChoice = Checkpoint | string | number;
 
 export const isCheckpointChoice: Rule = rule(
@@ -56,7 +59,7 @@ export class Checkpoints {
     return this.#training?.sinks;
   }
 
-  /** Runs a training call. `follow` returns the hook through which `latest` sees the weights of the moment. */
+  /** Runs a training call. `follow` returns the hook through which `latest` sees the current weights. */
   async whileTraining<Result>(body: (follow: (sinks: RunSinks) => Hook) => Promise<Result>): Promise<Result> {
     if (this.#training) {
       throw new FolderLockedError(

@@ -22,7 +22,7 @@ import { vocabulariesOf } from './vocabularies.js';
 /** A checked result, in which `loss` is a scalar and `predictions` a list. */
 export interface ModelOutputs extends Omit<ModelResult, 'predictions'> {
   readonly predictions: readonly PredictedTensor[];
-  /** What a stateful layer carries from batch to batch. In training the train op has it. */
+  /** Updates the state that stateful layers carry between batches. In training, the train op includes it. */
   readonly stateUpdates: UpdateOp | undefined;
 }
 
@@ -40,7 +40,7 @@ export class Model {
     this.functions = { train: this.#traced('train'), eval: this.#traced('eval'), predict: this.#traced('predict') };
   }
 
-  /** The features that training and evaluation have had, which are those that an export takes. */
+  /** The feature types seen in training and evaluation, which are the ones that an export takes. */
   get featureTypes(): FeatureTypes | undefined {
     return this.#featureTypes;
   }
@@ -59,7 +59,7 @@ export class Model {
     try {
       graph = StepGraph.fromSample(replicas > 1 ? this.#traced(mode, replicas) : this.functions[mode], columns);
     } catch (error) {
-      // The error is the user's or TF.js's, and goes on as it is. Its cause is often an input that is not batched.
+      // The error is the user's or TF.js's, and is rethrown unchanged. Its cause is often an input that is not batched.
       if (error instanceof HookstepError) throw error;
       log.warn(`The model function failed in '${mode}' on ${describe(columns)}.`);
       throw error;
@@ -92,8 +92,9 @@ export class Model {
   }
 
   /**
-   * Unnamed layers are numbered as they come, so one that only training has would shift the weights of those after it.
-   * Tracing refuses that once it has seen both modes, which a process that never trains must first bring about.
+   * Unnamed layers are numbered in order of use, so a layer that only training has would shift the weights of later
+   * layers. Tracing detects that once it has seen both modes, so a process that never trains must trace the training
+   * mode first.
    */
   recallTraining(signature: Signature | undefined): void {
     if (this.trainingSignature || !signature) return;

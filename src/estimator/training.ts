@@ -28,14 +28,14 @@ import type { Workspaces } from './workspaces.js';
 
 /** The options of `Estimator.train`. With no limit, training goes on until a hook or the input ends it. */
 export interface TrainOptions<Hooks extends GivenHooks = GivenHooks> {
-  /** How many steps to add. A call that is cut short and made again ends where it first would have. */
+  /** How many more steps to take. If the call is interrupted and repeated, it ends at its original target. */
   readonly steps?: number | undefined;
   /** The global step to stop at. */
   readonly maxSteps?: number | undefined;
   readonly hooks?: Hooks | undefined;
   /** Called around each save of a checkpoint. */
   readonly savingListeners?: readonly CheckpointSaverListener[] | undefined;
-  /** False to start the input from its beginning. The default is the config's. */
+  /** Set this to false to start the input from its beginning. The default comes from the config. */
   readonly resumeInput?: boolean | undefined;
   /** Runs past steps of this call again, bit for bit, and changes nothing on disk. */
   readonly replay?: ReplayOptions | undefined;

@@ -26,7 +26,7 @@ export interface DivergenceHookOptions {
   readonly maxTimes?: number | undefined;
 }
 
-/** One divergence that a {@link DivergenceHook} answered. */
+/** One divergence that a {@link DivergenceHook} handled. */
 export interface DivergenceEvent {
   /** The step that diverged. */
   readonly step: number;
@@ -43,14 +43,14 @@ const STATE = v.object({
 /** The last two, and two that a run may need if it is killed while its newer checkpoints are being written. */
 const SNAPSHOTS_KEPT = 4;
 
-/** The median is over this many steps. With fewer than the least, it is too noisy to judge by. */
+/** The median is taken over at most `most` steps. With fewer than `least`, it is too noisy to use. */
 const LOSSES_IN_MEDIAN = { least: 5, most: 51 };
 
 const isAboveOne = rule('a number above 1', (value) => typeof value === 'number' && value > 1);
 
 /**
  * Keeps a run going when a loss or a gradient is not finite, where the default is to throw. It logs each event with its
- * diagnosis. A run that is killed and resumed ends as an unbroken one does.
+ * diagnosis. A run that is killed and resumed ends exactly as an uninterrupted one does.
  *
  * @example
  * const guard = new DivergenceHook({ action: 'rewind', snapshotSteps: 200 });
@@ -66,7 +66,7 @@ export class DivergenceHook implements Hook {
   #state: v.InferOutput<typeof STATE> = { events: [], snapshots: [], recentLosses: [] };
   #lockedFolder: string | undefined;
   #folder: CheckpointFolder | undefined;
-  /** What must outlast the restore of a rewind that is under way. */
+  /** The state that must survive the restore of a rewind that is under way. */
   #rewind: { readonly diagnosis: Diagnosis; readonly events: DivergenceEvent[] } | undefined;
 
   constructor(options: DivergenceHookOptions) {

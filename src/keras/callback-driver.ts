@@ -79,7 +79,7 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
   /** What to fetch in each run. */
   protected abstract request(context: RunContext): RunArgs;
 
-  /** Takes in one run's results, and returns that batch's logs. It may skip the logs if they are not `wanted`. */
+  /** Records one run's results, and returns that batch's logs. It may skip the logs if they are not `wanted`. */
   protected abstract record(
     results: never,
     batch: number,
@@ -206,7 +206,7 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
     this.#startEpoch(this.#epoch + 1);
   }
 
-  /** Ends an epoch that a stop has cut short. A later call that trains on continues it instead. */
+  /** Ends an epoch that a stop interrupted. A later call that continues training resumes the epoch instead. */
   protected async breakOffEpoch(): Promise<void> {
     if (this.#batch > 0) await this.coordinator.wrapUp(() => this.endEpoch());
   }
@@ -216,7 +216,7 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
     if (!this.model.stopTraining) return;
     const { stopper } = this.callbacks;
     const message = `${stopper ? `the callback "${hookName(stopper)}"` : 'the program'} set stopTraining`;
-    // A stop from outside, such as a button's, has no asker that a later call could still have.
+    // A stop from outside the callbacks, such as from a button, is recorded under a name that no later call has.
     this.coordinator.requestStop(message, stopper ?? { name: 'stopTraining' });
   }
 
@@ -242,7 +242,7 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
       this.tally.restoreState(tally);
     }
     await this.callbacks.states.restore({ states: callbacks, signatures }, { isRecovery });
-    // A callback that has been edited may find that it would have stopped by now.
+    // An edited callback may decide, on restore, that it would already have stopped.
     this.passOnStop();
   }
 }

@@ -12,7 +12,7 @@ import { stateOfEarlyStopping } from '../trace/stock/early-stopping.js';
 import { CallbackEvents, type CallbackRun, type EventName } from './events.js';
 import { TensorLogs, wantsTensors } from './tensor-logs.js';
 
-/** Whatever has some of a callback's members. */
+/** Any object that has some of a callback's members. */
 export type Listener = Partial<CallbackEvents> &
   Pick<Hook, 'name' | 'settings' | 'handlesDivergence' | 'saveState' | 'restoreState' | 'close'> & {
     onDivergence?(diagnosis: Diagnosis): MaybePromise<DivergenceAction | undefined | void>;
@@ -152,12 +152,12 @@ export class CallbackList {
     return this.#callbacks.some((callback) => events.some((event) => methodFor(callback, event)));
   }
 
-  /** For an event that comes once. */
+  /** Emits an event that occurs only once. */
   async emit<Event extends Emitted>(event: Event, ...args: Parameters<CallbackEvents[Event]>): Promise<void> {
     await this.emitter(event)?.(...args);
   }
 
-  /** Closes every callback, whatever throws, and hands each back to the run that it may also be part of. */
+  /** Closes every callback, even if some throw, and returns each to the outer run that it may also be part of. */
   async close(error?: unknown): Promise<void> {
     if (!this.#run) return;
     const errors: unknown[] = [];

@@ -7,30 +7,52 @@ import type { DivergenceAction, Hook, HookState, Session } from '../session/hook
 import { CallbackEvents, type CallbackParams, type CallbackRun } from './events.js';
 import { SessionCallbackHook, type ToHookOptions } from './session-callback-hook.js';
 
-/** Watches and steers `fit`, `evaluate` and `predict`. Override the events that it needs. */
+/**
+ * The base class of callbacks, which observe and control `fit`, `evaluate` and `predict`. Override the events that you
+ * need.
+ *
+ * @example
+ * class StopWhenSmall extends Callback {
+ *   override onEpochEnd(_epoch: number, logs: Logs) {
+ *     if (logs.loss < 0.01) this.model.stopTraining = true;
+ *   }
+ * }
+ * await fit(model, x, y, { epochs: 100, callbacks: [new StopWhenSmall()] });
+ */
 export class Callback extends CallbackEvents {
-  /** Set before the first event. Its weights are always the current ones, and `stopTraining = true` ends the run. */
+  /**
+   * The model, which is set before the first event. Its weights are always current, and `stopTraining = true` ends the
+   * run.
+   */
   model!: tf.LayersModel;
-  /** Set before the first event. */
+  /** The settings of the call, which are set before the first event. */
   params!: CallbackParams;
-  /** Set before the first event. Through it a callback reads and sets variables, and writes to the sinks. */
+  /** The session, which is set before the first event. Use it to read and set variables, and to write to the sinks. */
   session!: Session;
-  /** Its options, as plain data. A stop that it asked for stands only while they are the same. */
+  /**
+   * The callback's options, as plain data. On resume, a stop that it requested applies only while they are unchanged.
+   */
   declare readonly settings?: unknown;
-  /** True if it decides what happens when training diverges. A run then adds no NaN guard of its own. */
+  /** True if the callback decides what happens when training diverges. The run then adds no default NaN guard. */
   declare readonly handlesDivergence?: boolean;
   #run: CallbackRun | undefined;
 
-  /** Called in place of the update when a loss or a gradient is not finite. It answers as a hook's `onDivergence` does. */
+  /**
+   * Called in place of the update when a loss or a gradient is not finite. It returns the same actions as a hook's
+   * `onDivergence`.
+   */
   onDivergence?(diagnosis: Diagnosis): MaybePromise<DivergenceAction | undefined | void>;
-  /** What to keep in each checkpoint: JSON, non-finite numbers and typed arrays. */
+  /** Returns the state to keep in each checkpoint: JSON, non-finite numbers and typed arrays. */
   saveState?(): MaybePromise<HookState>;
-  /** Gets back what `saveState` gave, just after the `onTrainBegin` of a resumed run. */
+  /** Receives the state that `saveState` returned. It is called just after the `onTrainBegin` of a resumed run. */
   restoreState?(state: HookState): MaybePromise<unknown>;
-  /** Always, once for each call, however it ends. The place to let go of files and timers. */
+  /** Always called once at the end of each call, however it ends. Release files and timers here. */
   close?(error?: unknown): MaybePromise<unknown>;
 
-  /** The rate of the next step. Setting it replaces a schedule, and lasts through checkpoints and into later fits. */
+  /**
+   * The learning rate of the next step. Setting it replaces any schedule, and persists across checkpoints and later
+   * fits.
+   */
   get learningRate(): number {
     return this.#rate.value;
   }
@@ -49,7 +71,7 @@ export class Callback extends CallbackEvents {
     return this.#currentRun.epoch;
   }
 
-  /** Which way each of an epoch's logs improves, for those that say. */
+  /** Which way each value in an epoch's logs improves, for those that declare it. */
   get metricDirections(): Readonly<Record<string, Direction>> {
     return this.#currentRun.directions;
   }
@@ -68,7 +90,7 @@ export class Callback extends CallbackEvents {
     this.params = params;
   }
 
-  /** This callback as a hook, for an `Estimator` or any session. There each scheduled evaluation ends an epoch. */
+  /** Wraps this callback as a hook, for an `Estimator` or any session. Each scheduled evaluation then ends an epoch. */
   toHook(options: ToHookOptions = {}): Hook {
     return new SessionCallbackHook(this, options);
   }

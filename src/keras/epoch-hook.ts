@@ -77,7 +77,7 @@ export class EpochHook extends CallbackDriver {
   }
 
   override async afterCreateSession(session: Session, coordinator: Coordinator): Promise<void> {
-    // A rate that the user has edited wins over one that a callback had set.
+    // A rate that the user has edited overrides one that a callback had set.
     const changedRate = session.restoredFrom?.changes.some(isRateChange) ? undefined : this.restored?.changedRate;
     const firstRate = (session.isReplay ? this.restored?.firstRate : undefined) ?? this.#firstRate;
     const { trainer } = this.#options;

@@ -1,17 +1,17 @@
-// The events that a callback may listen to, and what it is told of the call that it is part of.
+// The events that a callback may listen to, and the information that it gets about its call.
 import type * as tf from '@tensorflow/tfjs';
 import type { Direction } from '../metrics/metric.js';
 import { filterValues } from '../runtime/records.js';
 import type { Value } from '../runtime/value.js';
 import type { Session } from '../session/hook.js';
 
-/** The settings of a call, under TF.js's names. What is not known is `null`. */
+/** The settings of a call, under TF.js's names. An unknown value is `null`. */
 export interface CallbackParams {
   readonly epochs: number | null;
   readonly initialEpoch: number;
-  /** Examples in an epoch. */
+  /** The number of examples in an epoch. */
   readonly samples: number | null;
-  /** Batches in an epoch. */
+  /** The number of batches in an epoch. */
   readonly steps: number | null;
   readonly batchSize: number | null;
   readonly verbose: number;
@@ -42,13 +42,16 @@ export interface CallbackRun {
   readonly directions: Readonly<Record<string, Direction>>;
 }
 
-/** Values by name: `loss`, each metric, and after validation `val_loss` and so on. Empty where something begins. */
+/**
+ * Values by name: `loss`, each metric, and after validation `val_loss` and so on. They are empty in the `on...Begin`
+ * events.
+ */
 export interface Logs {
   loss: number;
   [name: string]: number;
 }
 
-/** New ones for each event, since a callback may add to them. */
+/** Each event gets a new object, since a callback may add to it. */
 export const emptyLogs = (): Logs => ({}) as Logs;
 
 /** The same entries, with `val_` before each name. */
@@ -74,32 +77,37 @@ export interface PredictLogs {
 
 /** Keras's events, each of which does nothing until it is overridden. Any of them may be async. */
 export class CallbackEvents {
-  /** Once for each call, a resumed one included. */
+  /** Called once at the start of each call, including a resumed one. */
   onTrainBegin(_logs: Logs): unknown {
     return undefined;
   }
 
-  /** On a clean finish, with the last epoch's logs. Not after an error or a signal. */
+  /** Called on a clean finish, with the last epoch's logs. It is not called after an error or a signal. */
   onTrainEnd(_logs: Logs): unknown {
     return undefined;
   }
 
-  /** Epochs count from 0. It does not come again when a run resumes in the middle of the epoch. */
+  /**
+   * Called at the start of each epoch, counting from 0. It is not called again when a run resumes in the middle of an
+   * epoch.
+   */
   onEpochBegin(_epoch: number, _logs: Logs): unknown {
     return undefined;
   }
 
-  /** After validation. What it adds to `logs` reaches later callbacks and the history. */
+  /**
+   * Called after each epoch and its validation. Values that it adds to `logs` reach later callbacks and the history.
+   */
   onEpochEnd(_epoch: number, _logs: Logs): unknown {
     return undefined;
   }
 
-  /** Batches count from 0 in each epoch. */
+  /** Called before each training batch. Batches count from 0 in each epoch. */
   onTrainBatchBegin(batch: number, logs: Logs): unknown {
     return this.onBatchBegin(batch, logs);
   }
 
-  /** `logs` holds that batch's values, with `batch` and `size`. */
+  /** Called after each training batch. `logs` holds that batch's values, with `batch` and `size`. */
   onTrainBatchEnd(batch: number, logs: Logs): unknown {
     return this.onBatchEnd(batch, logs);
   }
@@ -114,12 +122,12 @@ export class CallbackEvents {
     return undefined;
   }
 
-  /** Before an evaluation or a validation. */
+  /** Called before an evaluation or a validation. */
   onTestBegin(_logs: Logs): unknown {
     return undefined;
   }
 
-  /** With the result, which has no `val_` in its names. */
+  /** Called after an evaluation or a validation, with its result. The names have no `val_` prefix. */
   onTestEnd(_logs: Logs): unknown {
     return undefined;
   }

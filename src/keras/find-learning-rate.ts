@@ -1,5 +1,5 @@
 // The learning-rate range test (Smith 2017). It trains a copy of the weights in an engine of its own, so the model, its
-// optimizer and its compiled steps never know of it.
+// optimizer and its compiled steps are not affected.
 import type * as tf from '@tensorflow/tfjs';
 import { Dataset } from '../data/dataset.js';
 import { toInput } from '../data/input.js';
@@ -34,9 +34,9 @@ export interface FindLearningRateArgs
   readonly steps?: number | undefined;
 }
 
-/** What {@link findLearningRate} gives. */
+/** The result of {@link findLearningRate}. */
 export interface LearningRateCurve {
-  /** They rise evenly on a log scale, and end early if the loss blows up. */
+  /** The rates that were tried. They rise evenly on a log scale, and end early if the loss blows up. */
   readonly rates: number[];
   /** The batch's loss in the step at each rate. */
   readonly losses: number[];
@@ -44,7 +44,7 @@ export interface LearningRateCurve {
   readonly suggested: number;
 }
 
-/** How many batches are averaged to see through their noise. */
+/** How many batches are averaged to smooth out their noise. */
 const SMOOTHING = 5;
 
 const mean = (numbers: readonly number[]): number => numbers.reduce((sum, each) => sum + each) / numbers.length;

@@ -1,4 +1,4 @@
-// `fit`, `fitDataset` and `trainOnBatch`: TF.js's arguments, read into batches.
+// `fit`, `fitDataset` and `trainOnBatch`, which turn TF.js's arguments into batches.
 import type * as tf from '@tensorflow/tfjs';
 import { digestOfData } from '../data/fingerprint.js';
 import { type InputSource, isInputSource } from '../data/input.js';
@@ -28,7 +28,7 @@ import { EPOCH_RULES, type EpochArgs, train } from './training.js';
 
 type Arrays = readonly [x: ModelData, y: ModelData, sampleWeight?: ModelData];
 
-/** `[x, y]`, `[x, y, sampleWeight]`, or a dataset of batches. TF.js has a type of its own for a dataset in this place. */
+/** `[x, y]`, `[x, y, sampleWeight]`, or a dataset of batches. TF.js has a type of its own for a dataset here. */
 type ValidationData = Arrays | InputSource | NonNullable<tf.ModelFitDatasetArgs<unknown>['validationData']>;
 
 /** The arguments of {@link fit}. */
@@ -39,7 +39,7 @@ export interface FitArgs extends EpochArgs {
   readonly shuffle?: boolean | undefined;
   /** A weight for each example's loss. With several outputs, also a list of those, or one for each output's name. */
   readonly sampleWeight?: ModelData | undefined;
-  /** Batches in an epoch. The default is one pass over the rows. */
+  /** The number of batches in an epoch. The default is one pass over the rows. */
   readonly stepsPerEpoch?: number | undefined;
   readonly validationData?: ValidationData | undefined;
   /** The share of rows, taken from the end, to validate on if there is no `validationData`. */
@@ -50,7 +50,10 @@ export interface FitArgs extends EpochArgs {
 
 /** The arguments of {@link fitDataset}. */
 export interface FitDatasetArgs extends EpochArgs {
-  /** The default is one pass over the dataset. With this, each epoch goes on where the last one ended. */
+  /**
+   * The number of batches in an epoch. The default is one pass over the dataset. If it is set, each epoch continues
+   * where the last one ended.
+   */
   readonly batchesPerEpoch?: number | undefined;
   /** Keras's name for `batchesPerEpoch`. */
   readonly stepsPerEpoch?: number | undefined;
@@ -90,7 +93,17 @@ const FIT_RULES: Rules<FitArgs> = {
   validationSplit: is.fractionBelowOne,
 };
 
-/** `model.fit(x, y, args)`, compiled, and with Keras's callbacks. The model holds the trained weights afterwards. */
+/**
+ * Trains a compiled TF.js model, as `model.fit(x, y, args)` does, but with a compiled step, Keras's callbacks and
+ * hooks. The model holds the trained weights afterwards. With `modelDir`, repeating an interrupted call resumes it
+ * exactly.
+ *
+ * @example
+ * const model = tf.sequential({ layers: [tf.layers.dense({ units: 1, inputShape: [1] })] });
+ * model.compile({ optimizer: tf.train.sgd(0.1), loss: 'meanSquaredError' });
+ * const { history } = await fit(model, [[0], [1], [2]], [[1], [3], [5]], { epochs: 100, modelDir: 'runs/line' });
+ * console.log(history.loss.at(-1));
+ */
 export async function fit(model: tf.LayersModel, x: ModelData, y: ModelData, given: FitArgs = {}): Promise<History> {
   checkCompiled('fit', model);
   const args = readArgs('fit', given, FIT_RULES);
@@ -104,7 +117,7 @@ export async function fit(model: tf.LayersModel, x: ModelData, y: ModelData, giv
     batchSize,
     shuffleSeed: shuffle ? seed : undefined,
   });
-  // The weights travel with the rows, but to a resumed run they are a setting and not data.
+  // Sample weights are stored with the rows, but a resumed run compares them as a setting, not as data.
   const digestOf = (weights: boolean) => () =>
     `#${digestOfData(filterValues(table, (_, name) => name.startsWith('sampleWeight') === weights))}`;
   const outline = { ...weighedBatches.outline, contents: digestOf(false) };
@@ -123,8 +136,12 @@ export async function fit(model: tf.LayersModel, x: ModelData, y: ModelData, giv
 }
 
 /**
- * {@link fit} for a `Dataset`, a `tf.data.Dataset` or any iterable of `{ xs, ys }` or `{ features, labels }` batches.
- * A batch may also have a `sampleWeight`.
+ * {@link fit} for a `Dataset`, a `tf.data.Dataset` or any iterable of `{ xs, ys }` or `{ features, labels }` batches. A
+ * batch may also have a `sampleWeight`.
+ *
+ * @example
+ * const batches = Dataset.fromArrays({ features: x, labels: y }).shuffle().batch(32);
+ * await fitDataset(model, batches, { epochs: 10 });
  */
 export async function fitDataset(
   model: tf.LayersModel,
@@ -161,7 +178,13 @@ function readValidationData(model: tf.LayersModel, data: ValidationData, batchSi
 /** The latest `trainOnBatch` call on each model. */
 const lastUpdates = new WeakMap<tf.LayersModel, Promise<unknown>>();
 
-/** One update on all of `x` and `y`. Gives the loss, or with metrics a list in the order of `model.metricsNames`. */
+/**
+ * Runs one update on all of `x` and `y`. Returns the loss or, with metrics, a list in the order of
+ * `model.metricsNames`.
+ *
+ * @example
+ * const loss = await trainOnBatch(model, x, y);
+ */
 export async function trainOnBatch(
   model: tf.LayersModel,
   x: ModelData,

@@ -8,12 +8,12 @@ import { HOOK_METHODS, hookName, refuseNearMisses } from '../session/hook-checks
 import type { Listener } from './callback-list.js';
 import { type CallbackEvents, EVENT_NAMES } from './events.js';
 
-/** A `Callback`, one of TF.js's, or a plain object with some of their methods. A session hook may stand here too. */
+/** A `Callback`, one of TF.js's, or a plain object with some of their methods. A session hook is accepted too. */
 export type CallbackLike = (Partial<CallbackEvents> & Pick<tf.CustomCallbackArgs, 'onYield'>) | HookOrFactory;
 
 /** Callbacks, hooks and verbosity. */
 export interface ListenerArgs {
-  /** Called in their order. */
+  /** The callbacks, which are called in order. */
   readonly callbacks?: CallbackLike | readonly CallbackLike[] | undefined;
   /** Session hooks. They may fetch `loss`, each compiled metric, `features`, `labels`, `predictions` and the weights. */
   readonly hooks?: readonly HookOrFactory[] | undefined;
@@ -48,7 +48,7 @@ export function sortListeners(
   };
 }
 
-/** The loop yields by itself, so all that is left of `yieldEvery` is how often TF.js's `onYield` is called. */
+/** The loop yields by itself, so `yieldEvery` only sets how often TF.js's `onYield` is called. */
 function yieldListener(listener: object, yieldEvery: tf.ModelFitArgs['yieldEvery']): Listener[] {
   const { onYield } = listener as tf.CustomCallbackArgs;
   return onYield ? [new tf.CustomCallback({ onYield: onYield.bind(listener) }, yieldEvery) as object] : [];
@@ -60,7 +60,7 @@ function checkIsObject(callback: unknown): void {
   throw new InvalidArgumentError(`A callback is an object with methods, but got ${describeValue(callback)}.${remedy}`);
 }
 
-/** A misspelt event would otherwise never be called, in silence. */
+/** A misspelt event would otherwise be silently ignored. */
 function checkMethods(callback: Listener): void {
   const owner = `The callback "${hookName(callback)}"`;
   for (const event of EVENT_NAMES) {

@@ -32,7 +32,7 @@ type Results = { readonly scores: number[]; readonly outputs?: unknown; readonly
 /** The callbacks of one run share an epoch's logs, as under `fit`, so that what one adds reaches the next. */
 const logsByEvaluation = new WeakMap<Evaluation, Logs>();
 
-/** The results of what the caller fetched, less its update ops. */
+/** The results of what the caller fetched, without its update ops. */
 function predictionsIn(results: unknown): PredictLogs['outputs'] {
   const values = [results].flat(2).filter((result) => result !== undefined);
   return (values.length === 1 ? values[0] : values) as PredictLogs['outputs'];
@@ -51,7 +51,7 @@ export class SessionCallbackHook extends CallbackDriver {
     checkOptions('toHook', options, { stepsPerEpoch: is.positiveInteger });
     super(new CallbackList([callback]));
     this.name = hookName(callback);
-    // Without state of its own, a callback's hook holds only the epoch, which any other's would do for.
+    // If the callback has no state, its hook stores only the epoch, so any such hook can restore any other's state.
     this.settings = callback.settings ?? (callback.saveState ? undefined : options);
     this.params = { ...NO_PARAMS, steps: options.stepsPerEpoch ?? null };
   }
@@ -121,7 +121,7 @@ export class SessionCallbackHook extends CallbackDriver {
       : this.tallyBatch(scores, batch, size, true);
   }
 
-  /** Only a run shows which optimizer trains, and with that what the learning rate is before anything has set it. */
+  /** Only a run reveals which optimizer trains, and therefore what the learning rate is before anything has set it. */
   async #planFetches({ originalArgs, session }: RunContext): Promise<void> {
     const rate = collectLeaves(originalArgs.fetches).find((leaf) => leaf instanceof TrainOp)?.learningRate;
     if (rate) this.#model!.ownRate = await session.peek(rate);

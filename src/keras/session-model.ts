@@ -1,4 +1,5 @@
-// What stands in for `this.model` where a callback runs as a hook: the part of a model that a session can answer for.
+// The stand-in for `this.model` when a callback runs as a hook. It has the part of a model's interface that a session
+// can provide.
 
 import type * as tf from '@tensorflow/tfjs';
 import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';

@@ -67,7 +67,7 @@ export async function loadWeights(
   });
   const names = wanted.map(({ location }) => nameAt(location));
   const read = await SavedWeights.read(path, (name) => names.includes(name));
-  // A run's checkpoint may hold running averages, which are what the run hands back.
+  // A run's checkpoint may hold running averages, which are the weights that the run returns.
   const saved = read.checkpoint ? SavedWeights.of(read.checkpoint.forInference(), read.origin) : read;
 
   const values = new Map<tf.Variable, Value>();

@@ -23,7 +23,7 @@ export interface VariableUpdate {
   readonly rate: Term;
   /** How many updates there have been, this one included. */
   count(): Term;
-  /** Keeps state for this variable: stores `next` of its old value, which starts as `fill`, and gives the new one. */
+  /** Keeps state for this variable: stores `next` of its old value, which starts as `fill`, and returns the new one. */
   slot(name: string, next: (old: Term) => Term, fill?: number): Term;
   /** That state's old value. */
   slotBefore(name: string, fill?: number): Term;
@@ -48,7 +48,9 @@ export interface GroupedRules extends Pick<UpdateRule, 'name' | 'learningRate' |
 /** A link of `optimizers.chain` that is not the optimizer: clipping, accumulation or averaging. */
 export class OptimizerPart {
   readonly name: string;
-  /** Where it stands in a chain: before the optimizer it works on the gradients, and after it on the new weights. */
+  /**
+   * Its position in a chain. A part before the optimizer acts on the gradients, and a part after it on the new weights.
+   */
   readonly side: 'before' | 'after';
   /** @internal Its one argument, such as a limit. */
   readonly setting: number | undefined;
@@ -66,9 +68,9 @@ export class OptimizerPart {
 
 /** The options of {@link Optimizer.minimize}. */
 export interface MinimizeOptions {
-  /** The default is every trainable variable that the loss depends on. */
+  /** The variables to update. The default is every trainable variable that the loss depends on. */
   readonly variables?: readonly (Variable | LayerVariable | string)[] | undefined;
-  /** False to leave the global step alone. */
+  /** Set this to false to leave the global step unchanged. */
   readonly advanceStep?: boolean | undefined;
 }
 
@@ -76,9 +78,9 @@ export interface MinimizeOptions {
 export class TrainOp extends UpdateOp<undefined> {
   constructor(
     tensor: Tensor,
-    /** By variable name, before any clipping. */
+    /** The gradients by variable name, before any clipping. */
     readonly gradients: Readonly<Record<string, Tensor>>,
-    /** The rate in force. */
+    /** The learning rate that this step uses. */
     readonly learningRate: Scalar,
   ) {
     super(tensor, false);
@@ -115,7 +117,7 @@ export class Optimizer {
     return mentionsCustomRate(this.settings.learningRate!);
   }
 
-  /** An update op that lowers a loss and advances the global step. It adds no regularizer by itself. */
+  /** Returns an update op that minimizes a loss and advances the global step. It does not add regularization losses. */
   minimize(given: Tensor, options: MinimizeOptions = {}): TrainOp {
     checkOptions('minimize', options, { variables: is.listOf(is.anything), advanceStep: is.boolean });
     const trace = currentTrace('minimize');

@@ -5,7 +5,7 @@ import { scaled, squaredNorm, toDense } from './gradient.js';
 import { OptimizerPart } from './optimizer.js';
 import type { Term } from './term.js';
 
-/** What brings a norm down to `limit`, or 1 if it is within it. */
+/** The factor that reduces a norm to `limit`, or 1 if the norm is within the limit. */
 function shrinkFactor(normSquared: Term, limit: number): Term {
   return normSquared.of(limit).over(normSquared.sqrt().atLeast(limit));
 }
@@ -40,7 +40,7 @@ export function clipByValue(limit: number): OptimizerPart {
 }
 
 /**
- * Lets the rest of the chain act once in `steps` steps, on the mean of their gradients. The global step still counts
+ * Applies the rest of the chain once every `steps` steps, to the mean of their gradients. The global step still counts
  * every run. A last, partial window is applied in the model that training returns. A row-sparse gradient becomes dense.
  */
 export function accumulateGradients(steps: number): OptimizerPart {
@@ -71,7 +71,7 @@ export function averageWeights(options: { readonly decay?: number } = {}): Optim
     // As in Keras, the first update starts the average, so the random initial weights take no part in it.
     const count = step.count('averaged_updates');
     const kept = count.plus(1).over(count.plus(10)).atMost(decay);
-    // Computed apart, because 1 - decay loses most of its digits in float32.
+    // Computed separately, because 1 - decay loses most of its digits in float32.
     const added = count
       .of(9)
       .over(count.plus(10))

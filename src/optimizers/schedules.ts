@@ -6,7 +6,7 @@ import { checkOptions, is } from '../runtime/options.js';
 /** A learning rate as a function of the number of steps completed since the optimizer began, written in TF.js ops. */
 export type Schedule = (step: tf.Scalar) => tf.Tensor;
 
-/** A number, a schedule, or a scalar of the model function's, such as a `feedable`. */
+/** A number, a schedule, or a scalar tensor from the model function, such as a `feedable`. */
 export type LearningRate = number | Schedule | tf.Tensor;
 
 const CUSTOM = 'computed by the program';
@@ -29,7 +29,7 @@ function described(name: string, options: object, schedule: Schedule): Schedule 
   return schedule;
 }
 
-/** What every decay starts from, and how long it takes. */
+/** The options that all decay schedules share. */
 export interface DecayOptions {
   readonly initialLearningRate: number;
   readonly decaySteps: number;
@@ -45,7 +45,7 @@ function alongCosine(from: number, to: number, share: tf.Tensor): tf.Tensor {
   return tf.add(to, tf.mul(from - to, tf.div(tf.add(tf.cos(tf.mul(share, Math.PI)), 1), 2)));
 }
 
-/** Multiplies the rate by `decayRate` in every `decaySteps`: smoothly, or with `staircase` all at once. */
+/** Multiplies the rate by `decayRate` every `decaySteps` steps: smoothly, or in discrete drops with `staircase`. */
 export function exponentialDecay(
   options: DecayOptions & { readonly decayRate: number; readonly staircase?: boolean },
 ): Schedule {
@@ -58,7 +58,7 @@ export function exponentialDecay(
   });
 }
 
-/** Falls along half a cosine to `alpha` (default 0) times the initial rate (Loshchilov and Hutter 2017). */
+/** Decays the rate along half a cosine to `alpha` (default 0) times its initial value (Loshchilov and Hutter 2017). */
 export function cosineDecay(options: DecayOptions & { readonly alpha?: number }): Schedule {
   checkOptions('optimizers.cosineDecay', options, { ...DECAY_RULES, alpha: is.fraction });
   const { initialLearningRate, decaySteps, alpha = 0 } = options;
@@ -110,7 +110,7 @@ export function oneCycle(options: OneCycleOptions): Schedule {
   });
 }
 
-/** Falls to `endLearningRate` (default 0.0001), in a straight line unless `power` says otherwise. */
+/** Decays the rate to `endLearningRate` (default 0.0001), linearly unless `power` is given. */
 export function polynomialDecay(
   options: DecayOptions & { readonly endLearningRate?: number; readonly power?: number },
 ): Schedule {
@@ -145,7 +145,10 @@ export function piecewiseConstant(options: {
   );
 }
 
-/** Rises in a straight line over the first `steps` steps to `learningRate`. A schedule given there starts afterwards. */
+/**
+ * Raises the rate linearly to `learningRate` over the first `steps` steps. If `learningRate` is a schedule, it starts
+ * after the warm-up.
+ */
 export function warmUp(options: { readonly steps: number; readonly learningRate: number | Schedule }): Schedule {
   checkOptions('optimizers.warmUp', options, {
     steps: is.required(is.positiveInteger),

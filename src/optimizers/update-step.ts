@@ -15,7 +15,7 @@ interface Change {
 export class UpdateStep {
   /** By variable name. Parts ahead of the optimizer replace them. */
   gradients = new Map<string, Gradient>();
-  /** Set by a part that lets only some runs through. Changes made after it wait on it. */
+  /** Set by a part that applies the update only on some runs. Later changes are conditional on it. */
   gate: Term | undefined;
   /** True for the update that applies a partial window of accumulated gradients. It has no batch of its own. */
   readonly isFlush: boolean;
@@ -45,7 +45,7 @@ export class UpdateStep {
     this.gradients = all;
   }
 
-  /** Declares a variable that the optimizer keeps, and gives its name. */
+  /** Declares a variable that the optimizer keeps, and returns its name. */
   declare(
     info: Pick<VariableInfo, 'name' | 'shape'> & Partial<VariableInfo>,
     fill: number | { copyOf: string },

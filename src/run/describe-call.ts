@@ -1,4 +1,4 @@
-// Works out the identity of a call from its traced model and its inputs.
+// Computes the identity of a call from its traced model and its inputs.
 import type { Signature } from '../data/batch.js';
 import { messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';

@@ -1,4 +1,4 @@
-// Turns the folder's newest checkpoint into the state that a call goes on from.
+// Turns the folder's newest checkpoint into the state that a call resumes from.
 import { Checkpoint, type SavedVariable } from '../checkpoint/checkpoint.js';
 import { sameType, Value } from '../runtime/value.js';
 import { isScheduleStart, SCHEDULE_START, type VariableInfo } from '../runtime/variables.js';
@@ -21,7 +21,7 @@ export function startFrom(newest: Checkpoint, verdict: GoOn, target: Target): St
   const { stop, changes, startsPhase, keepsEnd } = verdict;
   const rescored = changes.filter(({ part }) => part === 'evaluation').map(({ name }) => name);
   const keepsVariables = keepsEnd && (stop !== undefined || !wasFlushed(newest));
-  // A call that only finishes keeps the hooks as they ended, unless it is to score the weights again.
+  // A call with no step to take keeps the hooks' final states, unless it has to evaluate the weights again.
   const from = stop && rescored.length === 0 ? newest : beforeItsEnd(newest, { keepsVariables });
   const { evaluations } = sessionStateOf(from);
   const history = evaluations?.history.filter(({ name }) => !rescored.includes(name));

@@ -25,7 +25,7 @@ export const FLUSH = '/flush';
  * What a variable is for. Only `model` variables are exported, quantized and counted as parameters.
  * - `model`: a layer's weight or a user's variable, trainable or not.
  * - `optimizer`: a slot or a counter.
- * - `learningRate`: what hooks and callbacks have made of an optimizer's rate; `UNSET_RATE` until then.
+ * - `learningRate`: the rate or factor that hooks and callbacks have set for an optimizer, or else `UNSET_RATE`.
  * - `average`: the running average of the model variable `averageOf`.
  * - `step`: the low 32 bits of the global step. The exact step is kept outside the engine.
  */

@@ -1,4 +1,4 @@
-// Graphs for sessions that are run by hand. `Estimator` and `fit` make theirs from a sample batch instead.
+// Graphs for sessions that users drive themselves. `Estimator` and `fit` build theirs from a sample batch instead.
 import type { Tensor } from '@tensorflow/tfjs';
 import type { Signature } from '../data/batch.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
@@ -9,7 +9,7 @@ import type { Handle, Trace } from '../trace/trace.js';
 import { TracedFunction } from '../trace/traced-function.js';
 import { Placeholder, StepGraph } from './step-graph.js';
 
-/** Declares an input of {@link defineGraph}. It is float32 unless told otherwise. */
+/** Declares an input of {@link defineGraph}. A `null` length may vary between runs. The default dtype is float32. */
 export function placeholder(shape: readonly (number | null)[], options: { readonly dtype?: DType } = {}): Placeholder {
   checkArgument('placeholder: the shape', shape, rule('a list of lengths, such as [null, 2]', Array.isArray));
   for (const length of shape) checkArgument('placeholder: a length', length, is.orNull(is.positiveInteger));
@@ -23,7 +23,7 @@ export interface Graph<Outputs = unknown> {
   readonly outputs: Outputs;
 }
 
-/** The result of {@link defineGraph}, whose outputs also go by their keys. */
+/** The result of {@link defineGraph}, whose outputs can also be fetched by their keys. */
 class DefinedGraph<Outputs> extends StepGraph<Outputs> {
   override namesIn({ outputs, named }: Trace): ReadonlyMap<string, Handle> {
     const entries = isHandle(outputs) || Array.isArray(outputs) ? [] : Object.entries(outputs ?? {});
@@ -34,12 +34,18 @@ class DefinedGraph<Outputs> extends StepGraph<Outputs> {
 
 export const isGraph = rule('the result of defineGraph()', (value) => value instanceof StepGraph);
 
-// Not 1, which broadcasts and squeezes as no other length does.
+// Not 1, because an axis of length 1 broadcasts and squeezes differently from any other.
 const STAND_IN_LENGTH = 2;
 
 /**
- * Traces `build` into a graph. It runs at once, and again for each new set of input shapes, on tensors that have
- * shapes and no values.
+ * Traces `build` into a graph. `build` runs at once, and again for each new set of input shapes, on symbolic tensors
+ * that have shapes but no values.
+ *
+ * @example
+ * const graph = defineGraph({ x: placeholder([null, 1]), y: placeholder([null, 1]) }, ({ x, y }) => {
+ *   const loss = tf.losses.meanSquaredError(y, tf.layers.dense({ units: 1 }).apply(x) as tf.Tensor);
+ *   return { loss, train: optimizers.sgd({ learningRate: 0.1 }).minimize(loss) };
+ * });
  */
 export function defineGraph<Names extends string, Outputs>(
   inputs: Readonly<Record<Names, Placeholder>>,

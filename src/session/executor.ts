@@ -32,13 +32,19 @@ export interface RunRequest {
   readonly feeds: MergedFeeds | undefined;
   readonly guard?: Guard | undefined;
   readonly stopwatch?: Stopwatch | undefined;
-  /** A batch is taken when the fetches need one. With `peek` it also stays next; with `always` it need not be needed. */
+  /**
+   * By default, a batch is taken when the fetches need one. `peek` leaves it in the input, and `always` takes one
+   * regardless.
+   */
   readonly batchUse?: 'peek' | 'always' | undefined;
 }
 
 export class Executor {
   #seed = 0;
-  /** Monitored runs since the step last moved. Part of the random key, so that each batch of an evaluation draws anew. */
+  /**
+   * Monitored runs since the step last moved. Part of the random key, so that each batch of an evaluation gets new
+   * random numbers.
+   */
   #draw = 0;
   #batchSize = 0;
   #batchesTaken = 0;
@@ -49,7 +55,7 @@ export class Executor {
   readonly #planners = new WeakMap<Trace, Planner>();
   #planner: Planner;
   #traced: StepGraph['traced'];
-  /** The inputs that may count examples. Those whose first length is open come first. */
+  /** The inputs whose first axis may be the batch axis. Those with a variable first length come first. */
   readonly #counted: readonly string[];
   readonly #step = Value.scalar(0);
   readonly #lossLimit = Value.scalar(0);
@@ -75,7 +81,7 @@ export class Executor {
     return this.#batchSize;
   }
 
-  /** What the latest run with hooks minimized. */
+  /** The loss that the latest run with hooks minimized. */
   get loss(): number | undefined {
     return this.#loss;
   }
@@ -84,7 +90,7 @@ export class Executor {
     return this.#isSkipped;
   }
 
-  /** Those that were only peeked at do not count. */
+  /** Batches that were only peeked at do not count. */
   get batchesTaken(): number {
     return this.#batchesTaken;
   }
@@ -157,7 +163,7 @@ export class Executor {
       columns = this.#retrace(columns);
       plan = this.#planner.plan(leaves, callerCount);
     }
-    // Kept apart from here on, because another run may change the trace while this one compiles.
+    // Keep a local reference, because another run may change the trace while this one compiles.
     const { trace } = this.#planner;
     const guarded = guard?.protect(plan, this.#planner);
     if (guarded?.isLimited) this.#lossLimit.data[0] = guard!.lossLimit;
@@ -185,7 +191,7 @@ export class Executor {
       if (callerCount !== undefined) this.#draw = this.workspace.globalStep === stepBefore ? this.#draw + 1 : 0;
       return results;
     } catch (error) {
-      // A batch is kept for a retry, or when it was taken only in the hope that it had a feed that is missing.
+      // A batch is put back for a retry, or if it was taken only to look for a missing feed.
       const isUnspent =
         isRecoverable(error) || !plan.required.some((name) => batch?.[name] ?? trace.encoders.has(name));
       if (batch && batchUse !== 'peek' && isUnspent) this.input?.putBack();

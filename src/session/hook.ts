@@ -1,4 +1,4 @@
-// The hook protocol: what a hook may implement, and what it is handed.
+// The hook protocol: the methods that a hook may implement, and the arguments that they receive.
 import type { LayerVariable, Tensor } from '@tensorflow/tfjs';
 import type { Checkpoint, SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import type { KernelOrigin } from '../debug/profile.js';
@@ -13,22 +13,22 @@ import type { LoggedExport } from '../sinks/sink.js';
 import type { Outlet, SessionWriter } from '../sinks/writer.js';
 import type { Fetches, Results } from './fetch.js';
 
-/** What a session is for. A session made by hand counts as training. */
+/** What a session is for. A manually created session is in `'train'` mode. */
 export type Mode = 'train' | 'eval' | 'predict';
 
-/** Anything that can fill a tensor. */
+/** A value that can be fed to a placeholder or a feedable. */
 export type FeedValue = NestedNumbers | boolean | readonly boolean[] | ArrayLike<number> | Value | Tensor;
 
 /** Values for placeholders and feedables, by name. */
 export type Feeds = Readonly<Record<string, FeedValue>>;
 
-/** What a caller or a hook asks of one run. */
+/** The fetches and feeds that a caller or a hook requests for one run. */
 export interface RunArgs<F extends Fetches = Fetches> {
   readonly fetches?: F;
   readonly feeds?: Feeds | undefined;
 }
 
-/** Why a run ended. The kind `'signal'` means that it is only paused, and that the same call goes on from there. */
+/** Why a run ended. The kind `'signal'` means that the run is only paused, and that repeating the call resumes it. */
 export interface StopReason {
   readonly kind: 'maxSteps' | 'endOfInput' | 'hook' | 'signal';
   readonly message: string;
@@ -41,19 +41,22 @@ export interface Evaluation {
   readonly name: string;
   readonly globalStep: number;
   readonly metrics: Readonly<Record<string, number>>;
-  /** Which way each metric improves, for those that say. */
+  /** Which way each metric improves, for those that declare it. */
   readonly directions: Readonly<Record<string, Direction>>;
   /** The names of all the run's evaluations, in order. */
   readonly names?: readonly string[];
 }
 
-/** A part of one run: waiting for input, the engine, one op within the engine, or one hook's method. An op has its origin. */
+/**
+ * One timed part of a run: waiting for input, the engine, one op within the engine, or one hook's method. An op's span
+ * also says where the op came from.
+ */
 export interface Span extends KernelOrigin {
   readonly kind: 'input' | 'engine' | 'op' | 'hook';
   /** The op's or the hook's name; otherwise the kind. */
   readonly name: string;
   readonly method?: string;
-  /** On the scale of `performance.now()`. */
+  /** The start time, as `performance.now()` measures it. */
   readonly startMs: number;
   readonly durationMs: number;
 }
@@ -79,11 +82,14 @@ export interface GraphBuilder {
 
 /** The session as hooks see it. Its runs do not call hooks. */
 export interface Session {
-  /** Steps completed. */
+  /** The number of steps completed. */
   readonly globalStep: number;
   readonly mode: Mode;
   readonly isChief: boolean;
-  /** True while past steps are being run again. A hook should then do all that affects training, and write nothing. */
+  /**
+   * True while past steps are being replayed. A hook should then still do everything that affects training, but write
+   * nothing.
+   */
   readonly isReplay: boolean;
   readonly modelDir: string | undefined;
   readonly clock: Required<Clock>;
@@ -97,7 +103,7 @@ export interface Session {
   /** The results of the run's scheduled evaluations, oldest first, those of earlier calls included. */
   readonly evaluations: readonly Evaluation[];
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
-  /** Like `run`, but a batch that it reads stays next in the input, so that looking does not change training. */
+  /** Like `run`, but it does not consume the batch that it reads, so it does not affect training. */
   peek<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>>;
   /** Every name that can be fetched: named tensors, layers' outputs, gradients, the rate, inputs and variables. */
   fetchNames(): string[];
@@ -105,9 +111,9 @@ export interface Session {
   inputsOf(fetches: Fetches): readonly string[];
   /** The name of a variable or a named tensor, which is the same in every process. */
   nameOf(fetch: Fetches): string | undefined;
-  /** The rank of what a single fetch gives, or 0 for a computed one. Throws for one that the graph does not have. */
+  /** The rank of a single fetch's result, or 0 for a computed fetch. Throws if the graph does not have the fetch. */
   rankOf(fetch: Fetches): number;
-  /** A copy of a variable, which is given by its name or as itself. */
+  /** Returns a copy of a variable's value. Pass the variable or its name. */
   getVariable(variable: string | Tensor | LayerVariable): number | Value;
   setVariable(variable: string | Tensor | LayerVariable, value: FeedValue): void;
   /** Replaces the rate or schedule of every optimizer, from the next step on. Checkpoints keep it. */
@@ -137,7 +143,10 @@ export interface Restored {
   readonly finished: boolean;
   /** Why that call stopped, if that was decided when it saved. */
   readonly stopReason: StopReason | undefined;
-  /** How this call differs from that one. A hook should forget its best score on an evaluation that has changed. */
+  /**
+   * How this call differs from the one that wrote the checkpoint. A hook should forget its best score on an evaluation
+   * that has changed.
+   */
   readonly changes: readonly Change[];
   /** Whether this call begins a new phase of the run. A hook that stopped the last phase should start afresh. */
   readonly startsPhase: boolean;
@@ -145,20 +154,20 @@ export interface Restored {
   readonly isRewind: boolean;
 }
 
-/** How hooks steer a run and speak to each other. */
+/** The methods with which hooks control a run and notify each other. */
 export interface Coordinator {
   readonly stopRequested: boolean;
   /** True from the step boundary at which a pause takes effect. The saver must then save. */
   readonly pausing: boolean;
-  /** How often `requestSave` has been called. A saver saves whenever this has grown. */
+  /** How many times `requestSave` has been called. A saver saves whenever this number has grown. */
   readonly saveRequests: number;
 
   /**
-   * Ends the run after this step. The first reason given stands. The checkpoint records who asked: this hook, or
-   * `onBehalfOf` if the hook only passes on the request of a callback or a listener.
+   * Ends the run after this step. If there are several requests, the first reason is kept. The checkpoint records who
+   * asked: this hook, or `onBehalfOf` if the hook only passes on the request of a callback or a listener.
    */
   requestStop(reason?: string | StopReason, onBehalfOf?: Pick<Hook, 'name' | 'settings'>): void;
-  /** Leaves the run unfinished at the next step boundary: the state is saved, and hooks get `close` but not `end`. */
+  /** Pauses the run at the next step boundary. The state is saved, and hooks receive `close` but not `end`. */
   requestPause(message: string, options?: Pick<StopReason, 'signal'>): void;
   /** Saves a checkpoint at the end of this step, whatever the saver's schedule. */
   requestSave(): void;
@@ -170,8 +179,8 @@ export interface Coordinator {
    */
   interruptible<Result>(promise: PromiseLike<Result>): Promise<Result>;
   /**
-   * Runs work that happens only because the call ends here, such as a last evaluation off the schedule. A later call
-   * that trains on starts from the variables and the hooks' states as they were before it.
+   * Runs work that happens only because the call ends here, such as a final unscheduled evaluation. A later call that
+   * continues training starts from the variables and the hooks' states as they were before that work.
    */
   wrapUp(work: () => unknown): Promise<void>;
   /** Adds a result to `session.evaluations`, and calls every hook's `afterEvaluation`. */
@@ -182,13 +191,19 @@ export interface Coordinator {
   announceExport(exported: LoggedExport): Promise<void>;
 }
 
-/** What a hook is handed during a run. The same object serves every call to that hook, so copy what must last. */
+/**
+ * The context that a hook receives during a run. Every call to the hook gets the same object, so copy any values that
+ * you need to keep.
+ */
 export interface RunContext extends Coordinator {
-  /** Steps completed: 0 in the first `beforeRun`, and 1 in the first `afterRun`. */
+  /** The number of steps completed: 0 in the first `beforeRun`, and 1 in the first `afterRun`. */
   readonly globalStep: number;
-  /** The loss that the latest run minimized. It is read only in a session that has a hook with `onDivergence`. */
+  /** The loss that the latest run minimized. It is available only in a session that has a hook with `onDivergence`. */
   readonly loss: number | undefined;
-  /** Whether the latest step diverged and was skipped. It changed no variable, and its results belong in no mean. */
+  /**
+   * Whether the latest step diverged and was skipped. It changed no variable, and its results should be left out of
+   * averages.
+   */
   readonly isSkipped: boolean;
   /** The number of examples in the latest batch. */
   readonly batchSize: number;
@@ -209,78 +224,91 @@ export interface RunContext extends Coordinator {
  */
 export type DivergenceAction = 'skip' | 'stop' | 'continue';
 
-/** How often a hook's per-step methods are called: after steps n, 2n, 3n and so on, or every so many seconds. */
+/** How often a hook's per-step methods are called: after steps n, 2n, 3n and so on, or at an interval in seconds. */
 export type Every =
   { readonly steps: number; readonly secs?: never } | { readonly secs: number; readonly steps?: never };
 
-/** JSON, non-finite numbers and typed arrays. `object` lets in an interface, which is checked when it is saved. */
+/**
+ * JSON, non-finite numbers and typed arrays. `object` admits interface types, whose values are validated when it is
+ * saved.
+ */
 export type HookState = SavedState | object;
 
-/** Code that watches and steers a run. Every member is optional, and every method may be async. */
+/**
+ * Code that observes and controls a run. Every member is optional, and every method may be async. {@link defineHook}
+ * creates one with inferred types.
+ */
 export interface Hook {
-  /** Names it in errors, profiles and checkpoints. The default is the name of its class. */
+  /** The hook's name in errors, profiles and checkpoints. The default is the name of its class. */
   readonly name?: string | undefined;
   /**
-   * Its options, as plain data. A resumed run compares them: a stop that the hook asked for stands only while they are
-   * the same, and they tell hooks of one name apart. Functions count by their text, and tensors do not count.
+   * The hook's options, as plain data. A resumed run compares them with the saved ones: a stop that the hook requested
+   * applies only while they are unchanged, and they distinguish hooks of the same name. Functions are compared by their
+   * source text, and the values of tensors are ignored.
    */
   readonly settings?: unknown;
-  /** Limits `beforeRun`, `afterRun` and `betweenRuns` to the steps when it is due. Outside training, runs are counted. */
+  /**
+   * Limits `beforeRun`, `afterRun` and `betweenRuns` to the steps when it is due. Outside training, it counts runs
+   * instead of steps.
+   */
   readonly every?: Every | undefined;
-  /** Puts it behind the other hooks in every phase, as a saver must be to hold all that a step caused. */
+  /** Runs the hook after the other hooks in every phase. A saver needs this to capture all the effects of a step. */
   readonly runsLast?: boolean | undefined;
-  /** The folder that it saves checkpoints in. A run in that folder then adds no saver of its own. */
+  /** The folder that the hook saves checkpoints in. A run in that folder then adds no default saver. */
   readonly savesTo?: string | undefined;
   /** For a hook with `savesTo`: saves at once, between two steps, and resolves when the file is on disk. */
   saveNow?(session: Session): Promise<void>;
-  /** The callbacks or listeners on whose behalf it may ask to stop. Such a stop stands while its asker is among these. */
+  /**
+   * The callbacks or listeners on whose behalf the hook may request a stop. On resume, such a stop applies only while
+   * its requester is still in this list.
+   */
   readonly delegates?: readonly Pick<Hook, 'name' | 'settings'>[] | undefined;
   /**
-   * True if it decides what happens when training diverges. A run then adds no NaN guard of its own. With false,
-   * its `onDivergence` is asked only after those of the other hooks.
+   * True if the hook decides what happens when training diverges. The run then adds no default NaN guard. If false, the
+   * hook's `onDivergence` is called only after those of the other hooks.
    */
   readonly handlesDivergence?: boolean | undefined;
-  /** For `onDivergence`: what to check in a run that has no optimizer's update. */
+  /** For `onDivergence`: the loss to check in a run that has no optimizer update. */
   readonly lossTensor?: Fetches;
   /** For `onDivergence`: a loss above this counts as a divergence too. It is read before each step. */
   readonly lossLimit?: number | undefined;
-  /** The servers that it passes to `writer.to`. A run checks that they have an address before its first step. */
+  /** The servers that the hook passes to `writer.to`. The run checks that each has an address before its first step. */
   readonly outlets?: readonly Outlet[] | undefined;
-  /** Once, before the session exists. The only time when the graph may be extended. */
+  /** Called once, before the session exists. This is the only time when the graph may be extended. */
   begin?(graph: GraphBuilder): MaybePromise<unknown>;
-  /** After variables are initialised or restored, and again after every recovery. */
+  /** Called after variables are initialised or restored, and again after every recovery. */
   afterCreateSession?(session: Session, coordinator: Coordinator): MaybePromise<unknown>;
-  /** May return fetches and feeds, which join this step. */
+  /** Called before each step. It may return fetches and feeds to add to the step. */
   beforeRun?(context: RunContext): MaybePromise<RunArgs | null | undefined | void>;
   /**
    * Called in place of the update, when a step's loss or a gradient is not finite. No variable has changed yet. It may
-   * throw, answer, or return nothing to leave the answer to the next hook.
+   * throw, return an action, or return nothing to leave the decision to the next hook.
    */
   onDivergence?(context: RunContext, diagnosis: Diagnosis): MaybePromise<DivergenceAction | undefined | void>;
-  /** Gets the results of what `beforeRun` asked for. */
+  /** Called after each step, with the results of the fetches that `beforeRun` requested. */
   afterRun?(context: RunContext, values: { readonly results: unknown }): MaybePromise<unknown>;
-  /** After every hook's `afterRun`, outside the step. The place for long work. */
+  /** Called after every hook's `afterRun`, outside the step. Do slow work here. */
   betweenRuns?(context: RunContext): MaybePromise<unknown>;
-  /** After each scheduled evaluation. */
+  /** Called after each scheduled evaluation. */
   afterEvaluation?(context: RunContext, evaluation: Evaluation): MaybePromise<unknown>;
-  /** Once a checkpoint is safely on disk, which may be some steps later. So it can only observe. */
+  /** Called once a checkpoint is safely on disk. That may be some steps later, so this method should only observe. */
   afterCheckpoint?(context: RunContext, checkpoint: SavedCheckpoint): MaybePromise<unknown>;
-  /** After an exporter has written a model. At the end of a call it comes again for each exporter's newest one. */
+  /** Called after an exporter has written a model, and again at the end of a call for each exporter's newest export. */
   afterExport?(context: RunContext, exported: LoggedExport): MaybePromise<unknown>;
-  /** On a clean finish, the end of input included. */
+  /** Called on a clean finish, including at the end of the input. */
   end?(session: Session): MaybePromise<unknown>;
-  /** What to keep in each checkpoint. */
+  /** Returns the state to keep in each checkpoint. */
   saveState?(): MaybePromise<HookState>;
-  /** Gets back what `saveState` gave, before `afterCreateSession`. */
+  /** Receives the state that `saveState` returned. It is called before `afterCreateSession`. */
   restoreState?(state: HookState): MaybePromise<unknown>;
-  /** Always, once, for every hook that began. `error` is what ended the run, if anything did. */
+  /** Always called exactly once on every hook that began. `error` is the error that ended the run, if any. */
   close?(error?: unknown): MaybePromise<unknown>;
 }
 
-/** Makes a hook from the model's named tensors. It may stand wherever a hook may. */
+/** Creates a hook from the model's named tensors. It can be used wherever a hook can. */
 export abstract class TensorHookFactory {
   abstract createFromTensors(tensors: Readonly<Record<string, Fetches>>): Hook;
 }
 
-/** A hook, or what makes one. */
+/** A hook, or a factory that creates one. */
 export type HookOrFactory = Hook | TensorHookFactory;

@@ -35,7 +35,7 @@ export class InputFeed {
     const { input: saved, finished } = sessionStateOf(checkpoint);
     if (!saved) return;
     const { fingerprint, inexactBecause } = this.input;
-    // An input with no fingerprint is taken for the same one only when a call that was cut short is run again.
+    // An input with no fingerprint is assumed to be the same only when an interrupted call is repeated.
     if (saved.fingerprint !== fingerprint || (fingerprint === undefined && finished)) {
       this.#notice = () =>
         log.info('This input is not known to be the one in the checkpoint, so it starts from its beginning.');
@@ -60,7 +60,7 @@ export class InputFeed {
     if (this.#isResumed) await this.close();
   }
 
-  /** A batch to take shapes from, without using it up. Only an empty input has none. */
+  /** Returns a batch to take shapes from, without consuming it. Only an empty input has none. */
   async sample(): Promise<Batch | undefined> {
     const next = await this.peek();
     if (next || !this.#isResumed) return next;
@@ -72,13 +72,13 @@ export class InputFeed {
     }
   }
 
-  /** The next batch, which stays next. Callers that overlap get the same one. */
+  /** Returns the next batch without consuming it. Concurrent callers get the same batch. */
   peek(): MaybePromise<Batch | undefined> {
     this.#held ??= this.#read();
     return this.#held.batch;
   }
 
-  /** `undefined` at the end. */
+  /** Consumes the next batch. Returns `undefined` at the end. */
   next(): MaybePromise<Batch | undefined> {
     const read = this.#held ?? this.#read();
     this.#notice?.();

@@ -1,4 +1,4 @@
-// The one loop. Every front end opens one of these, runs it, and closes it.
+// The training loop. Every front end opens one, runs it, and closes it.
 import { yieldToEventLoop } from '#platform/runtime/event-loop';
 import type { SavedCheckpoint } from '../checkpoint/checkpoint.js';
 import { FailedPreconditionError, OutOfRangeError } from '../runtime/errors.js';
@@ -33,14 +33,14 @@ export interface LoopParts extends RawSessionParts {
   readonly takesBatchOnEveryRun?: boolean | undefined;
   /** Called after `begin`, and for every recovery. With no result, the session starts from the workspace as it is. */
   readonly restore?: (() => Promise<Start | undefined>) | undefined;
-  /** Handed to hook factories beside the graph's named tensors, and in place of those with the same name. */
+  /** Passed to hook factories along with the graph's named tensors. These override tensors of the same name. */
   readonly tensors?: Readonly<Record<string, Fetches>> | undefined;
   readonly writer?: Writer | undefined;
   /** How many times in a row to recover from an `AbortedError` or an `UnavailableError`. */
   readonly maxRecoveries?: number | undefined;
   /**
-   * Set by the run module, which holds this folder's lock and runs the loop to its end. A recovery then also takes back
-   * a stop, and the last checkpoint keeps what the end of the call overwrote.
+   * Set by the run module, which holds this folder's lock and runs the loop to its end. A recovery then also undoes a
+   * stop, and the last checkpoint keeps what the end of the call overwrote.
    */
   readonly lockedFolder?: string | undefined;
 }
@@ -203,7 +203,8 @@ export class Loop implements ContextHost {
       });
       this.#completedRuns++;
 
-      // The boundary has one order, with the saver last, so that checkpoint N holds all that step N caused.
+      // The order at the step boundary is fixed, with the saver last, so that checkpoint N holds all the effects of
+      // step N.
       roster = this.#schedule.after(roster, this.#progress());
       for (let index = 0; index < roster.afterRun.length; index++) {
         const hook = roster.afterRun[index]!;
@@ -242,7 +243,10 @@ export class Loop implements ContextHost {
     for (const { hook, methods, context } of this.#hooks.all) if (hook.runsLast) await methods.betweenRuns?.(context);
   }
 
-  /** Rethrows `error`, unless it is a rewind or one that may pass. After the latter it returns to the last checkpoint. */
+  /**
+   * Rethrows `error`, unless it is a rewind or a transient failure. After a transient failure, it restores the last
+   * checkpoint.
+   */
   async recover(error: unknown): Promise<void> {
     if (error instanceof RewindRequest) {
       return this.#createSession(
@@ -255,7 +259,9 @@ export class Loop implements ContextHost {
     await this.#createSession({ isRecovery: true }).catch((next: unknown) => this.recover(next));
   }
 
-  /** Python's `with`: runs `body` and closes, with its error if it throws. The end of input is a clean finish. */
+  /**
+   * Like Python's `with`: runs `body`, then closes the loop, passing on any error. The end of input is a clean finish.
+   */
   async use<Result>(body: () => Result | PromiseLike<Result>): Promise<Result | undefined> {
     let result: Result;
     try {

@@ -8,7 +8,7 @@ import { InvalidArgumentError } from '../runtime/errors.js';
 // Train, evaluate and predict, each with a short last batch and a few sets of summaries, fit many times over.
 const MOST_PROGRAMS = 96;
 
-/** A program for as long as the cache keeps it. */
+/** A program, which is valid for as long as the cache keeps it. */
 export interface CachedProgram {
   readonly program: Program;
   evicted: boolean;

@@ -29,7 +29,7 @@ import type { Workspace } from './workspace.js';
 
 export interface RawSessionParts {
   readonly graph: StepGraph;
-  /** Holds the variables of `graph`. It stays the caller's to dispose. */
+  /** Holds the variables of `graph`. The caller must dispose it. */
   readonly workspace: Workspace;
   /** Fills the placeholders that a run does not feed. The loop closes it. */
   readonly input?: InputFeed | undefined;
@@ -53,7 +53,9 @@ interface LoopInternals {
 /** What a session is restored from. All but the checkpoint comes from the run module's comparison. */
 export interface Start extends Partial<Pick<Restored, 'changes' | 'startsPhase' | 'isRewind'>> {
   readonly checkpoint: Checkpoint;
-  /** The stop that stands, or `null` for none. The default is one that a hook requested in an unfinished call. */
+  /**
+   * The stop that still applies, or `null` for none. The default is a stop that a hook requested in an unfinished call.
+   */
   readonly stop?: Stop | null;
 }
 
@@ -71,7 +73,7 @@ export class RawSession implements Session {
   readonly #hookStates: () => HookStates;
   #restoredFrom: Restored | undefined;
   #evaluations = NO_EVALUATIONS;
-  /** What the end of a call has overwritten. It means nothing at any other step. */
+  /** The values that the end-of-call work overwrote. They are valid only at that step. */
   #overwritten: { readonly step: number; readonly values: BeforeEnd } | undefined;
   #variablesBeforeEnd: readonly SavedVariable[] | undefined;
   #isClosed = false;
@@ -266,7 +268,9 @@ export class RawSession implements Session {
     return saved.map((variable) => ({ ...variable, value: this.#parts.workspace.getValue(variable.name) }));
   }
 
-  /** Hooks' variables may come and go. Training needs every other variable, and a checkpoint with no more. */
+  /**
+   * Hooks' variables may be added or removed. For training, all other variables must match the checkpoint's exactly.
+   */
   #checkFit(checkpoint: Checkpoint, saved: SessionState, isRecovery: boolean): void {
     const { hookVariables, variables } = this.#parts.workspace;
     // A step that has been edited since the checkpoint may have gained variables of its optimizer.

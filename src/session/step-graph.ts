@@ -60,7 +60,10 @@ export class StepGraph<Outputs = unknown> {
     return trace.named;
   }
 
-  /** What hooks are offered by name: no update op, so that one that logs them all does not train. */
+  /**
+   * The named tensors that hooks are offered. Update ops are left out, so that a hook that logs them all does not
+   * train.
+   */
   namedTensors(): Record<string, Handle> {
     return filterValues(Object.fromEntries(this.namesIn(this.first)), (handle) => !(handle instanceof UpdateOp));
   }

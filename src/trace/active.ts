@@ -28,7 +28,7 @@ export function withRecording<Result>(recording: Recording | undefined, body: ()
   }
 }
 
-/** Runs TF.js on real values and on the cpu backend, also in the middle of a trace. What `body` makes is freed. */
+/** Runs TF.js on real values and on the cpu backend, even in the middle of a trace. What `body` makes is freed. */
 export function eagerly<Result>(body: () => Result): Result {
   let result!: Result;
   const run = (): void => {

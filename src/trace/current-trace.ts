@@ -49,7 +49,7 @@ export class TraceContext {
     return typeof variable === 'string' ? this.#recording.variables.find(variable) : variableOf(variable);
   }
 
-  /** A layer's weight is best asked for after the layer was applied: until then only TF.js's name for it is known. */
+  /** Ask for a layer's weight after the layer has been applied. Until then, only TF.js's name for it is known. */
   nameOf(variable: VariableLike): string {
     return this.#recording.variables.nameOf(this.variableOf(variable));
   }
@@ -83,7 +83,7 @@ export class TraceContext {
     }
     const wanted = variables?.map((each) => this.variableOf(each)) ?? recording.variables.trainable();
     const names = this.namesOf(wanted);
-    // A probe takes each variable for its own gradient, which is enough to build the update.
+    // A probe uses each variable as its own gradient, which is enough to build the update.
     const isSkipped = wanted.length === 0 || (recording.options.isProbe && !recording.hasCustomGradient());
     const found = isSkipped ? wanted : this.#backpropagate(traced, wanted);
     const gradients = new Map<string, Node>();

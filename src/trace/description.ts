@@ -113,7 +113,7 @@ class Walk {
     return operands.map((operand) => this.#skipToOp(operand));
   }
 
-  /** Passes over copies, and over dropout and noise, which are settings and no part of the model. */
+  /** Skips copies, and over dropout and noise, which are settings and not part of the model. */
   #skipToOp(start: TracedTensor): TracedTensor {
     for (let tensor = start; ; ) {
       const summary = this.#recording.summaries.get(tensor);
@@ -125,7 +125,7 @@ class Walk {
 
   #sourceOf(call: KernelCall | undefined): TracedTensor | undefined {
     if (call?.name === 'Reshape' && callOf(call.operands.x, 'Multiply')) {
-      // A recurrent layer's first state is a constant, and must stay one when dropout is passed over.
+      // A recurrent layer's first state is a constant, and must stay one when dropout is skipped.
       const source = this.#skipToOp(call.operands.x!);
       return source.provenance.varies ? undefined : source;
     }
@@ -148,7 +148,7 @@ class Walk {
     return call?.layer ? this.#recording.layers.nameOf(call.layer) : '';
   }
 
-  /** Counts the tensor's op under its layer, and gives the op's description. */
+  /** Counts the tensor's op under its layer, and returns the op's description. */
   #note(tensor: TracedTensor, operands: readonly TracedTensor[]): string {
     const { origin } = tensor.provenance;
     const isWeight = origin.kind === 'variable' && origin.name.includes('/');

@@ -1,4 +1,4 @@
-// Runs one TF.js kernel on the cpu backend, whichever backend is active: the way out for a kernel with no lowering.
+// Runs one TF.js kernel on the cpu backend, whichever backend is active: the fallback for a kernel with no lowering.
 import * as tf from '@tensorflow/tfjs';
 import type { OpAttrs } from '../graph/ops.js';
 import { EngineError } from '../runtime/errors.js';

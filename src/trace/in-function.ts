@@ -47,7 +47,10 @@ function toTensor(value: TensorLike, dtype?: tf.DataType): tf.Tensor {
   return value instanceof Value ? valueToTensor(value) : tf.tensor(value as tf.TensorLike, undefined, dtype);
 }
 
-/** State that lasts from step to step. What `initialize` draws at random depends on the seed and the name. */
+/**
+ * Declares a variable, which keeps its value from step to step. Random numbers in `initialize` depend on the seed and
+ * the variable's name.
+ */
 export function variable<R extends tf.Rank = tf.Rank>(
   name: string,
   initialize: () => tf.Tensor<R>,
@@ -64,7 +67,7 @@ export function globalStep(): tf.Variable<tf.Rank.R0> {
   return recordingFor('globalStep()').variables.find(GLOBAL_STEP) as tf.Variable<tf.Rank.R0>;
 }
 
-/** What fetching an assignment to `V` gives. */
+/** The result of fetching an assignment to `V`. */
 type Assigned<V> =
   V extends tf.Variable<infer R>
     ? tf.Rank extends R
@@ -138,7 +141,7 @@ export function named<H extends Handle>(name: string, handle: H): H {
   return handle;
 }
 
-/** A tensor that a caller or a hook may feed by name. In a run that does not, it is `defaultValue`. */
+/** A tensor that a caller or a hook may feed by name. If a run does not feed it, it is `defaultValue`. */
 export function feedable(name: string, defaultValue: TensorLike): tf.Tensor {
   checkArgument('feedable: the name', name, isName);
   checkArgument('feedable: the default', defaultValue, isTensorLike);
@@ -162,7 +165,7 @@ function isSameValue(a: Value, b: Value): boolean {
   return sameType(a, b) && isSameData(a.data, b.data);
 }
 
-/** The same value, through which gradients do not pass. */
+/** Returns the same value, but blocks gradients from flowing through it. */
 export function stopGradient<R extends tf.Rank>(tensor: tf.Tensor<R>): tf.Tensor<R> {
   checkArgument('stopGradient: the argument', tensor, isTensor);
   const copy = offTape(() => tf.clone(tensor));

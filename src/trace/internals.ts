@@ -1,5 +1,5 @@
-// The private parts of TF.js that tracing leans on, and the means to replace them for a while.
-// Several copies of TF.js's core may be loaded. They share one engine, so that is where to listen.
+// The private parts of TF.js that tracing depends on, and the means to replace them for a while. Several copies of
+// TF.js's core may be loaded. They share one engine, so that is where to listen.
 import * as tf from '@tensorflow/tfjs';
 import { TraceError } from '../runtime/errors.js';
 import type { Feed } from '../runtime/value.js';
@@ -77,7 +77,7 @@ export function checkTfjs(version: string = tf.version_core): void {
   }
 }
 
-/** Replacements of other people's properties, to be undone together. */
+/** Temporary replacements of properties on other libraries' objects, which are undone together. */
 export class Patches {
   readonly #undos: (() => void)[] = [];
 
@@ -135,7 +135,7 @@ export function offTape<Result>(body: () => Result): Result {
   }
 }
 
-/** Puts data on a backend and gives its id. Safe inside a kernel, which is where a lazy `dataId` is asked for. */
+/** Puts data on a backend and returns its id. Safe inside a kernel, which is where a lazy `dataId` is asked for. */
 export function store({ data, shape, dtype }: Feed, backend: tf.KernelBackend): object {
   const { numDataMovesStack } = tfjsEngine().state;
   // Under IS_TEST, TF.js takes any other data that appears during a kernel for that kernel's leak.
@@ -143,7 +143,7 @@ export function store({ data, shape, dtype }: Feed, backend: tf.KernelBackend): 
   return backend.write(data, [...shape], dtype);
 }
 
-/** Like {@link store}, for data that no tensor counts as its own. It goes when its id is collected. */
+/** Like {@link store}, for data that no tensor owns. It is freed when its id is garbage-collected. */
 export function storeUncounted(value: Feed): object {
   const info = { backend: cpuBackend(), shape: value.shape, dtype: value.dtype };
   const dataId = store(value, info.backend);

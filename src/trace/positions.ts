@@ -1,5 +1,5 @@
-// Finds a tensor's twin in another trace by how it was computed. Sizes and constants may differ, as they do with the
-// batch; the kernels that lead to it may not.
+// Finds a tensor's counterpart in another trace by how it was computed. Sizes and constants may differ, as they do with
+// the batch, but the kernels that lead to it must be the same.
 import { hashText } from './hash.js';
 import type { Section } from './recording.js';
 import { operandsOf, type TracedTensor } from './traced-tensor.js';
@@ -36,7 +36,7 @@ export function twinIn(section: Section, tensor: TracedTensor): TracedTensor | u
   }) as [TracedTensor[], TracedTensor[]];
   // x.mul(2) and x.mul(3) have one lineage. Their order tells them apart, as long as neither is missing.
   const twin = ours.length === theirs.length ? theirs[ours.indexOf(tensor)] : undefined;
-  // The last turn of a short loop has the lineage of a middle turn of a longer one, but is put to another use.
+  // The last iteration of a short loop has the lineage of a middle iteration of a longer one, but is used differently.
   const isSameLength = home.tensors.length === section.tensors.length;
   return twin && (isSameLength || usesOf(twin) === usesOf(tensor)) ? twin : undefined;
 }

@@ -8,7 +8,9 @@ import { unitUniform } from './random-ops.js';
 
 /** The options of {@link flip}. */
 interface FlipOptions {
-  /** The default is `'horizontal'`, which swaps left and right. With `'both'`, the two flips are drawn apart. */
+  /**
+   * The default is `'horizontal'`, which swaps left and right. With `'both'`, the two flips are drawn independently.
+   */
   readonly direction?: keyof typeof FLIPPED_AXES | undefined;
 }
 

@@ -191,7 +191,9 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     );
   }
 
-  /** What has the name here, or else the place among the outputs, that `handle` has in `other`. */
+  /**
+   * Finds the handle here that has the same name as `handle` has in `other`, or else the same path among the outputs.
+   */
   #findByKey(handle: Handle, other: Recording): Handle | undefined {
     const tables = [
       { theirs: other.named, ours: this.#recording.named },

@@ -1,5 +1,5 @@
 // One run of a function, turned into a graph kernel by kernel. TF.js's own tape stays open throughout, so its autodiff
-// can differentiate any tensor afterwards. How TF.js's calls get here is listen.ts's business.
+// can differentiate any tensor afterwards. listen.ts routes TF.js's calls here.
 import * as tf from '@tensorflow/tfjs';
 import { Graph, type Node } from '../graph/graph.js';
 import { RANDOM_KEY_INPUT } from '../graph/random.js';

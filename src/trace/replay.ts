@@ -1,5 +1,5 @@
-// Computes a traced tensor after all, by running its kernels on the cpu backend: for a constant that is read, for an
-// initial value, and for everything in a dry run.
+// Computes the value of a traced tensor by running its kernels on the cpu backend. This serves a constant that is read,
+// an initial value, and everything in a dry run.
 import type { Value } from '../runtime/value.js';
 import { eagerly } from './active.js';
 import { tfjsEngine } from './internals.js';

@@ -1,4 +1,4 @@
-// Between TF.js's tensors and plain values.
+// Converts between TF.js's tensors and plain values.
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError, TraceError } from '../runtime/errors.js';
 import { ARRAY_OF, type DType, type Feed, type TensorData, type TensorType, Value } from '../runtime/value.js';
@@ -7,7 +7,7 @@ export function isGraphDType(dtype: string): dtype is DType {
   return Object.hasOwn(ARRAY_OF, dtype);
 }
 
-/** Refuses the strings and complex numbers that TF.js has and a graph has not. */
+/** Refuses strings and complex numbers, which TF.js supports and a graph does not. */
 export function typeOf({ shape, dtype }: Pick<tf.Tensor, 'shape' | 'dtype'>): TensorType {
   if (isGraphDType(dtype)) return { shape: [...shape], dtype };
   throw new InvalidArgumentError(`A tensor must be float32, int32 or bool, but got one of dtype ${dtype}.`);

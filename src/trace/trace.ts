@@ -20,7 +20,7 @@ export interface StepDescription {
   readonly settings: Settings;
 }
 
-/** Stands for a column of strings in a model function. Only feature columns accept it. */
+/** A placeholder for a column of strings in a model function. Only feature columns accept it. */
 export class TextInput {
   readonly dtype = 'string';
   readonly shape: Shape;
@@ -41,7 +41,7 @@ export interface Encoder {
   encode(batch: Readonly<Record<string, Feed | { shape: Shape; dtype: 'string'; data: readonly string[] }>>): Feed;
 }
 
-/** Changes variables when it is fetched, and only then. `Result` is what fetching it gives. */
+/** An op that changes variables when it is fetched, and only then. `Result` is the result of fetching it. */
 export class UpdateOp<Result = unknown> {
   /** For the type checker only. */
   declare readonly resultType: Result;
@@ -57,7 +57,7 @@ export class UpdateOp<Result = unknown> {
   }
 }
 
-/** Something of a traced function's that can be fetched. */
+/** A value of a traced function that can be fetched. */
 export type Handle = Tensor | LayerVariable | UpdateOp;
 
 /** What a handle stands for in one trace. */
@@ -133,11 +133,14 @@ export interface Trace<Outputs = unknown> {
    * an extension returned, or by its position when the ops that lead to it are the same. It never guesses.
    */
   resolve(handle: Handle): Target;
-  /** Runs `extension` on this trace, once however often it is asked, and gives what it returned. */
+  /**
+   * Runs `extension` on this trace and returns its result. Later calls with the same extension return the cached
+   * result.
+   */
   extend<Added>(extension: Extension<Added>): Added;
 }
 
-/** A variable as tracing knows it. Its current value is an engine's business. */
+/** A variable as tracing knows it. An engine holds its current value. */
 export interface TracedVariable extends VariableInfo {
   /** The initializer's result for this seed, or the own value of a variable that was built outside. */
   initialValue(seed: number): Value;
@@ -145,7 +148,7 @@ export interface TracedVariable extends VariableInfo {
   readonly live?: LiveVariable;
 }
 
-/** Keeps a user's `tf.Variable` in step with an engine, at no cost until someone looks. */
+/** Keeps a user's `tf.Variable` in step with an engine, at no cost until the variable is read. */
 export interface LiveVariable {
   /** Until `release`, the variable shows `owner`'s value, and assigning to it writes there. The newest owner wins. */
   bind(owner: LiveOwner): LiveBinding;

@@ -1,4 +1,4 @@
-// A user's function, traced once for each set of input types, and again when it has come to compute something else.
+// A user's function, traced once for each set of input types, and again when its computation changes.
 import { LRUCache } from 'lru-cache';
 import { randomKey, uniformAt } from '../graph/random.js';
 import { TraceError } from '../runtime/errors.js';
@@ -185,7 +185,7 @@ export class TracedFunction<Outputs> {
     return change;
   }
 
-  /** Traces the function in full, and keeps the result if it differs. Tells whether it did. */
+  /** Traces the function in full, and keeps the result if it differs. Returns whether it did. */
   #compare(reference: Reference, probe?: Recording): boolean {
     const { types } = reference;
     const lifetime = { isOver: false };
@@ -256,7 +256,7 @@ function valueInDryRun({ provenance }: TracedTensor, batch: Batch, read: (name: 
   const { feedables, encoders, options, variables } = section.recording;
   switch (origin.kind) {
     case 'variable':
-      // A run with another seed is there to answer `read`, so it cannot ask.
+      // A run with another seed exists to answer `read`, so it cannot call `read` itself.
       return options.seed === 0 ? read(origin.name) : variables.initialValue(origin.name, options.seed);
     case 'input':
       return (feedables.get(origin.name) ?? encoders.get(origin.name)?.encode(batch) ?? batch[origin.name]) as Value;

@@ -18,7 +18,7 @@ export interface KernelCall {
   readonly site: CallSite | undefined;
 }
 
-/** How a tensor came to be, in TF.js's terms. `graph` is one that hookstep built from nodes. */
+/** How a tensor was created, in TF.js's terms. `graph` means that hookstep built it from nodes. */
 export type Origin =
   | { readonly kind: 'kernel'; readonly call: KernelCall; readonly output: number }
   | { readonly kind: 'constant'; readonly value: Value }
@@ -43,14 +43,15 @@ export class TracedTensor extends tf.Tensor {
   readonly #serial = made++;
   #dataId: object | undefined;
 
-  /** The tape goes by `id`, so each version of a variable takes the variable's own. */
+  /** The tape identifies tensors by `id`, so each version of a variable uses the variable's id. */
   constructor(provenance: Provenance, id = tfjsEngine().nextTensorId()) {
     super([...provenance.node.shape], provenance.node.dtype, {}, id);
     this.#provenance = provenance;
   }
 
   static {
-    // Only an op outside the trace asks for this. A constant can oblige; anything else explains why it cannot.
+    // Only an op outside the trace reads this. A constant provides its data, and any other tensor throws an
+    // explanation.
     Object.defineProperty(TracedTensor.prototype, 'dataId', {
       get(this: TracedTensor) {
         this.#dataId ??= storeUncounted(this.#value());
@@ -60,7 +61,7 @@ export class TracedTensor extends tf.Tensor {
     });
   }
 
-  /** Unlike `instanceof`, which TF.js answers for anything that looks like a tensor. */
+  /** Use this instead of `instanceof`, which TF.js overrides to match anything that looks like a tensor. */
   static is(value: unknown): value is TracedTensor {
     return typeof value === 'object' && value !== null && #provenance in value;
   }

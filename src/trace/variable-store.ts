@@ -26,7 +26,7 @@ export class VariableStore {
     return [...this.#variables.values()];
   }
 
-  /** Adds the variable, unless an earlier trace made it just so. */
+  /** Adds the variable, unless an earlier trace declared an identical one. */
   declare(variable: TracedVariable): void {
     const known = this.#variables.get(variable.name);
     if (!known) {

@@ -46,7 +46,7 @@ export interface Diagnosis {
   readonly facts: readonly (readonly [label: string, text: string])[];
 }
 
-/** `api/run`: all that is said about one run in words and figures. */
+/** `api/run`: the text and figures that describe one run. */
 export interface RunDetails {
   readonly name: string;
   /** Why it stopped. */
@@ -64,7 +64,7 @@ export interface RunDetails {
   /** The newest first. */
   readonly events: readonly EventSummary[];
   readonly findingCount: number;
-  /** The tensors that a command has put under watch, and some that one could. */
+  /** The tensors that a command is watching, and others that could be watched. */
   readonly watched: readonly string[];
   readonly watchable: readonly string[];
   /** The checkpoints and exports that are still on disk, the newest first. */

@@ -38,7 +38,7 @@ export function formatBytes(bytes: number): string {
   return bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(2)} GiB` : `${formatCount(bytes / 2 ** 20)} MiB`;
 }
 
-/** Gives a function that drops the folders which all of `paths` begin with. */
+/** Returns a function that drops the folders which all of `paths` begin with. */
 export function pathShortener(paths: readonly string[]): (path: string) => string {
   const partsOf = (path: string): string[] => path.split(/[\\/]/);
   const all = paths.map(partsOf);

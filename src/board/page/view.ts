@@ -43,7 +43,7 @@ export function selectionParameters({ kind, names }: Selection): [string, string
   return (kind === 'only' && names.length === 0 ? [''] : names).map((name) => [kind, name]);
 }
 
-/** A value that makes no sense gets its default, since people edit and truncate addresses. */
+/** An invalid value gets its default, since people edit and truncate addresses. */
 export function parseView(fragment: string): View {
   const parameters = new URLSearchParams(fragment.replace(/^#/, ''));
   const text = (key: string): string | undefined => parameters.get(key) ?? undefined;

@@ -1,4 +1,5 @@
-// A run goes on with the features that it began with, whatever a newer release or more rows would make of its table.
+// A resumed run keeps the features that it began with, even if a newer release or more rows would lead to different
+// ones.
 import * as v from 'valibot';
 import { categoryMatcher } from '../../data/table/categories.js';
 import { unitProblem } from '../../data/table/row-format.js';
@@ -9,7 +10,7 @@ import { type Feature, type Label, type Recipe, RecipeSchema } from '../recipe.j
 
 /** What a folder's checkpoint says of its run's features. */
 export interface Earlier {
-  /** That of the rules which chose them. */
+  /** The version of the rules that chose them. */
   readonly version: Recipe['version'];
   readonly keys: readonly string[];
   /** Release 0.1.0 did not store it, so its rules are applied again. */
@@ -39,7 +40,9 @@ export function earlierIn(checkpoint: Checkpoint | undefined): Earlier | undefin
   return first.success ? { version: 1, keys: keysOf(first.output['RunIdentityHook#0'].columns) } : undefined;
 }
 
-/** Why weights that were trained on `before` cannot go on with the column as it is `now`, if they cannot. */
+/**
+ * Why weights that were trained on `before` cannot resume with the column as it is `now`, or `undefined` if they can.
+ */
 function conflictBetween(before: Feature | Label, now: Feature | Label, isLabel: boolean): string | undefined {
   if (before.kind !== now.kind || before.cells !== now.cells) return 'is no longer of the type that it had';
   if (!isLabel || before.kind !== 'categorical' || now.kind !== 'categorical')
@@ -61,7 +64,7 @@ export function withEarlierFeatures(now: Recipe, before: Recipe, mustGoOn: boole
     if (conflict && mustGoOn) throw new UsageError(`The run cannot continue, as ${quoted(column.name)} ${conflict}.`);
     return conflict ? column : { ...earlier, name: column.name };
   }
-  // Another --task is for that comparison to report too.
+  // A changed --task is also left for that comparison to report.
   const label = now.label.kind === before.label.kind ? keep(now.label, [before.label]) : now.label;
   return { ...now, label, features: now.features.map((feature) => keep(feature, before.features)) };
 }

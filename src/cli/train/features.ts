@@ -23,7 +23,7 @@ import {
 export type Verdict =
   ({ readonly source: TableColumn } & UsedColumn) | { readonly source: TableColumn; readonly leftOutAs: string };
 
-/** The commonest categories are kept. The rest count as gaps, as unseen ones do later. */
+/** The commonest categories are kept. The rest count as missing, as unseen ones do later. */
 const MOST_CATEGORIES = 20_000;
 const MOST_LONE_CATEGORIES = 10;
 /** With fewer rows, values that all differ or run in sequence say little. */
@@ -114,7 +114,7 @@ function judgeCategories(column: CategoryColumn, trainRows: Int32Array, isDeclar
   const { source, categories } = column;
   const counts = countCategories(column, trainRows);
   const seen = [...categories.keys()].filter((id) => id > 0 && counts[id]! > 0);
-  // Many values that each come once are names or notes, and would be learnt by heart.
+  // Many values that each come once are names or notes, and would be memorized.
   const repeated = seen.filter((id) => counts[id]! > 1);
   const kept = seen.length - repeated.length > MOST_LONE_CATEGORIES && !isDeclared ? repeated : seen;
   if (kept.length === 0) return { source, leftOutAs: 'different in every row' };

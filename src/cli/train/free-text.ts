@@ -35,7 +35,7 @@ export function isFreeText(column: CategoryColumn, trainRows: Int32Array): boole
   return shareOf((id) => counts[id]! <= 2) > LEAST_RARE_SHARE && shareOf(isProse) > 0.5;
 }
 
-/** Gives `undefined` if no word is common enough to learn. */
+/** Returns `undefined` if no word is common enough to learn. */
 export function wordsFeatureOf(column: CategoryColumn, trainRows: Int32Array): WordsFeature | undefined {
   const { source, categories, values } = column;
   const sample = trainRows.subarray(0, WORDS.sampleRows);

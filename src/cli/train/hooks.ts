@@ -20,7 +20,10 @@ import { flagName } from '../tables.js';
 import { baselineOf } from './baseline.js';
 import type { Prepared } from './prepare.js';
 
-/** On classes that can be told apart perfectly, the loss falls for ever. At this share of guessing's, it is low enough. */
+/**
+ * When the classes are perfectly separable, the loss falls for ever. It is low enough at this share of the loss of
+ * guessing.
+ */
 const NEGLIGIBLE_LOSS = 0.002;
 const LINE_EVERY_SECS = 5;
 
@@ -69,7 +72,7 @@ export async function loadHooks(path: string | undefined): Promise<EstimatorHook
   throw new UsageError(`--hooks ${path} must export a list of hooks: export default [{ afterRun() { ... } }].`);
 }
 
-/** Logs the flags, with the defaults that were worked out. A server's address may hold a password, and is left out. */
+/** Logs the flags, with the defaults that were computed. A server's address may hold a password, and is left out. */
 export function parametersHook(data: string, flags: TrainFlags, { recipe, settings }: Prepared): Hook {
   const { mlflow: _url, graphite: _address, json: _json, quiet: _quiet, verbose: _verbose, ...given } = flags;
   const { model, ...schedule } = settings;

@@ -23,10 +23,10 @@ const MOST_NUMBERED_CLASSES = 10;
 const MOST_CLASSES = 1000;
 /** Past this many, classes that average under two rows each are more likely names or amounts. */
 const FEW_CLASSES = 20;
-/** What R, pandas and spreadsheets write for a gap. `None` is not among them: it is often a real class. */
+/** What R, pandas and spreadsheets write for a missing value. `None` is not among them: it is often a real class. */
 const LIKELY_GAP = /^(NA|N\/A|#N\/A|NaN|null)$/i;
 
-/** Gives the label as categories for classification, and as numbers for regression. */
+/** Returns the label as categories for classification, and as numbers for regression. */
 export function settleTask(column: LoadedColumn, task: Task | undefined, isExact: boolean): LoadedColumn {
   const { name, type } = column.source;
   if (type === 'date') throw new UsageError(`The label ${quoted(name)} holds dates. Predict a number of days instead.`);

@@ -11,7 +11,7 @@ import type { Feature, Label } from '../recipe.js';
 
 export interface NumberColumn {
   readonly source: TableColumn;
-  /** `NaN` is a gap. */
+  /** `NaN` means missing. */
   readonly values: Float64Array;
 }
 
@@ -19,7 +19,7 @@ export interface CategoryColumn {
   readonly source: TableColumn;
   /** Indexes into `categories`. */
   readonly values: Int32Array;
-  /** The first is `''`, a gap. */
+  /** The first is `''`, which means missing. */
   readonly categories: readonly string[];
 }
 
@@ -35,14 +35,14 @@ export const hasCategories = (column: LoadedColumn): column is CategoryColumn =>
 
 /** Text that differs in this share of the rows is an id. */
 export const ID_SHARE = 0.95;
-/** By this row an id has shown itself, and a million more of its values need not be kept. */
+/** By this row an id column is evident, and a million more of its values need not be kept. */
 const ID_PROBE_ROW = 50_000;
 
 /** A column is `declared` when a flag has fixed its type. */
 type Role = 'label' | 'declared' | 'inferred';
 
 class ColumnLoader {
-  /** Set when the rest of the column is passed over. */
+  /** Set when the rest of the column is skipped. */
   isId = false;
   /** Free text differs in every row as an id does, but has spaces. */
   #spacedCount = 0;
@@ -77,7 +77,9 @@ class ColumnLoader {
   }
 }
 
-/** Reads the rows that have a label. Columns of lists, and those of a large table that are plainly ids, are not given. */
+/**
+ * Reads the rows that have a label. Columns of lists, and those of a large table that are plainly ids, are left out.
+ */
 export async function loadColumns(
   table: Table,
   label: TableColumn,
@@ -119,7 +121,7 @@ export function countCategories({ values, categories }: CategoryColumn, rows?: I
   return counts;
 }
 
-/** Gives the spellings of one word the most frequent of them. */
+/** Replaces all spellings of one word with the most frequent spelling. */
 export function mergeSpellings(column: CategoryColumn): CategoryColumn {
   const { source, values, categories } = column;
   const counts = countCategories(column);
@@ -143,7 +145,9 @@ export function mergeSpellings(column: CategoryColumn): CategoryColumn {
   return { source, values: values.map((id) => merged[id]!), categories: ids.list() };
 }
 
-/** The mean and deviation of the values that are not gaps, by Welford's method. Equal values get a deviation of 1. */
+/**
+ * The mean and deviation of the values that are not missing, by Welford's method. Equal values get a deviation of 1.
+ */
 export function scaleOf(values: Float64Array): { mean: number; std: number } {
   let count = 0;
   let mean = 0;
@@ -166,7 +170,7 @@ export function cellFormatOf({ name, key, type, unit, decimal, dateOrder }: Tabl
   return type === 'date' ? { name, key, cells: type, dateOrder } : { name, key, cells: 'text' as const };
 }
 
-/** Gives a function that stores some rows of a column as the model takes them. */
+/** Returns a function that stores some rows of a column as the model takes them. */
 export function gatherer(column: LoadedColumn, format: Feature | Label): (rows: Int32Array) => StoredColumn {
   const toFeature = featureMaker(format);
   if (hasCategories(column)) {

@@ -1,4 +1,4 @@
-// Tells outliers from the tails of a column.
+// Distinguishes outliers from the tails of a column.
 import { warn } from '../logging.js';
 import { counted, quoted, rounded } from '../output.js';
 import type { NumberColumn } from './loaded-table.js';

@@ -118,7 +118,7 @@ async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Pr
   }
 }
 
-/** Gives the table, and the columns whose type a flag has fixed. */
+/** Returns the table, and the columns whose type a flag has fixed. */
 async function openWithColumnFlags(
   files: TableFiles,
   flags: TrainFlags,

@@ -1,4 +1,4 @@
-// What `hookstep train` tells: what it made of the table, and what came of training.
+// What `hookstep train` reports: how it interpreted the table, and the result of training.
 
 import { MS_PER_DAY } from '../../data/table/dates.js';
 import type { StopReason } from '../../index.js';

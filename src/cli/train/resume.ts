@@ -1,4 +1,5 @@
-// What a `hookstep train` run is, in terms of its flags and columns. The run module compares it with the folder's.
+// The identity of a `hookstep train` run, in terms of its flags and columns. The run module compares it with the
+// folder's.
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { type Change, type Checkpoint, CheckpointFolder } from '../../index.js';

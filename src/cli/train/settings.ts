@@ -48,8 +48,8 @@ function batchSizeFor(rowCount: number): number {
 }
 
 /**
- * A network learns noise by heart when there is much of it, and many inputs for few rows. So its weights decay in
- * proportion to both. Where the rows support no more, that leaves the linear part. The constants were tuned on tables.
+ * A network memorizes noise when there is much of it, and many inputs for few rows. So its weights decay in proportion
+ * to both. Where the rows support no more, that leaves the linear part. The constants were tuned on tables.
  */
 function weightDecayFor(
   features: readonly Feature[],

@@ -17,9 +17,9 @@ import { checkVocabularies, vocabulariesOf } from '../vocabularies.js';
 
 /** The options of `Estimator.exportModel`. */
 export interface ExportOptions {
-  /** The default is the newest. A quantized one stays small. */
+  /** The weights to export. The default is the newest checkpoint. Quantized weights stay quantized. */
   readonly checkpoint?: CheckpointChoice | undefined;
-  /** Its first batch says what features a predictor takes. The default is those of training. */
+  /** An input whose first batch defines the features that the predictor takes. The default is the training features. */
   readonly input?: EstimatorInput | undefined;
   /** Stored for `predictor.metrics`. */
   readonly metrics?: Readonly<Record<string, number>> | undefined;
@@ -91,7 +91,7 @@ export class ModelExporter {
       return featureTypesOf(columnsFor('predict', sample));
     }
     const savedIn = (from: Checkpoint | undefined) => from && trainingRecordOf(from)?.featureTypes;
-    // A quantized checkpoint has only weights, but the folder's newest still knows.
+    // A quantized checkpoint has only weights, so the types may come from the folder's newest checkpoint.
     const types = savedIn(checkpoint) ?? model.featureTypes ?? savedIn(await checkpoints.latest());
     if (types) return types;
     throw new FailedPreconditionError(

@@ -6,13 +6,19 @@ import { Callback } from '../callback.js';
 /** The options of {@link BackupAndRestore}. */
 export interface BackupAndRestoreOptions {
   readonly backupDir: string;
-  /** A number saves after every so many steps too. The default saves after each epoch. */
+  /** With a number, it also saves every that many steps. The default is to save after each epoch. */
   readonly saveFreq?: 'epoch' | number | undefined;
-  /** Whether a finished run removes its backup, so that the next call trains anew. The default is true. */
+  /** Whether a finished run deletes its backup, so that the next call trains from the start. The default is true. */
   readonly deleteCheckpoint?: boolean | undefined;
 }
 
-/** Makes a `fit` that was cut short go on exactly where it was. It is `modelDir`, for one call and without the logs. */
+/**
+ * Lets an interrupted `fit` resume exactly where it stopped. It works like `modelDir`, but for a single call and
+ * without logs.
+ *
+ * @example
+ * await fit(model, x, y, { epochs: 100, callbacks: [new BackupAndRestore({ backupDir: 'runs/backup' })] });
+ */
 export class BackupAndRestore extends Callback {
   readonly name: string = 'BackupAndRestore';
   /** @internal */
@@ -34,7 +40,7 @@ export class BackupAndRestore extends Callback {
     this.deleteCheckpoint = options.deleteCheckpoint ?? true;
   }
 
-  /** Refuses, since restoring happens before any hook has a say. */
+  /** Throws, because a session is restored before any hook runs. */
   override toHook(): never {
     throw new InvalidArgumentError(
       'BackupAndRestore works only in fit. An Estimator resumes from its "modelDir" by itself.',

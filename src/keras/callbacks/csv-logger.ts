@@ -16,7 +16,7 @@ export interface CSVLoggerOptions {
   readonly filename: string;
   /** The default is a comma. */
   readonly separator?: string | undefined;
-  /** Adds to the file's rows, where the default replaces them. */
+  /** Appends to the file. The default is to overwrite it. */
   readonly append?: boolean | undefined;
 }
 
@@ -41,7 +41,13 @@ function toCell(value: unknown): string {
   return Number.isFinite(value) ? String(value) : formatFixed(value, 0);
 }
 
-/** Writes a row for each epoch. A value that first appears late gets its column then, empty in the rows before. */
+/**
+ * Writes each epoch's logs as a row of a CSV file. A value that first appears in a later epoch gets a new column, which
+ * is empty in the earlier rows.
+ *
+ * @example
+ * await fit(model, x, y, { epochs: 10, callbacks: [new CSVLogger({ filename: 'runs/history.csv' })] });
+ */
 export class CSVLogger extends Callback {
   readonly name: string = 'CSVLogger';
   override readonly settings: object;
@@ -75,7 +81,8 @@ export class CSVLogger extends Callback {
   override async onEpochEnd(epoch: number, logs: Logs): Promise<void> {
     const { filename, separator = ',' } = this.#options;
     const row = new Map(Object.entries({ ...logs, epoch }).map(([name, value]) => [asText(name), toCell(value)]));
-    // A run that repeats an epoch gets the same loss to the last digit, which tells its old row from other runs' rows.
+    // A run that repeats an epoch gets the same loss to the last digit, which distinguishes its old row from other
+    // runs' rows.
     const isRepeated = (old: Row, index: number): boolean =>
       index >= this.#firstUnsaved && ['epoch', 'loss'].every((name) => old.get(name) === row.get(name));
     const repeated = this.#rows.findIndex(isRepeated);

@@ -14,11 +14,14 @@ export interface EarlyStoppingOptions extends MonitorOptions {
   readonly patience?: number | undefined;
   /** How much better than the best a value must be to count. The default is 0. */
   readonly minDelta?: number | undefined;
-  /** An improvement renews the patience only if it also beats this. */
+  /** An improvement resets the patience only if it also beats this value. */
   readonly baseline?: number | null | undefined;
-  /** Ends training with the weights of the best epoch, batch norm's statistics included, stopped early or not. */
+  /**
+   * Restores the weights of the best epoch when training ends, whether or not it stopped early. This includes batch
+   * norm's statistics.
+   */
   readonly restoreBestWeights?: boolean | undefined;
-  /** Epochs before this one are not judged. */
+  /** Epochs before this one are ignored. */
   readonly startFromEpoch?: number | undefined;
 }
 
@@ -34,7 +37,13 @@ const StateSchema = v.object({
 
 type State = v.InferOutput<typeof StateSchema>;
 
-/** Stops training once a value no longer improves. */
+/**
+ * Stops training once the monitored value no longer improves.
+ *
+ * @example
+ * const stopping = new EarlyStopping({ monitor: 'val_loss', patience: 5, restoreBestWeights: true });
+ * await fit(model, x, y, { epochs: 100, validationSplit: 0.2, callbacks: [stopping] });
+ */
 export class EarlyStopping extends Callback {
   readonly name: string = 'EarlyStopping';
   override readonly settings: object;
@@ -81,7 +90,7 @@ export class EarlyStopping extends Callback {
     if (value === undefined) return;
     this.#readings?.push([epoch, value]);
     if (epoch < startFromEpoch) return;
-    // If no value is ever a best, as when all are NaN, there are still the first judged epoch's weights to restore.
+    // Keep the first counted epoch's weights too, so that there are weights to restore even if every value is NaN.
     if (this.#judge(epoch, value) || (restoreBestWeights && !this.#bestWeights)) this.#noteBest(epoch);
     if (verbose && this.stoppedEpoch === epoch && epoch > 0) {
       log.info(`Epoch ${epoch + 1}: stopping, as ${this.#monitor.metric} no longer improves.`);

@@ -16,14 +16,14 @@ const StateSchema = v.object({
   epochsOf: v.optional(recordOf(v.array(v.number())), {}),
 });
 
-/** Each epoch's logs. `fit` always has one, which it returns. */
+/** Records each epoch's logs. `fit` always creates one, and returns it. */
 export class History extends Callback {
   readonly name: string = 'History';
   /** The numbers of the epochs that ran. */
   epoch: number[] = [];
   /** Each value by name, for the epochs that had it. */
   history = {} as Values;
-  /** Why `fit` returned. With the kind `'signal'`, a hook has paused the run, and the same call goes on from there. */
+  /** Why `fit` returned. With the kind `'signal'`, a hook has paused the run, and repeating the call resumes it. */
   stopReason!: StopReason;
   /** With `replay`, the state of the run after its last step. */
   declare replayed?: Checkpoint;
@@ -49,7 +49,7 @@ export class History extends Callback {
     }
   }
 
-  /** For code that was written for TF.js, whose history may hold tensors. This one never does. */
+  /** Does nothing. It exists for code that was written for TF.js, whose history may hold tensors. */
   async syncData(): Promise<void> {}
 
   override saveState(): object {

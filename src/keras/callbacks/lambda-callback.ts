@@ -2,13 +2,19 @@ import { checkOptions, is, type Rules } from '../../runtime/options.js';
 import { Callback } from '../callback.js';
 import { type CallbackEvents, EVENT_NAMES } from '../events.js';
 
-/** A function for any of the events. Within one that is not an arrow function, `this` is the callback. */
+/** A function for any of the events. Unless it is an arrow function, `this` is the callback. */
 export type LambdaCallbackOptions = Partial<CallbackEvents> & ThisType<Callback>;
 
-/** A callback made of functions. */
+/**
+ * A callback that is built from plain functions.
+ *
+ * @example
+ * const report = new LambdaCallback({ onEpochEnd: (epoch, logs) => console.log(epoch, logs.loss) });
+ * await fit(model, x, y, { epochs: 10, callbacks: [report] });
+ */
 export class LambdaCallback extends Callback {
   readonly name: string = 'LambdaCallback';
-  /** Its functions, which are all that tells one from another. */
+  /** The functions, which are what distinguishes one `LambdaCallback` from another. */
   override readonly settings: LambdaCallbackOptions;
 
   constructor(options: LambdaCallbackOptions = {}) {

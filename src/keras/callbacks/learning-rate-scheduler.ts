@@ -6,18 +6,24 @@ import type { Logs } from '../events.js';
 
 /** The options of {@link LearningRateScheduler}. */
 export interface LearningRateSchedulerOptions {
-  /** The rate for an epoch, from its number and the rate until then. */
+  /** Returns the rate for an epoch, given the epoch's index and the current rate. */
   readonly schedule: (epoch: number, learningRate: number) => MaybePromise<number>;
-  /** 1 logs each epoch's rate. */
+  /** With 1, the callback logs each epoch's rate. */
   readonly verbose?: number | undefined;
 }
 
-/** Sets the learning rate as each epoch begins, and adds `learning_rate` to its logs. */
+/**
+ * Sets the learning rate as each epoch begins, and adds `learning_rate` to its logs.
+ *
+ * @example
+ * const decay = new LearningRateScheduler((epoch, rate) => (epoch < 10 ? rate : rate * 0.9));
+ * await fit(model, x, y, { epochs: 50, callbacks: [decay] });
+ */
 export class LearningRateScheduler extends Callback {
   readonly name: string = 'LearningRateScheduler';
   readonly #options: LearningRateSchedulerOptions;
 
-  /** The schedule alone will do, as in Keras. */
+  /** Takes the options or, as in Keras, just the schedule. */
   constructor(options: LearningRateSchedulerOptions | LearningRateSchedulerOptions['schedule']) {
     super();
     this.#options = typeof options === 'function' ? { schedule: options } : options;

@@ -20,15 +20,18 @@ import { MONITOR_RULES, Monitor, type MonitorOptions, settingsOf } from './monit
 
 /** The options of {@link ModelCheckpoint}. */
 export interface ModelCheckpointOptions extends MonitorOptions {
-  /** May name `epoch` and `batch`, both from 1, and any of the logs: `runs/m-{epoch:02d}-{val_loss:.2f}`. */
+  /**
+   * Where to save. The path may refer to `epoch` and `batch`, both counted from 1, and to any value in the logs:
+   * `runs/m-{epoch:02d}-{val_loss:.2f}`.
+   */
   readonly filepath: string;
   /** Saves only when the watched value is the best so far, in this call or an earlier one. */
   readonly saveBestOnly?: boolean | undefined;
   /** Writes one safetensors file for `loadWeights`, in place of a folder for `loadModel`. */
   readonly saveWeightsOnly?: boolean | undefined;
-  /** A folder also gets the compiled optimizer, with its state. */
+  /** Also saves the compiled optimizer and its state. This applies only when a whole model is saved. */
   readonly includeOptimizer?: boolean | undefined;
-  /** A number saves after every so many batches. The default saves after each epoch. */
+  /** With a number, it saves every that many batches. The default is to save after each epoch. */
   readonly saveFreq?: 'epoch' | number | undefined;
   /** With `saveBestOnly`, the value that the first save must beat. */
   readonly initialValueThreshold?: number | null | undefined;
@@ -40,15 +43,21 @@ const StateSchema = v.object({
   lastPath: v.optional(v.string()),
 });
 
-/** Saves the model as it trains, for use elsewhere. To resume a run, give `fit` a `modelDir` instead. */
+/**
+ * Saves the model as it trains, for use elsewhere. To resume a run, give `fit` a `modelDir` instead.
+ *
+ * @example
+ * const keepBest = new ModelCheckpoint({ filepath: 'models/best', saveBestOnly: true });
+ * await fit(model, x, y, { epochs: 20, validationSplit: 0.2, callbacks: [keepBest] });
+ */
 export class ModelCheckpoint extends Callback {
   readonly name: string = 'ModelCheckpoint';
   override readonly settings: object;
-  /** What it wrote last. */
+  /** The path of the latest save. */
   lastPath: string | undefined;
   readonly #options: ModelCheckpointOptions;
   readonly #monitor: Monitor;
-  /** Makes a path absolute, against the working folder of when the callback was made. */
+  /** Resolves a path against the working directory at the time when the callback was created. */
   readonly #resolve: (path: string) => string;
   readonly #saves: Trigger;
   #batches = 0;
@@ -83,7 +92,7 @@ export class ModelCheckpoint extends Callback {
 
   override onTrainBatchEnd(batch: number, logs: Logs): Promise<void> | undefined {
     if (!this.#saves.fire(++this.#batches)) return undefined;
-    // A batch's logs never hold a validation value, so waiting for one would save nothing, in silence.
+    // A batch's logs never hold a validation value. Throw now, since waiting for one would silently save nothing.
     if (this.#options.saveBestOnly) this.#monitor.read(logs);
     return this.#consider({ ...logs, epoch: this.currentEpoch + 1, batch: batch + 1 });
   }
@@ -91,7 +100,7 @@ export class ModelCheckpoint extends Callback {
   override async onEpochEnd(epoch: number, logs: Logs): Promise<void> {
     const { saveFreq, filepath } = this.#options;
     if (typeof saveFreq === 'number') return;
-    // A path that holds a validation value is for the epochs that have one.
+    // A path that refers to a validation value is used only in the epochs that have one.
     const awaitsValidation = fieldsIn(filepath).some((name) => !(name in logs) && this.params.metrics.includes(name));
     if (!awaitsValidation) await this.#consider({ ...logs, epoch: epoch + 1 });
   }

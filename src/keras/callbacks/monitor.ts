@@ -1,4 +1,5 @@
-// How callbacks watch one of an epoch's values: Keras's options in front of the watch that hooks and exporters use.
+// How callbacks watch one of an epoch's values: Keras's options, on top of the `MetricWatch` that hooks and exporters
+// use.
 import { isBetter, MetricWatch } from '../../hooks/stopping/metric-watch.js';
 import { is, type Rules } from '../../runtime/options.js';
 import type { Callback } from '../callback.js';
@@ -6,11 +7,11 @@ import type { Logs } from '../events.js';
 
 /** Which value a callback watches. */
 export interface MonitorOptions {
-  /** The default is `val_loss`. */
+  /** The name of the value to watch. The default is `val_loss`. */
   readonly monitor?: string | undefined;
-  /** Whether lower or higher is better. With `auto`, the default, the metric must have a direction of its own. */
+  /** Whether lower or higher is better. With `auto`, the default, the metric must declare its direction. */
   readonly mode?: 'auto' | 'min' | 'max' | undefined;
-  /** 1 logs what the callback does. */
+  /** With 1, the callback logs what it does. */
   readonly verbose?: number | undefined;
 }
 
@@ -20,7 +21,7 @@ export const MONITOR_RULES: Rules<MonitorOptions> = {
   verbose: is.nonNegativeInteger,
 };
 
-/** A callback's `settings`. How much it logs changes nothing that it decides. */
+/** A callback's `settings`. They exclude `verbose`, which affects no decision. */
 export const settingsOf = ({ verbose: _verbose, ...settings }: MonitorOptions): object => settings;
 
 const DIRECTIONS = { auto: undefined, min: 'decrease', max: 'increase' } as const;
@@ -55,7 +56,7 @@ export class Monitor extends MetricWatch {
     return exists ? logs[this.metric] : this.read(logs);
   }
 
-  /** Takes in the logs, and says whether they are the best so far. */
+  /** Records the logs, and returns whether they are the best so far. */
   improves(logs: Logs): boolean {
     const { session, metricDirections: directions } = this.#callback;
     return this.observe({ globalStep: session.globalStep, metrics: logs, directions });

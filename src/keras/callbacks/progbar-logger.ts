@@ -8,7 +8,7 @@ const NO_VALUES = {};
 
 /**
  * Shows progress on standard error: a bar on a terminal, and plain lines anywhere else. Each epoch leaves one line, and
- * with `verbose: 2` that is all. A call whose `verbose` is not 0 has one of these without asking.
+ * with `verbose: 2` that is all. A call whose `verbose` is not 0 gets this callback automatically.
  */
 export class ProgbarLogger extends Callback {
   readonly name: string = 'ProgbarLogger';

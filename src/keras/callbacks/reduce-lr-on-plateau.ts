@@ -9,15 +9,15 @@ import { MONITOR_RULES, Monitor, type MonitorOptions, settingsOf } from './monit
 
 /** The options of {@link ReduceLROnPlateau}. */
 export interface ReduceLROnPlateauOptions extends MonitorOptions {
-  /** What the rate is multiplied by. The default is 0.1. */
+  /** The factor by which the rate is multiplied. The default is 0.1. */
   readonly factor?: number | undefined;
   /** How many epochs in a row may fail to improve. The default is 10. */
   readonly patience?: number | undefined;
   /** How much better than the best a value must be to count. The default is 0.0001. */
   readonly minDelta?: number | undefined;
-  /** Epochs to let pass after each cut. */
+  /** How many epochs to wait after each reduction. */
   readonly cooldown?: number | undefined;
-  /** The rate is never cut below this. */
+  /** The lower bound of the rate. */
   readonly minLr?: number | undefined;
 }
 

@@ -24,7 +24,10 @@ const isServer = rule(
   (value) => typeof value === 'string' && URL.canParse(value) && /^https?:$/.test(new URL(value).protocol),
 );
 
-/** Posts each epoch's number and logs to a server, in order. Training neither waits for it nor fails with it. */
+/**
+ * Posts each epoch's number and logs to a server, in order. Training does not wait for the server, and continues if a
+ * request fails.
+ */
 export class RemoteMonitor extends Callback {
   readonly name: string = 'RemoteMonitor';
   readonly #options: RemoteMonitorOptions;

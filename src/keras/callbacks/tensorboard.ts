@@ -11,15 +11,18 @@ import { readWeights } from '../session-weights.js';
 export interface TensorBoardOptions {
   /** The default is `logs`. */
   readonly logDir?: string | undefined;
-  /** `batch`, or a number of batches, also logs batches' values by step. The default is `epoch`. */
+  /** With `batch` or a number of batches, it also logs the values of batches by step. The default is `epoch`. */
   readonly updateFreq?: 'epoch' | 'batch' | number | undefined;
-  /** Logs a histogram of each weight after every so many epochs. The default, 0, logs none. */
+  /** How often to log a histogram of each weight, in epochs. The default, 0, logs none. */
   readonly histogramFreq?: number | undefined;
   /** Whether to log the training step's graph. The default is true. */
   readonly writeGraph?: boolean | undefined;
 }
 
-/** Batches have their own: they count by step, not epoch, and a resumed run replaces a folder's points from one count on. */
+/**
+ * Batches have their own folder, because they count by step rather than by epoch, and a resumed run replaces a folder's
+ * points from one count on.
+ */
 type Folder = 'train' | 'validation' | 'batches';
 
 /** The numbers among the logs whose names start with `from`, with `to` in its place. */
@@ -28,7 +31,12 @@ function retagged(logs: object, from: string, to: string): Record<string, number
   return Object.fromEntries(entries.map(([name, value]) => [to + name.slice(from.length), value]));
 }
 
-/** Writes event files as Keras does: `epoch_loss` and so on by epoch, in `train` and `validation` under `logDir`. */
+/**
+ * Writes event files as Keras does: `epoch_loss` and so on by epoch, in `train` and `validation` under `logDir`.
+ *
+ * @example
+ * await fit(model, x, y, { epochs: 10, callbacks: [new TensorBoard({ logDir: 'logs/run-1', histogramFreq: 1 })] });
+ */
 export class TensorBoard extends Callback {
   readonly name: string = 'TensorBoard';
   override readonly settings = {};
@@ -74,7 +82,10 @@ export class TensorBoard extends Callback {
     this.#flush();
   }
 
-  /** A resumed run does not repeat the steps that a checkpoint holds, so their points must be out before it is. */
+  /**
+   * A resumed run does not repeat the steps that a checkpoint holds, so their points must be written before the
+   * checkpoint is.
+   */
   override saveState(): undefined {
     this.#flush();
   }

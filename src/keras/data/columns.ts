@@ -7,19 +7,25 @@ import { type Feed, formatShape, type Shape, sameShape, Value } from '../../runt
 import { listNames } from '../../runtime/wording.js';
 import { inputsOf, type Port, type ScoredOutput, scoredOutputsOf } from '../model/compiled-model.js';
 
-/** `features` for a model's only input, and otherwise `features/0`, `features/1` and so on. Hooks fetch them so. */
+/**
+ * `features` for a model's only input, and otherwise `features/0`, `features/1` and so on. Hooks fetch them by these
+ * names.
+ */
 export function columnName(kind: string, place: number, count: number): string {
   return count === 1 ? kind : `${kind}/${place}`;
 }
 
 export const hasSparseLabels = ({ lossName }: ScoredOutput): boolean => lossName === 'sparseCategoricalCrossentropy';
 
-/** The column that `batch` has for a port, by its place or by its name. */
+/** The column that `batch` has for a port, by its index or by its name. */
 function find(batch: Batch, kind: string, ports: readonly Port[], place: number): Column | undefined {
   return (ports.length === 1 && batch[kind]) || (batch[`${kind}/${place}`] ?? batch[`${kind}/${ports[place]!.name}`]);
 }
 
-/** `given` as the model takes it, if it does. A last axis of length 1 may be left out, as in a plain list of numbers. */
+/**
+ * Returns the shape `given` as the model takes it, or `undefined` if it does not fit. A last axis of length 1 may be
+ * left out, as in a plain list of numbers.
+ */
 function fitted(given: Shape, expected: Port['shape']): Shape | undefined {
   const lacksLastAxis = given.length === expected.length - 1 && (given.length === 1 || expected.at(-1) === 1);
   const shape = lacksLastAxis ? [...given, 1] : given;
@@ -46,7 +52,7 @@ export class ColumnMatcher {
     this.#outputs = kind === 'unlabelled' ? [] : scoredOutputsOf(model);
   }
 
-  /** Takes the columns of `features`, `labels` and `sampleWeight`, and gives them under {@link columnName}s. */
+  /** Takes the columns of `features`, `labels` and `sampleWeight`, and returns them under {@link columnName}s. */
   match(batch: Batch): Record<string, Feed> {
     const [inputs, outputs] = [this.#inputs, this.#outputs];
     const columns: Record<string, Feed> = {};
@@ -135,7 +141,7 @@ export class ColumnMatcher {
     return new Value(isColumnVector ? shape.slice(0, -1) : shape, 'float32', Float32Array.from(data));
   }
 
-  /** A misspelt output's weights would otherwise be ignored in silence. */
+  /** Weights for a misspelt output would otherwise be silently ignored. */
   #refuseStrayWeights(batch: Batch): void {
     for (const path in batch) {
       if (!path.startsWith('sampleWeight/')) continue;

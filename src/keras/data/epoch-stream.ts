@@ -1,4 +1,5 @@
-// Training batches without end: pass after pass over the data. It tells where epochs end, and it can be resumed.
+// An endless stream of training batches, in repeated passes over the data. It reports where epochs end, and can be
+// resumed.
 import * as v from 'valibot';
 import type { Batch, Cursor, Input, InputOutline } from '../../data/batch.js';
 import { log } from '../../runtime/logger.js';
@@ -8,7 +9,7 @@ import { closeCursor } from '../../session/input-feed.js';
 import { type Batches, emptyError } from './batches.js';
 
 const PositionSchema = v.object({
-  /** The step at which this pass began, which keys its shuffling. So two fits of one epoch are one fit of two. */
+  /** The step at which this pass began, which seeds its shuffling. So two fits of one epoch equal one fit of two. */
   pass: v.number(),
   inPass: v.number(),
   inEpoch: v.number(),
@@ -100,7 +101,7 @@ export class EpochStream implements Input, Cursor<Batch> {
     }
     if (!mayRead) return false;
 
-    // Only now, as a generator may fill the same array again, or look at the model.
+    // Read ahead only now, after the step, since a generator may reuse its array or look at the model.
     const ahead = { position: cursor.position(), batch: cursor.next() };
     this.#ahead = ahead;
     return whenReady(ahead.batch, (batch) => {

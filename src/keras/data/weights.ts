@@ -22,7 +22,7 @@ export const isClassWeights = rule(
   (value) => isClassWeight(value) || holdsOnly(value, (item) => item === null || isClassWeight(item)),
 );
 
-/** Gives a function that multiplies the sample weights of matched columns by the weight of each row's class. */
+/** Returns a function that multiplies the sample weights of matched columns by the weight of each row's class. */
 export function classWeigher({ outputNames }: tf.LayersModel, given: ClassWeights = []): (columns: Table) => Table {
   const byOutput = splitByOutput(outputNames, given);
   return (columns) => {

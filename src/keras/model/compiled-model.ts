@@ -1,4 +1,4 @@
-// What a TF.js model takes and gives, and how it was compiled to be scored.
+// The inputs and outputs of a TF.js model, and the losses and metrics that it was compiled with.
 import * as tf from '@tensorflow/tfjs';
 import type { Direction, Metric } from '../../metrics/metric.js';
 import * as streaming from '../../metrics/namespace.js';
@@ -8,7 +8,10 @@ import { SECOND_COPY } from '../../trace/layers/applied-layers.js';
 import { runsOwnCode } from '../../trace/layers/built-in.js';
 import { coreOf, type Score } from '../../trace/stock/model.js';
 
-/** Makes a streaming metric from one batch: `metrics.auc`, or a function round one that needs options. */
+/**
+ * Creates a streaming metric from one batch: `metrics.auc`, for example, or a wrapper around a metric that needs
+ * options.
+ */
 export type MetricFunction = (labels: tf.Tensor, predictions: tf.Tensor) => Metric;
 
 /** One input or output of a model. */
@@ -21,7 +24,7 @@ export interface ScoredOutput extends Port {
   readonly loss: Score;
   /** Absent for a loss that was given as a function. */
   readonly lossName: string | undefined;
-  /** Whether that function is none of TF.js's. */
+  /** Whether that function is the user's own, rather than one of TF.js's. */
   readonly hasOwnLoss: boolean;
 }
 
@@ -72,7 +75,7 @@ export function metricsOf(model: tf.LayersModel, added: Readonly<Record<string, 
   const given = givenMetricsOf(model);
   const compiled = metricsTensors.map(([score, output], place) => {
     const name = nameIn(streaming, score) ?? metricsNames[place + 1]!.slice(prefixOf(output).length);
-    // What a user called a function says nothing of its direction.
+    // The name of a user's function does not imply a direction.
     const stockName = given.includes(score) ? nameIn(tf.metrics, score) : name;
     return { name: prefixOf(output) + name, output, score, direction: stockName ? directionOf(stockName) : undefined };
   });
@@ -105,7 +108,10 @@ function nameIn(namespace: object, member: unknown): string | undefined {
   return Object.entries(namespace).find(([, candidate]) => candidate === member)?.[0];
 }
 
-/** Of TF.js's own metrics. Those not listed measure an error, and so does its cosine proximity, which is negated. */
+/**
+ * The direction of one of TF.js's own metrics. Those not listed measure an error, and so does its cosine proximity,
+ * which is negated.
+ */
 function directionOf(stockName: string): Direction {
   return /^(acc|.*Accuracy|precision|recall|r2Score)$/.test(stockName) ? 'increase' : 'decrease';
 }

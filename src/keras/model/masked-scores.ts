@@ -24,14 +24,14 @@ function call(score: Score | MetricFunction, labels: tf.Tensor, predictions: tf.
   if (Object.values(tf.losses).includes(score as never)) {
     return (score as typeof tf.losses.meanSquaredError)(labels, predictions, weights);
   }
-  // These two count positives, and a zero is none.
+  // These two metrics count positives, so a zeroed element does not count.
   if (score === tf.metrics.precision || score === tf.metrics.recall) {
     return score(labels.mul(weights), predictions.mul(weights));
   }
   return withDefaultWeights(mask, () => score(labels, predictions));
 }
 
-/** What `score` gives for one output, with the output's padding marked. `name` names it in a warning. */
+/** The result of `score` for one output, with the output's padding marked. `name` names it in a warning. */
 export function scoreOutput(
   name: string,
   score: Score | MetricFunction,

@@ -1,4 +1,5 @@
-// All that is kept for one model between calls: its traces, and an engine with its variables and compiled programs.
+// The state that is kept for one model between calls: its traces, and an engine with its variables and compiled
+// programs.
 import type * as tf from '@tensorflow/tfjs';
 import { type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
@@ -19,7 +20,7 @@ export interface EngineArgs {
 
 export const ENGINE_RULES: Rules<EngineArgs> = { engine: isEngineChoice, threads: is.positiveInteger };
 
-// An engine holds memory and perhaps threads, and nothing says when its model is no longer wanted.
+// An engine holds memory and perhaps threads, and there is no signal for when its model is no longer needed.
 const MOST_IDLE_ENGINES = 16;
 
 const runtimes = new WeakMap<tf.LayersModel, ModelRuntime>();
@@ -72,7 +73,7 @@ export class ModelRuntime {
     return this.#calls > 1;
   }
 
-  /** What `make` gave the last time for `key`, unless one of `dependencies` has changed since. */
+  /** Caches the result of `make` under `key`, until one of `dependencies` changes. */
   keep<Kept>(key: string, dependencies: readonly unknown[], make: (old: Kept | undefined) => Kept): Kept {
     const kept = this.#kept.get(key);
     if (kept && isSameList(kept.dependencies, dependencies)) return kept.value as Kept;
@@ -81,7 +82,10 @@ export class ModelRuntime {
     return value;
   }
 
-  /** Runs `body` with an engine that holds the model's weights, and that the model shows. Trace first. */
+  /**
+   * Runs `body` with an engine that holds the model's weights, and to which the model's variables are bound. Trace
+   * first.
+   */
   async use<Result>(choice: EngineArgs, body: (workspace: Workspace) => Promise<Result>): Promise<Result> {
     // A call from a callback joins the engine of the call that is under way.
     if (this.#calls++ === 0) this.#choose(choice);

@@ -129,7 +129,10 @@ function score(model: tf.LayersModel, columns: Columns, predictions: readonly tf
   };
 }
 
-/** Only now are the lengths known that the model leaves open, and a stock loss would broadcast a misfit in silence. */
+/**
+ * The lengths that the model leaves open are known only now, and TF.js's own losses would silently broadcast a
+ * mismatch.
+ */
 function labelsFor(output: ScoredOutput, labels: tf.Tensor, predictions: tf.Tensor): tf.Tensor {
   if (output.lossName === undefined) return labels;
   const expected = hasSparseLabels(output) ? predictions.shape.with(-1, 1) : predictions.shape;

@@ -17,11 +17,11 @@ import { ENGINE_RULES, type EngineArgs, ModelRuntime } from './model-runtime.js'
 import { RawWeights } from './raw-weights.js';
 import type { TrainStep } from './steps.js';
 
-/** What every way of training takes. */
+/** The options that all training functions share. */
 export interface TrainingArgs extends EngineArgs, StepArgs {
   /** A weight for the loss of each class. With several outputs, a list of those, or one for each output's name. */
   readonly classWeight?: ClassWeights | undefined;
-  /** Keys shuffling and dropout, together with the optimizer's step count. The default is 0. */
+  /** Seeds shuffling and dropout, together with the optimizer's step count. The default is 0. */
   readonly seed?: number | undefined;
 }
 

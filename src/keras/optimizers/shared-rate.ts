@@ -1,5 +1,6 @@
-// The learning rate has two homes: a float32 variable in the engine, which hooks set through the session, and a
-// JavaScript number, which callbacks set, as may anyone who holds a `tf.train` optimizer. This keeps them as one.
+// The learning rate is stored in two places: a float32 variable in the engine, which hooks set through the session, and
+// a JavaScript number, which callbacks or the holder of a `tf.train` optimizer may set. This file keeps the two in
+// sync.
 import * as tf from '@tensorflow/tfjs';
 import type { Optimizer } from '../../optimizers/optimizer.js';
 import { checkArgument, is } from '../../runtime/options.js';
@@ -85,14 +86,14 @@ export class SharedRate {
     this.store();
   }
 
-  /** Carries a change in either home to the other. */
+  /** Copies a change in either place to the other. */
   reconcile(): void {
     this.noticeChange();
     const inEngine = this.#workspace.read(this.#variable)[0]!;
     if (inEngine !== Math.fround(this.#stored)) this.setting = inEngine;
   }
 
-  /** Carries the owner's change to the engine. Cheap enough for every step. */
+  /** Copies the owner's change to the engine. Cheap enough for every step. */
   noticeChange(): void {
     if (this.#owner.learningRate !== this.#stored) this.store();
   }

@@ -33,7 +33,10 @@ const FLOAT32_EPSILON = 1e-7;
 const powerOf = (beta: number): Counter => ({ first: beta, next: (power) => power.times(beta) });
 const oneMinus = (term: Term): Term => term.of(1).minus(term);
 
-/** TF.js subtracts epsilon here, so a gradient near zero gives it NaN. Only there does this differ. */
+/**
+ * TF.js subtracts epsilon here, which gives NaN for a gradient near zero. This function differs from it only in that
+ * case.
+ */
 function variance(square: Term, mean: Term, epsilon: number): Term {
   const stock = square.minus(mean.square().plus(epsilon));
   return stock.isAbove(0).choose(stock, epsilon);

@@ -1,5 +1,5 @@
-// Keeps a `tf.train` optimizer's state in step with an engine. It is copied out when TF.js looks, as it does to save a
-// model or in its own `fit`, and the next call here copies it back in. Otherwise nothing moves.
+// Keeps a `tf.train` optimizer's state in step with an engine. It is copied out when TF.js reads it, as it does to save
+// a model or in its own `fit`, and the next call here copies it back in. Otherwise nothing is copied.
 import type * as tf from '@tensorflow/tfjs';
 import type { Workspace } from '../../session/workspace.js';
 import { OptimizerFields, type StatePart } from '../../trace/stock/optimizer.js';

@@ -4,7 +4,7 @@ import { sizeOf } from '../../runtime/value.js';
 import { collapsed, parseAxes, parseAxis } from '../lowerings/axes.js';
 import { type Backward, type GradientRules, type InputGradients, sumTo } from './rule.js';
 
-/** Gives a reduced tensor back the axes that it lost from `x`, with length 1. */
+/** Restores, with length 1, the axes that a reduction removed from `x`. */
 function unreduced(reduced: tf.Tensor, x: tf.Tensor, axes: number[]): tf.Tensor {
   return tf.reshape(reduced, collapsed(x.shape, axes));
 }
@@ -64,7 +64,7 @@ export const ARITHMETIC: GradientRules = {
     const factor = tf.where(tf.equal(squaredRadius, 0), 0, tf.div(dy, squaredRadius));
     return { a: () => sumTo(tf.mul(factor, b), a.shape), b: () => sumTo(tf.neg(tf.mul(factor, a)), b.shape) };
   },
-  // From the result, so that a step need not keep what went in.
+  // Computed from the result, so that a step need not keep the input.
   Relu: ({ dy, outputs: [y] }) => ({ x: () => tf.mul(dy, tf.step(y!)) }),
   Rsqrt: ({ dy, outputs: [y] }) => ({ x: () => tf.mul(tf.mul(dy, -0.5), tf.mul(tf.square(y!), y!)) }),
   Sqrt: ({ dy, outputs: [y], scopes }) => ({

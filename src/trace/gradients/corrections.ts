@@ -52,7 +52,7 @@ interface TapeWriter {
   ): void;
 }
 
-/** Without the optional inputs that were left out, which TF.js's tape trips over. */
+/** Drops the optional inputs that were left out, on which TF.js's tape would fail. */
 const present = (inputs: tf.NamedTensorMap): tf.NamedTensorMap => filterValues(inputs, Boolean);
 
 function correct(stock: TapeWriter): TapeWriter {

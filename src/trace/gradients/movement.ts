@@ -9,7 +9,9 @@ const moveAxis = (x: tf.Tensor, from: number, to: number): tf.Tensor => tf.trans
 
 const noGradient = (ids: tf.Tensor) => (): tf.Tensor => tf.fill(ids.shape, 0, 'float32');
 
-/** Undoes a gather. Along axis 0 it is a lone `scatterAdd` node, which optimizers take for a row-sparse gradient. */
+/**
+ * Undoes a gather. Along axis 0 it is a lone `scatterAdd` node, which optimizers recognise as a row-sparse gradient.
+ */
 function scatterAlong(dy: tf.Tensor, ids: tf.Tensor, axis: number, length: number): tf.Tensor {
   const rows = moveAxis(dy, axis, 0);
   return moveAxis(tf.scatterND(tf.reshape(ids, [ids.size, 1]), rows, rows.shape.with(0, length)), 0, axis);

@@ -36,7 +36,10 @@ export class Applications {
     }
   }
 
-  /** `dense_1`, or `block/query` for a part of a layer. A layer that nobody holds and has no weights has its caller's. */
+  /**
+   * `dense_1`, or `block/query` for a part of a layer. A layer with no weights and no parent layer takes its caller's
+   * name.
+   */
   nameOf(application: Application): string {
     const name = this.#names.get(application.layer) ?? this.#findName(application);
     this.#names.set(application.layer, name);

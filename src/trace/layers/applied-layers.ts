@@ -1,4 +1,4 @@
-// The layers of one trace: where each was constructed, which were applied, and the slips that deserve a warning.
+// The layers of one trace: where each was constructed, which were applied, and the mistakes that deserve a warning.
 import * as tf from '@tensorflow/tfjs';
 import { CallSite, errorAt, namedFrames } from '../call-site.js';
 import { type Layer, variableOf } from '../internals.js';
@@ -67,7 +67,10 @@ export class AppliedLayers {
     return this.#recording.options.store.history.keys.get(layer) ?? this.#names.get(layer) ?? prefixOf(layer);
   }
 
-  /** Call this for a variable that belongs to no known layer. A layer that was not heard of cannot be from our TF.js. */
+  /**
+   * Call this for a variable that belongs to no known layer. A layer whose construction was not observed must come from
+   * another copy of TF.js.
+   */
   refuseSecondCopy(): void {
     if (this.#depth > 0 || !namedFrames().some((frame) => /(nameScope|addWeight) .*(tfjs|tf-layers)/.test(frame)))
       return;

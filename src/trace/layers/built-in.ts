@@ -1,4 +1,5 @@
-// Tells TF.js's own layers from the user's. TF.js's read nothing but their fields, so watching those is enough.
+// Distinguishes TF.js's own layers from the user's. TF.js's layers read nothing but their fields, so watching those is
+// enough.
 import * as tf from '@tensorflow/tfjs';
 import type { Layer } from '../internals.js';
 import { fieldsOf, layersIn } from './structure.js';

@@ -1,4 +1,4 @@
-// Where a trace listens to TF.js's layers: as they are constructed, built and applied.
+// Intercepts TF.js's layers during a trace, as they are constructed, built and applied.
 import * as tf from '@tensorflow/tfjs';
 import { activeRecording } from '../active.js';
 import { divert } from '../divert.js';
@@ -8,7 +8,7 @@ import { type Initializer, initialOfWeight } from '../variables/initializers.js'
 import { divertRecurrentLayers } from './recurrent.js';
 import { substituteLayers } from './substitutes.js';
 
-/** A constructor cannot be wrapped, but `Layer`'s sets this field, and a setter on the prototype hears of it. */
+/** A constructor cannot be wrapped, but `Layer`'s sets this field, and a setter on the prototype intercepts that. */
 const SET_BY_CONSTRUCTOR = '_addedWeightNames';
 
 type AddWeight = (

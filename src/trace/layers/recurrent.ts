@@ -31,7 +31,7 @@ function dropMasks(layer: Layer): void {
   }
 }
 
-/** For good, so that `resetStates` and TF.js's own `predict` share the state with a session. */
+/** The change is permanent, so that `resetStates` and TF.js's own `predict` share the state with a session. */
 function keepStatesInVariables({ variables, draws }: Recording, layer: tf.RNN): void {
   const states = layer.states.map((state) => {
     const initial = draws.initialFrom(() => state);

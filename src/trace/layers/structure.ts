@@ -23,7 +23,9 @@ export interface Constraint {
   apply(value: tf.Tensor): tf.Tensor;
 }
 
-/** What the stock layers' parts add to a weight's path. Any other part adds the name of the field that holds it. */
+/**
+ * What the parts of TF.js's own layers add to a weight's path. Any other part adds the name of the field that holds it.
+ */
 const PART_PREFIXES: Readonly<Record<string, string>> = {
   cell: '',
   layer: '',

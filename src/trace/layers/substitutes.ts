@@ -1,5 +1,5 @@
-// Stock layers whose `call` cannot be traced as it stands, because it draws numbers in JavaScript, reads a value or
-// throws. Each substitute computes the same thing from traceable ops.
+// TF.js's own layers whose `call` cannot be traced, because it draws numbers in JavaScript, reads a value or throws.
+// Each substitute computes the same thing from traceable ops.
 import * as tf from '@tensorflow/tfjs';
 import { errorAt } from '../call-site.js';
 import { divert } from '../divert.js';
@@ -68,7 +68,7 @@ const SUBSTITUTES: Readonly<Record<string, Substitute>> = {
     if (given.rank > 2 || outputMode === 'tfIdf' || (countWeights && outputMode !== 'count')) {
       throw errorAt("CategoryEncoding takes ids of rank 2 at most, and countWeights only with outputMode 'count'.");
     }
-    // The stock layer reads the ids to check their range. A gather makes the engine check it instead.
+    // TF.js's layer reads the ids to check their range. A gather makes the engine check it instead.
     const tokens = tf.range(0, numTokens, 1, 'int32');
     const hits = tokens.gather(given).expandDims(-1).equal(tokens).cast('float32');
     if (outputMode !== 'count') return hits.max(-2);

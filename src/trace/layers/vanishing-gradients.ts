@@ -13,7 +13,7 @@ const SHORTEST_SEQUENCE = 64;
 function endingVanishedGradient(state: tf.Tensor): tf.Tensor {
   const gradFunc = (dy: tf.Tensor): tf.Tensor => tf.where(tf.less(tf.abs(dy), VANISHED), 0, dy);
   const passOn = tf.customGrad((x) => ({ value: tf.clone(x as tf.Tensor), gradFunc }));
-  // The scope marks it as an op, and so as none of the user's gradients.
+  // The scope marks this as an op, so that it does not count as one of the user's custom gradients.
   return tf.tidy(`endVanishedGradient${tf.OP_SCOPE_SUFFIX}`, () => passOn(state));
 }
 

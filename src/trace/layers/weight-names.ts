@@ -1,4 +1,4 @@
-// The names that tracing gives a layers model's weights, worked out without running the model.
+// The names that tracing gives a layers model's weights, computed without running the model.
 import type * as tf from '@tensorflow/tfjs';
 import type { Layer } from '../internals.js';
 import { VariableStore } from '../variable-store.js';

@@ -8,7 +8,7 @@ import { type Emitter, literalOf } from './emitter.js';
 import { type Lowering, type Lowerings, numeric, promoted } from './lowering.js';
 import { asIntegerDivision, asIntegers, exactMod, exactSum } from './whole-numbers.js';
 
-/** A function of real numbers. An integer operand gets its result cut back to an integer. */
+/** A function of real numbers. An integer operand gives a result that is truncated to an integer. */
 export const real =
   (formula: (emit: Emitter, x: Node) => Node): Lowering =>
   (emit, { x }) =>

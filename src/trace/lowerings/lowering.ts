@@ -42,7 +42,7 @@ export function promoted<Nodes extends Node[]>(emit: Emitter, ...operands: Nodes
   return operands.map((operand) => emit.cast(operand, dtype)) as Nodes;
 }
 
-/** Arithmetic takes no bool: it counts as int32. */
+/** Arithmetic does not accept bool, so this casts it to int32. */
 export function numeric(emit: Emitter, x: Node): Node {
   return x.dtype === 'bool' ? emit.cast(x, 'int32') : x;
 }

@@ -11,7 +11,7 @@ type Ranked = [values: Node, indices: Node];
 const sortKey = (emit: Emitter, x: Node): Node =>
   x.dtype === 'float32' ? emit.select(emit.binary('equal', x, x), x, Number.POSITIVE_INFINITY) : x;
 
-/** For float32. A picked element becomes NaN, which `argMax` passes over. */
+/** For float32. A picked element becomes NaN, which `argMax` skips. */
 function byPicking(emit: Emitter, x: Node, k: number): Ranked {
   const axis = x.shape.length - 1;
   const positions = emit.integers(range(x.shape[axis]!));

@@ -16,7 +16,7 @@ export interface ModelCore extends Pick<tf.LayersModel, 'loss' | 'metrics' | 'me
   collectedTrainableWeights: readonly tf.LayerVariable[];
 }
 
-/** A sequential model hands its work to a functional one, which it makes anew for each `compile`. */
+/** A sequential model delegates to a functional one, which it rebuilds on each `compile`. */
 export function coreOf(model: tf.LayersModel): ModelCore {
   return ((model as unknown as { model?: ModelCore }).model ?? model) as ModelCore;
 }

@@ -66,13 +66,13 @@ const COUNTER_FIELDS: typeof SLOT_FIELDS = {
 
 type Slots = { readonly originalName: string; readonly variable: tf.Variable }[];
 
-/** A counter, or a slot of the weight at `place` among the trainable ones, which is how TF.js finds it. */
+/** A counter, or a slot of the weight at index `place` among the trainable ones, which is how TF.js finds it. */
 export interface StatePart {
   readonly name: string;
   readonly place?: number;
 }
 
-/** Takes over the fields that hold an optimizer's slots and counters, for good. */
+/** Permanently takes over the fields that hold an optimizer's slots and counters. */
 export class OptimizerFields {
   readonly #slotFields: [slot: string, field: string][];
   readonly #counterFields: [counter: string, field: string][];

@@ -1,5 +1,5 @@
-// What a function draws and computes on the host while it is traced. That is fit for a variable's initial value, and
-// for nothing else: in a step it would be the same number for ever.
+// Random numbers and other values that a function computes on the host while it is traced. They are valid only as a
+// variable's initial value, since in a step they would be frozen as constants.
 import * as tf from '@tensorflow/tfjs';
 import type { TraceError } from '../../runtime/errors.js';
 import type { Value } from '../../runtime/value.js';

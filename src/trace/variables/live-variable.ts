@@ -90,7 +90,7 @@ export class LiveLink {
     };
   }
 
-  /** The variable keeps what the owner made of it. An owner that only looked leaves the one before it as it was. */
+  /** The variable keeps the owner's last value. If the owner only read it, the previous owner's value is unchanged. */
   #release(binding: Binding): void {
     const bindings = this.#bindings;
     if (!bindings.includes(binding)) return;

@@ -1,5 +1,5 @@
-// An unnamed layer is known by its number, and a function that builds other layers on another run would hand it the
-// wrong weights in silence. This remembers where each numbered layer was constructed, and refuses such a run.
+// An unnamed layer is known by its number, and a function that builds other layers on another run would silently give
+// it the wrong weights. This remembers where each numbered layer was constructed, and refuses such a run.
 import type * as tf from '@tensorflow/tfjs';
 import { type CallSite, errorAt } from '../call-site.js';
 
@@ -10,7 +10,7 @@ export interface Birthplace {
   readonly calls: readonly string[];
 }
 
-/** Who holds a key. One that was built outside has no birthplace. */
+/** The layer or variable that holds a key. One that was built outside the function has no birthplace. */
 export interface Claim {
   readonly key: string;
   readonly isNumbered: boolean;
@@ -44,7 +44,7 @@ export class NameHistory {
     const byLine = new Map<string, Birthplace[]>();
     for (const { key, isNumbered, birthplace } of claims) {
       if (!isNumbered || !birthplace) continue;
-      // Each kind is numbered apart. In a bundle, where our frames look like the user's, all share one line.
+      // Each kind is numbered separately. In a bundle, where our frames look like the user's, all share one line.
       const line = `${key.replace(/_\d+$/, '')} at ${birthplace.calls[0]}`;
       if (!byLine.has(line)) byLine.set(line, []);
       byLine.get(line)!.push(birthplace);
@@ -66,7 +66,10 @@ function isSameLayer(a: Claim, b: Claim): boolean {
   return !a.isNumbered || a.birthplace.calls[0] === b.birthplace.calls[0];
 }
 
-/** As many layers may be reached by other calls, if none has moved. Extra ones must come last, from other calls. */
+/**
+ * The same number of layers may come from different calls, if none has changed position. Extra layers must come last,
+ * and from different calls.
+ */
 function linesUp(a: readonly string[], b: readonly string[]): boolean {
   const [shorter, longer] = a.length <= b.length ? [a, b] : [b, a];
   const [inShorter, inLonger] = [new Set(shorter), new Set(longer)];

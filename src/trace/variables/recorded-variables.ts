@@ -101,13 +101,16 @@ export class RecordedVariables {
     return this.#recording.graph.variable(info.name, info);
   }
 
-  /** Where something is being made, unless a layer from outside is making it, and so keeps it. */
+  /**
+   * Where the current object is being created, or `undefined` if a layer from outside the function is creating it, and
+   * will keep it.
+   */
   here(): Birthplace | undefined {
     const { layers, stackDepth } = this.#recording;
     return layers.isInOutsideLayer() ? undefined : { site: new CallSite(), calls: callsBelow(stackDepth) };
   }
 
-  /** Setting a weight that was just built to fixed numbers initializes it. Tells whether that was the case. */
+  /** Setting a weight that was just built to fixed numbers initializes it. Returns whether that was the case. */
   initialize(weight: tf.LayerVariable, value: tf.Tensor): boolean {
     const declaration = this.#declarations.get(variableOf(weight));
     if (!declaration || this.#recording.traced(value).provenance.varies) return false;
@@ -221,7 +224,7 @@ export class RecordedVariables {
 
   #makeStandIn(type: TensorType, trainable: boolean, name: string): tf.Variable {
     const variable = new StandIn(type, trainable, name);
-    // It is among these that tf.variableGrads looks when it is given none.
+    // tf.variableGrads searches this list when it is given no variables.
     const key = `stand-in ${variable.id}`;
     tfjsEngine().state.registeredVariables[key] = variable;
     this.#listed.push(key);
@@ -248,7 +251,7 @@ export class RecordedVariables {
   }
 
   #nameTheRest(): void {
-    // An unnamed variable that nothing uses, such as one of a compiled model's optimizer, is no part of the model.
+    // An unnamed variable that nothing uses, such as one of a compiled model's optimizer, is not part of the model.
     for (const [variable, { layer }] of this.#declarations) if (layer || variable.name) this.#entryOf(variable);
   }
 

@@ -23,7 +23,7 @@ export class StandIn extends tf.Variable {
     });
   }
 
-  /** Unlike `instanceof`, which TF.js answers for anything that looks like a variable. */
+  /** Use this instead of `instanceof`, which TF.js overrides to match anything that looks like a variable. */
   static is(value: object): value is StandIn {
     return #isStandIn in value && value.#isStandIn;
   }
