@@ -4,7 +4,7 @@ import type { Feed, TensorData, TensorType, Value } from '../runtime/value.js';
 
 /** Holds a set of variables, and compiles programs that read and assign them. */
 export interface Engine {
-  /** Throws a `ResourceExhaustedError` if these variables cannot all fit, so that nobody computes their values in vain. */
+  /** Throws a `ResourceExhaustedError` if these variables cannot all fit, before their initial values are computed. */
   checkRoom?(variables: readonly TensorType[]): void;
   /** Creates the variable, or overwrites it with a value of the same type. The data is copied. */
   write(name: string, value: Value): void;
@@ -41,7 +41,7 @@ export interface OpTiming {
   readonly name: string;
   /** The nodes that it computes, if the engine can tell. */
   readonly nodes?: readonly Node[] | undefined;
-  /** On the scale of `performance.now()`. */
+  /** The start time, as `performance.now()` measures it. */
   readonly startMs: number;
   readonly durationMs: number;
 }

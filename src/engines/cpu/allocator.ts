@@ -10,7 +10,7 @@ const ALIGNMENT = 64;
 // A vector load may run past a tensor's end by up to fifteen elements.
 const OVERRUN_BYTES = 60;
 
-/** The room that a tensor of so many bytes takes. */
+/** The space that a tensor of this many bytes takes, with padding. */
 export function paddedBytes(bytes: number): number {
   return Math.ceil((bytes + OVERRUN_BYTES) / ALIGNMENT) * ALIGNMENT;
 }

@@ -21,17 +21,17 @@ const CHUNK_CYCLES = 4000;
 const CHUNKS_PER_THREAD = 16;
 
 function chunksOf({ target, units, cycles }: Kernel, threads: number): number {
-  // Only V8 needs a lone thread's work in chunks.
+  // With one thread, only WebAssembly needs chunks, because V8 swaps in optimized code only between calls.
   if (threads === 1 && target.name !== 'wasm') return 1;
   const most = Math.min(units, Math.floor(cycles / CHUNK_CYCLES), CHUNKS_PER_THREAD * threads, MOST_CHUNKS);
-  // As many for each thread, so that its share of every tensor is the same.
+  // Each thread gets the same number of chunks, so that its share of every tensor is the same.
   return Math.max(1, most > threads ? most - (most % threads) : most);
 }
 
 export class Image {
-  /** Each different one, once. */
+  /** The distinct kernels. */
   readonly kernels: { readonly kernel: Kernel; readonly tensorCount: number }[] = [];
-  /** The records, which open the program's block. */
+  /** The records, which come first in the program's block. */
   readonly words: (number | Location)[] = [];
   /** What a profile says of each step, and the offset at which its record ends. */
   readonly steps: (Pick<Step, 'name' | 'nodes'> & { readonly end: number })[] = [];
@@ -39,7 +39,7 @@ export class Image {
   readonly constants = new Map<Region & { kind: 'constant' | 'literal' }, number>();
   /** The work that threads can share. */
   readonly sharedCycles: number = 0;
-  /** Of the program's block. */
+  /** The size of the program's block. */
   bytes: number;
   readonly #plan: Plan;
   readonly #addressOf: (variable: string) => number;

@@ -16,7 +16,7 @@ export interface Target {
 /** The lanes of a 128-bit vector. Wider vectors consist of several such quads. */
 export const QUAD = 4;
 
-// A call into machine code costs about 150 cycles, which wider vectors win back only on more work than this.
+// A call into machine code costs about 150 cycles, which wider vectors recover only on more work than this.
 const CYCLES_TO_REPAY_CALL = 300;
 
 export const TARGETS = {

@@ -8,8 +8,8 @@ import type { TensorFlowOps } from './tensorflow-ops.js';
 const GROUP_KEY = 1;
 
 /**
- * Replicas match their sums up by key, and a key always goes with one type and length. So a key is made of those, and
- * two replicas that run different programs, for the sake of their hooks, still meet.
+ * Replicas match their sums by key, and a key must always have the same type and length. So the key is derived from
+ * those, and two replicas still match when their hooks make them run different programs.
  */
 export function instanceKey(length: number, dtype: Output['dtype']): number {
   return (4 * length + ['float32', 'float64', 'int32'].indexOf(dtype)) % 2 ** 31;

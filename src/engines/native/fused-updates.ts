@@ -6,7 +6,7 @@ import { literal, operandsOf } from './patterns.js';
 /** The assignments to a weight and its slots, as one of TensorFlow's optimizer kernels. */
 export interface FusedUpdate {
   readonly kernel: 'ResourceApplyAdam' | 'ResourceApplyAdagradV2';
-  /** The weight's first. */
+  /** The weight's assignment comes first. */
   readonly assignments: readonly NodeOf<'assign'>[];
   /** The kernel's scalars, and last the gradient. */
   readonly operands: readonly Node[];

@@ -5,7 +5,7 @@ import type { Reduction } from '../../graph/ops.js';
 import { sameShape } from '../../runtime/value.js';
 import { literal, operandsOf } from './patterns.js';
 
-/** Gives the operands of a TensorFlow op, if that op computes the node. */
+/** Returns the operands of a TensorFlow op, if that op computes the node. */
 type Matcher = (node: Node) => readonly Node[] | undefined;
 
 const isRelu = (node: Node | undefined): boolean => literal(operandsOf(node, 'max')[1]) === 0;
@@ -67,7 +67,7 @@ const MATCHERS: Readonly<Record<string, Matcher>> = {
   },
 };
 
-/** A TensorFlow op, with its operands, that gives what the node does for less. */
+/** A TensorFlow op, with its operands, that computes the same result as the node at a lower cost. */
 export function fasterForm(node: Node): { readonly type: string; readonly operands: readonly Node[] } | undefined {
   if (node.dtype !== 'float32') return undefined;
   for (const [type, match] of Object.entries(MATCHERS)) {

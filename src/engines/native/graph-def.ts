@@ -14,7 +14,7 @@ export interface Output {
   readonly dtype: DataType;
 }
 
-/** A number is a whole one. Any other kind of attribute comes from {@link attr}. */
+/** A number is an integer. Any other kind of attribute comes from {@link attr}. */
 type Attr = string | number | boolean | readonly number[] | Message;
 
 const shapeMessage = (shape: Shape): Message => ({ 2: shape.map((length) => ({ 1: length })) });
@@ -34,7 +34,7 @@ function attrMessage(value: Attr): Message {
 
 export interface OpOptions {
   readonly attrs?: Readonly<Record<string, Attr>>;
-  /** Of the result. The default is the first operand's. */
+  /** The dtype of the result. The default is the first operand's. */
   readonly dtype?: DataType;
   /** Ops that must finish first. */
   readonly after?: readonly Output[];
@@ -74,7 +74,7 @@ export class GraphDef {
     return this.add(type, operands, { attrs: { T: attr.type(dtype), ...attrs }, dtype });
   }
 
-  /** Without a shape, it takes any. */
+  /** Without a shape, the placeholder accepts any. */
   placeholder(dtype: DataType, shape?: Shape): Output {
     return this.add('Placeholder', [], {
       dtype,

@@ -53,7 +53,7 @@ const PROTOTYPES = {
   newServer: 'void *TF_NewServer(void *, size_t, void *)',
   startServer: 'void TF_ServerStart(void *, void *)',
   serverTarget: 'const char *TF_ServerTarget(void *)',
-  // The C library's, which is found through this one.
+  // From the C library, which is reached through libtensorflow's handle.
   copy: 'void *memcpy(void *, void *, size_t)',
 } as const;
 
@@ -143,7 +143,7 @@ async function bind(): Promise<Library> {
   const koffi = requireKoffi();
   // TensorFlow is chatty, and its failures reach the caller as errors anyway.
   process.env.TF_CPP_MIN_LOG_LEVEL ??= '3';
-  // By itself it takes oneDNN's products and convolutions only with AVX-512. They are faster with AVX2 as well.
+  // By default TensorFlow uses oneDNN's products and convolutions only with AVX-512. They are faster with AVX2 as well.
   process.env.TF_ENABLE_ONEDNN_OPTS ??= '1';
   const path = findLibrary();
   let functions: Functions;

@@ -29,7 +29,7 @@ const sessionConfig = (threads: number | undefined): Message => ({
   // GPU memory grows on demand, and an op that a GPU lacks runs on the CPU.
   6: { 4: true },
   7: true,
-  // No Grappler: it takes x * 0 for 0 and drops checks whose result is unused, and it slows the first step.
+  // No Grappler: it folds x * 0 to 0 and drops checks whose result is unused, and it slows the first step.
   10: { 10: { 19: true } },
 });
 
@@ -46,7 +46,7 @@ interface Variable {
 }
 
 export class NativeEngine implements Engine {
-  /** The variables that have been written from outside, since whoever watches for that last cleared it. */
+  /** The variables that have been written from outside, since the reader of this set last cleared it. */
   readonly written = new Set<string>();
   readonly #runtime: Runtime;
   readonly #placement: Placement;
@@ -78,7 +78,7 @@ export class NativeEngine implements Engine {
 
   readScalar(name: string): number {
     const known = this.#counters.get(name);
-    // Other processes move a shared variable on.
+    // Other processes may advance a shared variable.
     if (this.#placement.sharing) this.#counters.delete(name);
     return known ?? this.read(name)[0]!;
   }
@@ -100,7 +100,7 @@ export class NativeEngine implements Engine {
       feeds: [...inputs.values()],
       fetches,
       effects: assignments,
-      // A table that is only looked up in costs no more for being large.
+      // A table that is only used for lookups costs no more when it is large.
       staysOnThread: nodes.every((node) => node.op === 'variable' || isSmall(node)),
     });
     const run: Call = (feeds, timings) => {
@@ -112,7 +112,7 @@ export class NativeEngine implements Engine {
     return new NativeProgram([...inputs.keys()], results, run, release);
   }
 
-  /** Adds ops that are not a program's, such as a cluster's own, and gives the call that runs them. */
+  /** Adds ops that are not a program's, such as a cluster's own, and returns the call that runs them. */
   define(build: (ops: TensorFlowOps) => Signature): Call {
     const ops = this.#newScope();
     const signature = build(ops);
@@ -170,7 +170,7 @@ export class NativeEngine implements Engine {
     }
   }
 
-  /** Variables live in the session, so they are carried over whatever ends it. */
+  /** Variables live in the session, so this saves them before `endSession` and restores them afterwards. */
   #keepingVariables(endSession: () => void): void {
     const kept = [...this.#variables.values()];
     const values = kept.map(({ type, read }) => ({ ...type, data: read([])[0]! }));

@@ -21,7 +21,7 @@ class NativeChoice extends ConfiguredEngine {
   }
 }
 
-/** The engine `'native'` with options. It stands wherever an engine's name may. */
+/** The `'native'` engine with options. Pass it wherever an engine's name is accepted. */
 export function nativeEngine(options: NativeEngineOptions = {}): ConfiguredEngine {
   checkOptions('nativeEngine', options, { device: isDevice });
   return new NativeChoice(options);

@@ -6,7 +6,7 @@ export interface Placement {
   readonly target: string;
   /** More fields of the session's ConfigProto. */
   readonly config?: Message;
-  /** Computes. Empty leaves the choice to TensorFlow, which prefers a GPU. */
+  /** The device that computes. If it is empty, TensorFlow chooses, and prefers a GPU. */
   readonly device: string;
   readonly sharing?: Sharing;
   readonly replicas?: Replicas;

@@ -6,7 +6,7 @@ import type { Library, Pointer } from './library.node.js';
 import { encode, fieldOf, type Message } from './protobuf.js';
 import { type Argument, type Elements, Tensors } from './tensors.js';
 
-/** What one call takes, gives and does. */
+/** The feeds, fetches and target ops of one call. */
 export interface Signature {
   readonly feeds?: readonly Output[];
   readonly fetches?: readonly Output[];
@@ -15,7 +15,7 @@ export interface Signature {
   readonly staysOnThread?: boolean;
 }
 
-/** Gives a copy of each fetch. With `timings`, it also adds the time of each op there. */
+/** Returns a copy of each fetch. With `timings`, it also adds the time of each op there. */
 export type Call = (args: readonly Argument[], timings?: OpTiming[]) => Elements[];
 
 // Fields and values of RunOptions.
@@ -41,7 +41,7 @@ export class Runtime {
     this.#onThread = this.#buffer(encode(ON_THREAD));
   }
 
-  /** Gives a function that marks the ops as no longer wanted. They stay until `rebuild`. */
+  /** Returns a function that marks the ops as no longer wanted. They stay until `rebuild`. */
   extend(graphDef: GraphDef): () => void {
     const part = graphDef.toBytes();
     this.#import(part);
@@ -51,7 +51,7 @@ export class Runtime {
     };
   }
 
-  /** A graph only grows, so freeing ops takes a new one. The session goes too, and its variables with it. */
+  /** A graph only grows, so freeing ops requires a new graph. The session and its variables are lost too. */
   rebuild(): void {
     this.disconnect();
     this.library.deleteGraph(this.#graph);
@@ -61,7 +61,7 @@ export class Runtime {
     for (const part of this.#parts) this.#import(part);
   }
 
-  /** The next call opens a new session with this ConfigProto. The old one goes, and its variables with it. */
+  /** The next call opens a new session with this ConfigProto. The old session and its variables are lost. */
   reconfigure(config: Message): void {
     this.disconnect();
     this.config = config;

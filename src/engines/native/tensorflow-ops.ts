@@ -46,7 +46,7 @@ export class TensorFlowOps extends GraphDef {
     return this.op(REDUCTIONS[kind], [x, this.integers(axes)], { keep_dims: keepDims });
   }
 
-  /** Among the numbers, whatever NaNs there are. */
+  /** Ignores NaNs. */
   argMax(x: Output, axis: number): Output {
     const dtype = x.dtype as DType;
     const lowest = this.scalar(Number.NEGATIVE_INFINITY, 'float32');

@@ -52,7 +52,7 @@ export class Tensors {
     return target === this.#staging ? elements.slice() : elements;
   }
 
-  /** Frees those that are there, and leaves the list empty. */
+  /** Frees the tensors in the list, and leaves it empty. */
   release(tensors: BigUint64Array): void {
     for (const tensor of tensors) if (tensor !== 0n) this.library.deleteTensor(tensor);
     tensors.fill(0n);

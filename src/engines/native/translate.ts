@@ -20,9 +20,12 @@ export interface Variables {
 export interface Translated {
   readonly inputs: ReadonlyMap<NodeOf<'input'>, Output>;
   readonly fetches: readonly Output[];
-  /** The place among the fetches of each output, and of each node that an output merely passes on. */
+  /** The index among the fetches of each output, and of each node that an output merely passes on. */
   readonly results: ReadonlyMap<Node, number>;
-  /** Likewise, of what each integer scalar is assigned. The step is one, and is asked for after every run. */
+  /**
+   * Likewise, the index of the value that each integer scalar is assigned. The step is one of these, and is read after
+   * every run.
+   */
   readonly counters: ReadonlyMap<string, number>;
   readonly assignments: readonly Output[];
 }

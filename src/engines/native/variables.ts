@@ -52,7 +52,7 @@ export class VariableOps {
     return this.#use('ReadVariableOp', [], { after: [assignment] });
   }
 
-  /** Computes what the assignment needs, and gives a function that adds the assignment itself. */
+  /** Computes what the assignment needs, and returns a function that adds the assignment itself. */
   prepareAssign(value: Output): (after: readonly Output[]) => Output {
     if (!this.#addsUp) return (after) => this.overwrite(value, after);
     const change = this.ops.op('Sub', [value, this.read()]);

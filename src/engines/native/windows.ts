@@ -52,7 +52,10 @@ function convAttrs(window: Window) {
 
 const poolAttrs = (window: PoolWindow) => ({ ...convAttrs(window), ksize: [1, ...window.size, 1] });
 
-/** TensorFlow's kernel passes over a NaN. Putting them back costs more than pooling, so one sum says whether to. */
+/**
+ * TensorFlow's kernel ignores NaNs. Restoring them costs more than the pooling, so one sum checks whether there are
+ * any.
+ */
 function maxPoolKeepingNaN(ops: TensorFlowOps, window: PoolWindow, x: Output): Output {
   const pool = (images: Output): Output => ops.op('MaxPool', [images], poolAttrs(window));
   const hasNaN = ops.isNaN(ops.reduce('sum', x, [0, 1, 2, 3]));
@@ -68,7 +71,7 @@ type WindowOp = ConvOp | DepthwiseOp | 'maxPool' | 'maxPoolGrad' | 'avgPool' | '
 /** The two ways to translate one op. */
 interface Ways<Op extends WindowOp> {
   readonly byKernel: Translation<Op>;
-  /** Gives the elements in any shape. */
+  /** Returns the elements in any shape. */
   byPatches(ops: TensorFlowOps, patches: Patches, ...operands: Output[]): Output;
 }
 

@@ -12,7 +12,7 @@ import { gatherRows, scatterRows } from './rows.js';
 /** The ops whose values the engine holds already. */
 export type SourceOp = 'input' | 'variable';
 
-/** Gives the node's elements in any shape. */
+/** Returns the node's elements in any shape. */
 type Operation<Op extends OpName> = (node: NodeOf<Op>, ...operands: tf.Tensor[]) => tf.Tensor;
 
 export function toTensor({ data, shape, dtype }: Feed): tf.Tensor {
@@ -34,7 +34,7 @@ const plain =
 
 const REDUCTIONS = { sum: tf.sum, prod: tf.prod, max: tf.max, min: tf.min };
 
-/** Among the numbers, whatever NaNs there are. */
+/** Ignores NaNs. */
 function firstLargest(x: tf.Tensor, axis: number): tf.Tensor {
   const numbers = x.dtype === 'float32' ? tf.where(tf.isNaN(x), Number.NEGATIVE_INFINITY, x) : x;
   return tf.argMax(tf.cast(tf.equal(x, tf.max(numbers, axis, true)), 'int32'), axis);

@@ -1,5 +1,5 @@
-// The slow, obvious engine: one TF.js op after another, on the active backend. Between runs it holds only plain
-// arrays, so it has no tensor to leak and does not mind a change of backend.
+// The slow, obvious engine: one TF.js op after another, on the active backend. Between runs it holds only plain arrays,
+// so it has no tensor to leak and is unaffected by a change of backend.
 import * as tf from '@tensorflow/tfjs';
 import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.js';
 import { type Feed, sizeOf, type TensorData, Value } from '../../runtime/value.js';

@@ -12,7 +12,7 @@ export type F64 = Local<'f64'>;
 export type Vector = Local<'vector'>;
 export type Int = I32 | number;
 
-// Recording is synchronous, so one place can hold the function being recorded, and no call has to pass it along.
+// Recording is synchronous, so one variable can hold the function being recorded, and no call has to pass it along.
 let current: { readonly target: Target; readonly instructions: Instruction[] } = {
   target: TARGETS.wasm,
   instructions: [],
@@ -21,7 +21,7 @@ let current: { readonly target: Target; readonly instructions: Instruction[] } =
 /** The target of the function being recorded. */
 export const currentTarget = (): Target => current.target;
 
-/** The instructions that `write` gives. They are not added to the function being recorded. */
+/** Returns the instructions that `write` emits, without adding them to the function being recorded. */
 export function record(target: Target, write: () => void): Instruction[] {
   const outer = current;
   current = { target, instructions: [] };
@@ -97,7 +97,7 @@ export function when(condition: I32, then: () => void, otherwise?: () => void): 
   emit('endIf');
 }
 
-/** Runs the bodies in turn, again and again, until one of them gives 0. */
+/** Runs the bodies in turn, repeatedly, until one of them returns 0. */
 export function doWhile(...bodies: (() => Int)[]): void {
   emit('loop');
   for (const body of bodies.slice(0, -1)) emit('breakUnless', [body()]);

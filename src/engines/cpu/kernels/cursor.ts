@@ -63,7 +63,7 @@ function joinQuads(count: number, quadFrom: (start: number) => Vector): Vector {
   return joined;
 }
 
-/** `count` elements along `axis`. The lanes past them hold anything: memory is laid out with room to overrun. */
+/** `count` elements along `axis`. The lanes past them are undefined: memory is laid out with room to overrun. */
 export function load(cursor: Cursor, axis: number, count: number): Vector {
   const stride = cursor.strides[axis]!;
   if (stride === 0 || count === 1) return loadSplat(cursor);
@@ -107,7 +107,7 @@ export function store(cursor: Cursor, axis: number, count: number, value: Vector
 
 export type Addition = (a: Vector, b: Vector) => Vector;
 
-/** Adds to what is there. */
+/** Adds to the elements in memory. */
 export function accumulate(
   cursor: Cursor,
   axis: number,

@@ -8,7 +8,7 @@ import { serveChunks, shareChunks } from '../threads/protocol.js';
 import { ELEMENT_BYTES } from './cursor.js';
 import type { Kernel } from './kernel.js';
 
-/** The words that open a step's record. The addresses follow. */
+/** The words at the start of a step's record. The addresses follow. */
 export const RECORD_FIELDS = ['kernel', 'units', 'chunks', 'bytes'] as const;
 
 export interface DriverExports {
@@ -41,7 +41,7 @@ function run({ threads, mayBlock }: DriverOptions, first: I32, end: I32, program
     () => {
       const chunks = field(record, 'chunks');
       const runWhole = () => callIndirect(field(record, 'kernel'), record, 0, field(record, 'units'), 0);
-      // A lone thread calls chunk by chunk too: V8 swaps in optimized code between calls, never during one.
+      // A single thread runs chunk by chunk too: V8 swaps in optimized code between calls, never during one.
       const runAlone = () => forRange(0, chunks, (chunk) => runChunk(record, chunk, 0));
       const share = () => shareChunks({ threads, programId, runChunk }, record, chunks, mayBlock);
       const runInChunks = threads > 1 ? () => when(programId, share, runAlone) : runAlone;

@@ -131,7 +131,7 @@ const SLOW_FUNCTIONS: Partial<Record<FunctionName, number>> = {
   pow: 400,
 };
 
-/** Roughly, for one vector. */
+/** The approximate cost for one vector. */
 export function cyclesOf(name: FunctionName): number {
   return SLOW_FUNCTIONS[name] ?? 0.5;
 }

@@ -75,8 +75,8 @@ function termValue(term: Term, values: readonly Vector[], site: Site, axis: numb
 }
 
 /**
- * Computes and stores the formula at each site, and gives its last term at each. All loads come before all stores.
- * So a result may take the place of an operand, and the sites can be interleaved, which hides their latencies.
+ * Computes and stores the formula at each site, and returns its last term at each. All loads come before all stores. So
+ * a result may overwrite an operand, and the sites can be interleaved, which hides their latencies.
  */
 export function evaluate({ terms, stores }: Formula, sites: readonly Site[], axis: number): Vector[] {
   const computed = interleaved(sites, (site) => {
@@ -92,13 +92,14 @@ export function evaluate({ terms, stores }: Formula, sites: readonly Site[], axi
   return computed.map(({ values }) => values.at(-1)!);
 }
 
-/** Roughly, for one vector. */
+/** The approximate cost for one vector. */
 export function formulaCycles({ terms, stores }: Formula): number {
   const ofTerm = (term: Term) => (term.kind === 'apply' ? cyclesOf(term.name) : Number(term.kind === 'load'));
   return terms.reduce((sum, term) => sum + ofTerm(term), stores.length);
 }
 
-// Several vectors to a trip share the loop's own instructions and hide each other's latency, while registers last.
+// Handling several vectors per iteration spreads the loop's overhead and hides latency, as long as there are enough
+// registers.
 const REGISTERS_FOR_EACH_LOAD = 1.75;
 const MOST_CYCLES_IN_TRIP = 160;
 

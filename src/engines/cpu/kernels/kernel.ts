@@ -12,7 +12,10 @@ export interface Share {
 /** Code for exact shapes and strides. Only its tensors' addresses are given when it runs, so steps can share it. */
 export interface Kernel {
   readonly name: string;
-  /** All that the code depends on: kernels of one name and equal specs are the same. It must survive JSON. */
+  /**
+   * Everything that the code depends on: kernels with the same name and spec are identical. It must be serializable as
+   * JSON.
+   */
   readonly spec: unknown;
   readonly target: Target;
   /** How many parts the work falls into. They write different elements, so any thread may do any of them. */

@@ -16,7 +16,7 @@ export interface Layout {
 export interface Level {
   readonly axis: number;
   readonly step: number;
-  /** Writes every trip out, with no loop around them. */
+  /** Unrolls the loop completely. */
   readonly isUnrolled?: boolean;
   /** How many times the body is written out inside the loop. */
   readonly copies?: number;
@@ -59,7 +59,7 @@ export function walk(tile: Tile, [level, ...inner]: readonly Level[], body: (til
   if (length % step > 0) visit(from(trips * step), length % step);
 }
 
-/** An address that a loop moves, and by how much on each trip. */
+/** An address that a loop moves, and by how much on each iteration. */
 interface Pointer {
   readonly address: Mutable<'i32'>;
   readonly bytes: number;

@@ -1,5 +1,5 @@
-// Transcendental functions of a vector of float32, good to a few units in the last index.
-// The polynomials of 2^x and `log` are from Stephen Moshier's Cephes library.
+// Transcendental functions of a vector of float32, accurate to a few units in the last place. The polynomials of 2^x
+// and `log` are from Stephen Moshier's Cephes library.
 import type { Vector } from '../ir/builder.js';
 import { doubles, floats, ints, simd, type VectorLike } from '../ir/instructions.js';
 

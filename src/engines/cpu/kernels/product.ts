@@ -44,14 +44,14 @@ const BLOCK_ELEMENTS = 32 * 1024;
 // Enough rows to repay bringing a block there.
 const BAND_ROWS = 128;
 
-// V8's innermost loop is bound by how many instructions it issues, its own among them.
+// V8's innermost loop is limited by the number of instructions that it issues, including the loop's own.
 const DEPTH_COPIES = 4;
 const SHORTEST_COPIED_DEPTH = 16;
 // The rows in a tile, by its vectors to a row. Its sums and operands fill the target's registers.
 const TILE_HEIGHTS = { avx512: [16, 12, 8, 6], avx2: [12, 6, 3], wasm: [6, 4, 3, 2] };
 // With fewer separate sums than this, each addition waits for the one before.
 const ENOUGH_SUMS = 8;
-// An `a` that is read down its columns takes a new cache line on every trip, which the processor does not foresee.
+// An `a` that is read down its columns takes a new cache line on every iteration, which the processor does not predict.
 const PREFETCH_TRIPS = 24;
 
 /** How a product is computed: with which vectors, and how many columns at a time. */
@@ -132,7 +132,7 @@ function ahead(cursor: Cursor, shape: Shape, columnAxis: number): Cursor {
     : shifted(cursor, last, PREFETCH_TRIPS);
 }
 
-/** Gives the sums by row, and within a row by vector. */
+/** Returns the sums by row, and within a row by vector. */
 function sumTile(tile: Tile, columnAxis: number): Vector[][] {
   const rowAxis = columnAxis - 1;
   const vectors = vectorsOf(tile.shape[columnAxis]!);

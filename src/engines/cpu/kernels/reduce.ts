@@ -18,7 +18,7 @@ import { type Layout, type Level, SharedLoops, type Tile, walk } from './loop-ne
 
 export interface Fold {
   readonly name: FunctionName;
-  /** The bits of the value that leaves others as they are. */
+  /** The bits of the reduction's identity element. */
   readonly identity: number;
   readonly axes: readonly number[];
 }

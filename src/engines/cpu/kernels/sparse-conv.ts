@@ -18,7 +18,7 @@ import { type Layout, SharedLoops, shiftedTile, type Tile, walk } from './loop-n
 const [GROUP, PIXEL, CHANNEL, TAP_ROW, RUN] = [0, 1, 2, 3, 4];
 const [DY, STARTS, SOURCE, RESULT] = [0, 1, 2, 3];
 
-// What the windows of so many pixels cover, for one tile, stays in the first-level cache while the channels go by.
+// What the windows of this many pixels cover, for one tile, stays in the first-level cache while the channels go by.
 const BLOCK_PIXELS = 32;
 // V8 moves loads that no store holds back to the top of a loop, so a tile of sums has only half of its registers.
 const SUMS_IN_TILE = { avx512: 12, avx2: 12, wasm: 6 };

@@ -28,7 +28,9 @@ export interface WinogradLayout extends Layout {
 
 /** How many numbers a patch becomes. */
 export const POINTS = 16;
-/** The filter's gradient is computed in blocks of so many inputs and outputs, which stay in the second-level cache. */
+/**
+ * The filter's gradient is computed in blocks of this many inputs and outputs, which stay in the second-level cache.
+ */
 export const GRADIENT_BLOCK = { inputs: 32, outputs: 64 } as const;
 
 // Enough patches in a band to repay reading `u`, or adding to it.
@@ -140,7 +142,7 @@ const storing = (accumulates: boolean): Formula => ({
   stores: [{ term: 0, tensor: 0, accumulates }],
 });
 
-/** The loops over bands of about so many patches: whole images if they are small, or else rows, or parts of a row. */
+/** The loops over bands of about this many patches: whole images if they are small, or else rows, or parts of a row. */
 function bandLevels(shape: Shape, patches: number): Level[] {
   let room = patches;
   return [COLUMN, ROW, IMAGE]

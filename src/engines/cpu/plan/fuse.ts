@@ -18,7 +18,7 @@ export interface Group {
 
 /** A group that earlier operations may still join. */
 interface OpenGroup extends Group {
-  /** That of its last member in the list of operations, which is when it runs. */
+  /** The index of its last member in the list of operations, which decides when it runs. */
   readonly position: number;
   readonly members: Operation[];
   shape: Shape;
@@ -29,11 +29,11 @@ interface OpenGroup extends Group {
 
 interface Read {
   readonly group: OpenGroup;
-  /** Of the whole region, with one element for each of the loop's. */
+  /** Whether it reads the whole region, one element for each element of the loop. */
   readonly isElementwise: boolean;
 }
 
-// Past these, addresses and values no longer fit in registers, and a loop gains nothing by being one.
+// Past these limits, addresses and values no longer fit in registers, and fusing gains nothing.
 const MOST_MEMBERS = 48;
 const MOST_TENSORS = 16;
 const MOST_CYCLES = 200;
@@ -81,7 +81,7 @@ class Fuser {
   readonly groups: OpenGroup[] = [];
   readonly #wanted: ReadonlySet<Region>;
   readonly #writerCounts = new Map<Region, number>();
-  /** By the operations that have been placed so far. */
+  /** The reads of the operations that have been placed so far. */
   readonly #reads = new Map<Region, Read[]>();
 
   constructor(operations: readonly Operation[], wanted: ReadonlySet<Region>) {

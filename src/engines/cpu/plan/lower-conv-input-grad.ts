@@ -16,7 +16,7 @@ const MOST_PHASES = 16;
 
 /**
  * Along one axis: the pixels of the input that are a stride apart, and that the same taps therefore reach. Through
- * `taps[j]`, pixel `i` of the phase gives to pixel `i + shifts[j]` of the output. Both lists have even steps.
+ * `taps[j]`, pixel `i` of the phase contributes to pixel `i + shifts[j]` of the output. Both lists have even steps.
  */
 interface Phase {
   readonly start: number;
@@ -69,7 +69,7 @@ function phaseGradient(ops: Operations, window: Gradient, dy: View, filter: View
   return winogradConv(ops, images, reversed);
 }
 
-/** Each pixel of the result gathers from the pixels of `dy` that it gave to. No product is wasted on strides. */
+/** Each pixel of the result gathers from the pixels of `dy` that it contributed to. No product is wasted on strides. */
 function gathered(ops: Operations, window: Gradient, dy: View, filter: View, phases: readonly Phase[][]): View {
   const [downs, acrosses] = phases as [Phase[], Phase[]];
   const [rowBorder, columnBorder] = [borderFor(downs, dy.shape[1]!), borderFor(acrosses, dy.shape[2]!)];

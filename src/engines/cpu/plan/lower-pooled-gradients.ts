@@ -1,4 +1,4 @@
-// Behind a max pool, a convolution's `dy` is zero at all but one pixel of each pooling window. Its two gradients then
+// Before a max pool, a convolution's `dy` is zero at all but one pixel of each pooling window. Its two gradients then
 // need only those pixels, which under the usual 2 × 2 pool is a quarter of the arithmetic.
 import type { PoolWindow } from '../../../graph/ops.js';
 import { stridesOf } from '../../../graph/shapes.js';

@@ -1,4 +1,4 @@
-// Sums, maxima and their kin, as folds over views.
+// Sums, maxima and similar reductions, as folds over views.
 import type { Reduction } from '../../../graph/ops.js';
 import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
 import type { FunctionName } from '../kernels/elementwise.js';

@@ -27,7 +27,7 @@ export function checkedIds(ops: Operations, ids: View, rowCount: number): View {
   });
 }
 
-/** The ids are contiguous, and known to lie in the table. So they are in `scatterAdd`. */
+/** The ids must be contiguous and already checked. The same holds for `scatterAdd`. */
 export function gather(ops: Operations, table: View, ids: View): View {
   const result = scratch(table.shape.with(0, ids.shape[0]!));
   return ops.add({

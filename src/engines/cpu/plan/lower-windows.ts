@@ -61,7 +61,7 @@ function paddedWindows(ops: Operations, x: View, size: Shape, window: Window, fi
   return windowsOf(paddedImages(ops, x, window, filler), size, window);
 }
 
-/** Gives images of `shape`, to which `addTo` has added while they were padded. */
+/** Returns images of `shape`: `addTo` accumulates into padded images, whose padding is then dropped. */
 export function addedUp(ops: Operations, window: Gradient, addTo: (padded: View) => void): View {
   const padded = ops.zeros(grown(window.shape, paddingOf(window)));
   addTo(padded);

@@ -62,8 +62,8 @@ export class Lowering extends Operations {
   }
 
   /**
-   * The variable, which the graph takes to be of `type`. A graph's type rules cannot know the engine's variables, and
-   * machine code checks no bounds, so this is where a graph from a file is held to them.
+   * The variable, which the graph expects to be of `type`. A graph's type rules cannot know the engine's variables, and
+   * machine code checks no bounds, so this is where a graph from a file is checked against them.
    */
   variable(name: string, type: TensorType): View {
     const held = this.#typeOf(name);
@@ -90,7 +90,7 @@ export class Lowering extends Operations {
 
 /** The graph has checked how many there are. */
 type Operands = [View, View, View, ...View[]];
-/** Gives the node's elements, in any shape. */
+/** Returns the node's elements, in any shape. */
 type Rule<Op extends OpName> = (ops: Lowering, node: NodeOf<Op>, operands: Operands) => View;
 
 const CASTS = {

@@ -1,4 +1,4 @@
-// The four kinds of work that every op of a graph comes down to, and a list to collect them in.
+// The four kinds of work that every op of a graph is lowered to, and a list to collect them in.
 import type { Node } from '../../../graph/graph.js';
 import { broadcastShapes } from '../../../graph/shapes.js';
 import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
@@ -42,7 +42,7 @@ export interface ProductOperation extends Work {
 export interface CallOperation extends Work {
   readonly kind: 'call';
   readonly kernel: Kernel;
-  /** It always runs, and no variable changes before it has. */
+  /** Such a call always runs, and runs before any variable changes. */
   readonly mayThrow?: boolean;
 }
 
@@ -123,7 +123,7 @@ export class Operations implements Hardware {
     return this.copyInto(scratch(shape), this.literal(0));
   }
 
-  /** Makes something of a view once, however often it is asked for. */
+  /** Caches the result of `make` for a view and a purpose. */
   once(purpose: string, view: View, make: () => View): View {
     if (!this.#derived.has(view.region)) this.#derived.set(view.region, new Map());
     const made = this.#derived.get(view.region)!;

@@ -36,7 +36,8 @@ export function packed(ops: Operations, b: View, outerRank: number, width: numbe
   // The columns are written out even if they repeat.
   const source = narrow(distinct(b), b.shape.length - 1, 0, b.shape.at(-1)!);
   const panels = panelsOf(ops, source, outerRank, width);
-  // No stride leads from column to column. This one is true of a panel's first, which is all that the kernel asks.
+  // No single stride leads from column to column. This one is correct for the first column of each panel, which is all
+  // that the kernel needs.
   const columnStride = panels.strides[outerRank]! / width;
   const strides = panels.strides.toSpliced(outerRank, 1).with(-1, columnStride);
   return broadcast({ ...panels, shape: source.shape, strides }, b.shape);

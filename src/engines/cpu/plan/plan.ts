@@ -33,7 +33,7 @@ export function planProgram(
   const simplified = simplify(outputs);
   const lowering = new Lowering(prune(outputs.map((node) => simplified.get(node)!)), typeOf, hardware);
   const { assignments, hostCalls } = lowering;
-  // By the caller's own nodes. Simplifying may have done away with some.
+  // Keyed by the caller's own nodes. Simplification may have removed some.
   const views = new Map<Node, View>();
   const inputs = new Map<NodeOf<'input'>, View>();
   const originals = new Map<Node, Node>();

@@ -15,7 +15,10 @@ import { isWhole, moveAxis, type Region, repeated, reshaped, type View } from '.
 export interface Access {
   readonly view: View;
   readonly isWrite: boolean;
-  /** Of a whole region, one element for each of the loop's. Such a write can take the place of such a read. */
+  /**
+   * Whether it covers a whole region, one element for each element of the loop. Such a write may overwrite such a read
+   * in place.
+   */
   readonly isElementwise: boolean;
 }
 

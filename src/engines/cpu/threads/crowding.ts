@@ -1,5 +1,5 @@
-// Notices when other jobs have the cores. Workers then take turns on a core with the calling thread, and keep falling
-// asleep in the middle of runs. Each turn wastes a spell of polling, so the caller does better alone for a while.
+// Detects when other jobs compete for the cores. Workers then share a core with the calling thread, and keep falling
+// asleep in the middle of runs. Each switch wastes a period of polling, so the caller is faster alone for a while.
 
 const WATCH_MS = 40;
 const MOST_WAKINGS_PER_MS = 0.5;
@@ -13,7 +13,7 @@ export class CrowdWatch {
   #aloneMs = 0;
   #runsWatched = 0;
 
-  /** `takeWakings` tells how often workers have been woken since it was last called. */
+  /** `takeWakings` returns how many times workers have been woken since it was last called. */
   constructor(private readonly takeWakings: () => number) {}
 
   /** Asked before each run. */

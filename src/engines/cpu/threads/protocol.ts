@@ -63,7 +63,7 @@ function wake(asleep: number): void {
   });
 }
 
-/** Polls a word for as long as it is `seen`, up to `count` times. Gives whether it still is. */
+/** Polls a word for as long as it is `seen`, up to `count` times. Returns whether it still is. */
 function staysAt(address: I32, seen: I32, count: number): I32 {
   const isUnchanged = () => i32.eq(atomic.load(address), seen);
   const polls = mutable(count);
@@ -146,7 +146,7 @@ export function shareChunks(team: Team, record: I32, chunks: I32, mayBlock: bool
   });
 }
 
-/** A worker's life, until another program's turn comes. */
+/** A worker's loop, which runs until another program is announced. */
 export function serveChunks(team: Team, thread: I32): void {
   const address = wordOf(queueOf(thread), 'offer');
   doWhile(() => {

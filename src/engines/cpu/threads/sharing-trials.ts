@@ -3,7 +3,7 @@
 
 const RUNS_IN_SAMPLE = 9;
 const FEWEST_RUNS_BETWEEN_TRIALS = 200;
-// The part of the time that trials of the slower way may cost.
+// The share of the total time that trials of the slower mode may cost.
 const MOST_LOSS = 0.005;
 const MOST_SLOWDOWN = 3;
 // Threads always speed up a step that is longer than this, and a trial without them would be costly.
@@ -11,7 +11,7 @@ const LONGEST_TRIED_MS = 2;
 
 const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
 
-/** For one program. Now and then it tries the other way for a few runs, and then keeps to the faster. */
+/** Decides for one program. From time to time it tries the other mode for a few runs, and then keeps the faster one. */
 export class SharingTrials {
   /** Whether the next run should be shared between threads. */
   shouldShare = true;
@@ -33,7 +33,7 @@ export class SharingTrials {
 
   #endTrial(trialMs: number, usualMs: number): void {
     if (trialMs >= usualMs) this.shouldShare = !this.shouldShare;
-    // A trial that a passing stall has spoilt, or a clock too coarse to time a run, must not put the next off for long.
+    // A trial that is distorted by a brief stall, or by a coarse clock, must not delay the next trial for long.
     const slowdown = usualMs > 0 ? Math.min(trialMs / usualMs, MOST_SLOWDOWN) : 1;
     this.#runsUntilSample = Math.max(FEWEST_RUNS_BETWEEN_TRIALS, (RUNS_IN_SAMPLE * (slowdown - 1)) / MOST_LOSS);
     this.#usualMs = undefined;

@@ -30,7 +30,7 @@ const handlerSource = (callSource = 'unused'): string => `(() => {
   };
 })()`;
 
-// A worker takes some 30 ms of processor time to start, which a short job would never win back.
+// A worker takes some 30 ms of processor time to start, which a short job would never recover.
 const CYCLES_BEFORE_STARTING = 3e7;
 // Idle workers would hold the memory of an engine that was dropped without being disposed.
 const IDLE_CHECK_MS = 5000;
@@ -42,7 +42,7 @@ export class ThreadPool {
   readonly #memory: WebAssembly.Memory;
   readonly #control: Int32Array;
   readonly #handlerSource: string;
-  /** A module reaches a worker as a new object each time, so a number tells which it is. */
+  /** A module reaches a worker as a new object each time, so a serial number identifies it. */
   readonly #serials = new WeakMap<WebAssembly.Module, number>();
   readonly #crowding = new CrowdWatch(() => Atomics.exchange(this.#control, word(CONTROL.wakings), 0));
   #workerCount: number;
@@ -61,7 +61,7 @@ export class ThreadPool {
     this.#workerCount = workerCount;
   }
 
-  /** Turns the workers to a program that is about to share `cycles` of work, and gives the id to run it with. */
+  /** Assigns the workers to a program that is about to share `cycles` of work, and returns the id to run it with. */
   serve(module: WebAssembly.Module, cycles: number): number {
     this.#cyclesOffered += cycles;
     if (this.#crowding.shouldWorkAlone(performance.now())) return NO_PROGRAM;

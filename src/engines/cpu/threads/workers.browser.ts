@@ -8,7 +8,7 @@ export function threadSupport(): ThreadSupport {
   };
 }
 
-/** `handler` is the source of an expression. It gives the function that the worker calls with each message. */
+/** `handler` is the source of an expression. It evaluates to the function that the worker calls with each message. */
 export function startWorker(handler: string, onError: (error: unknown) => void): WorkerHandle {
   const source = `const handle = ${handler}; onmessage = ({ data }) => handle(data);`;
   const url = URL.createObjectURL(new Blob([source], { type: 'text/javascript' }));

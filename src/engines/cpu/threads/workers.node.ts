@@ -23,7 +23,7 @@ function shutAll(): void {
   gates.forEach(shut);
 }
 
-/** `handler` is the source of an expression. It gives the function that the worker calls with each message. */
+/** `handler` is the source of an expression. It evaluates to the function that the worker calls with each message. */
 export function startWorker(handler: string, onError: (error: unknown) => void): WorkerHandle {
   const source = `
     const { parentPort, workerData: gate } = require('node:worker_threads');

@@ -27,7 +27,7 @@ function livesOf(instructions: readonly Instruction[]): Life[] {
     const life = lives.get(local)!;
     life.end = index;
     life.weight += TRIPS_IN_LOOP ** loops.length;
-    // A value that is made before a loop and used in it is needed on every trip, and so until the loop ends.
+    // A value that is made before a loop and used in it is needed on every iteration, and so until the loop ends.
     loops.find(({ start }) => start > life.start)?.needed.add(life);
   }
   for (const { op, operands, result } of instructions) {
@@ -44,7 +44,7 @@ const cheaperToSpill = (a: Life, b: Life): Life =>
   b.weight < a.weight || (b.weight === a.weight && b.end > a.end) ? b : a;
 
 /**
- * Hands out `places` to as many of the lives as it can. A result may take the place of an operand that its instruction
+ * Assigns `places` to as many live ranges as it can. A result may reuse the location of an operand that its instruction
  * reads for the last time.
  */
 function scan(lives: readonly Life[], places: readonly number[]): Map<Life, number> {

@@ -39,7 +39,7 @@ function expand(instruction: Instruction): void {
 }
 
 const BRANCHES: ReadonlySet<Op> = new Set(['if', 'breakUnless', 'repeatIf']);
-/** Their last two operands can change places. At most the payload of a NaN depends on the order. */
+/** Their last two operands can be swapped. At most the payload of a NaN depends on the order. */
 const COMMUTATIVE: ReadonlySet<Op> = new Set([
   'floats.add',
   'floats.mul',
