@@ -1,4 +1,4 @@
-// Who is measured, and one measurement of one of them.
+// The contenders, and how to take one measurement of a contender.
 import { availableParallelism } from 'node:os';
 import type { Measurement } from './contenders/stopwatch.js';
 import { type Framework, nativeVariables, pythonWith } from './environments.js';

@@ -9,7 +9,7 @@ import { buildModel, buildRows, lossOf } from './workloads.js';
 const TURN_MS = 20;
 const [WARM_UP_TURNS, COUNTED_TURNS] = [20, 150];
 
-/** Opens a session, and returns a function that gives the milliseconds of so many steps. */
+/** Opens a session, and returns a function that times a given number of steps, in milliseconds. */
 async function open(name: WorkloadName, hooks: Hook[]): Promise<(steps: number) => Promise<number>> {
   const workload = WORKLOADS[name];
   const { xs, y } = buildRows(workload);

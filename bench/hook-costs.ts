@@ -8,7 +8,7 @@ import { median } from './results.js';
 
 const [WARM_UP_TURNS, COUNTED_TURNS] = [75, 150];
 
-/** How many hooks read the loss, and if not on every step, every how many. */
+/** How many hooks read the loss, and their period in steps if it is not every step. */
 type Hooks = readonly [count: number, everySteps?: number];
 
 interface Comparison {
@@ -61,7 +61,7 @@ async function compare({ hooks, against }: Comparison, env: NodeJS.ProcessEnv): 
   }
 }
 
-/** A table of the speed with each comparison's `hooks`, as a part of that with its `against`. */
+/** A table of the speed with each comparison's `hooks`, as a fraction of the speed with its `against`. */
 export async function measureHookCosts(runs: number): Promise<string> {
   const rows: Row[] = [];
   for (const comparison of COMPARISONS) {

@@ -10,7 +10,8 @@ import { Results } from './results.js';
 import { WORKLOADS, type WorkloadName } from './specs.js';
 
 const EXTRAS = ['hooks', 'sizes', 'saving'] as const;
-// Runs vary by about a fifth, so a peer that starts below this part of the fastest peer's speed will not overtake it.
+// Runs vary by about a fifth, so a peer that starts below this fraction of the fastest peer's speed will not overtake
+// it.
 const FAR_BEHIND = 0.7;
 
 const choiceOf = (flags: string, description: string, choices: readonly string[]) =>
@@ -52,7 +53,7 @@ function isWorthRepeating(name: ContenderName, workload: WorkloadName): boolean 
 }
 
 const peakGigaflops = await measurePeak();
-// Contenders take turns, so that a slow spell of the machine falls on all of them.
+// Contenders take turns, so that a slow period on the machine affects them all.
 for (const workload of workloads) {
   for (let run = 0, left = contenders; run < runs; run++) {
     for (const name of left)

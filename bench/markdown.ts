@@ -3,7 +3,7 @@ import { median, spread } from './results.js';
 
 export type Row = readonly string[];
 
-/** Three digits, or all of the whole ones. */
+/** Three significant digits, or the whole integer part if it is longer. */
 export function format(value: number): string {
   if (!Number.isFinite(value)) return '–';
   return value.toLocaleString('en', value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
@@ -16,7 +16,7 @@ export function withSpread(figures: readonly number[], unit = ''): string {
   return `${format(median(figures))}${unit}${figures.length > 1 ? ` ±${percent(spread(figures))}` : ''}`;
 }
 
-/** Follows a ratio. */
+/** The note that follows a ratio, and says whether it meets its target. */
 export const target = (times: number, isMet: boolean): string => `(${isMet ? '' : '**missed:** '}${times}×)`;
 
 /** The first column names each row, and the others are figures. Without rows there is no table. */

@@ -1,4 +1,5 @@
-// The results as Markdown, as they stand under "Results" in docs/performance.md. The README has the first two paragraphs.
+// The results as Markdown, as they appear under "Results" in docs/performance.md. The README has the first two
+// paragraphs.
 import { availableParallelism, cpus } from 'node:os';
 import { TARGET_LABELS } from '../src/engines/cpu/target.js';
 import { chooseTarget } from '../src/engines/cpu/x64/host.node.js';

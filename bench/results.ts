@@ -10,7 +10,7 @@ export function median(figures: readonly number[]): number {
   return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
 }
 
-/** Half the range of the figures, as a part of their median. */
+/** Half the range of the figures, as a fraction of their median. */
 export function spread(figures: readonly number[]): number {
   return (Math.max(...figures) - Math.min(...figures)) / 2 / median(figures);
 }

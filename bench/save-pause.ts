@@ -16,7 +16,7 @@ async function msTakenBy(work: () => unknown): Promise<number> {
   return performance.now() - start;
 }
 
-/** The steps do next to nothing, so the time of one is the time for which something else had the thread. */
+/** The steps do almost nothing, so a step's duration is the time for which other work blocked the thread. */
 async function measure(megabytes: number): Promise<Row> {
   const weights = new Float32Array(megabytes * 2 ** 18).fill(0.5);
   const graph = defineGraph({}, () => ({

@@ -19,7 +19,10 @@ const CSV_PARSE = `
   createReadStream(process.argv[1]).pipe(parse()).resume();`;
 const ROWS_PER_WRITE = 10_000;
 
-/** An id, 13 numbers (one with gaps), a date, four columns of 3 to 5,000 categories, and a label of two classes. */
+/**
+ * An id, 13 numbers (one with missing values), a date, four columns of 3 to 5,000 categories, and a label of two
+ * classes.
+ */
 function writeTable(path: string, rowCount: number): void {
   let state = 1;
   // Park and Miller's generator, so that every run reads the same file.

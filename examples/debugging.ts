@@ -45,7 +45,7 @@ const look = defineHook({
 });
 await train({ replay: { from: step - 3, to: step - 1, hooks: [look] } });
 
-// 3. The model was well, so one batch is at fault. Skip it, and keep an eye on the layers.
+// 3. The model was healthy, so one batch is at fault. Skip it, and keep an eye on the layers.
 const [guard, health] = [new DivergenceHook({ action: 'skip' }), new HealthHook({ every: { steps: 8 } })];
 const { history } = await train({ hooks: [guard, health] });
 const skipped = guard.events.map((event) => event.step);

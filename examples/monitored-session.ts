@@ -1,4 +1,4 @@
-// A graph, a hook, and a session that is run by hand.
+// A graph, a hook, and a session that the program drives itself.
 import * as tf from '@tensorflow/tfjs';
 import { defineGraph, defineHook, MonitoredSession, optimizers, placeholder, scalar, variable } from 'hookstep';
 

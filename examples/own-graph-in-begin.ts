@@ -1,5 +1,5 @@
 // An evaluation hook that runs a graph of its own in `begin`, before the evaluation's session exists. It scores a
-// baseline that always predicts the mean label, to hold the model's error against.
+// baseline that always predicts the mean label, to compare the model's error with.
 import * as tf from '@tensorflow/tfjs';
 import {
   Dataset,

@@ -15,7 +15,7 @@ export function checkLoss(loss: number): void {
   if (!Number.isFinite(loss)) throw new Error(`The loss is ${loss}.`);
 }
 
-/** Call this just before training, and what it gives after every step. */
+/** Call this just before training, and call the function that it returns after every step. */
 export function startStopwatch(): (loss: number) => void {
   const calledAt = performance.now();
   let firstStepAt: number | undefined;

@@ -5,7 +5,7 @@ export const STEPS_PER_POINT = 20;
 
 type Curve = { points: number[]; sum: number };
 
-/** Averages the loss into points. They travel in the checkpoint, so the curve is whole after a reload. */
+/** Averages the loss into points. They are saved in the checkpoint, so the curve is whole after a reload. */
 export class LossCurveHook extends SessionRunHook {
   // The saved state is found by this name. The default is the class's, which a minifier changes from build to build.
   readonly name = 'LossCurveHook';

@@ -1,5 +1,5 @@
-// The problem: points on three interleaved spirals, and a stock TF.js model to tell them apart.
-// Everything is seeded, so that each visit starts from the same data and weights.
+// The problem: points on three interleaved spirals, and a plain TF.js model to classify them. Everything is seeded, so
+// that each visit starts from the same data and weights.
 import * as tf from '@tensorflow/tfjs';
 
 export const CLASSES = 3;

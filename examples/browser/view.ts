@@ -53,7 +53,7 @@ export function drawExamples(): void {
 
 const centerOf = (pixel: number): number => (2 * pixel + 1) / MAP_SIDE - 1;
 
-/** The place of each pixel of the map, row by row. */
+/** The coordinates of each pixel of the map, row by row. */
 export const mapPixels = tf.tensor2d(
   Array.from({ length: MAP_SIDE ** 2 }, (_, place) => [place % MAP_SIDE, Math.floor(place / MAP_SIDE)].map(centerOf)),
 );

@@ -25,13 +25,13 @@ async function launch(): Promise<void> {
   process.exitCode = (await Promise.all(tasks)).every(([status]) => status === 0) ? 0 : 1;
 }
 
-/** Points on a wave, from a sequence that every process computes alike. */
+/** Points on a wave, from a sequence that every process computes identically. */
 function wave(count: number, from: number) {
   const x = Array.from({ length: count }, (_, index) => (((from + index) * 0.618) % 1) * 6 - 3);
   return Dataset.fromArrays({ features: { x }, labels: x.map(Math.sin) });
 }
 
-/** The same in every role. */
+/** Every role runs this same code. */
 async function work(role: string): Promise<void> {
   const regressor = new DNNRegressor({
     modelDir: `runs/cluster-${isAllReduce ? 'all-reduce' : 'ps'}`,

@@ -1,5 +1,6 @@
-// Trains a small convolutional network on Fashion-MNIST. Interrupt it and run it again, and it goes on where it was.
-// Get it with `apt install dataset-fashion-mnist`, or name a folder that has its four .gz files as the argument.
+// Trains a small convolutional network on Fashion-MNIST. Interrupt it and run it again, and it resumes where it
+// stopped. Get it with `apt install dataset-fashion-mnist`, or name a folder that has its four .gz files as the
+// argument.
 import * as tf from '@tensorflow/tfjs';
 import { evaluate, fit, LearningRateScheduler } from 'hookstep/keras';
 import { DEBIAN_FOLDER, readSplit } from '../data/fashion-mnist.js';

@@ -108,7 +108,7 @@ body.trainable = false;
 await train('head', model, examples, EPOCHS, (cycleTo) => optimizers.adam({ learningRate: cycleTo(0.03) }));
 await report('The head alone', model);
 
-// Phase 2. Everything trains, the body more slowly than the head, behind one global clip.
+// Phase 2. Everything trains, the body more slowly than the head, with one global gradient clip.
 body.trainable = true;
 await train('all', model, examples, 2 * EPOCHS, (cycleTo) =>
   optimizers.chain(

@@ -120,7 +120,7 @@ export class NumericColumn extends FeatureColumn {
 }
 
 /**
- * A feature of numbers. Its imputing and scaling are stored in an export.
+ * A column for a numeric feature. Its imputation and scaling are stored in an export.
  *
  * @example
  * columns.numeric('age', { mean: 40, std: 15, defaultValue: 40, flagMissing: true });

@@ -84,7 +84,7 @@ export class Checkpoints {
     }
   }
 
-  /** The weights of this moment while training, and otherwise the folder's newest with any that the user has set since. */
+  /** The current weights while training, and otherwise the folder's newest with any that the user has set since. */
   async latest(): Promise<Checkpoint | undefined> {
     if (this.#training?.session) return this.#training.session.snapshot();
     this.setWeights.collect();

@@ -1,5 +1,5 @@
-// Weights that the user has set on an estimator's layers since it last trained. They stand in for the newest
-// checkpoint's in every call, until training has taken them up and saved the result.
+// Weights that the user has set on an estimator's layers since it last trained. They replace the newest checkpoint's
+// weights in every call, until training has adopted them and saved the result.
 import * as v from 'valibot';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { digestOfData } from '../data/fingerprint.js';
@@ -11,7 +11,7 @@ import type { VariableStore } from '../trace/variable-store.js';
 
 const NAME = 'SetWeights';
 
-/** A digest of the weights that the run last took up. */
+/** A digest of the weights that the run last adopted. */
 const StateSchema = v.string();
 
 export class SetWeights {
@@ -73,7 +73,7 @@ export class SetWeights {
     return digestOfData(Object.fromEntries(this.#values));
   }
 
-  /** A script that is run again sets the same weights again, but its run has long gone on from them. */
+  /** A script that is run again sets the same weights again, but its run has already trained past them. */
   #dropIfTakenUp(takenUp: string | undefined): void {
     if (!this.#hasTrained && this.#values.size > 0 && takenUp === this.#digest()) this.#values.clear();
   }

@@ -208,7 +208,7 @@ export async function trainOnBatch(
     const logs = tally.ofBatch<Record<string, number>>(scores as BatchResults, {});
     return tally.names.length === 1 ? logs.loss! : tally.names.map((name) => logs[name]!);
   };
-  // Calls that overlap take their turns, whether or not the one before succeeds.
+  // Overlapping calls run in order, whether or not the previous one succeeds.
   const takeTurn = () => ModelTrainer.use(model, batch, args, update);
   const turn = (lastUpdates.get(model) ?? Promise.resolve()).then(takeTurn, takeTurn);
   lastUpdates.set(model, turn);

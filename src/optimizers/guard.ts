@@ -8,7 +8,7 @@ import type { Term } from './term.js';
 /** Four vectors of AVX-512. One running total would make each addition wait for the one before. */
 const COLUMNS = 64;
 
-/** The order of this sum is free, since nothing is trained on it. */
+/** This sum may be taken in any order, since it does not affect training. */
 function sumOfSquares(gradient: Term): Term {
   const { graph, node } = gradient;
   const rows = sizeOf(node.shape) / COLUMNS;

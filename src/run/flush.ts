@@ -1,5 +1,5 @@
-// Applies a last, partial window of accumulated gradients as a call ends. That is not training: a later call goes on
-// from the state before it, and fills the window.
+// Applies a last, partial window of accumulated gradients as a call ends. A later call resumes from the state before
+// it, and fills the window.
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { ACCUMULATED_STEPS, FLUSH } from '../runtime/variables.js';
 import type { Hook, Session } from '../session/hook.js';

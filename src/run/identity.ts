@@ -42,7 +42,7 @@ export function changedFacts(part: Change['part'], before: Facts, now: Facts): C
 export function changesBetween(before: Identity, now: Identity): Change[] {
   const [was, is] = [before.computation?.description, now.computation?.description];
   const ofModel = changedFacts('model', before.model, now.model);
-  // A changed vocabulary changes the computation too, and says more.
+  // A changed vocabulary changes the computation too, and is the more informative difference to report.
   const difference = ofModel.length === 0 && was && is && describeDifference(was, is);
   const evaluations = Object.entries(now.evaluations).flatMap(([name, { facts }]) => {
     const changes = changedFacts('evaluation', ownValue(before.evaluations, name)?.facts ?? facts, facts);

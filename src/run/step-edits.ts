@@ -36,7 +36,7 @@ const StateSchema = v.object({
 
 type State = v.InferOutput<typeof StateSchema>;
 
-/** How a call goes on from a checkpoint. */
+/** How a call resumes from a checkpoint. */
 export interface Resumption {
   /** Whether the model object is the one that the checkpoint came from, and so has its edits already. */
   readonly isOwnModel: boolean;
@@ -111,7 +111,7 @@ export class StepEditsHook implements Hook {
     throw refusal(this.#awaited);
   }
 
-  /** Lets the run go on whatever has been lost. */
+  /** Lets the run continue even if edits have been lost. */
   acceptLoss(): void {
     this.#awaited = undefined;
   }

@@ -38,7 +38,7 @@ export interface RawSessionParts {
   readonly modelDir?: string | undefined;
   readonly seed?: number | undefined;
   readonly clock?: Clock | undefined;
-  /** Looks for changes in the values that the graph's function reads. A session made by hand has none. */
+  /** Looks for changes in the values that the graph's function reads. A manually driven session has none. */
   readonly checks?: StepChecks | undefined;
 }
 

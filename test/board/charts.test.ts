@@ -20,7 +20,7 @@ describe('thinning', () => {
     expect(zoomed).toMatchObject({ values: [0.2, 0.2, 5, 0.2, 0.2], count: 3 });
   });
 
-  test('smoothing is a moving average that does not start at zero, and passes over NaN', () => {
+  test('smoothing is a moving average that does not start at zero, and skips NaN', () => {
     const short = { steps: [1, 2, 3], values: [3, Number.NaN, 6] };
     expect(thinCurve(short, { mostPoints: 10, smoothing: 0.5 }).smoothed).toEqual([3, 5]);
   });
@@ -83,7 +83,7 @@ describe('the address', () => {
     expect(parseView(`#${formatView(view)}`)).toEqual(view);
   });
 
-  test('gives the default for whatever makes no sense', () => {
+  test('falls back to the default for an invalid value', () => {
     expect(formatView(parseView('#tab=x&from=9&to=3&smoothing=-1&theme=blue&scale=%&order=descending'))).toBe('');
   });
 });

@@ -25,7 +25,7 @@ async function serve(folder) {
     return { status: response.statusCode, headers: response.headers, body: await text(response) };
   };
   const pathOf = (route, parameters) => `/api/${route}?${new URLSearchParams({ token, run: folder, ...parameters })}`;
-  /** Lists the runs first, as the page does, since that makes the server read on. */
+  /** Lists the runs first, as the page does, since that makes the server read new records. */
   const api = async (route, parameters) => {
     await send(pathOf('runs'));
     return JSON.parse((await send(pathOf(route, parameters))).body);
@@ -94,7 +94,7 @@ describe('access', () => {
     }
   });
 
-  test('it serves an image only if the log names it and it is no link', async () => {
+  test('it serves an image only if the log names it and it is not a symbolic link', async () => {
     const modelDir = scratchFolder();
     cpSync(mediaFixtureDir, modelDir, { recursive: true });
     const { send, pathOf, api } = await serve(modelDir);
@@ -107,7 +107,7 @@ describe('access', () => {
     expect((await get(file)).status).toBe(404);
   });
 
-  test('a file and a busy port are named', async () => {
+  test('a path that is a file, and a busy port, give errors that name them', async () => {
     const { url } = await serve(fixtureDir);
     await expect(startBoard([join(fixtureDir, 'run-log.json-seq')], 0)).rejects.toThrow(/is a file/);
     await expect(startBoard([fixtureDir], Number(new URL(url).port))).rejects.toThrow(/is in use/);
@@ -133,7 +133,7 @@ describe('runs', () => {
     ]);
   });
 
-  test('it tells the best result, the checkpoints that remain, and why the run stopped', async () => {
+  test('it reports the best result, the checkpoints that remain, and why the run stopped', async () => {
     const modelDir = scratchFolder();
     const sink = logRun(modelDir, [1]);
     for (const [globalStep, loss] of [Number.NaN, 2, 1, 1, 3].entries()) {
@@ -152,7 +152,7 @@ describe('runs', () => {
     expect(metrics.map(({ best }) => best)).toEqual([{ step: 2, value: 1 }, { step: 4, value: 3 }, undefined]);
   });
 
-  test('the result of an evaluate command is no best, and a hold is no slow step', async () => {
+  test('the result of an evaluate command does not count as the best, and a hold does not count as a slow step', async () => {
     const modelDir = scratchFolder();
     const sink = logRun(modelDir, [1]);
     sink.evaluation({ name: 'eval', globalStep: 10, metrics: { loss: 2 } });

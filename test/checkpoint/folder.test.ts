@@ -53,7 +53,7 @@ test('reading waits for a save in flight', async () => {
   await saving;
 });
 
-test('a reader passes over a damaged checkpoint, and the trainer sets it aside', async () => {
+test('a reader skips a damaged checkpoint, and the trainer sets it aside', async () => {
   const logs = captureLogs();
   const folder = await folderWith(1, 2);
   truncateSync(folder.pathOf(2), 100);
@@ -70,13 +70,13 @@ test('a reader passes over a damaged checkpoint, and the trainer sets it aside',
   ]);
 });
 
-test('a file under the name of another step is passed over', async () => {
+test('a file under the name of another step is skipped', async () => {
   const folder = await folderWith(1, 2);
   copyFileSync(folder.pathOf(1), folder.pathOf(3));
   expect((await folder.loadLatest()).globalStep).toBe(2);
 });
 
-test('with no sound checkpoint there is an error, however often the run is started', async () => {
+test('with no valid checkpoint there is an error, however often the run is started', async () => {
   const folder = await folderWith(1, 2);
   await lockForTest(folder);
   for (const step of [1, 2]) truncateSync(folder.pathOf(step), 0);
@@ -94,7 +94,7 @@ test('pruning keeps the newest, the steps asked for, and always the one just sav
   expect(await folder.steps()).toEqual([5, 99]);
 });
 
-test('a disk that fills up is reported, and costs no older checkpoint', async () => {
+test('a full disk is reported, and no older checkpoint is lost', async () => {
   const folder = await folderWith(1);
   const handle = await open(folder.pathOf(1));
   await handle.close();

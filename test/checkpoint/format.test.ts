@@ -41,7 +41,7 @@ describe('a saved checkpoint', () => {
     expect(readFileSync(path)).toEqual(readFileSync(FIXTURE));
   });
 
-  test('gives back any state as it went in', async () => {
+  test('restores any state exactly as it was saved', async () => {
     const leaf = fc.oneof(
       fc.constantFrom(undefined, null, true, -0, Number.NaN, -Infinity),
       fc.double(),
@@ -84,7 +84,7 @@ describe('a saved checkpoint', () => {
     [() => 1, 'is of type function'],
     [1n, 'is of type bigint'],
     [cyclic, 'contains itself'],
-  ])('refuses state that would not come back (%#), and says where it is', (seen, problem) => {
+  ])('refuses state that cannot be stored (%#), and says where it is', (seen, problem) => {
     expect(() => withState({ mine: [0, { seen }] })).toThrow(/^Cannot save state\["mine"\]\[1\]\["seen"\]/);
     expect(() => withState({ seen })).toThrow(problem);
   });
@@ -201,18 +201,18 @@ describe('reading', () => {
     await expect(loadBytes(newer)).rejects.toThrow(/format version 2, .* Upgrade hookstep/);
   });
 
-  test('passes over metadata that a later hookstep has added', async () => {
+  test('ignores metadata that a later hookstep has added', async () => {
     const extended = await withHeader((metadata) => Object.assign(metadata, { written_by: 'a later one' }));
     expect(contentsOf(await loadBytes(extended))).toStrictEqual(contentsOf(richCheckpoint()));
   });
 
-  test('does not take a damaged version for a newer one', async () => {
+  test('does not mistake a damaged version for a newer one', async () => {
     const bytes = readFileSync(FIXTURE);
     bytes[bytes.indexOf('"version":"1"') + '"version":"'.length] ^= 2;
     await expect(loadBytes(bytes)).rejects.toThrow(/is damaged: it claims the newer version 3/);
   });
 
-  test('names a path that holds nothing', async () => {
+  test('reports a missing file by its path', async () => {
     await expect(loadCheckpoint(scratchFile())).rejects.toThrow(NotFoundError);
     await expect(loadCheckpoint(scratchFolder())).rejects.toThrow('There is no checkpoint in');
   });

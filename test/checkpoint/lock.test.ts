@@ -23,7 +23,7 @@ async function leaveClaim(folder, changes) {
   return path;
 }
 
-test('a second trainer is refused with the holder’s process id, until the first lets go', async () => {
+test('a second trainer is refused with the holder’s process id, until the first releases the lock', async () => {
   const folder = new CheckpointFolder(join(scratchFolder(), 'not/made/yet'));
   const lock = await folder.lock();
   await expect(folder.lock()).rejects.toThrow(`Process ${process.pid} is already training in ${folder.modelDir}`);
@@ -82,7 +82,7 @@ test('a copy of a locked folder is free, and a link to it is not', async () => {
 });
 
 test.each([0, -40, 3600])(
-  'a holder on another machine, whose clock is off by %i s, counts while it beats',
+  'a holder on another machine, whose clock is off by %i s, keeps the lock while its heartbeat continues',
   async (offsetSecs) => {
     const folder = newFolder();
     const claim = await leaveClaim(folder, { pid: 999_999_999, scope: 'f00' });

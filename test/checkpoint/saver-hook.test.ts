@@ -32,7 +32,10 @@ const counter = () =>
     ),
   }));
 
-/** A session on the counter that restores from `modelDir` and saves there. `saved` lists what hooks heard of. */
+/**
+ * A session on the counter that restores from `modelDir` and saves there. `saved` lists the checkpoints that were
+ * announced to hooks.
+ */
 async function openSession(modelDir, saverOptions, { hooks = [], ...options } = {}) {
   const graph = counter();
   const saved = [];
@@ -118,7 +121,7 @@ test('divergence stops the run with the step and the last checkpoint', async () 
   expect(readdirSync(modelDir)).toEqual(['model.ckpt-2.safetensors']);
 });
 
-test('another hook’s NanLossError learns the last checkpoint, even if that was still being written', async () => {
+test('another hook’s NanLossError names the last checkpoint, even if that was still being written', async () => {
   const hooks = [atStep(3, () => Promise.reject(new NanLossError('The loss is NaN.')))];
   const { session, train } = await openSession(scratchFolder(), { saveSteps: 2 }, { hooks });
   const error = await train(5).catch((caught) => caught);
@@ -183,7 +186,7 @@ test('starting afresh in the folder of a longer run gets a warning', async () =>
   expect(logs.warn).toEqual([expect.stringContaining('has a checkpoint of step 2, but this run starts at step 0')]);
 });
 
-test('F10: SIGTERM saves, the user’s listener runs too, and none of ours is left', async () => {
+test('SIGTERM saves, the user’s listener runs too, and hookstep’s listeners are removed', async () => {
   const modelDir = scratchFolder();
   const { status, stdout } = await startScript('test/checkpoint/signalled-trainer.ts', [modelDir, 'SIGTERM']).finished;
   expect(status).toBe(0);

@@ -1,5 +1,5 @@
-// Trains without end, and is sent the signals named on the command line while step 3 is under way.
-// `echo` is a SIGINT that comes right behind the first.
+// Trains without end, and is sent the signals named on the command line while step 3 is under way. `echo` is a SIGINT
+// that comes right after the first.
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as tf from '@tensorflow/tfjs';
 import {

@@ -217,7 +217,7 @@ describe('predicting', () => {
     ['weight', '2 kg', /the unit "kg", but the training table had the unit "g"/],
     ['share', '10', /no unit, but the training table had the unit "%"/],
     ['weight', 'heavy', /is not a number/],
-  ])('a %s of %j is refused both ways', async (column, cell, message) => {
+  ])('a %s of %j is refused by both predict and a predictor', async (column, cell, message) => {
     const row = { ...parse(rows, { columns: true })[0], [column]: cell };
     const { status, stdout, stderr } = await hookstep(
       'predict',

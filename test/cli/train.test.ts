@@ -220,7 +220,7 @@ describe('resuming', () => {
   });
 });
 
-test('--eval-data is what the reported scores are of, and --hooks join the run', async () => {
+test('the reported scores are those of --eval-data, and --hooks adds hooks to the run', async () => {
   const heldOut = saved(csvOf([sampleHeader, ...sampleRows.slice(0, 9)]));
   const hooks = saved(
     'export default [{ afterRun(run) { if (run.globalStep === 7) run.requestStop("seven"); } }];',
@@ -234,7 +234,7 @@ test('--eval-data is what the reported scores are of, and --hooks join the run',
   expect((await hookstepJson('evaluate', dir, heldOut)).metrics).toEqual(run.metrics);
 });
 
-test('a person gets few lines of progress, scores with their meaning, and only flags that the command has', async () => {
+test('the output has few progress lines, explains each score, and mentions only flags that exist', async () => {
   const dir = newFolder();
   const { stderr } = await hookstep(...trainArgs(saved(sampleText), dir, '--eval-every-steps', 2));
   expect(stderr.match(/^Step /gm).length).toBeLessThan(5);
@@ -259,7 +259,7 @@ test('--graphite gets the training loss', async () => {
   await expect.poll(() => received).toMatch(/^loss [\d.]+ \d+$/m);
 });
 
-test('a slip in the arguments of predict is answered with what to type', async () => {
+test('a mistake in the arguments of predict gives the correct command', async () => {
   const [runs, data] = [scratchFolder(), saved(sampleText)];
   await hookstepJson(...trainArgs(data, join(runs, 'first')));
   expect((await hookstep('predict', runs, data)).stderr).toMatch(/no model in .* Name one of the runs in it: "first"/);

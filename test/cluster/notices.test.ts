@@ -16,7 +16,7 @@ function copyOfFixture() {
   return modelDir;
 }
 
-/** Runs to step 4, whose loss is no record. With no `role`, outside any cluster. */
+/** Runs to step 4, whose loss is not a new best. With no `role`, outside any cluster. */
 async function goOn(modelDir, role?, hooks = []) {
   const tfConfig = role ? { cluster: { chief: ['localhost:1'] }, task: { type: role, index: 0 } } : {};
   vi.stubEnv('TF_CONFIG', JSON.stringify(tfConfig));

@@ -25,7 +25,7 @@ test.each([
   [{ type: 'worker', index: 1 }, ['worker', 1, false, 3, 1, 2]],
   [{ type: 'ps', index: 0 }, ['ps', 0, false, 3, 1, 3]],
   [{ type: 'evaluator', index: 0 }, ['evaluator', 0, false, 3, 1, undefined]],
-])('the config tells the task %j its place', (task, expected) => {
+])('the config gives the task %j its role and index', (task, expected) => {
   const cluster = { chief: ['a:1'], worker: ['b:1', 'c:1'], ps: ['d:1'] };
   vi.stubEnv('TF_CONFIG', JSON.stringify(task ? { cluster, task } : {}));
   const { taskType, taskId, isChief, numWorkerReplicas, numPsReplicas, globalIdInCluster } = new RunConfig();

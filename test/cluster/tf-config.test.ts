@@ -10,7 +10,7 @@ const task = (type, index = 0) => ({ type, index });
 const parse = (config) => parseTfConfig(typeof config === 'string' ? config : JSON.stringify(config));
 
 test.each([{}, { task: task('worker') }, { cluster: {}, environment: 'cloud' }])(
-  '%j is a process on its own',
+  '%j means a single process',
   (config) => {
     expect(parse(config).cluster).toBeUndefined();
   },

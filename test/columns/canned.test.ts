@@ -118,7 +118,7 @@ test('a linear classifier takes its first step downhill from logits of exactly 0
   expect((await estimator.getVariableValue('linear/linear_model/bias_weights')).data[0]).toBeCloseTo(0.5, 6);
 });
 
-test('examples of weight 0 count for nothing, and prediction needs no weights', async () => {
+test('examples of weight 0 are ignored, and prediction needs no weights', async () => {
   const weighted = { ...features, weight: x.map((_, row) => row % 2) };
   const train = (otherwise) =>
     trained(
@@ -196,7 +196,7 @@ test.each([
   [LinearClassifier, { nClasses: 3 }, x.map(() => [0, 1, 0]), 'needs one label for each example'],
   [LinearRegressor, {}, kinds, 'use a classifier'],
   [LinearRegressor, {}, x.map(() => Number.NaN), 'Leave out the rows that have no label'],
-])('labels that do not fit are refused (%#)', async (Class, options, labels, message) => {
+])('labels that are invalid are refused (%#)', async (Class, options, labels, message) => {
   const error = await trained(Class, { ...MODELS.linear, ...options }, labels, 1).catch((caught) => caught);
   expect(error).toBeInstanceOf(DataError);
   expect(error.message).toContain(message);
@@ -214,6 +214,6 @@ test.each([
   [DNNRegressor, { ...MODELS.dnn, labelScale: { mean: 0, std: 0 } }, 'above 0'],
   [DNNLinearCombinedRegressor, {}, 'needs "linearFeatureColumns", "dnnFeatureColumns" or both'],
   [DNNLinearCombinedRegressor, { dnnFeatureColumns: deep }, 'needs "dnnHiddenUnits"'],
-])('options that do not fit are refused at once (%#)', (Class, options, message) => {
+])('invalid options are refused at once (%#)', (Class, options, message) => {
   expect(() => new Class(options)).toThrow(message);
 });

@@ -136,12 +136,12 @@ describe('a numeric column', () => {
 });
 
 describe('ids', () => {
-  test('a value that was typed as a boundary is in the bucket above it, and a gap is in none', () => {
+  test('a value that equals a boundary is in the bucket above it, and a missing value is in none', () => {
     const column = columns.bucketized(columns.numeric('x'), { boundaries: [0.1, 0.7] });
     expect(columns.idsOf(column, { x: [0.1, 0.7, null, -Infinity] })).toEqual([[1], [2], [], [0]]);
   });
 
-  test('codes keep their identity as int32 and as text, and are refused where float32 has blurred them', () => {
+  test('codes keep their identity as int32 and as text, and are refused where float32 has rounded them', () => {
     const column = columns.vocabulary('code', { vocabularyList: [16777216, 16777217, 12345678901] });
     expect(columns.idsOf(column, { code: Int32Array.of(16777217, 16777216) })).toEqual([[1], [0]]);
     expect(columns.idsOf(column, { code: ['12345678901', '-1'] })).toEqual([[2], []]);
@@ -151,7 +151,7 @@ describe('ids', () => {
     ]);
   });
 
-  test('a batch in which a text column has only gaps is no error', () => {
+  test('a batch in which a text column has only missing values is accepted', () => {
     expect(columns.idsOf(colour, { colour: [null, null] })).toEqual([[], []]);
   });
 
@@ -207,7 +207,7 @@ test('lists that are all empty embed as zeros', async () => {
   ]);
 });
 
-test('a name stands in for the key in the order of columns and in their first weights', async () => {
+test('a name replaces the key in the order of columns and in their initial weights', async () => {
   const model = (size, shade) => [
     columns.numeric(size, { name: 'size' }),
     columns.embedding(columns.hashBucket(shade, { name: 'shade', hashBucketSize: 5 }), { dimension: 2 }),
@@ -231,7 +231,7 @@ test('an update touches only the rows that the batch looks up, padding or not', 
   };
   const [red] = await weightsAfter([['red', 'red']]);
   expect(red).toBeGreaterThan(0);
-  // Red has momentum now, so it would move if it were looked up in the place of the gap or of the unseen value.
+  // Red has momentum now, so it would move if it were looked up for the missing or the unseen value.
   expect(
     await weightsAfter([
       ['', 'blue'],
@@ -240,7 +240,7 @@ test('an update touches only the rows that the batch looks up, padding or not', 
   ).toEqual([red, 0, expect.toSatisfy((blue) => blue > 0)]);
 });
 
-test('an export carries every kind of column, and takes unseen categories and gaps', async () => {
+test('an export carries every kind of column, and takes unseen categories and missing values', async () => {
   const age = columns.numeric('age', { defaultValue: 30, mean: 30, std: 10, flagMissing: true, clip: [-Infinity, 2] });
   const ageGroup = columns.bucketized(columns.numeric('age'), { boundaries: [20, 40] });
   const tags = columns.weighted(columns.hashBucket('tags', { hashBucketSize: 7 }), { weightFeatureKey: 'strengths' });
@@ -282,7 +282,7 @@ test.each([
   expect(() => encoderFromSpec(spec)).toThrow(DataLossError);
 });
 
-describe('mistakes are named', () => {
+describe('mistakes give clear errors', () => {
   const x = columns.numeric('x');
   test.each([
     [() => columns.numeric('x', { means: 1 }), 'Did you mean "mean"?'],
@@ -297,7 +297,7 @@ describe('mistakes are named', () => {
       'give its key',
     ],
     [() => columns.embedding(x, { dimension: 2 }), 'a categorical column'],
-  ])('as the column is made (%#)', (make, message) => {
+  ])('when the column is created (%#)', (make, message) => {
     expect(make).toThrow(InvalidArgumentError);
     expect(make).toThrow(message);
   });
@@ -313,7 +313,7 @@ describe('mistakes are named', () => {
       'Pad both',
     ],
     [[columns.indicator(colour)], { colour: [0.5] }, 'Try columns.bucketized'],
-  ])('as it is used (%#)', async (featureColumns, features, message) => {
+  ])('when the column is used (%#)', async (featureColumns, features, message) => {
     await expect(outputOf(featureColumns, features)).rejects.toThrow(message);
   });
 });

@@ -1,4 +1,4 @@
-// Holds a result against a recording, with float32's tolerance and the listed departures.
+// Compares a result with a recording, with float32's tolerance and the listed departures.
 import type { Case, Departure } from './harness.js';
 
 const isClose = (actual, expected) => Math.abs(actual - expected) <= 1e-5 + 1e-4 * Math.abs(expected);
@@ -11,7 +11,7 @@ export function snapTo(actual, expected) {
   return Object.fromEntries(Object.entries(actual).map(([key, value]) => [key, snapTo(value, expected?.[key])]));
 }
 
-/** What we expect of a case: the recording, but for the keys that a departure replaces. */
+/** What we expect of a case: the recording, except for the keys that a departure replaces. */
 export function expectationOf(recorded: Case, departures: Departure[] = []) {
   const expected = structuredClone(recorded.expect);
   for (const { expect } of departures.filter((departure) => departure.case === recorded.name)) {

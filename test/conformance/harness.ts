@@ -18,7 +18,7 @@ export type Departure =
 /** What a file in players/ exports. */
 export interface PlayerModule {
   players: Record<string, (given: Case['given'], options: { engine: string }) => unknown>;
-  /** Tells its own cases from another module's, where two schemas share a kind. */
+  /** Distinguishes its own cases from another module's, where two schemas share a kind. */
   claims?(given: Case['given']): boolean;
   departures?: Departure[];
 }

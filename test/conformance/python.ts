@@ -24,7 +24,7 @@ export function errorNamed(pythonName: string): Error {
   return Object.assign(new (OUR_CLASSES[pythonName] ?? Error)(`${pythonName}, thrown by the case`), { pythonName });
 }
 
-/** The Python exception that one of our errors stands for. Anything else is a fault, and is thrown on. */
+/** The Python exception that one of our errors stands for. Anything else is a fault, and is rethrown. */
 export function errorName(error, overrides: Record<string, string> = {}): string {
   if (error?.pythonName) return error.pythonName;
   if (!(error instanceof HookstepError)) throw error;

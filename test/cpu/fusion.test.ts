@@ -84,7 +84,7 @@ test('updates agree with the reference, and extra fetches change no bit of them'
     { numRuns: 50 },
   ));
 
-test('an update of two variables is one loop, which needs no room of its own', () => {
+test('an update of two variables is one loop, which needs no scratch space', () => {
   const graph = new Graph();
   const [x, weights, velocity] = NAMES.map((name) => graph.variable(name, SQUARE));
   const y = graph.add('max', [

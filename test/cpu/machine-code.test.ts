@@ -97,17 +97,20 @@ describe.runIf(host && process.platform === 'linux')('the pages of a program', (
     return 'unmapped';
   }
 
-  test.each(['program', 'engine'])('are executable and not writable, and go when the %s is disposed', async (owner) => {
-    const load = vi.spyOn(host, 'load');
-    const engine = await createCpuEngine({});
-    const { program, run } = await compile(engine, squared);
-    const [address] = load.mock.results[0].value.addresses;
-    expect(permissionsAt(address)).toBe('r-xp');
-    ({ program, engine })[owner].dispose();
-    expect(permissionsAt(address)).not.toBe('r-xp');
-    expect(run).toThrow(/disposed/);
-    engine.dispose();
-  });
+  test.each(['program', 'engine'])(
+    'are executable and not writable, and are freed when the %s is disposed',
+    async (owner) => {
+      const load = vi.spyOn(host, 'load');
+      const engine = await createCpuEngine({});
+      const { program, run } = await compile(engine, squared);
+      const [address] = load.mock.results[0].value.addresses;
+      expect(permissionsAt(address)).toBe('r-xp');
+      ({ program, engine })[owner].dispose();
+      expect(permissionsAt(address)).not.toBe('r-xp');
+      expect(run).toThrow(/disposed/);
+      engine.dispose();
+    },
+  );
 });
 
 describe('a graph that would reach outside its tensors is refused', () => {

@@ -1,4 +1,4 @@
-// A convolution's gradients behind a max pool, which look up only the pixels that gave a maximum.
+// A convolution's gradients when it feeds a max pool, which look up only the pixels that gave a maximum.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compile, evaluate, expectClose, length, noise, seed, value, whole, withEngine } from '../engines/harness.js';
@@ -75,7 +75,7 @@ test.each([
   expectExact({ images, filterShape, window: windowOf(1, 1), pool: TILES }),
 );
 
-test('a padded pool, whose windows hold places that are no pixel, is right too', () =>
+test('a padded pool, whose windows cover padding, is correct too', () =>
   expectExact({
     images: [2, 9, 9, 4],
     filterShape: [3, 3, 4, 5],

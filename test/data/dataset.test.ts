@@ -30,7 +30,7 @@ describe.each(Object.entries(origins))('stages over %s', (_name, numbers) => {
     expect(await picked.toArray()).toEqual([40, 80, 100, 140]);
   });
 
-  test('batches end short unless told not to, and run across repeats', async () => {
+  test('the last batch is short unless it is dropped, and batches span repeats', async () => {
     expect(await batchesOf(numbers(3).batch(2).repeat(2))).toEqual([[0, 1], [2], [0, 1], [2]]);
     expect(await batchesOf(numbers(3).batch(2, { dropRemainder: true }))).toEqual([[0, 1]]);
     expect((await batchesOf(numbers(3).repeat(2).batch(4))).join('|')).toBe('0,1,2,0|1,2');
@@ -50,7 +50,7 @@ describe.each(Object.entries(origins))('stages over %s', (_name, numbers) => {
     expect(sorted(order.slice(8, 16))).toEqual(range(16).slice(8));
   });
 
-  test('repeating nothing forever ends', async () => {
+  test('repeating an empty dataset forever ends', async () => {
     expect(await numbers(0).repeat().take(5).toArray()).toEqual([]);
     const nothing = numbers(4).filter(() => false);
     expect(await nothing.repeat().take(5).toArray()).toEqual([]);
@@ -133,7 +133,7 @@ describe('columns', () => {
     await expect(tooShort.toArray()).rejects.toThrow(/as large as \[2\], which cannot be padded to \[1\]/);
   });
 
-  test('null is a gap', async () => {
+  test('null is a missing value', async () => {
     const rows = [
       { x: null, word: null },
       { x: 1, word: 'a' },
@@ -160,7 +160,7 @@ describe('columns', () => {
   });
 });
 
-describe('mistakes are named', () => {
+describe('mistakes give clear errors', () => {
   test.each([
     [
       () => Dataset.fromArrays({ features: [1, 2], labels: [1] }),
@@ -191,7 +191,7 @@ describe('mistakes are named', () => {
   });
 });
 
-test('prefetch reads ahead, holds an error until its turn, and closes its source', async () => {
+test('prefetch reads ahead, delivers an error in order, and closes its source', async () => {
   const events = [];
   const source = Dataset.fromIterable(function* () {
     try {
@@ -213,6 +213,6 @@ test('prefetch reads ahead, holds an error until its turn, and closes its source
   expect(events.at(-1)).toBe('closed');
 });
 
-test('a count that may be endless is refused in words that say so', () => {
+test('the error for an invalid count says that the count may be infinite', () => {
   expect(() => Dataset.fromArrays([1]).take(-1)).toThrow('0 or more, or Infinity, but got -1');
 });

@@ -104,7 +104,7 @@ describe('bucketByLength', () => {
     expect(batches[0].labels.toArray()).toEqual([[7, 8, 9, -1]]);
   });
 
-  test('names what is wrong', async () => {
+  test('names the cause of each error', async () => {
     const bucket = async (rows, more) =>
       Dataset.fromIterable(rows)
         .bucketByLength({ ...options, ...more })

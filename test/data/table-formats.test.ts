@@ -37,13 +37,13 @@ const FORMS = {
 };
 
 describe.each(Object.entries(FORMS))('%s', (_form, contents) => {
-  test('reads as the clean table, with nothing to say', async () => {
+  test('reads the same as the clean table, with no note', async () => {
     const logs = captureLogs();
     expect(await read(contents)).toEqual(clean);
     expect(logs.warn).toEqual([]);
   });
 
-  test('goes on from a saved position', async () => {
+  test('resumes from a saved position', async () => {
     const table = await scanTable(saved(contents));
     const first = table.open();
     for (let row = 0; row < 21; row++) await first.next();
@@ -106,7 +106,7 @@ test('the fields of nested objects are columns, in JSON and in Parquet', async (
   expect(await read(parquetOf([{ name: 'user', type: 'JSON', data: users }]))).toEqual(expected);
 });
 
-test("Python's NaN is a gap, and its Infinity is refused by line", async () => {
+test("Python's NaN is a missing value, and its Infinity is refused by line", async () => {
   const contents = '{"x": 1.5, "note": "NaN"}\n{"x": NaN, "note": "a: NaN"}\n';
   expect(await read(contents)).toEqual([
     { x: 1.5, note: 'NaN' },

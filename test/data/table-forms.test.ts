@@ -68,7 +68,7 @@ test.each(
     'JSON Lines': jsonLines,
     'gzipped JSON Lines': gzipSync(jsonLines),
   }),
-)('%s: reads as the clean table, with nothing to say', async (_form, contents) => {
+)('%s: reads the same as the clean table, with no note', async (_form, contents) => {
   const logs = captureLogs();
   expect(await read(contents)).toEqual(clean);
   expect(logs.warn).toEqual([]);
@@ -81,7 +81,7 @@ test.each([
   ['group names', `Bird,Bird,Size,Size,Size,Size,Other,Other\n${sampleText}`, /line 2 is taken/],
   ['a second header', withLine(30, lines[0]), /line 31: this row repeats the header/],
   ['units in cells', sampleWith({ body_mass_g: (cell) => `${cell} g` }), /"body_mass_g".*without the unit "g"/],
-])('%s: reads as the clean table, and says how', async (_form, contents, note) => {
+])('%s: reads the same as the clean table, with a note that says how', async (_form, contents, note) => {
   const logs = captureLogs();
   expect(await read(contents)).toEqual(clean);
   expect(logs.warn).toEqual([expect.stringMatching(note)]);
@@ -105,7 +105,7 @@ test.each([
   ['a footnote', withLine(61, 'Source: Palmer Station,,,,,,,'), 62, { skipLines: [62] }],
   ['a short row', withLine(4, 'Adelie,Dream'), 5, { raggedRows: 'skip' }],
   ['a long row', withLine(4, `${lines[1]},more`), 5, { skipLines: [5] }],
-])('%s: is refused by line, and the option in the message settles it', async (_form, contents, line, options) => {
+])('%s: is refused by line, and the option in the message resolves it', async (_form, contents, line, options) => {
   const error = await read(contents).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(TableError);
   expect(error.message).toContain(`line ${line}`);
@@ -136,7 +136,7 @@ describe('subtotals', () => {
     expect(await read(contents, { keepLines: [line, summaryLines[2]] })).toHaveLength(63);
   });
 
-  test('one sign alone is data', async () => {
+  test('a row with only one sign of being a subtotal is data', async () => {
     const named = (name, every) => (cell, index) => (index % every === 3 ? name : cell);
     const counts = (_cell, index) => ['1', '1', '2', '0'][index % 4];
     for (const changes of [
@@ -190,7 +190,7 @@ describe('numbers', () => {
     },
   );
 
-  test('the usual spellings of a gap are NaN, and counted', async () => {
+  test('the usual markers of a missing value are NaN, and are counted', async () => {
     const gaps = ['', 'NA', 'n/a', 'NaN', 'null', 'None', '#N/A', '?', '-', '.', '\\N'];
     expect(await column(['1.5', ...gaps])).toEqual([1.5, ...gaps.map(() => Number.NaN)]);
     const table = await scanTable(saved(sampleWith({ body_mass_g: onLine5('NA') })));
@@ -206,7 +206,7 @@ describe('numbers', () => {
     await expect(column(['1.5 kg', '900 g'])).rejects.toThrow(/not in the unit of "1.5 kg"/);
   });
 
-  test('a mark that could be either is never guessed in silence', async () => {
+  test('an ambiguous decimal mark is never guessed silently', async () => {
     await expect(column(['1.234'], {}, ';')).rejects.toThrow(/line 2, column "x": "1.234" is ambiguous.*decimal/);
     expect(await column(['1.234'], { decimal: ',' }, ';')).toEqual([1234]);
     expect(await column(['1,234', '0,5'], {}, ';')).toEqual([1.234, 0.5]);
@@ -341,7 +341,7 @@ describe('columns', () => {
     expect(first).toEqual({ features: { body_mass_g: 4000 }, labels: 'Chinstrap' });
   });
 
-  test('a label that is also among the columns, in another spelling, is no feature', async () => {
+  test('a label that is also among the columns, in another spelling, is not a feature', async () => {
     const [first] = await read(sampleText, { label: 'species', columns: ['Species', 'sex'] });
     expect(first).toEqual({ features: { sex: 'MALE' }, labels: 'Chinstrap' });
   });
@@ -372,7 +372,7 @@ describe('columns', () => {
     ]);
   });
 
-  test('rows past those that were scanned are held to the same types', async () => {
+  test('rows past those that were scanned must have the same types', async () => {
     await expect(column(['1', '2', 'three'], { inferRows: 2 })).rejects.toThrow(
       /line 4, column "x": "three" is not a number/,
     );

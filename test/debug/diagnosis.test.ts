@@ -31,7 +31,7 @@ const POSITIVE = [
   [3, 4],
 ];
 
-describe('a planted fault is named', () => {
+describe('the diagnosis locates a planted fault', () => {
   test('NaN in a feature', async () => {
     const error = await fitError(mlp(), spoilt(X, Number.NaN, 17, 20), Y);
     expect(error).toBeInstanceOf(NanLossError);
@@ -154,7 +154,7 @@ describe('a planted fault is named', () => {
 describe('a mask of -Infinity', () => {
   const masked = (scores) => scores.add(tf.tensor([0, Number.NEGATIVE_INFINITY])).softmax();
 
-  test('is no fault', async () => {
+  test('is not reported as a fault', async () => {
     expect((await oneStep((x) => masked(x).mul(x).mean(), POSITIVE)).loss).toBeCloseTo(4 / 6);
   });
 
@@ -170,12 +170,12 @@ describe('a mask of -Infinity', () => {
   });
 });
 
-test('huge but finite gradients are no divergence', async () => {
+test('huge but finite gradients are not a divergence', async () => {
   const optimizer = optimizers.sgd({ learningRate: 1e-30 });
   expect((await oneStep((x) => x.mul(1e25).sum(), POSITIVE, { optimizer })).loss).toBeCloseTo(10.5e25, -20);
 });
 
-test('an id outside its table is still reported as that', async () => {
+test('an id outside its table is still reported as a bad id', async () => {
   const lossOf = (x, raw) => tf.gather(x, raw.sum(1).cast('int32')).mean();
   expect((await errorOf(oneStep(lossOf, POSITIVE))).message).toMatch(/The id 3 is outside a table of 3 rows/);
 });

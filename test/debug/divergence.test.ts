@@ -12,7 +12,7 @@ const train = (model, x, y, args) => fit(model, tf.tensor(x), tf.tensor(y), { ..
 const without = (rows, batch) => rows.toSpliced(8 * batch, 8);
 
 describe('skip', () => {
-  test('ends as a run without the bad batch does, but for the step count', async () => {
+  test('ends as a run without the bad batch does, except for the step count', async () => {
     const [skipping, clean] = [0, 1].map(() => mlp(undefined, tf.layers.batchNormalization()));
     const [hook, logs] = [new DivergenceHook({ action: 'skip' }), captureLogs()];
     const history = await train(skipping, spoilt(X, Number.NaN, 9), Y, { epochs: 2, hooks: [hook] });

@@ -41,7 +41,7 @@ test("a layer's first output, a gradient before clipping and the rate have names
   });
 });
 
-test('a factory takes those names, but does not log them unasked', async () => {
+test('a factory accepts those names, but does not log them by default', async () => {
   const logs = captureLogs();
   const hooks = [['learning_rate'], undefined].map(
     (tensors) => new LoggingTensorHookFactory({ tensors, everyNIter: 1 }),

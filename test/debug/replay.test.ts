@@ -83,7 +83,7 @@ describe('under fit', () => {
     expect((await train(model, modelDir, { epochs: 13 })).epoch).toHaveLength(13);
   });
 
-  test('changes nothing on disk, and tells no sink and no log', async () => {
+  test('changes nothing on disk, and writes to no sink or log', async () => {
     const [folder, handler] = [scratchFolder(), { save: vi.fn(async () => ({})) }];
     const [flags, sinks] = [[], [new MemorySink(), new MemorySink()]];
     const call = (model, sink, replay) =>
@@ -155,7 +155,7 @@ describe('under fit', () => {
     expect((await loadCheckpoint(modelDir)).globalStep).toBe(16);
   });
 
-  test('is an error, before any hook sees other numbers, if it cannot repeat the run', async () => {
+  test('throws, before any hook sees different numbers, if it cannot repeat the run', async () => {
     const modelDir = scratchFolder();
     const meddler = { afterRun: ({ globalStep, session }) => globalStep === 5 && session.setLearningRate(0.01) };
     await train(build(), modelDir, { epochs: 3, hooks: [meddler] });
@@ -226,7 +226,7 @@ describe('under an Estimator', () => {
     expect(across.message).toMatch(/The steps after 10 cannot be replayed.*learningRate was 0.02/s);
   });
 
-  test('a run that was rewound is replayed as it went on in the end', async () => {
+  test('a run that was rewound is replayed along its final course', async () => {
     const [modelDir, live, look] = [scratchFolder(), watch('loss', 'learning_rate'), watch('loss', 'learning_rate')];
     const rate = (step) => tf.where(step.less(12), tf.scalar(0.1), tf.scalar(1e4));
     const guard = () => new DivergenceHook({ action: 'rewind', snapshotSteps: 5, rateFactor: 1e-5 });
@@ -257,7 +257,7 @@ describe('under an Estimator', () => {
     expect(look.seen).toEqual(live.between(late + 2, late + 5));
   });
 
-  test('an input that does not repeat is found out', async () => {
+  test('an input that does not repeat is detected', async () => {
     let calls = 0;
     function* drifting() {
       for (const shift = ++calls; ; ) yield { features: X.slice(0, 8), labels: spoilt(Y, shift, 0).slice(0, 8) };
@@ -269,7 +269,7 @@ describe('under an Estimator', () => {
   });
 });
 
-test('a session that is made by hand replays its own loop, and leaves its layers with the newest weights', async () => {
+test('a manually driven session replays its own loop, and leaves its layers with the newest weights', async () => {
   const [checkpointDir, live, look] = [scratchFolder(), watch('dense/output'), watch('dense/output')];
   const layer = tf.layers.dense({ units: 1, inputShape: [3] });
   tf.sequential({ layers: [layer] });

@@ -21,7 +21,7 @@ const withInputs = (table) =>
     inputs: inputs.map((input, place) => (Array.isArray(input) ? noise(input, place + 1) : input)),
   }));
 
-/** TF.js is the judge of their values and of their gradients. */
+/** Their values and gradients are checked against TF.js's. */
 // biome-ignore format: a table
 export const OPS = withInputs({
   ...each('neg abs sign floor ceil round square exp expm1 erf sin cos tan sinh cosh asinh relu elu selu sigmoid tanh softplus logSigmoid softmax logSoftmax clone', (name) => [(x) => tf[name](x), [3, 5]]),
@@ -66,7 +66,7 @@ function layersLoss(loss) {
   return model.lossFunctions[0];
 }
 
-/** TF.js is the judge of their values and dtypes. They have no gradient worth the name. */
+/** Their values and dtypes are checked against TF.js's. They have no useful gradient. */
 // biome-ignore format: a table
 export const VALUES_ONLY = withInputs({
   ...each('equal notEqual less lessEqual greater greaterEqual', (name) => [(a, b) => [tf[name](a, b), tf[name](a, a), tf[name](a.round(), b)], [3, 5], ints([5])]),
@@ -84,7 +84,7 @@ export const VALUES_ONLY = withInputs({
   sparseCategoricalAccuracy: [(labels, x) => tf.metrics.sparseCategoricalAccuracy(labels, x), value([1, 2]), [2, 3]],
 });
 
-/** TF.js's gradient is wrong, missing or throws, so finite differences are the judge. */
+/** TF.js's gradient is wrong, missing or throws, so these are checked against finite differences. */
 // biome-ignore format: a table
 export const CORRECTED = withInputs({
   'avgPool with padding': [(x) => [tf.avgPool(x, [3, 2], [2, 1], 'same'), tf.avgPool(x, 3, 2, 1, 'ceil')], [1, 4, 4, 2]],
@@ -121,7 +121,7 @@ export const CORRECTED = withInputs({
   'tile above rank 4': [(x) => x.tile([2, 1, 1, 1, 2]), [1, 2, 1, 1, 2]],
 });
 
-/** They train through host calls. Finite differences are the judge. */
+/** They train through host calls. Their gradients are checked against finite differences. */
 // biome-ignore format: a table
 export const HOSTED = withInputs({
   'avgPool3d with padding': [(x) => tf.avgPool3d(x, 2, 1, 'same'), [1, 2, 3, 2, 1]],

@@ -35,7 +35,7 @@ export function runCompiled(choice, fn, inputs) {
 
 export function runEagerly(fn, inputs) {
   let results = [];
-  // Under test, TF.js takes what its own custom gradients save for a leak.
+  // Under test, TF.js mistakes the tensors that its own custom gradients save for a leak.
   tf.env().set('IS_TEST', false);
   try {
     tf.tidy(() => {

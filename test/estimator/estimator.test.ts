@@ -49,7 +49,7 @@ describe('training', () => {
     expect(await estimator.train(numbers([3, 4, 5]), { maxSteps: 2 })).toEqual({ ...first, loss: 4, resumedFrom: 2 });
   });
 
-  test('a second call goes on in the same input, unless told not to', async () => {
+  test('a second call continues in the same input, unless resumeInput is false', async () => {
     const estimator = counter();
     const input = numbers([1, 10, 100]);
     await estimator.train(input, { steps: 1 });
@@ -122,7 +122,7 @@ describe('training', () => {
     model.dispose();
   });
 
-  test('a hook sees the weights of that moment through the estimator', async () => {
+  test('a hook sees the current weights through the estimator', async () => {
     const seen = [];
     class Peek extends EstimatorHookFactory {
       createFromEstimator(estimator) {
@@ -157,7 +157,7 @@ describe('evaluating and predicting', () => {
     expect(logs.info).toEqual([1.5, 2.5, 4, 4].map((loss) => `global_step 1, loss ${loss}, total 5`));
   });
 
-  test('named evaluations are logged apart', async () => {
+  test('named evaluations are logged separately', async () => {
     const estimator = counter();
     await estimator.train(numbers([5]));
     await estimator.evaluate(numbers([1]), { name: 'holdout' });
@@ -184,7 +184,7 @@ describe('evaluating and predicting', () => {
     expect((await estimator.evaluate(numbers([1]))).loss).toBe(average);
   });
 
-  test('F12 the model is not compiled, nor its weights read again, for each call', async () => {
+  test('the model is not compiled, nor its weights read again, for each call', async () => {
     const modelDir = scratchFolder();
     await network({ modelDir }).train(forever, { steps: 5 });
     const estimator = network({ modelDir });
@@ -204,7 +204,7 @@ describe('evaluating and predicting', () => {
     expect(await predictOne()).not.toEqual(first);
   });
 
-  test('F13 a checkpoint that is pruned under an evaluator gives way to the next', async () => {
+  test('an evaluator whose checkpoint is pruned uses the next one', async () => {
     const trainer = counter({ config: { keepCheckpointMax: 1 } });
     await trainer.train(ones, { steps: 10 });
     const load = vi.spyOn(CheckpointFolder.prototype, 'load');
@@ -421,7 +421,7 @@ test("an evaluation hook's own variable starts afresh in each evaluation", async
   expect(totals).toEqual([4.5, 4.5]);
 });
 
-test('habits from Python work: null for an absent part, 0 for no period, and grouped parameters', async () => {
+test('Python conventions work: null for an absent part, 0 for no period, and grouped parameters', async () => {
   const logged = [];
   const sinks = [{ params: (params) => logged.push(params), scalars: (_step, values) => logged.push(values) }];
   await counter({
@@ -438,7 +438,7 @@ test("when TF.js refuses the input, the log shows the batch's shapes", async () 
   expect(logs.warn).toEqual([expect.stringContaining('{ features: float32[2], labels: float32[1] }')]);
 });
 
-test('no batch drops out of a prediction or an evaluation in silence', async () => {
+test('no batch is silently dropped from a prediction or an evaluation', async () => {
   const logs = captureLogs();
   const estimator = counter();
   await estimator.train(ones, { steps: 1 });
@@ -471,7 +471,7 @@ describe('a metric', () => {
     expect(last).toBe(1);
   });
 
-  test("of one's own is refused if its sums keep the batch's axis", async () => {
+  test("that is user-defined is refused if its sums keep the batch's axis", async () => {
     const metricsOf = (x) => ({ mine: { sums: { x }, result: () => 0 } });
     await expect(evaluate(metricsOf)).rejects.toThrow(/sum "x" changes its size with the batch/);
   });

@@ -130,7 +130,7 @@ test.each([
   await expect(exportPredicting(predict)).rejects.toThrow(/depends on the other rows of its batch/);
 });
 
-test('rows go together where the graph keeps them apart, and one at a time where there is no telling', async () => {
+test('rows are batched if the graph shows them to be independent, and run one at a time if that is unknown', async () => {
   const batchSizesFor = async (predict) => {
     const predictor = await loadPredictor(await exportPredicting(predict));
     expect(await predictor.predict([200, 300, 400, 500])).toEqual([200, 300, 400, 500]);
@@ -233,7 +233,7 @@ describe('with feature columns', () => {
     await expect(predictor.predict(bare[0])).rejects.toThrow(/must be a list/);
   });
 
-  test('a code that was batched as text may be a number, and a list of numbers is not filled up', async () => {
+  test('a code that was batched as text may be a number, and a list of numbers is not padded', async () => {
     const estimator = classifier(columns.numeric('pair', { shape: [2] }));
     const features = { colour: 'red', tags: [5_000_000_001], pair: [1, 2] };
     const batches = Dataset.fromIterable([{ features, labels: 'no' }]).batch(1, {

@@ -29,7 +29,7 @@ const exportedSteps = (modelDir, name) =>
 const historyIn = async (modelDir) =>
   evaluationsOf(await loadCheckpoint(modelDir)).map(({ name, globalStep }) => `${name} ${globalStep}`);
 
-test('F11 evaluation does not rewind the training data', async () => {
+test('evaluation does not rewind the training data', async () => {
   const seen = [];
   const hook = { beforeRun: () => ({ fetches: 'features' }), afterRun: (_, { results }) => seen.push(...results.data) };
   await trainAndEvaluate(counter(), {
@@ -39,7 +39,7 @@ test('F11 evaluation does not rewind the training data', async () => {
   expect(seen).toEqual(range(100));
 });
 
-test('a boundary has one order, and the save holds all of it', async () => {
+test('the step boundary has a fixed order, and the checkpoint holds all its effects', async () => {
   const events = [];
   const note = (event) => () => void events.push(event);
   await trainAndEvaluate(counter(), {
@@ -158,7 +158,7 @@ describe('a finished run', () => {
     expect(await historyIn(modelDir)).toEqual(['eval 2', 'eval 4']);
   });
 
-  test('goes on when its limit is raised, or what stopped it is gone', async () => {
+  test('resumes when its limit is raised, or the hook that stopped it is removed', async () => {
     const modelDir = scratchFolder();
     await run(modelDir, endings['a listener']());
     expect((await run(modelDir, { train: { input: ones, maxSteps: 9 } })).globalStep).toBe(9);
@@ -172,7 +172,7 @@ describe('a finished run', () => {
     expect((await run(modelDir, endings['a listener']())).globalStep).toBe(4);
   });
 
-  test('makes up a missing evaluation or export without training', async () => {
+  test('runs a missing evaluation or export without training', async () => {
     const modelDir = scratchFolder();
     await counter({ modelDir }).train(ones, { maxSteps: 4 });
     expect((await run(modelDir, endings['its limit'](), [])).metrics.global_step).toBe(4);
@@ -263,7 +263,7 @@ describe('resuming', () => {
     expect(await new CheckpointFolder(modelDir).steps()).toEqual([0, 2]);
   });
 
-  test("a killed run's later export does not pass for the best", async () => {
+  test("a killed run's later export is not mistaken for the best", async () => {
     const [modelDir, ahead] = [scratchFolder(), scratchFolder()];
     const to = (folder, maxSteps) =>
       trainAndEvaluate(counter({ modelDir: folder, params: { lossAt: [0, 0, 5, 9, 1] } }), {
@@ -277,7 +277,7 @@ describe('resuming', () => {
     expect(exportedSteps(modelDir, 'best')).toEqual([2]);
   });
 
-  test('a relative target ends where it first would have', async () => {
+  test('a relative target ends at its original step', async () => {
     const estimator = counter({ config: { saveCheckpointsSteps: 2 } });
     await estimator.train(ones, { steps: 3 });
     await expect(estimator.train(ones, { steps: 10, hooks: [crashAt(8)] })).rejects.toThrow('crash');
@@ -285,7 +285,7 @@ describe('resuming', () => {
     expect(await estimator.getVariableValue('total')).toBe(13);
   });
 
-  test('F7 a new process goes on in the middle of an epoch', async () => {
+  test('a new process resumes in the middle of an epoch', async () => {
     const script = fileURLToPath(new URL('./three-epochs.ts', import.meta.url));
     const { trainThreeEpochs } = await import(script);
     const unbroken = await trainThreeEpochs(scratchFolder());
@@ -321,7 +321,7 @@ describe('bad options are refused before the first step', () => {
   });
 });
 
-test("a listener's misspelt method is refused, and what it does to its metrics reaches nobody", async () => {
+test("a listener's misspelt method is refused, and its changes to its metrics do not leak", async () => {
   const heard = [];
   const hooks = [{ afterEvaluation: (_context, { metrics }) => heard.push(metrics.loss) }];
   const afterEvaluation = ({ metrics }) => Object.assign(metrics, { loss: -1 });
@@ -332,7 +332,7 @@ test("a listener's misspelt method is refused, and what it does to its metrics r
   expect(heard).toEqual([1]);
 });
 
-test('a run that goes on in a copy of its folder tells the sinks of the export in the copy', async () => {
+test("a run that resumes in a copy of its folder reports the copy's export to the sinks", async () => {
   const paths = [];
   const config = { sinks: [{ export: ({ path }) => paths.push(path) }] };
   const run = (modelDir, hooks) =>

@@ -87,7 +87,7 @@ describe("another program's safetensors file", () => {
     expect(weights).toEqual([...stored.transpose([2, 3, 1, 0]).dataSync()]);
   });
 
-  test('every misfit is listed, and the model is unchanged', async () => {
+  test('every mismatch is listed, and the model is unchanged', async () => {
     const model = seeded(tf.sequential({ layers: [fcLayer(), L.dense({ name: 'out', units: 1 })] }));
     const before = weightsOf(model);
     const path = safetensors({
@@ -112,7 +112,7 @@ describe("another program's safetensors file", () => {
     await expect(loaded(safetensors(TRANSPOSED), { rename: () => location })).rejects.toThrow(message);
   });
 
-  test('a file in another format is told how to convert', async () => {
+  test('a file in another format gives an error that says how to convert it', async () => {
     const path = join(scratchFolder(), 'model.pt');
     writeFileSync(path, 'PK\x03\x04 and the rest of a zip file');
     await expect(loaded(path)).rejects.toThrow(/not a valid safetensors file.*save_file/);

@@ -47,7 +47,7 @@ test('a chain far deeper than the stack can be pruned', () => {
   expect(prune([node])).toHaveLength(50_001);
 });
 
-test('random numbers are even, and unrelated between neighbouring indices, sites, steps and seeds', () => {
+test('random numbers are uniform, and uncorrelated between neighbouring indices, sites, steps and seeds', () => {
   const count = 20_000;
   const stream = (key, site, offset = 0) =>
     Array.from({ length: count }, (_, at) => uniformAt(key, site, at + offset) - 0.5);

@@ -24,7 +24,7 @@ const OVERLAPPING = {
 
 const reluSlope = (graph, y) => graph.add('select', [graph.add('less', [graph.scalar(0), y]), graph.scalar(1), y]);
 
-/** The gradients of a relu's input and of its bias, behind a pool. */
+/** The gradients of a relu's input and of its bias, when the relu feeds a pool. */
 function gradients(graph, feed, window, slopeOf = reluSlope) {
   const y = graph.add('max', [feed(noise(IMAGES, 1)), graph.scalar(0)]);
   const dy = feed(noise(graph.add('maxPool', [y], window).shape, 2));

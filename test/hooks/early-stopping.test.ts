@@ -18,7 +18,7 @@ const reporting = (metric, values, directions = {}) =>
 
 const deeprHook = (options) => new EarlyStoppingHookFactory(options).createFromEstimator();
 
-describe('F5: the direction of a metric is never guessed wrong', () => {
+describe('the direction of a metric is never guessed wrong', () => {
   const rising = [0.2, 0.4, 0.6, 0.8];
   const { outputs: directions } = defineGraph({ labels: placeholder([null]) }, ({ labels }) => ({
     recall: metrics.recall(labels, labels).direction,
@@ -57,7 +57,7 @@ test('a metric that is always NaN stops the run when patience runs out', async (
 
 describe('with several evaluations', () => {
   const names = ['valid', 'holdout'];
-  // The second is heard first, and only the first is flat.
+  // The second evaluation is announced first, and only the first is flat.
   const both = evaluator((step) => [
     { name: 'holdout', names, metrics: { loss: Math.abs(step - 10) } },
     ...(step % 2 === 0 ? [{ name: 'valid', names, metrics: { loss: 1 } }] : []),
@@ -102,7 +102,7 @@ test('a run that stopped early stays stopped, until it is given more patience', 
   expect(await stepAfter('mae', 8)).toBe(9);
 });
 
-test('a watch takes neither NaN, a tie, nor a gain within its margin for a best', () => {
+test('a watch does not count NaN, a tie or a gain within its margin as a new best', () => {
   const watch = new MetricWatch({ owner: 'test', metric: 'loss', minDelta: 0.5 });
   const verdicts = [NaN, 3, 3, 2.5, NaN, 2].map((loss, globalStep) => watch.observe({ globalStep, metrics: { loss } }));
   expect(verdicts).toEqual([false, true, false, false, false, true]);
@@ -118,7 +118,7 @@ test('a misspelt metric is refused at the first evaluation, not at a poll that i
   });
 });
 
-test('a stopper that never hears of an evaluation says where it belongs', async () => {
+test('a stopper that never receives an evaluation says where to attach it', async () => {
   const logs = captureLogs();
   const stopper = () => stopIfHigherHook({ metricName: 'loss', threshold: 5 });
   await train({ hooks: [reporting('loss', [1]), stopper()], maxRuns: 2 });

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
 import { runScript } from '../support/processes.js';
 
-test('F6: hooks learn of a failure, the caller gets the same error, and the process exits by itself', async () => {
+test('hooks learn of a failure, the caller gets the same error, and the process exits by itself', async () => {
   const file = join(scratchFolder(), 'held.txt');
   const { status, stdout } = await runScript('test/hooks/failing-job.ts', [file], { timeout: 60_000 });
   expect(status).toBe(0);

@@ -27,7 +27,7 @@ test('another call after such a kill trains', async () => {
   expect((await addSteps(3)(counter({ modelDir }))).globalStep).toBe(8);
 });
 
-test('the run log learns how such a run ended', async () => {
+test('the run log records how such a run ended', async () => {
   const call = (estimator, hooks = [{ close() {} }]) =>
     trainAndEvaluate(estimator, { train: { input: ones, maxSteps: 4, hooks }, eval: { input: numbers([1]) } });
   const modelDir = await killedAsItCloses(call);

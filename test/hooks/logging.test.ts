@@ -199,7 +199,10 @@ describe('formatting', () => {
   });
 });
 
-test.each([async () => 1, () => {}])('a logged function that gives no number is named', async (broken) => {
-  const hooks = [new LoggingTensorHook({ functions: { broken }, everyNIter: 1 })];
-  await expect(train({ hooks, maxRuns: 1 })).rejects.toThrow(/the function "broken" returns must be a number/);
-});
+test.each([async () => 1, () => {}])(
+  'a logged function that returns no number is named in the error',
+  async (broken) => {
+    const hooks = [new LoggingTensorHook({ functions: { broken }, everyNIter: 1 })];
+    await expect(train({ hooks, maxRuns: 1 })).rejects.toThrow(/the function "broken" returns must be a number/);
+  },
+);

@@ -1,4 +1,4 @@
-// A small regression and the parts of a run round it, for the tests of hooks.
+// A small regression and the parts of a run around it, for the tests of hooks.
 import * as tf from '@tensorflow/tfjs';
 import {
   Dataset,

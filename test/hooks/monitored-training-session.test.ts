@@ -38,7 +38,7 @@ test('a period of null leaves its hook out', async () => {
   expect([await new CheckpointFolder(checkpointDir).steps(), sink.points]).toEqual([[], []]);
 });
 
-test("a user's saver for the folder takes the place of the usual one", async () => {
+test("a user's saver for the folder replaces the default one", async () => {
   const checkpointDir = scratchFolder();
   const chiefOnlyHooks = [new CheckpointSaverHook({ checkpointDir: `${checkpointDir}/.`, saveSteps: 2 })];
   await train({ checkpointDir, chiefOnlyHooks, maxRuns: 3 });

@@ -74,7 +74,7 @@ test('on a terminal, what others print goes above the bar', async () => {
   expect(process.stdout.write).toBe(output.write);
 });
 
-test('the time that the first step takes to compile is in no estimate', async () => {
+test('the estimates exclude the time that the first step takes to compile', async () => {
   const output = fakeOutput({ isTTY: true });
   const lines = [];
   let secs = 0;
@@ -99,7 +99,7 @@ test('it obeys NO_COLOR, and fits a narrow terminal', async () => {
   expect(output.screen()).toEqual(['step 2/2 ━━━━━━━━━━  4.0 steps/s', '']);
 });
 
-test('it is silent when notes are', async () => {
+test('it is silent when info messages are turned off', async () => {
   const output = fakeOutput({ isTTY: true });
   setVerbosity('warn');
   await trainWithBar({ steps: 2 });

@@ -111,7 +111,7 @@ describe('divergence', () => {
   });
 });
 
-test('a target that another call carried to its finish is not taken up again', async () => {
+test('a target that another call carried to its finish is not resumed', async () => {
   const job = { checkpointDir: scratchFolder(), saveCheckpointSteps: 1 };
   const fiveSteps = () => new StopAtStepHook({ numSteps: 5 });
   await expect(train({ ...job, hooks: [crashAfter(2), fiveSteps()] })).rejects.toThrow(Crash);
@@ -137,7 +137,7 @@ describe('a saver’s listener', () => {
     expect((await run(modelDir)).globalStep).toBe(12);
   });
 
-  test('does not stop it sooner for a pause', async () => {
+  test('does not stop the run earlier because of a pause', async () => {
     const modelDir = scratchFolder();
     const pause = { afterRun: ({ globalStep, requestPause }) => globalStep === 6 && requestPause('paused') };
     expect((await run(modelDir, { hooks: [pause] })).stopReason.kind).toBe('signal');

@@ -149,7 +149,7 @@ test('sample weights that only some batches have are not ignored', async () => {
   await expect(evaluateDataset(line(1), batches)).rejects.toThrow(/only some batches have a "sampleWeight"/);
 });
 
-test("a callback's hook methods are not passed over in silence", async () => {
+test("a callback's hook methods are not silently ignored", async () => {
   const callbacks = { onEpochEnd() {}, afterRun() {} };
   await expect(fit(line(1), x, y, { callbacks })).rejects.toThrow(/also has a hook's "afterRun"/);
 });

@@ -24,7 +24,7 @@ import { scriptedLosses, smallData, smallModel, weightsOf } from './support.js';
 const [x, y] = smallData();
 const args = { batchSize: 5, verbose: 0 };
 
-test('F3: the best weights come back, moving statistics included', async () => {
+test('the best weights come back, moving statistics included', async () => {
   const [model, seen] = [smallModel({}, tf.layers.batchNormalization()), []];
   const stopping = new EarlyStopping({ patience: 2, restoreBestWeights: true });
   const callbacks = [
@@ -41,7 +41,7 @@ test('F3: the best weights come back, moving statistics included', async () => {
 test.each([
   ["hookstep's", () => new EarlyStopping({ monitor: 'loss', patience: 2 })],
   ["TF.js's", () => tf.callbacks.earlyStopping({ monitor: 'loss', patience: 2 })],
-])('F4: %s early stopping mixes with a plain object, in either order', async (_name, stopping) => {
+])('%s early stopping mixes with a plain object, in either order', async (_name, stopping) => {
   for (const arrange of [(list) => list, (list) => list.toReversed()]) {
     const seen = [];
     const callbacks = arrange([stopping(), { onEpochEnd: (epoch, { loss }) => seen.push([epoch, typeof loss]) }]);
@@ -50,7 +50,7 @@ test.each([
   }
 });
 
-test('F5: a stock metric has a direction, and one that a user named "accuracy" has none', async () => {
+test('a built-in metric has a direction, and one that a user named "accuracy" has none', async () => {
   const watch = (metric, monitor) =>
     fit(smallModel({ metrics: [metric] }), x, y, { ...args, callbacks: [new EarlyStopping({ monitor })] });
   await watch('accuracy', 'acc');
@@ -80,7 +80,7 @@ test("async callbacks are awaited in turn, and TF.js's get their params and onYi
   expect(custom.params).toMatchObject({ epochs: 1, samples: 10, batchSize: 5, metrics: ['loss'] });
 });
 
-test("a callback's error comes back as it is, says where it arose, and reaches every close", async () => {
+test("a callback's error is rethrown unchanged, says where it arose, and reaches every close", async () => {
   const [error, closed] = [new Error('mine'), []];
   class Faulty extends Callback {
     async onEpochEnd() {
@@ -109,7 +109,7 @@ test('progress leaves a line for each epoch, with its logs', async () => {
 });
 
 describe('CSVLogger', () => {
-  test('F17: columns that appear late reach the log', async () => {
+  test('columns that appear late reach the log', async () => {
     const [filename, model] = [join(scratchFolder(), 'log.csv'), smallModel()];
     const more = { ...args, validationData: [x, y], validationFreq: 3 };
     await fit(model, x, y, { ...more, epochs: 6, callbacks: [new CSVLogger({ filename })] });
@@ -145,7 +145,7 @@ describe('CSVLogger', () => {
 });
 
 describe('saving', () => {
-  test('F20: saving after each step, optimizer included, leaks no tensor', async () => {
+  test('saving after each step, optimizer included, leaks no tensor', async () => {
     const [folder, counts] = [scratchFolder(), []];
     const callbacks = [
       new ModelCheckpoint({ filepath: join(folder, 'model'), includeOptimizer: true }),
@@ -238,7 +238,7 @@ describe('RemoteMonitor', () => {
     expect(posts).toEqual([...forms, ...bodies.map((body) => ['/json', body])]);
   });
 
-  test('a server that never answers costs a warning', async () => {
+  test('a server that never answers causes only a warning', async () => {
     const logs = captureLogs();
     expect((await train({ root: await serve(() => {}), timeoutSecs: 0.05 })).epoch).toHaveLength(3);
     expect(logs.warn.at(-1)).toMatch(/could not post 3 epochs/);
@@ -291,7 +291,7 @@ describe('toHook', () => {
     expect((await estimator.evaluate(input)).mae).toBe(history.history.val_mae[0]);
   });
 
-  test('in evaluation and prediction it hears the test and predict events', async () => {
+  test('in evaluation and prediction it receives the test and predict events', async () => {
     const [estimator, heard] = [estimatorAt(0.1), {}];
     const callback = new LambdaCallback({
       onTestEnd: (logs) => Object.assign(heard, logs),

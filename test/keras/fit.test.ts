@@ -48,7 +48,7 @@ function twoHeads() {
   return compiled(seeded(tf.model({ inputs, outputs })), { loss, metrics: { size: 'mae', kind: 'accuracy' } });
 }
 
-describe("as TF.js's own fit", () => {
+describe("matches TF.js's own fit", () => {
   test('with validationSplit, initialEpoch and a short last batch', () =>
     expectAsStock(() => smallModel({ metrics: ['mae', 'mse', 'mae'] }), x, y, {
       validationSplit: 0.3,
@@ -127,7 +127,7 @@ describe("as TF.js's own fit", () => {
   });
 });
 
-describe('where TF.js is at fault', () => {
+describe("corrects TF.js's bugs", () => {
   test('validation values of several outputs have their own names', async () => {
     const [model, xs, ys] = [twoHeads(), [x, noise([10, 2], 4)], [y, ids([10], 2)]];
     const { history } = await fit(model, xs, ys, { ...args, epochs: 1, validationData: [xs, ys] });
@@ -158,7 +158,7 @@ describe('where TF.js is at fault', () => {
 });
 
 describe('beyond TF.js', () => {
-  test('a sample weight of 2 is as good as a second copy of the row', async () => {
+  test('a sample weight of 2 equals a second copy of the row', async () => {
     const [weighted, copied] = [smallModel(), smallModel()];
     await fit(weighted, x.slice(0, 3), y.slice(0, 3), { ...args, sampleWeight: [2, 1, 0] });
     await fit(copied, x.gather([0, 0, 1]), y.gather([0, 0, 1]), args);
@@ -228,7 +228,7 @@ describe('beyond TF.js', () => {
     expect(weightsOf(ours)).toEqual(weightsOf(plain));
   });
 
-  test('session hooks fetch by name, hear of validation, stop the run and write to sinks', async () => {
+  test('session hooks fetch by name, receive validation results, stop the run and write to sinks', async () => {
     const [logs, sink] = [captureLogs(), new MemorySink()];
     const hooks = [
       new LoggingTensorHook({ tensors: ['loss', 'mae', 'dense_1/bias'], everyNIter: 100 }),

@@ -107,17 +107,17 @@ async function expectAsStock(build, x) {
   expect(logs.warn).toEqual([]);
 }
 
-describe('as under stock fit', () => {
+describe("trains as under TF.js's own fit", () => {
   for (const [name, [shape, middle]] of Object.entries(CASES)) {
     test(name, () => expectAsStock(() => modelAround(shape, middle), noise([ROWS, ...shape])));
   }
 
-  test('F2: an embedding gets the sum of the gradients of an id that repeats', () => {
+  test('an embedding gets the sum of the gradients of an id that repeats', () => {
     const first = layer(() => L.embedding({ inputDim: 20, outputDim: 3 }));
     return expectAsStock(() => modelAround([8], (x) => x, { first }), ids([ROWS, 8], 5));
   });
 
-  test('F2: a 3x3 convolution trains five steps', async () => {
+  test('a 3x3 convolution trains five steps', async () => {
     const build = () =>
       modelAround(
         IMAGE,
@@ -197,7 +197,7 @@ describe('layers that draw at random', () => {
     'recurrent dropout': [SEQUENCE, layer(() => L.lstm(cell({ dropout: 0.5, recurrentDropout: 0.5 })))],
   };
   for (const [name, [shape, middle]] of Object.entries(cases)) {
-    test(`${name} varies with the step and the seed, and rests in evaluation`, async () => {
+    test(`${name} varies with the step and the seed, and is inactive in evaluation`, async () => {
       const logs = captureLogs();
       const [x, y] = [noise([ROWS, ...shape]), noise([ROWS, 2], 2)];
       const model = compiled(modelAround(shape, middle), { optimizer: tf.train.sgd(0) });

@@ -40,7 +40,7 @@ describe('a dataset', () => {
     expect(levels).toEqual([5, 5, 6, 6]);
   });
 
-  test('may have columns that the model does not tell of: sample weights, and labels of any shape and type', async () => {
+  test('may have columns that the model does not describe: sample weights, and labels of any shape and type', async () => {
     const loss = (classes, logits) => tf.oneHot(classes, 2).sub(logits).square().mean(-1);
     const batch = { xs: noise([2, 3]), ys: tf.tensor([0, 1], [2], 'int32'), sampleWeight: [1, 0] };
     const [listened, unheard] = [0, 1].map(() =>

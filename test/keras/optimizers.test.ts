@@ -33,7 +33,7 @@ const [x, y] = smallData();
 const args = { batchSize: 5, epochs: 2, shuffle: false, verbose: 0 };
 
 describe.each(Object.entries(OPTIMIZERS))('%s', (_name, make) => {
-  test("takes turns with TF.js's own fit, and ends where that alone would", async () => {
+  test("can alternate with TF.js's own fit, and ends with the weights that it would give alone", async () => {
     const [ours, stock] = [smallModel({ optimizer: make() }), smallModel({ optimizer: make() })];
     for (const train of [fit, fit, (model, ...rest) => model.fit(...rest), fit]) {
       await train(ours, x, y, args);
@@ -173,7 +173,7 @@ test('with averaging, the weights that are kept as the best are those that were 
   }
 });
 
-test("an optimizer with an update of its own is refused, not run as its parent's", async () => {
+test('an optimizer subclass that overrides the update is refused, not run as its parent class', async () => {
   class Own extends tf.AdamOptimizer {
     applyGradients() {}
   }

@@ -26,7 +26,7 @@ function run(modelDir, rates, crashAtEpoch) {
   return fit(model, x, y, args).then(({ history }) => ({ history, kernel: model.getWeights()[0].arraySync() }));
 }
 
-test('F8: patience and the learning rate survive a restart', async () => {
+test('patience and the learning rate survive a restart', async () => {
   const unbroken = await run(scratchFolder(), []);
   const modelDir = scratchFolder();
   await expect(run(modelDir, [], 5)).rejects.toThrow('crash');

@@ -69,7 +69,7 @@ describe.each(Object.entries(TRAINERS))('on %s', (_name, train) => {
   });
 });
 
-test('F7: a run that stopped after step 14 takes exactly 16 more', async () => {
+test('a run that stopped after step 14 takes exactly 16 more', async () => {
   const [xs, ys] = smallData(100);
   const train = async (modelDir, hook) => {
     const [model, rows] = [smallModel(), []];

@@ -47,7 +47,7 @@ describe('optimizers.groups', () => {
     expect(bodies[0][0]).toBeCloseTo(0.1 + 0.1 * 0.5, 5);
   });
 
-  test('the first match wins, wherever the rest stands', async () => {
+  test('the first matching group wins, wherever the catch-all group is listed', async () => {
     const list = [{ optimizer: sgd(9) }, { match: /body/, optimizer: sgd(0.1) }, { match: /d/, optimizer: sgd(0.01) }];
     expect(await moves(groups(list))).toEqual([closeTo([0.3, 0.04])]);
   });
@@ -89,7 +89,7 @@ describe('optimizers.groups', () => {
     [() => groups([{ optimizer: sgd(1) }, { optimizer: sgd(1) }]), /only one group/],
     [() => two(sgd(1), sgd(1), 'body'), /"match" must be a regular expression/],
     [() => two(sgd(1), chain(sgd(1), optimizers.averageWeights())), /group 2 has averageWeights/],
-  ])('a mistake is named: %s', async (make, message) => {
+  ])('a mistake gives a clear error: %s', async (make, message) => {
     await expect((async () => moves(make()))()).rejects.toThrow(message);
   });
 });

@@ -95,7 +95,7 @@ describe('parts', () => {
     });
   });
 
-  test('a chain has one optimizer, and each part on its side of it', () => {
+  test('a chain has one optimizer, and each part must be on the correct side of it', () => {
     expect(() => chain(averageWeights())).toThrow(/exactly one optimizer/);
     expect(() => chain(plain, optimizers.clipByNorm(1))).toThrow(/clipByNorm belongs before the optimizer/);
     expect(() => adam({ learning_rate: 1 })).toThrow(/Did you mean "learningRate"/);
@@ -183,7 +183,7 @@ describe('the learning rate', () => {
     expect(await ratesAt(() => optimizers.cosineDecay(decay), [100, 105], act)).toEqual(closeTo([1, 0.25]));
   });
 
-  test('can be fed, and set for good', async () => {
+  test('can be fed, and set permanently', async () => {
     const act = (session, step) => (step === 1 ? { rate: 0.25 } : step === 2 ? session.setLearningRate(0) : undefined);
     expect(await ratesAt(() => feedable('rate', 0.5), [0, 1, 2, 3], act)).toEqual([0.5, 0.25, 0, 0]);
   });

@@ -68,7 +68,7 @@ function findCycles(files, edgesOf) {
   return cycles;
 }
 
-test('no file imports itself by way of others', () => {
+test('there are no import cycles', () => {
   expect(findCycles(['a'], (file) => ({ a: ['b'], b: ['c'], c: ['b'] })[file])).toEqual(['b -> c -> b']);
   expect(importedBy('index.ts')).toContain('session/index.ts');
   expect(findCycles(new Set(imports.map(({ file }) => file)), importedBy)).toEqual([]);

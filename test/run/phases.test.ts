@@ -38,7 +38,7 @@ describe('a script of several calls', () => {
     return [first.history, second.history, weightsOf(model)];
   }
 
-  test('starts a phase after compile from the weights that were handed back', async () => {
+  test('starts a phase after compile from the weights that were returned', async () => {
     const [finished, killed, expected] = [scratchFolder(), scratchFolder(), await fineTuning(undefined)];
     expect(await fineTuning(finished)).toEqual(expected);
     expect(await fineTuning(finished)).toEqual(expected);
@@ -123,7 +123,7 @@ describe('what counts as a change', () => {
     await expectRefusal(() => call(3)(backupDir), backupDir);
   });
 
-  test('an added metric is none, and has a value from the next epoch on', async () => {
+  test('an added metric is not a change, and has a value from the next epoch on', async () => {
     const [modelDir, model] = [scratchFolder(), lineModel()];
     await fitLine(lineModel(), { modelDir });
     model.compile({ optimizer: model.optimizer, loss: 'meanSquaredError', metrics: ['mse'] });
@@ -131,7 +131,7 @@ describe('what counts as a change', () => {
     expect(history.mse).toEqual([history.loss[1]]);
   });
 
-  test('prefetch is none', async () => {
+  test('prefetch is not a change', async () => {
     const modelDir = scratchFolder();
     await lineEstimator(modelDir).train(batchesOf(2).repeat(), { maxSteps: 5 });
     const again = await lineEstimator(modelDir).train(batchesOf(2).repeat().prefetch(), { maxSteps: 5 });
@@ -185,7 +185,7 @@ describe('what counts as a change', () => {
     expect([filesIn(modelDir), weightsOf(wider)]).toEqual(before);
   });
 
-  test('an edited rate wins over one that a hook had set', async () => {
+  test('an edited rate overrides one that a hook had set', async () => {
     const slow = { afterCreateSession: (session) => session.setVariable('momentum/learning_rate', 0.001) };
     const modelDir = scratchFolder();
     const rateAfter = async (rate, maxSteps, hooks) => {

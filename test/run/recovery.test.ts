@@ -1,4 +1,4 @@
-// Recoverable errors, divergence, and the place in the input.
+// Recoverable errors, divergence, and the position in the input.
 
 import * as tf from '@tensorflow/tfjs';
 import {
@@ -34,7 +34,7 @@ describe.each([fitted, trained])('$name', (call) => {
     expect(await call(scratchFolder(), [failOnce(17)])).toEqual(await call(scratchFolder(), []));
   });
 
-  test('so does a run that dies just after its recovery', async () => {
+  test('a run that dies just after its recovery ends as an unbroken run does', async () => {
     let starts = 0;
     const dies = {
       afterCreateSession: () => void starts++,
@@ -47,7 +47,7 @@ describe.each([fitted, trained])('$name', (call) => {
     expect(await call(modelDir, [])).toEqual(await call(scratchFolder(), []));
   });
 
-  test('a stop in the aborted run is no error, and ends the run where it would have', async () => {
+  test('a stop in the aborted run is not an error, and ends the run at the same step', async () => {
     const end = vi.fn();
     const aborted = await call(scratchFolder(), [stopAt(7), failOnce(7, AbortedError), { end }]);
     expect(aborted).toEqual(await call(scratchFolder(), [stopAt(7)]));
@@ -70,7 +70,7 @@ test('where the run cannot return exactly, the error reaches the caller', async 
   await expect(trained(scratchFolder(), [failOnce(7)], readOnce())).rejects.toThrow(UnavailableError);
 });
 
-test('in a session made by hand, the retry of a run that asked to stop is the last', async () => {
+test('in a manually driven session, the retry of a run that asked to stop is the last', async () => {
   const graph = defineGraph({}, () => {
     const loss = variable('w', () => tf.scalar(3)).square();
     return { loss, train: optimizers.sgd().minimize(loss) };

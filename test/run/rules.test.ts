@@ -196,7 +196,7 @@ describe.each(Object.entries(FRONT_ENDS))('%s', (name, call) => {
     expect(filesIn(restarted)).toEqual(files);
   });
 
-  test('a stop no longer stands once its hook is gone', async () => {
+  test('a stop no longer applies once its hook is removed', async () => {
     const [modelDir, unbroken] = [scratchFolder(), scratchFolder()];
     expect(await call(modelDir, { ...SCRIPT, hooks: { stop: true, logger: true } })).toBe(10);
     if (name !== 'train') expect(await call(modelDir, { ...SCRIPT, hooks: { stop: true } })).toBe(10);

@@ -26,6 +26,6 @@ test('a run that is waiting for its input pauses at once', async () => {
   expect(await stepOf('run')).toBe(5);
 });
 
-test('a hook whose promise never settles is named', async () => {
+test('a hook whose promise never settles is named in the error', async () => {
   expect((await play('stalledHook')).stderr).toContain('"uploadWeights"');
 });

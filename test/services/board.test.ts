@@ -80,7 +80,7 @@ describe('the list of runs', () => {
     await eventually(colors).toEqual([expect.not.stringContaining(before), before]);
   });
 
-  test('no ticked run and a filter without a match each get a word, and a way back', async () => {
+  test('selecting no run, or a filter without a match, shows a message and a way to undo it', async () => {
     const { page, button, noteOf } = await openBoard(join(projectRoot, 'test/fixtures/run-log-v1'));
     await button('None').click();
     await page.getByText('No run is ticked').waitFor();

@@ -20,7 +20,7 @@ import { startCarbon, startMlflow, startTensorBoard } from './logging-servers.js
 
 const READERS = ['Python', 'Rust'] as const;
 
-/** These servers take in what they were sent in their own time. */
+/** These servers process what they were sent after a delay. */
 const eventually = (check) => vi.waitFor(check, { timeout: 60_000, interval: 500 });
 const stepsOf = (pairs) => pairs.map(([step]) => step);
 

@@ -55,7 +55,7 @@ describe.each([
     expect(byKey((await expectSuccessor('diverged', job.modelDir)).data.params)).toEqual({ learningRate: '0.1' });
   });
 
-  test.each(['recovery', 'rewind'])('so does a %s within one process', async (way) => {
+  test.each(['recovery', 'rewind'])('the same holds for a %s within one process', async (way) => {
     captureLogs();
     let [sessions, snapshot] = [0, undefined];
     const rewindOnce = {

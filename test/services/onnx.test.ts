@@ -251,7 +251,7 @@ describe('canned models with feature columns', () => {
   }
 });
 
-test("the command line's model, with dates, times that float32 would blur, and a code for gaps", async () => {
+test("the command line's model, with dates, times that float32 would blur, and a code for missing values", async () => {
   const rows = range(300).map((row) => ({
     day: 19_000 + (row * 5) / 24,
     clock: 1_700_000_000 + ((row * 37) % 101) + 0.5,

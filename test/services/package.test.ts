@@ -1,4 +1,4 @@
-// The package as strangers get it: from a tarball and from a git URL, into an empty project.
+// The package as users get it: from a tarball and from a git URL, into an empty project.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -79,7 +79,7 @@ describe.each([
     const flags = ['--noEmit', '--strict', '--module', module, '--moduleResolution', moduleResolution];
     const { stdout, error } = spawnSync(devTool('tsc'), [...flags, 'typed.ts'], { cwd: project, encoding: 'utf8' });
     expect(error).toBeUndefined();
-    // Our declarations are checked too, since the build strips members from them. Other packages' are not ours to mend.
+    // Our declarations are checked too, since the build strips members from them. Other packages' are ignored.
     const isOfAnotherPackage = (line) => /^[^(]*node_modules\/(?!hookstep\/)/.test(line);
     expect(stdout.split('\n').filter((line) => /^\S/.test(line) && !isOfAnotherPackage(line))).toEqual([]);
   });

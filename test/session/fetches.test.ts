@@ -53,7 +53,7 @@ test('a fetched array is a copy that the caller owns', async () => {
   expect(first.toArray()).toEqual([2, 4]);
 });
 
-test("one hook's own run does not disturb the results of the hooks behind it", async () => {
+test("one hook's own run does not disturb the results of the hooks after it", async () => {
   const graph = counterGraph();
   const seen = [];
   const meddler = { afterRun: ({ session }) => session.run(graph.outputs.sum, { x: [100] }) };
@@ -86,7 +86,7 @@ test.each([
   await expect((await open({ graph })).run(graph.outputs.train, feeds)).rejects.toThrow(message);
 });
 
-test('two feeds for one input name both hooks', async () => {
+test('two feeds for one input give an error that names both hooks', async () => {
   const graph = counterGraph();
   const hooks = ['first', 'second'].map((name) => ({ name, beforeRun: () => ({ feeds: ONE }) }));
   await expect((await open({ graph, hooks })).run(graph.outputs.train)).rejects.toThrow(/"x".*"first".*"second"/);
@@ -169,7 +169,7 @@ test('hooks that read the loss on different schedules share one program', async 
   expect(compiled).toBe(1);
 });
 
-test("what a hook adds to the graph is its session's alone, so the next may add it again", async () => {
+test('what a hook adds to the graph belongs to its session, so the next session may add it again', async () => {
   const graph = counterGraph();
   const countRuns = async () => {
     let count;
@@ -223,19 +223,19 @@ test.each([
   [/"fetches", which only defineHook reads/, [{ fetches: 'total', afterRun: (_context, _values) => {} }], 'total'],
   [/Give them in one place/, [defineHook({ fetches: 'total', beforeRun: () => ({ fetches: 'sum' }) })], 'total'],
   [/the fetches are undefined/, [], undefined],
-])('fetches are never dropped in silence: %s', async (message, hooks, fetches) => {
+])('fetches are never silently dropped: %s', async (message, hooks, fetches) => {
   const run = MonitoredSession.use({ graph: counterGraph(), hooks }, (session) => session.run(fetches));
   await expect(run).rejects.toThrow(message);
 });
 
-test('a run that lacks a feed does not use up a batch that it had no use for', async () => {
+test('a run that lacks a feed does not consume a batch that it could not use', async () => {
   const graph = defineGraph({ x: placeholder([]), a: placeholder([]) }, (inputs) => inputs);
   const session = await open({ graph, input: [{ x: 1 }, { x: 2 }] });
   await expect(session.run('a')).rejects.toThrow(/"a", which nothing feeds/);
   expect(await session.run('x')).toBe(1);
 });
 
-test('feature columns take no batch when everything is fed, and spend one that they refuse', async () => {
+test('feature columns take no batch when everything is fed, and consume one that they refuse', async () => {
   const graph = defineGraph({ id: placeholder([null], { dtype: 'int32' }) }, (features) =>
     columns.linearModel(features, [columns.identity('id', { numBuckets: 2 })]),
   );

@@ -40,7 +40,7 @@ test('what carbon cannot store is named once, and the rest is sent', async () =>
   expect(logs.warn).toEqual([expect.stringContaining('"ééé'), expect.stringContaining('"diverged"')]);
 });
 
-test('points wait for a server that is away', async () => {
+test('points are queued while the server is down', async () => {
   const logs = captureLogs();
   const port = await freePort();
   const sink = new GraphiteSink({ host: '127.0.0.1', port, intervalSecs: 0 });

@@ -27,7 +27,7 @@ test.each([
 });
 
 test.each([[[4]], [[2, 2, 2]], [[0, 2, 3]], [[257, 1, 1, 1]], [[1, 1, 1, 1, 1]]])(
-  'the shape %j is no image, and costs a warning',
+  'the shape %j is not an image, and causes a warning',
   async (shape) => {
     const [logs, sink] = [captureLogs(), new MemorySink()];
     await train({ steps: 2, hooks: [logImage(blank(shape))], sinks: [sink] });

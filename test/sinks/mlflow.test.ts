@@ -42,7 +42,7 @@ describe('a tracking server neither slows nor kills training', () => {
   });
 });
 
-test('a server that asks for a pause gets it', async () => {
+test('a server that asks for a pause is not sent requests during it', async () => {
   const server = await mlflowStandIn(() => [429, {}, { 'retry-after': '60' }]);
   const sink = new MlflowSink({ trackingUri: server.uri, closeTimeoutSecs: 0.6 });
   sink.scalars(1, { x: 1 });
@@ -103,7 +103,7 @@ test('requests keep to the limits and the types that MLflow needs', async () => 
   expect(server.runs[0].params[0]).toEqual({ key: 'p1', value: '3' });
 });
 
-test('a key that the server refuses is named, and costs only its own points', async () => {
+test('a key that the server refuses is named, and loses only its own points', async () => {
   const logs = captureLogs();
   const refuseColons = ({ body }) =>
     body.metrics?.some(({ key }) => key.includes(':')) ? [400, { message: 'no colons' }] : undefined;
@@ -178,7 +178,7 @@ test('exports and text become artifacts', async () => {
   });
 });
 
-describe('a request that keeps failing costs only itself', () => {
+describe('a request that keeps failing does not affect other requests', () => {
   test.each([500, 503])('a key that gets %i', async (status) => {
     const logs = captureLogs();
     // Like MLflow's file store, it keeps the points that come before the bad one.
@@ -286,7 +286,7 @@ describe('credentials', () => {
     expect(everything).not.toContain(header.split(' ')[1]);
   });
 
-  test('an address that is no server is refused without being quoted', () => {
+  test('an invalid server address is refused without being quoted', () => {
     const create = () => new MlflowSink({ trackingUri: 'postgresql://me:secret@db/mlflow' });
     expect(create).toThrow(/address of a server/);
     expect(create).not.toThrow(/secret/);

@@ -89,7 +89,7 @@ test('with any byte altered, it gives the right data or a named error', async ()
   });
 });
 
-test('a damaged line is named, and can be passed over', async () => {
+test('a damaged line is named, and can be skipped', async () => {
   const modelDir = scratchFolder();
   logRun(modelDir, 0);
   writeFileSync(fileIn(modelDir), readFileSync(fileIn(modelDir), 'utf8').replace('0.5}', '0.6}'));
@@ -105,7 +105,7 @@ test('a newer version is refused by name', async () => {
   await expect(readRunLog(modelDir)).rejects.toThrow(UnsupportedVersionError);
 });
 
-test('records and members that a later hookstep has added are passed over, and so are blank lines', async () => {
+test('records and members that a later hookstep has added are ignored, and so are blank lines', async () => {
   const modelDir = scratchFolder();
   const added = [
     { type: 'audio', time: 1, step: 9, wav: '' },
@@ -118,7 +118,7 @@ test('records and members that a later hookstep has added are passed over, and s
   await expect(readRunLog(modelDir)).rejects.toThrow(/line 4 is not a record/);
 });
 
-test('a name that JavaScript has a use for is a name like any other', async () => {
+test('a name that JavaScript objects inherit works like any other', async () => {
   const modelDir = scratchFolder();
   const values = JSON.parse('{ "prototype": 1, "constructor": 2, "__proto__": 3 }');
   const sink = new RunLogSink(modelDir);
@@ -203,7 +203,7 @@ test('each image of a batch becomes a PNG file, and a very long text is cut', as
   expect(mediaOf(log, 'text', 'long').values[0].text.slice(-21)).toBe('x\n[5 more characters]');
 });
 
-test('an event reaches the run log whole and other sinks as text, and a malformed one costs only a warning', async () => {
+test('an event reaches the run log whole and other sinks as text, and a malformed one causes only a warning', async () => {
   const [modelDir, texts, lines] = [scratchFolder(), [], captureLogs()];
   const event = { kind: 'deadUnits', name: 'hidden', level: 'warning', message: 'Dead.', details: { share: 0.9 } };
   const afterRun = ({ writer }) => {

@@ -47,7 +47,7 @@ describe("a user's sink", () => {
   test.each([
     ['throws', () => JSON.parse('{')],
     ['rejects', async () => JSON.parse('{')],
-  ])('that %s costs one warning, and the others nothing', async (_how, scalars) => {
+  ])('that %s causes one warning, and does not affect the other sinks', async (_how, scalars) => {
     const logs = captureLogs();
     const memory = new MemorySink();
     await train({ steps: 5, hooks: [logStep], sinks: [{ name: 'Flaky', scalars }, memory] });
@@ -55,7 +55,7 @@ describe("a user's sink", () => {
     expect(logs.warn).toEqual([expect.stringMatching(/^5 calls to Flaky failed.*JSON/)]);
   });
 
-  test('that opens slowly still hears everything, in order', async () => {
+  test('that opens slowly still receives everything, in order', async () => {
     const heard = [];
     const open = () => new Promise((resolve) => setTimeout(() => resolve(heard.push('open')), 20));
     await train({
@@ -66,7 +66,7 @@ describe("a user's sink", () => {
     expect(heard).toEqual(['open', 1, 2, 'close']);
   });
 
-  test('that never closes is left behind within ten seconds', async () => {
+  test('that never closes is abandoned within ten seconds', async () => {
     const logs = captureLogs();
     vi.useFakeTimers();
     const sinks = new RunSinks({ sinks: [{ scalars() {}, close: () => new Promise(() => {}) }] });
@@ -89,7 +89,7 @@ describe("a user's sink", () => {
   });
 });
 
-test('a value that is no number is named once, and costs the others nothing', async () => {
+test('a value that is not a number gets one warning, and does not affect the other values', async () => {
   const logs = captureLogs();
   const memory = new MemorySink();
   const afterRun = ({ globalStep, writer }) => writer.scalars(globalStep, { x: globalStep, label: 'cat' });
@@ -103,7 +103,7 @@ test.each([
   [(writer) => writer.scalars(1, 0.5), /A set of scalars must be an object, but got 0.5/],
   [(writer) => writer.histogram(1, 'w', [[1], [2]]), /"w" must be a fetched Value or a flat list/],
   [(writer) => writer.params('rate'), /A set of parameters must be an object/],
-])('a slip in a call to the writer gets one warning (%#)', (slip, message) => {
+])('a mistake in a call to the writer gets one warning (%#)', (slip, message) => {
   const [logs, { writer }] = [captureLogs(), new RunSinks()];
   slip(writer);
   slip(writer);
@@ -158,7 +158,7 @@ describe('the model folder', () => {
     expect(onDisk).toEqual([1, 2, 3]);
   });
 
-  test('forgets the steps that a recovery takes back', async () => {
+  test('forgets the steps that a recovery undoes', async () => {
     const modelDir = scratchFolder();
     const faults = [new AbortedError('a peer went away')];
     const afterRun = ({ globalStep, writer }) => {
@@ -183,7 +183,7 @@ describe('the model folder', () => {
     ]);
   });
 
-  test('that cannot be written to costs warnings, not the run', async () => {
+  test('that cannot be written to causes warnings, but does not end the run', async () => {
     const logs = captureLogs();
     const [file, memory] = [join(scratchFolder(), 'file'), new MemorySink()];
     writeFileSync(file, '');

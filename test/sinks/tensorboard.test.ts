@@ -12,7 +12,7 @@ const textsIn = (folder) =>
     values.map(({ tag, bytes }) => `${step} ${tag} ${/<\d+>/.exec(Buffer.from(bytes).toString('latin1'))}`),
   );
 
-test('whatever the order of evaluations, restarts and torn files, the newest value of each step stands, in order', () => {
+test('whatever the order of evaluations, restarts and torn files, the newest value of each step is kept, in order', () => {
   const action = fc.record({
     kind: fc.constantFrom('a', 'a', 'b', 'b', 'rewind', 'reopen'),
     step: fc.integer({ min: 1, max: 6 }),

@@ -16,7 +16,7 @@ export function runCompiler(args, options) {
   throw new Error(`The compiler died with ${ending}.\n${output}`);
 }
 
-/** Lends `body` a new folder inside the project, where packages resolve, and `hookstep` does by its own name. */
+/** Gives `body` a new folder inside the project, where packages resolve, and `hookstep` does by its own name. */
 export function inProjectFolder(body) {
   const parent = join(projectRoot, 'runs');
   mkdirSync(parent, { recursive: true });

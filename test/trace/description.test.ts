@@ -37,7 +37,7 @@ test.each([
   [{ finish: (y) => y.mul(0.1) }, 'Multiply(0.1) was added outside the layers'],
   [{ finish: (y) => y.add(stopGradient(y)) }, 'stopGradient was added outside the layers'],
   [{ finish: (y) => y.add(random.normal([4])) }, /^RandomNormal\[4\] was added/],
-])('a changed model is told apart: %j', (options, difference) => {
+])('a changed model has a different description: %j', (options, difference) => {
   expect(differenceFrom(options)).toMatch(difference);
 });
 
@@ -58,7 +58,7 @@ test.each([
     (rate) => tf.layers.gru({ units: 2, dropout: rate, recurrentDropout: rate, returnSequences: true }),
   ],
   ['frozen', (rate) => tf.layers.batchNormalization({ trainable: rate === 0 })],
-])('"%s" is a setting, and no part of the model', (setting, layerWith) => {
+])('"%s" is a setting, and not part of the model', (setting, layerWith) => {
   const [before, after] = [0, 0.25].map((rate) => describeNet({ middle: () => [layerWith(rate)] }));
   expect(describeDifference(before.model, after.model)).toBeUndefined();
   expect(after.settings[setting]).not.toBe(before.settings[setting]);

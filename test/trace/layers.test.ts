@@ -241,7 +241,7 @@ test.each([
   () => tf.layers.dropout({ rate: 0.5 }),
   () => tf.layers.batchNormalization(),
   () => tf.layers.gru({ units: 1, dropout: 0.5 }),
-])('a training step warns of a layer that is not told so: %s', (make) => {
+])('a training step warns of a layer that is applied without the training flag: %s', (make) => {
   const logs = captureLogs();
   traceOnce(({ x }) => make().apply(x, { training: false }), sequenceTypes, { training: true });
   traceOnce(({ x }) => make().apply(x), sequenceTypes, { training: false });

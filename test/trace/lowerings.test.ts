@@ -86,7 +86,7 @@ describe('the form of a lowering', () => {
   test.each([
     ['gather in batches', (x, ids) => tf.gather(x, ids, 1, 1), integers([7, 0], [2, 1])],
     ['gatherND', (x, ids) => tf.gatherND(x, ids), integers([0, 7], [1, 2])],
-  ])('a bad id in %s does not pass for one in the next row', async (_, fn, ids) => {
+  ])('a bad id in %s is not mistaken for one in the next row', async (_, fn, ids) => {
     await expect(runCompiled('tfjs', fn, [noise([2, 5], 1), ids])).rejects.toThrow(/id 7 /);
   });
 });
@@ -224,7 +224,7 @@ describe('docs/operations.md', () => {
     }
   });
 
-  test('is right that common ops, losses and metrics make none', () => {
+  test('is right that common ops, losses and metrics make no host call', () => {
     const hosted = (cases, extend) =>
       cases.filter(({ fn, inputs }) => hostCallsOf(nodesOf(extend(fn), ...inputs)).length > 0);
     expect(hosted([...OPS, ...CORRECTED], gradientsOf)).toEqual([]);

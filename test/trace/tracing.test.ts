@@ -139,7 +139,7 @@ describe('the cache of traces', () => {
   });
 });
 
-test('what only a first run does is not taken for a counter', () => {
+test('work that only the first run does is not mistaken for a counter', () => {
   const logs = captureLogs();
   const pretrained = tf.layers.dense({ units: 1, useBias: false, weights: [tf.ones([3, 1])] });
   let table;
@@ -187,7 +187,7 @@ describe('gradients', () => {
         ),
       batch,
     );
-    // TF.js's own leak check takes what its cross-entropy saves for a leak.
+    // TF.js's own leak check mistakes the tensors that its cross-entropy saves for a leak.
     tf.env().set('IS_TEST', false);
     const expected = tf.grad((w) => losses[key](tf.tensor(rows), w))(tf.tensor(weights));
     tf.env().set('IS_TEST', true);
@@ -297,7 +297,7 @@ describe('the in-function API', () => {
     [/"x" is already an input/, () => feedable('x', 1)],
     [/another default/, () => [feedable('r', 1), feedable('r', 2)]],
     [/random.uniform\(\): "maxval"/, () => random.uniform([2], { minval: 3 })],
-  ])('refuses a slip: %s', (message, fn) => {
+  ])('refuses a mistake: %s', (message, fn) => {
     expect(() => traceOnce(fn)).toThrow(message);
   });
 

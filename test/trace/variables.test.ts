@@ -96,7 +96,7 @@ describe('a live variable', () => {
     return { layer, shown, kernel: variables.get('dense/kernel') };
   }
 
-  test('is fetched only when someone looks, and leaks nothing', () => {
+  test('is fetched only when it is read, and leaks nothing', () => {
     const { kernel, shown } = outsideLayer();
     const owner = owning(1);
     kernel.live.bind(owner);
@@ -141,7 +141,7 @@ describe('a live variable', () => {
     expect([shown(), first.value]).toEqual([4, 4]);
   });
 
-  test('that a trace built takes its initial value from the seed, unless someone has looked first', () => {
+  test('that a trace built takes its initial value from the seed, unless it was read first', () => {
     const [unseen, seen] = [outsideLayer(), outsideLayer()];
     const shown = seen.shown();
     expect(unseen.kernel.initialValue(1).data[0]).not.toBe(shown);

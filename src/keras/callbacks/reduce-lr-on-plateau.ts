@@ -23,7 +23,14 @@ export interface ReduceLROnPlateauOptions extends MonitorOptions {
 
 const StateSchema = v.object({ watch: MetricWatchSchema, wait: v.number(), cooling: v.number() });
 
-/** Cuts the learning rate, or scales its schedule, whenever a value has stopped improving. It adds `learning_rate` to each epoch's logs. */
+/**
+ * Reduces the learning rate, or scales its schedule, whenever the monitored value has stopped improving. It adds
+ * `learning_rate` to each epoch's logs.
+ *
+ * @example
+ * const reduce = new ReduceLROnPlateau({ factor: 0.5, patience: 3 });
+ * await fit(model, x, y, { epochs: 50, validationSplit: 0.2, callbacks: [reduce] });
+ */
 export class ReduceLROnPlateau extends Callback {
   readonly name: string = 'ReduceLROnPlateau';
   override readonly settings: object;

@@ -127,7 +127,7 @@ function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.
   };
 }
 
-/** Finds a misfit now, and not after the first epoch. */
+/** Finds a mismatch with the model now, rather than after the first epoch. */
 export async function checkFirstBatch(batches: Batches): Promise<void> {
   if (batches.readsOnce) return;
   const cursor = batches.open();

@@ -76,7 +76,7 @@ export class CompileEdits implements FrontEndEdits {
       this.#hasLaterOptimizer = compile?.optimizer !== undefined;
     } else {
       this.#settings.restore(settings);
-      // An optimizer that the user has edited wins over one that a callback had chosen.
+      // An optimizer that the user has edited overrides one that a callback had chosen.
       const kept = compile && resumption?.changes.some(isRateChange) ? { ...compile, optimizer: undefined } : compile;
       if (kept || this.#isRecompiled) this.#compile(kept ?? this.#firstCompile);
     }

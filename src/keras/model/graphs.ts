@@ -26,7 +26,7 @@ import {
 export interface StepArgs {
   /** One of hookstep's optimizers, in place of the compiled one. */
   readonly optimizer?: Optimizer | undefined;
-  /** Streaming metrics by name, beside the compiled ones: `{ auc: metrics.auc }`. */
+  /** Streaming metrics by name, in addition to the compiled ones: `{ auc: metrics.auc }`. */
   readonly metrics?: AddedMetrics | undefined;
 }
 
@@ -78,7 +78,9 @@ export function predictGraph(model: tf.LayersModel, sample: Signature): StepGrap
   return graphOf(model, 'predict', options, (columns) => predictStep(model, columns), sample);
 }
 
-/** Describes a trace of {@link trainingGraph}. A compiled optimizer's rate is no part of a trace, so it is added here. */
+/**
+ * Describes a trace of {@link trainingGraph}. A compiled optimizer's rate is not part of a trace, so it is added here.
+ */
 export function describeTraining(model: tf.LayersModel, trace: Trace, { optimizer }: StepArgs): StepDescription {
   const { settings, ...rest } = trace.describe();
   return { ...rest, settings: optimizer ? settings : { ...settings, learningRate: learningRateOf(model.optimizer) } };

@@ -1,5 +1,5 @@
-// A fit with averaging or accumulation hands back other weights than those that it trained. This keeps the trained ones,
-// so that the next call goes on from them, and a loop of one-epoch fits equals one long fit.
+// A fit with averaging or accumulation returns different weights from those that it trained. This keeps the trained
+// ones, so that the next call continues from them, and a loop of one-epoch fits equals one long fit.
 import type { Value } from '../../runtime/value.js';
 import { ACCUMULATED_STEPS, type VariableInfo } from '../../runtime/variables.js';
 import type { Workspace } from '../../session/workspace.js';

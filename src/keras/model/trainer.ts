@@ -57,7 +57,10 @@ export async function whileTraining<Result>(model: tf.LayersModel, body: () => P
 /** Compiling a sequential model replaces the core that holds TF.js's flag. */
 const trainingModels = new WeakSet<tf.LayersModel>();
 
-/** One call's hold on a model's training state. A callback may compile the model, or change its optimizer, at any time. */
+/**
+ * The training state of a model during one call. A callback may compile the model, or change its optimizer, at any
+ * time.
+ */
 export class ModelTrainer {
   readonly model: tf.LayersModel;
   readonly rawWeights: RawWeights;
@@ -69,9 +72,9 @@ export class ModelTrainer {
   /** Absent while one of hookstep's optimizers is used in place of the compiled one. */
   #stockState: StockState | undefined;
   #rate: SharedRate;
-  /** The count that the compiled optimizer was last given. Another means that something else has set it. */
+  /** The count that the compiled optimizer was last given. A different value means that something else has set it. */
   #iterations: number;
-  /** The global step less that count. It is not 0 once a run has gone on with a new optimizer. */
+  /** The global step minus that count. It is not 0 once a run has continued with a new optimizer. */
   stepOffset = 0;
 
   private constructor(
@@ -129,7 +132,7 @@ export class ModelTrainer {
     return this.#rate;
   }
 
-  /** Carries to the engine whatever has been done to the optimizer. Call it before each step and each save. */
+  /** Copies any changes to the optimizer into the engine. Call it before each step and each save. */
   followChanges(): void {
     this.#followCompile();
     this.#stockState?.noticeChange(this.workspace);

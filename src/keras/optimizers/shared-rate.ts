@@ -12,7 +12,7 @@ import { learningRateOf, setLearningRate } from '../../trace/stock/optimizer.js'
 export interface RateOwner {
   readonly name: string;
   learningRate: number;
-  /** The optimizer's own rate after so many of its steps. A negative `learningRate` is a factor on it. */
+  /** The optimizer's own rate after `step` of its steps. A negative `learningRate` is a factor on it. */
   rateAt?(step: number): number;
   readonly hasSchedule?: boolean;
 }

@@ -10,7 +10,7 @@ interface FitLoop {
 export async function registeredCallbacks(verbose: number): Promise<object[]> {
   const { fitLoop } = tf.LayersModel.prototype as unknown as FitLoop;
   let made: object[] | undefined;
-  // The loop is started on a stand-in model, and is broken off as soon as it has listed its callbacks.
+  // The loop is started on a stand-in model, and is aborted as soon as it has listed its callbacks.
   const started = Patches.during((patches) => {
     patches.set(tf.CallbackList.prototype, 'setParams', function (this: tf.CallbackList) {
       made = this.callbacks;

@@ -15,7 +15,7 @@ const MAKERS = {
   lower: stopIfLowerHook,
 };
 
-/** Whether a run that hears of these evaluations has been stopped, or the name of its error. */
+/** Whether a run that receives these evaluations has been stopped, or the name of its error. */
 async function decisionAfter(history, { type, options }, engine) {
   // These cases are about the rule, so the hook decides at each evaluation.
   const { runEverySecs: _secs, runEverySteps: _steps, ...ruleOptions } = withoutNone(options);

@@ -199,7 +199,7 @@ const playWarmStart = (given, { engine }) =>
 
 export const players = { estimator: playEstimator, warmStart: playWarmStart };
 
-/** The recording with some keys of some calls replaced, by the call's place. A key set to `undefined` goes. */
+/** The recording with some keys of some calls replaced, by the call's index. A key set to `undefined` is removed. */
 const changing = (changes) => (recorded) => ({
   calls: recorded.calls.map((call, place) => {
     const change = changes[place];

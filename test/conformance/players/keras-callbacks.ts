@@ -171,7 +171,7 @@ async function scripted(given, { engine }) {
   return { fits, error };
 }
 
-/** The two callbacks of TensorFlow's migration guide, with the slip that keeps the first from ever logging again. */
+/** The two callbacks of TensorFlow's migration guide, with the bug that keeps the first from ever logging again. */
 async function guideCallbacks({ everyNIter, stopStep, batches }, { engine }) {
   const model = lineModel();
   model.compile({ optimizer: tf.train.sgd(0), loss: 'meanSquaredError' });
@@ -245,6 +245,6 @@ export const departures: Departure[] = [
   { id: 'D6', case: 'fit: TerminateOnNaN with infinity', expect: { kernel: 0 } },
   { id: 'D10', case: 'EarlyStopping: monitored value missing', expect: missingMetric },
   { id: 'D10', case: 'ModelCheckpoint: saveBestOnly with the value missing', expect: missingMetric },
-  // Keras 2 agrees that a first NaN is no best.
+  // Keras 2 agrees that a first NaN is not a best value.
   { id: 'D10', case: 'ModelCheckpoint: saveBestOnly starting with NaN', expect: (_, { keras2 }) => keras2 },
 ];

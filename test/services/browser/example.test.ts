@@ -68,7 +68,7 @@ test('it draws as it trains, and ends with the same weights and curve however it
   // In percent from the top of the chart.
   expect(unbroken.curve.at(-1) - unbroken.curve[0]).toBeGreaterThan(40);
 
-  // A loop that let go of the thread only to save would get no frame in the middle of an epoch.
+  // A loop that yielded the thread only to save would get no frame in the middle of an epoch.
   const midEpoch = frames.filter(({ step }) => Math.abs((step % STEPS_PER_EPOCH) - STEPS_PER_EPOCH / 2) < 20);
   expect(new Set(midEpoch.map(({ points }) => points)).size).toBeGreaterThan(5);
 

@@ -92,7 +92,7 @@ test('deleting the database forgets every run, and the next one works', async ()
   expect(await runIn(tab, 'session')).toEqual(first);
 });
 
-test('what needs Node says so', async () => {
+test('features that need Node say so in their errors', async () => {
   const tab = await open(sites.Vite);
   await expect(runIn(tab, 'session', { engine: 'native' })).rejects.toThrow('use the engine "cpu"');
   await expect(tab.evaluate(() => hookstep.Dataset.fromCsv('iris.csv'))).rejects.toThrow('Use Dataset.fromArrays');

@@ -21,7 +21,9 @@ export function createProject(project, source) {
   cpSync(join(projectRoot, source), project, { recursive: true });
 }
 
-/** `vite build` with no configuration. Gives its warnings, but for the one on chunk size that TF.js alone sets off. */
+/**
+ * `vite build` with no configuration. Returns its warnings, except the one about chunk size that TF.js alone triggers.
+ */
 export async function buildWithVite(project) {
   const warnings = [];
   const warn = (message) => warnings.push(message);

@@ -23,7 +23,7 @@ test('200 processes that end while their workers are starting all exit cleanly',
   }
 });
 
-test('without native addons it runs as WebAssembly, without a word', async () => {
+test('without native addons it silently runs as WebAssembly', async () => {
   const reason = expect.stringMatching(/koffi|no machine code/);
   expect(await runJob({ flags: ['--no-addons'] })).toMatchObject({ ...QUIET_SUCCESS, target: 'wasm', reason });
 });

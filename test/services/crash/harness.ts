@@ -35,7 +35,7 @@ export const JOBS = {
 const SIGNAL_OF = { timer: 'SIGKILL', pause: 'SIGTERM' };
 const MOMENT_KINDS = ['step', 'save', 'evaluation', 'export', 'log', 'file'];
 
-/** Runs the job once. The blow falls at the `amount`th moment of its kind or, from outside, after `amount` ms. */
+/** Runs the job once. It is interrupted at the `amount`th moment of that kind or, from outside, after `amount` ms. */
 async function attempt(job, { modelDir, table }, { kind, amount }) {
   const args = ['--import', beside('moments.mjs'), ...job.command(modelDir, table)];
   const env = { ...process.env, CRASH_AT: `${kind} ${amount}`, CRASH_FOLDER: modelDir };
@@ -75,7 +75,10 @@ export async function runUnbroken(job, place) {
   return { outcome: await outcomeWithResult(place, stdout), tally };
 }
 
-/** A blow before the first step, one of each kind along the way in a random order, and two after the last step. */
+/**
+ * One interruption before the first step, one of each kind along the way in a random order, and two after the last
+ * step.
+ */
 function planBlows(tally, seed) {
   const kinds = [...MOMENT_KINDS, ...Object.keys(SIGNAL_OF)].filter((kind) => tally[kind] > 2);
   const blow = (kind, most) =>
@@ -95,7 +98,10 @@ function planBlows(tally, seed) {
 
 const hasReturned = async ({ modelDir }) => (await readRunLog(modelDir)).outcome?.status === 'finished';
 
-/** Starts the job again after each blow of the seed's plan. Gives the blows that landed, and what is to be compared. */
+/**
+ * Restarts the job after each interruption in the seed's plan. Returns the interruptions that happened, and the outcome
+ * to compare.
+ */
 export async function runBroken(job, place, unbroken, seed) {
   const landed = [];
   for (const blow of [...planBlows(unbroken.tally, seed), NO_BLOW]) {

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import { resolve } from 'node:path';
 
-/** The harness listens here, and hears each moment as a line. */
+/** The harness listens here, and receives each moment as a line. */
 const REPORT_FD = 3;
 
 const [fatalKind, fatalCount] = process.env.CRASH_AT.split(' ');

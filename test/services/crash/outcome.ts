@@ -1,4 +1,4 @@
-// All that a finished job leaves behind, less what tells the time. Two runs are identical if their outcomes are equal.
+// Everything that a finished job leaves behind, except times. Two runs are identical if their outcomes are equal.
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';

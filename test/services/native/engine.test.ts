@@ -99,7 +99,7 @@ test('a host call is refused with the name of its kernel', () =>
     },
   ));
 
-test('a device that is not there is an error that lists those that are', async () => {
+test('a missing device is an error that lists the available ones', async () => {
   await expect(createEngine(nativeEngine({ device: 'gpu:7' }))).rejects.toThrow(/"gpu:7".*"cpu:0"/);
   expect(() => nativeEngine({ device: 'tpu' })).toThrow(/"device"/);
 });

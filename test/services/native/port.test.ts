@@ -17,7 +17,7 @@ const CONNECT = `
   require('node:net').connect({ ...JSON.parse(process.argv[1]), timeout: 3000 })
     .on('data', () => say('served')).on('error', () => say('refused')).on('timeout', () => say('unanswered'));`;
 
-/** What a connection from behind `prefix` meets. A gRPC server sends its settings to whoever reaches it. */
+/** What a connection from behind `prefix` receives. A gRPC server sends its settings to any client that reaches it. */
 async function connectFrom([command, ...prefix], options) {
   const { stdout } = await promisify(execFile)(command, [
     ...prefix,

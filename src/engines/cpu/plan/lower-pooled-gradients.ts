@@ -1,5 +1,5 @@
-// Before a max pool, a convolution's `dy` is zero at all but one pixel of each pooling window. Its two gradients then
-// need only those pixels, which under the usual 2 × 2 pool is a quarter of the arithmetic.
+// When a convolution feeds a max pool, its `dy` is zero at all but one pixel of each pooling window. Its two gradients
+// then need only those pixels, which under the usual 2 × 2 pool is a quarter of the arithmetic.
 import type { PoolWindow } from '../../../graph/ops.js';
 import { stridesOf } from '../../../graph/shapes.js';
 import { type Shape, sizeOf } from '../../../runtime/value.js';
