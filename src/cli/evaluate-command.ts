@@ -23,28 +23,18 @@ export async function evaluate(
 
   // An estimator logs each evaluation in its folder. This one is no part of the run's history.
   const modelDir = await mkdtemp(join(tmpdir(), 'hookstep-'));
-  let matrix: number[][] | undefined;
   const classes = recipe.label.kind === 'categorical' ? recipe.label.vocabulary : undefined;
   const config = { engine: flags.engine, threads: flags.threads };
-  const estimator = createEstimator(recipe, { modelDir, config }, ({ labels, predictions }) => {
-    const confusion = metrics.confusionMatrix(labels, predictions.classId, { numClasses: classes!.length });
-    return {
-      confusion: {
-        ...confusion,
-        result(totals) {
-          matrix = confusion.result(totals);
-          return 0;
-        },
-      },
-    };
-  });
+  const estimator = createEstimator(recipe, { modelDir, config }, ({ labels, predictions }) => ({
+ confusion: metrics.confusionMatrix(labels, predictions.classId, { numClasses: classes!.length }),
+ }));
   try {
-    const { confusion: _, ...scores } = withoutStep(await estimator.evaluate(batchesOf(examples), { checkpoint }));
+    const { confusion, ...scores } = withoutStep(await estimator.evaluate(batchesOf(examples), { checkpoint }));
+    const matrix = confusion as unknown as number[][] | undefined;
     const scoredRows = countOf(examples);
     const positive = positiveClassOf(recipe.label);
     if (flags.json) {
-      const confusion = classes && { classes, matrix };
-      return printJson({ rows: rowCount, scoredRows, globalStep, positive, metrics: scores, confusion });
+      return printJson({ rows: rowCount, scoredRows, globalStep, positive, metrics: scores, confusion: classes && { classes, matrix } });
     }
     print(`The model of step ${counted(globalStep)}, on ${counted(scoredRows, 'row')}:`);
     print(explained(scores));

@@ -38,6 +38,9 @@ export interface EvaluationRequest extends Request {
   readonly steps: number | undefined;
 }
 
+/** The matrices are for the caller of `evaluate` alone. They are not logged or recorded. */
+export type Evaluated = { readonly evaluation: Evaluation; readonly matrices: Record<string, number[][]> };
+
 export interface PredictionRequest extends Request {
   readonly predictKeys: readonly string[] | undefined;
   readonly yieldSingleExamples: boolean;
@@ -88,7 +91,7 @@ export class Inference {
   constructor(private readonly parts: InferenceParts) {}
 
   /** Hooks log to the sinks that `getSinks` returns once the checkpoint is accepted. The result is not logged. */
-  async evaluate(request: EvaluationRequest, getSinks: () => RunSinks): Promise<Evaluation> {
+  async evaluate(request: EvaluationRequest, getSinks: () => RunSinks): Promise<Evaluated> {
     checkEnds(request);
     const { workspaces, makeHooks } = this.parts;
     const { name, checkpoint, steps } = request;
@@ -119,12 +122,8 @@ export class Inference {
       };
       await Loop.runToEnd(parts, [tally.fetches, stateUpdates]);
       const { globalStep } = checkpoint;
-      return {
-        name,
-        globalStep,
-        metrics: { ...tally.results(), [GLOBAL_STEP]: globalStep },
-        directions: tally.directions,
-      };
+      const scores = { ...tally.results(), [GLOBAL_STEP]: globalStep };
+      return { evaluation: { name, globalStep, metrics: scores, directions: tally.directions }, matrices: tally.matrices() };
     } finally {
       workspaces.giveBack(workspace);
       await input.close();
@@ -132,11 +131,11 @@ export class Inference {
   }
 
   /** An evaluation off any schedule. It is logged with the training that is under way, if any, and reaches no hook of it. */
-  evaluateAndLog(request: EvaluationRequest): Promise<Evaluation> {
-    const evaluateWith = async (getSinks: () => RunSinks): Promise<Evaluation> => {
-      const evaluation = await this.evaluate(request, getSinks);
-      getSinks().evaluation(evaluation);
-      return evaluation;
+  evaluateAndLog(request: EvaluationRequest): Promise<Evaluated> {
+    const evaluateWith = async (getSinks: () => RunSinks): Promise<Evaluated> => {
+      const evaluated = await this.evaluate(request, getSinks);
+      getSinks().evaluation(evaluated.evaluation);
+      return evaluated;
     };
     const { trainingSinks } = this.parts.checkpoints;
     return trainingSinks

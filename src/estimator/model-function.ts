@@ -1,7 +1,7 @@
 // The contract of a model function: what it is given, and what it must return in each mode.
 import type { Tensor } from '@tensorflow/tfjs';
 import { isPredictions, type Predictions } from '../exports/predictions.js';
-import type { Metric } from '../metrics/metric.js';
+import type { MatrixMetric, Metric } from '../metrics/metric.js';
 import { isMetric } from '../metrics/metric-totals.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, type Rules, rule } from '../runtime/options.js';
@@ -39,7 +39,7 @@ export interface ModelResult<
   readonly loss?: Tensor | undefined;
   /** Needed for `'train'`. It must advance the global step, as `optimizer.minimize` does. */
   readonly trainOp?: UpdateOp | undefined;
-  readonly evalMetrics?: Readonly<Record<MetricName, Metric>> | undefined;
+  readonly evalMetrics?: Readonly<Record<MetricName, Metric | MatrixMetric>> | undefined;
   readonly trainingHooks?: Hooks | undefined;
   /** In a cluster, only the chief runs these. */
   readonly trainingChiefHooks?: Hooks | undefined;

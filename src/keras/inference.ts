@@ -2,6 +2,7 @@
 import * as tf from '@tensorflow/tfjs';
 import type { InputSource } from '../data/input.js';
 import { freshSeed } from '../graph/random.js';
+import type { MatricesOf, MatrixMetric, Metric } from '../metrics/metric.js';
 import { is, type Rules } from '../runtime/options.js';
 import { ARRAY_OF, type Value } from '../runtime/value.js';
 import { CallbackList } from './callback-list.js';
@@ -38,16 +39,19 @@ export interface PredictArgs extends PassArgs {
   readonly seed?: number | undefined;
 }
 
+/** Unlike `fit`, whose logs hold numbers only, an evaluation also takes a metric that gives a matrix. */
+type EvaluatedMetrics = Readonly<Record<string, (labels: tf.Tensor, predictions: tf.Tensor) => Metric | MatrixMetric>>;
+
 /** The arguments of {@link evaluate}. */
-export interface EvaluateArgs extends PassArgs {
+export interface EvaluateArgs<Metrics extends EvaluatedMetrics = AddedMetrics> extends PassArgs {
   /** A weight for each example's loss. With several outputs, also a list of those, or one for each output's name. */
   readonly sampleWeight?: ModelData | undefined;
   /** Streaming metrics by name, beside the compiled ones: `{ auc: metrics.auc }`. */
-  readonly metrics?: AddedMetrics | undefined;
+  readonly metrics?: Metrics | undefined;
 }
 
 /** The arguments of {@link evaluateDataset}. */
-export interface EvaluateDatasetArgs extends Omit<EvaluateArgs, 'batchSize' | 'steps' | 'sampleWeight'> {
+export interface EvaluateDatasetArgs<Metrics extends EvaluatedMetrics = AddedMetrics> extends Omit<EvaluateArgs<Metrics>, 'batchSize' | 'steps' | 'sampleWeight'> {
   /** The most batches to read. A dataset that never ends needs it. */
   readonly batches?: number | undefined;
 }
@@ -56,25 +60,25 @@ const COMMON_RULES = { ...ENGINE_RULES, ...LISTENER_RULES };
 const PASS_RULES: Rules<PassArgs> = { ...COMMON_RULES, batchSize: is.positiveInteger, steps: is.positiveInteger };
 
 /** The loss and each metric by name, over all of `x` and `y`. As in TF.js, the loss leaves the regularizers out. */
-export async function evaluate(
+export async function evaluate<Metrics extends EvaluatedMetrics = AddedMetrics>(
   model: tf.LayersModel,
   x: ModelData,
   y: ModelData,
-  given: EvaluateArgs = {},
-): Promise<Logs> {
+  given: EvaluateArgs<Metrics> = {},
+): Promise<Logs & MatricesOf<Metrics>> {
   checkCompiled('evaluate', model);
   const args = readArgs('evaluate', given, { ...PASS_RULES, sampleWeight: is.anything, metrics: isAddedMetrics });
   const source = 'the evaluation data';
   const table = toTable(model, source, { features: x, labels: y, sampleWeight: args.sampleWeight });
-  return testPass(model, passOverTable(model, source, table, args), args.metrics);
+  return scoresOf(model, passOverTable(model, source, table, args), args.metrics);
 }
 
 /** {@link evaluate} for a `Dataset`, a `tf.data.Dataset` or any iterable of batches. */
-export async function evaluateDataset(
+export async function evaluateDataset<Metrics extends EvaluatedMetrics = AddedMetrics>(
   model: tf.LayersModel,
   dataset: InputSource,
-  given: EvaluateDatasetArgs = {},
-): Promise<Logs> {
+  given: EvaluateDatasetArgs<Metrics> = {},
+): Promise<Logs & MatricesOf<Metrics>> {
   checkCompiled('evaluateDataset', model);
   const args = readArgs('evaluateDataset', given, {
     ...COMMON_RULES,
@@ -82,7 +86,7 @@ export async function evaluateDataset(
     metrics: isAddedMetrics,
   });
   const batches = datasetBatches(model, 'the evaluation data', dataset);
-  return testPass(model, passOver(limited(batches, args.batches, 'batches'), args), args.metrics);
+  return scoresOf(model, passOver(limited(batches, args.batches, 'batches'), args), args.metrics);
 }
 
 /** The model's output for each row of `x`, or a list for several outputs. The caller disposes it, as in TF.js. */
@@ -98,6 +102,11 @@ export async function predict(
   const batches = await predictPass(model, { ...pass, seed: args.seed ?? freshSeed() });
   const outputs = model.outputs.map((_, place) => joinRows(batches.map((batch) => batch[place]!)));
   return outputs.length === 1 ? outputs[0]! : outputs;
+}
+
+async function scoresOf<Metrics extends EvaluatedMetrics>(model: tf.LayersModel, pass: Pass, metrics: Metrics | undefined) {
+  const tally = await testPass(model, pass, metrics as AddedMetrics | undefined);
+  return { ...tally.results(), ...tally.matrices() } as Logs & MatricesOf<Metrics>;
 }
 
 function passOverTable(model: tf.LayersModel, source: string, table: Table, args: PassArgs): Pass {

@@ -32,9 +32,9 @@ export interface Pass extends LimitedBatches, EngineArgs {
   readonly seed?: number | undefined;
 }
 
-export async function testPass(model: tf.LayersModel, pass: Pass, metrics: AddedMetrics = {}): Promise<Logs> {
+export async function testPass(model: tf.LayersModel, pass: Pass, metrics: AddedMetrics = {}): Promise<Tally> {
   const { tally } = await runPass(model, 'eval', pass, (sample) => testGraph(model, sample, metrics));
-  return tally.results() as Logs;
+  return tally;
 }
 
 /** Returns each batch's outputs. */

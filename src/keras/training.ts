@@ -222,7 +222,7 @@ function validationOf(
   if (!data) return undefined;
   return {
     isDueAfter: (epoch) => (typeof every === 'number' ? (epoch + 1) % every === 0 : every.includes(epoch + 1)),
-    run: () => testPass(model, { ...data, callbacks }, metrics),
+    run: async () => (await testPass(model, { ...data, callbacks }, metrics)).results() as Logs,
   };
 }
 

@@ -6,7 +6,7 @@ import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import { nest } from '../runtime/value.js';
 import { isTensor } from '../trace/handles.js';
 import { asFloat, isTwoOrMore, type MetricOptions, pairUp, weightsFor } from './examples.js';
-import type { Metric } from './metric.js';
+import type { MatrixMetric, Metric } from './metric.js';
 
 /** The options of {@link confusionMatrix}. */
 export interface ConfusionOptions extends MetricOptions {
@@ -67,9 +67,9 @@ export function confusionMatrix(
   labels: tf.Tensor,
   predictions: tf.Tensor,
   options: ConfusionOptions = {},
-): Metric<string, number[][]> {
+): MatrixMetric {
   checkOptions('metrics.confusionMatrix', options, RULES);
-  return countPairs('metrics.confusionMatrix', labels, predictions, options);
+  return { ...countPairs('metrics.confusionMatrix', labels, predictions, options), isMatrix: true };
 }
 
 /**

@@ -23,3 +23,16 @@ export interface Metric<Sum extends string = string, Result = number> {
   /** The metric's value, from the sums over every batch so far. */
   result(totals: Totals<Sum>): Result;
 }
+
+/**
+ * A metric whose value is a matrix. An `evaluate` call returns it. Hooks, logs and the history of a run hold numbers
+ * only, and leave it out.
+ */
+export interface MatrixMetric<Sum extends string = string> extends Metric<Sum, number[][]> {
+  readonly isMatrix: true;
+}
+
+/** The values of those of `Metrics` that are a {@link MatrixMetric}, or a function that makes one. */
+export type MatricesOf<Metrics> = {
+  [Name in keyof Metrics as Metrics[Name] extends MatrixMetric | ((...args: never) => MatrixMetric) ? Name : never]: number[][];
+};

@@ -4,13 +4,13 @@ import * as v from 'valibot';
 import { ownValue } from '../runtime/records.js';
 import { anyNumber, recordOf } from '../runtime/saved-state.js';
 import type { Value } from '../runtime/value.js';
-import type { Direction, Metric } from './metric.js';
+import type { Direction, MatrixMetric, Metric } from './metric.js';
 import { isMetric, MetricTotals } from './metric-totals.js';
 
 /** One value to report: a batch's mean, given as a tensor or by its name, or a streaming metric. */
 export interface Tallied {
   readonly name: string;
-  readonly value: Tensor | string | Metric;
+  readonly value: Tensor | string | Metric | MatrixMetric;
   readonly direction: Direction | undefined;
 }
 
@@ -24,7 +24,10 @@ export const TallySchema = v.object({
 
 export type TallyState = v.InferOutput<typeof TallySchema>;
 
+const isMatrix = ({ value }: Tallied): boolean => typeof value === 'object' && 'isMatrix' in value;
+
 export class Tally {
+  /** Those of the values that are numbers. */
   readonly names: readonly string[];
   /** Which way each value improves, for those that say. */
   readonly directions: Readonly<Record<string, Direction>>;
@@ -32,9 +35,13 @@ export class Tally {
   /** For each batch mean, its sum weighted by examples. */
   readonly #sums: Float64Array;
   readonly #streaming: readonly (MetricTotals | undefined)[];
+  /** Their fetches come after those of the numbers. */
+  readonly #matrices: readonly (readonly [name: string, totals: MetricTotals<number[][]>])[];
   #examples = 0;
 
-  constructor(entries: readonly Tallied[]) {
+  constructor(all: readonly Tallied[]) {
+    const entries = all.filter((entry) => !isMatrix(entry));
+    this.#matrices = all.filter(isMatrix).map(({ name, value }) => [name, new MetricTotals(value as MatrixMetric)]);
     this.names = entries.map(({ name }) => name);
     this.directions = Object.fromEntries(
       entries.flatMap(({ name, direction }) => (direction ? [[name, direction]] : [])),
@@ -43,7 +50,7 @@ export class Tally {
     this.#streaming = entries.map(({ value }) =>
       isMetric.accepts(value) ? new MetricTotals(value as Metric) : undefined,
     );
-    this.fetches = entries.map(({ value }, index) => this.#streaming[index]?.metric.sums ?? (value as Tensor | string));
+    this.fetches = [...entries.map(({ value }, index) => this.#streaming[index]?.metric.sums ?? (value as Tensor | string)), ...this.#matrices.map(([, { metric }]) => metric.sums)];
   }
 
   add(results: BatchResults, examples: number): void {
@@ -51,13 +58,13 @@ export class Tally {
     for (let index = 0; index < results.length; index++) {
       const result = results[index]!;
       if (typeof result === 'number') this.#sums[index]! += result * examples;
-      else this.#streaming[index]!.add(result);
+      else (this.#streaming[index] ?? this.#matrices[index - this.names.length]![1]).add(result);
     }
   }
 
   /** Puts that batch's own values into `logs`. */
   ofBatch<Logs extends Record<string, number>>(results: BatchResults, logs: Logs): Logs {
-    for (let index = 0; index < results.length; index++) {
+    for (let index = 0; index < this.names.length; index++) {
       const result = results[index]!;
       (logs as Record<string, number>)[this.names[index]!] =
         typeof result === 'number' ? result : this.#resultOfOne(index, result);
@@ -74,10 +81,15 @@ export class Tally {
     return Object.fromEntries(this.names.map((name, index) => [name, this.result(index)]));
   }
 
+  matrices(): Record<string, number[][]> {
+    return Object.fromEntries(this.#matrices.map(([name, totals]) => [name, totals.result()]));
+  }
+
   reset(): void {
     this.#examples = 0;
     this.#sums.fill(0);
     for (const totals of this.#streaming) totals?.reset();
+    for (const [, totals] of this.#matrices) totals.reset();
   }
 
   saveState(): TallyState {

@@ -1,5 +1,6 @@
 import * as tf from '@tensorflow/tfjs';
-import { Dataset, Estimator, metrics, optimizers, variable } from 'hookstep';
+import { Dataset, Estimator, metrics, optimizers, trainAndEvaluate, variable } from 'hookstep';
+import { evaluate } from 'hookstep/keras';
 import { expect, test } from 'vitest';
 import { MetricTotals } from '../../src/metrics/metric-totals.js';
 import { tensorToValue } from '../../src/trace/tensors.js';
@@ -70,4 +71,27 @@ test('each built-in metric knows which way it improves, and a mean only if told'
     Array(3).fill('decrease'),
   );
   expect(tf.tidy(() => [metrics.mean(tf.ones([1])).direction])).toEqual([undefined]);
+});
+
+test('evaluate returns a confusion matrix, and the record of a run leaves it out', async () => {
+  const [labels, classes] = [[0, 0, 1], [0, 1, 1]];
+  const confusion = (...pair) => metrics.confusionMatrix(...pair);
+  const expected = { confusion: [[1, 1], [0, 1]] };
+  const estimator = new Estimator({
+    modelDir: scratchFolder(),
+    modelFn({ features, labels }) {
+      const loss = variable('w', () => tf.scalar(1)).square();
+      const evalMetrics = { confusion: confusion(labels, features), f1: metrics.f1(labels, features) };
+      return { loss, trainOp: optimizers.sgd().minimize(loss), evalMetrics };
+    },
+  });
+  const input = Dataset.fromArrays({ features: classes, labels }).batch(2);
+  const { metrics: recorded } = await trainAndEvaluate(estimator, { train: { input }, eval: { input } });
+  expect(Object.keys(recorded)).toEqual(['loss', 'f1', 'global_step']);
+  expect(await estimator.evaluate(input)).toEqual({ ...recorded, f1: 2 / 3, ...expected });
+
+  const model = tf.sequential({ layers: [tf.layers.activation({ activation: 'linear', inputShape: [1] })] });
+  model.compile({ optimizer: 'sgd', loss: 'meanSquaredError' });
+  const rows = classes.map((each) => [each]);
+  expect(await evaluate(model, rows, labels, { batchSize: 2, metrics: { confusion } })).toMatchObject(expected);
 });

@@ -6,7 +6,7 @@ import { Scope } from '../../columns/scope.js';
 import { type Features, TracedFeatures } from '../../columns/traced-features.js';
 import type { Predictions } from '../../exports/predictions.js';
 import { mean } from '../../metrics/means.js';
-import type { Metric } from '../../metrics/metric.js';
+import type { MatrixMetric, Metric } from '../../metrics/metric.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 import { group, named } from '../../trace/in-function.js';
 import type { CommonEstimatorOptions, EstimatorOptions, EstimatorSpec } from '../estimator.js';
@@ -23,7 +23,7 @@ export interface CannedOptions<Predicted, Extra extends string> extends CommonEs
   /** Adds this many times the sum of the squared weights, but not biases, to the loss in training. */
   readonly l2Regularization?: number | undefined;
   /** Further metrics. One with the name of a built-in one takes its place. */
-  readonly extraMetrics?: ((batch: Scored & { readonly predictions: Predicted }) => Record<Extra, Metric>) | undefined;
+  readonly extraMetrics?: ((batch: Scored & { readonly predictions: Predicted }) => Record<Extra, Metric | MatrixMetric>) | undefined;
 }
 
 export const CANNED_RULES: Rules<CannedOptions<never, never>> = {

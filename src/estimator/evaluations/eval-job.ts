@@ -131,7 +131,7 @@ export class EvalJob {
     const { steps, hooks } = this.#spec;
     const input = this.#unusedInput ?? (await resolveInput(this.#spec.input, 'eval'));
     this.#unusedInput = undefined;
-    return inference.evaluate({ name: this.name, input, checkpoint, steps, hooks }, () => sinks);
+    return (await inference.evaluate({ name: this.name, input, checkpoint, steps, hooks }, () => sinks)).evaluation;
   }
 
   async export(
