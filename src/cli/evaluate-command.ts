@@ -26,15 +26,22 @@ export async function evaluate(
   const classes = recipe.label.kind === 'categorical' ? recipe.label.vocabulary : undefined;
   const config = { engine: flags.engine, threads: flags.threads };
   const estimator = createEstimator(recipe, { modelDir, config }, ({ labels, predictions }) => ({
- confusion: metrics.confusionMatrix(labels, predictions.classId, { numClasses: classes!.length }),
- }));
+    confusion: metrics.confusionMatrix(labels, predictions.classId, { numClasses: classes!.length }),
+  }));
   try {
     const { confusion, ...scores } = withoutStep(await estimator.evaluate(batchesOf(examples), { checkpoint }));
     const matrix = confusion as unknown as number[][] | undefined;
     const scoredRows = countOf(examples);
     const positive = positiveClassOf(recipe.label);
     if (flags.json) {
-      return printJson({ rows: rowCount, scoredRows, globalStep, positive, metrics: scores, confusion: classes && { classes, matrix } });
+      return printJson({
+        rows: rowCount,
+        scoredRows,
+        globalStep,
+        positive,
+        metrics: scores,
+        confusion: classes && { classes, matrix },
+      });
     }
     print(`The model of step ${counted(globalStep)}, on ${counted(scoredRows, 'row')}:`);
     print(explained(scores));

@@ -5,6 +5,7 @@ import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { readTfConfig } from '../cluster/tf-config.js';
 import type { PredictionBatch, PredictionRow, Predictions } from '../exports/predictions.js';
 import { freshSeed } from '../graph/random.js';
+import type { MatricesOf } from '../metrics/metric.js';
 import { FailedPreconditionError, InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, type Rule, rule } from '../runtime/options.js';
 import { Value } from '../runtime/value.js';
@@ -55,10 +56,18 @@ export interface CommonEstimatorOptions {
 }
 
 /** The options of {@link Estimator}. Its types are inferred from them. */
-export interface EstimatorOptions<MetricName extends string, Predicted extends Predictions, Features, Labels, Params>
-  extends CommonEstimatorOptions {
+export interface EstimatorOptions<
+  MetricName extends string,
+  Predicted extends Predictions,
+  Features,
+  Labels,
+  Params,
+  Metrics = unknown,
+> extends CommonEstimatorOptions {
   /** Runs on tensors that have shapes and no values: for each mode and shape of batch, and to see if it has changed. */
-  readonly modelFn: (args: ModelArgs<Features, Labels, Params>) => EstimatorSpec<MetricName, Predicted>;
+  readonly modelFn: (
+    args: ModelArgs<Features, Labels, Params>,
+  ) => EstimatorSpec<MetricName, Predicted> & { readonly evalMetrics?: Metrics };
   /** Handed to the model function and to input functions, and logged as the run's parameters. */
   readonly params?: Params | undefined;
 }
@@ -94,6 +103,7 @@ export class Estimator<
   Features = Tensor,
   Labels = Tensor,
   Params extends object = AnyParams,
+  Metrics = unknown,
 > {
   readonly config: RunConfig;
   readonly params: AnyParams;
@@ -109,7 +119,7 @@ export class Estimator<
   readonly #workspaces: Workspaces;
   readonly #warmStart: WarmStart | undefined;
 
-  constructor(options: EstimatorOptions<MetricName, Predicted, Features, Labels, Params>) {
+  constructor(options: EstimatorOptions<MetricName, Predicted, Features, Labels, Params, Metrics>) {
     checkOptions('Estimator', options, {
       modelFn: is.required(is.function),
       modelDir: is.nonEmptyString,
@@ -158,7 +168,10 @@ export class Estimator<
   }
 
   /** Scores the weights on the whole input. The result does not depend on its batch size. */
-  async evaluate(input: EstimatorInput, options: EvaluateOptions = {}): Promise<Scores<MetricName>> {
+  async evaluate(
+    input: EstimatorInput,
+    options: EvaluateOptions = {},
+  ): Promise<Scores<MetricName> & MatricesOf<NonNullable<Metrics>>> {
     checkArgument('evaluate: the input', input, isEstimatorInput);
     checkOptions('evaluate', options, {
       steps: is.positiveInteger,
@@ -170,7 +183,8 @@ export class Estimator<
     const { name = DEFAULT_EVALUATION_NAME, steps, hooks } = options;
     const checkpoint = await checkpoints.find(options.checkpoint);
     const request = { name, steps, hooks, checkpoint, input: await resolveInput(input, 'eval') };
-    return { ...(await inference.evaluateAndLog(request)).metrics } as Scores<MetricName>;
+    const { evaluation, matrices } = await inference.evaluateAndLog(request);
+    return { ...evaluation.metrics, ...matrices } as Scores<MetricName> & MatricesOf<NonNullable<Metrics>>;
   }
 
   /** Gives each example's predictions, and reads the input only as far as they are asked for. */

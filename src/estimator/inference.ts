@@ -123,7 +123,10 @@ export class Inference {
       await Loop.runToEnd(parts, [tally.fetches, stateUpdates]);
       const { globalStep } = checkpoint;
       const scores = { ...tally.results(), [GLOBAL_STEP]: globalStep };
-      return { evaluation: { name, globalStep, metrics: scores, directions: tally.directions }, matrices: tally.matrices() };
+      return {
+        evaluation: { name, globalStep, metrics: scores, directions: tally.directions },
+        matrices: tally.matrices(),
+      };
     } finally {
       workspaces.giveBack(workspace);
       await input.close();

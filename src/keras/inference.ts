@@ -51,7 +51,8 @@ export interface EvaluateArgs<Metrics extends EvaluatedMetrics = AddedMetrics> e
 }
 
 /** The arguments of {@link evaluateDataset}. */
-export interface EvaluateDatasetArgs<Metrics extends EvaluatedMetrics = AddedMetrics> extends Omit<EvaluateArgs<Metrics>, 'batchSize' | 'steps' | 'sampleWeight'> {
+export interface EvaluateDatasetArgs<Metrics extends EvaluatedMetrics = AddedMetrics>
+  extends Omit<EvaluateArgs<Metrics>, 'batchSize' | 'steps' | 'sampleWeight'> {
   /** The most batches to read. A dataset that never ends needs it. */
   readonly batches?: number | undefined;
 }
@@ -104,7 +105,11 @@ export async function predict(
   return outputs.length === 1 ? outputs[0]! : outputs;
 }
 
-async function scoresOf<Metrics extends EvaluatedMetrics>(model: tf.LayersModel, pass: Pass, metrics: Metrics | undefined) {
+async function scoresOf<Metrics extends EvaluatedMetrics>(
+  model: tf.LayersModel,
+  pass: Pass,
+  metrics: Metrics | undefined,
+) {
   const tally = await testPass(model, pass, metrics as AddedMetrics | undefined);
   return { ...tally.results(), ...tally.matrices() } as Logs & MatricesOf<Metrics>;
 }

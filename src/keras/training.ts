@@ -25,6 +25,7 @@ import { type Batches, checkFirstBatch } from './data/batches.js';
 import { EpochStream } from './data/epoch-stream.js';
 import { standInBatch } from './data/stand-in.js';
 import { EpochHook, epochStateOf, type Validation } from './epoch-hook.js';
+import type { Logs } from './events.js';
 import { LISTENER_RULES, type ListenerArgs, sortListeners } from './listeners.js';
 import { CompileEdits } from './model/compile-edits.js';
 import { describeTraining } from './model/graphs.js';
@@ -237,9 +238,10 @@ function lookAt(
     checkCanLookAt(data.batches);
     const before = readWeights(session);
     try {
-      const scores = await withAverages(session, () =>
+      const tally = await withAverages(session, () =>
         testPass(model, { ...data, callbacks: new CallbackList([]) }, metrics),
       );
+      const scores = tally.results();
       const own = filterValues(directions, (_direction, name) => Object.hasOwn(scores, name));
       return [{ name: 'eval', globalStep: session.globalStep, metrics: scores, directions: own }];
     } finally {

@@ -34,5 +34,7 @@ export interface MatrixMetric<Sum extends string = string> extends Metric<Sum, n
 
 /** The values of those of `Metrics` that are a {@link MatrixMetric}, or a function that makes one. */
 export type MatricesOf<Metrics> = {
-  [Name in keyof Metrics as Metrics[Name] extends MatrixMetric | ((...args: never) => MatrixMetric) ? Name : never]: number[][];
+  [Name in keyof Metrics as Metrics[Name] extends MatrixMetric | ((...args: never) => MatrixMetric)
+    ? Name
+    : never]: number[][];
 };

@@ -50,7 +50,10 @@ export class Tally {
     this.#streaming = entries.map(({ value }) =>
       isMetric.accepts(value) ? new MetricTotals(value as Metric) : undefined,
     );
-    this.fetches = [...entries.map(({ value }, index) => this.#streaming[index]?.metric.sums ?? (value as Tensor | string)), ...this.#matrices.map(([, { metric }]) => metric.sums)];
+    this.fetches = [
+      ...entries.map(({ value }, index) => this.#streaming[index]?.metric.sums ?? (value as Tensor | string)),
+      ...this.#matrices.map(([, { metric }]) => metric.sums),
+    ];
   }
 
   add(results: BatchResults, examples: number): void {

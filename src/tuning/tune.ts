@@ -81,7 +81,7 @@ export async function tune<const Space extends SearchSpace>(
   const [pilot] = await advance(runs, 1, Infinity);
   if (!pilot) {
     throw new NanLossError(
-      `Every trial in ${dir} diverged. Search among lower learning rates, and check the data for NaN.`,
+      `Every trial in ${dir} diverged. Check the data for NaN, or search among lower learning rates, in a new folder.`,
     );
   }
   if (pilot.evaluationCount < FEWEST_EVALUATIONS) {

@@ -16,6 +16,7 @@ import {
   optimizers,
   SessionRunHook,
   trainAndEvaluate,
+  tune,
 } from 'hookstep';
 
 declare const input: () => Dataset;
@@ -37,6 +38,17 @@ is<number[]>([scores.loss, scores.mae, scores.global_step, (await plain.train(in
 scores.mea;
 // @ts-expect-error: a misspelt option
 plain.train(input, { maxStep: 1 });
+
+const confused = new Estimator({
+  modelFn({ features, labels, mode }) {
+    if (mode === 'predict') return { predictions: features };
+    return { evalMetrics: { confusion: metrics.confusionMatrix(labels, features), f1: metrics.f1(labels, features) } };
+  },
+});
+is<number[][]>((await confused.evaluate(input)).confusion);
+// @ts-expect-error: a number
+is<number[][]>((await confused.evaluate(input)).f1);
+is<number>((await trainAndEvaluate(confused, { train: { input }, eval: { input } })).metrics.f1);
 
 const annotated = new Estimator({
   params: { width: 3 },
@@ -124,3 +136,17 @@ export class Tallying extends SessionRunHook {
     tally.count = count;
   }
 }
+
+const { best } = await tune({
+  dir: 'runs',
+  trials: 1,
+  metric: 'loss',
+  direction: 'decrease',
+  space: { rate: { uniform: [0, 1] }, activation: { choice: ['relu', 'tanh'] } },
+  train({ params }) {
+    is<{ rate: number; activation: 'relu' | 'tanh' }>(params);
+    // @ts-expect-error: not in the space
+    params.units;
+  },
+});
+is<'relu' | 'tanh'>(best.params.activation);

@@ -74,9 +74,17 @@ test('each built-in metric knows which way it improves, and a mean only if told'
 });
 
 test('evaluate returns a confusion matrix, and the record of a run leaves it out', async () => {
-  const [labels, classes] = [[0, 0, 1], [0, 1, 1]];
+  const [labels, classes] = [
+    [0, 0, 1],
+    [0, 1, 1],
+  ];
   const confusion = (...pair) => metrics.confusionMatrix(...pair);
-  const expected = { confusion: [[1, 1], [0, 1]] };
+  const expected = {
+    confusion: [
+      [1, 1],
+      [0, 1],
+    ],
+  };
   const estimator = new Estimator({
     modelDir: scratchFolder(),
     modelFn({ features, labels }) {

@@ -7,7 +7,6 @@ import { beforeEach, expect, test } from 'vitest';
 import { planRounds } from '../../src/tuning/rounds.js';
 import { scratchFolder } from '../support/folders.js';
 import { captureLogs } from '../support/logs.js';
-import { typeErrors } from '../support/type-check.js';
 
 let logs;
 beforeEach(() => {
@@ -183,20 +182,4 @@ test.each([
   [{ space: { rate: [1, 2] } }, /"rate" in the space/],
 ])('a mistake gives a clear error: %o', async (options, message) => {
   await expect(search(options)).rejects.toThrow(message);
-});
-
-test('params are typed from the space', () => {
-  const program = `
-    import { tune } from 'hookstep';
-    const { best } = await tune({
-      dir: 'runs', trials: 1, metric: 'loss', direction: 'decrease',
-      space: { rate: { uniform: [0, 1] }, activation: { choice: ['relu', 'tanh'] } },
-      train({ params }) {
-        params satisfies { rate: number; activation: 'relu' | 'tanh' };
-        // @ts-expect-error
-        params.units;
-      },
-    });
-    best.params.activation satisfies 'relu' | 'tanh';`;
-  expect(typeErrors({ 'tune.ts': program })).toBe('');
 });

@@ -23,7 +23,9 @@ export interface CannedOptions<Predicted, Extra extends string> extends CommonEs
   /** Adds this many times the sum of the squared weights, but not biases, to the loss in training. */
   readonly l2Regularization?: number | undefined;
   /** Further metrics. One with the name of a built-in one takes its place. */
-  readonly extraMetrics?: ((batch: Scored & { readonly predictions: Predicted }) => Record<Extra, Metric | MatrixMetric>) | undefined;
+  readonly extraMetrics?:
+    | ((batch: Scored & { readonly predictions: Predicted }) => Record<Extra, Metric | MatrixMetric>)
+    | undefined;
 }
 
 export const CANNED_RULES: Rules<CannedOptions<never, never>> = {
