@@ -1,4 +1,4 @@
-// `hookstep evaluate`: scores the best export with the very metrics that training reported.
+// `hookstep evaluate`: scores the best export with the same metrics that training reported.
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -21,7 +21,7 @@ export async function evaluate(
   const { globalStep } = checkpoint;
   const { rowCount, examples } = await withFiles(data, (files) => readExamples(recipe, files, flags));
 
-  // An estimator logs each evaluation in its folder. This one is no part of the run's history.
+  // An estimator logs each evaluation in its folder. This one is not part of the run's history.
   const modelDir = await mkdtemp(join(tmpdir(), 'hookstep-'));
   const classes = recipe.label.kind === 'categorical' ? recipe.label.vocabulary : undefined;
   const config = { engine: flags.engine, threads: flags.threads };

@@ -1,4 +1,4 @@
-// The Estimator. Each call checks its arguments here, and does its work in the file named for it.
+// The Estimator. Each method validates its arguments here, and delegates to the file that is named after it.
 import type { Tensor } from '@tensorflow/tfjs';
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
@@ -26,12 +26,12 @@ import { TRAIN_RULES, Training, type TrainOptions, type TrainResult } from './tr
 import { WarmStart, type WarmStartSettings } from './warm-start.js';
 import { Workspaces } from './workspaces.js';
 
-/** Makes a hook from the estimator, afresh for each call. It may stand in any of an estimator's lists of hooks. */
+/** Creates a new hook from the estimator for each call. It can be used in any of an estimator's lists of hooks. */
 export abstract class EstimatorHookFactory {
   abstract createFromEstimator(estimator: Estimator): Hook;
 }
 
-/** Hooks, and factories of either kind. */
+/** A list of hooks, tensor hook factories and estimator hook factories. */
 export type EstimatorHooks = readonly (HookOrFactory | EstimatorHookFactory)[];
 
 /** What a model function returns. Each mode takes its own parts, and ignores the others. */
@@ -46,12 +46,15 @@ export const isFolderName: Rule = rule(
   (value) => typeof value === 'string' && /^(?!\.\.?$)[^/\\\0]+$/.test(value),
 );
 
-/** What every estimator takes, canned ones too. */
+/** The options that all estimators share, including the canned ones. */
 export interface CommonEstimatorOptions {
   /** Where checkpoints, logs and exports go. The default is a temporary folder, made when first needed. */
   readonly modelDir?: string | undefined;
   readonly config?: RunConfigOptions | undefined;
-  /** Weights to start from when the model folder has no checkpoint. A path or a checkpoint gives all trainable ones. */
+  /**
+   * Weights to start from when the model folder has no checkpoint. With a path or a checkpoint, all trainable variables
+   * are loaded.
+   */
   readonly warmStartFrom?: string | Checkpoint | WarmStartSettings | undefined;
 }
 
@@ -64,11 +67,14 @@ export interface EstimatorOptions<
   Params,
   Metrics = unknown,
 > extends CommonEstimatorOptions {
-  /** Runs on tensors that have shapes and no values: for each mode and shape of batch, and to see if it has changed. */
+  /**
+   * Builds the model, on symbolic tensors that have shapes but no values. It runs for each mode and batch shape, and
+   * again from time to time to detect changes.
+   */
   readonly modelFn: (
     args: ModelArgs<Features, Labels, Params>,
   ) => EstimatorSpec<MetricName, Predicted> & { readonly evalMetrics?: Metrics };
-  /** Handed to the model function and to input functions, and logged as the run's parameters. */
+  /** Passed to the model function and to input functions, and logged as the run's parameters. */
   readonly params?: Params | undefined;
 }
 
@@ -77,11 +83,14 @@ export type Scores<MetricName extends string = never> = Record<MetricName | 'los
 
 /** The options of {@link Estimator.evaluate}. */
 export interface EvaluateOptions {
-  /** How many batches to read. The default is all. */
+  /** How many batches to read. The default is the whole input. */
   readonly steps?: number | undefined;
-  /** Keeps its results apart from those on other data. They are logged to `eval_<name>` in the model folder. */
+  /**
+   * Names the evaluation, to keep results on different data apart. They are logged to `eval_<name>` in the model
+   * folder.
+   */
   readonly name?: string | undefined;
-  /** The default is the newest, or during training the weights of that moment. */
+  /** The weights to use. The default is the newest checkpoint, or the current weights during training. */
   readonly checkpoint?: CheckpointChoice | undefined;
   readonly hooks?: EstimatorHooks | undefined;
 }
@@ -90,13 +99,30 @@ export interface EvaluateOptions {
 export interface PredictOptions extends Pick<EvaluateOptions, 'checkpoint' | 'hooks'> {
   /** Which of the predictions to compute. The default is all. */
   readonly predictKeys?: readonly string[] | undefined;
-  /** False for whole batches in place of rows. */
+  /** Set this to false to yield whole batches instead of rows. */
   readonly yieldSingleExamples?: boolean | undefined;
-  /** Makes a model that draws random numbers draw the same ones again. Without it, each call draws new ones. */
+  /** Seeds the model's random ops, which makes the call repeatable. Without it, each call draws new random numbers. */
   readonly seed?: number | undefined;
 }
 
-/** A model function with a folder: trains, evaluates, predicts and exports, and resumes wherever it was cut short. */
+/**
+ * Trains, evaluates, predicts and exports the model that a model function defines. It keeps checkpoints in a model
+ * folder, and resumes from them after an interruption.
+ *
+ * @example
+ * const estimator = new Estimator({
+ *   modelDir: 'runs/line',
+ *   modelFn({ features, labels, mode }) {
+ *     const predictions = tf.layers.dense({ units: 1 }).apply(features) as tf.Tensor;
+ *     if (mode === 'predict') return { predictions };
+ *     const loss = tf.losses.meanSquaredError(labels, predictions);
+ *     return { loss, trainOp: optimizers.adam({ learningRate: 0.1 }).minimize(loss) };
+ *   },
+ * });
+ * const input = Dataset.fromArrays({ features: [[1], [2], [3]], labels: [[3], [5], [7]] }).batch(3);
+ * await estimator.train(input.repeat(), { maxSteps: 500 });
+ * const { loss } = await estimator.evaluate(input);
+ */
 export class Estimator<
   MetricName extends string = never,
   Predicted extends Predictions = Predictions,
@@ -153,12 +179,18 @@ export class Estimator<
     };
   }
 
-  /** The model folder's absolute path. If none was given, asking for it makes a temporary one. */
+  /** The model folder's absolute path. If none was given, reading this property creates a temporary folder. */
   get modelDir(): string {
     return this[INTERNALS].checkpoints.folder.modelDir;
   }
 
-  /** Goes on from the folder's newest checkpoint, and from its position in the same input. */
+  /**
+   * Trains the model. It resumes from the folder's newest checkpoint and, if the input is the same, from the saved
+   * position in the input.
+   *
+   * @example
+   * const { globalStep, loss } = await estimator.train(training.shuffle().batch(32).repeat(), { maxSteps: 1000 });
+   */
   async train(input: EstimatorInput, options: TrainOptions<EstimatorHooks> = {}): Promise<TrainResult> {
     checkArgument('train: the input', input, isEstimatorInput);
     checkOptions('train', options, TRAIN_RULES);
@@ -167,7 +199,12 @@ export class Estimator<
     return result;
   }
 
-  /** Scores the weights on the whole input. The result does not depend on its batch size. */
+  /**
+   * Computes the loss and the metrics over the whole input. The result does not depend on the batch size.
+   *
+   * @example
+   * const { loss, global_step } = await estimator.evaluate(heldOut.batch(256), { name: 'test' });
+   */
   async evaluate(
     input: EstimatorInput,
     options: EvaluateOptions = {},
@@ -187,7 +224,12 @@ export class Estimator<
     return { ...evaluation.metrics, ...matrices } as Scores<MetricName> & MatricesOf<NonNullable<Metrics>>;
   }
 
-  /** Gives each example's predictions, and reads the input only as far as they are asked for. */
+  /**
+   * Yields the predictions for each example. It reads the input lazily, as the caller iterates.
+   *
+   * @example
+   * for await (const row of estimator.predict(heldOut.batch(256))) console.log(row);
+   */
   predict(
     input: EstimatorInput,
     options: PredictOptions & { readonly yieldSingleExamples: false },
@@ -209,14 +251,20 @@ export class Estimator<
     yield* inference.predict({ ...request, input: await resolveInput(input, 'predict') });
   }
 
-  /** Writes what `loadPredictor` reads to a folder in `exportDir` that is named for the step, and gives that folder. */
+  /**
+   * Exports the model for `loadPredictor` to a subfolder of `exportDir` that is named after the step, and returns its
+   * path.
+   */
   async exportModel(exportDir: string, options: ExportOptions = {}): Promise<string> {
     checkArgument('exportModel: the folder', exportDir, is.nonEmptyString);
     checkOptions('exportModel', options, EXPORT_RULES);
     return this[INTERNALS].exporter.export(exportDir, options);
   }
 
-  /** Calls the model function eagerly on the first batch, so that `print` and a debugger show values. Changes nothing. */
+  /**
+   * Calls the model function eagerly on the first batch, so that `print` and a debugger show values. It changes no
+   * state.
+   */
   async dryRun(input: EstimatorInput, options: DryRunOptions = {}): Promise<DryRunResult> {
     checkArgument('dryRun: the input', input, isEstimatorInput);
     checkOptions('dryRun', options, { mode: is.oneOf('train', 'eval', 'predict') });
@@ -227,12 +275,12 @@ export class Estimator<
     return dryRun(this.#model, mode, batch, start);
   }
 
-  /** The variables of the newest checkpoint, in order: the global step and the optimizer's too. */
+  /** Returns the names of the newest checkpoint's variables in order, including the global step and the optimizer's. */
   async getVariableNames(): Promise<string[]> {
     return namesIn(await this[INTERNALS].checkpoints.find());
   }
 
-  /** A copy of a variable in the newest checkpoint, or during training of its value at that moment. */
+  /** Returns a copy of a variable from the newest checkpoint, or of its current value during training. */
   getVariableValue(name: 'global_step'): Promise<number>;
   getVariableValue(name: string): Promise<number | Value>;
   async getVariableValue(name: string): Promise<number | Value> {
@@ -255,7 +303,7 @@ export class Estimator<
     return step === undefined ? undefined : folder!.pathOf(step);
   }
 
-  /** Where the evaluation of that name is logged. */
+  /** Returns the folder in which the evaluation called `name` is logged. */
   evalDir(name: string = DEFAULT_EVALUATION_NAME): string {
     return files.join(this.modelDir, evaluationLabel(name));
   }

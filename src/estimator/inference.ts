@@ -1,4 +1,4 @@
-// Evaluating and predicting: the training loop again, on a checkpoint's weights in a workspace of their own.
+// Evaluating and predicting: both run the same loop as training, on a checkpoint's weights in a workspace of their own.
 // Neither needs a training session, so a process that only evaluates uses the same code.
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Batch, Input } from '../data/batch.js';
@@ -133,7 +133,7 @@ export class Inference {
     }
   }
 
-  /** An evaluation off any schedule. It is logged with the training that is under way, if any, and reaches no hook of it. */
+  /** Runs an unscheduled evaluation. If training is under way, the result goes to its sinks but not to its hooks. */
   evaluateAndLog(request: EvaluationRequest): Promise<Evaluated> {
     const evaluateWith = async (getSinks: () => RunSinks): Promise<Evaluated> => {
       const evaluated = await this.evaluate(request, getSinks);
@@ -146,7 +146,9 @@ export class Inference {
       : this.withSinks(request.checkpoint.globalStep, evaluateWith);
   }
 
-  /** Lends the model folder's sinks and the config's, for evaluating where nothing trains. They open on first use. */
+  /**
+   * Gives `body` the sinks of the model folder and the config, for evaluating outside training. They open on first use.
+   */
   async withSinks<Result>(globalStep: number, body: (getSinks: () => RunSinks) => Promise<Result>): Promise<Result> {
     const { checkpoints, config } = this.parts;
     const sinks = new RunSinks({ modelDir: checkpoints.existingFolder?.modelDir, sinks: config.sinks });
@@ -203,7 +205,7 @@ export class Inference {
       await loop?.close(error);
       if (!(error instanceof OutOfRangeError)) throw error;
     } finally {
-      // Also when the caller stops reading, which is a clean finish.
+      // This also runs when the caller stops iterating, which is a clean finish.
       await (loop ?? input).close().finally(() => workspaces.giveBack(workspace));
     }
   }
@@ -222,7 +224,7 @@ export class Inference {
     return {
       restore: async () => start,
       takesBatchOnEveryRun: true,
-      // Weights that come from elsewhere are no reason to make a temporary folder.
+      // Do not create a temporary folder just to use weights from elsewhere.
       modelDir: checkpoints.existingFolder?.modelDir,
       seed: config.seed,
       clock: config.clock,

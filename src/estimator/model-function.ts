@@ -17,7 +17,9 @@ import type { RunConfig } from './run-config.js';
 /** An estimator's `params`, where their type is not known. */
 export type AnyParams = Readonly<Record<string, unknown>>;
 
-/** What a model function is given. Other types of features go here: `modelFn({ features }: ModelArgs<Features>)`. */
+/**
+ * The argument of a model function. Annotate it to type other features: `modelFn({ features }: ModelArgs<Features>)`.
+ */
 export interface ModelArgs<Features = Tensor, Labels = Tensor, Params = AnyParams> {
   readonly features: Features;
   /** `undefined` when `mode` is `'predict'`, and when the input has none. */

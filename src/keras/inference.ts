@@ -25,7 +25,7 @@ import { isAddedMetrics } from './model/trainer.js';
 import { type LimitedBatches, limited, type Pass, predictPass, testPass } from './passes.js';
 import { readArgs } from './stock-args.js';
 
-/** What {@link predict} and {@link evaluate} both take. */
+/** The arguments that {@link predict} and {@link evaluate} share. */
 interface PassArgs extends EngineArgs, ListenerArgs {
   /** The default is 32. */
   readonly batchSize?: number | undefined;
@@ -35,7 +35,7 @@ interface PassArgs extends EngineArgs, ListenerArgs {
 
 /** The arguments of {@link predict}. */
 export interface PredictArgs extends PassArgs {
-  /** Makes a model that draws random numbers draw the same ones again. Without it, each call draws new ones. */
+  /** Seeds the model's random ops, which makes the call repeatable. Without it, each call draws new random numbers. */
   readonly seed?: number | undefined;
 }
 
@@ -46,7 +46,7 @@ type EvaluatedMetrics = Readonly<Record<string, (labels: tf.Tensor, predictions:
 export interface EvaluateArgs<Metrics extends EvaluatedMetrics = AddedMetrics> extends PassArgs {
   /** A weight for each example's loss. With several outputs, also a list of those, or one for each output's name. */
   readonly sampleWeight?: ModelData | undefined;
-  /** Streaming metrics by name, beside the compiled ones: `{ auc: metrics.auc }`. */
+  /** Streaming metrics by name, in addition to the compiled ones: `{ auc: metrics.auc }`. */
   readonly metrics?: Metrics | undefined;
 }
 
@@ -60,7 +60,13 @@ export interface EvaluateDatasetArgs<Metrics extends EvaluatedMetrics = AddedMet
 const COMMON_RULES = { ...ENGINE_RULES, ...LISTENER_RULES };
 const PASS_RULES: Rules<PassArgs> = { ...COMMON_RULES, batchSize: is.positiveInteger, steps: is.positiveInteger };
 
-/** The loss and each metric by name, over all of `x` and `y`. As in TF.js, the loss leaves the regularizers out. */
+/**
+ * Returns the loss and each metric by name, computed over all of `x` and `y`. As in TF.js, the loss excludes the
+ * regularizers.
+ *
+ * @example
+ * const { loss } = await evaluate(model, x, y, { batchSize: 256 });
+ */
 export async function evaluate<Metrics extends EvaluatedMetrics = AddedMetrics>(
   model: tf.LayersModel,
   x: ModelData,
@@ -90,7 +96,15 @@ export async function evaluateDataset<Metrics extends EvaluatedMetrics = AddedMe
   return scoresOf(model, passOver(limited(batches, args.batches, 'batches'), args), args.metrics);
 }
 
-/** The model's output for each row of `x`, or a list for several outputs. The caller disposes it, as in TF.js. */
+/**
+ * Returns the model's output for each row of `x`, or a list of tensors if the model has several outputs. The caller
+ * disposes the result, as in TF.js.
+ *
+ * @example
+ * const predictions = (await predict(model, [[3], [4]])) as tf.Tensor;
+ * predictions.print();
+ * predictions.dispose();
+ */
 export async function predict(
   model: tf.LayersModel,
   x: ModelData,

@@ -77,7 +77,7 @@ async function runPass(
   }
 }
 
-/** It stops the loop after the last batch, so that no batch begins that is not there. */
+/** Stops the loop after the last batch, so that no begin event is raised for a batch that does not exist. */
 class PassHook extends CallbackDriver {
   readonly name = 'callbacks';
   readonly params: CallbackParams;

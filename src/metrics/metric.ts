@@ -8,11 +8,14 @@ export type Direction = 'increase' | 'decrease';
 /** A metric's sums over every batch so far. */
 export type Totals<Sum extends string = string> = Readonly<Record<Sum, Float64Array>>;
 
-/** A metric of a whole evaluation. Those in `metrics` are made inside a model function. */
+/**
+ * A streaming metric, computed over a whole evaluation. Create one inside a model function, with the functions in
+ * `metrics`.
+ */
 export interface Metric<Sum extends string = string, Result = number> {
-  /** This batch's share of each sum. */
+  /** This batch's contribution to each sum. */
   readonly sums: Readonly<Record<Sum, Tensor>>;
-  /** Absent when higher is neither better nor worse. */
+  /** Which way the metric improves. It is absent when higher is neither better nor worse. */
   readonly direction: Direction | undefined;
   /**
    * For a metric that needs the examples themselves. With this method, each of `sums` is a list, and batches are

@@ -29,7 +29,7 @@ const isMatrix = ({ value }: Tallied): boolean => typeof value === 'object' && '
 export class Tally {
   /** Those of the values that are numbers. */
   readonly names: readonly string[];
-  /** Which way each value improves, for those that say. */
+  /** Which way each value improves, for those that declare it. */
   readonly directions: Readonly<Record<string, Direction>>;
   readonly fetches: readonly (Tensor | string | Metric['sums'])[];
   /** For each batch mean, its sum weighted by examples. */
@@ -105,7 +105,7 @@ export class Tally {
     if (examples === 0) return;
     this.#examples = examples;
     for (const [index, name] of this.names.entries()) {
-      // A metric that was added since cannot say what the first part of the epoch came to.
+      // A metric that was added since the checkpoint has no total for the first part of the epoch.
       const saved = ownValue(totals, name) ?? Number.NaN;
       const streaming = this.#streaming[index];
       if (typeof saved === 'number') this.#sums[index] = saved;

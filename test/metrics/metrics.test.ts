@@ -64,7 +64,7 @@ test('AUC refuses logits, and is NaN when a prediction is', () => {
   expect(resultOf(() => metrics.auc(tf.tensor([0, 1]), tf.tensor([0.1, Number.NaN])))).toBeNaN();
 });
 
-test('each built-in metric knows which way it improves, and a mean only if told', () => {
+test('each built-in metric declares its direction, and a mean only if it is given one', () => {
   const directionOf = (name) => tf.tidy(() => metrics[name](tf.ones([1]), tf.ones([1])).direction);
   expect(['accuracy', 'auc', 'precision', 'recall'].map(directionOf)).toEqual(Array(4).fill('increase'));
   expect(['meanAbsoluteError', 'meanSquaredError', 'rootMeanSquaredError'].map(directionOf)).toEqual(

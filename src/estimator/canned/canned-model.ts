@@ -1,4 +1,5 @@
-// The one model function of every canned estimator: towers give logits, and a head gives them their meaning.
+// The model function that all canned estimators share. Towers compute logits, and a head turns them into predictions, a
+// loss and metrics.
 import * as tf from '@tensorflow/tfjs';
 import { joinColumns } from '../../columns/layers.js';
 import { NumericColumn, numeric } from '../../columns/numeric.js';
@@ -14,15 +15,21 @@ import type { AnyParams, ModelArgs } from '../model-function.js';
 import type { Head, Scored } from './head.js';
 import type { Tower } from './towers.js';
 
-/** What every canned estimator takes. */
+/** The options that all canned estimators share. */
 export interface CannedOptions<Predicted, Extra extends string> extends CommonEstimatorOptions {
   /** The feature that weights each example in the loss and the metrics. Prediction does not need it. */
   readonly weightColumn?: string | NumericColumn | undefined;
-  /** How a batch's losses become one. The default is `'mean'`, which TensorFlow calls `'sum_over_batch_size'`. */
+  /**
+   * How the losses of a batch are reduced to one. The default is `'mean'`, which TensorFlow calls
+   * `'sum_over_batch_size'`.
+   */
   readonly lossReduction?: 'mean' | 'sum_over_batch_size' | 'sum' | undefined;
-  /** Adds this many times the sum of the squared weights, but not biases, to the loss in training. */
+  /**
+   * The strength of an L2 penalty: training adds this times the sum of the squared weights, excluding biases, to the
+   * loss.
+   */
   readonly l2Regularization?: number | undefined;
-  /** Further metrics. One with the name of a built-in one takes its place. */
+  /** Returns additional metrics. A metric with the name of a built-in one replaces it. */
   readonly extraMetrics?:
     | ((batch: Scored & { readonly predictions: Predicted }) => Record<Extra, Metric | MatrixMetric>)
     | undefined;
@@ -48,7 +55,7 @@ function squaredWeights(scopes: readonly Scope[]): tf.Tensor {
   return tf.addN(matrices.map((matrix) => tf.sum(tf.square(matrix))));
 }
 
-/** What to give `Estimator`. `owner` names the canned estimator in errors. */
+/** Builds the options for `Estimator`. `owner` names the canned estimator in errors. */
 export function cannedModel<Predicted extends Predictions, Own extends string, Extra extends string>(
   owner: string,
   towers: readonly Tower[],

@@ -1,4 +1,4 @@
-// One evaluation spec at work: says when it is due, evaluates a checkpoint, and runs the exporters on it.
+// Runs one evaluation spec: decides when it is due, evaluates a checkpoint, and runs the exporters on it.
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import type { Checkpoint } from '../../checkpoint/checkpoint.js';
@@ -22,17 +22,17 @@ import { checkHooksAhead, isHookList } from '../hook-lists.js';
 import { checkEnds, DEFAULT_EVALUATION_NAME } from '../inference.js';
 import { type EstimatorInput, isEstimatorInput } from '../inputs.js';
 
-/** One evaluation of `trainAndEvaluate`, and its schedule. It is also made once more, on the final weights. */
+/** One evaluation of `trainAndEvaluate`, and its schedule. The evaluation also runs on the final weights. */
 export interface EvalSpec<Name extends string = string> {
   readonly input: EstimatorInput;
-  /** The default is `'eval'`. Each of several specs needs its own. */
+  /** The name of the evaluation. The default is `'eval'`. With several specs, each needs a different name. */
   readonly name?: Name | undefined;
-  /** How many batches to read. The default is all. */
+  /** How many batches to read. The default is the whole input. */
   readonly steps?: number | undefined;
-  /** The default is the config's `saveCheckpointsSteps`, or else 1,000. */
+  /** How many steps to train between evaluations. The default is the config's `saveCheckpointsSteps`, or else 1,000. */
   readonly everySteps?: number | undefined;
   readonly everySecs?: number | undefined;
-  /** Skips an evaluation that is due sooner than this after the start of the one before. */
+  /** The minimum time between the starts of two evaluations. An evaluation that is due sooner is skipped. */
   readonly throttleSecs?: number | undefined;
   readonly hooks?: EstimatorHooks | undefined;
   readonly exporters?: readonly Exporter[] | undefined;
@@ -85,7 +85,7 @@ export class EvalJob {
     this.exporters = spec.exporters ?? [];
   }
 
-  /** Calls the input function, if there is one. The first evaluation reads what it gave. */
+  /** Calls the input function, if there is one. The first evaluation reads its result. */
   async openData(): Promise<KnownData> {
     if (this.#data) return this.#data;
     const { input: given, steps } = this.#spec;
@@ -96,12 +96,12 @@ export class EvalJob {
     return this.#data;
   }
 
-  /** Scores can be compared only if this is the same. It needs `openData`. */
+  /** Identifies the data. Scores are comparable only if their keys are equal. Call `openData` first. */
   get dataKey(): string {
     return dataKeyOf(this.#data!.asEvaluation());
   }
 
-  /** Finds out now what would otherwise fail at the first evaluation, which may be an hour away. */
+  /** Checks now what would otherwise fail at the first evaluation, which may be an hour away. */
   begin(sinks: RunSinks): void {
     const { hooks = [] } = this.#spec;
     checkHooksAhead(hooks);
@@ -181,7 +181,7 @@ export class EvalJob {
   }
 }
 
-/** A hook that answers divergence with a stop has chosen not to fail, and the last weights cannot be exported. */
+/** If a hook stopped the run on divergence, the call must not fail, although the last weights cannot be exported. */
 async function unlessDiverged<Result>(
   write: () => Promise<Result>,
   { isTheFinalExport }: Pick<ExportContext, 'isTheFinalExport'>,
