@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkOptions, is, type Rule } from '../runtime/options.js';
+import { checkOptions, is, type Rule, rule } from '../runtime/options.js';
 import { type MaybePromise, whenReady } from '../runtime/promises.js';
 import { isOutlet } from '../sinks/sink.js';
 import type { Fetches, Results } from './fetch.js';
@@ -50,6 +50,7 @@ export function defineHook<
     settings: is.anything,
     every: is.object,
     runsLast: is.boolean,
+    isIdle: rule('a getter of a class or a plain object, since defineHook would read it only once', () => false),
     savesTo: is.nonEmptyString,
     saveNow: is.function,
     delegates: is.listOf(is.object),

@@ -254,6 +254,8 @@ export interface Hook {
   readonly every?: Every | undefined;
   /** Runs the hook after the other hooks in every phase. A saver needs this to capture all the effects of a step. */
   readonly runsLast?: boolean | undefined;
+  /** A getter, read before each step. While it is true, the loop may skip `beforeRun` and `afterRun` to save their cost. */
+  readonly isIdle?: boolean | undefined;
   /** The folder that the hook saves checkpoints in. A run in that folder then adds no default saver. */
   readonly savesTo?: string | undefined;
   /** For a hook with `savesTo`: saves at once, between two steps, and resolves when the file is on disk. */

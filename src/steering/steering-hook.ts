@@ -49,6 +49,10 @@ export class SteeringHook implements Hook {
     this.#inbox = new Inbox(options.modelDir);
   }
 
+  get isIdle(): boolean {
+    return this.#watches.isEmpty;
+  }
+
   async begin(): Promise<void> {
     this.#journal = await readJournal(this.#options.modelDir);
   }

@@ -25,6 +25,10 @@ export class Watches {
   #sinceMs = 0;
   #dueAtMs = 0;
 
+  get isEmpty(): boolean {
+    return this.#names.length === 0;
+  }
+
   /** The first sample comes with the next step. */
   set(names: readonly string[]): void {
     this.#names = names;
@@ -33,7 +37,7 @@ export class Watches {
 
   /** What to add to this step, if a sample is due. */
   request(context: RunContext): RunArgs | undefined {
-    if (this.#names.length === 0 || performance.now() < this.#dueAtMs) return undefined;
+    if (this.isEmpty || performance.now() < this.#dueAtMs) return undefined;
     this.#sampled = this.#names.filter((name) => canWatch(name, context));
     return { fetches: this.#sampled };
   }

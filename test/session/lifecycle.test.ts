@@ -271,3 +271,18 @@ describe('snapshots', () => {
     expect([...(await snapshotOf({ ...withHook(), checkpoint: without })).variables.keys()]).toEqual(['total', 'mine']);
   });
 });
+
+test('an idle hook is left out of a step, but not out of what follows it', async () => {
+  const [graph, calls] = [counterGraph(), []];
+  const hook = {
+    isIdle: true,
+    beforeRun: () => void calls.push('before'),
+    afterRun: () => calls.push('after'),
+    betweenRuns() {
+      calls.push('between');
+      this.isIdle = !this.isIdle;
+    },
+  };
+  await MonitoredSession.use({ graph, hooks: [hook] }, (session) => runSteps(session, graph, 3));
+  expect(calls).toEqual(['between', 'before', 'after', 'between', 'between']);
+});
