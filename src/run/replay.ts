@@ -72,6 +72,8 @@ export function asReplay<Result>(body: () => Promise<Result>): Promise<Result> {
 export class Replay {
   /** The state after step `to`, once that has been reached. */
   replayed: Checkpoint | undefined;
+  /** The steps at which a later call began that was the same as this one. */
+  readonly #matchingStarts = new Set<number>();
   /** Past `to` if only a later step can show that the replay was right up to there. */
   #lastStep: number;
   /** A manually driven session may take several runs for one step, and only the first is on record. */
@@ -146,7 +148,11 @@ export class Replay {
    */
   hooksAround(own: readonly Hook[], watchers: readonly Hook[], changesFrom: (start: Checkpoint) => Change[]): Hook[] {
     const gated = watchers.map((hook) => this.#gate(hook));
-    const before: Hook = { name: 'Replay', afterRun: (context) => this.#checkLoss(context) };
+    const before: Hook = {
+      name: 'Replay',
+      begin: () => this.#findMatchingStarts(changesFrom),
+      afterRun: (context) => this.#checkLoss(context),
+    };
     const stopper: Hook = {
       name: 'Replay',
       betweenRuns: (context) => (context.globalStep >= this.options.to ? this.#stopIfChecked(context) : undefined),
@@ -172,6 +178,15 @@ export class Replay {
     throw new ReplayError(
       `Step ${this.options.to} cannot be replayed: this call ends at step ${globalStep} (${why}). ${WHY_IT_DEPARTS}`,
     );
+  }
+
+  /** It compares before any step is replayed, since a hook or a command may then change the model's rate. */
+  async #findMatchingStarts(changesFrom: (start: Checkpoint) => Change[]): Promise<void> {
+    for (const step of this.record.starts) {
+      if (step <= this.start.globalStep || step >= this.#lastStep) continue;
+      const start = await loadIfThere(startsOf(this.folder.modelDir), step);
+      if (start && changesFrom(start).every(({ part }) => part === 'evaluation')) this.#matchingStarts.add(step);
+    }
   }
 
   #departure(step: number, how: string): ReplayError {
@@ -223,7 +238,7 @@ export class Replay {
     const start = starts.has(globalStep) && globalStep < this.#lastStep;
     const next = start ? await loadIfThere(startsOf(this.folder.modelDir), globalStep) : undefined;
     if (!next) return;
-    this.checkCall(next, changesFrom(next));
+    if (!this.#matchingStarts.has(globalStep)) this.checkCall(next, changesFrom(next));
     context.rewindTo(next);
   }
 

@@ -4,7 +4,7 @@ import { request } from 'node:http';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { startBoard } from '../../src/board/server.js';
 import { acquireLock } from '../../src/checkpoint/lock.node.js';
 import { processIdentity } from '../../src/runtime/host.node.js';
@@ -198,7 +198,10 @@ describe('a run that never closed its log', () => {
     const start = { type: 'open', version: 1, mode: 'train', step: 0, process: identity, time: Date.now() / 1000 };
     writeFileSync(join(modelDir, 'run-log.json-seq'), encodeRecord(start));
     await prepare(modelDir);
-    return (await (await serve(modelDir)).api('runs'))[0].status;
+    const { api } = await serve(modelDir);
+    // A silent lock is watched for two seconds before the run gets its status.
+    const known = async () => (await api('runs')).map(({ status }) => status).find((status) => status !== 'idle');
+    return vi.waitUntil(known, 30_000);
   }
   const inContainer = { host: hostname(), pid: 1, start: '77', scope: 'abcdef01' };
   const claimAged = (secs) => (modelDir) => {

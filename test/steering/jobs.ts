@@ -65,7 +65,7 @@ export function holdAt(step, script) {
       if (globalStep !== step) return;
       const send = (action, value) => steer(modelDir, action, value);
       settle(send('hold').then(() => script(send)));
-      while (!readdirSync(modelDir).some((name) => name.endsWith('.taken'))) await sleep(10);
+      while (!readdirSync(modelDir).some((name) => /^command-\d+-\w+\.taken$/.test(name))) await sleep(10);
     },
   };
   return hook;

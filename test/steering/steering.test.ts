@@ -91,6 +91,22 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
     expect((await commandsIn(modelDir)).filter(([, action]) => action === 'rate')).toEqual([[step, 'rate']]);
   });
 
+  test('a steered run that failed, was stopped and went on equals its replay', async () => {
+    const modelDir = scratchFolder();
+    const stop = holdAt(26, (send) => send('stop'));
+    await expect(job(modelDir, { hooks: [rateAt(13, 0.05), failAt(17)] })).rejects.toThrow('killed');
+    await job(modelDir, { hooks: [stop] });
+    await job(modelDir, { hooks: [rateAt(33, 0.002)] });
+    const rates = [];
+    const look = {
+      beforeRun: () => ({ fetches: 'learning_rate' }),
+      afterRun: (_context, { results }) => rates.push(results),
+    };
+    const { replayed } = await job(modelDir, { replay: { from: 1, to: 40, hooks: [look] } });
+    expect(replayed.weightsSha256()).toBe(await weightsIn(modelDir));
+    expect([12, 13, 32, 33].map((index) => rates[index])).toEqual([0.01, 0.05, 0.05, 0.002].map(Math.fround));
+  });
+
   test('a stop is a clean finish, and a later call trains on', async () => {
     const modelDir = scratchFolder();
     const ended = vi.fn();
