@@ -31,7 +31,7 @@ class CpuEngine implements Engine {
     const { target: name, host } = chooseTarget(limit?.name);
     const target = name === limit?.name ? limit : TARGETS[name];
     const wantedThreads = options.threads ?? Math.min(support.cores, MOST_DEFAULT_THREADS);
-    const heap = new Heap(support.sharesMemory && (wantedThreads > 1 || host !== undefined));
+    const heap = new Heap(support.sharesMemory && (wantedThreads > 1 || host !== undefined), host);
     const threads = heap.isShared ? Math.min(wantedThreads, MOST_THREADS) : 1;
     this.#machine = {
       heap,

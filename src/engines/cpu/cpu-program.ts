@@ -160,7 +160,7 @@ export class CpuProgram implements Program {
     for (let index = 0; index < feeds.length; index++) {
       const feed = feeds[index]!;
       const target = this.#feedTargets[index]!;
-      if (feed.dtype === 'bool') heap.write(target.byteOffset, 'bool', feed.data);
+      if (feed.dtype === 'bool') heap.write(this.#addressOf(this.#inputLocations[index]!), 'bool', feed.data);
       else if (feed.copyTo) feed.copyTo(target);
       else if (target.length > SHORT_FEED) target.set(feed.data);
       else for (let index = 0; index < target.length; index++) target[index] = feed.data[index]!;
@@ -169,16 +169,14 @@ export class CpuProgram implements Program {
 
   /** Writes the records, with the addresses that hold now. */
   #link(): void {
-    const { heap, host } = this.#machine;
+    const { heap } = this.#machine;
     const records = heap.elements(this.#block.start, this.#words.length, 'int32');
     for (const [index, word] of this.#words.entries()) {
       records[index] = typeof word === 'number' ? word : this.#addressOf(word);
     }
-    this.#feedTargets = this.inputs.map(({ shape, dtype }, index) => {
-      const elements = heap.elements(this.#addressOf(this.#inputLocations[index]!), sizeOf(shape), dtype);
-      const buffer = heap.isShared && dtype !== 'bool' && elements.length > SHORT_FEED && host?.unshared(elements);
-      return buffer ? new (dtype === 'float32' ? Float32Array : Int32Array)(buffer) : elements;
-    });
+    this.#feedTargets = this.inputs.map(({ shape, dtype }, index) =>
+      heap.elementsToCopy(this.#addressOf(this.#inputLocations[index]!), sizeOf(shape), dtype),
+    );
     this.#linkedVersion = heap.version;
   }
 

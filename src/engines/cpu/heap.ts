@@ -4,6 +4,7 @@ import { ResourceExhaustedError } from '../../runtime/errors.js';
 import type { DType, TensorData } from '../../runtime/value.js';
 import { Allocator, type Block } from './allocator.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
+import type { MachineCodeHost } from './machine-code.js';
 import { CONTROL_BYTES } from './threads/protocol.js';
 import { MOST_PAGES, PAGE_BYTES } from './wasm/module.js';
 
@@ -12,6 +13,7 @@ const MOST_BYTES = MOST_PAGES * PAGE_BYTES;
 const MOST_BALLAST_BYTES = 2 ** 28;
 // Large enough for the allocator to take fresh pages from the system, which it need not clear.
 const BALLAST_STEP_BYTES = 2 ** 23;
+const LARGE_COPY_ELEMENTS = 2 ** 16;
 
 function tooLarge(bytes: number, reason: string, cause?: unknown): ResourceExhaustedError {
   return new ResourceExhaustedError(
@@ -48,6 +50,7 @@ export class Heap {
   version = 0;
   floats: Float32Array;
   ints: Int32Array;
+  readonly #host: MachineCodeHost | undefined;
   readonly #allocator = new Allocator();
   /**
    * V8 leaves shared memory out of its count, and would let dead engines pile up uncollected. It does count these
@@ -57,7 +60,8 @@ export class Heap {
   #scratch: Block;
   #scratchBytes = 0;
 
-  constructor(wantsShared: boolean) {
+  constructor(wantsShared: boolean, host?: MachineCodeHost) {
+    this.#host = host;
     this.memory = createMemory(wantsShared);
     this.isShared = !(this.memory.buffer instanceof ArrayBuffer);
     this.floats = new Float32Array(this.memory.buffer);
@@ -111,14 +115,21 @@ export class Heap {
     return (dtype === 'float32' ? this.floats : this.ints).subarray(start, start + size);
   }
 
+  /** The same, in an array that is faster to copy to and from, but takes a few microseconds to make. */
+  elementsToCopy(address: number, size: number, dtype: DType): Float32Array | Int32Array {
+    const elements = this.elements(address, size, dtype);
+    const buffer = this.isShared && size > 0 && this.#host?.unshared(elements);
+    return buffer ? new (dtype === 'float32' ? Float32Array : Int32Array)(buffer) : elements;
+  }
+
   write(address: number, dtype: DType, data: TensorData): void {
-    const target = this.elements(address, data.length, dtype);
+    const target = this.#elementsToCopyOnce(address, data.length, dtype);
     if (dtype === 'bool') for (let index = 0; index < data.length; index++) target[index] = data[index] ? -1 : 0;
     else target.set(data);
   }
 
   read(address: number, size: number, dtype: DType): TensorData {
-    const elements = this.elements(address, size, dtype);
+    const elements = this.#elementsToCopyOnce(address, size, dtype);
     return dtype === 'bool' ? new Uint8Array(elements).map((mask) => mask & 1) : elements.slice();
   }
 
@@ -126,6 +137,10 @@ export class Heap {
     const index = address / ELEMENT_BYTES;
     if (dtype === 'float32') return this.floats[index]!;
     return dtype === 'bool' ? this.ints[index]! & 1 : this.ints[index]!;
+  }
+
+  #elementsToCopyOnce(address: number, size: number, dtype: DType): Float32Array | Int32Array {
+    return size < LARGE_COPY_ELEMENTS ? this.elements(address, size, dtype) : this.elementsToCopy(address, size, dtype);
   }
 
   #growTo(bytes: number): void {

@@ -13,7 +13,7 @@ export interface MachineCodeHost {
   /** The functions will work on `memory`, which must be shared, because only shared memory never moves. */
   load(functions: readonly FunctionCode[], memory: WebAssembly.Memory): LoadedCode;
   /**
-   * The same bytes, as a buffer that is not shared, into which V8 copies 2 to 14 times as fast. It does not keep the
+   * The same bytes, as a buffer that is not shared, which V8 copies 2 to 14 times as fast. It does not keep the
    * memory alive. Absent where the runtime has no such buffers, as in Electron.
    */
   unshared(elements: ArrayBufferView): ArrayBuffer | undefined;
