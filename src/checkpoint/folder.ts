@@ -81,7 +81,7 @@ export class CheckpointFolder {
       if (step === undefined) {
         if (damaged.length === 0) return undefined;
         throw new DataLossError(
-          `No checkpoint in ${this.modelDir} is sound. ${damaged.map(([, { message }]) => message).join(' ')} ` +
+          `No checkpoint in ${this.modelDir} is valid. ${damaged.map(([, { message }]) => message).join(' ')} ` +
             'Put back a good copy, or remove them to train from the start.',
         );
       }

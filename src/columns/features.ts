@@ -39,7 +39,7 @@ export function partOf(part: Part, columns: Readonly<Record<string, unknown>>): 
     .filter(([path]) => isIn(part, path))
     .map(([path, column]) => [path.slice(part.length + 1), column] as const);
   if (entries.length === 0) return undefined;
-  const isList = entries.every(([key], place) => key === String(place));
+  const isList = entries.every(([key], index) => key === String(index));
   return isList ? entries.map(([, column]) => column) : Object.fromEntries(entries);
 }
 

@@ -80,7 +80,7 @@ export function checkedSpec(result: ModelResult, mode: Mode): ModelResult {
   if ([spec.predictions, ...Object.values(spec.predictions ?? {})].some((each) => each instanceof TextInput)) {
     throw new InvalidArgumentError(
       `${OWNER}: a column of strings cannot be a prediction, as strings never enter the graph. Rows come in the order ` +
-        'of the input, so join them by place. To predict words, use lookUp().',
+        'of the input, so join them by index. To predict words, use lookUp().',
     );
   }
   checkOptions(OWNER, spec, RULES);

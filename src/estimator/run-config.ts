@@ -118,8 +118,8 @@ export class RunConfig implements RunConfigOptions {
   /** 0 for the chief, then the workers, then the servers. An evaluator has none. */
   get globalIdInCluster(): number | undefined {
     const { cluster } = readTfConfig();
-    const place = cluster ? [...cluster.trainers, ...cluster.servers].indexOf(cluster.self) : 0;
-    return place < 0 ? undefined : place;
+    const position = cluster ? [...cluster.trainers, ...cluster.servers].indexOf(cluster.self) : 0;
+    return position < 0 ? undefined : position;
   }
 
   /** A copy with some options changed. A new period for checkpoints replaces the old one of either kind. */

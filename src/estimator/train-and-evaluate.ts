@@ -48,7 +48,7 @@ export interface TrainAndEvaluateResult<MetricName extends string = never, Name 
 const OWNER = 'trainAndEvaluate';
 
 function checkDistinct(what: string, names: readonly string[]): void {
-  const repeated = names.find((name, place) => names.indexOf(name) !== place);
+  const repeated = names.find((name, index) => names.indexOf(name) !== index);
   if (repeated === undefined) return;
   throw new InvalidArgumentError(`${OWNER}: two ${what} are named "${repeated}". Give each a name of its own.`);
 }

@@ -32,7 +32,7 @@ export function rowDependence(graph: ServingGraph, other: ServingGraph): RowDepe
 export function pairNodes(outputs: readonly Node[], others: readonly Node[]): Map<Node, Node> {
   const twins = new Map<Node, Node>();
   const unpaired = new Set<Node>();
-  const pairs = outputs.map((node, place) => [node, others[place]!] as const);
+  const pairs = outputs.map((node, index) => [node, others[index]!] as const);
   for (const [node, twin] of pairs) {
     const isAlike = node.op === twin.op && node.inputs.length === twin.inputs.length;
     if (!isAlike || (twins.get(node) ?? twin) !== twin) unpaired.add(node);

@@ -81,7 +81,7 @@ export class RowWindow {
     const lists = cells.map(asList);
     const longest = Math.max(shape[0]!, ...lists.map(({ length }) => length));
     const padded = lists.map((list) =>
-      Array.from({ length: longest }, (_, place) => (place < list.length ? list[place] : PADDING[dtype])),
+      Array.from({ length: longest }, (_, position) => (position < list.length ? list[position] : PADDING[dtype])),
     );
     const isPadded = lists.some((list, row) => list.length < longest && cells[row] !== null);
     return { ...this.#gather(key, padded, { dtype, shape: [longest] }), isPadded };

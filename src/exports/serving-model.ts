@@ -89,7 +89,7 @@ export function traceServingModel(features: FeatureTypes, trace: (types: InputTy
   return {
     features,
     outputs: traces[0]!.outputs.predictions.map(({ key, vocabulary }) => ({ key, vocabulary })),
-    graphs: traces.map((each, place) => servingGraph(each, BATCH_SIZES[place]!)),
+    graphs: traces.map((each, index) => servingGraph(each, BATCH_SIZES[index]!)),
   };
 }
 

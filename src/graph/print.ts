@@ -18,7 +18,7 @@ function formatAttrs(node: Node): string[] {
 /** Prints the nodes that `outputs` need, one per line: `%2: float32[8, 1] = matMul %0 %1 transposeB`. */
 export function printGraph(outputs: readonly Node[]): string {
   const nodes = prune(outputs);
-  const labels = new Map(nodes.map((node, place) => [node, `%${place}`]));
+  const labels = new Map(nodes.map((node, index) => [node, `%${index}`]));
   const label = (node: Node): string => labels.get(node)!;
   const lines = nodes.map((node) => {
     const definition = [node.op, ...node.inputs.map(label), ...formatAttrs(node)].join(' ');

@@ -44,15 +44,15 @@ export class ConstantPool {
 
 export function serializeGraph(outputs: readonly Node[], constants: ConstantPool): StoredGraph {
   const nodes = prune(outputs);
-  const places = new Map(nodes.map((node, place) => [node, place]));
-  const placeOf = (node: Node): number => places.get(node)!;
+  const indices = new Map(nodes.map((node, index) => [node, index]));
+  const indexOf = (node: Node): number => indices.get(node)!;
   const attrsOf = (node: Node): Json =>
     node.op === 'constant'
       ? { shape: node.shape, dtype: node.dtype, offset: constants.add(node.attrs.data) }
       : (node.attrs as Json);
   return {
-    nodes: nodes.map((node) => [node.op, node.inputs.map(placeOf), attrsOf(node)]),
-    outputs: outputs.map(placeOf),
+    nodes: nodes.map((node) => [node.op, node.inputs.map(indexOf), attrsOf(node)]),
+    outputs: outputs.map(indexOf),
   };
 }
 
@@ -166,9 +166,9 @@ function readOperation(graph: Graph, op: Exclude<OpName, 'constant'>, operands: 
 export function deserializeGraph(stored: unknown, constants: Uint8Array): Node[] {
   const graph = new Graph();
   const nodes: Node[] = [];
-  const nodeAt = (place: number): Node => {
-    if (place >= nodes.length) throw new RangeError(`node ${place} is used before it is defined`);
-    return nodes[place]!;
+  const nodeAt = (index: number): Node => {
+    if (index >= nodes.length) throw new RangeError(`node ${index} is used before it is defined`);
+    return nodes[index]!;
   };
   try {
     const parsed = v.parse(storedGraph, stored);

@@ -7,9 +7,9 @@ export function broadcastShapes(...shapes: readonly Shape[]): Shape | false {
   const result = new Array<number>(Math.max(...shapes.map(({ length }) => length))).fill(1);
   for (const shape of shapes) {
     for (const [axis, length] of shape.entries()) {
-      const place = result.length - shape.length + axis;
-      if (result[place] === 1) result[place] = length;
-      else if (length !== 1 && length !== result[place]) return false;
+      const index = result.length - shape.length + axis;
+      if (result[index] === 1) result[index] = length;
+      else if (length !== 1 && length !== result[index]) return false;
     }
   }
   return result;
@@ -30,10 +30,10 @@ export function windowedShape(
   channels: number,
 ): Shape | false {
   if (x.length !== 4) return false;
-  const places = ([0, 1] as const).map((axis) => {
+  const counts = ([0, 1] as const).map((axis) => {
     const room = padding[axis][0] + x[axis + 1]! + padding[axis][1];
     const span = (size[axis] - 1) * dilations[axis] + 1;
     return Math.floor((room - span) / strides[axis]) + 1;
   });
-  return places.every((count) => count >= 1) && [x[0]!, ...places, channels];
+  return counts.every((count) => count >= 1) && [x[0]!, ...counts, channels];
 }

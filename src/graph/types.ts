@@ -95,7 +95,7 @@ const typeRules: { [Op in OpName]: TypeRule<OpAttrs[Op]> } = {
 
   reduce: ({ axes }, x) =>
     x.dtype !== 'bool' &&
-    axes.every((axis, place) => isAxisOf(x, axis) && axis > (axes[place - 1] ?? -1)) &&
+    axes.every((axis, index) => isAxisOf(x, axis) && axis > (axes[index - 1] ?? -1)) &&
     typed(x.dtype, without(x.shape, axes)),
   argMax: ({ axis }, x) => isAxisOf(x, axis) && typed('int32', without(x.shape, [axis])),
 

@@ -115,7 +115,7 @@ export async function predict(
   const source = 'the data to predict for';
   const pass = passOverTable(model, source, toTable(model, source, { features: x }), args);
   const batches = await predictPass(model, { ...pass, seed: args.seed ?? freshSeed() });
-  const outputs = model.outputs.map((_, place) => joinRows(batches.map((batch) => batch[place]!)));
+  const outputs = model.outputs.map((_, index) => joinRows(batches.map((batch) => batch[index]!)));
   return outputs.length === 1 ? outputs[0]! : outputs;
 }
 

@@ -48,7 +48,7 @@ export class SessionModel {
     if (tensors.length !== weights.length) {
       throw new InvalidArgumentError(`setWeights got ${tensors.length} tensors for ${weights.length} variables.`);
     }
-    for (const [place, { name }] of weights.entries()) this.#session.setVariable(name, tensors[place]!);
+    for (const [index, { name }] of weights.entries()) this.#session.setVariable(name, tensors[index]!);
   }
 
   releaseTensors(): void {

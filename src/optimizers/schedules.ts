@@ -131,7 +131,7 @@ export function piecewiseConstant(options: {
   const numbers = is.required(is.listOf(is.nonNegative));
   checkOptions('optimizers.piecewiseConstant', options, { boundaries: numbers, values: numbers });
   const { boundaries, values } = options;
-  const ascend = boundaries.every((boundary, place) => boundary > (boundaries[place - 1] ?? -1));
+  const ascend = boundaries.every((boundary, index) => boundary > (boundaries[index - 1] ?? -1));
   if (values.length !== boundaries.length + 1 || !ascend) {
     throw new InvalidArgumentError(
       'optimizers.piecewiseConstant needs ascending boundaries, and one more value than those.',
@@ -139,7 +139,7 @@ export function piecewiseConstant(options: {
   }
   return described('piecewiseConstant', { boundaries, values }, (step) =>
     boundaries.reduce<tf.Tensor>(
-      (rate, boundary, place) => tf.where(tf.greater(step, boundary), tf.scalar(values[place + 1]!), rate),
+      (rate, boundary, index) => tf.where(tf.greater(step, boundary), tf.scalar(values[index + 1]!), rate),
       tf.scalar(values[0]!),
     ),
   );

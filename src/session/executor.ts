@@ -259,9 +259,9 @@ export class Executor {
     const feeds = program.inputs.map((input) => this.#feedFor(input, trace, columns));
     if (stopwatch) stopwatch.runProgram(program, feeds, trace);
     else program.run(feeds);
-    for (let place = 0; place < targets.length; place++) {
-      const target = targets[place]!;
-      if ('node' in target && target.yieldsValue) results[place] = resultOf(program, target.node);
+    for (let index = 0; index < targets.length; index++) {
+      const target = targets[index]!;
+      if ('node' in target && target.yieldsValue) results[index] = resultOf(program, target.node);
     }
     this.workspace.noteRun();
     return new LeafResults(results);

@@ -109,6 +109,6 @@ export class Planner {
 
 function sameLeaves(a: readonly Leaf[], b: readonly Leaf[]): boolean {
   if (a.length !== b.length) return false;
-  for (let place = 0; place < a.length; place++) if (a[place] !== b[place]) return false;
+  for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
   return true;
 }

@@ -87,7 +87,7 @@ export class TraceContext {
     const isSkipped = wanted.length === 0 || (recording.options.isProbe && !recording.hasCustomGradient());
     const found = isSkipped ? wanted : this.#backpropagate(traced, wanted);
     const gradients = new Map<string, Node>();
-    for (const [place, gradient] of found.entries()) if (gradient) gradients.set(names[place]!, this.nodeOf(gradient));
+    for (const [index, gradient] of found.entries()) if (gradient) gradients.set(names[index]!, this.nodeOf(gradient));
     recording.losses.push(traced);
     for (const name of gradients.keys()) recording.trained.add(name);
     if (gradients.size > 0) return gradients;

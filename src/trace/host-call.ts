@@ -36,7 +36,7 @@ export function runKernelOnHost(kernel: string, operands: Readonly<Record<string
 
 /** The value of a `hostCall` node. */
 export function runHostCall(attrs: OpAttrs['hostCall'], operands: Value[]): TensorData {
-  const named = Object.fromEntries(attrs.operands.map((name, place) => [name, operands[place]!]));
+  const named = Object.fromEntries(attrs.operands.map((name, index) => [name, operands[index]!]));
   const { shape, data } = runKernelOnHost(attrs.kernel, named, attrs.options as object)[attrs.output]!;
   if (sameShape(shape, attrs.shape)) return data;
   throw new EngineError(

@@ -35,7 +35,7 @@ export class Replay {
       const real = mapOperands(operands, (operand) => valueToTensor(this.#values.get(operand)!));
       return [tfjsEngine().runKernel(name, real, attrs)].flat().map(tensorToValue);
     });
-    for (const [place, output] of outputs.entries()) this.#values.set(output, results[place]!);
+    for (const [index, output] of outputs.entries()) this.#values.set(output, results[index]!);
     return results[origin.output]!;
   }
 }

@@ -81,7 +81,7 @@ test('with no valid checkpoint there is an error, however often the run is start
   await lockForTest(folder);
   for (const step of [1, 2]) truncateSync(folder.pathOf(step), 0);
   await expect(folder.loadLatest()).rejects.toThrow(DataLossError);
-  await expect(folder.loadLatest()).rejects.toThrow(/No checkpoint in .* is sound.*ckpt-2.*ckpt-1/);
+  await expect(folder.loadLatest()).rejects.toThrow(/No checkpoint in .* is valid.*ckpt-2.*ckpt-1/);
 });
 
 test('pruning keeps the newest, the steps asked for, and always the one just saved', async () => {

@@ -131,36 +131,36 @@ describe('a saved checkpoint', () => {
 });
 
 describe('reading', () => {
-  const sound = readFileSync(FIXTURE);
-  const place = fc.integer({ min: 0, max: sound.length - 1 });
+  const intact = readFileSync(FIXTURE);
+  const place = fc.integer({ min: 0, max: intact.length - 1 });
 
   test('refuses a file that is cut off anywhere, or has grown', async () => {
     const path = scratchFile();
     const isRefused = async (length) => {
-      await expect(loadBytes(sound.subarray(0, length), path)).rejects.toThrow(DataLossError);
+      await expect(loadBytes(intact.subarray(0, length), path)).rejects.toThrow(DataLossError);
     };
     await fc.assert(fc.asyncProperty(place, isRefused), {
       numRuns: 200,
-      examples: [[0], [7], [8], [sound.length - 1]],
+      examples: [[0], [7], [8], [intact.length - 1]],
     });
-    await expect(loadBytes(Buffer.concat([sound, Buffer.of(0)]))).rejects.toThrow(DataLossError);
+    await expect(loadBytes(Buffer.concat([intact, Buffer.of(0)]))).rejects.toThrow(DataLossError);
   });
 
   test('refuses a file with any bits of any byte flipped', async () => {
     const path = scratchFile();
-    const masks = fc.sample(fc.integer({ min: 1, max: 255 }), sound.length);
+    const masks = fc.sample(fc.integer({ min: 1, max: 255 }), intact.length);
     for (const [index, mask] of masks.entries()) {
-      const altered = Buffer.from(sound);
+      const altered = Buffer.from(intact);
       altered[index] ^= mask;
       await expect(loadBytes(altered, path)).rejects.toThrow(DataLossError);
     }
   });
 
   test('refuses a false header length without allocating it', async () => {
-    const altered = Buffer.from(sound);
+    const altered = Buffer.from(intact);
     altered.writeBigUInt64LE(2n ** 60n);
     await expect(loadBytes(altered)).rejects.toThrow(
-      `its header claims ${2n ** 60n} bytes, in a file of ${sound.length}`,
+      `its header claims ${2n ** 60n} bytes, in a file of ${intact.length}`,
     );
   });
 

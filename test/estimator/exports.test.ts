@@ -291,13 +291,13 @@ describe('the stored format', () => {
   });
 
   test('a flipped bit or a cut anywhere is a named error', async () => {
-    const sound = readFileSync(FIXTURE_FILE);
+    const intact = readFileSync(FIXTURE_FILE);
     const path = join(scratchFolder(), 'model.safetensors');
-    const place = fc.nat(sound.length - 1);
+    const place = fc.nat(intact.length - 1);
     const flipped = fc
       .tuple(place, fc.nat(7))
-      .map(([at, bit]) => sound.map((byte, i) => (i === at ? byte ^ (1 << bit) : byte)));
-    const cut = place.map((length) => sound.subarray(0, length));
+      .map(([at, bit]) => intact.map((byte, i) => (i === at ? byte ^ (1 << bit) : byte)));
+    const cut = place.map((length) => intact.subarray(0, length));
     await fc.assert(
       fc.asyncProperty(fc.oneof(flipped, cut), async (bytes) => {
         writeFileSync(path, bytes);

@@ -21,12 +21,12 @@ const [x, y] = smallData();
 const args = { batchSize: 4, epochs: 2, shuffle: false, verbose: 0 };
 
 async function expectAsStock(build, xs, ys, more = {}) {
-  const [ours, stock] = [build(), build()];
+  const [ours, reference] = [build(), build()];
   const result = await fit(ours, xs, ys, { ...args, ...more });
-  const expected = await stock.fit(xs, ys, { ...args, ...more });
+  const expected = await reference.fit(xs, ys, { ...args, ...more });
   expectSameHistory(result.history, expected.history);
   expect(result.epoch).toEqual(expected.epoch);
-  expectClose(weightsOf(ours), weightsOf(stock));
+  expectClose(weightsOf(ours), weightsOf(reference));
 }
 
 const classifier =
@@ -92,22 +92,22 @@ describe("matches TF.js's own fit", () => {
       [dataset, {}],
       [dataset.repeat(), { batchesPerEpoch: 2 }],
     ]) {
-      const [ours, stock] = [smallModel(), smallModel()];
+      const [ours, reference] = [smallModel(), smallModel()];
       const all = { epochs: 3, verbose: 0, validationData: dataset, validationBatches: 2, ...more };
       const { numTensors } = tf.memory();
       const { history } = await fitDataset(ours, data, all);
       expect(tf.memory().numTensors).toBe(numTensors);
-      expectSameHistory(history, (await stock.fitDataset(data, all)).history);
+      expectSameHistory(history, (await reference.fitDataset(data, all)).history);
     }
   });
 
   test("with a dataset's labels in whatever shape the user's own loss takes", async () => {
     const loss = (classes, logits) => tf.losses.softmaxCrossEntropy(tf.oneHot(classes.toInt(), 3), logits);
-    const [ours, stock] = [0, 1].map(() => compiled(sequential(L.dense({ units: 3, inputShape: [3] })), { loss }));
+    const [ours, reference] = [0, 1].map(() => compiled(sequential(L.dense({ units: 3, inputShape: [3] })), { loss }));
     const dataset = tf.data.array([{ xs: x, ys: ids([10], 3) }]);
     await fitDataset(ours, dataset, { epochs: 2, verbose: 0 });
-    await stock.fitDataset(dataset, { epochs: 2, verbose: 0 });
-    expectClose(weightsOf(ours), weightsOf(stock));
+    await reference.fitDataset(dataset, { epochs: 2, verbose: 0 });
+    expectClose(weightsOf(ours), weightsOf(reference));
 
     compiled(ours, { loss: tf.metrics.meanSquaredError });
     await expect(fitDataset(ours, dataset)).rejects.toThrow(/must have shape \[null, 3\], but got \[10\]/);
@@ -115,10 +115,10 @@ describe("matches TF.js's own fit", () => {
 
   test('trainOnBatch gives the loss, or a list with the metrics', async () => {
     for (const options of [{}, { metrics: ['mae'] }]) {
-      const [ours, stock] = [smallModel(options), smallModel(options)];
+      const [ours, reference] = [smallModel(options), smallModel(options)];
       for (const rows of [10, 3, 10]) {
         const batch = [x.slice(0, rows), y.slice(0, rows)];
-        const [result, expected] = [await trainOnBatch(ours, ...batch), await stock.trainOnBatch(...batch)];
+        const [result, expected] = [await trainOnBatch(ours, ...batch), await reference.trainOnBatch(...batch)];
         expect(typeof result).toBe(typeof expected);
         expectClose([result].flat(), [expected].flat());
       }
@@ -264,11 +264,11 @@ describe('the live model', () => {
       await train(model, x, y, { ...args, callbacks: { onBatchEnd } });
       return seen;
     };
-    const stock = await run(
+    const reference = await run(
       (model, ...rest) => model.fit(...rest),
       (model) => model.predict(x),
     );
-    expectClose(await run(fit, (model) => predict(model, x)), stock);
+    expectClose(await run(fit, (model) => predict(model, x)), reference);
   });
 
   test('may share layers with another, as the two halves of a GAN do', async () => {
@@ -286,11 +286,11 @@ describe('the live model', () => {
       }
       return [...weightsOf(generator), ...weightsOf(critic)];
     };
-    const stock = await run(
+    const reference = await run(
       (model, ...batch) => model.trainOnBatch(...batch),
       (model) => model.predict(x),
     );
-    expectClose(await run(trainOnBatch, (model) => predict(model, x)), stock);
+    expectClose(await run(trainOnBatch, (model) => predict(model, x)), reference);
   });
 
   test('goes on showing its training after a callback has run a part of it', async () => {

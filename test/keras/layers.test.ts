@@ -97,13 +97,13 @@ function modelAround(shape, middle, { first = (x) => new Scale().apply(x) } = {}
 
 async function expectAsStock(build, x) {
   const logs = captureLogs();
-  const [ours, stock, y] = [build(), build(), noise([ROWS, 2], 2)];
+  const [ours, reference, y] = [build(), build(), noise([ROWS, 2], 2)];
   const start = weightsOf(ours);
   const args = { batchSize: 3, epochs: 2, shuffle: false, verbose: 0 };
-  expectSameHistory((await fit(ours, x, y, args)).history, (await stock.fit(x, y, args)).history);
-  expectClose(weightsOf(ours), weightsOf(stock));
+  expectSameHistory((await fit(ours, x, y, args)).history, (await reference.fit(x, y, args)).history);
+  expectClose(weightsOf(ours), weightsOf(reference));
   expect(weightsOf(ours)).not.toEqual(start);
-  expectClose([...(await predict(ours, x)).dataSync()], [...stock.predict(x).dataSync()]);
+  expectClose([...(await predict(ours, x)).dataSync()], [...reference.predict(x).dataSync()]);
   expect(logs.warn).toEqual([]);
 }
 
@@ -123,11 +123,11 @@ describe("trains as under TF.js's own fit", () => {
         IMAGE,
         layer(() => L.conv2d(conv())),
       );
-    const [ours, stock, x, y] = [build(), build(), noise([10, ...IMAGE]), noise([10, 2], 2)];
+    const [ours, reference, x, y] = [build(), build(), noise([10, ...IMAGE]), noise([10, 2], 2)];
     await fit(ours, x, y, { batchSize: 2, shuffle: false, verbose: 0 });
-    await stock.fit(x, y, { batchSize: 2, shuffle: false, verbose: 0 });
+    await reference.fit(x, y, { batchSize: 2, shuffle: false, verbose: 0 });
     expect(ours.optimizer.iterations).toBe(5);
-    expectClose(weightsOf(ours), weightsOf(stock));
+    expectClose(weightsOf(ours), weightsOf(reference));
   });
 
   test('an embedding that masks padding for an LSTM', () => {
@@ -218,15 +218,15 @@ describe('layers that draw at random', () => {
 test('a stateful layer carries its state from batch to batch, until it is reset', async () => {
   const build = () =>
     compiled(seeded(tf.sequential({ layers: [L.simpleRNN(cell({ stateful: true, batchInputShape: [2, 4, 3] }))] })));
-  const [ours, stock, x, y] = [build(), build(), noise([6, 4, 3]), noise([6, 3], 2)];
+  const [ours, reference, x, y] = [build(), build(), noise([6, 4, 3]), noise([6, 3], 2)];
   const args = { batchSize: 2, shuffle: false, verbose: 0 };
   for (let round = 0; round < 2; round++) {
-    expectSameHistory((await fit(ours, x, y, args)).history, (await stock.fit(x, y, args)).history);
+    expectSameHistory((await fit(ours, x, y, args)).history, (await reference.fit(x, y, args)).history);
     expectClose(
       [...(await predict(ours, x, { batchSize: 2 })).dataSync()],
-      [...stock.predict(x, { batchSize: 2 }).dataSync()],
+      [...reference.predict(x, { batchSize: 2 }).dataSync()],
     );
-    for (const model of [ours, stock]) model.resetStates();
+    for (const model of [ours, reference]) model.resetStates();
   }
   await expect(fit(ours, x, y, { batchSize: 4 })).rejects.toThrow(/stateful, so every batch must have 2 rows/);
 });
@@ -238,10 +238,10 @@ test('an op with no lowering becomes a host call, and still trains', async () =>
       [3, 3, 3, 1],
       layer(() => L.conv3d({ filters: 1, kernelSize: 2 })),
     );
-  const [ours, stock, x, y] = [build(), build(), noise([ROWS, 3, 3, 3, 1]), noise([ROWS, 2], 2)];
+  const [ours, reference, x, y] = [build(), build(), noise([ROWS, 3, 3, 3, 1]), noise([ROWS, 2], 2)];
   await fit(ours, x, y, { shuffle: false, verbose: 0 });
-  await stock.fit(x, y, { shuffle: false, verbose: 0 });
-  expectClose(weightsOf(ours), weightsOf(stock));
+  await reference.fit(x, y, { shuffle: false, verbose: 0 });
+  expectClose(weightsOf(ours), weightsOf(reference));
   expect(logs.warn.join()).toMatch(/host call/);
 });
 

@@ -34,12 +34,12 @@ const args = { batchSize: 5, epochs: 2, shuffle: false, verbose: 0 };
 
 describe.each(Object.entries(OPTIMIZERS))('%s', (_name, make) => {
   test("can alternate with TF.js's own fit, and ends with the weights that it would give alone", async () => {
-    const [ours, stock] = [smallModel({ optimizer: make() }), smallModel({ optimizer: make() })];
+    const [ours, theirs] = [smallModel({ optimizer: make() }), smallModel({ optimizer: make() })];
     for (const train of [fit, fit, (model, ...rest) => model.fit(...rest), fit]) {
       await train(ours, x, y, args);
-      await stock.fit(x, y, args);
-      expectClose(weightsOf(ours), weightsOf(stock), 1e-5);
-      expect(ours.optimizer.iterations).toBe(stock.optimizer.iterations);
+      await theirs.fit(x, y, args);
+      expectClose(weightsOf(ours), weightsOf(theirs), 1e-5);
+      expect(ours.optimizer.iterations).toBe(theirs.optimizer.iterations);
     }
   });
 });
@@ -51,10 +51,10 @@ test.each(['sgd', 'momentum', 'adagrad', 'adam'])(
       compiled(sequential(tf.layers.embedding({ inputDim: 9, outputDim: 1, inputLength: 1 }), tf.layers.flatten()), {
         optimizer: OPTIMIZERS[name](),
       });
-    const [ours, stock, rows] = [build(), build(), ids([10, 1], 9)];
+    const [ours, theirs, rows] = [build(), build(), ids([10, 1], 9)];
     await fit(ours, rows, y, args);
-    await stock.fit(rows, y, args);
-    expectClose(weightsOf(ours), weightsOf(stock), 1e-5);
+    await theirs.fit(rows, y, args);
+    expectClose(weightsOf(ours), weightsOf(theirs), 1e-5);
   },
 );
 
@@ -87,17 +87,17 @@ test('state survives while many other models train', async () => {
 });
 
 test('compiling with a new optimizer starts afresh, and freezing takes effect', async () => {
-  const [ours, stock] = [0, 1].map(() => smallModel({ optimizer: tf.train.adam(0.05) }));
+  const [ours, theirs] = [0, 1].map(() => smallModel({ optimizer: tf.train.adam(0.05) }));
   await fit(ours, x, y, args);
-  await stock.fit(x, y, args);
+  await theirs.fit(x, y, args);
   const kernel = ours.getWeights()[0].arraySync();
-  for (const model of [ours, stock]) {
+  for (const model of [ours, theirs]) {
     model.layers[0].trainable = false;
     compiled(model, { optimizer: tf.train.adam(0.05) });
   }
   await fit(ours, x, y, args);
-  await stock.fit(x, y, args);
-  expectClose(weightsOf(ours), weightsOf(stock));
+  await theirs.fit(x, y, args);
+  expectClose(weightsOf(ours), weightsOf(theirs));
   expect(ours.layers[0].getWeights()[0].arraySync()).toEqual(kernel);
 });
 

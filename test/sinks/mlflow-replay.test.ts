@@ -19,7 +19,7 @@ beforeEach(async () => {
   modelDir = scratchFolder();
 });
 
-const sound = (step) => ({ loss: step });
+const healthy = (step) => ({ loss: step });
 const divergingAfter = (last) => (step) => ({ loss: step > last ? 1e37 : step });
 
 function logSteps(sinks, from, to, valuesAt) {
@@ -37,8 +37,8 @@ async function attempt(from, to, valuesAt, { status = 'finished', params = {}, .
 
 test('steps that give other values move the job to a linked run, which later calls keep', async () => {
   await attempt(0, 9, divergingAfter(6), { status: 'failed', params: { rate: 9, size: 3 }, tags: { team: 'a' } });
-  await attempt(5, 12, sound, { params: { rate: 0.1 } });
-  await attempt(12, 14, sound);
+  await attempt(5, 12, healthy, { params: { rate: 0.1 } });
+  await attempt(12, 14, healthy);
 
   const [old, next, ...others] = server.runs;
   expect([old.info.status, next.info.status, others]).toEqual(['FAILED', 'FINISHED', []]);
@@ -53,19 +53,23 @@ test('steps that give other values move the job to a linked run, which later cal
 });
 
 test('the linked run gets from the run log what the server never had', async () => {
-  await attempt(0, 3, sound);
+  await attempt(0, 3, healthy);
   await attempt(3, 9, divergingAfter(6));
   server.runs[0].metrics.splice(1, 2);
-  await attempt(5, 9, sound);
+  await attempt(5, 9, healthy);
   expect(server.points('loss')).toEqual(diagonal(9));
 });
 
 test.each([
   ['finishes before them', (step) => ({ loss: step === 9 ? 1e37 : step }), 7],
-  ['passes them with nothing to compare', (step) => (step === 8 ? { blowUp: 1e37 } : step <= 5 ? sound(step) : {}), 12],
+  [
+    'passes them with nothing to compare',
+    (step) => (step === 8 ? { blowUp: 1e37 } : step <= 5 ? healthy(step) : {}),
+    12,
+  ],
 ])('old points are superseded when the new attempt %s', async (_how, first, lastStep) => {
   await attempt(0, 9, first);
-  await attempt(5, lastStep, sound);
+  await attempt(5, lastStep, healthy);
   expect([server.runs.length, server.points('loss'), server.points('blowUp')]).toEqual([2, diagonal(lastStep), []]);
 });
 
@@ -100,7 +104,7 @@ test.each([
     await vi.waitFor(() => expect(server.points('loss')).toHaveLength(9));
   }
   sinks.open({ mode: 'train', globalStep: 5 });
-  logSteps(sinks, 5, 12, sound);
+  logSteps(sinks, 5, 12, healthy);
   await sinks.close({ status: 'finished', message: '', globalStep: 12 });
   expect([server.runs.length, server.points('loss')]).toEqual([runCount, diagonal(12)]);
 });
@@ -108,16 +112,16 @@ test.each([
 test('a copy that is cut short is completed by the next call', async () => {
   await attempt(0, 9, divergingAfter(6));
   intercept = ({ body }) => (body.run_id === 'run1' && body.metrics ? [503, {}] : undefined);
-  await attempt(5, 12, sound, { closeTimeoutSecs: 0.5 });
+  await attempt(5, 12, healthy, { closeTimeoutSecs: 0.5 });
   expect([server.runs.length, server.points('loss')]).toEqual([2, []]);
   intercept = () => undefined;
-  await attempt(12, 14, sound);
+  await attempt(12, 14, healthy);
   expect([server.runs.length, server.points('loss')]).toEqual([2, diagonal(14)]);
 });
 
 test.each([
-  ['a successor', () => attempt(5, 12, sound)],
-  ['the run of a fresh start', () => moveRunAside(new CheckpointFolder(modelDir)).then(() => attempt(0, 12, sound))],
+  ['a successor', () => attempt(5, 12, healthy)],
+  ['the run of a fresh start', () => moveRunAside(new CheckpointFolder(modelDir)).then(() => attempt(0, 12, healthy))],
 ])('an evaluator in another process follows the job to %s', async (_where, goOn) => {
   await attempt(0, 9, divergingAfter(6));
   const evaluator = new MlflowSink({ trackingUri: server.uri });

@@ -9,7 +9,7 @@ export const PADDING = { top: 12, right: 14, bottom: 22, left: 50 } as const;
 const PIXELS_FOR_STEP_LABEL = 70;
 /** Beyond this many, the dots of an evaluation would merge into a thick line. */
 const MOST_DOTS = 40;
-/** Beyond this many lines, the raw values behind the smoothed ones would only be fog. */
+/** Beyond this many lines, the raw values behind the smoothed ones would only clutter the chart. */
 const MOST_LINES_WITH_RAW = 24;
 const MOST_FLATTENING = 10;
 /** In heights of the chart. A browser does not draw a line towards a point that is much further out. */

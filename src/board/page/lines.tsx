@@ -39,7 +39,7 @@ export const LineKey = ({ line }: { line: NamedLine }): JSX.Element => (
   </span>
 );
 
-/** The path of an SVG line through the points. One that has no position, such as 0 on a log scale, is passed over. */
+/** The path of an SVG line through the points. One that has no position, such as 0 on a log scale, is skipped. */
 export function pathThrough(xs: readonly number[], ys: readonly number[]): string {
   const points = xs.flatMap((x, index) =>
     Number.isFinite(ys[index]) ? `${x.toFixed(1)} ${ys[index]!.toFixed(1)}` : [],

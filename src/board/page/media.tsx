@@ -38,7 +38,7 @@ export function MediaTab({ run }: { run: Run }): JSX.Element | null {
   );
 }
 
-/** The histograms that the `watch` command logs, to stand beside its curves. */
+/** The histograms that the `watch` command logs, shown beside its curves. */
 export function WatchedHistograms({ run }: { run: Run }): JSX.Element | null {
   const list = useAnswer<MediaList>(apiPath('media', { run: run.name, filter: 'watch/' }), run.revision);
   if (!list?.tags.length) return null;

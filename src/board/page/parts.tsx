@@ -19,7 +19,7 @@ export const Name = ({ text }: { text: string }): JSX.Element => (
   </span>
 );
 
-/** Stands where a view has nothing to show, and says why. */
+/** Shown when a view is empty, and says why. */
 export function Empty({ title, children }: { title: string; children: ComponentChildren }): JSX.Element {
   return (
     <div class="empty">

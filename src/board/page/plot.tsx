@@ -24,7 +24,7 @@ interface Props {
   onPoint(step: number | undefined): void;
 }
 
-/** With the keys it has no height. */
+/** A cursor that is moved with the keys has no height. */
 interface Cursor {
   readonly step: number;
   readonly y?: number;
@@ -113,7 +113,7 @@ export function Plot({ title, lines, scale, markers: allMarkers, pointedStep, on
       tabIndex={0}
       {...{ onPointerMove, onPointerDown, onPointerUp, onKeyDown }}
       onPointerCancel={() => setDrag(undefined)}
-      // A finger leaves when it is lifted, and its reading should stay.
+      // Lifting a finger fires this event too, and its reading should stay.
       onPointerLeave={({ pointerType }) => pointerType !== 'touch' && point(undefined)}
       onBlur={() => point(undefined)}
       onDblClick={() => change({ zoom: undefined })}

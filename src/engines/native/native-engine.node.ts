@@ -106,7 +106,7 @@ export class NativeEngine implements Engine {
     const run: Call = (feeds, timings) => {
       if (timings) this.#chooseExecutor({ mayBeSerial: false });
       const fetched = call(feeds, timings);
-      for (const [name, place] of counters) this.#counters.set(name, fetched[place]![0]!);
+      for (const [name, index] of counters) this.#counters.set(name, fetched[index]![0]!);
       return fetched;
     };
     return new NativeProgram([...inputs.keys()], results, run, release);
@@ -175,7 +175,7 @@ export class NativeEngine implements Engine {
     const kept = [...this.#variables.values()];
     const values = kept.map(({ type, read }) => ({ ...type, data: read([])[0]! }));
     endSession();
-    for (const [place, { write }] of kept.entries()) write([values[place]!]);
+    for (const [index, { write }] of kept.entries()) write([values[index]!]);
   }
 }
 
@@ -184,7 +184,7 @@ class NativeProgram implements Program {
 
   constructor(
     readonly inputs: readonly NodeOf<'input'>[],
-    private readonly places: ReadonlyMap<Node, number>,
+    private readonly indices: ReadonlyMap<Node, number>,
     private readonly call: Call,
     private readonly release: () => void,
   ) {}
@@ -200,15 +200,15 @@ class NativeProgram implements Program {
   }
 
   holds(node: Node): boolean {
-    return this.places.has(node);
+    return this.indices.has(node);
   }
 
   read(node: Node): TensorData {
-    return this.#results[this.places.get(node)!]!.slice() as TensorData;
+    return this.#results[this.indices.get(node)!]!.slice() as TensorData;
   }
 
   readScalar(node: Node): number {
-    return this.#results[this.places.get(node)!]![0]!;
+    return this.#results[this.indices.get(node)!]![0]!;
   }
 
   dispose(): void {

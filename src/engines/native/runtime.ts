@@ -89,7 +89,7 @@ export class Runtime {
       const { inputs, outputs, targets } = found;
       try {
         // Fresh each time, because a variable that is assigned a feed keeps its memory.
-        for (let place = 0; place < given.length; place++) given[place] = tensors.create(args[place]!);
+        for (let position = 0; position < given.length; position++) given[position] = tensors.create(args[position]!);
         library.checked((status) =>
           library.sessionRun(
             session,
@@ -106,7 +106,7 @@ export class Runtime {
             status,
           ),
         );
-        return fetches.map(({ dtype }, place) => tensors.read(taken[place]!, dtype));
+        return fetches.map(({ dtype }, position) => tensors.read(taken[position]!, dtype));
       } finally {
         tensors.release(given);
         tensors.release(taken);
@@ -138,8 +138,8 @@ export class Runtime {
   devices(): string[] {
     const { library } = this;
     const list = library.checked((status) => library.listDevices(this.session(), status));
-    const name = (place: number): string => library.checked((status) => library.deviceName(list, place, status));
-    const names = Array.from({ length: library.deviceCount(list) }, (_, place) => name(place));
+    const name = (position: number): string => library.checked((status) => library.deviceName(list, position, status));
+    const names = Array.from({ length: library.deviceCount(list) }, (_, position) => name(position));
     library.deleteDeviceList(list);
     return names;
   }

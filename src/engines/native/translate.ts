@@ -127,7 +127,7 @@ function pendingAssignments(translator: Translator, nodes: readonly Node[], { sh
 /** The tensors that a run gives back, each once. */
 class Fetches {
   readonly list: Output[] = [];
-  readonly #places = new Map<Output, number>();
+  readonly #indices = new Map<Output, number>();
 
   constructor(
     private readonly ops: TensorFlowOps,
@@ -135,12 +135,12 @@ class Fetches {
   ) {}
 
   placeOf(output: Output): number {
-    if (!this.#places.has(output)) {
-      this.#places.set(output, this.list.length);
+    if (!this.#indices.has(output)) {
+      this.#indices.set(output, this.list.length);
       // TensorFlow will not fetch the very tensor that it is fed.
       this.list.push(this.feeds.includes(output) ? this.ops.op('Identity', [output]) : output);
     }
-    return this.#places.get(output)!;
+    return this.#indices.get(output)!;
   }
 }
 

@@ -50,7 +50,7 @@ const slice: Translation<'slice'> = (ops, { attrs: { begin, strides, shape } }, 
   if (strides.every((stride) => stride === 1)) return ops.slice(x, begin, shape);
   const end = begin.map((start, axis) => start + (shape[axis]! - 1) * strides[axis]! + Math.sign(strides[axis]!));
   // An end of -1 would count from the far side. The mask says "all the way" instead.
-  const mask = end.reduce((bits, place, axis) => (place < 0 ? bits | (1 << axis) : bits), 0);
+  const mask = end.reduce((bits, index, axis) => (index < 0 ? bits | (1 << axis) : bits), 0);
   const bounds = [begin, end, strides].map((each) => ops.integers(each));
   return ops.op('StridedSlice', [x, ...bounds], { Index: attr.type('int32'), end_mask: mask });
 };

@@ -119,8 +119,8 @@ class TfjsProgram implements Program {
         continue;
       }
       const width = sizeOf(shape.slice(1));
-      for (const [place, id] of first!.entries())
-        data.set(rows!.subarray(place * width, (place + 1) * width), id * width);
+      for (const [index, id] of first!.entries())
+        data.set(rows!.subarray(index * width, (index + 1) * width), id * width);
     }
   }
 }

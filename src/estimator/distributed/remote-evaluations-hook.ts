@@ -8,7 +8,7 @@ import { SchedulingHook } from '../evaluations/scheduling-hook.js';
 import { type EvaluatorNotice, stillValid } from './evaluator.js';
 
 export class RemoteEvaluationsHook extends SchedulingHook {
-  #heard: EvaluatorNotice | undefined;
+  #received: EvaluatorNotice | undefined;
 
   constructor(
     { jobs, listeners }: Call,
@@ -19,17 +19,17 @@ export class RemoteEvaluationsHook extends SchedulingHook {
 
   override afterCreateSession(session: Session, coordinator: Coordinator): void {
     super.afterCreateSession(session, coordinator);
-    this.#heard = undefined;
+    this.#received = undefined;
   }
 
   betweenRuns(context: RunContext): Promise<void> | undefined {
     if (this.takeTurns(context)) context.requestSave();
     const { latest } = this.evaluator;
-    return latest && latest !== this.#heard ? this.#hear(latest, context) : undefined;
+    return latest && latest !== this.#received ? this.#receive(latest, context) : undefined;
   }
 
-  async #hear(notice: EvaluatorNotice, { globalStep, requestStop }: RunContext): Promise<void> {
-    this.#heard = notice;
+  async #receive(notice: EvaluatorNotice, { globalStep, requestStop }: RunContext): Promise<void> {
+    this.#received = notice;
     // Ignore a notice from a run whose checkpoints are gone.
     if (notice.history.some((past) => past.globalStep > globalStep)) return;
     const known = this.evaluations;

@@ -101,7 +101,7 @@ export class EarlyStoppingHook implements Hook {
   end(session: Session): void {
     if (this.#watchedIn(session).length > 0 || !this.#rule.check) return;
     log.warn(
-      `${this.name} heard of no evaluation, so it could not have stopped the run. ` +
+      `${this.name} received no evaluation, so it could not have stopped the run. ` +
         'It belongs in the "train.hooks" of trainAndEvaluate.',
     );
   }

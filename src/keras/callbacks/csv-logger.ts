@@ -136,7 +136,7 @@ export class CSVLogger extends Callback {
       if (!header) return;
       if (!header.includes('epoch')) throw new Error(`it has no "epoch" among its columns, ${listNames(header)}`);
       this.#columns = header;
-      this.#rows = records.map((cells) => new Map(cells.map((cell, place) => [header[place]!, cell])));
+      this.#rows = records.map((cells) => new Map(cells.map((cell, position) => [header[position]!, cell])));
     } catch (cause) {
       throw new DataError(
         `CSVLogger cannot add to ${filename}: ${messageOf(cause)}. Check "separator", or name another file.`,

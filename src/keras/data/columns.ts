@@ -11,15 +11,15 @@ import { inputsOf, type Port, type ScoredOutput, scoredOutputsOf } from '../mode
  * `features` for a model's only input, and otherwise `features/0`, `features/1` and so on. Hooks fetch them by these
  * names.
  */
-export function columnName(kind: string, place: number, count: number): string {
-  return count === 1 ? kind : `${kind}/${place}`;
+export function columnName(kind: string, index: number, count: number): string {
+  return count === 1 ? kind : `${kind}/${index}`;
 }
 
 export const hasSparseLabels = ({ lossName }: ScoredOutput): boolean => lossName === 'sparseCategoricalCrossentropy';
 
 /** The column that `batch` has for a port, by its index or by its name. */
-function find(batch: Batch, kind: string, ports: readonly Port[], place: number): Column | undefined {
-  return (ports.length === 1 && batch[kind]) || (batch[`${kind}/${place}`] ?? batch[`${kind}/${ports[place]!.name}`]);
+function find(batch: Batch, kind: string, ports: readonly Port[], index: number): Column | undefined {
+  return (ports.length === 1 && batch[kind]) || (batch[`${kind}/${index}`] ?? batch[`${kind}/${ports[index]!.name}`]);
 }
 
 /**
@@ -68,18 +68,18 @@ export class ColumnMatcher {
       columns[name] = column;
     };
 
-    for (const [place, { name, shape }] of inputs.entries()) {
+    for (const [index, { name, shape }] of inputs.entries()) {
       const label = `the input "${name}"`;
-      const column = this.#shaped(label, this.#required(batch, 'features', inputs, place), shape);
-      admit(columnName('features', place, inputs.length), label, column);
+      const column = this.#shaped(label, this.#required(batch, 'features', inputs, index), shape);
+      admit(columnName('features', index, inputs.length), label, column);
     }
-    for (const [place, { name }] of outputs.entries()) {
+    for (const [index, { name }] of outputs.entries()) {
       const label = `the labels of "${name}"`;
-      admit(columnName('labels', place, outputs.length), label, this.#labels(label, batch, place));
-      const weights = batch.sampleWeight ?? find(batch, 'sampleWeight', outputs, place);
+      admit(columnName('labels', index, outputs.length), label, this.#labels(label, batch, index));
+      const weights = batch.sampleWeight ?? find(batch, 'sampleWeight', outputs, index);
       if (!weights) continue;
       const weightsLabel = `the sample weights of "${name}"`;
-      admit(columnName('sampleWeight', place, outputs.length), weightsLabel, this.#weights(weightsLabel, weights));
+      admit(columnName('sampleWeight', index, outputs.length), weightsLabel, this.#weights(weightsLabel, weights));
     }
     if (outputs.length > 0) this.#refuseStrayWeights(batch);
     const count = Object.keys(columns).length;
@@ -88,8 +88,8 @@ export class ColumnMatcher {
     return this.#refuse('only some batches have a "sampleWeight". Give it to all or to none.');
   }
 
-  #required(batch: Batch, kind: 'features' | 'labels', ports: readonly Port[], place: number): Column {
-    const column = find(batch, kind, ports, place);
+  #required(batch: Batch, kind: 'features' | 'labels', ports: readonly Port[], index: number): Column {
+    const column = find(batch, kind, ports, index);
     const hasOneTooMany = `${kind}/${ports.length}` in batch;
     if (column && !hasOneTooMany) return column;
     const names = listNames(ports.map(({ name }) => name));
@@ -100,10 +100,10 @@ export class ColumnMatcher {
     );
   }
 
-  #labels(label: string, batch: Batch, place: number): Feed {
-    const output = this.#outputs[place]!;
+  #labels(label: string, batch: Batch, index: number): Feed {
+    const output = this.#outputs[index]!;
     const { lossName, shape } = output;
-    const given = this.#required(batch, 'labels', this.#outputs, place);
+    const given = this.#required(batch, 'labels', this.#outputs, index);
     // As in TF.js, a dataset may hand a user's own loss labels of any shape, such as class numbers for logits.
     const isLeftToLoss = this.kind === 'batches' && output.hasOwnLoss && !fitted(given.shape, shape);
     if (isLeftToLoss) return this.#numbers(label, given);
@@ -146,7 +146,7 @@ export class ColumnMatcher {
     for (const path in batch) {
       if (!path.startsWith('sampleWeight/')) continue;
       const names = this.#outputs.map(({ name }) => name);
-      if (names.some((name, place) => path === `sampleWeight/${name}` || path === `sampleWeight/${place}`)) continue;
+      if (names.some((name, index) => path === `sampleWeight/${name}` || path === `sampleWeight/${index}`)) continue;
       this.#refuse(`"${path}" is for none of the model's outputs, which are ${listNames(names)}.`);
     }
   }

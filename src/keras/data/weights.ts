@@ -26,11 +26,11 @@ export const isClassWeights = rule(
 export function classWeigher({ outputNames }: tf.LayersModel, given: ClassWeights = []): (columns: Table) => Table {
   const byOutput = splitByOutput(outputNames, given);
   return (columns) => {
-    for (const [place, byClass] of byOutput.entries()) {
+    for (const [index, byClass] of byOutput.entries()) {
       if (!byClass) continue;
-      const labels = columns[columnName('labels', place, byOutput.length)]!;
-      const name = columnName('sampleWeight', place, byOutput.length);
-      columns[name] = weigh(outputNames[place]!, labels, byClass, columns[name]);
+      const labels = columns[columnName('labels', index, byOutput.length)]!;
+      const name = columnName('sampleWeight', index, byOutput.length);
+      columns[name] = weigh(outputNames[index]!, labels, byClass, columns[name]);
     }
     return columns;
   };
@@ -48,7 +48,7 @@ function splitByOutput(names: readonly string[], given: ClassWeights): (ClassWei
         `or an object with some of those names, but its keys are ${listNames(keys)}.`,
     );
   }
-  return names.map((name, place) => Reflect.get(given, Array.isArray(given) ? place : name) ?? undefined);
+  return names.map((name, index) => Reflect.get(given, Array.isArray(given) ? index : name) ?? undefined);
 }
 
 function weigh(output: string, { shape, data }: Feed, byClass: ClassWeight, sampleWeights: Feed | undefined): Value {
@@ -75,6 +75,6 @@ function weigh(output: string, { shape, data }: Feed, byClass: ClassWeight, samp
 
 function argMax(values: ArrayLike<number>): number {
   let best = 0;
-  for (let place = 1; place < values.length; place++) if (values[place]! > values[best]!) best = place;
+  for (let index = 1; index < values.length; index++) if (values[index]! > values[best]!) best = index;
   return best;
 }

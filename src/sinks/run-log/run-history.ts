@@ -68,7 +68,7 @@ export class RunHistory implements RunLog {
         break;
       case 'evaluation': {
         const { name, step, metrics, directions, isLook } = record;
-        place(this.evaluations, { name, globalStep: step, metrics, directions, ...(isLook && { isLook }) });
+        insertByStep(this.evaluations, { name, globalStep: step, metrics, directions, ...(isLook && { isLook }) });
         this.#addPoints(name, step, metrics);
         this.#reach(step);
         break;
@@ -82,15 +82,15 @@ export class RunHistory implements RunLog {
         break;
       }
       case 'checkpoint':
-        place(this.checkpoints, { path: record.path, globalStep: record.step });
+        insertByStep(this.checkpoints, { path: record.path, globalStep: record.step });
         this.#reach(record.step);
         break;
       case 'export':
-        place(this.exports, { name: record.name, path: record.path, globalStep: record.step });
+        insertByStep(this.exports, { name: record.name, path: record.path, globalStep: record.step });
         break;
       case 'vitals': {
         const { step, stepsPerSec, memoryBytes, msPerStep } = record;
-        place(this.vitals, { globalStep: step, stepsPerSec, memoryBytes, msPerStep });
+        insertByStep(this.vitals, { globalStep: step, stepsPerSec, memoryBytes, msPerStep });
         this.#reach(step);
         break;
       }
@@ -117,7 +117,7 @@ export class RunHistory implements RunLog {
       }
     }
     // A kill may have come between the save and its record.
-    if (start.restoredFrom) place(this.checkpoints, { path: start.restoredFrom, globalStep: start.step });
+    if (start.restoredFrom) insertByStep(this.checkpoints, { path: start.restoredFrom, globalStep: start.step });
     this.starts.push(start);
     this.globalStep = start.step;
     this.outcome = undefined;
@@ -127,7 +127,7 @@ export class RunHistory implements RunLog {
   #addEvent(event: LoggedEvent): void {
     const isSame = ({ kind, name, message }: LoggedEvent): boolean =>
       kind === event.kind && name === event.name && message === event.message;
-    place(this.events, event, isSame);
+    insertByStep(this.events, event, isSame);
     this.eventsSinceStart.push(event);
   }
 
@@ -147,7 +147,7 @@ function entryOf<Entry>(map: Map<string, Entry>, key: string, Empty: new () => N
 }
 
 /** Adds `item` after the others of its step, and removes any duplicate: by default, an item with the same name. */
-function place<Item extends { readonly globalStep: number; readonly name?: string | undefined }>(
+function insertByStep<Item extends { readonly globalStep: number; readonly name?: string | undefined }>(
   list: Item[],
   item: Item,
   isSame = (other: Item): boolean => other.name === item.name,

@@ -55,37 +55,37 @@ interface TapeWriter {
 /** Drops the optional inputs that were left out, on which TF.js's tape would fail. */
 const present = (inputs: tf.NamedTensorMap): tf.NamedTensorMap => filterValues(inputs, Boolean);
 
-function correct(stock: TapeWriter): TapeWriter {
+function correct(original: TapeWriter): TapeWriter {
   const engine = tf.engine();
   return {
     customGrad: (define) =>
       FUSED_OPS.has(engine.state.activeScope?.name)
         ? (...inputs) => define(...inputs, () => {}).value
-        : stock.customGrad.call(engine, define),
+        : original.customGrad.call(engine, define),
 
     getTensorsForGradient(kernel, inputs, outputs) {
       if (OFF_TAPE_KERNELS.has(kernel)) return [];
       if (GRADIENT_RULES[kernel]) return [...Object.values(present(inputs)), ...outputs];
-      return stock.getTensorsForGradient.call(engine, kernel, inputs, outputs);
+      return original.getTensorsForGradient.call(engine, kernel, inputs, outputs);
     },
 
     addTapeNode(kernel, given, outputs, custom, saved, attrs) {
       if (OFF_TAPE_KERNELS.has(kernel)) return;
       const inputs = present(given);
       const gradient = kernel === 'softmaxCrossEntropy__op' ? softmaxCrossEntropy : custom;
-      stock.addTapeNode.call(engine, kernel, inputs, outputs, gradient, saved, attrs);
+      original.addTapeNode.call(engine, kernel, inputs, outputs, gradient, saved, attrs);
 
       const rule = GRADIENT_RULES[kernel];
       if (!rule) return;
       const names = Object.keys(inputs);
       const forward = {
-        inputs: Object.fromEntries(names.map((name, place) => [name, saved[place]])) as Inputs,
+        inputs: Object.fromEntries(names.map((name, index) => [name, saved[index]])) as Inputs,
         outputs: saved.slice(names.length),
         attrs: attrs as never,
         scopes: engine.state.scopeStack.map(({ name }) => name),
       };
       engine.state.activeTape.at(-1)!.gradient = (used) => {
-        const dys = [used].flat().map((dy, place) => dy ?? tf.fill(outputs[place]!.shape, 0, 'float32'));
+        const dys = [used].flat().map((dy, index) => dy ?? tf.fill(outputs[index]!.shape, 0, 'float32'));
         return rule({ ...forward, dy: dys[0]!, dys });
       };
     },

@@ -29,17 +29,17 @@ const picking =
     x: () => scatterBack(dy, x, (positions) => runKernel(kernel, { x: positions }, attrs)),
   });
 
-/** Undoes one tap along the height (`place` 0) or the width (1) of images that were `length` long there. */
-function spread(dy: tf.Tensor, { sources, weights }: Tap, place: number, length: number): tf.Tensor {
-  const share = weights ? tf.mul(dy, tf.tensor([...weights], [1, 1, 1].with(place, weights.length))) : dy;
-  return scatterAlong(share, tf.tensor1d([...sources], 'int32'), place + 1, length);
+/** Undoes one tap along the height (`spatialAxis` 0) or the width (1) of images that were `length` long there. */
+function spread(dy: tf.Tensor, { sources, weights }: Tap, spatialAxis: number, length: number): tf.Tensor {
+  const share = weights ? tf.mul(dy, tf.tensor([...weights], [1, 1, 1].with(spatialAxis, weights.length))) : dy;
+  return scatterAlong(share, tf.tensor1d([...sources], 'int32'), spatialAxis + 1, length);
 }
 
 const resizing =
   (tapsFor: typeof bilinearTaps) =>
   ({ dy, inputs: { images }, attrs }: Backward<tf.ResizeBilinearAttrs>): InputGradients => {
-    const undoAxis = (gradient: tf.Tensor, taps: Tap[], place: number): tf.Tensor =>
-      tf.addN(taps.map((tap) => spread(gradient, tap, place, images.shape[place + 1]!)));
+    const undoAxis = (gradient: tf.Tensor, taps: Tap[], spatialAxis: number): tf.Tensor =>
+      tf.addN(taps.map((tap) => spread(gradient, tap, spatialAxis, images.shape[spatialAxis + 1]!)));
     return { images: () => tapsFor(images.shape, attrs).reduce(undoAxis, dy) };
   };
 

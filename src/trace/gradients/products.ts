@@ -29,16 +29,16 @@ function einsum({ dy, inputs, attrs }: Backward<tf.EinsumAttrs>): InputGradients
   const [sources = '', result = ''] = attrs.equation.replace(/\s/g, '').split('->');
   const terms = sources.split(',');
   const operands = Object.values(inputs);
-  const gradientOf = (place: number): tf.Tensor => {
-    const [letters, { shape }] = [[...terms[place]!], operands[place]!];
-    const others = [result, ...terms.toSpliced(place, 1)].join(',');
+  const gradientOf = (index: number): tf.Tensor => {
+    const [letters, { shape }] = [[...terms[index]!], operands[index]!];
+    const others = [result, ...terms.toSpliced(index, 1)].join(',');
     // Along an axis that only this operand has, the gradient is the same everywhere.
     const shared = letters.filter((letter) => others.includes(letter));
-    const gradient = tf.einsum(`${others}->${shared.join('')}`, dy, ...operands.toSpliced(place, 1));
+    const gradient = tf.einsum(`${others}->${shared.join('')}`, dy, ...operands.toSpliced(index, 1));
     const thin = shape.map((length, axis) => (shared.includes(letters[axis]!) ? length : 1));
     return tf.broadcastTo(tf.reshape(gradient, thin), shape);
   };
-  return Object.fromEntries(operands.map((_, place) => [place, () => gradientOf(place)]));
+  return Object.fromEntries(operands.map((_, index) => [index, () => gradientOf(index)]));
 }
 
 export const PRODUCTS: GradientRules = { BatchMatMul: matMul, _FusedMatMul: matMul, Einsum: einsum };

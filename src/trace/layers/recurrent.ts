@@ -44,7 +44,7 @@ function keepStatesInVariables({ variables, draws }: Recording, layer: tf.RNN): 
   layer.resetStates = (given) => {
     const values = given ? [given].flat() : [];
     tf.tidy(() => {
-      for (const [place, state] of states.entries()) state.assign(values[place] ?? tf.zeros(state.shape));
+      for (const [index, state] of states.entries()) state.assign(values[index] ?? tf.zeros(state.shape));
     });
   };
 }

@@ -114,7 +114,7 @@ export class Emitter {
       return this.transpose(x.inputs[0]!, combined);
     }
     const moved = permutation.filter((axis) => x.shape[axis] !== 1);
-    const keepsOrder = moved.every((axis, place) => place === 0 || axis > moved[place - 1]!);
+    const keepsOrder = moved.every((axis, index) => index === 0 || axis > moved[index - 1]!);
     if (!keepsOrder) return this.graph.add('transpose', [x], { permutation: [...permutation] });
     const shape = permutation.map((axis) => x.shape[axis]!);
     return this.reshape(x, shape);

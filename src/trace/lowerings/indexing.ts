@@ -70,11 +70,11 @@ function gatherInBatches(emit: Emitter, x: Node, ids: Node, axis: number, batchD
 }
 
 function resample(emit: Emitter, images: Node, tapsByAxis: readonly Tap[][]): Node {
-  return tapsByAxis.reduce((x, taps, place) => {
+  return tapsByAxis.reduce((x, taps, spatialAxis) => {
     const terms = taps.map(({ sources, weights }) => {
-      const taken = gatherAlong(emit, x, emit.integers(sources), place + 1);
+      const taken = gatherAlong(emit, x, emit.integers(sources), spatialAxis + 1);
       if (!weights) return taken;
-      return emit.mul(taken, emit.reshape(emit.floats(weights), [1, 1, 1].with(place, weights.length)));
+      return emit.mul(taken, emit.reshape(emit.floats(weights), [1, 1, 1].with(spatialAxis, weights.length)));
     });
     return terms.reduce((sum, term) => emit.add(sum, term));
   }, images);

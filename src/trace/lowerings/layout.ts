@@ -67,7 +67,7 @@ export const LAYOUT: Lowerings = {
   Unpack: (emit, { value }, attrs: tf.UnpackAttrs) => {
     const axis = parseAxis(attrs.axis, value.shape);
     const shape = value.shape.toSpliced(axis, 1);
-    return range(value.shape[axis]!).map((place) => emit.reshape(emit.sliceAxis(value, axis, place, 1), shape));
+    return range(value.shape[axis]!).map((index) => emit.reshape(emit.sliceAxis(value, axis, index, 1), shape));
   },
   Concat: (emit, operands, { axis }: tf.ConcatAttrs) => {
     const parts = promoted(emit, ...Object.values(operands));
@@ -97,8 +97,8 @@ export const LAYOUT: Lowerings = {
   },
   BatchToSpaceND: (emit, { x }, { blockShape, crops }: tf.BatchToSpaceNDAttrs) =>
     crops.reduce(
-      (soFar, [before = 0, after = 0], place) =>
-        emit.sliceAxis(soFar, place + 1, before, soFar.shape[place + 1]! - before - after),
+      (soFar, [before = 0, after = 0], index) =>
+        emit.sliceAxis(soFar, index + 1, before, soFar.shape[index + 1]! - before - after),
       regroup(emit, x, blockShape, true),
     ),
   DepthToSpace: (emit, { x }, { blockSize, dataFormat }: tf.DepthToSpaceAttrs) => {

@@ -73,7 +73,7 @@ export const PRODUCTS: Lowerings = {
     const { allDims, summedDims, idDims } = tf.backend_util.decodeEinsumEquation(equation, nodes.length);
     tf.backend_util.checkEinsumDimSizes(allDims.length, idDims, nodes as unknown as tf.Tensor[]);
     const wanted = range(allDims.length - summedDims.length);
-    const [first, second] = nodes.map((node, place) => ({ node, labels: idDims[place]! }));
+    const [first, second] = nodes.map((node, index) => ({ node, labels: idDims[index]! }));
     const result = second ? contract(emit, first!, second, wanted) : keepOnly(emit, first!, wanted);
     const ownAxes = wanted.map((label) => [label]);
     return arrange(emit, result, ownAxes);

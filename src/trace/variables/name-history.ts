@@ -73,9 +73,9 @@ function isSameLayer(a: Claim, b: Claim): boolean {
 function linesUp(a: readonly string[], b: readonly string[]): boolean {
   const [shorter, longer] = a.length <= b.length ? [a, b] : [b, a];
   const [inShorter, inLonger] = [new Set(shorter), new Set(longer)];
-  const isReachedOtherwise = (stack: string, place: number): boolean =>
-    a.length === b.length && !inShorter.has(stack) && !inLonger.has(shorter[place]!);
-  return longer.every((stack, place) =>
-    place < shorter.length ? stack === shorter[place] || isReachedOtherwise(stack, place) : !inShorter.has(stack),
+  const isReachedOtherwise = (stack: string, index: number): boolean =>
+    a.length === b.length && !inShorter.has(stack) && !inLonger.has(shorter[index]!);
+  return longer.every((stack, index) =>
+    index < shorter.length ? stack === shorter[index] || isReachedOtherwise(stack, index) : !inShorter.has(stack),
   );
 }
