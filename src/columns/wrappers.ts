@@ -97,7 +97,7 @@ export const isCombiner = is.oneOf('sum', 'mean', 'sqrtn');
 /** The options of {@link embedding}. */
 export interface EmbeddingOptions {
   readonly dimension: number;
-  /** The default is `'mean'`. */
+  /** How the rows of several ids in one example are combined. The default is `'mean'`. */
   readonly combiner?: Combiner | undefined;
   /** Returns the initial table. The default is a truncated normal with a standard deviation of 1 / √dimension. */
   readonly initializer?: ((shape: [numBuckets: number, dimension: number]) => Tensor) | undefined;

@@ -14,7 +14,7 @@ import type { WarmStart } from './warm-start.js';
 
 /** The options of `Estimator.dryRun`. */
 export interface DryRunOptions {
-  /** The default is `'train'`. */
+  /** The mode in which to call the model function. The default is `'train'`. */
   readonly mode?: Mode | undefined;
 }
 

@@ -16,7 +16,7 @@ export interface EarlyStoppingHookFactoryOptions extends EarlyStoppingSchedule {
   readonly maxStepsWithoutImprovement: number;
   /** No decision is taken before this step, but earlier evaluations count. */
   readonly minSteps?: number | undefined;
-  /** The default is the metric's own direction. */
+  /** Which way the metric improves. The default is the metric's own direction. */
   readonly mode?: BestMode | undefined;
   /** What the global step is set to on stopping. 0 leaves it alone. */
   readonly finalStep?: number | undefined;

@@ -10,7 +10,7 @@ const OWNER = 'LoggingTensorHookFactory';
 
 /** Which of a model's named tensors to log, and when. */
 export interface LoggingTensorHookFactoryOptions extends LoggingOptions {
-  /** The default is every scalar. */
+  /** The names of the tensors to log. The default is every scalar. */
   readonly tensors?: readonly string[] | undefined;
 }
 

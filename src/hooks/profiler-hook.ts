@@ -10,7 +10,7 @@ import { checkSavePeriod, SAVE_PERIOD_RULES, type SavePeriod } from './reporting
 
 /** How often to profile a step, and where the traces go. */
 export interface ProfilerHookOptions extends SavePeriod {
-  /** The default is the model folder, or else the working folder. */
+  /** The folder for the trace files. The default is the model folder, or else the working folder. */
   readonly outputDir?: string | undefined;
 }
 

@@ -9,7 +9,7 @@ import { RATE_PERIOD_RULES, type RatePeriod, type StepRate, StepRateHook } from 
 
 /** How often the rates are reported, and where besides the log. */
 export interface StepsPerSecHookOptions extends RatePeriod, ReportOptions, SummaryOptions {
-  /** The default is the mean size of the batches that were run. */
+  /** The number of examples in a step. The default is the mean size of the batches that were run. */
   readonly batchSize?: number | undefined;
 }
 

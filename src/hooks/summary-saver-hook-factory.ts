@@ -14,7 +14,10 @@ const OWNER = 'SummarySaverHookFactory';
 
 /** Which of a model's named tensors to summarise, how often, and where. */
 export interface SummarySaverHookFactoryOptions extends SavePeriod, SummaryOptions {
-  /** The default is every scalar whose inputs the run has. A tensor that is not a scalar becomes a histogram. */
+  /**
+   * The names of the tensors to summarise. The default is every scalar whose inputs the run has. A tensor that is not a
+   * scalar becomes a histogram.
+   */
   readonly tensors?: readonly string[] | undefined;
 }
 

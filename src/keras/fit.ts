@@ -33,7 +33,7 @@ type ValidationData = Arrays | InputSource | NonNullable<tf.ModelFitDatasetArgs<
 
 /** The arguments of {@link fit}. */
 export interface FitArgs extends EpochArgs {
-  /** The default is 32. */
+  /** The number of rows in a batch. The default is 32. */
   readonly batchSize?: number | undefined;
   /** Whether each epoch takes the rows in a new order. The default is true. */
   readonly shuffle?: boolean | undefined;

@@ -27,7 +27,7 @@ import { readArgs } from './stock-args.js';
 
 /** The arguments that {@link predict} and {@link evaluate} share. */
 interface PassArgs extends EngineArgs, ListenerArgs {
-  /** The default is 32. */
+  /** The number of rows in a batch. The default is 32. */
   readonly batchSize?: number | undefined;
   /** The most batches to read. */
   readonly steps?: number | undefined;

@@ -12,7 +12,7 @@ import { type LevelList, mergeLevels } from './score-levels.js';
 export interface AucOptions extends MetricOptions {
   /** Approximates the curve at this many evenly spaced thresholds, as TensorFlow does. By default the curve is exact. */
   readonly numThresholds?: number;
-  /** The default is `'ROC'`. */
+  /** The ROC or the precision-recall curve. The default is `'ROC'`. */
   readonly curve?: 'ROC' | 'PR';
   /**
    * How the points of the curve are joined. The default is `'careful_interpolation'`, or TensorFlow's `'trapezoidal'`

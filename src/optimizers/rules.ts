@@ -54,9 +54,9 @@ export function momentum(options: SgdOptions = {}): Optimizer {
 export interface AdagradOptions {
   /** The default is 0.001. */
   readonly learningRate?: LearningRate;
-  /** The default is 0.1. */
+  /** The initial sum of squared gradients. The default is 0.1. */
   readonly initialAccumulatorValue?: number;
-  /** The default is 1e-7. TensorFlow 1 has 0. */
+  /** A small constant for numerical stability. The default is 1e-7. TensorFlow 1 has 0. */
   readonly epsilon?: number;
 }
 
@@ -87,7 +87,7 @@ export interface RmspropOptions {
   /** The decay of the mean square. The default is 0.9. */
   readonly rho?: number;
   readonly momentum?: number;
-  /** The default is 1e-7. TensorFlow 1 has 1e-10. */
+  /** A small constant for numerical stability. The default is 1e-7. TensorFlow 1 has 1e-10. */
   readonly epsilon?: number;
   /** Divides by the gradient's standard deviation rather than its root mean square. */
   readonly centered?: boolean;
@@ -125,11 +125,11 @@ export function rmsprop(options: RmspropOptions = {}): Optimizer {
 export interface AdamOptions {
   /** The default is 0.001. */
   readonly learningRate?: LearningRate;
-  /** The default is 0.9. */
+  /** The decay of the gradient's moving average. The default is 0.9. */
   readonly beta1?: number;
-  /** The default is 0.999. */
+  /** The decay of the squared gradient's moving average. The default is 0.999. */
   readonly beta2?: number;
-  /** The default is 1e-7. TensorFlow 1 has 1e-8. */
+  /** A small constant for numerical stability. The default is 1e-7. TensorFlow 1 has 1e-8. */
   readonly epsilon?: number;
   /** Divides by the largest second moment so far (Reddi et al. 2018). */
   readonly amsgrad?: boolean;
@@ -181,7 +181,7 @@ export function lazyAdam(options: AdamOptions = {}): Optimizer {
 
 /** The options of {@link adamw}. */
 export interface AdamwOptions extends AdamOptions {
-  /** The default is 0.004. */
+  /** How much each step shrinks the weights, relative to the learning rate. The default is 0.004. */
   readonly weightDecay?: number;
 }
 
@@ -205,9 +205,9 @@ export function adamw(options: AdamwOptions = {}): Optimizer {
 export interface FtrlOptions {
   /** The default is 0.001. */
   readonly learningRate?: LearningRate;
-  /** The default is -0.5. */
+  /** The power of the accumulator by which the rate is scaled. The default is -0.5. */
   readonly learningRatePower?: number;
-  /** The default is 0.1. */
+  /** The initial sum of squared gradients. The default is 0.1. */
   readonly initialAccumulatorValue?: number;
   readonly l1RegularizationStrength?: number;
   readonly l2RegularizationStrength?: number;

@@ -74,9 +74,9 @@ export interface OneCycleOptions {
   readonly steps: number;
   /** The share of the steps in which the rate rises. The default is 0.3. */
   readonly warmUpFraction?: number;
-  /** The default is `maxLearningRate / 25`. */
+  /** The rate of the first step. The default is `maxLearningRate / 25`. */
   readonly initialLearningRate?: number;
-  /** The default is `initialLearningRate / 10_000`. */
+  /** The rate at the end of the cycle. The default is `initialLearningRate / 10_000`. */
   readonly endLearningRate?: number;
 }
 

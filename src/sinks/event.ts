@@ -12,7 +12,7 @@ export interface RunEvent {
   readonly message: string;
   /** The layer, variable or other thing that it is about. */
   readonly name?: string | undefined;
-  /** The default is `'info'`. */
+  /** The severity. The default is `'info'`. */
   readonly level?: (typeof EVENT_LEVELS)[number] | undefined;
   /** Plain data for programs. The run log spells a number that is not finite as a string, such as `'NaN'`. */
   readonly details?: Readonly<Record<string, unknown>> | undefined;

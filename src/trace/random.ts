@@ -10,9 +10,9 @@ export { crop, flip } from './random-images.js';
 
 /** The centre and spread of a normal distribution. */
 interface NormalOptions {
-  /** Default: 0. */
+  /** The mean. The default is 0. */
   readonly mean?: number | undefined;
-  /** Default: 1. */
+  /** The standard deviation. The default is 1. */
   readonly stddev?: number | undefined;
 }
 

@@ -173,7 +173,7 @@ describe('reading', () => {
       'its header describes',
     ],
     ['tensors that overlap', (_, { mask }) => Object.assign(mask, { data_offsets: [0, 3] }), 'does not start where'],
-    ['an unknown type', (_, { mask }) => Object.assign(mask, { dtype: 'C64' }), 'not valid at "dtype"'],
+    ['an unknown type', (_, { mask }) => Object.assign(mask, { dtype: 'C64' }), '"mask" has the type C64'],
     [
       'a step that is no number',
       (metadata) => Object.assign(metadata, { global_step: 'x' }),

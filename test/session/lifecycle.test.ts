@@ -37,7 +37,7 @@ describe('attaching a hook', () => {
     [{ afterRun: 3 }, /afterRun must be a function/],
     [{ afterRun() {}, every: { step: 3 } }, /Did you mean "steps"/],
     [{ beforeRun: () => ({ loss: 'sum' }) }, /returned an object with "loss" from beforeRun/],
-  ])('refuses slip %#', (hook, message) => expect(train({ hooks: [hook] }, 1)).rejects.toThrow(message));
+  ])('refuses invalid hook %#', (hook, message) => expect(train({ hooks: [hook] }, 1)).rejects.toThrow(message));
 
   test('an unknown option of the session is named, with the nearest one', () =>
     expect(MonitoredSession.create({ graph, hook: [] })).rejects.toThrow(/no option "hook"\. Did you mean "hooks"/));
@@ -100,7 +100,7 @@ describe('the step boundary', () => {
     expect(coordinator.stopRequested).toBe(true);
   });
 
-  test('timings cover the engine and each hook, in the run that was asked for alone', async () => {
+  test('timings cover the engine and each hook, and only the requested run', async () => {
     const timed = [];
     const hook = {
       name: 'timer',
@@ -135,7 +135,7 @@ describe('errors', () => {
     expect(error.hookstep).toEqual({ hook: 'faulty', method: 'betweenRuns', globalStep: 2 });
   });
 
-  test('every hook closes though one fails to, and the first error stands', async () => {
+  test('every hook closes even if one throws, and the first error is reported', async () => {
     const { warn } = captureLogs();
     const closed = [];
     const failing = {
@@ -153,7 +153,7 @@ describe('errors', () => {
     expect(warn).toEqual([expect.stringContaining('second')]);
   });
 
-  test('a fault that returns at the same step is given up on', async () => {
+  test('recovery gives up on a failure that recurs at the same step', async () => {
     let sessions = 0;
     const hook = {
       afterCreateSession: () => sessions++,
@@ -188,7 +188,7 @@ describe('snapshots', () => {
   const totalOf = (checkpoint) => checkpoint.variables.get('total').value.data[0];
   const counting = (values) => Dataset.fromArrays({ x: values }).batch(1);
 
-  test("hooks' state is keyed by name and place, so other hooks may come and go", async () => {
+  test("hooks' state is keyed by name and index, so other hooks may come and go", async () => {
     const keeper = (name, state) => ({
       name,
       state,

@@ -117,7 +117,7 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
     expect(await weightsIn(modelDir)).toBe(await weightsAfter());
   });
 
-  test('a stop that a kill cut short is made again', async () => {
+  test('a stop that a kill interrupted is applied again', async () => {
     const modelDir = scratchFolder();
     const hooks = [holdAt(13, (send) => send('stop')), { end: () => Promise.reject(new Error('killed')) }];
     await expect(job(modelDir, { hooks })).rejects.toThrow('killed');
@@ -125,7 +125,7 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
     expect((await loadCheckpoint(modelDir)).globalStep).toBe(13);
   });
 
-  test('an edited rate wins over a recorded command that the resumed run has not reached', async () => {
+  test('an edited rate overrides a recorded command that the resumed run has not reached', async () => {
     const [modelDir, unsteered] = [scratchFolder(), scratchFolder()];
     await expect(job(modelDir, { hooks: [rateAt(13, 0.9), failAt(17)] })).rejects.toThrow('killed');
     await expect(job(unsteered, { hooks: [failAt(17)] })).rejects.toThrow('killed');
@@ -134,7 +134,7 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
   });
 });
 
-test('a stop has the final evaluation and export, and a look moves no patience', async () => {
+test('a stop runs the final evaluation and export, and an evaluate command does not affect patience', async () => {
   const modelDir = scratchFolder();
   const patience = stopIfNoDecreaseHook({ metricName: 'loss', maxStepsWithoutDecrease: 1 });
   const held = holdAt(13, async (send) => [await send('evaluate'), await send('evaluate'), await send('stop')]);
@@ -199,7 +199,7 @@ test("fit's plateau rule goes on from a rate that a command set", async () => {
   expect(rates).toEqual([0.01, 0.01, 0.005, 0.125]);
 });
 
-test("a look leaves a stateful layer's state as it was", async () => {
+test("an evaluate command leaves a stateful layer's state unchanged", async () => {
   const weightsAfter = async (hooks) => {
     const seeded = { kernelInitializer: 'ones', recurrentInitializer: 'ones' };
     const model = tf.sequential({
@@ -255,7 +255,7 @@ describe('refusals', () => {
     expect(() => parseCommand({ action, value })).toThrow(reason);
   });
 
-  test('a folder without a live run is named', async () => {
+  test('a folder without a live run is named in the error', async () => {
     const modelDir = scratchFolder();
     expect((await steer(modelDir, 'hold')).message).toContain('No run is live in');
     expect((await steer(join(modelDir, 'nothing'), 'hold')).message).toContain('There is no folder');
@@ -278,7 +278,7 @@ describe('refusals', () => {
     expect(readFileSync(join(modelDir, 'command-2.answer'), 'utf8')).toContain('damaged');
   });
 
-  test('a session made by hand takes commands, but no rate without an optimizer', async () => {
+  test('a manually driven session takes commands, but no rate without an optimizer', async () => {
     const graph = defineGraph({}, () => ({ train: assignAdd(globalStep(), 1) }));
     const held = holdAt(2, async (send) => [await send('rate', 0.1), await send('stop')]);
     await MonitoredTrainingSession.use({ graph, checkpointDir: scratchFolder(), hooks: [held] }, async (session) => {

@@ -19,7 +19,7 @@ interface Variable extends TensorType {
   readonly address: number;
 }
 
-// Steps are cut by their outputs, and few models of the size that fits here keep more threads busy.
+// Steps are divided by their outputs, and few models that fit this engine can keep more threads busy.
 const MOST_DEFAULT_THREADS = 8;
 
 class CpuEngine implements Engine {
@@ -84,7 +84,7 @@ class CpuEngine implements Engine {
     return CpuProgram.load(planProgram(outputs, machine.variable, machine), machine);
   }
 
-  /** The memory itself goes when the engine and its programs are collected. */
+  /** The memory itself is freed when the engine and its programs are garbage-collected. */
   dispose(): void {
     this.#machine.pool?.stop();
     for (const program of this.#machine.programs) program.dispose();

@@ -23,7 +23,7 @@ export interface Machine extends DriverOptions, Hardware {
   readonly heap: Heap;
   readonly pool: ThreadPool | undefined;
   readonly host: MachineCodeHost | undefined;
-  /** Those that have not been disposed. */
+  /** The programs that have not been disposed. */
   readonly programs: Set<Program>;
   variable(name: string): TensorType & { readonly address: number };
 }
@@ -167,7 +167,7 @@ export class CpuProgram implements Program {
     }
   }
 
-  /** Writes the records, with the addresses that hold now. */
+  /** Writes the records with the current addresses. */
   #link(): void {
     const { heap } = this.#machine;
     const records = heap.elements(this.#block.start, this.#words.length, 'int32');
@@ -180,7 +180,7 @@ export class CpuProgram implements Program {
     this.#linkedVersion = heap.version;
   }
 
-  /** Calls the workers to this program, and returns the id under which the run offers them its chunks. */
+  /** Assigns the workers to this program, and returns the id under which the run offers them its chunks. */
   #callWorkers(): number {
     return this.#trials?.shouldShare ? this.#machine.pool!.serve(this.#code!.module, this.#sharedCycles) : NO_PROGRAM;
   }

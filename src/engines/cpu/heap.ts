@@ -9,7 +9,7 @@ import { CONTROL_BYTES } from './threads/protocol.js';
 import { MOST_PAGES, PAGE_BYTES } from './wasm/module.js';
 
 const MOST_BYTES = MOST_PAGES * PAGE_BYTES;
-// The most that the ballast grows to, which is several times what sets off a collection.
+// The limit of the ballast, which is several times the amount that triggers a garbage collection.
 const MOST_BALLAST_BYTES = 2 ** 28;
 // Large enough for the allocator to take fresh pages from the system, which it need not clear.
 const BALLAST_STEP_BYTES = 2 ** 23;
@@ -23,7 +23,7 @@ function tooLarge(bytes: number, reason: string, cause?: unknown): ResourceExhau
   );
 }
 
-/** Throws if no heap can hold so many bytes. */
+/** Throws if no heap can hold this many bytes. */
 export function checkAddressable(bytes: number): void {
   if (bytes > MOST_BYTES) throw tooLarge(bytes, 'the cpu engine can address only 4 GiB');
 }
@@ -53,8 +53,8 @@ export class Heap {
   readonly #host: MachineCodeHost | undefined;
   readonly #allocator = new Allocator();
   /**
-   * V8 leaves shared memory out of its count, and would let dead engines pile up uncollected. It does count these
-   * buffers, whose pages are never touched and so take no room.
+   * V8 does not count shared memory as memory pressure, and would let dead engines pile up uncollected. It does count
+   * these buffers, whose pages are never touched and so take no room.
    */
   readonly #ballast: ArrayBuffer[] = [];
   #scratch: Block;
@@ -74,7 +74,7 @@ export class Heap {
     return this.#scratch.start;
   }
 
-  /** The block holds whatever was there before. */
+  /** The block is not cleared. */
   allocate(bytes: number): Block {
     const block = this.#allocator.allocate(bytes);
     try {

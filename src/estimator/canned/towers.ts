@@ -22,7 +22,7 @@ const isOptimizer = rule('an optimizer, such as optimizers.adam()', (value) => v
 /** The options of a linear model. */
 export interface LinearOptions {
   readonly featureColumns: readonly FeatureColumn[];
-  /** The default is FTRL at 0.2. */
+  /** The optimizer of the linear model. The default is FTRL at 0.2. */
   readonly optimizer?: Optimizer | undefined;
   /** How the weights of several ids in one cell combine. The default is `'sum'`. */
   readonly sparseCombiner?: Combiner | undefined;
@@ -54,9 +54,9 @@ export interface DnnOptions {
   readonly featureColumns: readonly FeatureColumn[];
   /** The width of each hidden layer. */
   readonly hiddenUnits: readonly number[];
-  /** The default is Adagrad at 0.05. */
+  /** The optimizer of the network. The default is Adagrad at 0.05. */
   readonly optimizer?: Optimizer | undefined;
-  /** The default is `'relu'`. */
+  /** The activation of each hidden layer. The default is `'relu'`. */
   readonly activationFn?: keyof typeof ACTIVATIONS | ((x: tf.Tensor) => tf.Tensor) | undefined;
   /** The share of each hidden layer's outputs that training drops. */
   readonly dropout?: number | undefined;

@@ -25,7 +25,7 @@ export const isTaggedFetches: Rule = rule(
       Object.values(value).every(isSingleFetch.accepts)),
 );
 
-/** Gives each fetch with its tag: a list's in order, an object's sorted. Throws for one that the graph lacks. */
+/** Returns each fetch with its tag: a list's in order, an object's sorted. Throws for one that the graph lacks. */
 export function resolveTags(tagged: TaggedFetches, session: Session): [tag: string, fetch: Fetches][] {
   const fetches = typeof tagged === 'function' ? tagged(session) : tagged;
   for (const fetch of Object.values(fetches)) session.rankOf(fetch);

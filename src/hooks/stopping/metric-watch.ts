@@ -12,7 +12,7 @@ export interface MetricWatchOptions {
   /** The name of the hook or callback, for messages. */
   readonly owner: string;
   readonly metric: string;
-  /** The default is the metric's own. */
+  /** Which way the metric improves. The default is the metric's own. */
   readonly direction?: Direction | undefined;
   /** How the owner's user states a direction, for the message that asks for one. */
   readonly directionOption?: string | undefined;

@@ -14,7 +14,7 @@ import type { Logs } from '../events.js';
 /** The options of {@link CSVLogger}. */
 export interface CSVLoggerOptions {
   readonly filename: string;
-  /** The default is a comma. */
+  /** The text between cells. The default is a comma. */
   readonly separator?: string | undefined;
   /** Appends to the file. The default is to overwrite it. */
   readonly append?: boolean | undefined;

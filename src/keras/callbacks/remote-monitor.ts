@@ -8,7 +8,7 @@ import type { Logs } from '../events.js';
 export interface RemoteMonitorOptions {
   /** The server. The default is `http://localhost:9000`. */
   readonly root?: string | undefined;
-  /** The default is `/publish/epoch/end/`. */
+  /** The path on the server to post to. The default is `/publish/epoch/end/`. */
   readonly path?: string | undefined;
   /** The form field that holds the JSON. The default is `data`. */
   readonly field?: string | undefined;

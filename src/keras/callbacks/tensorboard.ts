@@ -9,7 +9,7 @@ import { readWeights } from '../session-weights.js';
 
 /** The options of {@link TensorBoard}. */
 export interface TensorBoardOptions {
-  /** The default is `logs`. */
+  /** The folder for the event files. The default is `logs`. */
   readonly logDir?: string | undefined;
   /** With `batch` or a number of batches, it also logs the values of batches by step. The default is `epoch`. */
   readonly updateFreq?: 'epoch' | 'batch' | number | undefined;

@@ -13,9 +13,9 @@ import type { Scalars } from '../writer.js';
 
 /** Options of {@link GraphiteSink}. `intervalSecs` defaults to `GRAPHITE_INTERVAL` where that is set. */
 export interface GraphiteSinkOptions extends DeliveryOptions {
-  /** The default is `GRAPHITE_HOST`. */
+  /** The carbon server's host. The default is `GRAPHITE_HOST`. */
   readonly host?: string | undefined;
-  /** The default is `GRAPHITE_PORT`, or else 2003. */
+  /** The carbon server's port. The default is `GRAPHITE_PORT`, or else 2003. */
   readonly port?: number | undefined;
   /** Goes before every path, with a dot. The default is `GRAPHITE_PREFIX`. */
   readonly prefix?: string | undefined;

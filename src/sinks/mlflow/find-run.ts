@@ -24,7 +24,7 @@ export interface MlflowRunChoice {
    * server's default experiment.
    */
   readonly experimentName?: string | undefined;
-  /** The default is `MLFLOW_EXPERIMENT_ID`. */
+  /** The id of the experiment to log to. The default is `MLFLOW_EXPERIMENT_ID`. */
   readonly experimentId?: string | undefined;
   /** An existing run. The default is `MLFLOW_RUN_ID` for the process's first job, and else the model folder's own run. */
   readonly runId?: string | undefined;

@@ -10,11 +10,11 @@ import type { HttpRequest, HttpResponse } from './http.js';
 export interface MlflowAddress {
   /** An `http:` or `https:` address. The default is `MLFLOW_TRACKING_URI`. */
   readonly trackingUri?: string | undefined;
-  /** The default is `MLFLOW_TRACKING_TOKEN`. */
+  /** A bearer token. The default is `MLFLOW_TRACKING_TOKEN`. */
   readonly token?: string | undefined;
   /** With `password`, it takes precedence over a token. The default is `MLFLOW_TRACKING_USERNAME`. */
   readonly username?: string | undefined;
-  /** The default is `MLFLOW_TRACKING_PASSWORD`. */
+  /** The password for `username`. The default is `MLFLOW_TRACKING_PASSWORD`. */
   readonly password?: string | undefined;
   /** For a server with workspaces. The default is `MLFLOW_WORKSPACE`. */
   readonly workspace?: string | undefined;
