@@ -32,6 +32,7 @@ interface EpochHookOptions {
   readonly validation: Validation | undefined;
   /** Whether the run has a folder to resume from. */
   readonly isSaved: boolean;
+  readonly hasOtherHooks: boolean;
 }
 
 const NAME = 'fit';
@@ -70,6 +71,8 @@ export class EpochHook extends CallbackDriver {
     this.model = trainer.model;
     this.params = { ...params, metrics, doValidation: validation !== undefined };
     this.#firstRate = this.rate.setting;
+    // The user's hooks come after this one, and may change the optimizer just before the step.
+    if (options.hasOtherHooks) this.boundary.beforeRun = () => trainer.followChanges();
   }
 
   get rate(): SharedRate {

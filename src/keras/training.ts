@@ -17,6 +17,7 @@ import { isSink, type Sink } from '../sinks/sink.js';
 import { checkCanLookAt, type Look } from '../steering/look.js';
 import { weightsOf } from '../trace/layers/structure.js';
 import { registeredCallbacks } from '../trace/stock/registered-callbacks.js';
+import { EVENTS } from './callback-driver.js';
 import { CallbackList } from './callback-list.js';
 import { BackupAndRestore } from './callbacks/backup-and-restore.js';
 import { History } from './callbacks/history.js';
@@ -120,13 +121,25 @@ async function trainWith(
   const firstStep = Math.max(model.optimizer.iterations, initialEpoch * (params.steps ?? 1));
   const stream = new EpochStream(training.input, batchesPerEpoch, firstStep);
   // A callback may tell the dataset what to give, so no batch is drawn to trace on until the epoch has begun.
-  const waitsForEpoch =
-    samples === null && new CallbackList(listeners.callbacks).listensTo('onTrainBegin', 'onEpochBegin');
+  const usersCallbacks = new CallbackList([...registered, ...listeners.callbacks]);
+  const waitsForEpoch = samples === null && usersCallbacks.listensTo('onTrainBegin', 'onEpochBegin');
+  const hasEpochListeners =
+    usersCallbacks.listensTo('onEpochBegin', 'onEpochEnd', ...EVENTS.eval) ||
+    listeners.hooks.some((hook) => 'afterEvaluation' in hook || 'createFromTensors' in hook) ||
+    training.isAnonymous;
 
   const describe = (trainer: ModelTrainer): TrainableModel => {
     const { graph, workspace, rawWeights } = trainer;
     stream.onFirstBatch((batch) => graph.adopt(batch));
-    const epochHook = new EpochHook({ trainer, stream, callbacks, params, validation, isSaved: saving !== undefined });
+    const epochHook = new EpochHook({
+      trainer,
+      stream,
+      callbacks,
+      params,
+      validation,
+      isSaved: saving !== undefined,
+      hasOtherHooks: listeners.hooks.length > 0,
+    });
     const settings = saving && {
       classWeight: JSON.stringify(classWeight) ?? 'none',
       sampleWeight: sampleWeights?.() ?? 'none',
@@ -137,6 +150,7 @@ async function trainWith(
       step: graph.outputs.update,
       hooks: [epochHook, ...listeners.hooks, epochHook.boundary],
       listeners: [...registered, ...listeners.callbacks, ...listeners.hooks],
+      hasEpochListeners,
       edits: saving && new CompileEdits(trainer),
       evaluations: { eval: heldOut },
       look: data.validation && lookAt(model, data.validation, args, epochHook.directions),

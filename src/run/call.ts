@@ -67,6 +67,8 @@ export interface TrainableModel {
   readonly hooks: readonly HookOrFactory[];
   /** The hooks and callbacks that the user gave, which may change what the step reads. */
   readonly listeners: readonly object[];
+  /** False if none of them hears of the end or the start of an epoch. */
+  readonly hasEpochListeners?: boolean | undefined;
   readonly edits?: FrontEndEdits | undefined;
   /** The user's hooks that only the chief runs, for the other processes of a cluster. */
   readonly chiefOnlyHooks?: readonly HookOrFactory[];

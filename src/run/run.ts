@@ -137,8 +137,9 @@ class Run {
   constructor(parts: RunParts) {
     this.#parts = parts;
     this.#checkpoint = parts.checkpoint;
-    const { graph, listeners, edits } = parts.model;
-    this.#checks = new StepChecks(graph.traced, { hasListeners: listeners.length > 0 || parts.data.isAnonymous });
+    const { graph, listeners, hasEpochListeners, edits } = parts.model;
+    const hasListeners = listeners.length > 0 || parts.data.isAnonymous;
+    this.#checks = new StepChecks(graph.traced, { hasListeners, hasEpochListeners });
     this.#edits = parts.folder && new StepEditsHook(graph, this.#checks, edits);
   }
 

@@ -16,9 +16,16 @@ const CHANGES_BEFORE_WARNING = 10;
 
 const REMEDY = 'Keep the value in a tf.variable and assign to that, or in a model function use feedable().';
 
+interface Listeners {
+  /** Whether any hook, callback or generator of the user's runs during the call. */
+  readonly hasListeners: boolean;
+  /** False if none of them runs between epochs. An epoch of a small model may take less time than a check. */
+  readonly hasEpochListeners?: boolean | undefined;
+}
+
 export class StepChecks {
   readonly #traced: TracedFunction<unknown>;
-  readonly #hasListeners: boolean;
+  readonly #checksEpochs: boolean;
   #stepsSinceCheck = 0;
   /** How many steps may run between two checks. */
   #gap: number;
@@ -29,10 +36,10 @@ export class StepChecks {
   /** The function's version in the latest step. */
   #version: object | undefined;
 
-  /** `hasListeners` says whether the user's hooks, callbacks or generators run between the steps. */
-  constructor(traced: TracedFunction<unknown>, { hasListeners }: { readonly hasListeners: boolean }) {
+  constructor(traced: TracedFunction<unknown>, { hasListeners, hasEpochListeners = hasListeners }: Listeners) {
     this.#traced = traced;
-    this.#hasListeners = this.#isAtBoundary = hasListeners;
+    this.#checksEpochs = hasEpochListeners;
+    this.#isAtBoundary = hasListeners;
     this.#gap = hasListeners ? 1 : FIRST_GAP_WITHOUT_LISTENERS;
   }
 
@@ -57,7 +64,7 @@ export class StepChecks {
 
   /** Call it before an epoch's callbacks, so that what they change can be told from what changed during its steps. */
   endEpoch(): void {
-    if (!this.#hasListeners) return;
+    if (!this.#checksEpochs) return;
     this.finish();
     this.#isAtBoundary = true;
   }

@@ -88,7 +88,7 @@ export class TracedFunction<Outputs> {
 
   /** The same function with traces of its own, for a session to extend. They become stale along with this one's. */
   fork(): TracedFunction<Outputs> {
-    const fork = new TracedFunction(this.#fn, this.#options);
+    const fork = new TracedFunction(this.#fn, { ...this.#options, variables: this.variables });
     fork.#origin = this;
     return fork;
   }

@@ -1,4 +1,6 @@
 // A step is traced once, and must still follow whatever is changed afterwards.
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { defineHook, optimizers } from 'hookstep';
 import { evaluate, fit, fitDataset, predict, trainOnBatch } from 'hookstep/keras';
@@ -67,6 +69,13 @@ describe.each(['onEpochEnd', 'onBatchBegin', 'onBatchEnd'])(
     );
   },
 );
+
+test("a hook's change to the optimizer just before a step takes effect in that step", async () => {
+  const model = smallModel();
+  const before = weightsOf(model);
+  await fit(model, x, y, { ...plain, hooks: [{ beforeRun: () => model.optimizer.setLearningRate(0) }] });
+  expect(weightsOf(model)).toEqual(before);
+});
 
 test('dropout can be switched off between calls and in a callback', async () => {
   const dropout = tf.layers.dropout({ rate: 0.5 });
@@ -284,6 +293,48 @@ describe('a resumed run', () => {
         name: 'RunMismatchError',
         message: expect.stringMatching(/changes\.test\.ts:\d+.*saveState/s),
       }));
+  });
+
+  test('is refused before its folder or its model is changed, if nothing could restore the value', async () => {
+    const modelDir = scratchFolder();
+    const start = (model, epochs) => {
+      const scale = model.layers[1];
+      return fit(model, x, y, { ...plain, epochs, modelDir, callbacks: { onEpochEnd: () => scale.factor++ } });
+    };
+    await start(smallModel({}, new Scale({})), 2);
+    const model = smallModel({}, new Scale({}));
+    const state = () => [
+      weightsOf(model),
+      readdirSync(modelDir, { recursive: true }).map((name) => statSync(join(modelDir, name)).size),
+    ];
+    const before = state();
+    await expect(start(model, 3)).rejects.toThrow(/Multiply\(2\) became Multiply\(3\) at .*changes\.test\.ts/);
+    expect(state()).toEqual(before);
+  });
+
+  test('keeps the work of later callbacks when onTrainBegin comes again', () =>
+    expectExactResume(() => {
+      const model = smallModel({}, tf.layers.dropout({ rate: 0.5 }));
+      const onTrainBegin = () => {
+        model.layers[1].rate = 0.2;
+        compiled(model, { optimizer: tf.train.adam(0.05) });
+      };
+      return {
+        model,
+        callbacks: { onTrainBegin, onEpochEnd: at(0, () => Object.assign(model.layers[1], { rate: 0.5 })) },
+      };
+    }, 7));
+
+  test('in a loop of fits on one folder goes on from a compile in a callback', async () => {
+    const inParts = async (ends, modelDir?) => {
+      const model = smallModel();
+      const callbacks = { onEpochEnd: at(0, () => compiled(model, { optimizer: tf.train.adam(0.05) })) };
+      for (const epochs of ends) await fit(model, x, y, { ...plain, epochs, callbacks, modelDir });
+      return [...weightsOf(model), model.optimizer.iterations];
+    };
+    const modelDir = scratchFolder();
+    expect(await inParts([2, 3], modelDir)).toEqual(await inParts([3]));
+    expect(await inParts([4], modelDir)).toEqual(await inParts([4]));
   });
 
   test('needs no saved state for a value that is set as each epoch begins', () =>

@@ -36,7 +36,7 @@ export class AppliedLayers {
   readonly #applying: Layer[] = [];
   /** How many calls of `apply` are running, those of models included. */
   #depth = 0;
-  /** The parts of the roots that were frozen when their root was applied. */
+  /** The frozen parts of the root that is being applied. A function may freeze and thaw a root between its uses. */
   readonly #frozenParts = new Set<Layer>();
   readonly #names = new Map<Layer, string>();
   readonly #nameCounts = new Map<string, number>();
@@ -132,7 +132,10 @@ export class AppliedLayers {
 
   #enter(layer: Layer, input: tf.Tensor, options: CallOptions): void {
     this.applied.add(layer);
-    if (this.#depth === 0) this.roots.add(layer);
+    if (this.#depth === 0) {
+      this.roots.add(layer);
+      this.#frozenParts.clear();
+    }
     if (this.#depth === 0 || !layer.trainable) for (const part of this.#frozenIn(layer)) this.#frozenParts.add(part);
     if (isModel(layer) || this.#applying.length > 0) return;
     if (!this.#names.has(layer)) this.#names.set(layer, numbered(this.#nameCounts, prefixOf(layer)));

@@ -1,4 +1,4 @@
-// What `compile` leaves in the private fields of a TF.js model, and a way round a leak in its `save`.
+// What `compile` leaves in the private fields of a TF.js model, and a workaround for a leak in its `save`.
 import * as tf from '@tensorflow/tfjs';
 import type { Field } from '../layers/layer-fields.js';
 
