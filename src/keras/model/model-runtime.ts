@@ -12,7 +12,10 @@ import { VariableStore } from '../../trace/variable-store.js';
 
 /** Where a model's steps run. */
 export interface EngineArgs {
-  /** The default is `cpu` for `fit` and `fitDataset`, and otherwise the engine that the model last ran on. */
+  /**
+   * The engine that runs the steps. The default is `cpu` for `fit` and `fitDataset`, and otherwise the engine that the
+   * model last ran on.
+   */
   readonly engine?: EngineChoice | undefined;
   /** The most threads that a step may use. It does not change the result. */
   readonly threads?: number | undefined;
