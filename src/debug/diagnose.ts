@@ -4,7 +4,7 @@ import { isAssignment, type Node, prune } from '../graph/graph.js';
 import type { Diagnosis, OperandRange } from '../runtime/diagnosis.js';
 import { mapValues } from '../runtime/records.js';
 import { type TensorData, Value } from '../runtime/value.js';
-import type { OptimizerStep, Trace } from '../trace/trace.js';
+import type { OptimizerStep, Site, Trace } from '../trace/trace.js';
 import { type Element, findOrigin } from './find-origin.js';
 import { affectedRows } from './rows.js';
 import { type Evaluate, StepValues } from './step-values.js';
@@ -65,6 +65,14 @@ function culpritIn(path: readonly Element[], trace: Trace): Element {
   return path.findLast(({ node }) => node.op !== 'constant' && node.op !== 'broadcast') ?? origin;
 }
 
+/** For an op that is in no layer and on no line of the user's, as those of a compiled loss are. */
+function partOutsideLayers({ operands }: Site, { automaticNames }: Trace): Cause['part'] {
+  const upstream = new Set(prune(operands));
+  if ([...automaticNames].some(([name, node]) => name.endsWith('/output') && upstream.has(node))) return 'the loss';
+  const readsBatch = [...upstream].some(({ op }) => op === 'input');
+  return readsBatch ? undefined : 'a regularizer';
+}
+
 async function causeOf(path: readonly Element[], values: StepValues, stopped: StoppedStep): Promise<Cause> {
   const { trace, batchSize, losses, optimizers } = stopped;
   const { node, value } = culpritIn(path, trace);
@@ -84,7 +92,9 @@ async function causeOf(path: readonly Element[], values: StepValues, stopped: St
   const beforeUpdate = prune([...losses, ...optimizers.flatMap(({ gradientRows }) => gradientRows)]);
   if (site && beforeUpdate.includes(node)) {
     const { direction: phase, kernel: op, layer } = site;
-    return { ...found, phase, op, layer, source: site.source(), operands: await rangesOf(site.operands) };
+    const source = site.source();
+    const part = layer || source ? undefined : partOutsideLayers(site, trace);
+    return { ...found, phase, op, layer, source, part, operands: await rangesOf(site.operands) };
   }
 
   // What is left is the optimizer's arithmetic, or a variable that an earlier update or a hook has spoilt.

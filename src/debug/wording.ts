@@ -10,6 +10,7 @@ export interface Cause extends Pick<Diagnosis, 'phase' | 'op' | 'source' | 'laye
   /** The primitive inside the kernel that made it, and that primitive's own operands. */
   readonly primitive: OpName;
   readonly direct: readonly OperandRange[];
+  readonly part?: 'the loss' | 'a regularizer' | undefined;
   /** In the update, the variable that the value was meant for or was found in. */
   readonly variable?: string | undefined;
 }
@@ -95,14 +96,19 @@ function advise(cause: Cause, batch: Diagnosis['batch']): string | undefined {
   if (phase === 'backward') {
     return `${op} has no finite gradient at that point. Add a small epsilon to its operand, even where tf.where() discards the result.`;
   }
+  if (cause.part === 'the loss' && primitive === 'log') {
+    return 'This loss needs positive predictions. End the model with an activation such as sigmoid, softmax or softplus.';
+  }
   return ADVICE[primitive];
 }
 
 export function describeCause(step: number, cause: Cause, batch: Diagnosis['batch']): string {
-  const { source, layer, rows } = cause;
+  const { source, layer, part, rows } = cause;
   const lines = [
     `Training diverged at step ${step}: ${headline(cause)}`,
-    [source && `at ${formatSource(source)}`, layer && `in the layer "${layer}"`].filter(Boolean).join(', '),
+    [source && `at ${formatSource(source)}`, layer && `in the layer "${layer}"`, part && `in ${part}`]
+      .filter(Boolean)
+      .join(', '),
     [describeOperands(cause), describeRows(rows, batch)].filter(Boolean).join(' '),
     advise(cause, batch),
   ];

@@ -22,7 +22,6 @@ export interface GuardedPlan extends Plan {
 }
 
 export class Guard {
-  readonly isOn = true;
   /** False without a hook to ask, and once a diverged step has been let through. A plan then only reads the loss. */
   #isChecking: boolean;
   readonly #hooks: readonly AttachedHook[];

@@ -197,7 +197,7 @@ export class Loop implements ContextHost {
         leaves,
         callerCount,
         feeds: allFeeds,
-        guard: this.#guard.isOn ? this.#guard : undefined,
+        guard: this.#guard,
         stopwatch: stopwatch.running ? stopwatch : undefined,
         batchUse: this.#parts.takesBatchOnEveryRun ? 'always' : undefined,
       });
