@@ -9,7 +9,7 @@ import { parseState } from '../runtime/saved-state.js';
 import { Trigger } from '../runtime/trigger.js';
 import { listNames } from '../runtime/wording.js';
 import type { Coordinator, GraphBuilder, Hook, RunContext, Session } from '../session/hook.js';
-import { checkSavePeriod } from './reporting/save-period.js';
+import { checkSavePeriod } from './reporting/periodic-hook.js';
 
 /**
  * Receives a call around each save of a {@link CheckpointSaverHook}. Training waits for the listener, and therefore for

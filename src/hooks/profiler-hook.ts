@@ -5,8 +5,13 @@ import { tabulateLayers } from '../debug/profile.js';
 import { log } from '../runtime/logger.js';
 import { checkOptions, is } from '../runtime/options.js';
 import type { Coordinator, RunContext, RunTimings, Session } from '../session/hook.js';
-import { PeriodicHook, withoutDestination } from './reporting/periodic-hook.js';
-import { checkSavePeriod, SAVE_PERIOD_RULES, type SavePeriod } from './reporting/save-period.js';
+import {
+  checkSavePeriod,
+  PeriodicHook,
+  SAVE_PERIOD_RULES,
+  type SavePeriod,
+  withoutDestination,
+} from './reporting/periodic-hook.js';
 
 /** How often to profile a step, and where the traces go. */
 export interface ProfilerHookOptions extends SavePeriod {

@@ -5,8 +5,14 @@ import type { MaybePromise } from '../runtime/promises.js';
 import { filterValues } from '../runtime/records.js';
 import type { Fetches } from '../session/fetch.js';
 import type { RunArgs, RunContext, Session, TensorHookFactory } from '../session/hook.js';
-import { SUMMARY_RULES, type SummaryOptions, withoutDestination } from './reporting/periodic-hook.js';
-import { checkSavePeriod, SAVE_PERIOD_RULES, type SavePeriod } from './reporting/save-period.js';
+import {
+  checkSavePeriod,
+  SAVE_PERIOD_RULES,
+  type SavePeriod,
+  SUMMARY_RULES,
+  type SummaryOptions,
+  withoutDestination,
+} from './reporting/periodic-hook.js';
 import { pickTensors } from './reporting/tagged-fetches.js';
 import { type Summaries, SummarySaverHook } from './summary-saver-hook.js';
 

@@ -4,8 +4,14 @@ import type { MaybePromise } from '../runtime/promises.js';
 import type { Value } from '../runtime/value.js';
 import type { Fetches } from '../session/fetch.js';
 import type { RunArgs, RunContext, Session } from '../session/hook.js';
-import { PeriodicHook, SUMMARY_RULES, type SummaryOptions } from './reporting/periodic-hook.js';
-import { checkSavePeriod, SAVE_PERIOD_RULES, type SavePeriod } from './reporting/save-period.js';
+import {
+  checkSavePeriod,
+  PeriodicHook,
+  SAVE_PERIOD_RULES,
+  type SavePeriod,
+  SUMMARY_RULES,
+  type SummaryOptions,
+} from './reporting/periodic-hook.js';
 import { isTaggedFetches, resolveTags, type TaggedFetches } from './reporting/tagged-fetches.js';
 
 /** What to summarise, how often, and where. */

@@ -135,10 +135,18 @@ export class Optimizer {
     const step = new UpdateStep(trace, trace.uniqueName(this.rule.name));
     const rate = this.#prepare(step, gradients);
     const gradientRows = [...step.gradients.values()].map(({ values }) => values.node);
-    const guards = trace.replicas > 1 ? undefined : guardsFor(trace.nodeOf(loss), gradientRows, rate);
+    let guards = trace.replicas > 1 ? undefined : guardsFor(trace.nodeOf(loss), gradientRows, rate);
     this.#update(step, rate);
     trace.noteSettings(this.settings);
     const assignments = step.assignments().filter(isAssignment);
+    if (guards && this.rule.settings.epsilon === 0) {
+      // Without an epsilon, a gradient of 0 makes 0/0. So the new values are checked too, at the cost of a copy.
+      guards = guardsFor(
+        trace.nodeOf(loss),
+        [...gradientRows, ...assignments.map(({ inputs }) => inputs.at(-1)!)],
+        rate,
+      );
+    }
     const effects: Node[] = [...assignments, ...trace.forwardUpdates()];
     if (options.advanceStep !== false) effects.push(stepAdvance(graph));
     const node = graph.add('after', [trace.nodeOf(loss), ...effects]);

@@ -1,6 +1,6 @@
 import { CheckpointFolder } from '../checkpoint/folder.js';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
-import type { SavePeriod } from '../hooks/reporting/save-period.js';
+import type { SavePeriod } from '../hooks/reporting/periodic-hook.js';
 import { SinkHook } from '../hooks/sink-hook.js';
 import { StepCounterHook } from '../hooks/step-counter-hook.js';
 import { SummarySaverHookFactory } from '../hooks/summary-saver-hook-factory.js';

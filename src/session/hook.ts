@@ -198,7 +198,7 @@ export interface Coordinator {
 export interface RunContext extends Coordinator {
   /** The number of steps completed: 0 in the first `beforeRun`, and 1 in the first `afterRun`. */
   readonly globalStep: number;
-  /** The loss that the latest run minimized. It is available only in a session that has a hook with `onDivergence`. */
+  /** The loss that the latest run minimized. It is absent if the run had no optimizer. */
   readonly loss: number | undefined;
   /**
    * Whether the latest step diverged and was skipped. It changed no variable, and its results should be left out of

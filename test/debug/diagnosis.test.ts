@@ -140,6 +140,19 @@ describe('the diagnosis locates a planted fault', () => {
     expect(diagnosis.message).toContain('the update of "scale"');
   });
 
+  test('0/0 in an optimizer that has no epsilon', async () => {
+    const optimizer = optimizers.adam({ epsilon: 0 });
+    const diagnosis = await diagnosisOf((x) => x.mul([0, 1]).sum(), POSITIVE, { optimizer });
+    expect(diagnosis).toMatchObject({ step: 1, phase: 'update', op: 'adam' });
+  });
+
+  test('a compiled loss that does not suit the last layer', async () => {
+    const model = mlp();
+    model.compile({ optimizer: 'sgd', loss: 'poisson' });
+    const { message } = await fitError(model, X, Y);
+    expect(message).toMatch(/Log gave NaN in the forward pass\.\n {2}in the loss\n.*needs positive predictions/s);
+  });
+
   test('a row of a sequence, which a dense layer has merged with the time axis', async () => {
     const lossOf = (x) =>
       x

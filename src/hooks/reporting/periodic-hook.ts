@@ -1,12 +1,25 @@
 // The base of the hooks that report on the first run and then periodically: their trigger, and where they write.
 import * as v from 'valibot';
 import { isQuiet, isReplaying } from '#platform/runtime/replaying';
-import { checkAtMostOne, is, type Rules, rule } from '../../runtime/options.js';
+import { checkAtMostOne, checkExactlyOne, is, type Rules, rule } from '../../runtime/options.js';
 import { parseState } from '../../runtime/saved-state.js';
 import { type Period, Trigger } from '../../runtime/trigger.js';
 import type { Hook, Session } from '../../session/hook.js';
 import { TensorBoardSink } from '../../sinks/tensorboard/tensorboard-sink.js';
 import type { Writer } from '../../sinks/writer.js';
+
+/** How often something is saved. Give exactly one. */
+export interface SavePeriod {
+  readonly saveSteps?: number | undefined;
+  readonly saveSecs?: number | undefined;
+}
+
+export const SAVE_PERIOD_RULES: Rules<SavePeriod> = { saveSteps: is.nonNegativeInteger, saveSecs: is.nonNegative };
+
+export function checkSavePeriod(owner: string, period: SavePeriod): Period {
+  checkExactlyOne(owner, period, ['saveSteps', 'saveSecs']);
+  return { steps: period.saveSteps, secs: period.saveSecs };
+}
 
 /** Where a hook writes its summaries, if not to the run's sinks. Give at most one. */
 export interface SummaryOptions {
