@@ -36,23 +36,26 @@ import { readWeights, withAverages } from './session-weights.js';
 
 /** What {@link fit} and {@link fitDataset} both take. */
 export interface EpochArgs extends TrainingArgs, ListenerArgs {
-  /** The epoch to stop before, so a total and not a number to add. The default is 1. */
+  /** The epoch to stop before. It is a total, not a number of additional epochs. The default is 1. */
   readonly epochs?: number | undefined;
   /** The number of the first epoch. The default is 0. */
   readonly initialEpoch?: number | undefined;
-  /** Validates after every so many epochs, or after those listed, counting from 1. The default is 1. */
+  /** Validates every this many epochs, or after the listed epochs, counting from 1. The default is 1. */
   readonly validationFreq?: number | readonly number[] | undefined;
   /** The batch size for validation data that is not a dataset. */
   readonly validationBatchSize?: number | undefined;
-  /** Gets a checkpoint after each epoch, and the run's logs. The same call again goes on from the newest, exactly. */
+  /**
+   * The folder for the run's logs and for a checkpoint after each epoch. Repeating the call resumes exactly from the
+   * newest checkpoint.
+   */
   readonly modelDir?: string | undefined;
   /** What to do if the folder holds a run with another model, other data or other settings. The default is `'refuse'`. */
   readonly ifChanged?: IfChanged | undefined;
   /** Runs past steps of the run in `modelDir` again, bit for bit, and changes nothing on disk. */
   readonly replay?: ReplayOptions | undefined;
-  /** Further destinations for each epoch's logs, and for what hooks write. */
+  /** Additional destinations for each epoch's logs, and for what hooks write. */
   readonly sinks?: readonly Sink[] | undefined;
-  /** How often a callback's `onYield` is called. The loop yields to the page by itself, whatever this says. */
+  /** How often a callback's `onYield` is called. The loop yields to the page by itself, regardless of this option. */
   readonly yieldEvery?: tf.ModelFitArgs['yieldEvery'] | undefined;
 }
 
@@ -76,7 +79,7 @@ interface TrainingData {
   readonly samples: number | null;
   readonly batchSize: number | null;
   readonly validation: LimitedBatches | undefined;
-  /** Gives a digest of the sample weights, if they were given apart from the rows. */
+  /** Returns a digest of the sample weights, if they were given separately from the rows. */
   readonly sampleWeights?: (() => string) | undefined;
 }
 
@@ -205,7 +208,7 @@ function backupAmong(callbacks: readonly object[], modelDir: string | undefined)
   throw new InvalidArgumentError('A run resumes from one folder. Give "modelDir" or one BackupAndRestore, not both.');
 }
 
-/** Each epoch's end is saved too. The period is for a kill in a very long one. */
+/** A checkpoint is also saved after each epoch. The period limits what a kill loses in a very long epoch. */
 function savingOf(modelDir: string | undefined, backup: BackupAndRestore | undefined): Saving | undefined {
   if (!backup) return modelDir === undefined ? undefined : { checkpointDir: modelDir, saveSecs: DEFAULT_SAVE_SECS };
   const period = backup.saveFreq === 'epoch' ? { saveSecs: DEFAULT_SAVE_SECS } : { saveSteps: backup.saveFreq };
@@ -241,7 +244,7 @@ function validationOf(
   };
 }
 
-/** A validation that no callback hears of. A stateful layer gets back the state that the pass has moved. */
+/** Runs a validation without notifying any callback. Stateful layers get their earlier state back afterwards. */
 function lookAt(
   model: tf.LayersModel,
   data: LimitedBatches,

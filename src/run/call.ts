@@ -22,7 +22,7 @@ import type { FrontEndEdits } from './step-edits.js';
 
 export interface TrainingCall {
   readonly frontEnd: FrontEnd;
-  /** The `LayersModel` or the `Estimator`. This process remembers which folders it has trained in. */
+  /** The `LayersModel` or the `Estimator`. The process remembers which folders this object has trained in. */
   readonly owner: object;
   /** Where to save and resume. Without it, nothing is compared, saved or recovered. */
   readonly saving: Saving | undefined;
@@ -42,7 +42,7 @@ export interface TrainingCall {
   openInput(): Promise<{ readonly data: KnownData; readonly input: Input }>;
   /** A guess at a batch, for a front end that must not read its input before its callbacks have begun. */
   standInFor?(checkpoint: Checkpoint | undefined): Batch | undefined;
-  /** Traces the model on `sample`, which is absent if the input is empty, and lends it to `body`. */
+  /** Traces the model on `sample`, which is absent if the input is empty, and passes it to `body`. */
   withModel<Result>(
     sample: Batch | undefined,
     sinks: RunSinks,
@@ -53,9 +53,9 @@ export interface TrainingCall {
 export interface Replica {
   /** 0 for the chief, which alone writes to the folder. */
   readonly rank: number;
-  /** Runs `step` in time with the other processes until the job ends, and returns the closed session. */
+  /** Runs `step` in sync with the other processes until the job ends, and returns the closed session. */
   run(parts: LoopParts, step: Fetches): Promise<Session>;
-  /** Returns once `whatIsMissing` returns nothing, or throws when the cluster's patience is spent. */
+  /** Returns once `whatIsMissing` returns nothing, or throws when the cluster's timeout expires. */
   waitFor(whatIsMissing: () => Promise<string | undefined>): Promise<void>;
 }
 
@@ -67,19 +67,19 @@ export interface TrainableModel {
   readonly hooks: readonly HookOrFactory[];
   /** The hooks and callbacks that the user gave, which may change what the step reads. */
   readonly listeners: readonly object[];
-  /** False if none of them hears of the end or the start of an epoch. */
+  /** False if none of them listens for the end or the start of an epoch. */
   readonly hasEpochListeners?: boolean | undefined;
   readonly edits?: FrontEndEdits | undefined;
   /** The user's hooks that only the chief runs, for the other processes of a cluster. */
   readonly chiefOnlyHooks?: readonly HookOrFactory[];
-  /** The data of each evaluation, by name. `undefined` says that an earlier call's evaluation must not be there. */
+  /** The data of each evaluation, by name. `undefined` means that the folder's run must not have that evaluation. */
   readonly evaluations: Readonly<Record<string, KnownData | undefined>>;
   /** The parts of the model and of the settings that are not in the trace. An `undefined` one cannot be known now. */
   readonly facts: { readonly model: Readonly<Record<string, string | undefined>>; readonly settings: Facts };
-  /** Replaces the identity that the run would work out, for a front end that knows more of its own. */
+  /** Replaces the computed identity, for a front end that describes the run itself. */
   readonly ownIdentity?: OwnIdentity | undefined;
 
-  /** For the `evaluate` command: scores the session's weights, tells no hook, and leaves everything as it was. */
+  /** Serves the `evaluate` command: scores the session's weights without calling a hook or changing any state. */
   readonly look?: Look | undefined;
 
   /** The step as it is now, traced for inputs of these types. */
@@ -94,7 +94,7 @@ export interface TrainableModel {
   check?(checkpoint: Checkpoint): void;
   /** For a model whose weights the user holds between calls. */
   inspect?(): ModelState;
-  /** With `isFresh`, one that holds the weights to start a new run from. */
+  /** Opens a workspace. With `isFresh`, it holds the weights to start a new run from. */
   openWorkspace(options: { readonly isFresh: boolean }): Promise<Workspace>;
 }
 

@@ -44,10 +44,10 @@ export interface Outcome {
   readonly resumedFrom: number | undefined;
   /** For a replay, the state after its last step. */
   readonly replayed?: Checkpoint;
-  /** Present if the call had been made before. `result` is what the front end's `resultOf` gave for it. */
+  /** Present if the call had been made before. `result` is what the front end's `resultOf` returned for it. */
   readonly recorded?: {
     readonly result: SavedState;
-    /** Where its phase ended, in the unit of its limit, if later phases have followed. */
+    /** The point at which its phase ended, in the unit of its limit, if later phases have followed. */
     readonly until: number | undefined;
   };
 }
@@ -93,7 +93,7 @@ async function withRun<Result>(call: TrainingCall, body: (opened: Run) => Promis
     feed = new InputFeed(input, { resume: replay ? true : call.resumeInput });
     // The model is traced on the batch at the checkpoint's position, so nothing before that has to be read twice.
     await feed.resume(checkpoint);
-    // A cluster's evaluator logs its own results. The chief only hears of them.
+    // A cluster's evaluator logs its own results. The chief only receives them.
     const sinkHook = new SinkHook(isChief ? call.logs : {}, { logsEvaluations: !call.replica });
     const parts = { call, isChief, folder, checkpoint, data, feed, sinkHook, replay };
     return await call.withModel(call.standInFor?.(checkpoint) ?? (await feed.sample()), sinkHook.sinks, (model) => {
@@ -252,8 +252,8 @@ class Run {
   }
 
   /**
-   * Gives a model that the user holds the weights of a finished call. Hooks and callbacks are restored and hear of the
-   * end, as after any call, but nothing is saved or logged.
+   * Loads a finished call's weights into the user's model. Hooks and callbacks are restored and receive their end
+   * events, as after any call, but nothing is saved or logged.
    */
   async #handBackWeights({ stop, phase }: Recorded, globalStep: number): Promise<void> {
     const { call, folder, model } = this.#parts;
@@ -310,7 +310,7 @@ class Run {
       writer: hasSinks ? sinkHook.writer : undefined,
       restore: recorder?.restore,
       lockedFolder: folder?.modelDir,
-      // Where the run cannot return exactly, the error reaches the caller. A cluster is not exact anyway.
+      // If the run cannot recover exactly, the error reaches the caller. A cluster is not exact anyway.
       maxRecoveries: folder && (replica || !feed.input.readsOnce) ? undefined : 0,
     };
     try {
@@ -340,7 +340,7 @@ class Run {
     });
   }
 
-  /** A folder that only backs a run up is removed at its end, and keeps nothing for a replay. */
+  /** A backup-only folder is removed when the run ends, so it keeps nothing for a replay. */
   #replayRecord(verdict: GoOn | undefined): Hook[] {
     const { call, folder } = this.#parts;
     if (!folder || call.logs.modelDir === undefined) return [];
@@ -428,7 +428,7 @@ class Run {
   }
 }
 
-/** What `steps` and `maxSteps` become. `fit` stops itself, at the end of its last epoch. */
+/** The hook that enforces `steps` and `maxSteps`. `fit` stops itself at the end of its last epoch. */
 function stepLimit(lastStep: number): Hook {
   const check = (globalStep: number, { requestStop }: Coordinator): void => {
     if (globalStep >= lastStep) requestStop({ kind: 'maxSteps', message: `reached step ${lastStep}` });

@@ -1,6 +1,6 @@
-// Decides when to look for a change in the JavaScript values that a step's function reads. A look costs a trace of the
-// forward pass, so within an epoch looks grow rarer for as long as they find nothing. They go by steps and never by the
-// clock, so that a run behaves the same on any machine.
+// Decides when to check for a change in the JavaScript values that a step's function reads. A check costs a trace of
+// the forward pass, so within an epoch checks become rarer as long as they find nothing. They are scheduled by steps
+// and never by the clock, so that a run behaves the same on any machine.
 import { TraceError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
 import type { TracedFunction } from '../trace/traced-function.js';
@@ -62,7 +62,10 @@ export class StepChecks {
     this.#version = this.#traced.version;
   }
 
-  /** Call it before an epoch's callbacks, so that what they change can be told from what changed during its steps. */
+  /**
+   * Call it before an epoch's callbacks, so that what they change can be distinguished from what changed during its
+   * steps.
+   */
   endEpoch(): void {
     if (!this.#checksEpochs) return;
     this.finish();
@@ -75,7 +78,7 @@ export class StepChecks {
     this.#stepsSinceCheck = 0;
   }
 
-  /** Takes in what has changed since the last step, if the next step would have done so. */
+  /** Applies the changes since the last step, if the next step would have done so. */
   beforeSave(): void {
     if (this.#isAtBoundary || this.#gap === 1) this.#check();
   }
