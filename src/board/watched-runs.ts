@@ -15,7 +15,7 @@ const LONGEST_WAIT_SECS = 0.5;
 
 export class WatchedRun {
   problem: string | undefined;
-  status: RunStatus = 'idle';
+  status: RunStatus = 'loading';
   #reader: RunLogReader;
   #fileIdentity = '';
   #isUnreadable = false;
@@ -57,6 +57,7 @@ export class WatchedRun {
     } catch (error) {
       this.problem = messageOf(error);
       this.#isUnreadable = true;
+      if (this.status === 'loading') this.status = 'idle';
     }
   }
 

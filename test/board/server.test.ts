@@ -27,7 +27,7 @@ async function serve(folder) {
   const pathOf = (route, parameters) => `/api/${route}?${new URLSearchParams({ token, run: folder, ...parameters })}`;
   /** Lists the runs first, as the page does, since that makes the server read new records. */
   const api = async (route, parameters) => {
-    await send(pathOf('runs'));
+    await vi.waitUntil(async () => !(await send(pathOf('runs'))).body.includes('"loading"'), 60_000);
     return JSON.parse((await send(pathOf(route, parameters))).body);
   };
   return { url, token, send, pathOf, api };
@@ -198,10 +198,7 @@ describe('a run that never closed its log', () => {
     const start = { type: 'open', version: 1, mode: 'train', step: 0, process: identity, time: Date.now() / 1000 };
     writeFileSync(join(modelDir, 'run-log.json-seq'), encodeRecord(start));
     await prepare(modelDir);
-    const { api } = await serve(modelDir);
-    // A silent lock is watched for two seconds before the run gets its status.
-    const known = async () => (await api('runs')).map(({ status }) => status).find((status) => status !== 'idle');
-    return vi.waitUntil(known, 30_000);
+    return (await (await serve(modelDir)).api('runs'))[0].status;
   }
   const inContainer = { host: hostname(), pid: 1, start: '77', scope: 'abcdef01' };
   const claimAged = (secs) => (modelDir) => {
@@ -241,9 +238,6 @@ describe('views', () => {
     for (let run = 1; run < 200; run++)
       cpSync(first, join(root, `a-long-name-with-its-settings-${run}`), { recursive: true });
     const { api } = await serve(root);
-    await expect
-      .poll(async () => (await api('runs')).every(({ globalStep }) => globalStep), { timeout: 60_000 })
-      .toBe(true);
     const chart = await api('chart', { tag: 'loss', smoothing: 0.8 });
     expect(JSON.stringify(chart).length).toBeLessThan(1e6);
     expect(chart.lines).toHaveLength(400);

@@ -1,6 +1,7 @@
 // What the dashboard's server sends to its page. A number that is not finite travels as `null`.
 
-export type RunStatus = 'running' | 'held' | 'finished' | 'paused' | 'failed' | 'interrupted' | 'idle';
+/** A run is `loading` until its log has been read for the first time. */
+export type RunStatus = 'loading' | 'running' | 'held' | 'finished' | 'paused' | 'failed' | 'interrupted' | 'idle';
 
 /** An entry of `api/runs`. */
 export interface RunListing {

@@ -41,7 +41,7 @@ function App(): JSX.Element {
     runs.get(firstFocused.current) ??
     all.find(({ status }) => status === 'running' || status === 'held') ??
     all[0];
-  firstFocused.current = focused?.name ?? '';
+  if (all.every(({ status }) => status !== 'loading')) firstFocused.current = focused?.name ?? '';
 
   useLayoutEffect(() => {
     document.documentElement.style.colorScheme = view.theme ?? '';
