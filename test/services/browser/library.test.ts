@@ -79,7 +79,7 @@ test('a page predicts with an export that Node made, given its address', async (
   expect(await predictFrom('model/model.safetensors')).toEqual(await jobs.predictions(exported));
   expect(await predictFrom('missing.safetensors')).toMatch(/^NotFoundError: There is no file at http:.*missing/);
   expect(await predictFrom('index.html')).toMatch(/^NotFoundError: There is no file at/);
-  await expect(runIn(tab, 'session', { folder: tab.url() })).rejects.toThrow('an address can only be read');
+  await expect(runIn(tab, 'session', { folder: tab.url() })).rejects.toThrow('it is an address, not a path');
   await tab.context().setOffline(true);
   expect(await predictFrom('model/model.safetensors?again')).toMatch(/^FailedPreconditionError: Could not download/);
 });
