@@ -7,6 +7,7 @@ import { sessionStateOf } from '../session/saved-session.js';
 import { readRunLog } from '../sinks/run-log/run-log-reader.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import { outcomeOf } from '../sinks/sink.js';
+import { JOURNAL_FILE } from '../steering/journal.js';
 
 /** What a run writes beside its checkpoints. Anything else in the folder is the user's, and may be the data itself. */
 const RUN_FILES =
@@ -59,5 +60,7 @@ export async function removeCheckpoints(modelDir: string): Promise<void> {
   const folder = new CheckpointFolder(modelDir);
   for (const name of [SNAPSHOTS_FOLDER, REWOUND_FOLDER]) await files.remove(files.join(modelDir, name));
   for (const step of await folder.steps()) await files.remove(folder.pathOf(step));
+  // The next run in the folder would repeat this one's commands.
+  await files.remove(files.join(modelDir, JOURNAL_FILE));
   if ((await files.list(modelDir)).length === 0) await files.remove(modelDir);
 }

@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import { DataLossError, UnsupportedVersionError } from '../runtime/errors.js';
 
-const JOURNAL_FILE = 'commands.json';
+export const JOURNAL_FILE = 'commands.json';
 const VERSION = 1;
 
 const step = v.pipe(v.number(), v.safeInteger());

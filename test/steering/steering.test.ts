@@ -15,7 +15,7 @@ import {
   stopIfNoDecreaseHook,
   UnsupportedVersionError,
 } from 'hookstep';
-import { fit, ReduceLROnPlateau } from 'hookstep/keras';
+import { BackupAndRestore, fit, ReduceLROnPlateau } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
 import { parseCommand } from '../../src/steering/command.js';
 import { scratchFolder } from '../support/folders.js';
@@ -220,6 +220,13 @@ test("an evaluate command leaves a stateful layer's state unchanged", async () =
   const held = holdAt(1, async (send) => [await send('evaluate'), await send('continue')]);
   expect(await weightsAfter([held])).toBe(await weightsAfter([]));
   expect((await held.finished)[0].message).toContain('Evaluated');
+});
+
+test('a backup that is removed at the end of its run takes the record of commands with it', async () => {
+  const backupDir = scratchFolder();
+  cpSync(join(projectRoot, 'test/fixtures/commands-v1'), backupDir, { recursive: true });
+  const { stopReason } = await JOBS.fit(undefined, { callbacks: [new BackupAndRestore({ backupDir })] });
+  expect([stopReason.message, existsSync(backupDir)]).toEqual(['stopped by a command', false]);
 });
 
 test('a pause ends a hold, and the next call is not held', async () => {
