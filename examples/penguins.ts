@@ -1,4 +1,4 @@
-// What `npm start` runs: tells three species of penguin apart, from a CSV file with gaps in it.
+// Tells three species of penguin apart, from a CSV file with gaps in it.
 // Stop it at any moment and run it again, and it goes on from where it was.
 import { existsSync } from 'node:fs';
 import {
@@ -96,7 +96,5 @@ predictor.dispose();
 console.log(`
 On ${heldOut.length} held-out penguins: accuracy ${percent(predictor.metrics?.accuracy)}, loss ${predictor.metrics?.loss?.toFixed(4)}.
 A male from Dream with a long, deep beak is a ${guess?.className} (${percent(guess?.probabilities[guess.classId])}).
-The best model, from step ${predictor.globalStep}, is in ${exportDir}.
-${wasRunBefore ? `This went on from an earlier run. To train afresh, remove ${modelDir}.\n` : ''}
-Next, a table of your own:  npx hookstep train table.csv --label COLUMN
-Or this run's curves:       npx hookstep board ${modelDir}`);
+The best model, from step ${predictor.globalStep}, is in ${exportDir}.`);
+if (wasRunBefore) console.log(`This went on from an earlier run. To train afresh, remove ${modelDir}.`);

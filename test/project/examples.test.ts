@@ -13,7 +13,9 @@ test.each(readdirSync(folder).filter((file) => file.endsWith('.ts')))('examples/
   });
   expect(status, stderr).toBe(0);
   expect(stdout + stderr).toMatch(/\d/);
-  expect(stdout + stderr).not.toMatch(/NaN|undefined|\[object /);
+  const diagnosis = /Training diverged at step \d+: Log gave NaN/;
+  if (file === 'tour.ts') expect(stdout).toMatch(diagnosis);
+  expect(stdout.replace(diagnosis, '') + stderr).not.toMatch(/NaN|undefined|\[object /);
   expect(stderr).not.toMatch(/warning: Step \d/);
   if (file !== 'debugging.ts') return;
   const page = readFileSync(join(projectRoot, 'docs/debugging.md'), 'utf8');

@@ -8,6 +8,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
 import { projectRoot } from '../support/processes.js';
 import { installed } from './programs.js';
+import { followTutorial, TUTORIAL } from './tutorial.js';
 
 const root = mkdtempSync(join(tmpdir(), 'hookstep-package-'));
 const run = (cwd, program, ...args) => execFileSync(program, args, { cwd, encoding: 'utf8', stdio: 'pipe' });
@@ -65,6 +66,10 @@ describe.each([
       expect(hookstep('predict', 'model', table).trim().split('\n')).toHaveLength(rows + 1);
     });
   });
+
+  if (name === 'tarball') {
+    test('the tutorial prints what it shows', () => expect(followTutorial(project)).toBe(TUTORIAL), 300_000);
+  }
 
   test.each(['nodenext', 'bundler'])('its types resolve under %s', (moduleResolution) => {
     writeFileSync(
