@@ -1,4 +1,4 @@
-// A character-level GPT, with a hook that prints samples as it trains. See docs/char-gpt.md.
+// A character-level GPT, with a hook that prints samples as it trains. See docs/worked-examples.md.
 // Usage: char-gpt.ts TEXT_FILE [--steps 2000]
 import { readFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';

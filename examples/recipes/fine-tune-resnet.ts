@@ -1,4 +1,4 @@
-// Fine-tunes a ResNet in two phases: first a new head on the frozen body, then everything. See docs/fine-tuning.md.
+// Fine-tunes a ResNet in two phases: first a new head on the frozen body, then everything. See docs/worked-examples.md.
 // Usage: fine-tune-resnet.ts [FASHION_MNIST_FOLDER] [--epochs 10]
 import { parseArgs } from 'node:util';
 import * as tf from '@tensorflow/tfjs';

@@ -1,4 +1,4 @@
-// A recommender: the mean embedding of a user's latest items scores the next ones. See docs/recommender.md.
+// A recommender: the mean embedding of a user's latest items scores the next ones. See docs/worked-examples.md.
 // Usage: recommender.ts RATINGS_CSV [--steps 5000]. Set MLFLOW_TRACKING_URI to log to MLflow as well.
 import { parseArgs } from 'node:util';
 import * as tf from '@tensorflow/tfjs';
