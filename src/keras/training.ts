@@ -158,6 +158,7 @@ async function trainWith(
       evaluations: { eval: heldOut },
       look: data.validation && lookAt(model, data.validation, args, epochHook.directions),
       facts: { model: {}, settings: settings ?? {} },
+      labels: { 'the loss': nameOfLoss(model.loss) },
       describe: (signature) => describeTraining(model, graph.traced.trace(signature), args),
       progressOf: (checkpoint) => epochStateOf(checkpoint)?.epoch ?? 0,
       check(checkpoint) {
@@ -200,6 +201,11 @@ async function trainWith(
   if (replayed) history.replayed = replayed;
   else if (backup?.deleteCheckpoint && stopReason.kind !== 'signal') await removeCheckpoints(backup.backupDir);
   return history;
+}
+
+function nameOfLoss(loss: unknown): string {
+  if (typeof loss === 'function') return 'a function';
+  return typeof loss === 'object' && loss !== null ? Object.values(loss).map(nameOfLoss).join(', ') : String(loss);
 }
 
 function backupAmong(callbacks: readonly object[], modelDir: string | undefined): BackupAndRestore | undefined {

@@ -4,7 +4,7 @@ import type { Batch, Input, Signature } from '../data/batch.js';
 import type { Clock } from '../runtime/clock.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { Fetches } from '../session/fetch.js';
-import type { Change, Hook, HookOrFactory, Session } from '../session/hook.js';
+import type { Change, Hook, HookOrFactory, Session, StopReason } from '../session/hook.js';
 import type { LoopParts } from '../session/loop.js';
 import type { StepGraph } from '../session/step-graph.js';
 import type { Workspace } from '../session/workspace.js';
@@ -76,6 +76,8 @@ export interface TrainableModel {
   readonly evaluations: Readonly<Record<string, KnownData | undefined>>;
   /** The parts of the model and of the settings that are not in the trace. An `undefined` one cannot be known now. */
   readonly facts: { readonly model: Readonly<Record<string, string | undefined>>; readonly settings: Facts };
+  /** The user's names for parts of the computation, such as the loss. They only explain a difference in it. */
+  readonly labels?: Facts | undefined;
   /** Replaces the computed identity, for a front end that describes the run itself. */
   readonly ownIdentity?: OwnIdentity | undefined;
 
@@ -122,4 +124,20 @@ export interface ModelState {
 export interface ReadyModel extends Omit<TrainableModel, 'hooks' | 'chiefOnlyHooks'> {
   readonly hooks: readonly Hook[];
   readonly chiefOnlyHooks: readonly Hook[];
+}
+
+/** How a call ended. */
+export interface Outcome {
+  readonly globalStep: number;
+  readonly stopReason: StopReason;
+  /** The step of the checkpoint that the call started from, if there was one. */
+  readonly resumedFrom: number | undefined;
+  /** For a replay, the state after its last step. */
+  readonly replayed?: Checkpoint;
+  /** Present if the call had been made before. `result` is what the front end's `resultOf` returned for it. */
+  readonly recorded?: {
+    readonly result: SavedState;
+    /** Where its phase ended, in the unit of its limit, if later phases have followed. */
+    readonly until: number | undefined;
+  };
 }

@@ -5,7 +5,7 @@ import { CheckpointSaverHook, type CheckpointSaverHookOptions } from '../hooks/c
 import { PauseOnSignalHook } from '../hooks/pause-on-signal-hook.js';
 import { warnOfDivergence } from '../hooks/reporting/divergence.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import type { Hook } from '../session/hook.js';
+import type { Coordinator, Hook } from '../session/hook.js';
 import { SteeringHook, type SteeringOptions } from '../steering/steering-hook.js';
 
 /** A kill loses no more training than this, unless the user has chosen another period. */
@@ -61,4 +61,16 @@ export function withDefaultHooks(hooks: readonly Hook[], defaults: Defaults): Ho
     saving && new PauseOnSignalHook(),
   ];
   return all.filter((hook): hook is Hook => Boolean(hook));
+}
+
+/** The hook that enforces `steps` and `maxSteps`. `fit` stops itself at the end of its last epoch. */
+export function stepLimit(lastStep: number): Hook {
+  const check = (globalStep: number, { requestStop }: Coordinator): void => {
+    if (globalStep >= lastStep) requestStop({ kind: 'maxSteps', message: `reached step ${lastStep}` });
+  };
+  return {
+    name: 'StepLimit',
+    afterCreateSession: ({ globalStep }, coordinator) => check(globalStep, coordinator),
+    afterRun: (context) => check(context.globalStep, context),
+  };
 }

@@ -7,7 +7,7 @@ import type { TrainableModel, TrainingCall } from './call.js';
 import type { Identity } from './identity.js';
 import type { Facts, KnownData } from './known-data.js';
 
-type Describable = Pick<TrainableModel, 'graph' | 'describe' | 'facts' | 'evaluations' | 'ownIdentity'>;
+type Describable = Pick<TrainableModel, 'graph' | 'describe' | 'facts' | 'labels' | 'evaluations' | 'ownIdentity'>;
 
 /** Whether the two differ at most in their lengths. */
 function areAlike(a: Signature, b: Signature): boolean {
@@ -53,6 +53,7 @@ export function identityOf(
     computation: {
       description: description as NonNullable<Identity['computation']>['description'],
       signature: mapValues(signature, ({ shape, dtype }) => ({ shape: [...shape], dtype })),
+      labels: model.labels ?? {},
     },
     model: {
       'the front end': frontEnd === 'fit' ? 'fit' : 'an Estimator',

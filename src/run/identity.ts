@@ -13,7 +13,9 @@ export const SignatureSchema = recordOf(
 
 export const IdentitySchema = v.object({
   /** The computation from the inputs to the loss, and the input shapes that it was traced for. */
-  computation: v.optional(v.object({ description: modelDescriptionSchema, signature: SignatureSchema })),
+  computation: v.optional(
+    v.object({ description: modelDescriptionSchema, signature: SignatureSchema, labels: v.optional(FactsSchema, {}) }),
+  ),
   /** The rest of the model: vocabularies, the warm start. */
   model: FactsSchema,
   data: DataIdentitySchema,
@@ -44,13 +46,16 @@ export function changesBetween(before: Identity, now: Identity): Change[] {
   const ofModel = changedFacts('model', before.model, now.model);
   // A changed vocabulary changes the computation too, and is the more informative difference to report.
   const difference = ofModel.length === 0 && was && is && describeDifference(was, is);
+  const [relabelled] = changedFacts('model', before.computation?.labels ?? {}, now.computation?.labels ?? {});
   const evaluations = Object.entries(now.evaluations).flatMap(([name, { facts }]) => {
     const changes = changedFacts('evaluation', ownValue(before.evaluations, name)?.facts ?? facts, facts);
     return changes.slice(0, 1).map((change) => ({ ...change, name }));
   });
   return [
     ...ofModel,
-    ...(difference ? [{ part: 'model' as const, name: 'computation', description: difference }] : []),
+    ...(difference
+      ? [{ part: 'model' as const, name: 'computation', description: relabelled?.description ?? difference }]
+      : []),
     ...changedFacts('data', before.data.facts, now.data.facts),
     ...evaluations,
     ...changedFacts('settings', before.settings, now.settings),

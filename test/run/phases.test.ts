@@ -131,6 +131,14 @@ describe('what counts as a change', () => {
     expect(history.mse).toEqual([history.loss[1]]);
   });
 
+  test('another loss is a change, which the message names', async () => {
+    const [modelDir, model] = [scratchFolder(), lineModel()];
+    await fitLine(lineModel(), { modelDir });
+    model.compile({ optimizer: model.optimizer, loss: 'meanAbsoluteError' });
+    const { message } = await expectRefusal(() => fitLine(model, { modelDir, epochs: 2 }), modelDir, model);
+    expect(message).toContain('the loss was meanSquaredError and is now meanAbsoluteError');
+  });
+
   test('prefetch is not a change', async () => {
     const modelDir = scratchFolder();
     await lineEstimator(modelDir).train(batchesOf(2).repeat(), { maxSteps: 5 });

@@ -3,9 +3,10 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { evaluationsOf, loadCheckpoint, readRunLog } from 'hookstep';
+import { readLosses } from '../../../src/run/replay-record.js';
 
-/** Each start has an event file of its own, a pause adds a checkpoint, and the run log is compared as it reads. */
-const VARIES = /tfevents|^run-log\.json-seq$|^run-id$|^model\.ckpt-\d+\.safetensors$/;
+/** Each start has an event file of its own, a pause adds a checkpoint, and the two journals are compared as they read. */
+const VARIES = /tfevents|^run-log\.json-seq$|^losses\.jsonl$|^run-id$|^model\.ckpt-\d+\.safetensors$/;
 
 const digestOf = (path) =>
   statSync(path).isDirectory() ? 'folder' : createHash('sha256').update(readFileSync(path)).digest('hex');
@@ -19,8 +20,10 @@ export async function outcomeOf(modelDir) {
     globalStep: checkpoint.globalStep,
     weights: checkpoint.weightsSha256(),
     // Also the optimizer's slots, the input's position and every hook's state.
+    state: checkpoint.state,
     checkpointFile: digestOf(checkpoint.path),
     evaluations: evaluationsOf(checkpoint),
+    losses: [...readLosses(modelDir)],
     // The exports byte for byte, and no temporary file or lock.
     files: Object.fromEntries(paths.map((path) => [path, digestOf(join(modelDir, path))])),
     runLog: {
