@@ -42,8 +42,21 @@ export class PauseOnSignalHook implements Hook {
   readonly runsLast = true;
   #listener!: Listener;
   #stopListening: (() => void) | undefined;
+  #hasBegun = false;
+
+  /** @internal Listed first, this starts listening while the other hooks begin, which may take long. */
+  readonly opener: Hook = {
+    name: this.name,
+    begin: () => this.#listen(),
+    close: (error) => (this.#hasBegun ? undefined : this.close(error)),
+  };
 
   begin(): void {
+    this.#hasBegun = true;
+    if (!this.#stopListening) this.#listen();
+  }
+
+  #listen(): void {
     const listener = new Listener();
     this.#listener = listener;
     open.add(listener);
@@ -79,6 +92,8 @@ export class PauseOnSignalHook implements Hook {
       throw new InterruptedError(signal, session.globalStep);
     } finally {
       this.#stopListening?.();
+      this.#stopListening = undefined;
+      this.#hasBegun = false;
     }
   }
 }

@@ -51,14 +51,16 @@ export function withDefaultHooks(hooks: readonly Hook[], defaults: Defaults): Ho
     throw new InvalidArgumentError('Your CheckpointSaverHook saves this run, so give it the "savingListeners".');
   }
   const saver = saving && isChief && (own ?? new CheckpointSaverHook(saving));
+  const pauser = saving && new PauseOnSignalHook();
   const all = [
+    pauser?.opener,
     !hooks.some(({ handlesDivergence }) => handlesDivergence) && guard,
     ...hooks.filter((hook) => hook !== own && (isChief || hook.savesTo === undefined)),
     saver,
     saver && hasFiles && new SteeringHook({ ...steering, saver, modelDir: resolveOutputPath(saving.checkpointDir) }),
     sinkHook,
     // It closes last, since its `close` is where a call that a signal paused rejects.
-    saving && new PauseOnSignalHook(),
+    pauser,
   ];
   return all.filter((hook): hook is Hook => Boolean(hook));
 }

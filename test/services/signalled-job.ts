@@ -31,7 +31,7 @@ const input = batches.repeat().map(async (batch) => {
 });
 
 const witness = {
-  afterCreateSession: () => holdAt('start'),
+  begin: () => holdAt('start'),
   end: () => calls.push('end'),
   close: () => calls.push('close'),
 };

@@ -1,5 +1,6 @@
 // From a file and flags to a recipe and its examples. Nothing is written, so bad input leaves no folder behind.
 
+import * as v from 'valibot';
 import { DEFAULT_FIRST_YEAR } from '../../data/table/dates.js';
 import { CLOCK_UNITS } from '../../data/table/numbers.js';
 import { type Table, type TableColumn, TableError } from '../../index.js';
@@ -7,7 +8,7 @@ import { type Examples, readExamples } from '../examples.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { quoted } from '../output.js';
-import { type Feature, RECIPE_VERSION, type Recipe } from '../recipe.js';
+import { type Feature, RECIPE_VERSION, type Recipe, RecipeSchema } from '../recipe.js';
 import { columnNamesIn, openTable, type TableFiles, withFiles } from '../tables.js';
 import { type Earlier, withEarlierFeatures } from './earlier-recipe.js';
 import { chooseEncodings, type Encodings } from './encodings.js';
@@ -86,7 +87,8 @@ export async function prepare(
     },
   };
   const kept = earlier?.recipe ? withEarlierFeatures(fresh, earlier.recipe, flags.ifChanged === 'continue') : fresh;
-  const recipe = { ...kept, label: withPositive(kept.label, label, flags.positive, version) };
+  // Parsing orders the keys as in a recipe from a checkpoint, so that a resumed run writes the same files.
+  const recipe = v.parse(RecipeSchema, { ...kept, label: withPositive(kept.label, label, flags.positive, version) });
   const { features } = recipe;
   for (const { source } of uninformative)
     verdicts.set(source.name, { source, leftOutAs: 'text that says nothing about the label' });

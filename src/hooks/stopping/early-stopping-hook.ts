@@ -107,7 +107,10 @@ export class EarlyStoppingHook implements Hook {
   }
 
   saveState(): State {
-    return { ...this.#state, signature: signatureOf(this), timer: this.#polls && { lastStep: this.#polls.lastStep } };
+    // The keys have a fixed order, so that a resumed run writes the same file as an unbroken one.
+    const { watched, afterStep, hasStopped, rule } = this.#state;
+    const timer = this.#polls && { lastStep: this.#polls.lastStep };
+    return { signature: signatureOf(this), watched, afterStep, hasStopped, timer, rule };
   }
 
   restoreState(state: unknown): void {

@@ -125,6 +125,8 @@ export class EarlyStopping extends Callback {
     if (readings) {
       this.#monitor.reset();
       for (const [epoch, value] of readings) if (epoch >= startFromEpoch) this.#judge(epoch, value);
+      // The readings do not say at which step the best one came.
+      if (this.best === watch.best?.value) this.#monitor.restoreState(watch);
     } else {
       this.#wait = wait;
       if (stoppedEpoch > 0 && wait >= patience) this.#stopAfter(stoppedEpoch);
