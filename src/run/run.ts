@@ -1,6 +1,6 @@
 // The resumable run. Every front end's training call comes through `run`, which opens the folder, compares the call
 // with the run in it, adds the default hooks, and runs the loop if there is anything to do.
-import { CAN_OVERLAP_REPLAYS, isReplaying, whileReplaying } from '#platform/runtime/replaying';
+import { CAN_OVERLAP_REPLAYS } from '#platform/runtime/replaying';
 import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
 import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
@@ -10,7 +10,6 @@ import { Loop, type LoopParts } from '../session/loop.js';
 import { sessionStateOf } from '../session/saved-session.js';
 import { RunSinks } from '../sinks/run-sinks.js';
 import { loggedAsLook } from '../steering/look.js';
-import { withSaveBlocked } from '../trace/stock/model.js';
 import type { Outcome, TrainingCall } from './call.js';
 import { savesIn, stepLimit, WARN_OF_DIVERGENCE, withDefaultHooks } from './default-hooks.js';
 import { identityOf } from './describe-call.js';
@@ -18,6 +17,7 @@ import { logKilledCall, moveRunAside, wasKilledWhileClosing } from './folder.js'
 import { type Identity, keyOf } from './identity.js';
 import { type OpenedCall, withOpenedCall } from './opened-call.js';
 import { Recorder } from './recorder.js';
+import { asReplay } from './replay.js';
 import { clusterMark, ReplayRecordHook } from './replay-record.js';
 import { replaySteps } from './replay-steps.js';
 import { listChanges } from './rules.js';
@@ -39,7 +39,7 @@ export async function run(call: TrainingCall): Promise<Outcome> {
   callsUnderWay.add(call);
   try {
     if (!call.replay) return await withOpenedCall(call, (opened) => new Run(opened).carryOut());
-    return await whileReplaying(() => withSaveBlocked(isReplaying, () => withOpenedCall(call, replaySteps)));
+    return await asReplay(() => withOpenedCall(call, replaySteps));
   } finally {
     callsUnderWay.delete(call);
   }
@@ -227,9 +227,8 @@ class Run {
     const { call, folder } = this.#opened;
     if (!folder || call.logs.modelDir === undefined) return [];
     if (call.replica) return [clusterMark()];
-    const followsFinish = verdict && sessionStateOf(this.#checkpoint!).finished;
-    const isBreak = followsFinish || verdict?.startsPhase || verdict?.skipsAhead || call.resumeInput === false;
-    return [new ReplayRecordHook(folder.modelDir, { isNewStart: !verdict || Boolean(isBreak && !verdict.stop) })];
+    const isBreak = verdict?.startsPhase || verdict?.skipsAhead || call.resumeInput === false;
+    return [new ReplayRecordHook(folder.modelDir, { isNewStart: Boolean(isBreak && !verdict?.stop) })];
   }
 
   async #remember(

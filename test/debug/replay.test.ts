@@ -129,6 +129,14 @@ describe('under fit', () => {
     expect(model.optimizer.iterations).toBe(4);
   });
 
+  test('crosses into a later call with a higher limit, after a callback has set the rate', async () => {
+    const [modelDir, live, look] = [scratchFolder(), watch(...NAMES), watch(...NAMES)];
+    for (const epochs of [4, 6]) await train(build(), modelDir, { epochs, hooks: [live] });
+    await train(build(), modelDir, { epochs: 6, replay: { from: 15, to: 19, hooks: [look] } });
+    expect(live.seen.get(15)[3]).toBeLessThan(0.29);
+    expect(look.seen).toEqual(live.between(15, 19));
+  });
+
   test('a live run can be replayed, and goes on saving meanwhile', async () => {
     const [modelDir, live, look] = [scratchFolder(), watch('loss'), watch('loss')];
     let [replaying, resume, onHeld] = [undefined, undefined, undefined];
