@@ -1,4 +1,6 @@
 // Gathers the curves of several runs into charts: one for each tag, with training and every evaluation in it.
+
+import { formatCount } from '../runtime/wording.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Curve } from '../sinks/run-log/series.js';
 import { evaluationLabel, type Vitals } from '../sinks/sink.js';
@@ -98,7 +100,7 @@ function chartOf(sources: readonly Source[], { smoothing, ...range }: ChartOptio
 function faultOf({ folder, history }: WatchedRun, tag: string, lines: readonly Line[]): Fault | undefined {
   const at = (what: string, step: number): Fault => ({
     run: folder,
-    text: `${what} step ${step.toLocaleString('en')}`,
+    text: `${what} step ${formatCount(step)}`,
   });
   const diagnosis = diagnosisOf(history);
   if (diagnosis) return at('diverged at', diagnosis.step);

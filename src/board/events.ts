@@ -1,5 +1,6 @@
 // Extracts from a run's events its findings, its diagnosis, and the commands that are in force.
 import * as v from 'valibot';
+import { formatCount } from '../runtime/wording.js';
 import type { LoggedEvent } from '../sinks/event.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import type { Vitals } from '../sinks/sink.js';
@@ -70,7 +71,7 @@ export function diagnosisOf({ events, outcome, globalStep }: RunHistory): Diagno
   }
   const { step, phase, op, layer, source } = v.parse(detailsSchema, event.details ?? {});
   const facts: [string, string | undefined][] = [
-    ['Step', (step ?? event.globalStep).toLocaleString('en')],
+    ['Step', formatCount(step ?? event.globalStep)],
     [phase === 'input' ? 'Input' : 'Op', op],
     ['Phase', phase],
     ['Layer', layer],

@@ -2,6 +2,7 @@
 import { constants } from 'node:fs';
 import { lstat, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { sumOf } from '../runtime/numbers.js';
 import { IMAGE_FOLDER, type Media } from '../sinks/run-log/records.js';
 import type { RunHistory } from '../sinks/run-log/run-history.js';
 import { matching } from './filter.js';
@@ -40,7 +41,7 @@ export function frameOf(
 
 /** Assumes that the values are spread evenly within each bucket. */
 function percentilesOf({ min, max, counts }: Extract<Media, { kind: 'histogram' }>): number[] {
-  const total = counts.reduce((sum, count) => sum + count, 0);
+  const total = sumOf(counts);
   return PERCENTILES.map((share) => {
     let [bucket, rest] = [0, share * total];
     while (bucket < counts.length - 1 && rest > counts[bucket]!) rest -= counts[bucket++]!;

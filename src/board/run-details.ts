@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import { basename, isAbsolute, join, normalize } from 'node:path';
 import { CheckpointFolder } from '../checkpoint/folder.js';
+import { medianOf } from '../runtime/numbers.js';
 import type { Vitals } from '../sinks/sink.js';
 import { isCharted } from './charts.js';
 import { diagnosisOf, findingsOf, summarizeEvent, vitalsWithoutHolds, watchedNames } from './events.js';
@@ -31,7 +32,7 @@ export async function detailsOf(run: WatchedRun): Promise<RunDetails> {
     diagnosis: diagnosisOf(history),
     resumedAt: history.starts.map(({ step }) => step).findLast((step) => step > 0 && step <= globalStep),
     loss: loss && latestOf(loss),
-    stepsPerSec: median(vitals.slice(-REPORTS_FOR_RATE).map(({ stepsPerSec }) => stepsPerSec)),
+    stepsPerSec: medianOf(vitals.slice(-REPORTS_FOR_RATE).map(({ stepsPerSec }) => stepsPerSec)),
     memoryBytes: vitals.at(-1)?.memoryBytes,
     timeSpent: averageTimes(vitals),
     metrics: summarizeMetrics(history),
@@ -61,8 +62,6 @@ async function filesOnDisk({ folder, history }: WatchedRun): Promise<RunDetails[
     (a, b) => b.step - a.step,
   );
 }
-
-const median = (values: number[]): number | undefined => values.sort((a, b) => a - b)[values.length >> 1];
 
 /** Each report weighs as much as the steps that it covers. */
 function averageTimes(vitals: readonly Vitals[]): RunDetails['timeSpent'] {

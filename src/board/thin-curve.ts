@@ -1,4 +1,6 @@
 // Reduces a curve to a size that a page can draw, and smooths it.
+
+import { roundToDigits } from '../runtime/numbers.js';
 import { type Curve, countBelow } from '../sinks/run-log/series.js';
 import type { ThinCurve } from './page/api.js';
 
@@ -39,7 +41,7 @@ export function thinCurve(curve: Curve, options: ThinningOptions): ThinCurve {
 }
 
 /** Six digits are more than the page shows, and a third of what JSON would write. */
-const shortened = (value: number): number => Number(value.toPrecision(6));
+const shortened = (value: number): number => roundToDigits(value, 6);
 
 /** In order, the indexes of each stretch's extremes, and of the first and last finite points. */
 function extremesOf({ steps, values }: Curve, first: number, end: number, width: number): number[] {

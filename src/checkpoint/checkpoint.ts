@@ -2,9 +2,9 @@ import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex } from '@noble/hashes/utils';
 import { checkArgument, is, type Rule, rule } from '../runtime/options.js';
 import type { SavedState } from '../runtime/saved-state.js';
+import { bytesOf } from '../runtime/value.js';
 import { checkFinite } from './finite.js';
 import { type CheckpointContents, type SavedVariable, writeCheckpointFile } from './format.js';
-import { bytesOf } from './safetensors.js';
 import { copyState } from './state.js';
 
 export type { SavedVariable } from './format.js';

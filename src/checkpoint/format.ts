@@ -3,14 +3,13 @@ import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
 import { DataLossError, InvalidArgumentError, UnsupportedVersionError } from '../runtime/errors.js';
 import { is } from '../runtime/options.js';
-import type { SavedState } from '../runtime/saved-state.js';
-import { type DType, sameShape, type TensorData, Value } from '../runtime/value.js';
+import { jsonText, type SavedState } from '../runtime/saved-state.js';
+import { bytesOf, type DType, sameShape, type TensorData, Value } from '../runtime/value.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import { checksumOf } from './checksum.js';
 import type { OpenFile } from './file-store.js';
 import { PackedValue } from './packed-value.js';
 import {
-  bytesOf,
   type Header,
   LENGTH_BYTES,
   layOut,
@@ -58,7 +57,7 @@ const VariableSchema = v.object({
 /** Unknown keys are ignored, so a later hookstep may add some within this version. */
 const MetadataSchema = v.object({
   global_step: Digits,
-  variables: v.pipe(v.string(), v.parseJson(), v.array(VariableSchema)),
+  variables: jsonText(v.array(VariableSchema)),
   state: v.pipe(v.string(), v.parseJson(), v.check(is.object.accepts)),
 });
 

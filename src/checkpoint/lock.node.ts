@@ -1,12 +1,12 @@
 // Allows one trainer in a folder. Each contender leaves an empty file, its claim, and then looks for others: of any two, at
 // least one sees its rival. No name is ever used twice, so removing a dead claim cannot race with making a live one.
 
-import { createHash, randomBytes, randomInt } from 'node:crypto';
+import { randomBytes, randomInt } from 'node:crypto';
 import { mkdir, open, realpath, stat, utimes, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FolderLockedError } from '../runtime/errors.js';
-import { isRunning, processIdentity } from '../runtime/host.node.js';
+import { isRunning, processIdentity, shortDigest } from '../runtime/host.node.js';
 import { log } from '../runtime/logger.js';
 import { failedTo, files } from './files.node.js';
 import type { FolderLock } from './folder-lock.js';
@@ -32,8 +32,6 @@ interface Claim {
   /** The folder that the claim was made in, which distinguishes it from a claim in a copy of the folder. */
   readonly home: string;
 }
-
-const digest = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 8);
 
 /** The claims that this thread holds, or has released and could not remove, by name. */
 const ownClaims = new Map<string, 'held' | 'released'>();
@@ -97,7 +95,7 @@ async function seemsToBeat(claim: Claim): Promise<boolean> {
 export async function lockHolderOf(modelDir: string): Promise<string | null | undefined> {
   const claims = await claimsIn(modelDir);
   if (claims.length === 0) return undefined;
-  const home = digest(await realpath(modelDir));
+  const home = shortDigest(await realpath(modelDir));
   for (const claim of claims) {
     const isLive = isKnownToLive(claim, home) ?? (await seemsToBeat(claim));
     if (isLive) return basename(claim.path);
@@ -146,7 +144,7 @@ async function stakeClaim(path: string): Promise<FolderLock> {
 export async function acquireLock(modelDir: string, silenceMs = SILENCE_MS): Promise<FolderLock> {
   await mkdir(modelDir, { recursive: true }).catch(failedTo('write', modelDir));
   const folder = await realpath(modelDir);
-  const [{ pid, start, scope }, home] = [processIdentity()!, digest(folder)];
+  const [{ pid, start, scope }, home] = [processIdentity()!, shortDigest(folder)];
   for (let attempt = 1; ; attempt++) {
     const path = join(folder, `trainer-${pid}-${start}-${scope}-${home}-${randomBytes(4).toString('hex')}.lock`);
     const lock = await stakeClaim(path);

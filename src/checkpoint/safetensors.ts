@@ -3,8 +3,8 @@
 import { getFloat16 } from '@petamoriken/float16';
 import * as v from 'valibot';
 import { DataLossError, ResourceExhaustedError } from '../runtime/errors.js';
-import type { TypedArray } from '../runtime/saved-state.js';
-import { formatShape, type Shape, sizeOf, Value } from '../runtime/value.js';
+import { type TypedArray, wholeNumber } from '../runtime/saved-state.js';
+import { bytesOf, formatShape, type Shape, sizeOf, Value } from '../runtime/value.js';
 import type { OpenFile } from './file-store.js';
 
 export const LENGTH_BYTES = 8;
@@ -58,12 +58,11 @@ export interface Entry {
   readonly length: number;
 }
 
-const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const HeaderSchema = v.looseObject({ [METADATA]: v.nullish(v.record(v.string(), v.string()), {}) });
 const EntrySchema = v.object({
   dtype: v.string(),
-  shape: v.array(Count),
-  data_offsets: v.tuple([Count, Count]),
+  shape: v.array(wholeNumber),
+  data_offsets: v.tuple([wholeNumber, wholeNumber]),
 });
 
 /** Validates `input` against `schema`. A mismatch means that the file is damaged. */
@@ -76,10 +75,6 @@ export function parseStored<Schema extends v.GenericSchema>(
   if (result.success) return result.output;
   const path = v.getDotPath(result.issues[0]);
   throw new DataLossError(`${what} is not valid${path ? ` at "${path}"` : ''}`);
-}
-
-export function bytesOf({ buffer, byteOffset, byteLength }: TypedArray): Uint8Array {
-  return new Uint8Array(buffer, byteOffset, byteLength);
 }
 
 /** The file as pieces: its header, then views of the tensors' own memory. The metadata comes first, in its order. */

@@ -1,6 +1,7 @@
 // `hookstep inspect`: what the newest checkpoint of any run holds.
 import { existsSync } from 'node:fs';
 import { evaluationsOf, loadCheckpoint } from '../index.js';
+import { sizeOf } from '../runtime/value.js';
 import { UsageError } from './exit-status.js';
 import type { CommonFlags } from './flags.js';
 import { aligned, counted, print, printJson } from './output.js';
@@ -20,7 +21,7 @@ export async function inspect(dir: string, { json }: CommonFlags): Promise<void>
   if (json) return printJson({ globalStep, checkpoint: path, weightsSha256, variables, evaluations });
 
   const weights = variables.filter(({ role }) => role === 'model');
-  const weightCount = weights.reduce((sum, { shape }) => sum + shape.reduce((size, length) => size * length, 1), 0);
+  const weightCount = weights.reduce((sum, { shape }) => sum + sizeOf(shape), 0);
   print(
     aligned([
       ['checkpoint', path!],

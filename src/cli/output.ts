@@ -1,4 +1,6 @@
 // What the commands print. Text from a table may hold anything, and must reach a terminal only as text.
+import { roundToDigits } from '../runtime/numbers.js';
+import { formatCount } from '../runtime/wording.js';
 
 /** Controls other than tab and line feed, and the marks that reverse the direction of text. */
 const UNPRINTABLE = /(?![\t\n])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
@@ -31,14 +33,14 @@ export function someOf(texts: readonly string[], most = 5): string {
 
 /** `1,200 rows`. */
 export function counted(count: number, singular?: string, plural = `${singular}s`): string {
-  return count.toLocaleString('en-US') + (singular ? ` ${count === 1 ? singular : plural}` : '');
+  return formatCount(count) + (singular ? ` ${count === 1 ? singular : plural}` : '');
 }
 
 /** To four digits, or as many as its whole part has. */
 export function rounded(value: number): string {
   return Math.abs(value) >= 1000 && Math.abs(value) < 1e15
     ? counted(Math.round(value))
-    : String(Number(value.toPrecision(4)));
+    : String(roundToDigits(value, 4));
 }
 
 /** An argument that can be pasted into a shell. */

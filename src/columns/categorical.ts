@@ -1,5 +1,6 @@
 // Columns that map each value of one feature to an id: by a vocabulary, by identity, or by its hash.
 import { DataError, InvalidArgumentError } from '../runtime/errors.js';
+import { clamp } from '../runtime/numbers.js';
 import { checkArgument, checkAtMostOne, checkOptions, is, rule } from '../runtime/options.js';
 import { sizeOf } from '../runtime/value.js';
 import { describeValue } from '../runtime/wording.js';
@@ -151,7 +152,7 @@ export function identity(key: string, options: IdentityOptions): CategoricalColu
     }
     if (id >= 0 && id < numBuckets) return id;
     // Clamped, so that a huge code does not wrap round into a bucket.
-    return defaultValue ?? Math.min(Math.max(id, ABSENT + 1), -ABSENT - 1);
+    return defaultValue ?? clamp(id, ABSENT + 1, -ABSENT - 1);
   }
   return new MappedColumn(
     { type: 'identity', of: key, options: { ...options } },

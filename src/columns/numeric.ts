@@ -2,6 +2,7 @@
 import type { Tensor } from '@tensorflow/tfjs';
 import type { Column } from '../data/batch.js';
 import { DataError, InvalidArgumentError } from '../runtime/errors.js';
+import { clamp } from '../runtime/numbers.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
 import { formatShape, type Shape, sizeOf } from '../runtime/value.js';
 import { ABSENT, CategoricalColumn, FeatureColumn, type HostFeatures, type NamedOptions } from './column.js';
@@ -70,7 +71,7 @@ export class NumericColumn extends FeatureColumn {
   prepare(raw: number): number {
     const { defaultValue, mean, std, low, high } = this.#steps;
     const scaled = ((Number.isNaN(raw) ? defaultValue : raw) - mean) / std;
-    return Math.fround(Math.min(Math.max(scaled, low), high));
+    return Math.fround(clamp(scaled, low, high));
   }
 
   /** @internal */

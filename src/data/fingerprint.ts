@@ -2,6 +2,7 @@
 import { sha256 } from '@noble/hashes/sha256';
 import { bytesToHex } from '@noble/hashes/utils';
 import crc32 from 'crc-32';
+import { bytesOf } from '../runtime/value.js';
 import { isColumn, isTensor, toCells } from './columns.js';
 
 export function digestOfText(text: string): string {
@@ -17,7 +18,7 @@ export function digestOfData(data: unknown): string {
   const add = (item: unknown): void => {
     if (typeof item !== 'object' || item === null || item instanceof Date) addText(`${typeof item} ${String(item)}`);
     else if (ArrayBuffer.isView(item)) {
-      checksum = crc32.buf(new Uint8Array(item.buffer, item.byteOffset, item.byteLength), checksum);
+      checksum = crc32.buf(bytesOf(item), checksum);
     } else if (isTensor(item) || isColumn(item)) {
       const { shape, dtype, data } = toCells(item, 'The data');
       addText(`${dtype} ${shape}`);

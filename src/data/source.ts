@@ -31,6 +31,20 @@ export function sequence<Element>(size: number, at: Sequence<Element>['at'], pre
   return { size, prefersOrder, at, open };
 }
 
+/** A cursor that calls `open` on its first read. Until then it reports `position`. */
+export function lazyCursor<Element>(position: SavedState, open: () => Promise<Cursor<Element>>): Cursor<Element> {
+  let cursor: Cursor<Element> | undefined;
+  const start = async (): Promise<Element | undefined> => {
+    cursor = await open();
+    return cursor.next();
+  };
+  return {
+    next: () => (cursor ? cursor.next() : start()),
+    position: () => (cursor ? cursor.position() : position),
+    close: () => cursor?.close(),
+  };
+}
+
 /** Reads until `elements` holds `count`, or the cursor ends. */
 export function readInto<Element>(
   elements: Element[],

@@ -6,10 +6,9 @@ import { fileURLToPath } from 'node:url';
 import { LRUCache } from 'lru-cache';
 import { InvalidArgumentError, messageOf, NotFoundError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
-import type { Cursor } from './batch.js';
 import { digestOfData } from './fingerprint.js';
 import type { Pipeline } from './pipeline.js';
-import type { Source } from './source.js';
+import { lazyCursor, type Source } from './source.js';
 import { mapped } from './stages/transform.js';
 import { TableFile } from './table/problems.js';
 import type { OpenTable } from './table/scan.js';
@@ -109,18 +108,7 @@ export function csvPipeline(path: TablePaths, options: CsvOptions): Pipeline {
   };
   const source: Source<unknown> = {
     size: undefined,
-    open(pass, position) {
-      let cursor: Cursor<unknown> | undefined;
-      const start = async () => {
-        cursor = examplesOf(await scanOnce()).open(pass, position);
-        return cursor.next();
-      };
-      return {
-        next: () => (cursor ? cursor.next() : start()),
-        position: () => (cursor ? cursor.position() : position),
-        close: () => cursor?.close(),
-      };
-    },
+    open: (pass, position) => lazyCursor(position, async () => examplesOf(await scanOnce()).open(pass, position)),
   };
   return {
     source,

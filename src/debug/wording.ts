@@ -1,6 +1,7 @@
 // A diagnosis in words.
 import type { OpName } from '../graph/ops.js';
 import type { Diagnosis, OperandRange, SourceLine } from '../runtime/diagnosis.js';
+import { roundToDigits } from '../runtime/numbers.js';
 import { formatShape } from '../runtime/value.js';
 
 /** What the message needs beyond the public fields. */
@@ -31,7 +32,7 @@ const ADVICE: Partial<Record<OpName, string>> = {
 
 /** Three significant digits, without trailing zeros. */
 export function formatNumber(value: number): string {
-  const rounded = Number(value.toPrecision(3));
+  const rounded = roundToDigits(value, 3);
   const isPlain = rounded === 0 || (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e6);
   return isPlain ? String(rounded) : rounded.toExponential();
 }

@@ -1,6 +1,7 @@
 // An estimator's inputs, which may be given as functions.
-import type { Batch, Cursor, Input } from '../data/batch.js';
+import type { Batch, Input } from '../data/batch.js';
 import { type InputSource, isInputSource, toInput } from '../data/input.js';
+import { lazyCursor } from '../data/source.js';
 import { DataError } from '../runtime/errors.js';
 import { checkArgument, type Rule, rule } from '../runtime/options.js';
 import type { MaybePromise } from '../runtime/promises.js';
@@ -37,17 +38,10 @@ export async function resolveInput(given: EstimatorInput, args: InputArgs): Prom
 function remadeToReopen(first: Input, make: () => Promise<Input>): Input {
   let isUsed = false;
   const open: Input['open'] = (position, pass) => {
-    let cursor: Cursor<Batch> | undefined = isUsed ? undefined : first.open(position, pass);
+    if (isUsed) return lazyCursor(position, async () => (await make()).open(position, pass));
+    const cursor = first.open(position, pass);
     isUsed = true;
-    const start = async (): Promise<Batch | undefined> => {
-      cursor = (await make()).open(position, pass);
-      return cursor.next();
-    };
-    return {
-      next: () => (cursor ? cursor.next() : start()),
-      position: () => (cursor ? cursor.position() : position),
-      close: () => cursor?.close(),
-    };
+    return cursor;
   };
   return Object.create(first, { open: { value: open }, readsOnce: { value: false } });
 }

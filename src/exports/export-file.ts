@@ -15,7 +15,7 @@ import {
   UnsupportedVersionError,
 } from '../runtime/errors.js';
 import { is, type Rule, rule } from '../runtime/options.js';
-import type { Json } from '../runtime/saved-state.js';
+import { type Json, wholeNumber } from '../runtime/saved-state.js';
 import { sameType, sizeOf } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
 import { listNames } from '../runtime/wording.js';
@@ -50,15 +50,14 @@ export const isMetadata: Rule = rule('plain data, such as JSON holds, with no Da
   }
 });
 
-const count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const json = v.custom<Json>((value) => value !== undefined);
 const cellShape = v.pipe(
-  v.array(count),
+  v.array(wholeNumber),
   v.check((shape) => sizeOf(shape) <= MOST_VALUES_IN_FEATURE, 'a feature is too large'),
 );
-const batchSize = v.pipe(count, v.minValue(1), v.maxValue(LARGEST_BATCH_SIZE));
+const batchSize = v.pipe(wholeNumber, v.minValue(1), v.maxValue(LARGEST_BATCH_SIZE));
 
-const VersionSchema = v.object({ version: count });
+const VersionSchema = v.object({ version: wholeNumber });
 const DescriptionSchema = v.object({
   features: v.record(
     v.string(),
@@ -70,7 +69,10 @@ const DescriptionSchema = v.object({
     v.nonEmpty(),
   ),
   encoders: v.array(json),
-  graphs: v.pipe(v.array(v.object({ batchSize, graph: json, encoders: v.record(v.string(), count) })), v.nonEmpty()),
+  graphs: v.pipe(
+    v.array(v.object({ batchSize, graph: json, encoders: v.record(v.string(), wholeNumber) })),
+    v.nonEmpty(),
+  ),
   constants: v.instance(Uint8Array),
   seed: v.number(),
   // `v.record` would drop a metric that is named `constructor` or `prototype`.

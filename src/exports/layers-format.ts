@@ -8,6 +8,7 @@ import { files } from '#platform/checkpoint/files';
 import { checksumOf } from '../checkpoint/checksum.js';
 import { replaceFile } from '../checkpoint/leftovers.js';
 import { DataLossError, HookstepError, messageOf } from '../runtime/errors.js';
+import { wholeNumber } from '../runtime/saved-state.js';
 import { sizeOf } from '../runtime/value.js';
 
 const MODEL_FILE = 'model.json';
@@ -20,7 +21,7 @@ const GroupSchema = v.looseObject({
   weights: v.array(
     v.looseObject({
       name: v.string(),
-      shape: v.array(v.pipe(v.number(), v.safeInteger(), v.minValue(0))),
+      shape: v.array(wholeNumber),
       dtype: v.string(),
     }),
   ),

@@ -1,6 +1,6 @@
 // A graph is a list of nodes that only grows. A node comes after its operands, so passes are loops, never recursion:
 // an unrolled recurrent layer is tens of thousands of nodes deep.
-import { type DType, type Shape, sizeOf, type TensorType, Value } from '../runtime/value.js';
+import { bytesOf, type DType, type Shape, sizeOf, type TensorType, Value } from '../runtime/value.js';
 import type { OpAttrs, OpName } from './ops.js';
 import { inferType } from './types.js';
 
@@ -67,7 +67,7 @@ export class Graph {
     const { shape, dtype, data } = attrs as OpAttrs['constant'];
     if (sizeOf(shape) > LARGEST_SHARED_CONSTANT) return `#${this.#nodes.length}`;
     // As bytes, because -0 prints as 0.
-    return `${dtype} ${shape} ${new Uint8Array(data.buffer, data.byteOffset, data.byteLength)}`;
+    return `${dtype} ${shape} ${bytesOf(data)}`;
   }
 }
 

@@ -1,4 +1,6 @@
 // Prints a graph as text, for tests and for debugging an engine.
+
+import { roundToDigits } from '../runtime/numbers.js';
 import { formatType } from '../runtime/value.js';
 import { type Node, prune } from './graph.js';
 
@@ -7,7 +9,7 @@ const MOST_ELEMENTS_SHOWN = 4;
 function formatAttrs(node: Node): string[] {
   if (node.op === 'constant') {
     const { data } = node.attrs;
-    const shown = Array.from(data.subarray(0, MOST_ELEMENTS_SHOWN), (element) => `${Number(element.toPrecision(7))}`);
+    const shown = Array.from(data.subarray(0, MOST_ELEMENTS_SHOWN), (element) => `${roundToDigits(element, 7)}`);
     return data.length > shown.length ? [...shown, '…'] : shown;
   }
   return Object.entries(node.attrs)

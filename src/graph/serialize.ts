@@ -5,7 +5,7 @@ import { bytesToHex, concatBytes } from '@noble/hashes/utils';
 import * as v from 'valibot';
 import { DataLossError, messageOf } from '../runtime/errors.js';
 import type { Json } from '../runtime/saved-state.js';
-import { ARRAY_OF, sizeOf, type TensorData } from '../runtime/value.js';
+import { ARRAY_OF, bytesOf, sizeOf, type TensorData } from '../runtime/value.js';
 import { Graph, type Node, prune } from './graph.js';
 import { BINARY_OPS, COMPARISON_OPS, type OpAttrs, type OpName, tableOf, UNARY_OPS } from './ops.js';
 import { isOpName } from './types.js';
@@ -27,7 +27,7 @@ export class ConstantPool {
 
   /** Returns the offset at which `data` is stored. */
   add(data: TensorData): number {
-    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    const bytes = bytesOf(data);
     const digest = bytesToHex(sha256(bytes));
     if (!this.#offsetByDigest.has(digest)) {
       this.#offsetByDigest.set(digest, this.#length);

@@ -4,6 +4,7 @@ import { CheckpointFolder, SNAPSHOTS_FOLDER } from '../checkpoint/folder.js';
 import { formatNumber } from '../debug/wording.js';
 import type { Diagnosis } from '../runtime/diagnosis.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
+import { medianOf } from '../runtime/numbers.js';
 import { checkOptions, is, rule } from '../runtime/options.js';
 import { parseState } from '../runtime/saved-state.js';
 import { Trigger } from '../runtime/trigger.js';
@@ -90,7 +91,7 @@ export class DivergenceHook implements Hook {
     const { spikeFactor } = this.settings;
     const { recentLosses } = this.#state;
     if (!spikeFactor || recentLosses.length < LOSSES_IN_MEDIAN.least) return undefined;
-    const median = Float64Array.from(recentLosses).sort()[recentLosses.length >> 1]!;
+    const median = medianOf(recentLosses)!;
     // A loss may be negative, as a log-likelihood is. It must then rise by as much as a positive one would.
     return median === 0 ? undefined : median + (spikeFactor - 1) * Math.abs(median);
   }

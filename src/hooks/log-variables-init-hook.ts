@@ -1,4 +1,5 @@
 import { log } from '../runtime/logger.js';
+import { meanOf } from '../runtime/numbers.js';
 import { checkOptions, is } from '../runtime/options.js';
 import { sizeOf, type Value } from '../runtime/value.js';
 import type { Session } from '../session/hook.js';
@@ -31,7 +32,7 @@ function statisticsOf(value: number | Value): { averageNorm: number; zeroRows: n
   const { shape, data } = typeof value === 'number' ? { shape: [], data: [value] } : value;
   const norms = normsOfRuns(data, shape.length > 1 ? shape.at(-1)! : 1);
   return {
-    averageNorm: norms.reduce((sum, norm) => sum + norm, 0) / norms.length,
+    averageNorm: meanOf(norms),
     zeroRows: normsOfRuns(data, sizeOf(shape.slice(1))).filter((norm) => norm === 0).length,
   };
 }

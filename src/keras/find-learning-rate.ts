@@ -5,6 +5,7 @@ import { Dataset } from '../data/dataset.js';
 import { toInput } from '../data/input.js';
 import { InvalidArgumentError, NanLossError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
+import { meanOf } from '../runtime/numbers.js';
 import { is, rule } from '../runtime/options.js';
 import type { Hook } from '../session/hook.js';
 import { InputFeed } from '../session/input-feed.js';
@@ -47,8 +48,6 @@ export interface LearningRateCurve {
 /** How many batches are averaged to smooth out their noise. */
 const SMOOTHING = 5;
 
-const mean = (numbers: readonly number[]): number => numbers.reduce((sum, each) => sum + each) / numbers.length;
-
 /**
  * Trains one step at each of a series of rising rates, and suggests a rate from the losses. It starts from the model's
  * weights and a fresh optimizer of the compiled kind, and changes neither the model nor its optimizer.
@@ -86,7 +85,7 @@ export async function findLearningRate(
   }
 
   const reach = Math.floor(SMOOTHING / 2);
-  const smoothed = losses.map((_, step) => mean(losses.slice(Math.max(0, step - reach), step + reach + 1)));
+  const smoothed = losses.map((_, step) => meanOf(losses.slice(Math.max(0, step - reach), step + reach + 1)));
   const lowest = smoothed.reduce((best, loss, step) => (loss < smoothed[best]! ? step : best), 0);
   const suggested = rates[lowest]! / 10;
   if (args.verbose) log.info(`The loss was lowest at a rate of ${rates[lowest]!.toPrecision(2)}. Try a tenth of that.`);
@@ -105,8 +104,8 @@ function rangeTest(rates: readonly number[], losses: number[]): Hook {
       const isValid = Number.isFinite(results);
       if (isValid) losses.push(results as number);
       const hasBlownUp = () => {
-        const first = mean(losses.slice(0, SMOOTHING));
-        return mean(losses.slice(-SMOOTHING)) - first > 3 * Math.abs(first);
+        const first = meanOf(losses.slice(0, SMOOTHING));
+        return meanOf(losses.slice(-SMOOTHING)) - first > 3 * Math.abs(first);
       };
       if (!isValid || hasBlownUp() || losses.length === rates.length) requestStop();
     },

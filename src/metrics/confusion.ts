@@ -2,6 +2,7 @@
 
 import * as tf from '@tensorflow/tfjs';
 import { InvalidArgumentError } from '../runtime/errors.js';
+import { sumOf } from '../runtime/numbers.js';
 import { checkAtMostOne, checkOptions, is } from '../runtime/options.js';
 import { nest } from '../runtime/value.js';
 import { isTensor } from '../trace/handles.js';
@@ -23,8 +24,6 @@ export interface F1Options extends ConfusionOptions {
 }
 
 const RULES = { weights: isTensor, numClasses: isTwoOrMore, threshold: is.number };
-
-const total = (numbers: readonly number[]): number => numbers.reduce((sum, each) => sum + each, 0);
 
 function countPairs(
   caller: string,
@@ -91,7 +90,7 @@ export function f1(labels: tf.Tensor, predictions: tf.Tensor, options: F1Options
       const matrix = pairs.result(totals);
       let [sum, weight] = [0, 0];
       for (const id of numClasses ? matrix.keys() : [1]) {
-        const [actual, predicted] = [total(matrix[id]!), total(matrix.map((row) => row[id]!))];
+        const [actual, predicted] = [sumOf(matrix[id]!), sumOf(matrix.map((row) => row[id]!))];
         if (actual + predicted === 0) continue;
         const share = average === 'weighted' ? actual : 1;
         sum += (share * 2 * matrix[id]![id]!) / (actual + predicted);

@@ -1,11 +1,11 @@
 // Parameter groups: one optimizer that gives each variable to the update rule of its group.
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { listNames } from '../runtime/wording.js';
 import type { Settings } from '../trace/trace.js';
 import { isVariableMatch, matches, modelVariables, type VariableMatch } from '../trace/variable-matching.js';
 import { rateOfGroup } from './learning-rate.js';
-import { applyRule, type GroupedRules, Optimizer } from './optimizer.js';
+import { applyRule, type GroupedRules, isOptimizer, Optimizer } from './optimizer.js';
 import { describeRate } from './schedules.js';
 import type { UpdateStep } from './update-step.js';
 
@@ -18,8 +18,6 @@ export interface ParameterGroup {
 }
 
 const OWNER = 'optimizers.groups';
-
-const isOptimizer = rule('an optimizer, such as optimizers.adam()', (value) => value instanceof Optimizer);
 
 /**
  * One optimizer that updates each group of variables in its own way. A variable belongs to the first group that matches

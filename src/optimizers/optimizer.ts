@@ -2,7 +2,7 @@
 import type { LayerVariable, Scalar, Tensor, Variable } from '@tensorflow/tfjs';
 import { type Graph, isAssignment, type Node } from '../graph/graph.js';
 import { InvalidArgumentError } from '../runtime/errors.js';
-import { checkArgument, checkOptions, is, rule } from '../runtime/options.js';
+import { checkArgument, checkOptions, is, type Rule, rule } from '../runtime/options.js';
 import { formatShape } from '../runtime/value.js';
 import { FLUSH, GLOBAL_STEP } from '../runtime/variables.js';
 import { currentTrace, type TraceContext } from '../trace/current-trace.js';
@@ -230,3 +230,5 @@ function applyFormula(step: UpdateStep, { sparse, update }: UpdateRule, rate: Te
     }
   }
 }
+
+export const isOptimizer: Rule = rule('an optimizer, such as optimizers.adam()', (value) => value instanceof Optimizer);

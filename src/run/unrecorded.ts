@@ -3,7 +3,7 @@
 import * as v from 'valibot';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import type { Input } from '../data/batch.js';
-import type { SavedState } from '../runtime/saved-state.js';
+import { jsonText, type SavedState } from '../runtime/saved-state.js';
 import type { VariableInfo } from '../runtime/variables.js';
 import type { Change } from '../session/hook.js';
 import { hookStateOf, misfitsOf, sessionStateOf } from '../session/saved-session.js';
@@ -11,7 +11,7 @@ import { changedFacts } from './identity.js';
 import type { Limit } from './record.js';
 
 const StepLimitSchema = v.object({
-  stoppingRule: v.pipe(v.string(), v.parseJson(), v.object({ numSteps: v.optional(v.number()) })),
+  stoppingRule: jsonText(v.object({ numSteps: v.optional(v.number()) })),
   lastStep: v.optional(v.number()),
 });
 

@@ -48,10 +48,15 @@ export function isRunning({ pid, start, scope }: Omit<ProcessIdentity, 'host'>):
   return status.start === UNKNOWN_START ? undefined : status.start === start;
 }
 
+/** Eight hex digits, short enough for the name of a lock file. */
+export function shortDigest(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 8);
+}
+
 function currentScope(): string {
   const boot = orBlank(() => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8'));
   const container = orBlank(() => readlinkSync('/proc/self/ns/pid'));
-  return createHash('sha256').update([hostname(), boot, container].join()).digest('hex').slice(0, 8);
+  return shortDigest([hostname(), boot, container].join());
 }
 
 /** Fields 3 and 22 of proc_pid_stat(5), on systems that have it. Field 2, in brackets, may hold spaces. */

@@ -23,6 +23,12 @@ export type SavedState =
 /** The schema of a number that may be NaN, as a loss may. `v.number()` refuses that. */
 export const anyNumber = v.union([v.number(), v.nan()]);
 
+/** The schema of a count or a length. */
+export const wholeNumber = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+
+/** The schema of text that holds JSON, which `schema` then validates. */
+export const jsonText = <Schema extends v.GenericSchema>(schema: Schema) => v.pipe(v.string(), v.parseJson(), schema);
+
 /** The schema of state that its owner validates. */
 export const anyState = v.custom<SavedState>(() => true);
 

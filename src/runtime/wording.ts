@@ -13,6 +13,11 @@ export function listNames(names: Iterable<string>): string {
   return shown.join(', ') || 'none';
 }
 
+/** `1,200`, whatever the machine's locale is. */
+export function formatCount(count: number): string {
+  return count.toLocaleString('en-US');
+}
+
 /** Normalizes a name by removing case, `_` and `-`, which differ between languages' conventions. */
 export function looseSpelling(name: string): string {
   return name.toLowerCase().replace(/[_-]/g, '');

@@ -5,6 +5,7 @@
 //   command-<id>.answer    The run writes it between two steps. The sender reads it and removes all three.
 import * as v from 'valibot';
 import { files } from '#platform/checkpoint/files';
+import { jsonText } from '../runtime/saved-state.js';
 
 type Stage = 'sent' | 'taken' | 'answer';
 
@@ -18,11 +19,9 @@ export function sentIds(names: readonly string[]): string[] {
   return names.flatMap((name) => /^command-(.+)\.sent$/.exec(name)?.[1] ?? []).sort();
 }
 
-export const letterSchema = v.pipe(v.string(), v.parseJson(), v.object({ to: v.string(), command: v.unknown() }));
+export const letterSchema = jsonText(v.object({ to: v.string(), command: v.unknown() }));
 
-export const replySchema = v.pipe(
-  v.string(),
-  v.parseJson(),
+export const replySchema = jsonText(
   v.union([v.object({ step: v.number(), message: v.string() }), v.object({ refusal: v.string() })]),
 );
 

@@ -2,6 +2,7 @@
 import * as v from 'valibot';
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
+import { clamp, roundToDigits } from '../runtime/numbers.js';
 import { parseState } from '../runtime/saved-state.js';
 import type { Value } from '../runtime/value.js';
 import { GLOBAL_STEP } from '../runtime/variables.js';
@@ -62,7 +63,7 @@ export class SteeringHook implements Hook {
     const { commands, watched } = this.#journal;
     const countUpTo = (last: number): number => commands.filter(({ step }) => step <= last).length;
     // The checkpoint may have been written before or after the commands of its own step.
-    this.#applied = Math.min(Math.max(this.#applied, countUpTo(globalStep - 1)), countUpTo(globalStep));
+    this.#applied = clamp(this.#applied, countUpTo(globalStep - 1), countUpTo(globalStep));
     if (session.isReplay) return this.#repeatRecorded(session, coordinator);
     const leavesCourse = restoredFrom?.startsPhase || restoredFrom?.isRewind;
     if (leavesCourse && this.#applied < commands.length) await this.#record([]);
@@ -217,7 +218,7 @@ function describeScores({ name, metrics }: Evaluation): string {
   const scores = Object.entries(metrics).filter(
     ([metric, value]) => metric !== GLOBAL_STEP && typeof value === 'number',
   );
-  return `"${name}": ${scores.map(([metric, value]) => `${metric} ${Number(value.toPrecision(4))}`).join(', ')}`;
+  return `"${name}": ${scores.map(([metric, value]) => `${metric} ${roundToDigits(value, 4)}`).join(', ')}`;
 }
 
 /** Its timer keeps the process alive. A signal ends the wait with an error, which pauses the run. */

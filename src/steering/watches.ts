@@ -2,13 +2,14 @@
 // results.
 import { InvalidArgumentError, messageOf } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
+import { clamp } from '../runtime/numbers.js';
 import type { Value } from '../runtime/value.js';
 import { listNames } from '../runtime/wording.js';
 import type { RunArgs, RunContext, Session } from '../session/hook.js';
 import { WATCH_PREFIX } from './command.js';
 
 /** Samples thin out from four a second to one in 15 s as a watch ages, so that they do not fill a week's log. */
-const msUntilSample = (ageMs: number): number => Math.min(Math.max(ageMs / 500, 250), 15_000);
+const msUntilSample = (ageMs: number): number => clamp(ageMs / 500, 250, 15_000);
 
 /** Throws unless the step that `context` is about can compute `name` too. */
 export function checkWatchable(name: string, { session, originalArgs }: RunContext): void {

@@ -3,7 +3,8 @@
 import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex } from '@noble/hashes/utils';
 import type * as tf from '@tensorflow/tfjs';
-import { formatType, type Value } from '../runtime/value.js';
+import { roundToDigits } from '../runtime/numbers.js';
+import { bytesOf, formatType, type Value } from '../runtime/value.js';
 import type { ModelDescription } from './model-description.js';
 import type { Recording } from './recording.js';
 import type { Settings, StepDescription } from './trace.js';
@@ -28,7 +29,7 @@ function digestOf(content: string | Uint8Array): string {
 /** A float32 with the digits that it has, so that 0.1 does not show as 0.10000000149. */
 function formatNumber(value: number): string {
   for (const digits of [6, 7, 8]) {
-    const short = Number(value.toPrecision(digits));
+    const short = roundToDigits(value, digits);
     if (Math.fround(short) === value) return String(short);
   }
   return String(value);
@@ -39,7 +40,7 @@ function describeConstant(value: Value): string {
   const format = dtype === 'float32' ? formatNumber : String;
   if (data.length > 0 && data.every((element) => Object.is(element, data[0]))) return format(data[0]!);
   if (data.length <= 4) return `[${Array.from(data, (element) => format(element)).join(', ')}]`;
-  return `a constant ${formatType(value)} #${digestOf(new Uint8Array(data.buffer, data.byteOffset, data.byteLength))}`;
+  return `a constant ${formatType(value)} #${digestOf(bytesOf(data))}`;
 }
 
 const constantOf = (tensor: TracedTensor): Value => tensor.provenance.section.recording.read(tensor);

@@ -5,6 +5,7 @@ import { Graph, type Node } from '../graph/graph.js';
 import { RANDOM_KEY_INPUT } from '../graph/random.js';
 import { HookstepError, messageOf, ResourceExhaustedError } from '../runtime/errors.js';
 import type { Shape, TensorType, Value } from '../runtime/value.js';
+import { formatCount } from '../runtime/wording.js';
 import { activeRecording, withRecording } from './active.js';
 import { CallSite, errorAt } from './call-site.js';
 import type { Summary } from './description.js';
@@ -253,7 +254,7 @@ function refuseForeign(): never {
 
 function refuseSize(): never {
   throw new ResourceExhaustedError(
-    `The step has more than ${MOST_NODES.toLocaleString('en')} operations, which is the limit. Loops and recurrent ` +
+    `The step has more than ${formatCount(MOST_NODES)} operations, which is the limit. Loops and recurrent ` +
       `layers are unrolled, so cut long sequences into shorter ones. (at ${new CallSite()})`,
   );
 }

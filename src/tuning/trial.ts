@@ -5,6 +5,7 @@ import { CheckpointFolder } from '../checkpoint/folder.js';
 import type { Direction } from '../metrics/metric.js';
 import { AbortedError, InvalidArgumentError, NanLossError, NotFoundError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
+import { roundToDigits } from '../runtime/numbers.js';
 import { mapValues, ownValue } from '../runtime/records.js';
 import { didYouMean, listNames } from '../runtime/wording.js';
 import type { Evaluation, Hook, Session } from '../session/hook.js';
@@ -99,7 +100,7 @@ export class TrialRun<Params extends object> {
       record.status = 'lost';
     }
     await this.#save();
-    const outcome = this.isLost ? 'diverged' : `${this.#objective.metric} ${+this.scoreAt(count).toPrecision(5)}`;
+    const outcome = this.isLost ? 'diverged' : `${this.#objective.metric} ${roundToDigits(this.scoreAt(count), 5)}`;
     log.info(`${this.#modelDir}: ${outcome} at step ${record.steps}, with ${JSON.stringify(this.#describeParams())}`);
   }
 

@@ -1,5 +1,7 @@
 // Chooses how each number and date is encoded: a scale that outliers cannot wreck, and the boundaries and cycles along
 // which the label changes. All of it comes from the training rows alone.
+
+import { clamp } from '../../runtime/numbers.js';
 import { CYCLES } from '../model.js';
 import type { Cycle, NumericFeature } from '../recipe.js';
 import { type Cut, type Findings, findCuts } from './cuts.js';
@@ -12,7 +14,7 @@ import {
   type UsedColumn,
   valuesAt,
 } from './loaded-table.js';
-import { clamp, fencesOf, type Range } from './outliers.js';
+import { fencesOf, type Range } from './outliers.js';
 
 /** The search for cuts reads about this many cells, within these bounds on the rows. */
 const SAMPLE = { cells: 500_000, fewestRows: 2000, mostRows: 20_000 };
@@ -33,7 +35,7 @@ function targetsOf(label: LoadedColumn, rows: Int32Array): Float64Array[] {
   const values = valuesAt(label, rows);
   if (!hasCategories(label)) {
     const fences = fencesOf(values.toSorted());
-    return [values.map((value) => clamp(value, fences))];
+    return [values.map((value) => clamp(value, ...fences))];
   }
   const counts = countCategories(label, rows);
   const classes = [...counts.keys()].filter((id) => counts[id]! > 0).sort((a, b) => counts[b]! - counts[a]!);
@@ -77,7 +79,7 @@ class NumberEncoding {
   ) {
     this.#sorted = sortedValues(column, trainRows);
     this.#fences = fencesOf(this.#sorted);
-    this.#scale = scaleOf(this.#sorted.map((value) => clamp(value, this.#fences)));
+    this.#scale = scaleOf(this.#sorted.map((value) => clamp(value, ...this.#fences)));
     const span = this.#sorted.at(-1)! - this.#sorted[0]!;
     this.#cycles = (Object.keys(CYCLES) as Cycle[]).filter(
       (cycle) => feature.cells === 'date' && span >= CYCLES[cycle].leastSpan,
@@ -89,7 +91,7 @@ class NumberEncoding {
   /** Takes the cuts of each of the `inputs`. A linear model stays linear: it has no pieces, and clips only past outliers. */
   finish([own, ...inCycles]: Findings['cuts'], isLinear: boolean): NumericFeature {
     const { mean, std } = this.#scale;
-    const scaled = (value: number) => Math.fround((clamp(value, this.#fences) - mean) / std);
+    const scaled = (value: number) => Math.fround((clamp(value, ...this.#fences) - mean) / std);
     const [low, high] = this.#fences.map(scaled) as [number, number];
     const hasOutliers = this.#sorted[0]! < this.#fences[0] || this.#sorted.at(-1)! > this.#fences[1];
     const origin = Math.abs(mean) > FAR_DEVIATIONS * std ? Math.floor(mean) : undefined;
@@ -117,7 +119,7 @@ class NumberEncoding {
     );
     const steps = cuts.filter(({ gain }) => gain > PIECES.leastGainOfStep).slice(0, PIECES.mostSteps);
     // Outliers get a piece of their own, so that they do not bend the curve of the other values.
-    const inliers = sorted.filter((value) => clamp(value, this.#fences) === value);
+    const inliers = sorted.filter((value) => clamp(value, ...this.#fences) === value);
     return [inliers[0]!, inliers.at(-1)!, ...quantiles, ...steps.flatMap(({ below, above }) => [below, above])];
   }
 }
@@ -138,7 +140,7 @@ export function chooseEncodings(
   trainRows: Int32Array,
   isLinear: boolean,
 ): Encodings {
-  const sample = trainRows.subarray(0, clamp(SAMPLE.cells / used.length, [SAMPLE.fewestRows, SAMPLE.mostRows]));
+  const sample = trainRows.subarray(0, clamp(SAMPLE.cells / used.length, SAMPLE.fewestRows, SAMPLE.mostRows));
   const targets = targetsOf(label, sample);
   const encodings = used.map(({ feature, column }) =>
     feature.kind === 'numeric' ? new NumberEncoding(feature, column, trainRows, sample) : undefined,

@@ -1,8 +1,8 @@
 // Free text: which columns hold it, which of its words are kept, and whether they say anything about the label.
 import { termLister, termsOf, wordsOf } from '../../data/table/categories.js';
+import { clamp } from '../../runtime/numbers.js';
 import type { Feature } from '../recipe.js';
 import { type CategoryColumn, cellFormatOf, countCategories } from './loaded-table.js';
-import { clamp } from './outliers.js';
 
 type WordsFeature = Extract<Feature, { kind: 'words' }>;
 
@@ -60,7 +60,7 @@ export function wordsFeatureOf(column: CategoryColumn, trainRows: Int32Array): W
     .sort();
   // What is past the slots is not read, so they leave room for longer texts than most.
   const usual = lengths[Math.floor(0.95 * lengths.length)]!;
-  const slots = clamp(8 * Math.ceil(usual / 6), [WORDS.fewestSlots, WORDS.mostSlots]);
+  const slots = clamp(8 * Math.ceil(usual / 6), WORDS.fewestSlots, WORDS.mostSlots);
   return { kind: 'words', ...cellFormatOf(source), vocabulary, slots };
 }
 

@@ -10,6 +10,7 @@ import {
   stopIfLowerHook,
   stopIfNoDecreaseHook,
 } from '../../index.js';
+import { roundToDigits } from '../../runtime/numbers.js';
 import { UsageError } from '../exit-status.js';
 import type { TrainFlags } from '../flags.js';
 import { tell } from '../logging.js';
@@ -35,7 +36,7 @@ export function stoppingHooks(patience: number, prepared: Prepared): Hook[] {
   });
   const { loss } = baselineOf(prepared);
   if (loss === undefined) return [plateau];
-  return [plateau, stopIfLowerHook({ metricName, threshold: Number((NEGLIGIBLE_LOSS * loss).toPrecision(1)) })];
+  return [plateau, stopIfLowerHook({ metricName, threshold: roundToDigits(NEGLIGIBLE_LOSS * loss, 1) })];
 }
 
 /** Shows only the main metric and the loss of the held-out rows, in that order, as a narrow line has room for one. */

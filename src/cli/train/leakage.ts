@@ -1,4 +1,6 @@
 // Finds a column from which the label follows. Often it is the label in another form, and is not known beforehand.
+
+import { meanOf } from '../../runtime/numbers.js';
 import { warn } from '../logging.js';
 import { quoted, shellWord } from '../output.js';
 import { hasCategories, type LoadedColumn } from './loaded-table.js';
@@ -30,7 +32,6 @@ function givesLabelAway(column: LoadedColumn, label: LoadedColumn, rows: Int32Ar
       .map(([a, b]) => Math.abs(label.values[a]! - label.values[b]!))
       .map((difference) => (hasCategories(label) ? Math.sign(difference) : difference));
   };
-  const mean = (numbers: readonly number[]) => numbers.reduce((sum, each) => sum + each, 0) / numbers.length;
 
   const amongAny = differences(sample, () => true);
   const amongAlike = differences(
@@ -42,5 +43,5 @@ function givesLabelAway(column: LoadedColumn, label: LoadedColumn, rows: Int32Ar
   // Sorted by a number, the label must change once between each class and the next.
   const unavoidable =
     hasCategories(label) && !hasCategories(column) ? (label.categories.length - 2) / amongAlike.length : 0;
-  return hasEvidence && mean(amongAlike) - unavoidable < MOST_UNEXPLAINED * mean(amongAny);
+  return hasEvidence && meanOf(amongAlike) - unavoidable < MOST_UNEXPLAINED * meanOf(amongAny);
 }

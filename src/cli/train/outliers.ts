@@ -1,4 +1,6 @@
 // Distinguishes outliers from the tails of a column.
+
+import { clamp } from '../../runtime/numbers.js';
 import { warn } from '../logging.js';
 import { counted, quoted, rounded } from '../output.js';
 import type { NumberColumn } from './loaded-table.js';
@@ -11,10 +13,8 @@ const LEAP = 2;
 
 export type Range = readonly [low: number, high: number];
 
-export const clamp = (value: number, [low, high]: Range): number => Math.min(Math.max(value, low), high);
-
 const tailLengthOf = ({ length }: Float64Array): number =>
-  Math.floor(Math.min(Math.max(TAIL.share * length, TAIL.fewest), TAIL.mostShare * length));
+  Math.floor(clamp(TAIL.share * length, TAIL.fewest, TAIL.mostShare * length));
 
 /** A value is an outlier when it lies past the start of a tail by more than the tails lie from the median. */
 export function fencesOf(sorted: Float64Array): Range {
@@ -48,7 +48,7 @@ function mainRangeOf(sorted: Float64Array): Range {
  */
 export function tameLabel(label: NumberColumn, { trainRows, heldOutRows }: Split): Split & { label: NumberColumn } {
   const range = mainRangeOf(label.values.toSorted());
-  const values = label.values.map((value) => clamp(value, range));
+  const values = label.values.map((value) => clamp(value, ...range));
   const isOutlier = (row: number) => values[row] !== label.values[row];
   const outliers = [...trainRows.filter(isOutlier), ...heldOutRows.filter(isOutlier)];
   if (outliers.length === 0 || (heldOutRows.length > 0 && heldOutRows.every(isOutlier)))

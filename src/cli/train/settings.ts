@@ -1,8 +1,9 @@
 // The defaults of training. docs/command-line.md has the scores that they reach.
+
+import { clamp } from '../../runtime/numbers.js';
 import type { TrainFlags } from '../flags.js';
 import { EMBEDDING_DIMENSION, MOST_ONE_HOT } from '../model.js';
 import type { Feature, Recipe } from '../recipe.js';
-import { clamp } from './outliers.js';
 
 export interface Settings {
   readonly model: Recipe['model'];
@@ -32,7 +33,7 @@ export function settingsFor(
   const { batchSize = batchSizeFor(trainRowCount) } = flags;
   const weightDecay = weightDecayFor(features, trainRowCount, noiseShare);
   const { unit, most } = EVALUATION_STEPS;
-  const period = clamp(unit * Math.round(trainRowCount / batchSize / unit), [unit, most]);
+  const period = clamp(unit * Math.round(trainRowCount / batchSize / unit), unit, most);
   const { evalEverySteps = period, maxSteps = MOST_EVALUATIONS * period } = flags;
   return {
     model: { kind, hidden: [...hidden], dropout, learningRate, weightDecay },
@@ -44,7 +45,7 @@ export function settingsFor(
 
 function batchSizeFor(rowCount: number): number {
   const { stepsInPass, least, most } = BATCH_SIZE;
-  return clamp(2 ** Math.floor(Math.log2(rowCount / stepsInPass)), [least, most]);
+  return clamp(2 ** Math.floor(Math.log2(rowCount / stepsInPass)), least, most);
 }
 
 /**

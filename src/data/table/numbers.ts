@@ -1,4 +1,5 @@
 // Numbers as spreadsheets write them. A cell is read under both decimal marks, and its column chooses between them.
+import { roundToDigits } from '../../runtime/numbers.js';
 
 /** `NaN` stands for a reading that the cell rules out. */
 export interface NumberReading {
@@ -121,10 +122,10 @@ export function unitsAgree(usual: string, found: string): boolean {
 /** The shortest decimal that rounds to this float32. Nine digits always do. */
 export function shortestFloat32(value: number): number {
   for (let digits = 6; digits < 9; digits++) {
-    const candidate = Number(value.toPrecision(digits));
+    const candidate = roundToDigits(value, digits);
     if (Math.fround(candidate) === value) return candidate;
   }
-  return Number(value.toPrecision(9));
+  return roundToDigits(value, 9);
 }
 
 /** True for digits that a number would not be written with, or that a double cannot tell from their neighbours. */

@@ -99,5 +99,3 @@ export class TableFile {
     return { keepLines: [...(this.options.keepLines ?? []), line] };
   }
 }
-
-export const formatCount = (count: number): string => count.toLocaleString('en-US');

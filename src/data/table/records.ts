@@ -1,5 +1,7 @@
 // What every format is read into: records of text cells. So one set of rules finds the types, whatever the format.
-import { formatCount, LIMITS, type TableFile } from './problems.js';
+
+import { formatCount } from '../../runtime/wording.js';
+import { LIMITS, type TableFile } from './problems.js';
 
 export const LINE_BREAK = /\r\n|\r|\n/;
 

@@ -1,5 +1,7 @@
 // The data rows of a file: its records without the empty, skipped and repeated ones. Cells are trimmed, and a gap is ''.
-import { formatCount, LIMITS, type TableFile } from './problems.js';
+
+import { formatCount } from '../../runtime/wording.js';
+import { LIMITS, type TableFile } from './problems.js';
 import type { Bookmark, Layout, RecordChunks, TextRecord } from './records.js';
 
 /** Why a row is left out or padded. */

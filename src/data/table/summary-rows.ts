@@ -1,8 +1,8 @@
 // Watches for the rows that people add to a table and that would pass for data: totals, averages and footnotes.
 // A name proves nothing, as "Average" may be a grade and "Total loss" a category. The row's numbers must add up.
-import { describeValue } from '../../runtime/wording.js';
+import { describeValue, formatCount } from '../../runtime/wording.js';
 import { type NumberReading, readNumber } from './numbers.js';
-import { formatCount, type TableFile } from './problems.js';
+import type { TableFile } from './problems.js';
 import type { TextRecord } from './records.js';
 
 /** The numbers of a row, by the index of their cells. */

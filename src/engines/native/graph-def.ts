@@ -1,5 +1,5 @@
 // Writes a TensorFlow GraphDef, one op at a time. Field numbers are those of tensorflow/core/framework/*.proto.
-import { type Shape, Value } from '../../runtime/value.js';
+import { bytesOf, type Shape, Value } from '../../runtime/value.js';
 import { encode, type Message } from './protobuf.js';
 
 /** TensorFlow's number for each element type. */
@@ -83,7 +83,7 @@ export class GraphDef {
   }
 
   constant({ shape, dtype, data }: Pick<Value, 'shape' | 'dtype' | 'data'>): Output {
-    const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    const bytes = bytesOf(data);
     const value = { 8: { 1: DATA_TYPES[dtype], 2: shapeMessage(shape), 4: bytes } };
     return this.add('Const', [], { dtype, attrs: { dtype: attr.type(dtype), value } });
   }

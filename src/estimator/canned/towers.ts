@@ -5,10 +5,10 @@ import { denseInOrder, inOrder, joinColumns, sumColumns } from '../../columns/la
 import type { Scope } from '../../columns/scope.js';
 import type { TracedFeatures } from '../../columns/traced-features.js';
 import { type Combiner, isCombiner } from '../../columns/wrappers.js';
-import { Optimizer } from '../../optimizers/optimizer.js';
+import { isOptimizer, type Optimizer } from '../../optimizers/optimizer.js';
 import { adagrad, ftrl } from '../../optimizers/rules.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
-import { is, type Rules, rule } from '../../runtime/options.js';
+import { is, type Rules } from '../../runtime/options.js';
 
 export interface Tower {
   /** The prefix of its variables' names. */
@@ -16,8 +16,6 @@ export interface Tower {
   readonly optimizer: Optimizer;
   logits(features: TracedFeatures, scope: Scope, shape: { units: number; training: boolean }): tf.Tensor2D;
 }
-
-const isOptimizer = rule('an optimizer, such as optimizers.adam()', (value) => value instanceof Optimizer);
 
 /** The options of a linear model. */
 export interface LinearOptions {

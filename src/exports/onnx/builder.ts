@@ -1,7 +1,6 @@
 // Assembles an ONNX graph. A tensor is referred to by its name, as in the file.
-import { bytesOf } from '../../checkpoint/safetensors.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
-import { ARRAY_OF, type Feed, type Shape } from '../../runtime/value.js';
+import { ARRAY_OF, bytesOf, type Feed, type Shape } from '../../runtime/value.js';
 import type { Length } from '../free-batch.js';
 import { ATTRIBUTE_TYPES, DATA_TYPES, type DataType, type Message } from './schema.js';
 

@@ -2,6 +2,7 @@
 import { openStatusLine, type StatusLine } from '#platform/runtime/terminal';
 import type { Clock } from '../../runtime/clock.js';
 import { isLogged, log } from '../../runtime/logger.js';
+import { clamp } from '../../runtime/numbers.js';
 import { RateMeter } from '../../runtime/rate-meter.js';
 import { Trigger } from '../../runtime/trigger.js';
 import type { Scalars } from '../../sinks/writer.js';
@@ -106,7 +107,7 @@ export class ProgressBar {
 
 function barOf(fraction: number, { columns }: StatusLine): Piece[] {
   const { least, most, shareOfLine } = BAR_COLUMNS;
-  const width = Math.min(Math.max(Math.floor(columns * shareOfLine), least), most);
+  const width = clamp(Math.floor(columns * shareOfLine), least, most);
   const filled = Math.floor(Math.min(fraction, 1) * width);
   return [
     [` ${'━'.repeat(filled)}`, 'accent'],

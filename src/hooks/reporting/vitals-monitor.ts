@@ -1,6 +1,7 @@
 // Measures a run's speed, memory and use of time. A timer drives it, so the steps that are not sampled pay nothing.
 import { inBackgroundAfter, residentMemoryBytes } from '#platform/runtime/host';
 import { systemClock } from '../../runtime/clock.js';
+import { clamp, roundToDigits } from '../../runtime/numbers.js';
 import { RateMeter } from '../../runtime/rate-meter.js';
 import type { Coordinator, RunTimings, Session } from '../../session/hook.js';
 import type { Vitals } from '../../sinks/sink.js';
@@ -9,9 +10,9 @@ import type { Vitals } from '../../sinks/sink.js';
 const STEPS_PER_SAMPLE = 200;
 
 /** Reports thin out from every second to every 15 as a run ages, so that they do not fill a week's log. */
-const secsUntilReport = (ageSecs: number): number => Math.min(Math.max(ageSecs / 300, 1), 15);
+const secsUntilReport = (ageSecs: number): number => clamp(ageSecs / 300, 1, 15);
 
-const rounded = (value: number): number => Number(value.toPrecision(4));
+const rounded = (value: number): number => roundToDigits(value, 4);
 
 export class VitalsMonitor {
   readonly #createdAtMs = performance.now();

@@ -1,6 +1,7 @@
 // What early stopping can judge by: a plateau, a threshold, or the user's own function. A rule holds no state. It judges
 // from the run's history, so it always agrees with the evaluations on record, whenever it was added or edited.
 import type { Direction } from '../../metrics/metric.js';
+import { roundToDigits } from '../../runtime/numbers.js';
 import type { MaybePromise } from '../../runtime/promises.js';
 import { ownValue } from '../../runtime/records.js';
 import type { Evaluation } from '../../session/hook.js';
@@ -83,4 +84,4 @@ export function functionRule(shouldStop: ShouldStopFn): StoppingRule {
   };
 }
 
-const rounded = (value: number): number => Number(value.toPrecision(6));
+const rounded = (value: number): number => roundToDigits(value, 6);

@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { environmentVariable } from '#platform/runtime/host';
 import { createHttpClient } from '#platform/sinks/mlflow/http';
 import { InvalidArgumentError } from '../../runtime/errors.js';
+import { jsonText } from '../../runtime/saved-state.js';
 import { RefusedError } from '../outbox.js';
 import type { HttpRequest, HttpResponse } from './http.js';
 
@@ -24,7 +25,6 @@ export interface MlflowAddress {
 const PASSING_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 const LONGEST_QUOTE = 300;
 
-const jsonText = <Schema extends v.GenericSchema>(schema: Schema) => v.pipe(v.string(), v.parseJson(), schema);
 const errorBody = jsonText(v.object({ error_code: v.optional(v.string()), message: v.optional(v.string()) }));
 
 /** The server understood a request and rejected it. */

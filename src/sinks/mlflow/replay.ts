@@ -1,5 +1,7 @@
 // When training returns to a checkpoint, the server may already hold points of the steps that are run again. MLflow
 // cannot replace or delete a point, so this file compares the two attempts.
+
+import { clamp } from '../../runtime/numbers.js';
 import { RefusedError } from '../outbox.js';
 import type { Point, ServerRun } from './server-run.js';
 
@@ -13,7 +15,7 @@ function isMeasurement(key: string): boolean {
 }
 
 /** MLflow's SQL store keeps an infinity as the largest finite number. */
-const clamped = (value: number): number => Math.min(Math.max(value, -Number.MAX_VALUE), Number.MAX_VALUE);
+const clamped = (value: number): number => clamp(value, -Number.MAX_VALUE, Number.MAX_VALUE);
 const isSame = (a: number, b: number): boolean => a === b || Object.is(clamped(a), clamped(b));
 
 export class Replay {

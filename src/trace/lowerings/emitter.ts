@@ -3,6 +3,7 @@
 import type { Graph, Node } from '../../graph/graph.js';
 import type { BinaryOp, ComparisonOp, Reduction, UnaryOp } from '../../graph/ops.js';
 import { broadcastShapes } from '../../graph/shapes.js';
+import { clamp } from '../../runtime/numbers.js';
 import { type DType, type Shape, sameShape, sizeOf } from '../../runtime/value.js';
 import { axisMove, collapsed } from './axes.js';
 
@@ -30,7 +31,7 @@ export class Emitter {
 
   fill(value: number, shape: Shape, dtype: DType): Node {
     // An infinite bound on integers must stay a bound, and not wrap round to 0.
-    const held = dtype === 'int32' ? Math.min(Math.max(value, -INT32_LIMIT), INT32_LIMIT - 1) : value;
+    const held = dtype === 'int32' ? clamp(value, -INT32_LIMIT, INT32_LIMIT - 1) : value;
     return this.broadcast(this.graph.scalar(dtype === 'bool' ? Number(held !== 0) : held, dtype), shape);
   }
 

@@ -1,6 +1,7 @@
 // Resizing an image is a weighted sum of gathers along its height, and then along its width. The lowerings and the
 // gradients both work from the taps here, so they cannot disagree.
 import type * as tf from '@tensorflow/tfjs';
+import { clamp } from '../../runtime/numbers.js';
 import type { Shape } from '../../runtime/value.js';
 import { range } from './axes.js';
 
@@ -30,7 +31,7 @@ export function nearestTaps(images: Shape, attrs: tf.ResizeNearestNeighborAttrs)
 
 export function bilinearTaps(images: Shape, attrs: tf.ResizeBilinearAttrs): Tap[][] {
   return sampling(images, attrs).map(({ last, centres }) => {
-    const places = centres.map((centre) => Math.min(Math.max(centre - (attrs.halfPixelCenters ? 0.5 : 0), 0), last));
+    const places = centres.map((centre) => clamp(centre - (attrs.halfPixelCenters ? 0.5 : 0), 0, last));
     return [
       { sources: places.map(Math.floor), weights: places.map((place) => 1 - (place % 1)) },
       { sources: places.map(Math.ceil), weights: places.map((place) => place % 1) },

@@ -1,6 +1,7 @@
 // JSON Lines, which is streamed, and JSON arrays, which are parsed whole.
 import { messageOf } from '../../../runtime/errors.js';
-import { formatCount, LIMITS, type TableFile } from '../problems.js';
+import { formatCount } from '../../../runtime/wording.js';
+import { LIMITS, type TableFile } from '../problems.js';
 import { type Bookmark, checkRowSize, type Layout, type RecordChunks, type TextRecord } from '../records.js';
 import { cellOf, isPlainObject } from '../values.js';
 import { readText } from './text.js';

@@ -9,6 +9,7 @@ import {
   type SchemaElement,
   type SchemaTree,
 } from 'hyparquet';
+import { roundToDigits } from '../../../runtime/numbers.js';
 import { shortestFloat32 } from '../numbers.js';
 import type { TableFile } from '../problems.js';
 import { type Bookmark, checkUnpackedSize, type Layout, type RecordChunks, ROW_NAMES } from '../records.js';
@@ -59,7 +60,7 @@ function tidierFor({
   const isDecimal = converted === 'DECIMAL' || logical?.type === 'DECIMAL';
   return (value) => {
     if (typeof value !== 'number') return value;
-    if (isDecimal) return Number(value.toPrecision(15));
+    if (isDecimal) return roundToDigits(value, 15);
     return type === 'FLOAT' ? shortestFloat32(value) : value;
   };
 }

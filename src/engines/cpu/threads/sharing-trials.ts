@@ -1,5 +1,6 @@
 // Finds out whether threads make a short step faster. That depends on how fast data moves between their cores, which
 // differs tenfold between processors, and even between moments on a virtual machine. So it is measured, again and again.
+import { medianOf } from '../../../runtime/numbers.js';
 
 const RUNS_IN_SAMPLE = 9;
 const FEWEST_RUNS_BETWEEN_TRIALS = 200;
@@ -8,8 +9,6 @@ const MOST_LOSS = 0.005;
 const MOST_SLOWDOWN = 3;
 // Threads always speed up a step that is longer than this, and a trial without them would be costly.
 const LONGEST_TRIED_MS = 2;
-
-const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1]!;
 
 /** Decides for one program. From time to time it tries the other mode for a few runs, and then keeps the faster one. */
 export class SharingTrials {
@@ -22,7 +21,7 @@ export class SharingTrials {
 
   noteRun(durationMs: number): void {
     if (this.#runsUntilSample-- > 0 || this.#sample.push(durationMs) < RUNS_IN_SAMPLE) return;
-    const sampleMs = median(this.#sample.splice(0));
+    const sampleMs = medianOf(this.#sample.splice(0))!;
     if (this.#usualMs !== undefined) this.#endTrial(sampleMs, this.#usualMs);
     else if (this.shouldShare && sampleMs > LONGEST_TRIED_MS) this.#runsUntilSample = FEWEST_RUNS_BETWEEN_TRIALS;
     else {
