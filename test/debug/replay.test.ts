@@ -131,10 +131,10 @@ describe('under fit', () => {
 
   test('crosses into a later call with a higher limit, after a callback has set the rate', async () => {
     const [modelDir, live, look] = [scratchFolder(), watch(...NAMES), watch(...NAMES)];
-    for (const epochs of [4, 6]) await train(build(), modelDir, { epochs, hooks: [live] });
-    await train(build(), modelDir, { epochs: 6, replay: { from: 15, to: 19, hooks: [look] } });
-    expect(live.seen.get(15)[3]).toBeLessThan(0.29);
-    expect(look.seen).toEqual(live.between(15, 19));
+    for (const epochs of [7, 9]) await train(build(), modelDir, { epochs, hooks: [live] });
+    await train(build(), modelDir, { epochs: 9, replay: { from: 27, to: 31, hooks: [look] } });
+    expect(live.seen.get(27)[3]).toBeLessThan(0.29);
+    expect(look.seen).toEqual(live.between(27, 31));
   });
 
   test('a live run can be replayed, and goes on saving meanwhile', async () => {
