@@ -89,6 +89,24 @@ test('dropout can be switched off between calls and in a callback', async () => 
   expect(await gaps([])).toEqual([true, true]);
 });
 
+test.each([() => tf.train.adam(0.05), () => tf.train.adagrad(0.1)])(
+  'a frozen weight keeps its slots through calls of both kinds: %s',
+  (make) =>
+    expectSameAsTfjs(async (train) => {
+      const model = functionalModel({ optimizer: make() });
+      const last = model.layers.at(-1);
+      await model.trainOnBatch(x, y);
+      last.trainable = false;
+      await train(model, x, y, {
+        ...plain,
+        epochs: 2,
+        callbacks: { onEpochEnd: () => Object.assign(last, { trainable: true }) },
+      });
+      await model.trainOnBatch(x, y);
+      return model;
+    }),
+);
+
 test('a recurrent layer that is frozen in a callback stops moving', async () => {
   const lstm = tf.layers.lstm({ units: 2 });
   const model = smallModel({}, tf.layers.reshape({ targetShape: [2, 2] }), lstm);

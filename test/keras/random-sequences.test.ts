@@ -130,6 +130,6 @@ test("any sequence of calls and changes gives TF.js's weights", async () => {
       }
       expectClose([...ours.seen, ...weightsOf(ours.model)], [...theirs.seen, ...weightsOf(theirs.model)]);
     }),
-    { numRuns: Number(process.env.SEQUENCES ?? 12) },
+    { numRuns: 12 },
   );
 });

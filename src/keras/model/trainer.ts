@@ -176,7 +176,7 @@ export class ModelTrainer {
       this.#stock = model.optimizer;
       this.#iterations = this.#stock.iterations;
       this.stepOffset = workspace.globalStep - this.#iterations;
-      if (!this.#ownRate && !options) resetOptimizer(workspace, first);
+      if (!this.#ownRate && !options) resetOptimizer(workspace, this.#stock.getClassName(), first);
     }
     if (options) StockState.of(this.#stock).discardShown();
     this.#rate = this.#lendOptimizer();

@@ -17,10 +17,10 @@ interface State {
   setAside?: { readonly values: ReadonlyMap<string, Value>; readonly globalStep: number };
 }
 
-/** Gives the optimizer's variables in `trace` the values of an optimizer that has not taken a step. */
-export function resetOptimizer(workspace: Workspace, trace: Trace): void {
+/** Returns the variables of the rule `kind` to their state before any step, also those of weights that are frozen now. */
+export function resetOptimizer(workspace: Workspace, kind: string, trace: Trace): void {
   for (const { name, role, averageOf, initialValue } of workspace.variables.list()) {
-    if (role === 'model' || role === 'step' || !trace.variables.has(name)) continue;
+    if (role === 'model' || role === 'step' || !(trace.variables.has(name) || name.includes(`/${kind}/`))) continue;
     if (isScheduleStart(name)) workspace.setValue(name, Value.scalar(workspace.globalStep));
     else workspace.setValue(name, averageOf === undefined ? initialValue(0) : workspace.getValue(averageOf));
   }
@@ -78,7 +78,7 @@ export class OwnStates {
 
   #bringIn(optimizer: Optimizer, workspace: Workspace, trace: Trace): State {
     const { rate = ownRateOwner(optimizer), setAside } = this.#states.get(optimizer) ?? {};
-    resetOptimizer(workspace, trace);
+    resetOptimizer(workspace, optimizer.rule.name, trace);
     for (const [name, value] of setAside?.values ?? []) {
       const stepsAway = workspace.globalStep - setAside!.globalStep;
       workspace.setValue(name, isScheduleStart(name) ? Value.scalar(value.data[0]! + stepsAway) : value);

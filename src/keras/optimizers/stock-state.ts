@@ -59,7 +59,11 @@ export class StockState {
     if (previous?.model === holder.runtime.model && previous !== holder.runtime) this.#show();
     for (const [part, value] of this.#wasShown ? this.#fields.read(holder.weights) : []) {
       const name = this.#variableFor(part, holder);
-      if (workspace.variables.get(name)) workspace.setValue(name, value);
+      const { shape, dtype } = value;
+      // The step has no slots for a weight that is frozen, but they must be there when it is thawed.
+      const initialValue = () => this.#fields.unusedSlot(shape);
+      workspace.variables.declare({ name, shape, dtype, role: 'optimizer', trainable: false, initialValue });
+      workspace.setValue(name, value);
     }
     this.#holder = holder;
     this.#shownStep = undefined;

@@ -15,8 +15,9 @@ export interface Field {
   readonly path?: string | undefined;
 }
 
-/** Fields of every layer that TF.js changes by itself, or that no computation reads. */
-const BOOKKEEPING = /^(id|name|_built|_refCount|_stateful|fastWeightInitDuringBuild|DEFAULT_.*)$/;
+/** Fields that TF.js changes by itself, or that count only when the layer is built. Each one watched slows a small step. */
+const UNWATCHED =
+  /^(id|name|dtype|_built|_refCount|_stateful|fastWeightInitDuringBuild|DEFAULT_.*|supportsMasking|sparse|units|filters|useBias)$/;
 
 const isPrimitive = (value: unknown): boolean => ['number', 'boolean', 'string'].includes(typeof value);
 
@@ -27,7 +28,7 @@ function fieldsOfLayer(layer: Layer, prefix: string): Field[] {
     if (isPrimitive(value)) {
       // The fields of the user's own layers are the user's to save.
       const isKept = typeof value !== 'string' && (isBuiltIn(layer) || /^_?trainable_?$/.test(key));
-      return BOOKKEEPING.test(key) ? [] : [{ holder: layer, key, path: isKept ? prefix + key : undefined }];
+      return UNWATCHED.test(key) ? [] : [{ holder: layer, key, path: isKept ? prefix + key : undefined }];
     }
     if (!value || !isFunctionField(key)) return [];
     const numbers = Object.keys(value).filter((inner) => typeof Reflect.get(value, inner) === 'number');

@@ -8,6 +8,7 @@ interface PrivateFields {
   iterations_: number;
   learningRate: number;
   readonly centered?: boolean;
+  readonly initialAccumulatorValue?: number;
   setLearningRate?(rate: number): void;
 }
 
@@ -75,6 +76,7 @@ export interface StatePart {
 /** Permanently takes over the fields that hold an optimizer's slots and counters. */
 export class OptimizerFields {
   readonly #slotFields: [slot: string, field: string][];
+  readonly #slotFill: number;
   readonly #counterFields: [counter: string, field: string][];
   /** What the fields really hold. */
   readonly #held: Record<string, Slots | tf.Variable> = {};
@@ -82,7 +84,8 @@ export class OptimizerFields {
   /** `beforeAccess` runs whenever TF.js is about to read or replace one of them. */
   constructor(optimizer: tf.Optimizer, beforeAccess: () => void) {
     const kind = optimizer.getClassName();
-    const { centered } = fieldsOf(optimizer);
+    const { centered, initialAccumulatorValue = 0 } = fieldsOf(optimizer);
+    this.#slotFill = initialAccumulatorValue;
     this.#slotFields = Object.entries({ ...SLOT_FIELDS[kind], ...(centered && CENTERED_SLOT_FIELDS) });
     this.#counterFields = Object.entries(COUNTER_FIELDS[kind] ?? {});
     for (const [, field] of [...this.#slotFields, ...this.#counterFields]) {
@@ -113,13 +116,20 @@ export class OptimizerFields {
     return state;
   }
 
-  /** Replaces the whole state. A slot without a value, as of a weight that the loss does not reach, gets zeros. */
+  /** The value of a slot whose weight has never been updated. */
+  unusedSlot(shape: Shape): Value {
+    const value = Value.zeros({ shape, dtype: 'float32' });
+    value.data.fill(this.#slotFill);
+    return value;
+  }
+
+  /** Replaces the whole state. A slot may have no value, as when the loss does not reach its weight. */
   write(weights: readonly tf.LayerVariable[], stateOf: (part: StatePart) => Value | undefined): void {
     tf.tidy(() => {
       for (const [name, slots] of this.#slots()) {
         tf.dispose(slots.splice(0).map(({ variable }) => variable));
         for (const [place, weight] of weights.entries()) {
-          const value = stateOf({ name, place }) ?? Value.zeros({ shape: weight.shape as Shape, dtype: 'float32' });
+          const value = stateOf({ name, place }) ?? this.unusedSlot(weight.shape as Shape);
           slots.push({ originalName: `${weight.name}/${name}`, variable: valueToTensor(value).variable(false) });
         }
       }
