@@ -20,6 +20,7 @@ import { registeredCallbacks } from '../trace/stock/registered-callbacks.js';
 import { EVENTS } from './callback-driver.js';
 import { CallbackList } from './callback-list.js';
 import { BackupAndRestore } from './callbacks/backup-and-restore.js';
+import { mayRunUserCode } from './callbacks/built-in.js';
 import { History } from './callbacks/history.js';
 import { withProgress } from './callbacks/progbar-logger.js';
 import { type Batches, checkFirstBatch } from './data/batches.js';
@@ -106,6 +107,7 @@ async function trainWith(
   const listeners = sortListeners(args, args.yieldEvery);
   const backup = backupAmong(listeners.callbacks, modelDir);
   const saving = savingOf(modelDir, backup);
+  const withUserCode = [...registered, ...listeners.callbacks].filter(mayRunUserCode);
   const history = new History();
   const callbacks = new CallbackList([...registered, ...withProgress(listeners.callbacks, verbose), history]);
   const training = new KnownData(data.batches);
@@ -124,7 +126,7 @@ async function trainWith(
   const firstStep = Math.max(model.optimizer.iterations, initialEpoch * (params.steps ?? 1));
   const stream = new EpochStream(training.input, batchesPerEpoch, firstStep);
   // A callback may tell the dataset what to give, so no batch is drawn to trace on until the epoch has begun.
-  const usersCallbacks = new CallbackList([...registered, ...listeners.callbacks]);
+  const usersCallbacks = new CallbackList(withUserCode);
   const waitsForEpoch = samples === null && usersCallbacks.listensTo('onTrainBegin', 'onEpochBegin');
   const hasEpochListeners =
     usersCallbacks.listensTo('onEpochBegin', 'onEpochEnd', ...EVENTS.eval) ||
@@ -152,7 +154,7 @@ async function trainWith(
       graph,
       step: graph.outputs.update,
       hooks: [epochHook, ...listeners.hooks, epochHook.boundary],
-      listeners: [...registered, ...listeners.callbacks, ...listeners.hooks],
+      listeners: [...withUserCode, ...listeners.hooks],
       hasEpochListeners,
       edits: saving && new CompileEdits(trainer),
       evaluations: { eval: heldOut },

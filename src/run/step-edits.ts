@@ -53,6 +53,9 @@ export interface FrontEndEdits {
   restore(saved: SavedState, resumption?: Resumption & { readonly globalStep: number }): void;
 }
 
+/** Steps that were refused once their session had opened. They hold the folder's newest weights, but not its values. */
+const refused = new WeakSet<object>();
+
 /** List it after the user's hooks. */
 export class StepEditsHook implements Hook {
   readonly name = NAME;
@@ -92,7 +95,8 @@ export class StepEditsHook implements Hook {
     if (!saved) return;
     this.#earlierChanges = saved.changes;
     this.#savedEdits = JSON.stringify([saved.fields, saved.frontEnd]);
-    if (!isOwnModel && this.#isLost(saved)) this.#awaited = saved;
+    const wasRefused = refused.delete(traced);
+    if ((!isOwnModel || wasRefused) && this.#isLost(saved)) this.#awaited = saved;
   }
 
   /** For a replay: gives the model the edits of any of the run's checkpoints. It may have those of the newest already. */
@@ -127,8 +131,10 @@ export class StepEditsHook implements Hook {
   }
 
   beforeRun(): void {
-    if (this.#awaited) this.#look();
-    if (this.#awaited) throw refusal(this.#awaited);
+    this.#look();
+    if (!this.#awaited) return;
+    refused.add(this.graph.traced);
+    throw refusal(this.#awaited);
   }
 
   saveState(): State | undefined {

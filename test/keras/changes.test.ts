@@ -3,7 +3,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { defineHook, optimizers } from 'hookstep';
-import { evaluate, fit, fitDataset, predict, trainOnBatch } from 'hookstep/keras';
+import { EarlyStopping, evaluate, fit, fitDataset, predict, trainOnBatch } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
 import { ProgramCache } from '../../src/session/program-cache.js';
 import { scratchFolder } from '../support/folders.js';
@@ -317,7 +317,12 @@ describe('a resumed run', () => {
     const modelDir = scratchFolder();
     const start = (model, epochs) => {
       const scale = model.layers[1];
-      return fit(model, x, y, { ...plain, epochs, modelDir, callbacks: { onEpochEnd: () => scale.factor++ } });
+      return fit(model, x, y, {
+        ...plain,
+        epochs,
+        modelDir,
+        callbacks: [new EarlyStopping({ monitor: 'loss', patience: 9 }), { onEpochEnd: () => scale.factor++ }],
+      });
     };
     await start(smallModel({}, new Scale({})), 2);
     const model = smallModel({}, new Scale({}));
@@ -328,6 +333,21 @@ describe('a resumed run', () => {
     const before = state();
     await expect(start(model, 3)).rejects.toThrow(/Multiply\(2\) became Multiply\(3\) at .*changes\.test\.ts/);
     expect(state()).toEqual(before);
+  });
+
+  test('is refused at its first step, and again on a retry, if the saved state does not bring the value back', async () => {
+    const modelDir = scratchFolder();
+    const setUp = () => {
+      const state = { share: 0 };
+      const [model, callbacks] = [
+        annealedModel(state),
+        { onEpochEnd: () => state.share++, saveState: () => 1, restoreState() {} },
+      ];
+      return (epochs) => fit(model, x, y, { ...plain, epochs, modelDir, callbacks });
+    };
+    await setUp()(2);
+    const resume = setUp();
+    for (const _ of [0, 1]) await expect(resume(3)).rejects.toThrow(/saveState/);
   });
 
   test('keeps the work of later callbacks when onTrainBegin comes again', () =>
