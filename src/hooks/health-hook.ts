@@ -83,10 +83,19 @@ export class HealthHook implements Hook {
   }
 
   begin(graph: GraphBuilder): void {
-    this.#measured = graph.extend(() => measureHealth());
+    let trained: string | undefined;
+    graph.extend(() => {
+      const measured = measureHealth();
+      // This runs for each new trace. Freezing or thawing a layer changes what there is to measure.
+      const names = Object.keys(measured.statistics.variables).join();
+      if (names !== trained) {
+        [this.#measured, trained] = [measured, names];
+        this.#requests.clear();
+      }
+      return measured;
+    });
     this.#history = { weights: {}, evidence: {} };
     this.#findings = [];
-    this.#requests.clear();
   }
 
   afterCreateSession({ mode, globalStep, clock }: Session): void {

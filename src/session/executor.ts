@@ -137,6 +137,7 @@ export class Executor {
   }
 
   inputsOf(leaves: readonly Leaf[]): readonly string[] {
+    this.followEdits();
     return this.#planner.plan(leaves).required;
   }
 

@@ -99,6 +99,11 @@ export class Planner {
     }
     const node = this.trace.automaticNames.get(name);
     if (node) return { node, yieldsValue: true };
+    // A weight that has been frozen during the call has a gradient of zero.
+    const former = this.owner.first.automaticNames.get(name);
+    if (former && name.startsWith('gradients/')) {
+      return { node: graph.add('broadcast', [graph.scalar(0)], { shape: former.shape }), yieldsValue: true };
+    }
     const known = [...this.tensorNames(), ...variables.list().map((variable) => variable.name)];
     throw new UnknownFetchError(
       `Nothing is named "${name}".${didYouMean(name, known)} The known names are ${listNames(known)}. ` +

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import type { Node } from '../graph/graph.js';
 import { UnknownFetchError } from '../runtime/errors.js';
 import { mapValues } from '../runtime/records.js';
-import { formatShape } from '../runtime/value.js';
+import { formatShape, Value } from '../runtime/value.js';
 import { errorAt } from './call-site.js';
 import { describeStep } from './description.js';
 import { findHandles, isVariable } from './handles.js';
@@ -185,6 +185,9 @@ export class RecordedTrace<Outputs> implements Trace<Outputs> {
     if (found) return found;
     const twin = twinIn(this.#sectionLike(home)!, tensor);
     if (twin) return handle instanceof UpdateOp ? new UpdateOp(twin, handle.yieldsValue) : twin;
+    // The weight has been frozen since.
+    const isGradient = [...home.paths].some(([path, held]) => held === handle && path.includes('["gradients"]'));
+    if (isGradient) return recording.constant(Value.zeros(tensor.provenance.node));
     throw new UnknownFetchError(
       `${what} comes from an earlier run of the function, and this run, for other input shapes or another mode, ` +
         "computes nothing that is surely the same. Mark it with named('someName', tensor), or return it.",

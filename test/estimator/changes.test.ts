@@ -91,6 +91,22 @@ test('a layer that a hook freezes stops at once, and stays frozen when the run r
   expect([await train(10), await train(14)]).toEqual([frozenAt, frozenAt]);
 });
 
+test('a hook that holds the gradient of a layer gets zeros once the layer is frozen', async () => {
+  const [layer, seen] = [dense(), []];
+  const modelFn = ({ features, labels }) => {
+    const loss = tf.losses.meanSquaredError(labels, dense({ kernelInitializer: 'ones' }).apply(layer.apply(features)));
+    const trainOp = optimizers.sgd().minimize(loss);
+    const afterRun = (_, { results }) => seen.push(results?.data[0]) && Object.assign(layer, { trainable: false });
+    return {
+      loss,
+      trainOp,
+      trainingHooks: [defineHook({ fetches: trainOp.gradients['dense/kernel'] ?? loss, afterRun })],
+    };
+  };
+  await new Estimator({ modelDir: scratchFolder(), modelFn }).train(line.repeat(), { steps: 2 });
+  expect(seen).toEqual([-10, 0]);
+});
+
 describe('weights that are set between calls', () => {
   async function withSolutionSet(options?) {
     const layer = dense();

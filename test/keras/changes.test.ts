@@ -2,7 +2,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
-import { defineHook, optimizers } from 'hookstep';
+import { defineHook, HealthHook, MemorySink, optimizers } from 'hookstep';
 import { EarlyStopping, evaluate, fit, fitDataset, predict, trainOnBatch } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
 import { ProgramCache } from '../../src/session/program-cache.js';
@@ -117,6 +117,38 @@ test('a recurrent layer that is frozen in a callback stops moving', async () => 
   };
   await fit(model, x, y, { ...plain, epochs: 2, callbacks: { onEpochEnd: at(0, freeze) } });
   expect(weightsOf(lstm)).toEqual(atSwitch);
+});
+
+test('hooks that watch gradients go on when layers are frozen and thawed', async () => {
+  const model = smallModel();
+  const [first, last] = model.layers;
+  first.trainable = false;
+  compiled(model);
+  const swap = () => {
+    [first.trainable, last.trainable] = [true, false];
+    compiled(model);
+  };
+  const [sink, gradients] = [new MemorySink(), []];
+  const watch = defineHook({
+    fetches: 'gradients/dense_1/bias',
+    afterRun: (_, { results }) => gradients.push(results.data[0] !== 0),
+  });
+  const hooks = [new HealthHook({ every: { steps: 1 } }), watch];
+  await fit(model, x, y, {
+    ...plain,
+    batchSize: 8,
+    epochs: 2,
+    hooks,
+    sinks: [sink],
+    callbacks: { onEpochEnd: at(0, swap) },
+  });
+  const stepsOf = (name) =>
+    sink.points.filter(({ tag }) => tag === `health/${name}/gradient_norm`).map(({ step }) => step);
+  expect([gradients, stepsOf('dense_1/bias'), stepsOf('dense/bias')]).toEqual([
+    [true, true, false, false],
+    [1, 2],
+    [3, 4],
+  ]);
 });
 
 test('compiling with other metrics changes the logs', async () => {
