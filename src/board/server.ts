@@ -28,7 +28,7 @@ const LOOPBACK_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 /** The page's libraries, under the names that its import map gives them. */
 const LIBRARIES = { 'preact.js': 'preact', 'hooks.js': 'preact/hooks', 'jsx-runtime.js': 'preact/jsx-runtime' };
 
-export interface Board {
+interface Board {
   /** The address to open, with the secret token. */
   readonly url: string;
   close(): Promise<void>;

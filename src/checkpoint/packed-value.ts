@@ -7,7 +7,7 @@ const LARGEST_INT8 = 127;
 const LARGEST_FLOAT16 = 65504;
 
 /** int8 with one scale for each index of the last axis, or the bits of float16. */
-export type Packing =
+type Packing =
   | { readonly dtype: 'I8'; readonly data: Int8Array; readonly scales: Float32Array }
   | { readonly dtype: 'F16'; readonly data: Uint16Array };
 

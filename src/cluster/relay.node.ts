@@ -124,7 +124,7 @@ const SOURCE = `
   });
 `;
 
-export interface RelayOptions {
+interface RelayOptions {
   /** Without a host, it listens on every interface. */
   readonly endpoint: { readonly host: string | undefined; readonly port: number };
   readonly privatePort: number;

@@ -27,7 +27,7 @@ export interface Cluster {
   readonly listsEvaluator: boolean;
 }
 
-export interface TfConfig {
+interface TfConfig {
   /** Absent for a process that runs alone. */
   readonly cluster: Cluster | undefined;
   readonly modelDir: string | undefined;

@@ -15,7 +15,7 @@ import { type Combiner, EmbeddingColumn, IndicatorColumn, isCombiner } from './w
 type VectorColumn = NumericColumn | IndicatorColumn | EmbeddingColumn | PiecewiseLinearColumn | PeriodicColumn;
 
 /** A column that a network can take. */
-export type DenseColumn = VectorColumn | BucketizedColumn;
+type DenseColumn = VectorColumn | BucketizedColumn;
 
 /** Sorts the columns by name, capitals first, so that the order in which they were listed does not matter. */
 export function inOrder<Column extends FeatureColumn>(label: string, columns: readonly Column[]): Column[] {

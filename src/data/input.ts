@@ -26,7 +26,7 @@ export const isInputSource: Rule = rule(
   (value) => isIterable(value) || isTfjsDataset(value),
 );
 
-export interface InputOptions {
+interface InputOptions {
   /** Reads `xs` and `ys` as `features` and `labels`, and a batch that is one bare column as `features`. */
   readonly supervised?: boolean;
 }

@@ -11,7 +11,7 @@ import { type Evaluate, StepValues } from './step-values.js';
 import { type Cause, describeCause, describeSpike } from './wording.js';
 
 /** A step whose guard failed, with the means to compute any part of it again. */
-export interface StoppedStep {
+interface StoppedStep {
   /** The number that it would have had. */
   readonly step: number;
   readonly trace: Trace;

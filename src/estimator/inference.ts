@@ -33,7 +33,7 @@ interface Request {
   readonly hooks: GivenHooks | undefined;
 }
 
-export interface EvaluationRequest extends Request {
+interface EvaluationRequest extends Request {
   readonly name: string;
   readonly steps: number | undefined;
 }
@@ -41,7 +41,7 @@ export interface EvaluationRequest extends Request {
 /** The matrices are for the caller of `evaluate` alone. They are not logged or recorded. */
 export type Evaluated = { readonly evaluation: Evaluation; readonly matrices: Record<string, number[][]> };
 
-export interface PredictionRequest extends Request {
+interface PredictionRequest extends Request {
   readonly predictKeys: readonly string[] | undefined;
   readonly yieldSingleExamples: boolean;
   readonly seed: number;

@@ -34,7 +34,7 @@ const ModelSchema = v.looseObject({
 
 type Description = v.InferOutput<typeof ModelSchema>;
 
-export interface LayersFiles {
+interface LayersFiles {
   /** The path of `model.json`. */
   readonly file: string;
   readonly artifacts: tf.io.ModelArtifacts;

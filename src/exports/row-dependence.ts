@@ -6,7 +6,7 @@ import { sameShape } from '../runtime/value.js';
 import type { ServingGraph } from './serving-model.js';
 
 /** `'unknown'` means that the rows cannot be followed, as through a host call or a constant that varies with the batch size. */
-export type RowDependence = 'independent' | 'dependent' | 'unknown';
+type RowDependence = 'independent' | 'dependent' | 'unknown';
 
 /** A verdict for each output. Two graphs for different batch sizes show which axes count the rows. */
 export function rowDependence(graph: ServingGraph, other: ServingGraph): RowDependence[] {

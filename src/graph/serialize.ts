@@ -17,7 +17,7 @@ type StoredNode = readonly [op: string, operands: readonly number[], attrs: Json
  * The nodes that some outputs need. A constant has an `offset` into a {@link ConstantPool}'s bytes in place of its
  * data.
  */
-export type StoredGraph = { readonly nodes: readonly StoredNode[]; readonly outputs: readonly number[] };
+type StoredGraph = { readonly nodes: readonly StoredNode[]; readonly outputs: readonly number[] };
 
 /** The data of the constants of several graphs. Equal ones are stored once. */
 export class ConstantPool {

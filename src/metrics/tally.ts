@@ -8,7 +8,7 @@ import type { Direction, MatrixMetric, Metric } from './metric.js';
 import { isMetric, MetricTotals } from './metric-totals.js';
 
 /** One value to report: a batch's mean, given as a tensor or by its name, or a streaming metric. */
-export interface Tallied {
+interface Tallied {
   readonly name: string;
   readonly value: Tensor | string | Metric | MatrixMetric;
   readonly direction: Direction | undefined;
@@ -22,7 +22,7 @@ export const TallySchema = v.object({
   totals: recordOf(v.union([anyNumber, recordOf(v.instance(Float64Array))])),
 });
 
-export type TallyState = v.InferOutput<typeof TallySchema>;
+type TallyState = v.InferOutput<typeof TallySchema>;
 
 const isMatrix = ({ value }: Tallied): boolean => typeof value === 'object' && 'isMatrix' in value;
 

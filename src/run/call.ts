@@ -50,7 +50,7 @@ export interface TrainingCall {
   ): Promise<Result>;
 }
 
-export interface Replica {
+interface Replica {
   /** 0 for the chief, which alone writes to the folder. */
   readonly rank: number;
   /** Runs `step` in sync with the other processes until the job ends, and returns the closed session. */

@@ -9,7 +9,7 @@ import { type Identity, IdentitySchema } from './identity.js';
 /** The record is saved as the state of a hook with this name. */
 export const RECORD_HOOK = 'Run';
 
-export const FRONT_ENDS = ['fit', 'train', 'trainAndEvaluate', 'command'] as const;
+const FRONT_ENDS = ['fit', 'train', 'trainAndEvaluate', 'command'] as const;
 
 export type FrontEnd = (typeof FRONT_ENDS)[number];
 

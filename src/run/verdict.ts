@@ -18,7 +18,7 @@ import { unrecordedAskers, unrecordedChanges, unrecordedLimit } from './unrecord
 import { editsSince, treatmentSince, type Visit, withoutHooksChanges } from './visits.js';
 
 /** The call, and what was found in its folder. */
-export interface Meeting {
+interface Meeting {
   readonly call: TrainingCall;
   readonly model: ReadyModel;
   readonly data: KnownData;

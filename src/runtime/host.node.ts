@@ -5,7 +5,7 @@ import { hostname } from 'node:os';
 import { FailedPreconditionError } from './errors.js';
 
 /** Identifies a process uniquely, even if a later one reuses its id. */
-export interface ProcessIdentity {
+interface ProcessIdentity {
   readonly host: string;
   readonly pid: number;
   /** When it started, in the system's own unit, or `'0'` where the system does not say. */

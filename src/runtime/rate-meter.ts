@@ -1,7 +1,7 @@
 import type { Clock } from './clock.js';
 
 /** What happened between two readings of a {@link RateMeter}. */
-export interface Lap {
+interface Lap {
   readonly steps: number;
   readonly secs: number;
   /** NaN or infinite if no time has passed. */

@@ -5,7 +5,7 @@ import type { Hook } from './hook.js';
 import type { AttachedHook } from './hook-list.js';
 
 /** The hooks that have each per-step method. `savers` are those of `betweenRuns` that run last. */
-export interface Roster {
+interface Roster {
   readonly beforeRun: readonly AttachedHook[];
   readonly afterRun: readonly AttachedHook[];
   readonly betweenRuns: readonly AttachedHook[];

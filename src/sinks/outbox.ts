@@ -29,7 +29,7 @@ const BACK_OFF = { retries: Number.POSITIVE_INFINITY, minTimeout: 100, maxTimeou
 export class RefusedError extends Error {}
 
 /** The server's side of an outbox. */
-export interface Destination<Item> {
+interface Destination<Item> {
   /** How messages refer to it. It holds no credentials. */
   readonly label: string;
   readonly batchSize: number;

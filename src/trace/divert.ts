@@ -5,7 +5,7 @@ import type { Recording } from './recording.js';
 type Method<Target, Key extends keyof Target> = Extract<Target[Key], (...args: never[]) => unknown>;
 
 /** One call of a diverted method. */
-export interface Diversion<Target, Key extends keyof Target> {
+interface Diversion<Target, Key extends keyof Target> {
   readonly recording: Recording;
   readonly self: Target;
   original(...args: Parameters<Method<Target, Key>>): ReturnType<Method<Target, Key>>;

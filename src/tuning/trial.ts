@@ -31,7 +31,7 @@ export interface Trial<Params> {
 }
 
 /** What all the trials of a search share. */
-export interface Objective<Params> {
+interface Objective<Params> {
   readonly metric: string;
   readonly direction: Direction;
   train(args: TrialArgs<Params>): unknown;

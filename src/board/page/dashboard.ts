@@ -12,7 +12,7 @@ export interface Run extends RunListing {
   readonly label: string;
 }
 
-export interface Dashboard {
+interface Dashboard {
   readonly view: View;
   change(changes: Partial<View>): void;
   /** By name, in the order of the list. */

@@ -7,7 +7,7 @@ const MARGIN = 0.05;
 
 export type ScaleKind = 'linear' | 'log' | 'fromZero';
 
-export interface Scale {
+interface Scale {
   /** From 0 at the low end of the axis to 1 at the high end. It is NaN for a value that a log scale cannot show. */
   shareOf(value: number): number;
   readonly ticks: readonly number[];

@@ -11,7 +11,7 @@ const WRITE_DELAY_MS = 100;
 export type Zoom = readonly [from: number, to: number];
 
 /** The ticked runs: `only` those that are named, or all but those to `hide`, in which case new runs are ticked too. */
-export interface Selection {
+interface Selection {
   readonly kind: 'only' | 'hide';
   readonly names: readonly string[];
 }

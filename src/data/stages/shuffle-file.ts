@@ -15,7 +15,7 @@ const WINDOW_BYTES = 512 * 2 ** 20;
 
 const CHUNKS_PER_WINDOW = 1024;
 
-export interface FileShuffleOptions {
+interface FileShuffleOptions {
   readonly seed: number;
   /** False when a stage may keep other elements on each pass, so that each pass must find its own chunks. */
   readonly hasFixedElements: boolean;

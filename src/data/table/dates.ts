@@ -2,7 +2,7 @@
 import { secondsOnClock } from './numbers.js';
 
 /** `NaN` stands for a reading that the cell rules out. */
-export interface DateReading {
+interface DateReading {
   readonly dayFirst: number;
   readonly monthFirst: number;
 }

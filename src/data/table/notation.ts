@@ -13,7 +13,7 @@ import type { TableFile } from './problems.js';
 import type { ColumnProfile, Sighting, TwoReadings } from './profile.js';
 import type { DateOrder, DecimalMark } from './types.js';
 
-export interface ProfiledColumn extends ColumnInQuestion {
+interface ProfiledColumn extends ColumnInQuestion {
   /** Its index in a row. */
   readonly index: number;
   readonly profile: ColumnProfile;

@@ -43,7 +43,7 @@ export class TableError extends DataError {
 export type SpellOption = (setting: TableOptions) => string;
 
 /** A message, or a function that writes one which recommends options. */
-export type Wording = string | ((option: SpellOption) => string);
+type Wording = string | ((option: SpellOption) => string);
 
 const spellAsObject = (setting: TableOptions): string =>
   Object.entries(setting)

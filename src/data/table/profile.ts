@@ -9,7 +9,7 @@ export interface Sighting {
 }
 
 /** How often a kind of cell was met, and where first. */
-export class Tally {
+class Tally {
   count = 0;
   first: Sighting | undefined;
 

@@ -6,7 +6,7 @@ import type { TableFile } from './problems.js';
 import type { TextRecord } from './records.js';
 
 /** The numbers of a row, by the index of their cells. */
-export type RowNumbers = readonly (NumberReading | undefined)[];
+type RowNumbers = readonly (NumberReading | undefined)[];
 
 /** As in `Total North`, or in Excel's `North Total`. */
 const atEitherEnd = (words: string): RegExp => new RegExp(`^(?:${words})(?:[:. ]|$)| (?:${words})[:.]?$`, 'i');

@@ -9,7 +9,7 @@ import { TARGETS } from './target.js';
 import { encodeModule } from './wasm/module.js';
 import { translateToWasm } from './wasm/translate.js';
 
-export interface Assembled {
+interface Assembled {
   readonly moduleBytes: Uint8Array<ArrayBuffer>;
   readonly machineCode: LoadedCode | undefined;
 }

@@ -17,7 +17,7 @@ export interface Variables {
   lowestIn(name: string): number;
 }
 
-export interface Translated {
+interface Translated {
   readonly inputs: ReadonlyMap<NodeOf<'input'>, Output>;
   readonly fetches: readonly Output[];
   /** The index among the fetches of each output, and of each node that an output merely passes on. */

@@ -10,7 +10,7 @@ import { Patches } from './patches.js';
 import { gatherRows, scatterRows } from './rows.js';
 
 /** The ops whose values the engine holds already. */
-export type SourceOp = 'input' | 'variable';
+type SourceOp = 'input' | 'variable';
 
 /** Returns the node's elements in any shape. */
 type Operation<Op extends OpName> = (node: NodeOf<Op>, ...operands: tf.Tensor[]) => tf.Tensor;

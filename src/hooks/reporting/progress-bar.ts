@@ -16,7 +16,7 @@ const STYLES = { plain: '', bold: '1', faint: '2', accent: '36' } as const;
 
 type Piece = readonly [text: string, style: keyof typeof STYLES];
 
-export interface ProgressBarOptions {
+interface ProgressBarOptions {
   readonly clock: Clock;
   /** Goes before the count. The default is `step`. */
   readonly label?: string | undefined;

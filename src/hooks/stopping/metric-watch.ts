@@ -21,7 +21,7 @@ export interface MetricWatchOptions {
 }
 
 /** What an evaluation, or an epoch, reported. */
-export interface Observation {
+interface Observation {
   readonly globalStep: number;
   readonly metrics: Readonly<Record<string, number | undefined>>;
   readonly directions?: Readonly<Record<string, Direction | undefined>> | undefined;
@@ -35,7 +35,7 @@ export const MetricWatchSchema = v.object({
   best: v.optional(v.object({ value: v.number(), globalStep: v.number() })),
 });
 
-export type MetricWatchState = v.InferOutput<typeof MetricWatchSchema>;
+type MetricWatchState = v.InferOutput<typeof MetricWatchSchema>;
 
 /** The direction that an evaluation declares for a metric. A loss should always decrease. */
 export function ownDirectionOf(metric: string, directions: Observation['directions']): Direction | undefined {

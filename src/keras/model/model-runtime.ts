@@ -1,7 +1,7 @@
 // The state that is kept for one model between calls: its traces, and an engine with its variables and compiled
 // programs.
 import type * as tf from '@tensorflow/tfjs';
-import { type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
+import { DEFAULT_ENGINE, type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { is, type Rules } from '../../runtime/options.js';
 import type { Value } from '../../runtime/value.js';
@@ -102,7 +102,7 @@ export class ModelRuntime {
     }
   }
 
-  #choose({ engine = this.#choice.engine ?? 'cpu', threads = this.#choice.threads }: EngineArgs): void {
+  #choose({ engine = this.#choice.engine ?? DEFAULT_ENGINE, threads = this.#choice.threads }: EngineArgs): void {
     if (engine !== this.#choice.engine || threads !== this.#choice.threads) this.#stopEngine();
     this.#choice = { engine, threads };
     withEngines.delete(this);

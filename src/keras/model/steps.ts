@@ -18,7 +18,7 @@ export type Columns = Readonly<Record<string, tf.Tensor | undefined>>;
 export type AddedMetrics = Readonly<Record<string, MetricFunction>>;
 
 /** One entry of the logs: a batch's mean, or a streaming metric. */
-export interface Report {
+interface Report {
   readonly name: string;
   readonly value: tf.Tensor | Metric;
   readonly direction: Direction | undefined;

@@ -9,7 +9,7 @@ import { Applications } from './applications.js';
 import { Masks } from './masks.js';
 import { fieldsOf, frozenPartsOf, isModel, layersIn } from './structure.js';
 
-export interface CallOptions {
+interface CallOptions {
   readonly training?: boolean;
   readonly mask?: unknown;
 }

@@ -5,7 +5,7 @@ import type { Field } from '../layers/layer-fields.js';
 /** A loss or a metric, as TF.js calls it. */
 export type Score = (labels: tf.Tensor, predictions: tf.Tensor) => tf.Tensor;
 
-export interface ModelCore extends Pick<tf.LayersModel, 'loss' | 'metrics' | 'metricsNames'> {
+interface ModelCore extends Pick<tf.LayersModel, 'loss' | 'metrics' | 'metricsNames'> {
   /** While it is set, TF.js's own `fit` refuses to start. */
   isTraining: boolean;
   /** One for each output. Absent until `compile`, and a new list after each. */

@@ -35,7 +35,7 @@ import {
 } from './loop-nest.js';
 
 /** Its axes are `[...outer, columns, ...depth]`, and the last outer one is the rows. Its tensors are the formula's, then `a` and `b`. */
-export interface ProductLayout extends Layout {
+interface ProductLayout extends Layout {
   readonly columnAxis: number;
 }
 

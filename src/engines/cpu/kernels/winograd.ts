@@ -21,7 +21,7 @@ import { multiplyStack, type Panels } from './product.js';
 const [GROUP, IMAGE, ROW, COLUMN, INPUT, OUTPUT] = [0, 1, 2, 3, 4, 5];
 
 /** Its tensors are the padded images, the output or its gradient, and `u`. */
-export interface WinogradLayout extends Layout {
+interface WinogradLayout extends Layout {
   /** How far apart the 16 matrices of `u` are. */
   readonly matrixStride: number;
 }

@@ -2,7 +2,7 @@
 import type { View } from './view.js';
 
 /** `count` pieces of `length` elements along an axis, from the element `start`. */
-export interface Pieces {
+interface Pieces {
   readonly start: number;
   readonly count: number;
   readonly length: number;

@@ -43,7 +43,7 @@ const MICROSECONDS_BEFORE_SLEEP = 250;
 const POLLS_BETWEEN_CLOCKS = 500;
 
 /** What a thread needs to work on a step. */
-export interface Team {
+interface Team {
   readonly threads: number;
   readonly programId: I32;
   runChunk(record: I32, chunk: I32, thread: Int): void;

@@ -18,7 +18,7 @@ export interface FunctionBody {
   readonly code: readonly number[];
 }
 
-export interface ModuleParts {
+interface ModuleParts {
   readonly sharesMemory: boolean;
   /** Each has the same index in the table as here. Profilers show the names. */
   readonly functions: readonly { readonly name: string; readonly body: FunctionBody; readonly isExported?: boolean }[];

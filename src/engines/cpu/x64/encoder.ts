@@ -34,7 +34,7 @@ export interface VectorOptions {
 
 const CONDITIONS = { always: [0xe9], equal: [0x0f, 0x84], notEqual: [0x0f, 0x85] } as const;
 
-export type Condition = keyof typeof CONDITIONS;
+type Condition = keyof typeof CONDITIONS;
 
 const WORD_BYTES = 4;
 // Each constant fills a cache line, which is also the widest vector.

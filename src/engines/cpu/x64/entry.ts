@@ -24,7 +24,7 @@ import {
 } from './encoder.js';
 import { BARE_OPCODES } from './opcodes.js';
 
-export interface CallingConvention {
+interface CallingConvention {
   /** The registers of the first four integer arguments. */
   readonly arguments: readonly [number, number, number, number];
   readonly fifthArgument: RegisterOrMemory;
