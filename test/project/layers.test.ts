@@ -45,9 +45,9 @@ test('the graph knows nothing of TF.js', () => {
 /** The files that a file imports statically. */
 function importedBy(file) {
   const statements = read('src', file).matchAll(/^(?:import|export) (type )?(?:[^;']* from )?'([^']+)';/gm);
-  // The parts of a recording refer back to its type. Such an import is erased, so it cannot upset the order of loading.
+  // A recording and its parts hold each other, so the parts import its type. The compiler erases such an import.
   return [...statements]
-    .filter(([, isType]) => !(isType && file.startsWith('trace/')))
+    .filter(([, isType, specifier]) => !(isType && file.startsWith('trace/') && specifier.endsWith('/recording.js')))
     .flatMap(([, , specifier]) => {
       if (specifier.startsWith('.')) return posix.join(posix.dirname(file), specifier).replace(/js$/, 'ts');
       const [, stem] = specifier.split('#platform/');
