@@ -2,6 +2,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
 import { digestOfData } from '../data/fingerprint.js';
+import { DEFAULT_ENGINE } from '../engines/create-engine.js';
 import type { ModelState, TrainableModel } from '../run/call.js';
 import { DEFAULT_SAVE_SECS, type Saving } from '../run/default-hooks.js';
 import { removeCheckpoints } from '../run/folder.js';
@@ -100,7 +101,7 @@ async function trainWith(
   args: EpochArgs,
   registered: readonly object[],
 ): Promise<History> {
-  const { epochs = 1, initialEpoch = 0, seed = 0, engine = 'cpu', sinks, ifChanged, classWeight } = args;
+  const { epochs = 1, initialEpoch = 0, seed = 0, engine = DEFAULT_ENGINE, sinks, ifChanged, classWeight } = args;
   const { batchesPerEpoch, samples, batchSize, sampleWeights } = data;
   const verbose = Number(args.verbose ?? 1);
   const modelDir = args.modelDir && resolveOutputPath(args.modelDir);
