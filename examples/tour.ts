@@ -19,7 +19,7 @@ function poissonModel(activation: 'linear' | 'softplus'): tf.LayersModel {
   const kernelInitializer = tf.initializers.glorotUniform({ seed: 1 });
   const model = tf.sequential({
     layers: [
-      tf.layers.dense({ units: 32, activation: 'relu', inputShape: [2], kernelInitializer }),
+      tf.layers.dense({ units: 32, activation: 'elu', inputShape: [2], kernelInitializer }),
       tf.layers.dense({ units: 1, activation, kernelInitializer, biasInitializer: 'ones' }),
     ],
   });
