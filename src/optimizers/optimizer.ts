@@ -95,7 +95,7 @@ export class Optimizer {
   readonly parts: readonly OptimizerPart[];
 
   /** @internal */
-  constructor(updateRule: Optimizer['rule'], parts: readonly OptimizerPart[] = []) {
+  constructor(updateRule: UpdateRule | GroupedRules, parts: readonly OptimizerPart[] = []) {
     this.rule = updateRule;
     this.parts = parts;
   }
@@ -203,7 +203,7 @@ function stepAdvance(graph: Graph): Node {
 }
 
 /** Updates each variable that has a gradient. */
-export function applyRule(step: UpdateStep, updateRule: Optimizer['rule'], rate: Term): void {
+export function applyRule(step: UpdateStep, updateRule: UpdateRule | GroupedRules, rate: Term): void {
   if ('apply' in updateRule) updateRule.apply(step, rate);
   else applyFormula(step, updateRule, rate);
 }

@@ -30,7 +30,7 @@ export const wholeNumber = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 export const jsonText = <Schema extends v.GenericSchema>(schema: Schema) => v.pipe(v.string(), v.parseJson(), schema);
 
 /** The schema of state that its owner validates. */
-export const anyState = v.custom<SavedState>(() => true);
+export const anyState: v.GenericSchema<unknown, SavedState> = v.custom<SavedState>(() => true);
 
 export const tensorData = v.custom<TensorData>(ArrayBuffer.isView, 'Expected a typed array');
 
