@@ -119,8 +119,11 @@ export class CheckpointFolder {
   async lock(): Promise<{ release(): Promise<void> }> {
     const lock = await acquireLock(this.modelDir);
     locksHeld.set(this.modelDir, lock);
-    for (const name of await files.list(this.modelDir)) {
-      if (TEMPORARY_NAME.test(name)) await tidy(files.join(this.modelDir, name));
+    for (const folder of [
+      this.modelDir,
+      ...[SNAPSHOTS_FOLDER, REPLAY_FOLDER].map((name) => files.join(this.modelDir, name)),
+    ]) {
+      for (const name of await files.list(folder)) if (TEMPORARY_NAME.test(name)) await tidy(files.join(folder, name));
     }
     return {
       release: () => {

@@ -1,5 +1,5 @@
 // Whose state a hook gets, and which files a later call may touch.
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { BestExporter, Dataset, loadPredictor, trainAndEvaluate } from 'hookstep';
 import { CSVLogger, EarlyStopping } from 'hookstep/keras';
@@ -77,6 +77,18 @@ test("a callback's raised patience holds under an Estimator too", async () => {
   expect(second.globalStep).toBeGreaterThan(first.globalStep);
   expect(second).toEqual(await run(scratchFolder(), 4));
 });
+
+test.each(['model.replay', 'model.snapshots'])(
+  'a file that a kill left half written in %s is removed',
+  async (name) => {
+    const modelDir = scratchFolder();
+    const leftover = join(modelDir, name, 'model.ckpt-0.safetensors.5f0984fb8aae.tmp');
+    mkdirSync(join(modelDir, name));
+    writeFileSync(leftover, 'half');
+    await fitLine(lineModel(), { modelDir });
+    expect(existsSync(leftover)).toBe(false);
+  },
+);
 
 test('a change of the working folder does not split a run', async () => {
   const [home, first, second] = [process.cwd(), scratchFolder(), scratchFolder()];
