@@ -3,6 +3,7 @@
 import type * as tf from '@tensorflow/tfjs';
 import { DEFAULT_ENGINE, type EngineChoice, isEngineChoice } from '../../engines/create-engine.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
+import { log } from '../../runtime/logger.js';
 import { is, type Rules } from '../../runtime/options.js';
 import type { Value } from '../../runtime/value.js';
 import { Workspace } from '../../session/workspace.js';
@@ -107,7 +108,17 @@ export class ModelRuntime {
     this.#choice = { engine, threads };
     withEngines.delete(this);
     for (const other of withEngines) {
-      if (withEngines.size > MOST_IDLE_ENGINES || other.#isDisposed()) other.#stopEngine();
+      if (withEngines.size > MOST_IDLE_ENGINES || other.#isDisposed()) other.#evict();
+    }
+  }
+
+  /** This happens during another model's call, which must not fail if this model's state cannot be read. */
+  #evict(): void {
+    withEngines.delete(this);
+    try {
+      this.#stopEngine();
+    } catch (error) {
+      log.debug(`The model "${this.model.name}" keeps its engine: ${String(error)}`);
     }
   }
 
