@@ -25,10 +25,10 @@ export class ConfiguredEngine {
   }
 }
 
-/** What the option `engine` takes. */
+/** The values that the option `engine` accepts. */
 export type EngineChoice = EngineName | ConfiguredEngine;
 
-// Loaded on demand: a program pays only for the engine that it uses.
+// Engines are loaded on demand, so an application pays only for the one that it uses.
 const ENGINES: Readonly<Record<EngineName, EngineFactory>> = {
   cpu: async (options) => (await import('./cpu/cpu-engine.js')).createCpuEngine(options),
   wasm: async (options) => (await import('./cpu/cpu-engine.js')).createWasmEngine(options),

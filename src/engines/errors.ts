@@ -1,4 +1,4 @@
-// The errors that every engine throws in the same words.
+// The errors that all engines share.
 import { InvalidArgumentError, NotFoundError } from '../runtime/errors.js';
 
 export function idOutside(id: number, rowCount: number): InvalidArgumentError {

@@ -3,14 +3,16 @@ import type { Window } from '../graph/ops.js';
 import { windowedShape } from '../graph/shapes.js';
 import { type Shape, sizeOf, Value } from '../runtime/value.js';
 
-/** Which pixel lies under each tap of each window, in a batch of images. Gathering those serves any window at all. */
+/**
+ * The pixel under each tap of each window, in a batch of images. Gathering these pixels works for any kind of window.
+ */
 export class WindowTaps {
   readonly windows: number;
   readonly taps: number;
   readonly channels: number;
   /** `[windows, taps]`, with pixels numbered through the whole batch. */
   readonly pixels: Int32Array;
-  /** Stands in `pixels` for padding: one more pixel, after the last. */
+  /** The index in `pixels` that stands for padding. It is one past the last pixel. */
   readonly padding: number;
 
   constructor(

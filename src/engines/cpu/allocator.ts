@@ -1,4 +1,4 @@
-// Hands out ranges of addresses: those of an engine's memory, and those of a program's scratch space.
+// Allocates address ranges, both in an engine's memory and in a program's scratch space.
 
 export interface Block {
   readonly start: number;
@@ -16,7 +16,7 @@ export function paddedBytes(bytes: number): number {
 }
 
 export class Allocator {
-  /** In order of address. No two touch, and none touches the top. */
+  /** The free ranges, in order of address. A gap is never adjacent to another gap or to the top. */
   readonly #gaps: Block[] = [];
   #top = 0;
 

@@ -1,4 +1,5 @@
-// Turns a program's kernels into one WebAssembly module. A kernel in machine code is there as a stub that calls it.
+// Turns a program's kernels into one WebAssembly module. For a kernel in machine code, the module has a stub that calls
+// it.
 import type { Image } from './image.js';
 import { buildFunction } from './ir/builder.js';
 import type { FunctionCode } from './ir/code.js';
@@ -17,7 +18,7 @@ interface Assembled {
 const stubFor = (address: number): FunctionCode =>
   buildFunction(TARGETS.wasm, (...parameters) => host.machineCode(address, parameters));
 
-/** The kernels keep their indices in the module's table. `load` is called only if some are machine code. */
+/** The kernels keep their indices in the module's table. `load` is called only if some kernel is machine code. */
 export function assemble(
   kernels: Image['kernels'],
   options: DriverOptions,

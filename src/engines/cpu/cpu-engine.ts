@@ -1,5 +1,5 @@
 // The default engine. It generates vector code for a graph's exact shapes: x86-64 machine code where that can run, and
-// WebAssembly elsewhere. docs/performance.md tells how it works.
+// WebAssembly elsewhere. docs/performance.md explains how it works.
 import { threadSupport } from '#platform/engines/cpu/threads/workers';
 import { chooseTarget } from '#platform/engines/cpu/x64/host';
 import type { Node } from '../../graph/graph.js';
@@ -19,7 +19,7 @@ interface Variable extends TensorType {
   readonly address: number;
 }
 
-// Steps are divided by their outputs, and few models that fit this engine can keep more threads busy.
+// Threads divide a kernel's outputs among them, and few models that fit this engine can keep more threads busy.
 const MOST_DEFAULT_THREADS = 8;
 
 class CpuEngine implements Engine {
@@ -98,7 +98,7 @@ class CpuEngine implements Engine {
   }
 }
 
-/** Uses the widest target that the machine runs, up to `limit`. */
+/** Uses the widest target that the machine supports, up to `limit`. */
 export async function createCpuEngine(options: EngineOptions, limit?: Target): Promise<Engine> {
   return new CpuEngine(options, limit);
 }

@@ -1,4 +1,4 @@
-// A compiled step. Running it copies the feeds in and makes one call.
+// A compiled graph. A run copies the feeds into the engine's memory, and makes one call into WebAssembly.
 import type { Node, NodeOf } from '../../graph/graph.js';
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import { type Feed, sizeOf, type TensorData, type TensorType, Value } from '../../runtime/value.js';
@@ -18,7 +18,7 @@ import { NO_PROGRAM } from './threads/protocol.js';
 import { SharingTrials } from './threads/sharing-trials.js';
 import type { ThreadPool } from './threads/thread-pool.js';
 
-/** What a program needs of its engine. */
+/** The parts of an engine that its programs use. */
 export interface Machine extends DriverOptions, Hardware {
   readonly heap: Heap;
   readonly pool: ThreadPool | undefined;
@@ -42,7 +42,7 @@ export class CpuProgram implements Program {
   readonly #words: Image['words'];
   readonly #steps: Image['steps'];
   readonly #sharedCycles: number;
-  /** Set if there are workers, and steps that they can share. */
+  /** Present if the engine has workers and the program has steps that they can share. */
   readonly #trials: SharingTrials | undefined;
   readonly #inputLocations: readonly Location[];
   readonly #held: ReadonlyMap<Node, Location>;
@@ -122,7 +122,7 @@ export class CpuProgram implements Program {
     return this.#machine.heap.readScalar(this.#addressOf(this.#held.get(node)!), node.dtype);
   }
 
-  /** A run ends only when every worker has finished its chunks, so no thread is in the machine code now. */
+  /** A run ends only when every worker has finished its chunks, so no thread can still be in the machine code. */
   dispose(): void {
     if (this.#machine.programs.delete(this)) this.#machine.heap.free(this.#block);
     this.#machineCode?.free();
@@ -153,7 +153,7 @@ export class CpuProgram implements Program {
   }
 
   #feed(feeds: readonly Feed[]): void {
-    // Its records may have been overwritten by now, and its machine code is gone.
+    // A disposed program's records may have been overwritten, and its machine code has been freed.
     if (this.#isDisposed) throw new FailedPreconditionError('This program has been disposed, and cannot run.');
     const { heap } = this.#machine;
     if (this.#linkedVersion !== heap.version) this.#link();
@@ -167,7 +167,7 @@ export class CpuProgram implements Program {
     }
   }
 
-  /** Writes the records with the current addresses. */
+  /** Writes the steps' records, with the current address of each tensor. */
   #link(): void {
     const { heap } = this.#machine;
     const records = heap.elements(this.#block.start, this.#words.length, 'int32');

@@ -1,5 +1,5 @@
-// An engine's memory: its variables, its programs' records and constants, and one scratch space that the programs
-// take turns to use.
+// An engine's memory. It holds the variables, each program's records and constants, and one scratch space that all
+// programs share.
 import { ResourceExhaustedError } from '../../runtime/errors.js';
 import type { DType, TensorData } from '../../runtime/value.js';
 import { Allocator, type Block } from './allocator.js';
@@ -9,9 +9,9 @@ import { CONTROL_BYTES } from './threads/protocol.js';
 import { MOST_PAGES, PAGE_BYTES } from './wasm/module.js';
 
 const MOST_BYTES = MOST_PAGES * PAGE_BYTES;
-// The limit of the ballast, which is several times the amount that triggers a garbage collection.
+// The most that `#ballast` grows to. This is several times the amount that triggers a garbage collection.
 const MOST_BALLAST_BYTES = 2 ** 28;
-// Large enough for the allocator to take fresh pages from the system, which it need not clear.
+// A buffer this large gets fresh pages from the system, so the allocator does not touch them to clear them.
 const BALLAST_STEP_BYTES = 2 ** 23;
 const LARGE_COPY_ELEMENTS = 2 ** 16;
 
@@ -28,7 +28,10 @@ export function checkAddressable(bytes: number): void {
   if (bytes > MOST_BYTES) throw tooLarge(bytes, 'the cpu engine can address only 4 GiB');
 }
 
-/** Shared memory if that is wanted and allowed. iOS refuses it, because it must be reserved whole. */
+/**
+ * Falls back to unshared memory where shared memory is refused. iOS refuses it, because its maximum size must be
+ * reserved at once.
+ */
 function createMemory(wantsShared: boolean): WebAssembly.Memory {
   try {
     return new WebAssembly.Memory(wantsShared ? { initial: 1, maximum: MOST_PAGES, shared: true } : { initial: 1 });
@@ -46,15 +49,18 @@ function createMemory(wantsShared: boolean): WebAssembly.Memory {
 export class Heap {
   readonly memory: WebAssembly.Memory;
   readonly isShared: boolean;
-  /** Changes when memory grows or the scratch space moves. Addresses in it, and typed arrays, are then stale. */
+  /**
+   * Changes when the memory grows or the scratch space moves. Scratch addresses and typed arrays from before are then
+   * stale.
+   */
   version = 0;
   floats: Float32Array;
   ints: Int32Array;
   readonly #host: MachineCodeHost | undefined;
   readonly #allocator = new Allocator();
   /**
-   * V8 does not count shared memory as memory pressure, and would let dead engines pile up uncollected. It does count
-   * these buffers, whose pages are never touched and so take no room.
+   * V8 does not count shared memory as memory pressure, so unreachable engines would pile up uncollected. It does count
+   * these buffers, whose pages are never touched and so take no physical memory.
    */
   readonly #ballast: ArrayBuffer[] = [];
   #scratch: Block;
@@ -90,11 +96,12 @@ export class Heap {
     this.#allocator.free(block);
   }
 
-  /** Keeps the contents, which are the last run's results. */
+  /** Grows the scratch space to `bytes`. It keeps its contents, which are the last run's results. */
   reserveScratch(bytes: number): void {
     const old = this.#scratch;
     if (bytes <= this.#scratchBytes) return;
-    // Freed first, so that it can grow where it is. If it cannot grow at all, it still fits somewhere.
+    // The old block is freed first, so that it can grow in place. If the larger block is refused, the old size still
+    // fits.
     this.free(old);
     try {
       this.#scratch = this.allocate(bytes);
@@ -109,13 +116,13 @@ export class Heap {
     }
   }
 
-  /** The elements in place. A bool is 0 or -1 here. */
+  /** A view of the elements, not a copy. A bool is stored as 0 or -1. */
   elements(address: number, size: number, dtype: DType): Float32Array | Int32Array {
     const start = address / ELEMENT_BYTES;
     return (dtype === 'float32' ? this.floats : this.ints).subarray(start, start + size);
   }
 
-  /** The same, in an array that is faster to copy to and from, but takes a few microseconds to make. */
+  /** Like `elements`, but the view is faster to copy to and from, and takes a few microseconds to make. */
   elementsToCopy(address: number, size: number, dtype: DType): Float32Array | Int32Array {
     const elements = this.elements(address, size, dtype);
     const buffer = this.isShared && size > 0 && this.#host?.unshared(elements);

@@ -1,5 +1,5 @@
-// A plan as it is loaded: the kernels to assemble, the steps' records, and the constants. Addresses are kept
-// relative, because the scratch space moves when another program needs more of it.
+// A plan in the form in which it is loaded: the kernels to assemble, the steps' records, and the constants. Addresses
+// are kept relative, because the scratch space moves when another program needs more of it.
 import { paddedBytes } from './allocator.js';
 import { ELEMENT_BYTES } from './kernels/cursor.js';
 import { RECORD_FIELDS } from './kernels/driver.js';
@@ -9,15 +9,15 @@ import type { Step } from './plan/steps.js';
 import type { Region, View } from './plan/view.js';
 import { MOST_CHUNKS } from './threads/protocol.js';
 
-/** An address, from the start of memory, of the scratch space, or of the program's own block. */
+/** An address, relative to the start of the memory, of the scratch space, or of the program's own block. */
 export interface Location {
   readonly base: 'memory' | 'scratch' | 'program';
   readonly offset: number;
 }
 
-// Handing a chunk to another core, with its data, takes under a microsecond. This is about two.
+// A chunk takes at least about two microseconds, because handing it to another core with its data takes up to one.
 const CHUNK_CYCLES = 4000;
-// More chunks than this for each thread would not bring their ends any closer together.
+// More chunks per thread would not make the threads finish any closer together.
 const CHUNKS_PER_THREAD = 16;
 
 function chunksOf({ target, units, cycles }: Kernel, threads: number): number {
@@ -33,11 +33,11 @@ export class Image {
   readonly kernels: { readonly kernel: Kernel; readonly tensorCount: number }[] = [];
   /** The records, which come first in the program's block. */
   readonly words: (number | Location)[] = [];
-  /** What a profile says of each step, and the offset at which its record ends. */
+  /** Each step's name and nodes for a profile, and the offset at which its record ends. */
   readonly steps: (Pick<Step, 'name' | 'nodes'> & { readonly end: number })[] = [];
   /** The offsets of the constants, which follow the records. */
   readonly constants = new Map<Region & { kind: 'constant' | 'literal' }, number>();
-  /** The work that threads can share. */
+  /** The estimated cycles of the steps that threads can share. */
   readonly sharedCycles: number = 0;
   /** The size of the program's block. */
   bytes: number;
@@ -72,7 +72,7 @@ export class Image {
     }
   }
 
-  /** Makes room for a constant that has none yet. */
+  /** Also reserves space in the program's block for a constant that has none yet. */
   locationOf(view: View): Location {
     const region = this.#plan.inPlace.get(view.region) ?? view.region;
     const offset = view.offset * ELEMENT_BYTES;

@@ -1,11 +1,11 @@
-// What the engine needs of a platform to run machine code on it. `x64/host.node.ts` provides it.
+// The interface through which the engine runs machine code. `x64/host.node.ts` implements it.
 import type { FunctionCode } from './ir/code.js';
 import type { TargetName } from './target.js';
 
 /** Functions that have been loaded into the process. */
 export interface LoadedCode {
   readonly addresses: readonly number[];
-  /** No thread may be running the code. Calling this again has no effect. */
+  /** Frees the code, which no thread may be running. Calling this again has no effect. */
   free(): void;
 }
 
@@ -13,8 +13,8 @@ export interface MachineCodeHost {
   /** The functions will work on `memory`, which must be shared, because only shared memory never moves. */
   load(functions: readonly FunctionCode[], memory: WebAssembly.Memory): LoadedCode;
   /**
-   * The same bytes, as a buffer that is not shared, which V8 copies 2 to 14 times as fast. It does not keep the
-   * memory alive. Absent where the runtime has no such buffers, as in Electron.
+   * A view of the same bytes as an unshared buffer, which V8 copies 2 to 14 times as fast. The view does not keep the
+   * memory alive. Returns undefined where the runtime has no external buffers, as in Electron.
    */
   unshared(elements: ArrayBufferView): ArrayBuffer | undefined;
   /** Calls the loaded function at `address`. */
@@ -26,7 +26,7 @@ export interface MachineCodeHost {
 /** The target that the engine uses on this machine. */
 export interface TargetChoice {
   readonly target: TargetName;
-  /** Why that is the target, as a clause. */
+  /** Why this target was chosen, as a clause that can follow "because". */
   readonly reason: string;
   /** Present unless the target is WebAssembly. */
   readonly host?: MachineCodeHost;

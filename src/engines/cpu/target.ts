@@ -7,9 +7,9 @@ export interface Target {
   readonly name: TargetName;
   /** How many elements a vector holds. */
   readonly lanes: number;
-  /** How many vector registers a kernel can keep values in. The back end, or V8, takes one more for itself. */
+  /** How many vector registers a kernel can keep values in. The back end, or V8, reserves one more. */
   readonly registers: number;
-  /** A kernel that would take fewer cycles than this in WebAssembly stays there. */
+  /** A kernel that takes fewer cycles than this in WebAssembly is not compiled to machine code. */
   readonly leastCycles: number;
 }
 
@@ -33,9 +33,9 @@ export const TARGET_LABELS: Readonly<Record<TargetName, string>> = {
 
 /** What the choice of one kernel's target depends on. */
 export interface Work {
-  /** The length of the axis along which its vectors lie. */
+  /** The length of the axis along which the kernel's vectors lie. */
   readonly runLength: number;
-  /** Its rough cost with WebAssembly's vectors. */
+  /** The kernel's approximate cost in WebAssembly. */
   readonly wasmCycles: number;
 }
 

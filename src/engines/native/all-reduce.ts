@@ -1,4 +1,4 @@
-// Sums over a cluster's replicas, by TensorFlow's collective ops.
+// Sums tensors over a cluster's replicas, with TensorFlow's collective ops.
 import type { Node } from '../../graph/graph.js';
 import { sizeOf } from '../../runtime/value.js';
 import { attr, type Output } from './graph-def.js';
@@ -8,8 +8,8 @@ import type { TensorFlowOps } from './tensorflow-ops.js';
 const GROUP_KEY = 1;
 
 /**
- * Replicas match their sums by key, and a key must always have the same type and length. So the key is derived from
- * those, and two replicas still match when their hooks make them run different programs.
+ * Replicas match their sums by key, and a key must always be used with the same type and length. So the key is derived
+ * from those, and two replicas still match when their hooks make them run different programs.
  */
 export function instanceKey(length: number, dtype: Output['dtype']): number {
   return (4 * length + ['float32', 'float64', 'int32'].indexOf(dtype)) % 2 ** 31;
@@ -23,7 +23,7 @@ export function allReduce(ops: TensorFlowOps, x: Output, key: Output, { count, t
   });
 }
 
-/** Sums many tensors as one, since each sum costs round trips whatever its size. */
+/** Concatenates the tensors and sums them once, because each sum costs network round trips whatever its size. */
 export function allReduceTogether(
   ops: TensorFlowOps,
   parts: ReadonlyMap<Node, Output>,

@@ -8,14 +8,14 @@ export interface FusedUpdate {
   readonly kernel: 'ResourceApplyAdam' | 'ResourceApplyAdagradV2';
   /** The weight's assignment comes first. */
   readonly assignments: readonly NodeOf<'assign'>[];
-  /** The kernel's scalars, and last the gradient. */
+  /** The kernel's scalar operands, followed by the gradient. */
   readonly operands: readonly Node[];
 }
 
 const isVariable = (node: Node | undefined, { attrs }: NodeOf<'assign'>): boolean =>
   node?.op === 'variable' && node.attrs.name === attrs.name;
 
-/** `variable × decay + sample × (1 − decay)`, assigned to that variable. */
+/** Matches `variable × decay + sample × (1 − decay)`, assigned to that variable. */
 function movingAverage(assignment: NodeOf<'assign'> | undefined) {
   const [kept, added] = operandsOf(assignment?.inputs[0], 'add');
   const [[old, decay], [sample, rest]] = [operandsOf(kept, 'mul'), operandsOf(added, 'mul')];
@@ -31,7 +31,7 @@ interface Descent {
   readonly scale: Node;
 }
 
-/** The assignment that stores a value, if one does. */
+/** Finds the assignment that stores a value, if there is one. */
 type Storing = (value: Node | undefined) => NodeOf<'assign'> | undefined;
 
 function asDescent(weight: NodeOf<'assign'>): Descent | undefined {
@@ -47,7 +47,7 @@ function isSquareOf(gradient: Node, node: Node | undefined): boolean {
   return first === gradient && second === gradient;
 }
 
-/** The direction is the mean gradient, and the scale `√meanSquare + epsilon`. */
+/** In Adam, the direction is the mean gradient, and the scale is `√meanSquare + epsilon`. */
 function asAdam({ weight, rate, direction, scale }: Descent, storing: Storing): FusedUpdate | undefined {
   const [root, epsilon] = operandsOf(scale, 'add');
   const [mean, meanSquare] = [direction, operandsOf(root, 'sqrt')[0]].map((value) => movingAverage(storing(value)));
@@ -60,13 +60,13 @@ function asAdam({ weight, rate, direction, scale }: Descent, storing: Storing): 
   };
 }
 
-// Beside a sum of squares this many times as large, epsilon changes the root by less than a millionth.
+// If the sum of squares is this many times epsilon, epsilon changes the root by less than a millionth.
 const DWARFS_EPSILON = 2 ** 19;
 
 /**
- * The direction is the gradient, and the scale `√(squares + epsilon)`. TensorFlow's kernel adds epsilon outside the
- * root. The two agree to rounding when the sums of squares, which only grow, are far above epsilon already. With the
- * default initial value they are.
+ * In Adagrad, the direction is the gradient, and the scale is `√(squares + epsilon)`. TensorFlow's kernel adds epsilon
+ * outside the root. The two agree to rounding if the sums of squares, which only grow, are already far above epsilon,
+ * as they are with the default initial value.
  */
 function asAdagrad(
   { weight, rate, direction: gradient, scale }: Descent,

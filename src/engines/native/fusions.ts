@@ -1,5 +1,6 @@
-// TensorFlow runs each op as a pass over memory of its own. So the commonest chains are recognised, and given to the
-// kernels that it has for them. What a chain's inner nodes compute is left in the graph, and runs only if it is needed.
+// TensorFlow makes a separate pass over memory for each op. So this file recognises the commonest chains of nodes, and
+// maps each to one TensorFlow kernel. A chain's inner nodes stay in the graph, and run only if something else needs
+// them.
 import type { Node } from '../../graph/graph.js';
 import type { Reduction } from '../../graph/ops.js';
 import { sameShape } from '../../runtime/value.js';
@@ -16,30 +17,30 @@ const isFoldOfRows = (node: Node | undefined, kind: Reduction, x: Node): boolean
   node.inputs[0] === x &&
   sameShape(node.attrs.axes, [x.shape.length - 1]);
 
-/** What has been reshaped into one element for each row of `x`. */
+/** If `column` is a reshape to one element for each row of `x`, returns the reshape's operand. */
 const perRowOf = (x: Node, column: Node | undefined): Node | undefined =>
   column && sameShape(column.shape, [...x.shape.slice(0, -1), 1]) ? operandsOf(column, 'reshape')[0] : undefined;
 
-/** The `x` of `x − max(x)`, by rows. */
+/** Matches `x − max(x)` along rows, and returns `x`. */
 function unshifted(node: Node | undefined): Node | undefined {
   const [x, largest] = operandsOf(node, 'sub');
   return x && isFoldOfRows(perRowOf(x, largest), 'max', x) ? x : undefined;
 }
 
-/** The `x` of `sum(exp(x − max(x)))`, by rows. */
+/** Matches `sum(exp(x − max(x)))` along rows, and returns `x`. */
 function logitsOfTotal(total: Node | undefined): Node | undefined {
   const [weights] = operandsOf(total, 'reduce');
   return weights && isFoldOfRows(total, 'sum', weights) ? unshifted(operandsOf(weights, 'exp')[0]) : undefined;
 }
 
-/** As `tf.logSoftmax` writes it: `(x − max(x)) − log(total)`. */
+/** Matches a log softmax as `tf.logSoftmax` writes it: `(x − max(x)) − log(total)`. */
 function logitsOfLogSoftmax(node: Node): Node | undefined {
   const [shifted, logTotal] = operandsOf(node, 'sub');
   const x = unshifted(shifted);
   return x && logitsOfTotal(perRowOf(x, operandsOf(logTotal, 'log')[0])) === x ? x : undefined;
 }
 
-/** The same, as `tf.losses.softmaxCrossEntropy` writes it: `x − (max(x) + log(total))`. */
+/** Matches a log softmax as `tf.losses.softmaxCrossEntropy` writes it: `x − (max(x) + log(total))`. */
 function logitsLessLogSumExp(node: Node): Node | undefined {
   const [x, logSumExp] = operandsOf(node, 'sub');
   if (!x) return undefined;
@@ -47,10 +48,11 @@ function logitsLessLogSumExp(node: Node): Node | undefined {
   return isFoldOfRows(largest, 'max', x) && logitsOfTotal(operandsOf(logTotal, 'log')[0]) === x ? x : undefined;
 }
 
-/** By the name of TensorFlow's op. */
+/** The keys are the names of TensorFlow's ops. */
 const MATCHERS: Readonly<Record<string, Matcher>> = {
   Relu: (node) => (isRelu(node) ? [node.inputs[0]!] : undefined),
-  // The slope of a relu, from its result: 1 where that is above 0, and otherwise the result, which is 0 or NaN.
+  // This is a relu's slope, computed from its result: 1 where the result is positive, and otherwise the result itself
+  // (0 or NaN).
   Sign(node) {
     const [isPositive, one, relu] = operandsOf(node, 'select');
     const [zero, compared] = operandsOf(isPositive, 'less');
@@ -60,7 +62,7 @@ const MATCHERS: Readonly<Record<string, Matcher>> = {
     const [x, bias] = operandsOf(node, 'add');
     return x && x.shape.length > 1 && sameShape(bias!.shape, x.shape.slice(-1)) ? node.inputs : undefined;
   },
-  // `Softmax` itself is no use: oneDNN's loses a NaN.
+  // There is no matcher for `Softmax`, because oneDNN's kernel for it drops NaNs.
   LogSoftmax(node) {
     const x = logitsOfLogSoftmax(node) ?? logitsLessLogSumExp(node);
     return x && [x];

@@ -14,7 +14,7 @@ export interface Output {
   readonly dtype: DataType;
 }
 
-/** A number is an integer. Any other kind of attribute comes from {@link attr}. */
+/** A number is an integer attribute. Use {@link attr} for a float, a type or a shape. */
 type Attr = string | number | boolean | readonly number[] | Message;
 
 const shapeMessage = (shape: Shape): Message => ({ 2: shape.map((length) => ({ 1: length })) });
@@ -48,7 +48,7 @@ export class GraphDef {
   readonly #nodes: Uint8Array[] = [];
   readonly #literals = new Map<string, Output>();
 
-  /** Ops are named under `scope`, and run on `device` unless they say otherwise. */
+  /** Ops are named under `scope`, and run on `device` unless their options name another. */
   constructor(
     readonly scope: string,
     readonly device: string,
@@ -69,12 +69,12 @@ export class GraphDef {
     return { op, index: 0, dtype: dtype ?? operands[0]?.dtype ?? 'float32' };
   }
 
-  /** Adds an op whose attribute `T` is the type of its result, as for most. */
+  /** Adds an op whose attribute `T` is the type of its result, which is true of most ops. */
   op(type: string, operands: readonly Output[], attrs: OpOptions['attrs'] = {}, dtype = operands[0]!.dtype): Output {
     return this.add(type, operands, { attrs: { T: attr.type(dtype), ...attrs }, dtype });
   }
 
-  /** Without a shape, the placeholder accepts any. */
+  /** Without `shape`, the placeholder accepts any shape. */
   placeholder(dtype: DataType, shape?: Shape): Output {
     return this.add('Placeholder', [], {
       dtype,

@@ -53,7 +53,7 @@ const PROTOTYPES = {
   newServer: 'void *TF_NewServer(void *, size_t, void *)',
   startServer: 'void TF_ServerStart(void *, void *)',
   serverTarget: 'const char *TF_ServerTarget(void *)',
-  // From the C library, which is reached through libtensorflow's handle.
+  // This function is the C library's, and is found through libtensorflow's handle.
   copy: 'void *memcpy(void *, void *, size_t)',
 } as const;
 
@@ -75,9 +75,9 @@ type Functions = {
 
 export interface Library extends Functions {
   readonly path: string;
-  /** Hands `call` a TF_Status, and throws what it then holds. */
+  /** Passes `call` a TF_Status, and throws if the status then holds an error. */
   checked<Result>(call: (status: Pointer) => Result): Result;
-  /** The same, where a failure does not matter. */
+  /** Passes `call` a TF_Status, and ignores any error. */
   unchecked(call: (status: Pointer) => unknown): void;
 }
 
@@ -104,7 +104,7 @@ function errorFor(code: number, details: string): Error {
     : new EngineError(`TensorFlow failed: ${message}`, options);
 }
 
-/** A bare name leaves the search to the system's loader. */
+/** Falls back to the bare file name, which leaves the search to the system's loader. */
 function findLibrary(): string {
   const { [PATH_VARIABLE]: chosen, CONDA_PREFIX: prefix } = process.env;
   if (chosen) return chosen;
@@ -141,14 +141,15 @@ function requireKoffi(): Koffi {
 
 async function bind(): Promise<Library> {
   const koffi = requireKoffi();
-  // TensorFlow is chatty, and its failures reach the caller as errors anyway.
+  // TensorFlow's log is verbose, and its failures reach the caller as errors anyway.
   process.env.TF_CPP_MIN_LOG_LEVEL ??= '3';
   // By default TensorFlow uses oneDNN's products and convolutions only with AVX-512. They are faster with AVX2 as well.
   process.env.TF_ENABLE_ONEDNN_OPTS ??= '1';
   const path = findLibrary();
   let functions: Functions;
   try {
-    // The functions keep the library loaded, and `loaded` keeps them: unloading it under its threads would crash.
+    // The library must stay loaded, because unloading it while its threads run would crash. These functions refer to
+    // it, and `loaded` keeps them alive.
     const handle = koffi.load(path);
     const bound = Object.entries(PROTOTYPES).map(([name, prototype]) => [name, handle.func(prototype)]);
     functions = Object.fromEntries(bound) as Functions;

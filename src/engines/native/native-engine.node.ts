@@ -14,11 +14,12 @@ import { TensorFlowOps } from './tensorflow-ops.js';
 import { translate } from './translate.js';
 import { VariableOps } from './variables.js';
 
-// With no tensor larger than this, running ops side by side gains less than handing them between threads costs.
+// If no tensor is larger than this, running ops in parallel gains less than it costs to pass them between threads.
 const LARGEST_ON_THREAD = 2 ** 15;
 const isSmall = ({ shape }: Node): boolean => sizeOf(shape) <= LARGEST_ON_THREAD;
 
-// Freeing them copies every variable, and the programs that are left start cold, so it waits for a few.
+// Freeing disposed programs copies every variable and makes the other programs start cold, so the engine waits until
+// there are this many.
 const MOST_DISPOSED_PROGRAMS = 16;
 
 /** A ConfigProto. */
@@ -34,8 +35,8 @@ const sessionConfig = (threads: number | undefined): Message => ({
 });
 
 /**
- * More fields of a ConfigProto. This executor takes a tenth less time over a small step. But it serves a whole session,
- * on one device, and it can neither branch nor time its ops.
+ * The ConfigProto fields for the single-threaded executor, which takes a tenth less time for a small step. But it
+ * applies to a whole session, supports only one device, and can neither branch nor time its ops.
  */
 const SERIAL_EXECUTOR: Message = { 16: { 3: 'SINGLE_THREADED_EXECUTOR' } };
 
@@ -46,15 +47,15 @@ interface Variable {
 }
 
 export class NativeEngine implements Engine {
-  /** The variables that have been written from outside, since the reader of this set last cleared it. */
+  /** The variables that were passed to `write` since the set's reader last cleared it. */
   readonly written = new Set<string>();
   readonly #runtime: Runtime;
   readonly #placement: Placement;
   readonly #variables = new Map<string, Variable>();
-  /** Integer scalars as the last run left them, which spares a call to read the step. */
+  /** The values of integer scalars after the last run. They save a call into TensorFlow to read the step. */
   readonly #counters = new Map<string, number>();
   readonly #config: Message;
-  /** Decided by the first program. Once any use has needed the general executor, it stays. */
+  /** The first program decides this. Once anything has needed the general executor, the engine keeps it. */
   #executor: 'serial' | 'general' | undefined;
   #scopes = 0;
 
@@ -84,7 +85,7 @@ export class NativeEngine implements Engine {
   }
 
   async compile(outputs: readonly Node[]): Promise<Program> {
-    // A cluster's session must last, and ends with its training call anyway.
+    // A cluster's session must stay open, and it ends with its training call anyway.
     if (!this.#placement.target && this.#runtime.unwantedParts >= MOST_DISPOSED_PROGRAMS) {
       this.#keepingVariables(() => this.#runtime.rebuild());
     }
@@ -112,7 +113,7 @@ export class NativeEngine implements Engine {
     return new NativeProgram([...inputs.keys()], results, run, release);
   }
 
-  /** Adds ops that are not a program's, such as a cluster's own, and returns the call that runs them. */
+  /** Adds ops that belong to no program, such as a cluster's own, and returns the call that runs them. */
   define(build: (ops: TensorFlowOps) => Signature): Call {
     const ops = this.#newScope();
     const signature = build(ops);
@@ -120,7 +121,7 @@ export class NativeEngine implements Engine {
     return this.#runtime.prepare(signature);
   }
 
-  /** The TF_Session. Closing it from another thread is the one way to interrupt a call. */
+  /** The TF_Session. Closing it from another thread is the only way to interrupt a call. */
   session(): Pointer {
     return this.#runtime.session();
   }
@@ -129,7 +130,7 @@ export class NativeEngine implements Engine {
     return this.#runtime.devices().map((name) => name.slice(name.indexOf('/device:')));
   }
 
-  /** Lets go of the session, after a peer was lost. Programs stay valid, and the next call opens a new one. */
+  /** Closes the session after a peer was lost. Programs stay valid, and the next call opens a new session. */
   disconnect(): void {
     this.#counters.clear();
     this.#runtime.disconnect();

@@ -27,13 +27,13 @@ export function nativeEngine(options: NativeEngineOptions = {}): ConfiguredEngin
   return new NativeChoice(options);
 }
 
-/** Absent when the choice is another engine. */
+/** Returns undefined if the choice is another engine. */
 export function nativeOptionsOf(choice: EngineChoice): NativeEngineOptions | undefined {
   if (choice instanceof NativeChoice) return choice.options;
   return choice === 'native' ? {} : undefined;
 }
 
-/** `gpu:1` as TensorFlow spells it. */
+/** TensorFlow's name for a device such as `gpu:1`. */
 export function deviceName({ device }: NativeEngineOptions): string {
   const [kind, index = 0] = device?.toUpperCase().split(':') ?? [];
   return kind ? `/device:${kind}:${index}` : '';

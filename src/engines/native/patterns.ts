@@ -1,8 +1,8 @@
-// For recognising a chain of nodes. Each helper takes `undefined` for "no match so far", so that they can be nested.
+// Helpers that match chains of nodes. Each accepts `undefined` for a failed match, so that they can be nested.
 import type { Node } from '../../graph/graph.js';
 import type { OpName } from '../../graph/ops.js';
 
-/** None, unless the node is that op. */
+/** The node's operands if it is that op, and otherwise an empty list. */
 export const operandsOf = (node: Node | undefined, op: OpName): readonly Node[] => (node?.op === op ? node.inputs : []);
 
 /** The value of a scalar constant. */

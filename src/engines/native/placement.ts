@@ -1,8 +1,9 @@
-// Where an engine's work runs and where its variables live. A lone process and each kind of cluster differ in this alone.
+// Where an engine's work runs and where its variables live. This is the only difference between the engines of a single
+// process and of each kind of cluster.
 import type { Message } from './protobuf.js';
 
 export interface Placement {
-  /** The server that runs the session. Empty for none. */
+  /** The server that runs the session, or an empty string for a local session. */
   readonly target: string;
   /** More fields of the session's ConfigProto. */
   readonly config?: Message;
@@ -12,12 +13,14 @@ export interface Placement {
   readonly replicas?: Replicas;
 }
 
-/** For variables that other processes use at the same time. */
+/** Describes variables that other processes use at the same time. */
 export interface Sharing {
-  /** False for a process that joins variables which another has set. Its writes are dropped. */
+  /** False if another process sets the variables. This process's calls of `write` are then ignored. */
   readonly ownsVariables: boolean;
   deviceOf(variable: string): string;
-  /** Whether a run adds its change to the variable, so that runs that overlap all count. If not, the last one wins. */
+  /**
+   * Whether a run adds its change to the variable, so that concurrent runs all count. Otherwise the last write wins.
+   */
   addsUp(variable: string): boolean;
 }
 

@@ -1,7 +1,7 @@
-// The few of TensorFlow's messages that cross its C API, by field number. They are too few to need generated code.
+// Encodes and decodes the TensorFlow messages that cross its C API. They are too few to need generated code.
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 
-/** A number is an integer. A list is a repeated field, and an object a message. */
+/** A number is an integer, a list is a repeated field, and an object is a nested message. */
 type Field = string | number | boolean | Uint8Array | Float32Array | Message | readonly Field[] | undefined;
 
 /** Fields by their number. */

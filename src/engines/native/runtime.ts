@@ -11,19 +11,19 @@ export interface Signature {
   readonly feeds?: readonly Output[];
   readonly fetches?: readonly Output[];
   readonly effects?: readonly Output[];
-  /** Waking other threads costs more than a small graph does. */
+  /** Runs the call on the calling thread, because waking other threads costs more than a small graph does. */
   readonly staysOnThread?: boolean;
 }
 
-/** Returns a copy of each fetch. With `timings`, it also adds the time of each op there. */
+/** Returns a copy of each fetch. If `timings` is given, the call also appends each op's time to it. */
 export type Call = (args: readonly Argument[], timings?: OpTiming[]) => Elements[];
 
-// Fields and values of RunOptions.
+// Two RunOptions messages.
 const ON_THREAD: Message = { 3: -1 };
 const TRACED: Message = { 1: 1 };
 
 export class Runtime {
-  /** How many parts `rebuild` would free. */
+  /** The number of parts that `rebuild` would free. */
   unwantedParts = 0;
   readonly #parts = new Set<Uint8Array>();
   #graph: Pointer;
@@ -41,7 +41,7 @@ export class Runtime {
     this.#onThread = this.#buffer(encode(ON_THREAD));
   }
 
-  /** Returns a function that marks the ops as no longer wanted. They stay until `rebuild`. */
+  /** Adds the ops, and returns a function that marks them as unwanted. Unwanted ops stay until `rebuild`. */
   extend(graphDef: GraphDef): () => void {
     const part = graphDef.toBytes();
     this.#import(part);
@@ -88,7 +88,7 @@ export class Runtime {
       if (found.rebuilds !== this.#rebuilds) found = lookUp();
       const { inputs, outputs, targets } = found;
       try {
-        // Fresh each time, because a variable that is assigned a feed keeps its memory.
+        // Each call creates new tensors, because a variable that is assigned a feed keeps the feed's memory.
         for (let position = 0; position < given.length; position++) given[position] = tensors.create(args[position]!);
         library.checked((status) =>
           library.sessionRun(
@@ -118,7 +118,7 @@ export class Runtime {
         : run(args, staysOnThread ? this.#onThread : null, null);
   }
 
-  /** Opened on demand. */
+  /** Opens the session on first use. */
   session(): Pointer {
     if (this.#session !== undefined) return this.#session;
     this.#checkAlive();
@@ -134,7 +134,7 @@ export class Runtime {
     }
   }
 
-  /** Such as `/job:localhost/replica:0/task:0/device:GPU:0`. */
+  /** The full names of the devices, such as `/job:localhost/replica:0/task:0/device:GPU:0`. */
   devices(): string[] {
     const { library } = this;
     const list = library.checked((status) => library.listDevices(this.session(), status));
@@ -144,13 +144,13 @@ export class Runtime {
     return names;
   }
 
-  /** The next call opens a new session, which is how a peer that was started again is found. */
+  /** Closes the session. The next call opens a new one, and so reconnects to a peer that has restarted. */
   disconnect(): void {
     const { library } = this;
     const session = this.#session;
     this.#session = undefined;
     if (session === undefined) return;
-    // Closing fails when a peer is gone, and what is in this process is freed all the same.
+    // Closing fails when a peer is gone, but it still frees this process's resources.
     library.unchecked((status) => library.closeSession(session, status));
     library.unchecked((status) => library.deleteSession(session, status));
   }
@@ -209,10 +209,10 @@ export class Runtime {
   }
 }
 
-/** The fields that lead from a RunMetadata to each NodeExecStats, and three of that. */
+/** The field numbers that lead from a RunMetadata to each NodeExecStats, and three fields of NodeExecStats. */
 const STATS = { stepStats: 1, devices: 1, nodes: 2, name: 1, startMicros: 2, durationMicros: 5 };
 
-/** TensorFlow has a clock of its own, so the last op ends at `endMs`. */
+/** TensorFlow has its own clock, so the times are shifted to make the last op end at `endMs`. */
 function timingsIn(metadata: Uint8Array, endMs: number): OpTiming[] {
   const within = (messages: Uint8Array[], field: number) =>
     messages.flatMap((each) => fieldOf<Uint8Array>(each, field));

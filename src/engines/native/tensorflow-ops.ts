@@ -27,7 +27,9 @@ export class TensorFlowOps extends GraphDef {
     return { ...this.op('IsNan', [x]), dtype: 'bool' };
   }
 
-  /** `x` on two paths, of which only the one that `condition` picks runs. `merge` joins them again. */
+  /**
+   * Sends `x` down one of two branches, and only the branch that `condition` selects runs. `merge` joins them again.
+   */
   fork(condition: Output, x: Output): { ifFalse: Output; ifTrue: Output } {
     this.hasBranches = true;
     const ifFalse = this.op('Switch', [x, condition]);
@@ -83,7 +85,7 @@ export class TensorFlowOps extends GraphDef {
     );
   }
 
-  /** Each row replaced by the sum of the rows that have its id. `count` is how many there are. */
+  /** Replaces each row by the sum of the rows that have the same id. `count` is the number of rows. */
   sumDuplicates(ids: Output, rows: Output, count: number): Output {
     const groups = { ...this.op('Unique', [ids]), index: 1 };
     return this.gather(this.op('UnsortedSegmentSum', [rows, groups, this.scalar(count)], { Tindices: INT32 }), groups);

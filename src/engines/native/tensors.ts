@@ -1,8 +1,9 @@
 // Copies elements into and out of TF_Tensors.
 //
-// It copies through arrays that it keeps, and makes no view of TensorFlow's memory. A view, or a new small array that
-// is handed to C, pins a few bytes of the C heap until it is collected. Those land beside each tensor just freed, glibc
-// then cannot reuse the space for an aligned one, and memory grows by a batch on every step.
+// The copies go through a reused array, and never through a view of TensorFlow's memory. A view, or a new small array
+// that is passed to C, pins a few bytes of the C heap until it is collected. Those bytes land beside each tensor that
+// was just freed, so glibc cannot reuse the space for an aligned tensor, and memory would grow by a batch on every
+// step.
 import { ARRAY_OF, type Shape, sizeOf, type TensorData } from '../../runtime/value.js';
 import { DATA_TYPES, type DataType } from './graph-def.js';
 import type { Library, Pointer } from './library.node.js';
@@ -11,12 +12,12 @@ const ARRAYS = { ...ARRAY_OF, float64: Float64Array } as const;
 
 // TensorFlow's own limit.
 const MOST_AXES = 254;
-/** Anything larger goes straight from or to its own array, unless it is gathered on demand. */
+/** A larger tensor is copied directly from or to its own array, unless it is a feed with `copyTo`. */
 const STAGED_BYTES = 256;
 
 export type Elements = TensorData | Float64Array;
 
-/** A tensor on its way in. */
+/** A value to be fed to TensorFlow. */
 export interface Argument {
   readonly shape: Shape;
   readonly dtype: DataType;
@@ -35,7 +36,7 @@ export class Tensors {
     const { shape, dtype } = argument;
     const bytes = sizeOf(shape) * ARRAYS[dtype].BYTES_PER_ELEMENT;
     const source = argument.copyTo || bytes <= STAGED_BYTES ? this.#stage(argument, bytes) : argument.data;
-    // A short array would have C read past its end.
+    // With a short array, `memcpy` would read past its end.
     if (source.byteLength < bytes) throw new RangeError(`A feed has fewer elements than its shape, [${shape}].`);
     for (const [axis, length] of shape.entries()) this.#lengths[axis] = BigInt(length);
     const tensor = library.allocateTensor(DATA_TYPES[dtype], this.#lengths, shape.length, bytes);
@@ -52,7 +53,7 @@ export class Tensors {
     return target === this.#staging ? elements.slice() : elements;
   }
 
-  /** Frees the tensors in the list, and leaves it empty. */
+  /** Frees the tensors in the list, and sets their entries to null. */
   release(tensors: BigUint64Array): void {
     for (const tensor of tensors) if (tensor !== 0n) this.library.deleteTensor(tensor);
     tensors.fill(0n);

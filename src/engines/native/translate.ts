@@ -1,4 +1,4 @@
-// From the nodes of a program to a TensorFlow graph that runs it in one call.
+// Translates a program's nodes into a TensorFlow graph that runs in one call.
 import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.js';
 import { simplify } from '../../graph/passes/simplify.js';
 import { sizeOf, type TensorType, Value } from '../../runtime/value.js';
@@ -23,14 +23,16 @@ interface Translated {
   /** The index among the fetches of each output, and of each node that an output merely passes on. */
   readonly results: ReadonlyMap<Node, number>;
   /**
-   * Likewise, the index of the value that each integer scalar is assigned. The step is one of these, and is read after
-   * every run.
+   * The index among the fetches of each integer scalar's new value. The step is one of these, and is read after every
+   * run.
    */
   readonly counters: ReadonlyMap<string, number>;
   readonly assignments: readonly Output[];
 }
 
-/** The nodes in rounds. A round starts with the sums over replicas that the rounds before it lead to. */
+/**
+ * Groups the nodes into rounds. A round starts with the `allReduce` nodes whose operands the earlier rounds compute.
+ */
 function inRounds(nodes: readonly Node[]): Node[][] {
   const rounds: Node[][] = [];
   const roundOf = new Map<Node, number>();
@@ -54,7 +56,7 @@ class Translator {
     readonly known: Variables,
   ) {}
 
-  /** A variable is read only when its whole value is wanted, which a table's never is. */
+  /** A variable is read whole only on demand, so a table that is only used for lookups is never copied. */
   outputOf(node: Node): Output {
     return node.op === 'variable' ? this.variable(node.attrs.name).read() : this.#outputs.get(node)!;
   }
@@ -92,7 +94,7 @@ class Translator {
   }
 }
 
-/** An assignment whose operands are in the graph. `add` puts the op itself there. */
+/** An assignment whose operands are already in the graph. `add` adds the assignment's own op. */
 interface Pending {
   readonly node: NodeOf<'assign'> | NodeOf<'assignRows'>;
   readonly operands: readonly Output[];
@@ -101,7 +103,7 @@ interface Pending {
 
 function pendingAssignments(translator: Translator, nodes: readonly Node[], { sharing }: Placement): Pending[] {
   const variableOf = ({ attrs }: Pending['node']): VariableOps => translator.variable(attrs.name);
-  // A kernel needs its variables in one place, which parameter servers do not promise.
+  // A fused kernel needs its variables on one device, which parameter servers do not guarantee.
   const updates = sharing ? [] : findFusedUpdates(nodes, translator.known.lowestIn);
   const fused = updates.map(({ kernel, assignments, operands: given }): Pending => {
     const [weight, ...slots] = assignments.map(variableOf);
@@ -124,7 +126,7 @@ function pendingAssignments(translator: Translator, nodes: readonly Node[], { sh
   return [...fused, ...plain];
 }
 
-/** The tensors that a run gives back, each once. */
+/** The distinct tensors that a run returns. */
 class Fetches {
   readonly list: Output[] = [];
   readonly #indices = new Map<Output, number>();
@@ -137,7 +139,7 @@ class Fetches {
   placeOf(output: Output): number {
     if (!this.#indices.has(output)) {
       this.#indices.set(output, this.list.length);
-      // TensorFlow will not fetch the very tensor that it is fed.
+      // TensorFlow refuses to fetch a tensor that is also fed.
       this.list.push(this.feeds.includes(output) ? this.ops.op('Identity', [output]) : output);
     }
     return this.#indices.get(output)!;
@@ -165,7 +167,8 @@ export function translate(
   const results = new Map([...held].map((node) => [node, fetches.placeOf(outputOf(node))]));
 
   const pending = pendingAssignments(translator, nodes, placement);
-  // Nothing is assigned until all has been read and computed. So every read is from before, and a failure changes nothing.
+  // No assignment runs until everything has been read and computed. So every read sees the old value, and a failure
+  // changes nothing.
   const gathers = [...translator.variables.values()].flatMap((variable) => variable.gathers);
   const barrier = ops.add('NoOp', [], {
     after: [...gathers, ...fetches.list, ...pending.flatMap(({ operands }) => operands)],

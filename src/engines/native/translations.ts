@@ -1,4 +1,4 @@
-// Each primitive that only computes, as TensorFlow ops. Those that touch state or other processes are in translate.ts.
+// Translates the pure primitives into TensorFlow ops. translate.ts handles those that touch state or other processes.
 import { MIX_MULTIPLIERS, siteSalts } from '../../graph/random.js';
 import { EngineError } from '../../runtime/errors.js';
 import { sizeOf } from '../../runtime/value.js';
@@ -30,7 +30,7 @@ const dividing =
 /** `uniformAt` of graph/random.ts, for every index at once. */
 const random: Translation<'random'> = (ops, { attrs: { site, shape } }, key) => {
   const xor = (a: Output, b: Output): Output => ops.op('BitwiseXor', [a, b]);
-  // TensorFlow shifts an int32 with its sign, so the copies of that are masked off.
+  // TensorFlow's shift of an int32 extends the sign, so the extended bits are masked off.
   const shifted = (bits: Output, by: number): Output =>
     ops.op('BitwiseAnd', [ops.op('RightShift', [bits, ops.scalar(by)]), ops.scalar(-1 >>> by)]);
   const mix = (bits: Output): Output => {
@@ -49,13 +49,13 @@ const random: Translation<'random'> = (ops, { attrs: { site, shape } }, key) => 
 const slice: Translation<'slice'> = (ops, { attrs: { begin, strides, shape } }, x) => {
   if (strides.every((stride) => stride === 1)) return ops.slice(x, begin, shape);
   const end = begin.map((start, axis) => start + (shape[axis]! - 1) * strides[axis]! + Math.sign(strides[axis]!));
-  // An end of -1 would count from the far side. The mask says "all the way" instead.
+  // An end of -1 would count from the end of the axis, so `end_mask` asks for the rest of the axis instead.
   const mask = end.reduce((bits, index, axis) => (index < 0 ? bits | (1 << axis) : bits), 0);
   const bounds = [begin, end, strides].map((each) => ops.integers(each));
   return ops.op('StridedSlice', [x, ...bounds], { Index: attr.type('int32'), end_mask: mask });
 };
 
-// Past this, TensorFlow has no kernel for BroadcastTo.
+// TensorFlow has no BroadcastTo kernel for more axes than this.
 const MOST_BROADCAST_AXES = 5;
 
 const broadcast: Translation<'broadcast'> = (ops, { shape, inputs }, x) => {
@@ -123,7 +123,7 @@ export const TRANSLATIONS: Translations = {
       : ops.op('BatchMatMulV2', [a, b], { adj_x: transposeA, adj_y: transposeB }),
   ...WINDOWS,
 
-  // The other operands run anyway: a run ends with every assignment that its outputs lead to.
+  // The other operands run anyway, because a run makes every assignment that its outputs depend on.
   after: (_ops, _node, value) => value,
   hostCall: (_, { attrs }) => {
     throw new EngineError(

@@ -1,4 +1,4 @@
-// A graph's use of TensorFlow's resource variables, which keep their values in the runtime between runs.
+// The ops on TensorFlow's resource variables, which keep their values in the runtime between runs.
 import type { TensorType } from '../../runtime/value.js';
 import type { FusedUpdate } from './fused-updates.js';
 import { attr, type OpOptions, type Output } from './graph-def.js';
@@ -7,7 +7,7 @@ import type { TensorFlowOps } from './tensorflow-ops.js';
 
 const INT32 = attr.type('int32');
 
-/** Each read is made once in a graph. Assignments wait for `after`. */
+/** The ops on one variable in one graph. Equal reads share an op, and assignments wait for the ops in `after`. */
 export class VariableOps {
   readonly #handle: Output;
   readonly #device: string;
@@ -27,7 +27,7 @@ export class VariableOps {
     this.#handle = ops.add('VarHandleOp', [], { attrs, dtype, device: this.#device });
   }
 
-  /** Every read of rows so far. Each of them checks its ids. */
+  /** The row reads that have been added so far. Each of them checks its ids. */
   get gathers(): Output[] {
     return [...this.#rows.values()];
   }
@@ -47,7 +47,7 @@ export class VariableOps {
     return this.#use('AssignVariableOp', [value], { after });
   }
 
-  /** The value once `assignment` has been made, other processes' changes included. */
+  /** Reads the value after `assignment`, including other processes' changes. */
   readAfter(assignment: Output): Output {
     return this.#use('ReadVariableOp', [], { after: [assignment] });
   }
@@ -61,12 +61,12 @@ export class VariableOps {
 
   prepareAssignRows(ids: Output, rows: Output, { shape }: TensorType): (after: readonly Output[]) => Output {
     const { ops } = this;
-    // Even if nothing uses them, reading the rows finds a bad id before anything is assigned.
+    // The rows are read even if nothing uses them, so that an invalid id is found before anything is assigned.
     const before = this.gather(ids);
     const scatter = (type: string, update: Output) => (after: readonly Output[]) =>
       this.#use(type, [ids, update], { after, attrs: { Tindices: INT32 } });
     if (!this.#addsUp) return scatter('ResourceScatterUpdate', rows);
-    // Each copy of a repeated id carries the whole change, so each adds its share.
+    // Each occurrence of a repeated id carries the whole change, so the change is divided by the number of occurrences.
     const ones = ops.op('BroadcastTo', [
       ops.scalar(1, 'float32'),
       ops.integers(shape.map((length, axis) => (axis === 0 ? length : 1))),
@@ -84,7 +84,8 @@ export class VariableOps {
     operands: readonly Output[],
     after: readonly Output[],
   ): Output {
-    // Adam's kernel corrects the bias with these powers of the decays. The rate has that in it already.
+    // Adam's kernel corrects the bias with these powers of the decays. They are 0 because the rate already includes the
+    // correction.
     const powers = kernel === 'ResourceApplyAdam' ? [0, 0].map((power) => this.ops.scalar(power, 'float32')) : [];
     const handles = [this, ...slots].map((variable) => variable.#handle);
     return this.ops.add(kernel, [...handles, ...powers, ...operands], {

@@ -1,5 +1,5 @@
-// Convolutions and pools. TensorFlow's own kernels take the usual windows. Any other goes by way of its patches,
-// `[windows, taps, channels]`, as in the reference engine.
+// Convolutions and pools. TensorFlow's own kernels handle the usual windows. Any other window is computed from its
+// patches, `[windows, taps, channels]`, as in the reference engine.
 import type { NodeOf } from '../../graph/graph.js';
 import type { PoolWindow, Window } from '../../graph/ops.js';
 import { type Shape, Value } from '../../runtime/value.js';
@@ -27,7 +27,7 @@ class Patches extends WindowTaps {
     return ops.slice(pixels, [0, 0], [padding, channels]);
   }
 
-  /** Any tensor that has a row for each window, with `inner` as the shape of a row. */
+  /** Reshapes a tensor to one row for each window, with `inner` as the shape of a row. */
   byWindow(x: Output, ...inner: number[]): Output {
     return this.ops.reshape(x, [this.windows, ...inner]);
   }
@@ -53,8 +53,8 @@ function convAttrs(window: Window) {
 const poolAttrs = (window: PoolWindow) => ({ ...convAttrs(window), ksize: [1, ...window.size, 1] });
 
 /**
- * TensorFlow's kernel ignores NaNs. Restoring them costs more than the pooling, so one sum checks whether there are
- * any.
+ * TensorFlow's kernel ignores NaNs. Restoring them costs more than the pooling, so that is done only if a sum of the
+ * input finds one.
  */
 function maxPoolKeepingNaN(ops: TensorFlowOps, window: PoolWindow, x: Output): Output {
   const pool = (images: Output): Output => ops.op('MaxPool', [images], poolAttrs(window));
@@ -75,7 +75,7 @@ interface Ways<Op extends WindowOp> {
   byPatches(ops: TensorFlowOps, patches: Patches, ...operands: Output[]): Output;
 }
 
-/** Whether TensorFlow's kernel for the processor takes this window, and gives what the IR says. */
+/** Whether TensorFlow's CPU kernel accepts this window, and gives the result that the IR defines. */
 function hasKernel({ op, attrs }: NodeOf<WindowOp>): boolean {
   if (op.startsWith('conv')) return isUndilated(attrs);
   if (op.startsWith('depthwise')) return isUndilated(attrs) && attrs.strides[0] === attrs.strides[1];

@@ -1,5 +1,5 @@
-// Every primitive in TF.js ops. This is the definition that the other engines are tested against, so it is written to
-// be plainly right. Where a TF.js op differs from `graph/ops.ts`, as with NaN, the op is spelt out.
+// Every primitive in TF.js ops. The other engines are tested against this definition, so it favours clarity over speed.
+// Where a TF.js op differs from `graph/ops.ts`, as with NaN, the primitive is built from simpler ops.
 import * as tf from '@tensorflow/tfjs';
 import type { NodeOf } from '../../graph/graph.js';
 import type { OpName } from '../../graph/ops.js';
@@ -19,7 +19,7 @@ export function toTensor({ data, shape, dtype }: Feed): tf.Tensor {
   return tf.tensor(data, [...shape], dtype);
 }
 
-/** A copy: TF.js may hand out its own storage, and in a wider or narrower array than the dtype says. */
+/** Copies the data, because TF.js may return its own storage, in a wider or narrower array than the dtype implies. */
 export function toValue(tensor: tf.Tensor): Value {
   const dtype = tensor.dtype as DType;
   return new Value(tensor.shape, dtype, new ARRAY_OF[dtype](tensor.dataSync()));
@@ -40,7 +40,7 @@ function firstLargest(x: tf.Tensor, axis: number): tf.Tensor {
   return tf.argMax(tf.cast(tf.equal(x, tf.max(numbers, axis, true)), 'int32'), axis);
 }
 
-/** One row for each window. */
+/** Reshapes a tensor to a matrix that keeps its last axis. For `dy`, that is one row for each window. */
 const byWindow = (dy: tf.Tensor): tf.Tensor => tf.reshape(dy, [-1, dy.shape[3]!]);
 
 /** A depthwise convolution's tensors, each on the axes `[windows, taps, channels, multiplier]`. */

@@ -1,5 +1,6 @@
-// What each window sees of a batch of images, as `[windows, taps, channels]`. A convolution or a pool is then one
-// product or reduction, whatever its stride, padding and dilation, and its gradient sends patches back.
+// Gathers the pixels of each window in a batch of images, as `[windows, taps, channels]`. A convolution or a pool is
+// then one product or reduction, whatever its stride, padding and dilation, and an input's gradient scatters patches
+// back.
 import * as tf from '@tensorflow/tfjs';
 import { WindowTaps } from '../window-taps.js';
 import { gatherRows, scatterRows } from './rows.js';
@@ -13,7 +14,7 @@ export class Patches extends WindowTaps {
     return tf.reshape(gatherRows(pixels, this.pixels), [this.windows, this.taps, this.channels]);
   }
 
-  /** Adds each element of the patches to the pixel that it stands for. */
+  /** Adds each element of the patches to the pixel that it came from. */
   putBack(patches: tf.Tensor): tf.Tensor {
     const pixels = scatterRows(this.pixels, tf.reshape(patches, [-1, this.channels]), this.padding + 1);
     return tf.reshape(tf.slice(pixels, 0, this.padding), [...this.images]);

@@ -1,4 +1,4 @@
-// Taking and adding rows by id. Every op that picks elements is written with these two.
+// Gathers and scatters rows by id, for the ops on tables and on windows.
 import * as tf from '@tensorflow/tfjs';
 import { idOutside } from '../errors.js';
 

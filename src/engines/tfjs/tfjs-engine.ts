@@ -1,5 +1,5 @@
-// The slow, obvious engine: one TF.js op after another, on the active backend. Between runs it holds only plain arrays,
-// so it has no tensor to leak and is unaffected by a change of backend.
+// The slow reference engine, which runs one TF.js op after another on the active backend. Between runs it holds only
+// plain arrays, so it has no tensor to leak and is unaffected by a change of backend.
 import * as tf from '@tensorflow/tfjs';
 import { isAssignment, type Node, type NodeOf, prune } from '../../graph/graph.js';
 import { type Feed, sizeOf, type TensorData, Value } from '../../runtime/value.js';
@@ -32,7 +32,7 @@ class TfjsEngine implements Engine {
     this.#variables.clear();
   }
 
-  /** The engine's own storage, for its programs. */
+  /** The variable's own storage, not a copy. Only the engine's programs use this. */
   variable(name: string): Value {
     const value = this.#variables.get(name);
     if (!value) throw noSuchVariable(name);

@@ -1,5 +1,5 @@
-// Records a function by running a TypeScript one. Each instruction is a call that takes values and returns a value,
-// so TypeScript's own loops and functions serve as the macros.
+// Records a function's instructions by running a TypeScript function. Each instruction is a call that takes values and
+// returns a value, so TypeScript's own loops and functions serve as macros.
 import { TARGETS, type Target } from '../target.js';
 import type { FunctionCode, Instruction, Local, Op, Operand, ValueType } from './code.js';
 
@@ -73,8 +73,8 @@ export function mutable(initial: Operand): Mutable<ValueType> {
 }
 
 /**
- * Like `items.map(write)`, where each call records independent instructions without branches. In machine code the
- * calls' instructions alternate, so that each hides the others' latency. V8 schedules WebAssembly by itself.
+ * Like `items.map(write)`, for calls that record independent instructions without branches. In machine code the calls'
+ * instructions are interleaved to hide their latency. WebAssembly needs no interleaving, because V8 schedules it.
  */
 export function interleaved<Item, Result>(items: readonly Item[], write: (item: Item) => Result): Result[] {
   if (current.target.name === 'wasm') return items.map(write);

@@ -15,7 +15,7 @@ export type Operand = Local | number;
 
 type Each<Group extends string, Names extends string> = `${Group}.${Names}`;
 
-/** The ops that both back ends translate. `instructions.ts` gives each one's operands and meaning. */
+/** The ops that both back ends translate. `instructions.ts` gives the operands and the meaning of each. */
 export type PortableOp =
   | ('parameter' | 'copy' | 'if' | 'else' | 'endIf' | 'loop' | 'breakUnless' | 'repeatIf')
   | Each<'i32', 'load' | 'ne' | 'add' | 'mul' | 'divU' | 'remU'>
@@ -26,7 +26,7 @@ export type PortableOp =
   | Each<'floats', 'eq' | 'ne' | 'lt' | 'le' | 'ceil' | 'floor' | 'nearest' | 'abs' | 'neg' | 'sqrt'>
   | Each<'floats', 'add' | 'sub' | 'mul' | 'div' | 'pmin' | 'pmax' | 'addProduct' | 'fromInts'>;
 
-/** The ops on vectors of several quads, which WebAssembly does not have. */
+/** The ops that WebAssembly lacks: prefetching, and access to the 128-bit quads of a wider vector. */
 export type WideOp = Each<'simd', 'quad' | 'withQuad' | 'prefetch'>;
 
 /** The ops of the driver, of the threads and of a few rare kernels, which always run as WebAssembly. */
@@ -42,14 +42,14 @@ export type Op = PortableOp | WideOp | WasmOnlyOp;
 
 export interface Instruction {
   readonly op: Op;
-  /** Only a `copy`, or an `addProduct`, writes to a local that has a value already. */
+  /** Only `copy` and `addProduct` write to a local that already has a value. */
   readonly result: Local | undefined;
   readonly operands: readonly Operand[];
   /** Numbers that are part of the instruction, such as an offset or a lane. */
   readonly immediates: readonly number[];
 }
 
-/** Every function takes four i32 and returns nothing, so one table can hold them all. */
+/** Every function takes four i32 parameters and returns nothing, so one table can hold them all. */
 export interface FunctionCode {
   readonly target: Target;
   readonly instructions: readonly Instruction[];

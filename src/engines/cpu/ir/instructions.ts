@@ -1,5 +1,5 @@
-// The instructions that kernels are written in. They mean what WebAssembly's of the same names do, on vectors of the
-// target's width. Where a vector is wanted, a plain number stands for that constant in every lane.
+// The instructions that kernels are written in. Each means the same as WebAssembly's instruction of that name, on
+// vectors of the target's width. A number in place of a vector stands for that constant in every lane.
 import { compute, doWhile, emit, type F64, type I32, type Int, type Mutable, mutable, type Vector } from './builder.js';
 import type { Op } from './code.js';
 
@@ -7,7 +7,7 @@ export type VectorLike = Vector | number;
 
 const constant = (words: readonly number[]): Vector => ({ type: 'vector', words });
 
-/** `Lanes` is the typed array that gives a constant its bits. */
+/** `Lanes` is the typed array that converts a constant to its bits. */
 function instructionsOn(Lanes: Float32ArrayConstructor | Float64ArrayConstructor | Int32ArrayConstructor) {
   const lane = new Lanes(1);
   const words = new Int32Array(lane.buffer);
@@ -48,7 +48,7 @@ export const i32 = {
   shrU: scalar('i32.shrU'),
 };
 
-/** On vectors of any 32-bit lanes. An offset is in bytes, from 0 up to 2³¹. */
+/** Instructions on vectors with 32-bit lanes of any type. An offset is in bytes, from 0 up to 2³¹. */
 export const simd = {
   /** Loads `count` lanes: one quad, or the whole vector. */
   load: (address: I32, offset: number, count: number): Vector =>
@@ -63,11 +63,11 @@ export const simd = {
   /** Stores one lane of the first quad. */
   storeLane: (address: I32, offset: number, value: Vector, lane: number): void =>
     emit('simd.storeLane', [address, value], [offset, lane]),
-  /** Asks for a cache line ahead of its use. The address need not be valid. Machine code only. */
+  /** Fetches a cache line ahead of its use. The address need not be valid. Machine code only. */
   prefetch: (address: I32, offset: number): void => emit('simd.prefetch', [address], [offset]),
   /** A vector whose first quad is quad number `index` of `x`. */
   quad: (x: Vector, index: number): Vector => (index === 0 ? x : compute('vector', 'simd.quad', [x], [index])),
-  /** `x`, with its quad number `index` replaced by the first of `quad`. */
+  /** `x`, with quad number `index` replaced by the first quad of `quad`. */
   withQuad: (x: Vector, quad: Vector, index: number): Vector => compute('vector', 'simd.withQuad', [x, quad], [index]),
   /** Within each quad, picks two lanes of `a` and then two of `b`. */
   shuffle: (a: Vector, b: Vector, lanes: readonly [number, number, number, number]): Vector =>
@@ -99,7 +99,7 @@ export const ints = {
   mul: onInts.binary('ints.mul'),
   min: onInts.binary('ints.min'),
   max: onInts.binary('ints.max'),
-  /** These two round towards 0, saturate, and turn NaN into 0. */
+  /** `fromFloats` and `fromDoubles` round towards 0, saturate, and turn NaN into 0. */
   fromFloats: onInts.unary('ints.fromFloats'),
   fromDoubles: onInts.unary('ints.fromDoubles'),
 };
@@ -120,9 +120,9 @@ export const floats = {
   sub: onFloats.binary('floats.sub'),
   mul: onFloats.binary('floats.mul'),
   div: onFloats.binary('floats.div'),
-  /** `b < a ? b : a`: one machine instruction, which keeps a NaN in `a` only. */
+  /** `b < a ? b : a`. This is one machine instruction, which propagates a NaN from `a` only. */
   pmin: onFloats.binary('floats.pmin'),
-  /** `a < b ? b : a`, likewise. */
+  /** `a < b ? b : a`, which also propagates a NaN from `a` only. */
   pmax: onFloats.binary('floats.pmax'),
   /** `sum += a × b`. The product is rounded before it is added, because WebAssembly cannot fuse the two. */
   addProduct: (sum: Mutable<'vector'>, a: Vector, b: Vector): void => emit('floats.addProduct', [sum, a, b], [], sum),
@@ -130,7 +130,7 @@ export const floats = {
   fromDoubles: onFloats.unary('floats.fromDoubles'),
 };
 
-/** On two float64, which convert from and to the first two 32-bit lanes. WebAssembly only. */
+/** Instructions on two float64 lanes, which convert from and to the first two 32-bit lanes. WebAssembly only. */
 export const doubles = {
   splat: (value: F64): Vector => compute('vector', 'doubles.splat', [value]),
   lane: (x: Vector, lane: number): F64 => compute('f64', 'doubles.lane', [x], [lane]),
@@ -144,7 +144,9 @@ export const doubles = {
   fromInts: onDoubles.unary('doubles.fromInts'),
 };
 
-/** On 32-bit words. Those that change a word return its earlier value. WebAssembly only. */
+/**
+ * Atomic instructions on 32-bit words. `sub` and `compareExchange` return the word's earlier value. WebAssembly only.
+ */
 export const atomic = {
   load: (address: Int): I32 => compute('i32', 'atomic.load', [address]),
   store: (address: Int, value: Int): void => emit('atomic.store', [address, value]),
@@ -160,12 +162,12 @@ export const atomic = {
 export const host = {
   pow: (base: F64, exponent: F64): F64 => compute('f64', 'host.pow', [base, exponent]),
   remainder: (a: F64, b: F64): F64 => compute('f64', 'host.remainder', [a, b]),
-  /** Throws. */
+  /** Throws the error for an id outside a table. */
   rejectId: (id: I32, rowCount: number): void => emit('host.rejectId', [id, rowCount]),
   hostCall: (number: number): void => emit('host.hostCall', [number]),
-  /** A clock, which wraps around. */
+  /** The current time, which wraps around at 32 bits. */
   microseconds: (): I32 => compute('i32', 'host.microseconds', []),
-  /** Calls the machine code at an address of the process. */
+  /** Calls the machine code at an address in the process's own address space. */
   machineCode: (address: number, parameters: readonly I32[]): void => emit('host.machineCode', parameters, [address]),
 };
 
@@ -174,7 +176,7 @@ export function callIndirect(index: I32, ...parameters: [Int, Int, Int, Int]): v
   emit('callIndirect', [...parameters, index]);
 }
 
-/** The range must not be empty. */
+/** Loops from `begin` up to `end`. The range must not be empty. */
 export function forRange(begin: Int, end: Int, body: (index: I32) => void): void {
   const index = mutable(begin);
   doWhile(() => {

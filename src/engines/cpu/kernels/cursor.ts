@@ -1,4 +1,4 @@
-// Reading and writing one vector of a strided tensor at a time. Every element takes four bytes, a bool too.
+// Reads and writes a strided tensor, one vector at a time. Every element takes four bytes, even a bool.
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { currentTarget, type I32, type Vector } from '../ir/builder.js';
 import { floats, i32, simd } from '../ir/instructions.js';
@@ -8,7 +8,7 @@ export const ELEMENT_BYTES = 4;
 /** The elements in a cache line. */
 export const LINE_ELEMENTS = 16;
 
-/** A position in a tensor. Offsets and strides count elements, and are known when the code is written. */
+/** A position in a tensor. Offsets and strides count elements, and are known at compile time. */
 export interface Cursor {
   readonly address: I32;
   readonly offset: number;
@@ -19,51 +19,53 @@ export function cursorAt(address: I32, strides: readonly number[]): Cursor {
   return { address, offset: 0, strides };
 }
 
-/** Moves by a known distance, which costs no instruction. */
+/** Moves by a distance that is known at compile time, which costs no instruction. */
 export function shifted(cursor: Cursor, axis: number, count: number): Cursor {
   return { ...cursor, offset: cursor.offset + count * cursor.strides[axis]! };
 }
 
-/** Moves by a distance that is known only when the code runs. */
+/** Moves by a distance that is known only at run time. */
 export function moved(cursor: Cursor, axis: number, count: I32): Cursor {
   const bytes = cursor.strides[axis]! * ELEMENT_BYTES;
   return bytes === 0 ? cursor : { ...cursor, address: i32.add(cursor.address, i32.mul(count, bytes)) };
 }
 
-/** Moves by as many elements as the int32 at `distance` says. */
+/** Moves by the number of elements in the int32 that `distance` points at. */
 export function displaced(cursor: Cursor, distance: Cursor): Cursor {
   return { ...cursor, address: i32.add(cursor.address, i32.mul(i32.load(...locate(distance)), ELEMENT_BYTES)) };
 }
 
-/** An instruction's own offset must fit in 31 bits. Any other is added to the address, which wraps around. */
+/**
+ * An instruction's offset must fit in 31 bits. A negative or larger offset is added to the address, which wraps around.
+ */
 function locate({ address, offset }: Cursor, further = 0): [address: I32, offset: number] {
   const bytes = (offset + further) * ELEMENT_BYTES;
   return bytes >= 0 && bytes < 2 ** 31 ? [address, bytes] : [i32.add(address, bytes), 0];
 }
 
-/** One element, in every lane. */
+/** Loads one element into every lane. */
 export function loadSplat(cursor: Cursor): Vector {
   return simd.loadSplat(...locate(cursor));
 }
 
-/** Neighbours in memory, from `further` elements on. */
+/** Loads consecutive elements, starting `further` elements past the cursor. */
 export function loadVector(cursor: Cursor, further = 0): Vector {
   return simd.load(...locate(cursor, further), currentTarget().lanes);
 }
 
-/** Asks for the cursor's cache line, which need not be in a tensor. WebAssembly has no such instruction. */
+/** Prefetches the cursor's cache line, which may lie outside any tensor. It does nothing in WebAssembly. */
 export function prefetch(cursor: Cursor): void {
   if (currentTarget().name !== 'wasm') simd.prefetch(...locate(cursor));
 }
 
-/** A vector of `count` lanes, made of the quads that `quadFrom` gives for each first lane. */
+/** Builds a vector of `count` lanes from quads. `quadFrom` gives the quad that starts at a lane. */
 function joinQuads(count: number, quadFrom: (start: number) => Vector): Vector {
   let joined = quadFrom(0);
   for (let start = QUAD; start < count; start += QUAD) joined = simd.withQuad(joined, quadFrom(start), start / QUAD);
   return joined;
 }
 
-/** `count` elements along `axis`. The lanes past them are undefined: memory is laid out with room to overrun. */
+/** Loads `count` elements along `axis`. The other lanes are undefined. Tensors are padded, so a load may overrun. */
 export function load(cursor: Cursor, axis: number, count: number): Vector {
   const stride = cursor.strides[axis]!;
   if (stride === 0 || count === 1) return loadSplat(cursor);
@@ -77,7 +79,7 @@ export function load(cursor: Cursor, axis: number, count: number): Vector {
   });
 }
 
-/** What `load` gives at the cursor and at the next three elements in memory, for a quarter of the loads. */
+/** Gives the results of `load` at the cursor and at the next three elements in memory, with a quarter of the loads. */
 export function loadTransposed(cursor: Cursor, axis: number, count: number): Vector[] {
   const quadAt = (index: number) => simd.load(...locate(shifted(cursor, axis, Math.min(index, count - 1))), QUAD);
   const [a, b, c, d] = [0, 1, 2, 3].map((lane) => joinQuads(count, (start) => quadAt(start + lane)));
@@ -126,7 +128,7 @@ export function accumulate(
   }
 }
 
-/** How many vectors cover a shape, when they lie along its last axis. */
+/** The number of vectors that cover a shape along its last axis. */
 export function vectorCount(shape: Shape, { lanes }: Target): number {
   return sizeOf(shape.slice(0, -1)) * Math.ceil(shape.at(-1)! / lanes);
 }

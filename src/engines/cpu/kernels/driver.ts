@@ -1,5 +1,5 @@
-// Runs a program: a list of steps in memory, each a record that names a kernel and holds its tensors' addresses.
-// So a module's size follows the number of different kernels, however long the graph is.
+// The driver runs a program as a list of records in memory. Each record is one step: it names a kernel and holds the
+// addresses of its tensors. So a module's size depends on the number of distinct kernels, not on the graph's length.
 import { buildFunction, type I32, type Int, loopWhile, mutable, when } from '../ir/builder.js';
 import type { FunctionCode } from '../ir/code.js';
 import { callIndirect, forRange, i32 } from '../ir/instructions.js';
@@ -19,7 +19,7 @@ export interface DriverExports {
 export interface DriverOptions {
   readonly threads: number;
   readonly sharesMemory: boolean;
-  /** A page's main thread may not sleep. */
+  /** Whether the calling thread may sleep, which a page's main thread may not. */
   readonly mayBlock: boolean;
 }
 

@@ -1,11 +1,11 @@
-// The functions that a fused loop is made of. A scalar is computed as a vector too, so an element gets the same bits
-// wherever it falls in a loop, and whatever is fused with it. A bool is a mask: all ones or all zeros.
+// The elementwise functions that fused loops are made of. Scalars are computed as vectors too, so an element gets the
+// same bits wherever it falls in a loop and whatever is fused with it. A bool is a mask of all ones or all zeros.
 import { MIX_MULTIPLIERS } from '../../../graph/random.js';
 import type { F64, Vector } from '../ir/builder.js';
 import { doubles, floats, host, ints, simd } from '../ir/instructions.js';
 import { byHalves, erf, exp, expm1, log, log1p, sigmoid, sine, tanh, withSignOf } from './math.js';
 
-/** For the rare functions that are only exact when the host computes them. */
+/** Computes each lane separately in float64, for the few functions that only JavaScript computes exactly. */
 function byLanes(a: Vector, b: Vector, compute: (a: F64, b: F64) => F64): Vector {
   return byHalves([a, b], (...halves) => {
     const [first, second] = halves.map(doubles.fromFloats) as [Vector, Vector];
@@ -20,7 +20,7 @@ function mod(a: Vector, b: Vector): Vector {
   return simd.select(signsDiffer, floats.add(remainder, b), remainder);
 }
 
-/** float64 holds every int32, and their quotient closely enough to round it down. */
+/** float64 holds every int32 exactly, and their quotient accurately enough to be rounded down. */
 function divInt(a: Vector, b: Vector): Vector {
   const quotient = byHalves([a, b], (dividend, divisor) =>
     ints.fromDoubles(doubles.floor(doubles.div(doubles.fromInts(dividend), doubles.fromInts(divisor)))),
@@ -59,10 +59,10 @@ export const FUNCTIONS = {
   div: floats.div,
   mod,
   pow: (a, b) => byLanes(a, b, host.pow),
-  // A mask of all ones is a NaN. This takes three machine instructions where `floats.max` takes eight.
+  // A mask of all ones is a NaN. This takes three machine instructions, where WebAssembly's `f32x4.max` takes eight.
   max: (a, b) => simd.or(floats.pmax(a, b), floats.ne(b, b)),
   min: (a, b) => simd.or(floats.pmin(a, b), floats.ne(b, b)),
-  /** These two keep a NaN in their first operand only. */
+  /** `atLeast` and `atMost` propagate a NaN from their first operand only. */
   atLeast: floats.pmax,
   atMost: floats.pmin,
   flushSubnormal: (x) => simd.andNot(x, ints.eq(simd.and(x, floats.of(Infinity)), 0)),
@@ -89,7 +89,7 @@ export const FUNCTIONS = {
   or: simd.or,
   xor: simd.xor,
   select: simd.select,
-  /** `select(mask, x, 0)`, and `select(mask, 0, x)`. */
+  /** `keepIf` is `select(mask, x, 0)`, and `keepUnless` is `select(mask, 0, x)`. */
   keepIf: (mask, x) => simd.and(x, mask),
   keepUnless: (mask, x) => simd.andNot(x, mask),
 
@@ -100,7 +100,7 @@ export const FUNCTIONS = {
   boolToFloat32: (x) => simd.and(x, floats.of(1)),
   boolToInt32: ints.neg,
 
-  /** `uniformAt`, given the two salted words of the key. */
+  /** `uniformAt` of graph/random.ts, given the two salted words of the key. */
   uniform: (index, first, second) =>
     floats.mul(floats.fromInts(ints.shrU(mix(simd.xor(mix(simd.xor(index, first)), second)), 8)), 2 ** -24),
 } satisfies Record<string, (...operands: Vector[]) => Vector>;

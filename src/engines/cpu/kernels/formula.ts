@@ -1,4 +1,5 @@
-// What a fused loop does for each element, as data: it can be compared, so that equal loops share their code.
+// A formula describes what a fused loop computes for each element. It is plain data, so that equal loops can be
+// recognised and share their code.
 import type { Shape } from '../../../runtime/value.js';
 import { currentTarget, interleaved, type Vector } from '../ir/builder.js';
 import { ints } from '../ir/instructions.js';
@@ -10,17 +11,17 @@ import { shiftedTile, type Tile } from './loop-nest.js';
 /** A tensor is named by its index among the kernel's tensors, and a term by its index among the terms. */
 export type Term =
   | { readonly kind: 'load'; readonly tensor: number }
-  /** The index of the element in a tensor that starts at address 0 and is never read. */
+  /** Each element's own index. The tensor starts at address 0 and is never read, so the address gives the index. */
   | { readonly kind: 'index'; readonly tensor: number }
   | { readonly kind: 'literal'; readonly bits: number }
-  /** What a matrix product has just summed. */
+  /** The sum that a matrix product has just computed. */
   | { readonly kind: 'product' }
   | { readonly kind: 'apply'; readonly name: FunctionName; readonly terms: readonly number[] };
 
 export interface Store {
   readonly term: number;
   readonly tensor: number;
-  /** Adds to a float32 tensor, in which elements may repeat along any axis but the first. */
+  /** Whether the store adds to a float32 tensor, whose elements may repeat along any axis but the first. */
   readonly accumulates: boolean;
 }
 
@@ -39,7 +40,7 @@ function indicesAt({ address, offset, strides }: Cursor, axis: number): Vector {
   return ints.add(ints.shrU(ints.splat(address), Math.log2(ELEMENT_BYTES)), ints.ofLanes(ahead));
 }
 
-/** One vector's worth of a loop: `count` elements from each cursor. */
+/** The position of one vector in a loop: `count` elements from each cursor. */
 export interface Site {
   readonly cursors: readonly Cursor[];
   readonly count: number;
@@ -57,7 +58,7 @@ export function sitesOf(tile: Tile, axis: number): Site[] {
   }));
 }
 
-/** `values` are those of the terms before it. */
+/** `values` holds the values of the earlier terms. */
 function termValue(term: Term, values: readonly Vector[], site: Site, axis: number): Vector {
   const { cursors, count, product, loaded } = site;
   switch (term.kind) {
@@ -75,8 +76,8 @@ function termValue(term: Term, values: readonly Vector[], site: Site, axis: numb
 }
 
 /**
- * Computes and stores the formula at each site, and returns its last term at each. All loads come before all stores. So
- * a result may overwrite an operand, and the sites can be interleaved, which hides their latencies.
+ * Computes and stores the formula at each site, and returns the last term's value at each. All loads come before all
+ * stores, so a result may overwrite an operand, and the sites can be interleaved to hide their latency.
  */
 export function evaluate({ terms, stores }: Formula, sites: readonly Site[], axis: number): Vector[] {
   const computed = interleaved(sites, (site) => {
@@ -103,7 +104,7 @@ export function formulaCycles({ terms, stores }: Formula): number {
 const REGISTERS_FOR_EACH_LOAD = 1.75;
 const MOST_CYCLES_IN_TRIP = 160;
 
-/** At how many sites at once a loop should evaluate the formula. */
+/** The number of vectors that a loop over the formula should handle in each iteration. */
 export function vectorsInTrip({ registers }: Target, formula: Formula): number {
   const loads = formula.terms.filter(({ kind }) => kind === 'load').length;
   const fits = (count: number) =>

@@ -1,7 +1,7 @@
 import type { I32 } from '../ir/builder.js';
 import type { Target } from '../target.js';
 
-/** The part of a kernel's units that one call does. It is never empty. */
+/** The range of a kernel's units that one call computes. It is never empty. */
 export interface Share {
   readonly begin: I32;
   readonly end: I32;
@@ -9,7 +9,10 @@ export interface Share {
   readonly thread: I32;
 }
 
-/** Code for exact shapes and strides. Only its tensors' addresses are given when it runs, so steps can share it. */
+/**
+ * Code that is specialized to exact shapes and strides. It takes its tensors' addresses at run time, so several steps
+ * can use it.
+ */
 export interface Kernel {
   readonly name: string;
   /**
@@ -18,7 +21,9 @@ export interface Kernel {
    */
   readonly spec: unknown;
   readonly target: Target;
-  /** How many parts the work falls into. They write different elements, so any thread may do any of them. */
+  /**
+   * The number of parts that the work divides into. Parts write different elements, so any thread may compute any part.
+   */
   readonly units: number;
   /** A rough cost, which decides whether the work is worth sharing. */
   readonly cycles: number;

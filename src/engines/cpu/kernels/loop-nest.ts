@@ -1,5 +1,5 @@
-// Nested loops that move several cursors in step. Lengths are known when the code is written, so the short last
-// tile of an axis gets code of its own, and no loop tests for an edge.
+// Nested loops that move several cursors together. Lengths are known at compile time, so the short last tile of an axis
+// gets its own code, and no loop tests for an edge.
 import type { Shape } from '../../../runtime/value.js';
 import { doWhile, type I32, type Mutable, mutable, when } from '../ir/builder.js';
 import { forRange, i32 } from '../ir/instructions.js';
@@ -12,36 +12,39 @@ export interface Layout {
   readonly strides: readonly (readonly number[])[];
 }
 
-/** One loop: along `axis`, in tiles of `step`. An inner level may walk the same axis again, within the tile. */
+/** One loop, which walks `axis` in tiles of `step`. An inner level may walk the same axis again, within the tile. */
 export interface Level {
   readonly axis: number;
   readonly step: number;
   /** Unrolls the loop completely. */
   readonly isUnrolled?: boolean;
-  /** How many times the body is written out inside the loop. */
+  /** The number of copies of the body inside the loop. */
   readonly copies?: number;
 }
 
-/** A box of elements: its corner in each tensor, and its lengths. */
+/** A block of elements: the position of its first element in each tensor, and its shape. */
 export interface Tile {
   readonly cursors: readonly Cursor[];
   readonly shape: Shape;
 }
 
-// Enough for the threads to finish together, and few enough that finding a unit's index costs nothing.
+// This many units let the threads finish together, while decoding a unit's position still costs next to nothing.
 const ENOUGH_UNITS = 48;
 
 const tripsOf = (shape: Shape, { axis, step }: Level): number => Math.ceil(shape[axis]! / step);
 
-/** A step of at most `most` that cuts `length` into nearly equal parts, so that the last is not a sliver. */
+/** A step of at most `most` that cuts `length` into nearly equal parts, so that the last part is not tiny. */
 export const evenStep = (length: number, most: number): number => Math.ceil(length / Math.ceil(length / most));
 
-/** The tile with its corner moved by a known distance, which costs no instruction. */
+/** Moves the tile by a distance that is known at compile time, which costs no instruction. */
 export function shiftedTile({ cursors, shape }: Tile, axis: number, count: number): Tile {
   return { cursors: cursors.map((cursor) => shifted(cursor, axis, count)), shape };
 }
 
-/** Writes a loop for each level, outermost first, and `body` for each shape of tile that the innermost gives. */
+/**
+ * Emits a loop for each level, outermost first. It calls `body` once for each place in the code that needs a tile's
+ * instructions, such as a full tile and a short last one.
+ */
 export function walk(tile: Tile, [level, ...inner]: readonly Level[], body: (tile: Tile) => void): void {
   if (!level) {
     body(tile);
@@ -99,7 +102,10 @@ function repeat(start: readonly Cursor[], level: Level, trips: number, body: (cu
   doWhile(...Array.from({ length: copies }, (_, copy) => writeCopy(copy)));
 }
 
-/** A kernel's loops. The outermost are flattened into one count of units, of which each call does a range. */
+/**
+ * A kernel's loops. The outermost ones are flattened into a single count of units, and each call computes a range of
+ * those.
+ */
 export class SharedLoops {
   readonly units: number = 1;
   readonly #layout: Layout;
@@ -118,7 +124,7 @@ export class SharedLoops {
     this.#shared = this.#shared.filter((level) => tripsOf(layout.shape, level) > 1);
   }
 
-  /** Takes the address of each of the layout's tensors. */
+  /** `addresses` has the address of each of the layout's tensors. */
   walk(addresses: readonly I32[], { begin, end }: Share, body: (tile: Tile) => void): void {
     const { shape, strides } = this.#layout;
     const whole = { shape, cursors: addresses.map((address, tensor) => cursorAt(address, strides[tensor]!)) };
@@ -147,13 +153,16 @@ export class SharedLoops {
   }
 }
 
-/** Moves an axis, so that it becomes number `to`. */
+/** Moves axis `from` to index `to`. */
 export function withAxisAt({ shape, strides }: Layout, from: number, to: number): Layout {
   const move = (values: readonly number[]) => values.toSpliced(from, 1).toSpliced(to, 0, values[from]!);
   return { shape: move(shape), strides: strides.map(move) };
 }
 
-/** Joins the neighbours, among the axes from `begin` up to `end`, that every tensor walks as one. One always stays. */
+/**
+ * Among the axes from `begin` up to `end`, merges adjacent ones that every tensor can walk with a single stride. At
+ * least one axis remains.
+ */
 export function mergeAxes({ shape, strides }: Layout, begin = 0, end = shape.length): Layout {
   const merged: { length: number; strides: number[] }[] = [];
   for (let axis = begin; axis < end; axis++) {

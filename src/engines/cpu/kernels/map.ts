@@ -1,4 +1,4 @@
-// One pass of a formula over strided tensors. Copies, transposes, fills and optimizer updates are all this kernel.
+// One pass of a formula over strided tensors. Copies, transposes, fills and optimizer updates all use this kernel.
 //
 //     for each run: a part of a long row, or several short rows          (shared between threads)
 //       for each few vectors of the run
@@ -21,7 +21,7 @@ import { type Layout, type Level, mergeAxes, SharedLoops, shiftedTile, type Tile
 // Threads share the work in runs of up to this many elements.
 const RUN_LENGTH = 1024;
 
-/** The loops over the last two axes, which are the rows and the columns. The first two may be shared. */
+/** The loops over the last two axes, which are the rows and the columns. Threads may share the first two loops. */
 function rowLevels({ shape }: Layout, { lanes }: Target, vectors: number, overlaps: boolean): Level[] {
   const [row, column] = [shape.length - 2, shape.length - 1];
   const rowsIn = (length: number) => 2 ** Math.max(0, Math.floor(Math.log2(length / shape[column]!)));
@@ -35,7 +35,10 @@ function rowLevels({ shape }: Layout, { lanes }: Target, vectors: number, overla
   ];
 }
 
-/** The same, where some tensors lie along the rows. Strips as wide as a cache line use all of each line on both sides. */
+/**
+ * Replaces `rowLevels` when some tensors are transposed. A strip as wide as a cache line uses the whole of each line
+ * that it reads or writes.
+ */
 function transposingLevels({ shape }: Layout, { lanes }: Target): Level[] {
   const [row, column] = [shape.length - 2, shape.length - 1];
   return [
@@ -46,7 +49,7 @@ function transposingLevels({ shape }: Layout, { lanes }: Target): Level[] {
   ];
 }
 
-/** The tensors that the formula loads, and whose neighbouring elements lie along `axis` and not along the last axis. */
+/** The tensors that the formula loads and that are contiguous along `axis` rather than along the last axis. */
 function tensorsAlong({ shape, strides }: Layout, { terms }: Formula, axis: number): number[] {
   if (Math.min(shape[axis]!, shape.at(-1)!) < QUAD) return [];
   return terms
@@ -66,7 +69,9 @@ function sitesIn(tile: Tile, transposed: readonly number[]): Site[] {
   }).flat();
 }
 
-/** With at least two axes, and with the one along which a transposed tensor lies as the rows. */
+/**
+ * Gives the layout at least two axes. If a transposed tensor is contiguous along an axis, that axis becomes the rows.
+ */
 function arranged(given: Layout, formula: Formula, overlaps: boolean): Layout {
   const layout = mergeAxes(given, overlaps ? 1 : 0);
   const { shape, strides } = layout;

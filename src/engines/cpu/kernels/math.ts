@@ -9,7 +9,7 @@ const SIGN_BIT = 1 << 31;
 const MANTISSA_BITS = 23;
 const EXPONENT_BIAS = 127;
 const SMALLEST_NORMAL = 2 ** -126;
-// ln 2 in two parts, the first so short that its product with an exponent is exact.
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
 const LN2_HIGH = 0.693359375;
 const LN2_LOW = Math.LN2 - LN2_HIGH;
 // Adding this rounds a float to a whole number, and leaves that number's biased exponent in the low bits.
@@ -31,7 +31,7 @@ const choose = (mask: Vector, ifSet: VectorLike, ifClear: Vector): Vector =>
 const clamp = (x: Vector, low: number, high: number): Vector => pmin(pmax(x, low), high);
 export const withSignOf = (x: Vector, magnitude: Vector): Vector => simd.or(magnitude, simd.and(x, SIGN_BIT));
 
-/** 2^x - 1, for an `x` within ½ of 0. */
+/** 2^x - 1, for `x` between -½ and ½. */
 function smallExp2m1(x: Vector): Vector {
   return mul(
     x,
@@ -50,16 +50,17 @@ export function exp(given: Vector): Vector {
   const rounded = add(mul(x, Math.LOG2E), ROUNDER);
   const whole = sub(rounded, ROUNDER);
   const rest = sub(sub(x, mul(whole, LN2_HIGH)), mul(whole, LN2_LOW));
-  // Scaling twice, by half of the exponent each time, reaches the subnormal numbers, 0 and infinity.
+  // Scaling twice, by half of the exponent each time, can reach the subnormal numbers, 0 and infinity.
   const biasedTwice = ints.add(rounded, EXPONENT_BIAS);
   const half = ints.shrS(biasedTwice, 1);
   const [first, second] = [half, ints.sub(biasedTwice, half)].map((bits) => ints.shl(bits, MANTISSA_BITS));
-  // A multiplication that underflows is many times slower, and a masked softmax is full of them. 0 times the scale is not.
+  // A multiplication that underflows is many times slower, and a masked softmax has many of them. So the fraction is
+  // set to 0 where the result will be 0.
   const fraction = simd.andNot(add(smallExp2m1(mul(rest, Math.LOG2E)), 1), lt(given, -104));
   return mul(mul(fraction, first!), second!);
 }
 
-/** 2^x + addend, where 2^x is a normal number. It is cheaper than `exp`, and loses nothing to an addend of -1. */
+/** 2^x + addend, where 2^x is a normal number. It is cheaper than `exp`, and stays accurate when the addend is -1. */
 function exp2Plus(x: Vector, addend: number): Vector {
   const rounded = add(x, ROUNDER);
   const scale = ints.shl(rounded, MANTISSA_BITS);
@@ -76,7 +77,7 @@ export function tanh(x: Vector): Vector {
 }
 
 export function sigmoid(x: Vector): Vector {
-  // At the upper bound the scale is infinite, the rest positive, and so the result 0.
+  // An exponent of 128.25 makes the scale infinite and its factor positive, so the result is 0 and not NaN.
   const exponent = mul(x, -Math.LOG2E);
   return div(1, exp2Plus(choose(lt(127, exponent), 128.25, pmax(exponent, -30)), 1));
 }
@@ -97,18 +98,18 @@ export function log(x: Vector): Vector {
   );
   const small = add(mul(mul(rest, rest), sub(mul(series, rest), 0.5)), mul(whole, LN2_LOW));
   const result = add(add(small, rest), mul(whole, LN2_HIGH));
-  // The square root of a negative number, of NaN and of infinity is also its logarithm.
+  // For a negative number, NaN or infinity, the square root equals the logarithm.
   const isOrdinary = simd.and(lt(0, x), lt(x, Infinity));
   return choose(isOrdinary, result, choose(eq(x, 0), -Infinity, floats.sqrt(x)));
 }
 
-/** Goldberg's correction for the rounding of 1 + x. */
+/** Uses Goldberg's correction for the rounding of 1 + x. */
 export function log1p(x: Vector): Vector {
   const sum = add(x, 1);
   return choose(simd.or(eq(sum, 1), eq(x, Infinity)), x, mul(log(sum), div(x, sub(sum, 1))));
 }
 
-/** The rational approximation of Eigen and XLA. Past its bound, the nearest float32 to the function is ±1. */
+/** Uses the rational approximation of Eigen and XLA. Beyond `ERF_BOUND`, erf rounds to ±1 in float32. */
 export function erf(given: Vector): Vector {
   const x = clamp(given, -ERF_BOUND, ERF_BOUND);
   const square = mul(x, x);
@@ -123,7 +124,7 @@ export function byHalves(operands: readonly Vector[], compute: (...halves: Vecto
   return simd.shuffle(compute(...operands), compute(...high), [0, 1, 0, 1]);
 }
 
-/** sin(x + π × halfTurns). Whole half turns are taken off in float64, so large angles stay accurate. */
+/** sin(x + π × halfTurns). Multiples of π are subtracted in float64, so large angles stay accurate. */
 export function sine(x: Vector, halfTurns: number): Vector {
   const turnsOf = (half: Vector) => doubles.sub(doubles.mul(doubles.fromFloats(half), 1 / Math.PI), -halfTurns);
   const rest = byHalves([x], (half) => {

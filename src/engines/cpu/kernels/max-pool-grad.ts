@@ -1,4 +1,4 @@
-// Sends each window's gradient to its first largest element. A NaN counts as largest, as it does going forward.
+// Sends each window's gradient to its first largest element. A NaN counts as largest, as in the forward pass.
 //
 //     for each window                                                    (shared between threads)
 //       for each vector of channels
@@ -22,7 +22,7 @@ const [X, DY, IS_INSIDE, DX] = [0, 1, 2, 3];
 
 const MOST_UNROLLED_TAPS = 9;
 
-/** Where windows overlap, `dx` starts as zeros and is added to. */
+/** If the windows overlap, `dx` must start as zeros, and the kernel adds to it. */
 export function maxPoolGradKernel(widest: Target, layout: Layout, windowsOverlap: boolean): Kernel {
   const { shape, strides } = layout;
   const target = targetFor(widest, { runLength: shape[CHANNEL]!, wasmCycles: sizeOf(shape) });

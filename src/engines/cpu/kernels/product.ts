@@ -1,5 +1,5 @@
-// result[...outer, column] = formula(Σ over depth of a[...outer, ...depth] × b[...outer, ...depth, column]).
-// With several outer and depth axes, and any strides, this is every matrix product and every dense convolution.
+// result[...outer, column] = formula(Σ over depth of a[...outer, ...depth] × b[...outer, ...depth, column]). With
+// several outer and depth axes, and any strides, this covers every matrix product and every dense convolution.
 //
 //     for each block of columns, and each few rows                       (shared between threads)
 //       for each panel of columns in the block
@@ -34,40 +34,48 @@ import {
   walk,
 } from './loop-nest.js';
 
-/** Its axes are `[...outer, columns, ...depth]`, and the last outer one is the rows. Its tensors are the formula's, then `a` and `b`. */
+/**
+ * The axes are `[...outer, columns, ...depth]`, and the last outer axis is the rows. The tensors are the formula's,
+ * followed by `a` and `b`.
+ */
 interface ProductLayout extends Layout {
   readonly columnAxis: number;
 }
 
-// The columns of `b` that are used together should stay in the second-level cache while the rows go by.
+// The columns of `b` that are used together should stay in the second-level cache during the loop over the rows.
 const BLOCK_ELEMENTS = 32 * 1024;
-// Enough rows to repay bringing a block there.
+// This many rows make it worthwhile to load a block into that cache.
 const BAND_ROWS = 128;
 
-// V8's innermost loop is limited by the number of instructions that it issues, including the loop's own.
+// In V8, the innermost loop is limited by the number of instructions that it issues, so it is unrolled to reduce its
+// own overhead.
 const DEPTH_COPIES = 4;
 const SHORTEST_COPIED_DEPTH = 16;
-// The rows in a tile, by its vectors to a row. Its sums and operands fill the target's registers.
+// The number of rows in a tile that is 1, 2, 3 or 4 vectors wide. The tile's sums and operands fill the target's
+// registers.
 const TILE_HEIGHTS = { avx512: [16, 12, 8, 6], avx2: [12, 6, 3], wasm: [6, 4, 3, 2] };
-// With fewer separate sums than this, each addition waits for the one before.
+// With fewer independent sums than this, each addition waits for the previous one.
 const ENOUGH_SUMS = 8;
-// An `a` that is read down its columns takes a new cache line on every iteration, which the processor does not predict.
+// Reading `a` down its columns needs a new cache line on every iteration, which the processor does not predict.
 const PREFETCH_TRIPS = 24;
 
-/** How a product is computed: with which vectors, and how many columns at a time. */
+/** The target of a product, and the number of columns that it computes at a time. */
 export interface Panels {
   readonly target: Target;
   readonly width: number;
 }
 
-/** How many vectors wide a tile is: an eighth of the registers, unless a few more cover all, or the rows are too few. */
+/**
+ * A tile's width in vectors. It is at most an eighth of the registers, unless three vectors cover all the columns, or
+ * there are too few rows to give enough independent sums.
+ */
 function vectorsInPanel({ registers }: Target, rows: number, vectors: number): number {
   if (vectors <= 3) return vectors;
   const most = rows <= 2 ? ENOUGH_SUMS / rows : Math.ceil(registers / 8);
   return evenStep(vectors, most);
 }
 
-/** For a product in which `rows` rows share each element of `b`, and which has `multiplications` in all. */
+/** Chooses the panels for a product of `multiplications` in all, in which `rows` rows share each element of `b`. */
 export function panelsFor(widest: Target, rows: number, columns: number, multiplications: number): Panels {
   const target = targetFor(widest, { runLength: columns, wasmCycles: multiplications / (2 * QUAD) });
   return { target, width: target.lanes * vectorsInPanel(target, rows, Math.ceil(columns / target.lanes)) };
@@ -77,7 +85,7 @@ function tileHeight(rows: number, { target, width }: Panels): number {
   return evenStep(rows, TILE_HEIGHTS[target.name][width / target.lanes - 1] ?? 1);
 }
 
-/** Merges the depth axes, and the outer axes. */
+/** Merges adjacent depth axes, and adjacent outer axes, where their strides allow it. */
 function merged({ columnAxis, ...given }: ProductLayout): ProductLayout {
   const deep = mergeAxes(given, columnAxis + 1);
   const layout = mergeAxes(deep, 0, columnAxis);
@@ -85,7 +93,7 @@ function merged({ columnAxis, ...given }: ProductLayout): ProductLayout {
   return { ...layout, columnAxis: columnAxis - axesLost };
 }
 
-/** Cuts many rows into equal bands, along a new axis, if `b` takes several blocks. */
+/** If `b` is larger than one block, cuts many rows into equal bands along a new axis. */
 function inBands(layout: ProductLayout): ProductLayout {
   const { shape, strides, columnAxis } = layout;
   const [rowAxis, rows] = [columnAxis - 1, shape[columnAxis - 1]!];
@@ -108,8 +116,8 @@ function loopsOverTiles(layout: ProductLayout, panels: Panels): SharedLoops {
 
   const blocks = { axis: columnAxis, step: width * Math.ceil(BLOCK_ELEMENTS / (width * depth)) };
   const outer = shape.slice(0, columnAxis).map((_, axis) => ({ axis, step: axis === rowAxis ? height : 1 }));
-  // Threads divide the outermost loop, and other kernels are divided by rows. So the blocks come inside those outer
-  // axes that leave them enough rows, or that move `b` anyway.
+  // Threads divide the outermost loop, and should get the same rows as in other kernels. So the loop over blocks goes
+  // inside any outer axis that still leaves it enough rows, or along which `b` changes anyway.
   const comesFirst = (axis: number) =>
     strides.at(-1)![axis] !== 0 || sizeOf(shape.slice(axis + 1, columnAxis)) >= BAND_ROWS;
   const levels = outer.toSpliced(Math.min(rowAxis, outer.findLastIndex(({ axis }) => comesFirst(axis)) + 1), 0, blocks);
@@ -123,7 +131,7 @@ function depthLevels({ shape }: Tile, columnAxis: number): Level[] {
   return shape.map((_, axis) => ({ axis, step: 1, copies: axis === last ? copies : 1 })).slice(columnAxis + 1);
 }
 
-/** Where the cursor will be a little later in the depth loops. */
+/** The cursor's position about `PREFETCH_TRIPS` iterations later in the depth loops. */
 function ahead(cursor: Cursor, shape: Shape, columnAxis: number): Cursor {
   const last = shape.length - 1;
   const leavesRow = last > columnAxis + 1 && shape[last]! < 2 * PREFETCH_TRIPS;
@@ -158,7 +166,7 @@ function multiplyTile(tile: Tile, columnAxis: number, formula: Formula): void {
   }
 }
 
-/** Writes a whole product into another kernel. Its axes are `[matrix, row, column, depth]`. */
+/** Emits a whole product inside another kernel. The axes of `stack` are `[matrix, row, column, depth]`. */
 export function multiplyStack(stack: Tile, panels: Panels, formula: Formula): void {
   const levels = [
     { axis: 0, step: 1 },
@@ -168,12 +176,12 @@ export function multiplyStack(stack: Tile, panels: Panels, formula: Formula): vo
   walk(stack, levels, (tile) => multiplyTile(tile, 2, formula));
 }
 
-/** Within each panel, the columns of `b` must be neighbours in memory. */
+/** Within each panel, the columns of `b` must be contiguous in memory. */
 export function productKernel(panels: Panels, given: ProductLayout, formula: Formula): Kernel {
   const layout = inBands(merged(given));
   const { shape, columnAxis } = layout;
   const loops = loopsOverTiles(layout, panels);
-  // A core does two multiplications and two additions in a cycle.
+  // A core issues two vector multiplications and two additions per cycle.
   const cyclesToSum = sizeOf(shape.slice(columnAxis + 1)) / 2;
   return {
     name: 'product',

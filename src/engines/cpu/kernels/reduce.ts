@@ -1,5 +1,5 @@
-// Folds a formula's values along some axes: sums, maxima, pooling and depthwise convolutions.
-// The order of the fold follows from the shape alone, never from strides, the target or what is fused into it.
+// Folds (reduces) a formula's values along some axes, for sums, maxima, pooling and depthwise convolutions. The order
+// of the fold depends on the shape alone, never on the strides, the target or what is fused into it.
 //
 //     for each position on the axes that are kept                           (shared between threads)
 //       totals = the identity                                            (a few vectors along the last axis)
@@ -23,21 +23,24 @@ export interface Fold {
   readonly axes: readonly number[];
 }
 
-// Enough separate totals to hide the latency of an addition.
+// This many independent totals hide the latency of an addition.
 const TILE_VECTORS = 4;
 // A fold along the last axis keeps this many running totals on every target, which fixes the order of its sums.
 const TOTALS_IN_ROW = 16;
-// The body of a small pooling window is written out in full.
+// The loop over a small pooling window is unrolled completely.
 const MOST_UNROLLED_CYCLES = 16;
 
-/** The first `count` lanes of `value`, and the others of `filler`. */
+/** The first `count` lanes of `value`, with the remaining lanes from `filler`. */
 function firstLanes(value: Vector, count: number, filler: Vector): Vector {
   const { lanes } = currentTarget();
   if (count === lanes) return value;
   return simd.select(ints.ofLanes(Array.from({ length: lanes }, (_, lane) => (lane < count ? -1 : 0))), value, filler);
 }
 
-/** Combines `count` running totals into the first lane: the quads one after another, and then the lanes of that. */
+/**
+ * Combines `count` running totals into the first lane. It combines the quads in order, and then the result's four
+ * lanes.
+ */
 function acrossLanes(name: FunctionName, totals: readonly Vector[], count: number): Vector {
   const { lanes } = currentTarget();
   let quad = totals[0]!;

@@ -1,5 +1,5 @@
-// Kernels that pick a table's rows by id. Their tensors are contiguous, and `checkIds` has run before the others.
-// Each one's comment names its tensors in order.
+// Kernels that access a table's rows by id. Their tensors are contiguous, and `checkIds` must run before any kernel
+// that indexes a table. Each kernel's comment starts with its tensors, in order.
 import { currentTarget, type I32, type Int, loopWhile, mutable, when } from '../ir/builder.js';
 import { floats, forRange, host, i32, simd } from '../ir/instructions.js';
 import { QUAD, TARGETS, type Target, targetFor } from '../target.js';
@@ -39,7 +39,7 @@ function forEachVector(rows: readonly I32[], width: number, visit: (cursors: Cur
   });
 }
 
-/** Copies a row, or with `add` adds it. */
+/** Copies a row, or adds it to the destination if `add` is given. */
 function moveRow(from: I32, to: I32, width: number, add?: Addition): void {
   forEachVector([from, to], width, ([source, target], count) => {
     const value = load(source!, 0, count);
@@ -48,7 +48,7 @@ function moveRow(from: I32, to: I32, width: number, add?: Addition): void {
   });
 }
 
-/** Adds a row by Kahan's summation. `errors` holds what the earlier additions to `sums` rounded away. */
+/** Adds a row by Kahan summation. `errors` holds the rounding errors of the earlier additions to `sums`. */
 function addCompensated(from: I32, errors: I32, sums: I32, width: number): void {
   forEachVector([from, errors, sums], width, (cursors, count) => {
     const [value, lastError, sum] = cursors.map((cursor) => load(cursor, 0, count));
@@ -61,7 +61,7 @@ function addCompensated(from: I32, errors: I32, sums: I32, width: number): void 
   });
 }
 
-/** `(ids)`. */
+/** `(ids)`. Throws if an id is outside the table. */
 export function checkIdsKernel(count: number, rowCount: number): Kernel {
   return {
     name: 'checkIds',
@@ -78,7 +78,7 @@ export function checkIdsKernel(count: number, rowCount: number): Kernel {
   };
 }
 
-/** `(table, ids, result)`. */
+/** `(table, ids, result)`. Copies the row of each id. */
 export function gatherKernel(widest: Target, spec: Rows): Kernel {
   const { count, width } = spec;
   return {
@@ -94,7 +94,9 @@ export function gatherKernel(widest: Target, spec: Rows): Kernel {
   };
 }
 
-/** `(ids, rows, table)`. Stores each row at its id, or adds it there. Ids may repeat, so one thread does them all. */
+/**
+ * `(ids, rows, table)`. Stores each row at its id, or adds it there. Ids may repeat, so one thread does all the rows.
+ */
 export function scatterKernel(widest: Target, rows: Rows, addition?: 'add' | 'addInt'): Kernel {
   const { count, width } = rows;
   return {
@@ -111,7 +113,10 @@ export function scatterKernel(widest: Target, rows: Rows, addition?: 'add' | 'ad
   };
 }
 
-/** `(ids, rows, errorIds, errors, table)`. Adds each row at its id, and keeps the rounding error at its `errorIds`. */
+/**
+ * `(ids, rows, errorIds, errors, table)`. Adds each row to the table at its id, and keeps the rounding error in the row
+ * of `errors` that `errorIds` names.
+ */
 export function compensatedScatterKernel(widest: Target, rows: Rows): Kernel {
   const { count, width } = rows;
   return {
@@ -128,12 +133,15 @@ export function compensatedScatterKernel(widest: Target, rows: Rows): Kernel {
   };
 }
 
-/** The size of a hash table that `count` ids leave at least half empty. */
+/** The size of a hash table that is at most half full with `count` ids. */
 export function slotCountFor(count: number): number {
   return 2 ** Math.ceil(Math.log2(2 * count));
 }
 
-/** `(ids, slots, result)`. For each id, the index at which it first occurs. `slots` is a hash table of such indices, with linear probing. */
+/**
+ * `(ids, slots, result)`. Finds the index at which each id first occurs. `slots` is a hash table of these indices, with
+ * linear probing.
+ */
 export function firstIndicesKernel(count: number): Kernel {
   const slotCount = slotCountFor(count);
   return {

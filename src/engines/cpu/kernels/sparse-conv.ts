@@ -1,5 +1,5 @@
-// A convolution's two gradients, where `dy` is a list of pixels for each channel and is zero at all the others.
-// `starts` says where in the images each pixel's window starts. A run is a row of that window, with all its channels.
+// The two gradients of a convolution whose `dy` is sparse: each channel has a list of pixels, and is zero elsewhere.
+// `starts` holds the offset in the images of each pixel's window. A run is one row of a window, with all its channels.
 //
 //     for each group of pixels, and each few vectors of a few runs       (shared between threads)
 //       for each block of pixels, and each channel of dy                 (its tile of the filter stays in registers)
@@ -14,15 +14,16 @@ import { type Site, sitesOf } from './formula.js';
 import type { Kernel } from './kernel.js';
 import { type Layout, SharedLoops, shiftedTile, type Tile, walk } from './loop-nest.js';
 
-// The axes of the layout, and its tensors in order. The result is the filter or the images, and is added to.
+// The axes of the layout, and its tensors in order. The kernel adds to the result, which is the filter or the images.
 const [GROUP, PIXEL, CHANNEL, TAP_ROW, RUN] = [0, 1, 2, 3, 4];
 const [DY, STARTS, SOURCE, RESULT] = [0, 1, 2, 3];
 
-// What the windows of this many pixels cover, for one tile, stays in the first-level cache while the channels go by.
+// For one tile, the windows of this many pixels stay in the first-level cache during the loop over the channels.
 const BLOCK_PIXELS = 32;
-// V8 moves loads that no store holds back to the top of a loop, so a tile of sums has only half of its registers.
+// V8 moves loads to the top of a loop unless a store is in the way, which leaves only half of the registers for the
+// sums.
 const SUMS_IN_TILE = { avx512: 12, avx2: 12, wasm: 6 };
-// The windows in one image overlap, so its tile decides the order of its sums, and must be the same on every target.
+// An image's windows overlap, so the tile size decides the order of its sums, and must be the same on every target.
 const WEIGHT_QUADS_IN_TILE = 12;
 
 /** The vectors of a tile, row by row. */
@@ -30,7 +31,9 @@ function sitesIn(tile: Tile): Site[] {
   return Array.from({ length: tile.shape[TAP_ROW]! }, (_, row) => sitesOf(shiftedTile(tile, TAP_ROW, row), RUN)).flat();
 }
 
-/** `visit` gets the pixel's `dy`, and the tile's vectors in its window of the tensor `images`. */
+/**
+ * Calls `visit` with each pixel's `dy`, and with the tile's vectors in the pixel's window of tensor number `images`.
+ */
 function forEachPixel(tile: Tile, images: number, visit: (dy: Vector, window: Site[]) => void): void {
   walk(tile, [{ axis: PIXEL, step: 1 }], ({ cursors, shape }) => {
     const window: Cursor[] = [displaced(cursors[images]!, cursors[STARTS]!)];
@@ -58,7 +61,7 @@ function addToImages(tile: Tile): void {
   });
 }
 
-/** Each group has a result of its own: an image, or a partial sum of the filter. */
+/** Each group has its own result: an image, or a partial sum of the filter. */
 export function sparseConvKernel(widest: Target, layout: Layout, result: 'filter' | 'images'): Kernel {
   const runLength = layout.shape[RUN]!;
   const target = targetFor(widest, { runLength, wasmCycles: vectorCount(layout.shape, TARGETS.wasm) });

@@ -1,4 +1,4 @@
-// The axes of a batch of images seen through its windows. A tap is a position within a window.
+// The axes of a view of the windows in a batch of images. A tap is a position within a window.
 export const BATCH = 0;
 export const ROW = 1;
 export const COLUMN = 2;

@@ -7,7 +7,7 @@
 //       store the patches of m, transformed back
 //
 // For the filter's gradient, m is the transformed dy, and the kernel adds vᵀ × m to u. A band is small enough for v and
-// m to stay in the cache, and each thread has room for its own.
+// m to stay in the cache, and each thread has its own buffers for them.
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { currentTarget, type I32, type Vector } from '../ir/builder.js';
 import { floats, i32 } from '../ir/instructions.js';
@@ -17,29 +17,29 @@ import type { Kernel } from './kernel.js';
 import { evenStep, type Layout, type Level, SharedLoops, type Tile, walk } from './loop-nest.js';
 import { multiplyStack, type Panels } from './product.js';
 
-// The axes of the layout. Its rows and columns are the output's, and each group has its own sum of the filter's gradient.
+// The axes of the layout. The rows and columns are the output's. Each group has its own sum of the filter's gradient.
 const [GROUP, IMAGE, ROW, COLUMN, INPUT, OUTPUT] = [0, 1, 2, 3, 4, 5];
 
-/** Its tensors are the padded images, the output or its gradient, and `u`. */
+/** The tensors are the padded images, the output or its gradient, and `u`. */
 interface WinogradLayout extends Layout {
-  /** How far apart the 16 matrices of `u` are. */
+  /** The stride between the 16 matrices of `u`. */
   readonly matrixStride: number;
 }
 
-/** How many numbers a patch becomes. */
+/** The number of values in a transformed patch. */
 export const POINTS = 16;
 /**
  * The filter's gradient is computed in blocks of this many inputs and outputs, which stay in the second-level cache.
  */
 export const GRADIENT_BLOCK = { inputs: 32, outputs: 64 } as const;
 
-// Enough patches in a band to repay reading `u`, or adding to it.
+// A band has enough patches to make it worthwhile to read `u`, or to add to it.
 const PATCHES_IN_BAND = { small: 16, large: 48, gradient: 32 };
 const MOST_ELEMENTS_IN_CACHE = 2 ** 16;
 
 const { add, sub } = floats;
 
-/** Four values along one axis, or two. Each is computed when it is asked for, so that few are held at once. */
+/** Two or four values along one axis. Each is computed on demand, so that few registers are in use at once. */
 type Line = (index: number) => Vector;
 /** How each value of one line is computed from another line. */
 type Transform = readonly ((line: Line) => Vector)[];
@@ -76,7 +76,10 @@ function transformPatch(
   }
 }
 
-/** Room for `[16, patch, channel]`. The spare line keeps the 16 matrices out of each other's sets of the cache. */
+/**
+ * The layout of a buffer of `[16, patch, channel]`. A spare cache line after each of the 16 matrices keeps them from
+ * competing for the same cache sets.
+ */
 class BandBuffer {
   readonly patches: number;
   readonly patchStride: number;
@@ -117,10 +120,10 @@ class BandBuffer {
     });
   }
 
-  /** Transforms each patch's pixels into its points. `border` is how far they reach past the patch of the output. */
+  /** Transforms each patch's pixels into its points. `border` is how far the pixels reach past the output's patch. */
   fill(address: I32, pixels: Cursor, transform: Transform, border: number): void {
     this.forEachPatch(address, pixels, ({ shape: [rows, columns], pixel, point, load, store }) => {
-      // At an odd edge the patch is cut short, and what lies beyond it counts as 0.
+      // At an odd edge the patch is cut short, and the missing pixels count as 0.
       const read = (row: number, column: number) =>
         row < rows! + border && column < columns! + border ? load(pixel(row, column)) : floats.of(0);
       transformPatch(transform, read, [4, 4], (row, column, value) => store(point(row, column), value));
@@ -129,7 +132,7 @@ class BandBuffer {
 }
 
 interface Patch {
-  /** Of the output: 2 × 2, or less at an odd edge. */
+  /** The patch's shape in the output: 2 × 2, or less at an odd edge. */
   readonly shape: Shape;
   pixel(row: number, column: number): Cursor;
   point(row: number, column: number): Cursor;
@@ -142,7 +145,7 @@ const storing = (accumulates: boolean): Formula => ({
   stores: [{ term: 0, tensor: 0, accumulates }],
 });
 
-/** The loops over bands of about this many patches: whole images if they are small, or else rows, or parts of a row. */
+/** The loops over bands of about `patches` patches. A band is several small images, several rows, or part of a row. */
 function bandLevels(shape: Shape, patches: number): Level[] {
   let room = patches;
   return [COLUMN, ROW, IMAGE]
@@ -170,8 +173,8 @@ function levelsFor(shape: Shape, result: 'output' | 'filter'): Level[] {
 }
 
 /**
- * The kernel's tensors are the layout's, with `elementsPerThread` of working room for each thread before the last.
- * The result comes last, so the order is `(images, u, room, output)` or `(images, dy, room, u)`.
+ * The kernel's tensors are `(images, u, room, output)` for the output, and `(images, dy, room, u)` for the filter's
+ * gradient. `room` is working memory, with `elementsPerThread` elements for each thread.
  */
 export function winogradKernel(panels: Panels, layout: WinogradLayout, result: 'output' | 'filter') {
   const levels = levelsFor(layout.shape, result);
@@ -186,7 +189,7 @@ export function winogradKernel(panels: Panels, layout: WinogradLayout, result: '
     const [images, output, u] = cursors as [Cursor, Cursor, Cursor];
     const [v, m] = [new BandBuffer(shape, INPUT), new BandBuffer(shape, OUTPUT)];
     const [vAddress, mAddress] = [room, i32.add(room, v.size * ELEMENT_BYTES)];
-    // Over the axes [matrix, patch, input, output].
+    // These cursors have the axes [matrix, patch, input, output].
     const inV = { address: vAddress, offset: 0, strides: [v.matrixStride, v.patchStride, 1, 0] };
     const inM = { address: mAddress, offset: 0, strides: [m.matrixStride, m.patchStride, 0, 1] };
     const inU = { ...u, strides: [layout.matrixStride, 0, u.strides[INPUT]!, u.strides[OUTPUT]!] };

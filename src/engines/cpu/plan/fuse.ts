@@ -1,16 +1,20 @@
-// Gathers operations into groups that each become one loop. Going backwards, an operation joins the first group that
-// reads its result, if that group reads it element by element. Work only ever moves later, and never past a reader,
-// so the order stays valid without any search for cycles. A cheap operation on a large tensor joins every group that
-// reads it, because computing it again is faster than storing and loading it.
+// Gathers operations into groups that each become one loop. The pass goes backwards. An operation joins the first group
+// that reads its result, if that group reads it element by element. Work only moves later, and never past a reader, so
+// the order stays valid without a search for cycles. A cheap operation on a large tensor joins every group that reads
+// it, because recomputing it is faster than storing and loading it.
 import { type Shape, sameShape, sizeOf } from '../../../runtime/value.js';
 import { cyclesOf } from '../kernels/elementwise.js';
 import type { MapOperation, Operation, ProductOperation } from './operations.js';
 import { distinct, isWhole, type Region, reshaped, type View } from './view.js';
 
 export interface Group {
-  /** In the order in which they run. A product can only be first, and a reduction only last. A call is alone. */
+  /**
+   * The operations, in running order. A product can only be first and a reduction only last. A call is always alone.
+   */
   readonly members: readonly Operation[];
-  /** The members' results can all be seen in this shape, and so can the operands that they read element by element. */
+  /**
+   * The loop's shape. Every member's result, and every operand that is read element by element, can be viewed in it.
+   */
   readonly shape: Shape;
   /** The results that are needed outside the group. The others never reach memory. */
   readonly stored: ReadonlySet<Region>;
@@ -23,13 +27,13 @@ interface OpenGroup extends Group {
   readonly members: Operation[];
   shape: Shape;
   readonly stored: Set<Region>;
-  /** What it reads from memory. */
+  /** The regions that the group reads from memory. */
   readonly loaded: Set<Region>;
 }
 
 interface Read {
   readonly group: OpenGroup;
-  /** Whether it reads the whole region, one element for each element of the loop. */
+  /** Whether the group reads the whole region, one element for each element of the loop. */
   readonly isElementwise: boolean;
 }
 
@@ -38,9 +42,10 @@ const MOST_MEMBERS = 48;
 const MOST_TENSORS = 16;
 const MOST_CYCLES = 200;
 const MOST_SIBLINGS = 4;
-// A product repeats what follows it for each vector of its tile, so that must be short.
+// The code that follows a product is repeated for each vector of its tile, so it must be short.
 const MOST_CYCLES_AFTER_PRODUCT = 4;
-// A result that fits the first-level cache costs little to store. Otherwise a vector's trip to memory takes some cycles.
+// A result that fits the first-level cache is cheap to store. A larger one costs a few cycles per vector to store and
+// load.
 const LEAST_RECOMPUTED_ELEMENTS = 2 ** 14;
 const MOST_RECOMPUTED_CYCLES = 4;
 
@@ -57,18 +62,21 @@ function hasRoomFor(group: OpenGroup, operation: MapOperation | ProductOperation
   if (members[0]!.kind === 'product' || members.length >= MOST_MEMBERS) return false;
   if (operation.kind === 'product') return cyclesIn(group) <= MOST_CYCLES_AFTER_PRODUCT;
   const added = operation.operands.filter(({ region }) => region.kind !== 'literal' && !loaded.has(region));
-  // Less one, since the operation's result is no longer loaded.
+  // One is subtracted because the group would stop loading the operation's result.
   const tensors = loaded.size + stored.size + added.length - 1;
   return tensors <= MOST_TENSORS && cyclesIn(group) + cyclesOf(operation.name) <= MOST_CYCLES;
 }
 
-/** A shape in which both can be one loop: the group's own, or else the operation's. */
+/** A shape in which the group and the operation can be one loop: the group's own, or else the operation's. */
 function jointShape({ shape, members }: Group, { kind, operands, result }: Operation): Shape | undefined {
   if (kind === 'map' && fit(operands, shape)) return shape;
   return members.every(isPlainMap) && fit(members.flatMap(viewsOf), result.shape) ? result.shape : undefined;
 }
 
-/** Whether a loop can compute it from one tensor of its size, and so load no more than it would for the result. */
+/**
+ * Whether the operation is cheap and has at most one large operand, so that a loop which recomputes it loads no more
+ * than it would for the stored result.
+ */
 function isWorthRecomputing(operation: Operation): boolean {
   const size = sizeOf(operation.result.shape);
   if (!isPlainMap(operation) || size < LEAST_RECOMPUTED_ELEMENTS) return false;
@@ -77,11 +85,11 @@ function isWorthRecomputing(operation: Operation): boolean {
 }
 
 class Fuser {
-  /** From the last to run to the first. */
+  /** The groups in reverse running order. */
   readonly groups: OpenGroup[] = [];
   readonly #wanted: ReadonlySet<Region>;
   readonly #writerCounts = new Map<Region, number>();
-  /** The reads of the operations that have been placed so far. */
+  /** The reads by the operations that are already in groups. */
   readonly #reads = new Map<Region, Read[]>();
 
   constructor(operations: readonly Operation[], wanted: ReadonlySet<Region>) {
@@ -92,7 +100,7 @@ class Fuser {
       this.#writerCounts.set(region, (this.#writerCounts.get(region) ?? 0) + 1);
   }
 
-  /** Every later operation has been placed. */
+  /** Puts the operation into its groups, or drops it if nothing needs it. All later operations must have been added. */
   place(operation: Operation, position: number): void {
     const { region } = operation.result;
     const mustRun = operation.kind === 'call' && operation.mayThrow;
@@ -101,7 +109,10 @@ class Fuser {
     for (const group of groups) this.#noteReads(operation, group);
   }
 
-  /** Joins every group that reads the result, or else the first, which then stores it for the others. */
+  /**
+   * Adds the operation to every group that reads its result, or else to the first, which stores the result for the
+   * others.
+   */
   #joinReaders(operation: Operation): OpenGroup[] | undefined {
     const { region } = operation.result;
     const reads = this.#reads.get(region);
@@ -157,7 +168,7 @@ class Fuser {
   }
 }
 
-/** Also drops the operations that lead to none of `wanted`. */
+/** Groups the operations, and drops those that no region in `wanted` depends on. */
 export function fuse(operations: readonly Operation[], wanted: ReadonlySet<Region>): Group[] {
   const fuser = new Fuser(operations, wanted);
   for (let position = operations.length - 1; position >= 0; position--) fuser.place(operations[position]!, position);

@@ -1,5 +1,5 @@
-// The gradient of a convolution's input, which is also the transposed convolution. There are two ways to compute it,
-// and the shapes alone choose between them, because they add in different orders.
+// The gradient of a convolution's input, which is also the transposed convolution. It is computed by gathering or by
+// scattering. The two add in different orders, so the choice depends on the shapes alone.
 import { sizeOf } from '../../../runtime/value.js';
 import { TAP_ROW } from '../kernels/window-axes.js';
 import { matMul, multiply } from './lower-products.js';
@@ -8,15 +8,15 @@ import { suitsWinograd, winogradConv } from './lower-winograd.js';
 import type { Operations } from './operations.js';
 import { broadcast, moveAxis, repeated, scratch, stepped, type View } from './view.js';
 
-// Gathering multiplies a border of zeros, and needs enough channels to fill its vectors.
+// Gathering wastes products on a border of zeros, and needs enough channels to fill its vectors.
 const MOST_WASTE = 1.6;
 const FEWEST_CHANNELS = 8;
-// Each phase is a kernel of its own.
+// Each phase needs its own kernel.
 const MOST_PHASES = 16;
 
 /**
- * Along one axis: the pixels of the input that are a stride apart, and that the same taps therefore reach. Through
- * `taps[j]`, pixel `i` of the phase contributes to pixel `i + shifts[j]` of the output. Both lists have even steps.
+ * A phase is a set of input pixels along one axis that are a stride apart, so the same taps reach all of them. Through
+ * `taps[j]`, pixel `i` of the phase contributes to pixel `i + shifts[j]` of the output. Both lists are evenly spaced.
  */
 interface Phase {
   readonly start: number;
@@ -29,7 +29,7 @@ function phasesAlong(axis: 0 | 1, { shape, strides, dilations, padding }: Gradie
   const [length, stride] = [shape[axis + 1]!, strides[axis]];
   return Array.from({ length: Math.min(stride, length) }, (_, start) => {
     const shiftOf = (tap: number) => (start + padding[axis][0] - tap * dilations[axis]) / stride;
-    // From the last tap to the first, so that `dy` is read forwards.
+    // The taps are in reverse order, so that `dy` is read forwards.
     const taps = Array.from({ length: size }, (_, tap) => size - 1 - tap).filter((tap) =>
       Number.isInteger(shiftOf(tap)),
     );
@@ -37,7 +37,7 @@ function phasesAlong(axis: 0 | 1, { shape, strides, dilations, padding }: Gradie
   });
 }
 
-/** The zeros that the phases read before and after `length` pixels of `dy`. */
+/** The number of zeros that the phases read before and after the `length` pixels of `dy`. */
 function borderFor(phases: readonly Phase[], length: number): [number, number] {
   const reads = phases.flatMap((phase) => phase.shifts.flatMap((shift) => [shift, shift + phase.length - 1]));
   return [Math.max(0, ...reads.map((pixel) => -pixel)), Math.max(0, ...reads.map((pixel) => pixel + 1 - length))];
@@ -45,7 +45,7 @@ function borderFor(phases: readonly Phase[], length: number): [number, number] {
 
 const stepOf = ([first = 0, second = first]: readonly number[]): number => second - first;
 
-/** The gradient of one phase of the rows and one of the columns: a plain convolution of `dy` with some of the taps. */
+/** The gradient for one row phase and one column phase, which is a plain convolution of `dy` with some of the taps. */
 function phaseGradient(ops: Operations, window: Gradient, dy: View, filter: View, down: Phase, across: Phase): View {
   const [imageStride, rowStride, columnStride, outputStride] = dy.strides as [number, number, number, number];
   const pixels = [dy.shape[0]!, down.length, across.length];
@@ -69,7 +69,7 @@ function phaseGradient(ops: Operations, window: Gradient, dy: View, filter: View
   return winogradConv(ops, images, reversed);
 }
 
-/** Each pixel of the result gathers from the pixels of `dy` that it contributed to. No product is wasted on strides. */
+/** Each pixel of the result gathers from the pixels of `dy` that it contributed to, so a stride wastes no products. */
 function gathered(ops: Operations, window: Gradient, dy: View, filter: View, phases: readonly Phase[][]): View {
   const [downs, acrosses] = phases as [Phase[], Phase[]];
   const [rowBorder, columnBorder] = [borderFor(downs, dy.shape[1]!), borderFor(acrosses, dy.shape[2]!)];

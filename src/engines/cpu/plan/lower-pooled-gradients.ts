@@ -18,9 +18,9 @@ export interface PoolGradient {
   readonly dy: View;
 }
 
-// A pixel that is looked up costs more than one in a dense product, so there must be far fewer.
+// A pixel costs more to look up than to process in a dense product, so the lookup must save at least this factor.
 const LEAST_SAVING = 3;
-// Enough partial sums of a filter for threads to share, and the most elements that they may take together.
+// The limits on a filter's partial sums, which threads share: their number, and their total elements.
 const MOST_PARTIALS = 16;
 const MOST_PARTIAL_ELEMENTS = 2 ** 18;
 
@@ -29,14 +29,17 @@ export function isWorthLookingUp({ dilations }: Gradient, { pool, x, dy }: PoolG
   return isPlain && sizeOf(dy.shape) > 0 && sizeOf(x.shape) >= LEAST_SAVING * sizeOf(dy.shape);
 }
 
-/** For each element of the pool's `dy`: where in the padded images the window starts that gave the maximum. */
+/**
+ * For each element of the pool's `dy`, the offset in the padded images of the convolution window that gave the maximum.
+ */
 function startsOfMaxima(ops: Operations, { strides }: Gradient, images: Shape, { pool, x }: PoolGradient): View {
   const [image, row, column] = stridesOf(images) as [number, number, number];
   const allStarts = { ...indices(images), shape: x.shape, strides: [image, strides[0] * row, strides[1] * column, 0] };
   return ops.once(`starts ${allStarts.strides} ${JSON.stringify(pool)}`, x, () => {
     const isSmaller = ops.map('less', windowsOf(x, pool.size, pool), maxPool(ops, pool, x));
     const none = ops.literal(sizeOf(images), 'int32');
-    // The starts rise through a window, so the least is that of its first largest element. With a NaN, it is the first.
+    // Offsets increase through a pooling window, so the least is that of the first largest element. A window that holds
+    // a NaN gives its first offset.
     const candidates = ops.map('select', isSmaller, none, windowsOf(allStarts, pool.size, pool));
     return fold(ops, candidates, [TAP_ROW, TAP_COLUMN], 'min', 'int32');
   });

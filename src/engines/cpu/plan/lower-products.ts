@@ -1,4 +1,4 @@
-// Decides how a product's operands should lie in memory, and whether to cut a long sum into pieces.
+// Decides how a product's operands are laid out in memory, and whether to cut a long sum into pieces.
 import type { OpAttrs } from '../../../graph/ops.js';
 import { sizeOf } from '../../../runtime/value.js';
 import { LINE_ELEMENTS } from '../kernels/cursor.js';
@@ -10,15 +10,17 @@ import { packed, panelsOf } from './pack.js';
 import { countOf, cut, evenPieces } from './pieces.js';
 import { broadcast, distinct, moveAxis, narrow, repeated, scratch, type View } from './view.js';
 
-// Rows of `b` that lie further apart than two cache lines and than four panels, defeat the prefetcher, and evict each other.
+// Rows of `b` defeat the prefetcher and evict each other if they are more than two cache lines and more than four
+// panels apart.
 const NEAR_ROWS = 32;
 const NEAR_PANELS = 4;
-// Neither matters for a `b` that fits the first-level cache, or that is read only a few times.
+// That does not matter if `b` fits the first-level cache, or is read only a few times.
 const SMALL_ELEMENTS = 2048;
 const FEW_READS = 8;
 
-// An `a` that is read down its columns, over more elements than the second-level cache holds, is evicted between one
-// panel of `b` and the next. It is packed, a cache line to a row, if there are enough panels to repay the copy.
+// If `a` is read down its columns and spans more elements than the second-level cache holds, it is evicted between one
+// panel of `b` and the next. It is then packed into rows of one cache line, if there are enough panels to repay the
+// copy.
 const LONGEST_WALK = 2 ** 17;
 const MANY_COLUMNS = 128;
 
@@ -27,17 +29,17 @@ const PIECE_DEPTH = 512;
 const MOST_PARTIAL_ELEMENTS = 2 ** 21;
 const FEWEST_PIECES = 4;
 
-/** How many rows of the result share each element of `b`. */
+/** The number of rows of the result that share each element of `b`. */
 const readsOf = (b: View): number => sizeOf(b.shape.slice(0, -1)) / sizeOf(distinct(b).shape.slice(0, -1));
 const liesInRows = (b: View): boolean => b.shape.at(-1) === 1 || b.strides.at(-1) === 1;
 
-/** The kernel needs rows, and is faster on those that lie close together. */
+/** The kernel needs contiguous rows, and is faster when they lie close together. */
 function shouldPack(b: View, width: number): boolean {
   const hasFarRows = Math.abs(b.strides.at(-2)!) > Math.max(NEAR_ROWS, NEAR_PANELS * width);
   return !liesInRows(b) || (hasFarRows && sizeOf(distinct(b).shape) > SMALL_ELEMENTS && readsOf(b) > FEW_READS);
 }
 
-/** Chooses the panels for `b: [...outer, ...depth, columns]`, and lays it out for them. */
+/** Chooses the panels for `b: [...outer, ...depth, columns]`, and packs `b` into them if necessary. */
 export function inPanels(ops: Operations, b: View, outerRank: number): { b: View; panels: Panels } {
   const panels = panelsFor(ops.target, readsOf(b), b.shape.at(-1)!, sizeOf(b.shape));
   return { b: shouldPack(b, panels.width) ? packed(ops, b, outerRank, panels.width) : b, panels };
@@ -50,15 +52,16 @@ function multiplyInto(ops: Operations, result: View, a: View, given: View): View
 }
 
 /**
- * A long sum with a small result, such as a filter's gradient, is cut into pieces that fit the cache and that threads
- * can share. The pieces depend on the shape alone.
+ * Multiplies as `multiplyInto` does. A long sum with a small result, such as a filter's gradient, is cut into pieces
+ * that fit the cache and that threads can share. The pieces depend on the shape alone.
  */
 export function multiply(ops: Operations, a: View, b: View, outerRank: number): View {
   const shape = [...a.shape.slice(0, outerRank), b.shape.at(-1)!];
   const depth = sizeOf(a.shape.slice(outerRank));
   if (depth === 0 || sizeOf(shape) === 0) return broadcast(ops.literal(0), shape);
   const pieceDepth = Math.max(PIECE_DEPTH, (depth * sizeOf(shape)) / MOST_PARTIAL_ELEMENTS);
-  // A weight's gradient sums over the batch. Even two pieces let each thread keep to the rows that it computed itself.
+  // A weight's gradient sums over the batch. Even two pieces help there, because each thread reads the rows that it
+  // computed.
   const fewestPieces = depth >= 2 * Math.max(...shape) ? 2 : FEWEST_PIECES;
   if (depth < fewestPieces * pieceDepth) return multiplyInto(ops, scratch(shape), a, b);
 
@@ -68,7 +71,7 @@ export function multiply(ops: Operations, a: View, b: View, outerRank: number): 
     return sumOfPartials(ops, multiply(ops, moveAxis(a, axis, 0), moveAxis(b, axis, 0), outerRank + 1));
   }
 
-  // That axis becomes two, and the piece becomes an outer axis.
+  // The axis is split into the piece and the index within it, and the piece becomes an outer axis.
   const all = evenPieces(a.shape[axis]!, (pieceDepth * a.shape[axis]!) / depth);
   const partials = scratch([countOf(all), ...shape]);
   for (const pieces of all) {
@@ -85,7 +88,7 @@ function multiplyMatrices(ops: Operations, a: View, b: View): View {
   const rowAxis = a.shape.length - 2;
   const [rows, depth, columns] = [a.shape[rowAxis]!, a.shape.at(-1)!, b.shape.at(-1)!];
   const walksFar = a.strides[rowAxis] === 1 && a.strides.at(-1)! * depth >= LONGEST_WALK;
-  // Only strides of whole lines crowd into few of a cache's sets, so other widths lose little.
+  // Only a stride of whole cache lines crowds into a few cache sets, so other widths gain little from packing.
   if (!walksFar || columns < MANY_COLUMNS || rows % LINE_ELEMENTS !== 0) {
     return multiply(ops, a, repeated(b, rowAxis, [rows]), rowAxis + 1);
   }
@@ -98,8 +101,8 @@ export function matMul(ops: Operations, { transposeA, transposeB }: OpAttrs['mat
   const [left, right] = [transposeA ? flip(a) : a, transposeB ? flip(b) : b];
   const [rows, columns] = [left.shape.at(-2)!, right.shape.at(-1)!];
 
-  // The transposed product has the same sums. It wins where it saves packing a large `b` for a few rows, or where
-  // the columns would leave half of each vector empty.
+  // The transposed product has the same sums. It is faster where it avoids packing a large `b` for only a few rows, or
+  // where the columns would leave half of each vector empty.
   const savesPacking = !liesInRows(right) && rows <= FEW_READS && columns > 4 * FEW_READS;
   const fillsVectors = columns <= QUAD / 2 && rows > 2 * QUAD && liesInRows(flip(left));
   if (savesPacking || fillsVectors) return flip(multiplyMatrices(ops, flip(right), flip(left)));

@@ -14,10 +14,10 @@ const FOLDS = {
   min: { float32: ['min', Infinity], int32: ['minInt', 2 ** 31 - 1] },
 } satisfies Record<Reduction, Record<string, [name: FunctionName, identity: number]>>;
 
-// How many elements go into one partial result. Along the last axis they are spread over sixteen totals.
+// The number of elements in one partial result. Along the last axis they are spread over sixteen totals.
 const PIECE_LENGTH = { acrossRows: 512, alongRows: 8192 };
 
-/** Leaves out the axes of length 1, so that the kernel's vectors lie along one that is longer. */
+/** Drops the axes of length 1, so that the kernel's vectors lie along a longer axis. */
 function foldInto(ops: Operations, result: View, x: View, how: Fold): View {
   const long = [...x.shape.keys()].filter((axis) => x.shape[axis] !== 1);
   const axes = how.axes.filter((axis) => long.includes(axis)).map((axis) => long.indexOf(axis));
@@ -28,8 +28,8 @@ function foldInto(ops: Operations, result: View, x: View, how: Fold): View {
 }
 
 /**
- * Folds `x` along `axes`, which keep a length of 1. A long fold goes by way of partial results, which threads can
- * share and which lose less to rounding. Its pieces depend on the shape alone.
+ * Folds `x` along `axes`, which keep a length of 1. A long fold first computes partial results, which threads can share
+ * and which reduce the rounding error. The pieces depend on the shape alone.
  */
 export function fold(
   ops: Operations,
@@ -49,7 +49,7 @@ export function fold(
   const pieceLength = isAlongRows ? PIECE_LENGTH.alongRows : PIECE_LENGTH.acrossRows;
   if (count <= 2 * pieceLength) return foldInto(ops, scratch(foldedShape), x, how);
 
-  // The first folded axis becomes two, the piece and the index in it, and the piece is kept for a second fold.
+  // The first folded axis is split into the piece and the index within it. A second fold then combines the pieces.
   const first = axes.find((axis) => x.shape[axis]! > 1)!;
   const all = evenPieces(x.shape[first]!, (pieceLength * x.shape[first]!) / count);
   const partials = scratch(foldedShape.with(first, countOf(all)));
@@ -67,7 +67,7 @@ export function sumOfPartials(ops: Operations, partials: View): View {
   return ops.reshape(fold(ops, ops.reshape(partials, [count!, sizeOf(shape)]), [0], 'sum'), shape);
 }
 
-/** Neighbouring axes that are both folded, or both kept, become one. */
+/** Reduces `x` along `axes`. Adjacent axes that are both folded, or both kept, are merged first. */
 export function reduce(ops: Operations, x: View, axes: readonly number[], kind: Reduction, dtype: DType): View {
   const runs: { length: number; isFolded: boolean }[] = [];
   for (const [axis, length] of x.shape.entries()) {
@@ -83,7 +83,7 @@ export function reduce(ops: Operations, x: View, axes: readonly number[], kind: 
   return ops.reshape(fold(ops, ops.reshape(x, mergedShape), foldedAxes, kind, dtype), keptShape);
 }
 
-/** The smallest index that holds the largest number, or 0 where all are NaN. */
+/** The first index of the largest number, or 0 if every element is NaN. */
 export function argMax(ops: Operations, x: View, axis: number, dtype: DType): View {
   const isFloat = dtype === 'float32';
   const length = x.shape[axis]!;

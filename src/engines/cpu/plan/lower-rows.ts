@@ -1,4 +1,4 @@
-// The ops that take ids.
+// Lowers the ops that access rows by id.
 import { type DType, sizeOf } from '../../../runtime/value.js';
 import {
   checkIdsKernel,
@@ -12,12 +12,12 @@ import {
 import type { Operations } from './operations.js';
 import { scratch, type View } from './view.js';
 
-// All rows may have one id. The rounding errors of more additions than this could add up to over 0.01% of their sum.
+// Every row may have the same id. With more additions than this, the rounding errors could exceed 0.01% of the sum.
 const MOST_PLAIN_ADDITIONS = 2048;
 
 export const rowsOf = ({ shape: [count, ...row] }: View): Rows => ({ count: count!, width: sizeOf(row) });
 
-/** The ids, contiguous. The run throws before it uses them if one lies outside the table. */
+/** Returns the ids in contiguous form, and adds a check that throws before their use if one is outside the table. */
 export function checkedIds(ops: Operations, ids: View, rowCount: number): View {
   return ops.once(`check ${rowCount}`, ids, () => {
     const operands = [ops.contiguous(ids)];
@@ -56,14 +56,14 @@ export function scatterAdd(ops: Operations, ids: View, given: View, rowCount: nu
     const kernel = scatterKernel(ops.target, rowsOf(rows), dtype === 'float32' ? 'add' : 'addInt');
     return ops.add({ kind: 'call', kernel, operands: [ids, rows], result });
   }
-  // A large table needs room for the errors of only those rows that the ids name.
+  // A large table needs error terms only for the rows that the ids name.
   const errorIds = rowCount <= count ? ids : firstIndices(ops, ids);
   const errors = ops.zeros(rows.shape.with(0, Math.min(rowCount, count)));
   const kernel = compensatedScatterKernel(ops.target, rowsOf(rows));
   return ops.add({ kind: 'call', kernel, operands: [ids, rows, errorIds, errors], result });
 }
 
-/** Each id's rows are summed where it first occurs, and fetched back from there. */
+/** Sums each id's rows at the index of its first occurrence, and gathers that sum for every occurrence. */
 export function sumDuplicates(ops: Operations, ids: View, rows: View): View {
   const count = ids.shape[0]!;
   if (count <= 1) return rows;

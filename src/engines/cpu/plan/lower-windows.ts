@@ -1,5 +1,5 @@
-// Convolutions and pooling. Seen through a view of its windows, an image needs no kernel of its own and is never
-// unfolded in memory: a convolution is a product, and pooling is a fold.
+// Lowers convolutions and pooling. Over a strided view of an image's windows, a convolution is a product and pooling is
+// a fold. So they need no kernels of their own, and the windows are never copied out.
 import type { OpAttrs, PoolWindow, Window } from '../../../graph/ops.js';
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { maxPoolGradKernel } from '../kernels/max-pool-grad.js';
@@ -27,7 +27,7 @@ function interior(padded: View, padding: Padding): View {
 export function pad(ops: Operations, x: View, padding: Padding, filler = ops.literal(0)): View {
   if (padding.every(([before, after]) => before + after === 0)) return x;
   const result = scratch(grown(x.shape, padding));
-  // Axis by axis, it fills the border of what is left.
+  // Each axis fills its own border, within the part that the earlier axes have left.
   let inside = result;
   for (const [axis, [before, after]] of padding.entries()) {
     ops.copyInto(narrow(inside, axis, 0, before), filler);
@@ -38,7 +38,7 @@ export function pad(ops: Operations, x: View, padding: Padding, filler = ops.lit
   return result;
 }
 
-/** The windows of images that are padded already. Neighbouring windows may share elements. */
+/** A view of the windows of images that are already padded. Adjacent windows may share elements. */
 export function windowsOf(images: View, size: Shape, { strides, dilations }: Window): View {
   const [batch, , , channels] = images.shape;
   const [batchStride, rowStride, columnStride, channelStride] = images.strides as [number, number, number, number];
@@ -61,19 +61,19 @@ function paddedWindows(ops: Operations, x: View, size: Shape, window: Window, fi
   return windowsOf(paddedImages(ops, x, window, filler), size, window);
 }
 
-/** Returns images of `shape`: `addTo` accumulates into padded images, whose padding is then dropped. */
+/** Returns images of `window.shape`. `addTo` accumulates into padded images, whose padding is then dropped. */
 export function addedUp(ops: Operations, window: Gradient, addTo: (padded: View) => void): View {
   const padded = ops.zeros(grown(window.shape, paddingOf(window)));
   addTo(padded);
   return interior(padded, paddingOf(window));
 }
 
-/** The same, by way of their windows. */
+/** Like `addedUp`, but `addTo` accumulates into the windows of the padded images. */
 export function overlapAdd(ops: Operations, window: Gradient, size: Shape, addTo: (windows: View) => void): View {
   return addedUp(ops, window, (padded) => addTo(windowsOf(padded, size, window)));
 }
 
-/** Each window, by its taps and channels, times the filter. */
+/** Multiplies each window by the filter, summing over its taps and channels. */
 export function conv(ops: Operations, window: Window, x: View, filter: View): View {
   const windows = paddedWindows(ops, x, filter.shape, window);
   if (suitsWinograd(window, filter.shape, windows.shape))
@@ -81,7 +81,7 @@ export function conv(ops: Operations, window: Window, x: View, filter: View): Vi
   return multiply(ops, windows, repeated(filter, 0, windows.shape.slice(0, TAP_ROW)), TAP_ROW);
 }
 
-/** Each tap and channel, by window, times `dy`. */
+/** Multiplies each tap and channel by `dy`, summing over the windows. */
 export function convFilterGrad(ops: Operations, window: Gradient, x: View, dy: View): View {
   if (suitsWinogradGradient(window, window.shape, dy.shape)) {
     return winogradFilterGrad(ops, paddedImages(ops, x, window), dy);
@@ -92,8 +92,8 @@ export function convFilterGrad(ops: Operations, window: Gradient, x: View, dy: V
 }
 
 /**
- * The windows of `x` with each channel repeated for its multiplier. That gives one for each channel of the result, so
- * vectors lie along channels, which are many, and not along the multiplier.
+ * The windows of `x`, with each channel repeated by the multiplier to match the result's channels. Vectors then lie
+ * along the channels, which are many, and not along the short multiplier.
  */
 function depthwiseWindows(ops: Operations, x: View, filterShape: Shape, window: Window): View {
   const [, , channels, multiplier] = filterShape as [number, number, number, number];
@@ -101,12 +101,12 @@ function depthwiseWindows(ops: Operations, x: View, filterShape: Shape, window: 
   return paddedWindows(ops, widened, filterShape, window);
 }
 
-/** `[tap row, tap column, channel of the result]`. */
+/** The filter as `[tap row, tap column, channel of the result]`. */
 function depthwiseWeights(ops: Operations, filter: View): View {
   return ops.reshape(filter, [...filter.shape.slice(0, 2), sizeOf(filter.shape.slice(2))]);
 }
 
-/** A value for each window, ready to be broadcast over its taps. */
+/** Reshapes one value per window so that it broadcasts over the window's taps. */
 const overTaps = (byWindow: View): View => repeated(byWindow, TAP_ROW, [1, 1]);
 
 export function depthwiseConv(ops: Operations, window: Window, x: View, filter: View): View {
@@ -134,7 +134,7 @@ export function maxPool(ops: Operations, window: PoolWindow, x: View): View {
   );
 }
 
-/** The windows of one image of one channel that holds `inside`, and zeros in its padding. */
+/** The windows of a single one-channel image that is filled with `inside` and padded with zeros. */
 function coverage(ops: Operations, window: PoolWindow, [, height, width]: Shape, inside: View): View {
   return paddedWindows(ops, broadcast(inside, [1, height!, width!, 1]), window.size, window);
 }
@@ -156,7 +156,7 @@ export function maxPoolGrad(ops: Operations, window: PoolWindow, x: View, dy: Vi
   return interior(dx, paddingOf(window));
 }
 
-/** How many elements of the image each window covers. */
+/** The number of pixels that each window covers, without the padding. */
 function areas(ops: Operations, window: PoolWindow, shape: Shape): View {
   if (window.padding.flat().every((count) => count === 0)) return ops.literal(sizeOf(window.size));
   return fold(ops, coverage(ops, window, shape, ops.literal(1)), [TAP_ROW, TAP_COLUMN], 'sum');

@@ -13,14 +13,14 @@ import { narrow, repeated, scratch, type View, viewOf } from './view.js';
 // With fewer channels, transforming the images costs more than it saves. With fewer pixels, transforming the filter does.
 const FEWEST_CHANNELS = 16;
 const FEWEST_PIXELS = 512;
-// A patch at an odd edge does the work of a whole one.
+// A partial patch at an odd edge costs as much as a whole one, which wastes too much on a small image.
 const SHORTEST_SIDE = 4;
 // Threads share the filter's gradient by its blocks and by groups of images, each of which has a partial sum.
 const FEWEST_GRADIENT_UNITS = 8;
 const FEWEST_IMAGES_FOR_GRADIENT = 4;
 const MOST_SPARE_PARTIAL_ELEMENTS = 2 ** 17;
 
-// Along one axis, how the three taps of a filter become four points.
+// The matrix that turns a filter's three taps along one axis into four points.
 const FILTER_TRANSFORM = [
   [1, 0, 0],
   [0.5, 0.5, 0.5],
@@ -28,7 +28,7 @@ const FILTER_TRANSFORM = [
   [0, 0, 1],
 ];
 
-/** `[point, tap]`, along both axes. */
+/** The transform along both axes, as a matrix of `[point, tap]`. */
 function filterTransform(): View {
   const weights = FILTER_TRANSFORM.flatMap((down) =>
     FILTER_TRANSFORM.flatMap((across) => down.flatMap((first) => across.map((second) => first * second))),
@@ -39,7 +39,7 @@ function filterTransform(): View {
   ]);
 }
 
-/** For a convolution with a filter and an output of these shapes. */
+/** Whether Winograd's algorithm applies, and is faster, for a filter and an output of these shapes. */
 export function suitsWinograd({ strides, dilations }: Window, filter: Shape, output: Shape): boolean {
   const isPlain = sameShape([...filter.slice(0, 2), ...strides, ...dilations], [3, 3, 1, 1, 1, 1]);
   const hasPixels = Math.min(output[1]!, output[2]!) >= SHORTEST_SIDE && sizeOf(output.slice(0, 3)) >= FEWEST_PIXELS;
@@ -72,7 +72,7 @@ function addWinograd(
   });
 }
 
-/** The images are padded already. */
+/** `images` must already be padded. */
 export function winogradConv(ops: Operations, images: View, filter: View): View {
   const [batch, height, width] = images.shape as [number, number, number];
   const [, , inputs, outputs] = filter.shape as [number, number, number, number];
@@ -86,7 +86,7 @@ export function winogradConv(ops: Operations, images: View, filter: View): View 
   return output;
 }
 
-/** The images are padded already. */
+/** `images` must already be padded. */
 export function winogradFilterGrad(ops: Operations, images: View, dy: View): View {
   const [batch, inputs, outputs] = [dy.shape[0]!, images.shape[3]!, dy.shape[3]!];
   const blocks = Math.ceil(inputs / GRADIENT_BLOCK.inputs) * Math.ceil(outputs / GRADIENT_BLOCK.outputs);

@@ -26,7 +26,9 @@ import * as windowed from './lower-windows.js';
 import { floatOf, type Hardware, Operations } from './operations.js';
 import { broadcast, indices, narrow, pickAxes, type Region, scratch, type View, viewOf } from './view.js';
 
-/** What a run stores in a variable: all of it, or the rows at `ids`. Neither view is of a variable. */
+/**
+ * A run's write to a variable, either whole or to the rows at `ids`. `value` and `ids` are never views of a variable.
+ */
 export interface Assignment {
   readonly variable: View;
   readonly value: View;
@@ -47,7 +49,7 @@ export class Lowering extends Operations {
   readonly #assigned = new Set<string>();
   readonly #typeOf: (variable: string) => TensorType;
 
-  /** `nodes` are in the order of their graph, and include their own operands. */
+  /** `nodes` must be in graph order, and must include all their operands. */
   constructor(nodes: readonly Node[], typeOf: (variable: string) => TensorType, hardware: Hardware) {
     super(hardware);
     this.#typeOf = typeOf;
@@ -62,7 +64,7 @@ export class Lowering extends Operations {
   }
 
   /**
-   * The variable, which the graph expects to be of `type`. A graph's type rules cannot know the engine's variables, and
+   * A view of the variable, which must be of `type`. A graph's type rules cannot know the engine's variables, and
    * machine code checks no bounds, so this is where a graph from a file is checked against them.
    */
   variable(name: string, type: TensorType): View {
@@ -88,7 +90,7 @@ export class Lowering extends Operations {
   }
 }
 
-/** The graph has checked how many there are. */
+/** The graph's type rules have already checked the number of operands. */
 type Operands = [View, View, View, ...View[]];
 /** Returns the node's elements, in any shape. */
 type Rule<Op extends OpName> = (ops: Lowering, node: NodeOf<Op>, operands: Operands) => View;
@@ -104,7 +106,7 @@ function cast(ops: Operations, x: View, from: DType, to: DType): View {
   return name ? ops.map(name, x) : x;
 }
 
-/** A bool is a mask here, and must become 0 or 1 before it is ordered. */
+/** A bool is stored as a mask of 0 or -1, so it must become 0 or 1 before it is compared by size. */
 const ordered = (ops: Operations, x: View, dtype: DType): View => (dtype === 'bool' ? cast(ops, x, dtype, 'int32') : x);
 const isZero = ({ region }: View): boolean => region.kind === 'literal' && region.bits === 0;
 const isNumber = ({ region }: View): boolean => region.kind === 'literal' && !Number.isNaN(floatOf(region.bits));
@@ -115,7 +117,7 @@ const arithmetic: Rule<UnaryOp | BinaryOp | ComparisonOp> = (ops, { op, inputs }
   return ops.map(`${op}Int` as FunctionName, ...operands.map((operand) => ordered(ops, operand, dtype)));
 };
 
-/** A bound that is known not to be NaN, as in a relu, needs no test for it. */
+/** A constant bound that is not NaN, as in a relu, needs no test for NaN. */
 const bounded =
   (name: 'atLeast' | 'atMost'): Rule<'max' | 'min'> =>
   (ops, node, operands) => {
@@ -130,15 +132,16 @@ const isDecayedVariable = ({ op, inputs }: Node): boolean =>
   inputs.some((input) => input.op === 'constant' && input.shape.length === 0);
 
 /**
- * The moving average of a dead unit's gradient decays into the subnormal numbers and stays there, and processors
- * are many times slower on those. TensorFlow flushes them all to zero. WebAssembly has no such mode.
+ * The moving average of a dead unit's gradient decays into the subnormal numbers and stays there, and processors are
+ * many times slower on those. TensorFlow has the processor flush them to zero. WebAssembly has no such mode, so a
+ * moving average is flushed explicitly.
  */
 const addition: Rule<'add'> = (ops, node, operands) => {
   const sum = arithmetic(ops, node, operands);
   return node.dtype === 'float32' && node.inputs.some(isDecayedVariable) ? ops.map('flushSubnormal', sum) : sum;
 };
 
-/** What a convolution's `dy` is made from, if it comes from a max pool and that is the better way to read it. */
+/** The max pool gradient that gives a convolution's `dy`, if there is one and the sparse kernel is faster for it. */
 function asSparse({ views }: Lowering, window: windowed.Gradient, dy: Node): PoolGradient | undefined {
   if (dy.op !== 'maxPoolGrad') return undefined;
   const gradient = { pool: dy.attrs, x: views.get(dy.inputs[0]!)!, dy: views.get(dy.inputs[1]!)! };
@@ -197,7 +200,7 @@ const rules: { [Op in OpName]: Rule<Op> } = {
   }),
   pad: (ops, { attrs }, [x]) => windowed.pad(ops, x, attrs.padding),
   concat(ops, { attrs: { axis }, shape }, parts) {
-    // Each copy fuses with whatever computes its part, which then writes straight into place.
+    // Each copy fuses with whatever computes its part, so that loop writes straight into the result.
     const result = scratch(shape);
     let start = 0;
     for (const part of parts) {

@@ -1,4 +1,4 @@
-// The four kinds of work that every op of a graph is lowered to, and a list to collect them in.
+// The four kinds of operation that every op of a graph is lowered to, and the list that collects them.
 import type { Node } from '../../../graph/graph.js';
 import { broadcastShapes } from '../../../graph/shapes.js';
 import { type DType, type Shape, sizeOf } from '../../../runtime/value.js';
@@ -10,19 +10,19 @@ import type { Target } from '../target.js';
 import { broadcast, isContiguous, isWhole, type Region, reshaped, scratch, type View, viewOf } from './view.js';
 
 interface Work {
-  /** What a profile calls it. */
+  /** The operation's name in a profile. */
   readonly label: string;
-  /** The node that it helps to compute, for a profile. */
+  /** The node that the operation helps to compute, for a profile. */
   readonly node: Node | undefined;
   readonly operands: readonly View[];
   readonly result: View;
 }
 
-/** Its operands have the result's shape. */
+/** An elementwise operation, whose operands have the result's shape. */
 export interface MapOperation extends Work {
   readonly kind: 'map';
   readonly name: FunctionName;
-  /** Adds to what the result holds. */
+  /** Whether the operation adds to the result instead of overwriting it. */
   readonly accumulates: boolean;
 }
 
@@ -42,7 +42,7 @@ export interface ProductOperation extends Work {
 export interface CallOperation extends Work {
   readonly kind: 'call';
   readonly kernel: Kernel;
-  /** Such a call always runs, and runs before any variable changes. */
+  /** A call that may throw is never dropped, and runs before any variable changes. */
   readonly mayThrow?: boolean;
 }
 
@@ -50,7 +50,7 @@ export type Operation = MapOperation | ReduceOperation | ProductOperation | Call
 
 type Unlabelled<Each = Operation> = Each extends Operation ? Omit<Each, 'label' | 'node'> : never;
 
-/** An element as it lies in memory, where true is all ones. */
+/** An element's bits in memory, where true is all ones. */
 export function bitsOf(value: number, dtype: DType): number {
   if (dtype === 'float32') return new Int32Array(Float32Array.of(value).buffer)[0]!;
   return dtype === 'bool' ? -Number(value !== 0) : value | 0;
@@ -60,9 +60,9 @@ export function floatOf(bits: number): number {
   return new Float32Array(Int32Array.of(bits).buffer)[0]!;
 }
 
-/** What a program is planned for. Neither changes its results. */
+/** The hardware that a program is planned for. It never affects the results. */
 export interface Hardware {
-  /** The widest that kernels may use. */
+  /** The widest target that kernels may use. */
   readonly target: Target;
   readonly threads: number;
 }
@@ -71,7 +71,7 @@ export class Operations implements Hardware {
   readonly target: Target;
   readonly threads: number;
   readonly list: Operation[] = [];
-  /** Given to the operations that are added next. */
+  /** New operations get this label and `node`. */
   label = '';
   node: Node | undefined;
   readonly #literals = new Map<number, View>();
@@ -94,7 +94,7 @@ export class Operations implements Hardware {
     return this.#literals.get(bits)!;
   }
 
-  /** Broadcasts the operands. Along an axis where all of them repeat, it computes one element. */
+  /** Broadcasts the operands. Along an axis where every operand repeats, only one element is computed. */
   map(name: FunctionName, ...given: View[]): View {
     const shape = broadcastShapes(...given.map((operand) => operand.shape)) as Shape;
     const spread = given.map((operand) => broadcast(operand, shape));
@@ -136,7 +136,7 @@ export class Operations implements Hardware {
     return isContiguous(view) ? view : this.snapshot(view);
   }
 
-  /** The elements as a scratch region of their own, which no assignment can reach. */
+  /** The elements in a scratch region of their own, which no assignment to a variable can change. */
   snapshot(view: View): View {
     if (view.region.kind === 'scratch' && isWhole(view)) return view;
     return this.once('copy', view, () => this.copyInto(scratch(view.shape), view));

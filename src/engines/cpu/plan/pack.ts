@@ -1,12 +1,15 @@
-// Copies a product's operand into panels: a few columns wide, and each one straight run of memory.
+// Copies a product's operand into panels, each of which is a few columns wide and contiguous in memory.
 import type { Operations } from './operations.js';
 import { cut, piecesOf } from './pieces.js';
 import { broadcast, distinct, moveAxis, narrow, scratch, type View } from './view.js';
 
-// As many rows as the first-level cache has ways, so that a band stays in it whatever their stride.
+// A band has as many rows as the first-level cache has ways, so it stays in that cache whatever the stride.
 const BAND_ROWS = 8;
 
-/** Where the source lies in rows, a band of them at a time, so that both sides use all of each cache line. */
+/**
+ * A source with contiguous rows is copied in bands of rows, which use the whole of each cache line that they read or
+ * write.
+ */
 function copyPanels(ops: Operations, target: View, source: View, panelAxis: number): void {
   const rowAxis = source.shape.length - 2;
   const rows = source.shape[rowAxis]!;
@@ -31,9 +34,9 @@ export function panelsOf(ops: Operations, source: View, outerRank: number, width
   });
 }
 
-/** `b` in its own shape, as the product kernel reads it from panels. Products that share `b` share the copy. */
+/** A view in `b`'s own shape of its copy in panels, for the product kernel. Products that share `b` share the copy. */
 export function packed(ops: Operations, b: View, outerRank: number, width: number): View {
-  // The columns are written out even if they repeat.
+  // The columns are copied even if they are a broadcast.
   const source = narrow(distinct(b), b.shape.length - 1, 0, b.shape.at(-1)!);
   const panels = panelsOf(ops, source, outerRank, width);
   // No single stride leads from column to column. This one is correct for the first column of each panel, which is all

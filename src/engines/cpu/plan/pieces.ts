@@ -1,4 +1,5 @@
-// Cuts a long axis into pieces. Those of one length are one view, with an axis more, and so one operation.
+// Cuts a long axis into pieces. Pieces of equal length form one view with an extra axis, so one operation handles them
+// all.
 import type { View } from './view.js';
 
 /** `count` pieces of `length` elements along an axis, from the element `start`. */
@@ -8,12 +9,12 @@ interface Pieces {
   readonly length: number;
 }
 
-/** Some of the pieces that cover an axis. `index` is how many come before them. */
+/** Some of the pieces that cover an axis. `index` is the number of pieces before them. */
 interface NumberedPieces extends Pieces {
   readonly index: number;
 }
 
-/** Replaces an axis by two: the piece, and the index in it. */
+/** Replaces an axis by two: the piece, and the index within it. */
 export function cut(view: View, axis: number, { start, count, length }: Pieces): View {
   const stride = view.strides[axis]!;
   return {
@@ -33,7 +34,7 @@ export function piecesOf(total: number, length: number): NumberedPieces[] {
   ].filter((pieces) => pieces.count * pieces.length > 0);
 }
 
-/** Covers `total` elements with pieces of about `wanted`, all of one length if some such length divides it. */
+/** Covers `total` elements with pieces of about `wanted`. They are all equal if a nearby length divides `total`. */
 export function evenPieces(total: number, wanted: number): NumberedPieces[] {
   const longest = Math.ceil(wanted);
   for (let length = longest; length > longest / 2; length--) if (total % length === 0) return piecesOf(total, length);

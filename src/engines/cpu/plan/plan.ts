@@ -1,4 +1,4 @@
-// From a graph to a list of steps, with an address for everything that they touch.
+// Turns a graph into a list of steps, and gives an address to every tensor that they touch.
 import { type Node, type NodeOf, prune } from '../../../graph/graph.js';
 import { simplify } from '../../../graph/passes/simplify.js';
 import { sizeOf, type TensorType } from '../../../runtime/value.js';
@@ -33,7 +33,7 @@ export function planProgram(
   const simplified = simplify(outputs);
   const lowering = new Lowering(prune(outputs.map((node) => simplified.get(node)!)), typeOf, hardware);
   const { assignments, hostCalls } = lowering;
-  // Keyed by the caller's own nodes. Simplification may have removed some.
+  // These maps are keyed by the caller's own nodes. Simplification may have removed some, which then have no view.
   const views = new Map<Node, View>();
   const inputs = new Map<NodeOf<'input'>, View>();
   const originals = new Map<Node, Node>();
@@ -64,7 +64,7 @@ export function planProgram(
 const stepsOf = ({ list, target }: Operations, wanted: ReadonlySet<Region>): Step[] =>
   fuse(list, wanted).map((group) => stepOf(group, target));
 
-/** The outputs, and the scalars that cost nothing to keep. */
+/** Chooses the nodes that can be read after a run: the outputs, and the scalars that cost nothing to keep. */
 function holdResults(ops: Operations, views: ReadonlyMap<Node, View>, outputs: readonly Node[]): Map<Node, View> {
   const held = new Map<Node, View>();
   for (const [node, view] of views) {
@@ -76,8 +76,8 @@ function holdResults(ops: Operations, views: ReadonlyMap<Node, View>, outputs: r
 }
 
 /**
- * A variable's next value can be computed straight into it once nothing can throw, and once nothing more reads the
- * old value but the very loop that replaces it.
+ * A variable's next value can be computed straight into it if no later step can throw, and if the old value's last
+ * reader comes earlier or is the elementwise loop that replaces it.
  */
 function findInPlaceUpdates(
   steps: readonly Step[],
@@ -96,7 +96,7 @@ function findInPlaceUpdates(
 
   const inPlace = new Map<Region, Region>();
   for (const { variable, value, ids } of assignments) {
-    // Rows need scattering, and a result must outlast a later write to the variable.
+    // Rows must be scattered, and a held result must survive a later write to the variable.
     if (ids || held.has(value.region)) continue;
     const written = firstWrites.get(value.region) ?? -1;
     const lastRead = lastReads.get(variable.region) ?? -1;
@@ -123,7 +123,7 @@ function commitSteps({ variable, value, ids }: Assignment, hardware: Hardware): 
   return stepsOf(ops, new Set([variable.region]));
 }
 
-/** A region takes room from the first step that touches it to the last. */
+/** A region is allocated from the first step that touches it until the last. */
 function layOutScratch(
   steps: readonly Step[],
   inputs: readonly Region[],
@@ -150,7 +150,7 @@ function layOutScratch(
       if (blocks.has(region) && lastUses.get(region) === step && !held.has(region)) allocator.free(blocks.get(region)!);
     }
   }
-  // No step touches an empty result.
+  // An empty result still needs an address, though no step touches it.
   held.forEach(place);
   return { scratchBytes, scratchOffsets: new Map([...blocks].map(([region, { start }]) => [region, start])) };
 }

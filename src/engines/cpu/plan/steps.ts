@@ -16,18 +16,18 @@ export interface Access {
   readonly view: View;
   readonly isWrite: boolean;
   /**
-   * Whether it covers a whole region, one element for each element of the loop. Such a write may overwrite such a read
-   * in place.
+   * Whether the access covers a whole region, one element for each element of the loop. An elementwise write may
+   * overwrite an elementwise read in place.
    */
   readonly isElementwise: boolean;
 }
 
 export interface Step {
   readonly kernel: Kernel;
-  /** In the order of the kernel's addresses. */
+  /** The tensors, in the order in which the kernel takes their addresses. */
   readonly tensors: readonly Access[];
   readonly mayThrow: boolean;
-  /** For profiles. */
+  /** `name` and `nodes` describe the step in a profile. */
   readonly name: string;
   readonly nodes: readonly Node[];
 }
@@ -39,13 +39,13 @@ function callStep({ label, node, kernel, operands, result, mayThrow = false }: C
   return { name: label, nodes: node ? [node] : [], kernel, tensors, mayThrow };
 }
 
-/** A group's maps as a formula, and the kernel that loops over it. It collects the kernel's tensors on the way. */
+/** Turns a group's maps into a formula and a kernel that loops over it, and collects that kernel's tensors. */
 class FusedLoop {
   readonly tensors: Access[] = [];
   readonly #group: Group;
   readonly #terms: Term[] = [];
   readonly #stores: Store[] = [];
-  /** The terms of the members' results, and of what has been read from memory. */
+  /** The terms for the members' results. `#loaded` has those for reads from memory. */
   readonly #computed = new Map<Region, number>();
   readonly #loaded: { readonly view: View; readonly term: number }[] = [];
 
@@ -71,7 +71,7 @@ class FusedLoop {
     return reduceKernel(target, this.#layout(), this.#formula(), fold);
   }
 
-  /** The kernel sees every tensor over `[...outer, columns, ...depth]`. */
+  /** The kernel views every tensor over the axes `[...outer, columns, ...depth]`. */
   startingWith({ operands, panels }: ProductOperation): Kernel {
     const [a, b] = operands as [View, View];
     const { shape } = this.#group;

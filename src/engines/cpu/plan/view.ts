@@ -1,17 +1,17 @@
-// A tensor as a strided window on a region of memory. Reshapes, transposes, slices, broadcasts and a convolution's
-// patches are all views, and move nothing.
+// A tensor as a strided view of a region of memory. Reshapes, transposes, slices, broadcasts and a convolution's
+// windows are all views, and copy no data.
 import { stridesOf } from '../../../graph/shapes.js';
 import { type DType, type Shape, sameShape, sizeOf, type TensorData } from '../../../runtime/value.js';
 
-/** A run of elements. Where it lies is decided last. */
+/** A contiguous range of elements. Its address is assigned at the end of planning. */
 export type Region = { readonly size: number } & Contents;
 
 type Contents =
-  /** Both lie in the scratch space, which a run may use again once it has read them. */
+  /** Both kinds lie in the scratch space, which a run may reuse after their last read. */
   | { readonly kind: 'scratch' | 'input' }
   | { readonly kind: 'variable'; readonly name: string }
   | { readonly kind: 'constant'; readonly dtype: DType; readonly data: TensorData }
-  /** A constant of one element. Fused loops hold its bits in their code. */
+  /** A constant of one element. Fused loops embed its bits in their code. */
   | { readonly kind: 'literal'; readonly bits: number }
   /** Each element is its own index. Only fused loops can read it. */
   | { readonly kind: 'index' };
@@ -27,7 +27,7 @@ export function viewOf(region: Region, shape: Shape): View {
   return { region, offset: 0, shape, strides: stridesOf(shape) };
 }
 
-/** Room for a new result. */
+/** A new region for a result. */
 export function scratch(shape: Shape): View {
   return viewOf({ kind: 'scratch', size: sizeOf(shape) }, shape);
 }
@@ -46,7 +46,7 @@ export function isContiguous({ shape, strides }: View): boolean {
   return true;
 }
 
-/** Whether the view is all of its region, in order. */
+/** Whether the view covers its whole region, in order. */
 export function isWhole(view: View): boolean {
   return view.offset === 0 && sizeOf(view.shape) === view.region.size && isContiguous(view);
 }
@@ -75,7 +75,7 @@ export function repeated(view: View, axis: number, lengths: Shape): View {
   return { ...view, shape: view.shape.toSpliced(axis, 0, ...lengths), strides };
 }
 
-/** The view without its repeats. */
+/** The view with each broadcast axis shortened to one element. */
 export function distinct(view: View): View {
   return {
     ...view,
@@ -83,17 +83,17 @@ export function distinct(view: View): View {
   };
 }
 
-/** Only `length` elements along an axis, from `start`. */
+/** Keeps `length` elements along an axis, from `start`. */
 export function narrow(view: View, axis: number, start: number, length: number): View {
   return { ...view, offset: view.offset + start * view.strides[axis]!, shape: view.shape.with(axis, length) };
 }
 
-/** Only `length` elements along an axis, from `start` and `step` apart. */
+/** Keeps `length` elements along an axis, from `start` and `step` apart. */
 export function stepped(view: View, axis: number, start: number, length: number, step: number): View {
   return { ...narrow(view, axis, start, length), strides: view.strides.with(axis, step * view.strides[axis]!) };
 }
 
-/** The same elements in another shape, unless that takes a copy. */
+/** The same elements in another shape, or undefined if that would need a copy. */
 export function reshaped(view: View, shape: Shape): View | undefined {
   if (sameShape(view.shape, shape)) return view;
   const strides = stridesOf(shape);

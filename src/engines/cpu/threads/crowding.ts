@@ -1,5 +1,6 @@
 // Detects when other jobs compete for the cores. Workers then share a core with the calling thread, and keep falling
-// asleep in the middle of runs. Each switch wastes a period of polling, so the caller is faster alone for a while.
+// asleep in the middle of runs. Each context switch wastes a period of polling, so the calling thread works alone for a
+// while, which is faster.
 
 const WATCH_MS = 40;
 const MOST_WAKINGS_PER_MS = 0.5;
@@ -8,7 +9,7 @@ const MOST_WAKINGS_PER_MS = 0.5;
 const LONGEST_ALONE_MS = 640;
 
 export class CrowdWatch {
-  /** This is in the future while the calling thread works alone. */
+  /** The start of the period being watched. It is in the future while the calling thread works alone. */
   #watchedFromMs = 0;
   #aloneMs = 0;
   #runsWatched = 0;
@@ -16,7 +17,7 @@ export class CrowdWatch {
   /** `takeWakings` returns how many times workers have been woken since it was last called. */
   constructor(private readonly takeWakings: () => number) {}
 
-  /** Asked before each run. */
+  /** The pool calls this before each run. */
   shouldWorkAlone(nowMs: number): boolean {
     if (nowMs - this.#watchedFromMs >= WATCH_MS) this.#judge(nowMs);
     if (nowMs < this.#watchedFromMs) return true;
@@ -25,7 +26,7 @@ export class CrowdWatch {
   }
 
   #judge(nowMs: number): void {
-    // Workers may sleep between two runs even on an idle machine.
+    // One waking per run is not counted, because workers may sleep between runs even on an idle machine.
     const wakings = this.takeWakings() - this.#runsWatched;
     const isCrowded = wakings > MOST_WAKINGS_PER_MS * (nowMs - this.#watchedFromMs);
     this.#aloneMs = isCrowded ? Math.min(2 * this.#aloneMs + WATCH_MS, LONGEST_ALONE_MS) : 0;

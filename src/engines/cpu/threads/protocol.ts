@@ -1,7 +1,7 @@
 // How threads share a step. Each thread has a queue, in which the calling thread puts the same part of every step's
-// chunks, so a thread mostly works on data that is in its own cache. A thread that has emptied its queue steals from the
-// others. Nobody waits for a thread that has taken nothing, so a worker that is asleep, still starting or short of a
-// core costs little.
+// chunks, so a thread mostly works on data that is in its own cache. A thread that has emptied its queue steals from
+// the others. The caller waits only for chunks that have been taken, so a worker that is asleep, still starting or
+// without a core costs little.
 import { doWhile, type I32, type Int, leaveFunction, loopWhile, mutable, when } from '../ir/builder.js';
 import { atomic, forRange, host, i32 } from '../ir/instructions.js';
 
@@ -31,14 +31,14 @@ export const CONTROL_BYTES = QUEUE_BYTES * (1 + MOST_THREADS);
 export const MOST_CHUNKS = 0xff;
 export const PROGRAM_ID_SHIFT = 16;
 const FRONT_SHIFT = 8;
-/** The id of a run that offers workers nothing. */
+/** The program id of a run that shares no work with the workers. */
 export const NO_PROGRAM = 0;
 
-/** The address of a thread's offer, which opens its queue. The calling thread is number 0. */
+/** The address of a thread's offer, which is the first word of its queue. The calling thread is number 0. */
 export const offerAddress = (thread: number): number => QUEUE_BYTES * (1 + thread) + QUEUE.offer;
 
-// Longer than the usual gap between two shared steps, and short beside a time slice. A poll's own time varies tenfold
-// between processors, so the clock decides.
+// A thread polls for longer than the usual gap between two shared steps, but for much less than a time slice. The limit
+// is a time and not a count, because the cost of a poll varies tenfold between processors.
 const MICROSECONDS_BEFORE_SLEEP = 250;
 const POLLS_BETWEEN_CLOCKS = 500;
 
@@ -63,12 +63,12 @@ function wake(asleep: number): void {
   });
 }
 
-/** Polls a word for as long as it is `seen`, up to `count` times. Returns whether it still is. */
+/** Polls a word while it equals `seen`, up to `count` times. Returns whether it is still unchanged. */
 function staysAt(address: I32, seen: I32, count: number): I32 {
   const isUnchanged = () => i32.eq(atomic.load(address), seen);
   const polls = mutable(count);
   doWhile(isUnchanged, () => {
-    // WebAssembly has no pause. A fence also stalls, and leaves the core to its other hardware thread.
+    // WebAssembly has no pause instruction. A fence also stalls, which leaves the core to its other hardware thread.
     atomic.fence();
     polls.set(i32.sub(polls, 1));
     return polls;
@@ -76,7 +76,10 @@ function staysAt(address: I32, seen: I32, count: number): I32 {
   return i32.eq(polls, 0);
 }
 
-/** Whoever changes the word calls `wake(asleep)` afterwards. It may return early. */
+/**
+ * Polls and then sleeps until a word changes, though it may return early. The thread that changes the word must then
+ * call `wake(asleep)`.
+ */
 function awaitChange(address: I32, seen: I32, asleep: number): void {
   const poll = () => staysAt(address, seen, POLLS_BETWEEN_CLOCKS);
   const isUnchanged = () => i32.eq(atomic.load(address), seen);
@@ -114,12 +117,12 @@ function work(team: Team, thread: Int): void {
   });
 }
 
-/** The calling thread's part in a step. It returns when every chunk is done. */
+/** Offers a step's chunks to all threads, and works on them on the calling thread. Returns when every chunk is done. */
 export function shareChunks(team: Team, record: I32, chunks: I32, mayBlock: boolean): void {
   const { threads, programId } = team;
-  // Rounded up, so that the calling thread has a chunk even if there are fewer than threads.
+  // Rounding up gives the calling thread a chunk even if there are fewer chunks than threads.
   const firstChunkOf = (thread: I32) => i32.divU(i32.add(i32.mul(chunks, thread), threads - 1), threads);
-  // From the last queue to its own, so that the workers start first.
+  // The calling thread fills its own queue last, so that the workers start first.
   forRange(0, threads, (index) => {
     const thread = i32.sub(threads - 1, index);
     const [queue, front, end] = [queueOf(thread), firstChunkOf(thread), firstChunkOf(i32.add(thread, 1))];

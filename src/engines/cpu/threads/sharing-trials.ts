@@ -1,5 +1,6 @@
-// Finds out whether threads make a short step faster. That depends on how fast data moves between their cores, which
-// differs tenfold between processors, and even between moments on a virtual machine. So it is measured, again and again.
+// Measures whether threads make a short run faster. That depends on how fast data moves between their cores, which
+// differs tenfold between processors, and even over time on a virtual machine. So the measurement is repeated
+// periodically.
 import { medianOf } from '../../../runtime/numbers.js';
 
 const RUNS_IN_SAMPLE = 9;
@@ -7,14 +8,17 @@ const FEWEST_RUNS_BETWEEN_TRIALS = 200;
 // The share of the total time that trials of the slower mode may cost.
 const MOST_LOSS = 0.005;
 const MOST_SLOWDOWN = 3;
-// Threads always speed up a step that is longer than this, and a trial without them would be costly.
+// Threads always speed up a run that is longer than this, and a trial without them would be costly.
 const LONGEST_TRIED_MS = 2;
 
-/** Decides for one program. From time to time it tries the other mode for a few runs, and then keeps the faster one. */
+/**
+ * Decides whether one program uses threads. It periodically tries the other mode for a few runs, and keeps the faster
+ * one.
+ */
 export class SharingTrials {
   /** Whether the next run should be shared between threads. */
   shouldShare = true;
-  /** Set during a trial: what a run took before it. */
+  /** During a trial, the time that a run took before the trial began. */
   #usualMs: number | undefined;
   #runsUntilSample = FEWEST_RUNS_BETWEEN_TRIALS;
   readonly #sample: number[] = [];

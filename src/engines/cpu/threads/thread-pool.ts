@@ -7,9 +7,9 @@ import { CONTROL, CONTROL_BYTES, NO_PROGRAM, offerAddress, PROGRAM_ID_SHIFT } fr
 import type { WorkerHandle } from './worker-types.js';
 
 /**
- * The source of a worker's message handler. It is text, so that no bundler has a file to lose or a function to rewrite.
- * Steps that call `rejectId` or `hostCall` are never shared. A worker keeps the last few instances, for programs that
- * take turns.
+ * The source of a worker's message handler. It is a string, so that a bundler cannot omit or rewrite it. `rejectId` and
+ * `hostCall` are stubs, because steps that call them are never shared. A worker caches its last few instances, for
+ * programs that alternate.
  */
 const handlerSource = (callSource = 'unused'): string => `(() => {
   const instances = new Map();
@@ -32,7 +32,8 @@ const handlerSource = (callSource = 'unused'): string => `(() => {
 
 // A worker takes some 30 ms of processor time to start, which a short job would never recover.
 const CYCLES_BEFORE_STARTING = 3e7;
-// Idle workers would hold the memory of an engine that was dropped without being disposed.
+// Idle workers are stopped, because they would keep alive the memory of an engine that was dropped without being
+// disposed.
 const IDLE_CHECK_MS = 5000;
 const MOST_PROGRAM_IDS = 2 ** (31 - PROGRAM_ID_SHIFT) - 1;
 
@@ -106,7 +107,7 @@ export class ThreadPool {
     this.#idleCheck.unref?.();
   }
 
-  /** Workers that serve any other program return to their messages. */
+  /** Tells the workers which program is next. A worker that serves another program returns to its event loop. */
   #announce(programId: number): void {
     for (let thread = 1; thread <= this.#workers.length; thread++) {
       Atomics.store(this.#control, word(offerAddress(thread)), programId << PROGRAM_ID_SHIFT);

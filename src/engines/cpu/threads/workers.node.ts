@@ -6,8 +6,8 @@ export function threadSupport(): ThreadSupport {
   return { cores: availableParallelism(), sharesMemory: true, mayBlock: true };
 }
 
-// Ending a thread while it loads koffi aborts the process. So a worker passes through a gate to make its handler, and
-// whatever ends the worker shuts that gate first, which waits for a worker that is inside.
+// Terminating a thread while it loads koffi aborts the process. So a worker creates its handler inside a gate, and the
+// gate is shut before the worker is terminated. Shutting the gate waits for a worker that is inside.
 const [OPEN, INSIDE, SHUT] = [0, 1, 2];
 const LONGEST_WAIT_MS = 10_000;
 

@@ -3,7 +3,7 @@ import type { ValueType } from '../ir/code.js';
 
 const TYPE_CODES: Record<ValueType, number> = { i32: 0x7f, f64: 0x7c, vector: 0x7b };
 
-/** What every module imports, beside its memory. They are numbered first, in this order. */
+/** The functions that every module imports. They take the first function indices, in this order. */
 export const HOST_FUNCTIONS = {
   pow: { params: ['f64', 'f64'], results: ['f64'] },
   remainder: { params: ['f64', 'f64'], results: ['f64'] },
@@ -20,7 +20,7 @@ export interface FunctionBody {
 
 interface ModuleParts {
   readonly sharesMemory: boolean;
-  /** Each has the same index in the table as here. Profilers show the names. */
+  /** Each function has the same index in the table as in this list. Profilers show the names. */
   readonly functions: readonly { readonly name: string; readonly body: FunctionBody; readonly isExported?: boolean }[];
 }
 

@@ -12,14 +12,14 @@ const NO_TIMEOUT = [I64_CONST, ...signed(-1)];
 
 const simd = (opcode: number, ...immediates: number[]): Bytes => [0xfd, ...unsigned(opcode), ...immediates];
 const atomic = (opcode: number): Bytes => [0xfe, opcode, ...at(0)];
-/** The alignment, as a power of two, and the offset of a memory access. */
+/** The alignment of a memory access, as a power of two, followed by its offset. */
 const at = (offset: number): Bytes => [2, ...unsigned(offset)];
 const shift = (opcode: number) => (bits: number) => [I32_CONST, bits, ...simd(opcode)];
 const call = (name: keyof typeof HOST_FUNCTIONS): Bytes => [CALL, Object.keys(HOST_FUNCTIONS).indexOf(name)];
 const storeLane = (offset: number, lane: number): Bytes => simd(90, ...at(offset), lane);
 const bytesOf = ({ buffer }: ArrayBufferView): Uint8Array => new Uint8Array(buffer);
 
-/** What follows an instruction's operands on the stack, given its immediates. */
+/** The bytes that follow those which push an instruction's operands. A function takes the instruction's immediates. */
 const ENCODINGS: Record<PortableOp | WasmOnlyOp, Bytes | ((...immediates: number[]) => Bytes)> = {
   parameter: (index) => [LOCAL_GET, index],
   copy: [],

@@ -26,7 +26,7 @@ export interface VectorOptions {
   /** The width of the instruction's registers, in 32-bit lanes. */
   readonly lanes: number;
   readonly immediate?: number | undefined;
-  /** The mask register that picks the lanes to write. EVEX only. */
+  /** The mask register that selects the lanes to write. EVEX only. */
   readonly mask?: number;
   /** The memory operand is one element, which fills every lane. EVEX only. */
   readonly broadcasts?: boolean;
@@ -57,7 +57,10 @@ function extensionBits(reg: number, rm: RegisterOrMemory): number {
 export class Encoder {
   readonly #bytes: number[] = [];
   readonly #pool = new Map<string, PoolEntry & { readonly words: readonly number[] }>();
-  /** Where a displacement to a constant goes, and the end of its instruction, from which it counts. */
+  /**
+   * For each use of a constant: the offset of its displacement, and the end of the instruction, to which that is
+   * relative.
+   */
   readonly #poolUses: { readonly at: number; readonly from: number; readonly constant: number }[] = [];
 
   constructor(readonly usesEvex: boolean) {}
@@ -83,7 +86,10 @@ export class Encoder {
     return this.#pool.get(key)!;
   }
 
-  /** On 32-bit operands, unless the mnemonic ends in 64. `reg` is unused where the opcode takes its field. */
+  /**
+   * Encodes an instruction on 32-bit operands, or on 64-bit ones if the mnemonic ends in 64. `reg` is ignored if an
+   * opcode extension takes its field.
+   */
   scalar(mnemonic: ScalarMnemonic, reg: number, rm: RegisterOrMemory, immediate?: number): void {
     const { opcode, extension = reg, isWide = false } = SCALAR_OPCODES[mnemonic];
     const rex = (Number(isWide) << 3) | extensionBits(extension, rm);
@@ -93,7 +99,7 @@ export class Encoder {
     if (immediate !== undefined) this.#word(immediate);
   }
 
-  /** `reg`, `source` and `rm` are the operands in the fields "reg", "vvvv" and "r/m". An unused one is 0. */
+  /** `reg`, `source` and `rm` are the operands in the fields "reg", "vvvv" and "r/m". Pass 0 for an unused one. */
   vector(mnemonic: VectorMnemonic, reg: number, source: number, rm: RegisterOrMemory, options: VectorOptions): void {
     const { map, prefix, opcode, extension = reg, memoryBytes, isVexOnly } = VECTOR_OPCODES[mnemonic];
     const { lanes, immediate, mask = 0, broadcasts = false } = options;
@@ -116,7 +122,7 @@ export class Encoder {
     this.put(0x48 | bit(register, 3), 0xb8 | (register & 7), ...new Uint8Array(BigUint64Array.of(value).buffer));
   }
 
-  /** Returns a function that aims the jump: at an offset, or by default at the next instruction to be written. */
+  /** Returns a function that sets the jump's destination, which by default is the next instruction to be written. */
   jump(condition: Condition): (destination?: number) => void {
     this.put(...CONDITIONS[condition]);
     this.#word(0);

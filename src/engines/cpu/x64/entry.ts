@@ -1,5 +1,5 @@
-// The functions that JavaScript calls, and all that depends on the system's calling convention: the entry to every
-// kernel, and two that ask the processor what it supports.
+// The functions that JavaScript calls: the entry to every kernel, and two that ask the processor what it supports. Only
+// this file depends on the system's calling convention.
 import { QUAD } from '../target.js';
 import {
   type Address,
@@ -28,7 +28,7 @@ interface CallingConvention {
   /** The registers of the first four integer arguments. */
   readonly arguments: readonly [number, number, number, number];
   readonly fifthArgument: RegisterOrMemory;
-  /** The registers that a function must leave as it found them. */
+  /** The callee-saved registers. */
   readonly saved: readonly number[];
   readonly savedVectors: readonly number[];
   /** Whether a function must touch the pages of a large frame in order, for the stack to grow. */
@@ -45,14 +45,15 @@ export const SYSTEM_V: CallingConvention = {
 
 export const WINDOWS: CallingConvention = {
   arguments: [RCX, RDX, R8, R9],
-  // Above the return address and the room that the caller leaves for the first four.
+  // The fifth argument lies above the return address and the shadow space for the first four.
   fifthArgument: { base: RSP, displacement: 40 },
   saved: [RBX, RBP, RSI, RDI, R12, R13, R14, R15],
   savedVectors: [6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
   probesStack: true,
 };
 
-// The entry makes one frame for whatever kernel it calls, so kernels need no prologue. These are offsets in it.
+// The entry sets up one stack frame for whichever kernel it calls, so kernels need no prologue. These are offsets in
+// the frame.
 const FRAME = { callerStack: 0, parameters: 8, savedVectors: 64, slots: 256, end: 2 ** 15 } as const;
 const SLOT_BYTES = 64;
 const PAGE_BYTES = 4096;
@@ -64,7 +65,10 @@ const inFrame = (displacement: number): Address => ({ base: RSP, displacement })
 export const parameterAddress = (index: number): Address =>
   inFrame(RETURN_ADDRESS_BYTES + FRAME.parameters + 4 * index);
 
-/** Where a kernel keeps a value that has no register. The limits on fusion keep a kernel to half of the slots. */
+/**
+ * Where a kernel spills a value that has no register. Under the limits on fusion, a kernel uses at most half of the
+ * slots.
+ */
 export function slotAddress(slot: number): Address {
   const offset = FRAME.slots + slot * SLOT_BYTES;
   if (offset >= FRAME.end)

@@ -1,4 +1,5 @@
-// Which vectors a program may use: those that the processor has, and whose registers the system saves between threads.
+// Detects the widest usable vectors. The processor must have them, and the system must save their registers on a
+// context switch.
 import type { TargetName } from '../target.js';
 
 /** `eax`, `ebx`, `ecx` and `edx`. */

@@ -1,4 +1,4 @@
-// Runs machine code in Node.js through koffi, or says why this machine cannot.
+// Runs machine code in Node.js through koffi, or reports why this machine cannot.
 import { InvalidArgumentError, messageOf, ResourceExhaustedError } from '../../../runtime/errors.js';
 import { type Koffi, koffiPath, loadKoffi } from '../../koffi.node.js';
 import type { LoadedCode, MachineCodeHost, TargetChoice } from '../machine-code.js';
@@ -58,7 +58,7 @@ function processorAt(koffi: Koffi, cpuid: bigint, xgetbv: bigint): Processor {
   };
 }
 
-/** Throws if executable memory is refused. The one page that it maps stays for the life of the process. */
+/** Throws if the system refuses executable memory. It maps one page, which stays for the life of the process. */
 function examineProcessor(koffi: Koffi): TargetChoice {
   const pages = systemPages(koffi);
   const { bytes, offsets } = assembleEntries(process.platform === 'win32' ? WINDOWS : SYSTEM_V);
@@ -79,7 +79,7 @@ function examineProcessor(koffi: Koffi): TargetChoice {
       }
     },
     call: koffi.decode(at('entry'), koffi.proto('void', ENTRY_PARAMETERS)),
-    // koffi gives a thread its stack in `load`, and a call before that crashes.
+    // koffi allocates a thread's stack in `load`, so a call before `load` crashes.
     callSource: `((koffi) => {
       koffi.load(${process.platform === 'win32' ? "'kernel32.dll'" : null});
       return koffi.decode(${at('entry')}n, koffi.proto('void', ${JSON.stringify(ENTRY_PARAMETERS)}));
@@ -109,7 +109,7 @@ function examineMachine(): TargetChoice {
 
 let examined: TargetChoice | undefined;
 
-/** The widest target that this machine runs, up to `limit`. */
+/** The widest target that this machine supports, up to `limit`. */
 export function chooseTarget(limit = process.env[LIMIT_VARIABLE]?.trim().toLowerCase() || 'avx512'): TargetChoice {
   if (!Object.hasOwn(TARGETS, limit)) {
     const names = Object.keys(TARGETS).join(', ');

@@ -10,7 +10,7 @@ export interface Pages {
   preferHugePages(address: bigint, length: number): void;
 }
 
-/** The calls that differ between systems. Those that can fail return a falsy value if they do. */
+/** The calls that differ between systems. A call that fails returns a falsy value. */
 interface System {
   allocate(length: number): bigint | null;
   copy(address: bigint, bytes: Uint8Array, length: number): void;

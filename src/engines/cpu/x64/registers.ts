@@ -1,5 +1,5 @@
 // Register allocation by linear scan (Poletto and Sarkar, 1999). A value keeps one register, or one stack slot, for its
-// whole life. When registers run out, the value that is used least often goes to the stack.
+// whole live range. When registers run out, the value that is used least often is spilled to the stack.
 import type { Instruction, Local, Operand } from '../ir/code.js';
 
 /** Where a value is kept. */
@@ -10,13 +10,13 @@ interface Life {
   /** The indices of the first and the last instruction that need the value. */
   readonly start: number;
   end: number;
-  /** Its uses, where one inside a loop counts for many outside it. */
+  /** The number of uses, where a use inside a loop counts `TRIPS_IN_LOOP` times for each level. */
   weight: number;
 }
 
 const TRIPS_IN_LOOP = 10;
 
-/** In the order of their starts. */
+/** The live ranges, in the order of their starts. */
 function livesOf(instructions: readonly Instruction[]): Life[] {
   const lives = new Map<Local, Life>();
   const loops: { readonly start: number; readonly needed: Set<Life> }[] = [];
@@ -44,8 +44,8 @@ const cheaperToSpill = (a: Life, b: Life): Life =>
   b.weight < a.weight || (b.weight === a.weight && b.end > a.end) ? b : a;
 
 /**
- * Assigns `places` to as many live ranges as it can. A result may reuse the location of an operand that its instruction
- * reads for the last time.
+ * Assigns `locations` to as many live ranges as it can. A result may reuse the location of an operand that its
+ * instruction reads for the last time.
  */
 function scan(lives: readonly Life[], places: readonly number[]): Map<Life, number> {
   const assigned = new Map<Life, number>();

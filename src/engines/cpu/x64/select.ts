@@ -1,11 +1,12 @@
-// Instruction selection: rewrites a function until each of its instructions is one, or a fixed few, of x86-64's.
+// Instruction selection: rewrites a function until each instruction maps to one x86-64 instruction or a short fixed
+// sequence.
 import { append, compute, emit, record, type Vector } from '../ir/builder.js';
 import type { FunctionCode, Instruction, Local, Op, Operand } from '../ir/code.js';
 import { floats, ints, simd } from '../ir/instructions.js';
 
 /** An instruction that may read its last operand straight from memory. */
 export interface Selected extends Instruction {
-  /** The load that gave the last operand. That operand is now the load's address. */
+  /** The load that was merged into this instruction. The last operand is then the load's address. */
   readonly load?: Instruction;
 }
 
@@ -24,7 +25,10 @@ const EXPANSIONS = {
 
 export type ExpandedOp = keyof typeof EXPANSIONS;
 
-/** x86-64 converts NaN and all that is out of range to -2³¹. This makes that 0 for NaN, and 2³¹ - 1 from above. */
+/**
+ * x86-64 converts NaN and any value out of range to -2³¹. This gives 0 for NaN, and 2³¹ - 1 for a value that is too
+ * large.
+ */
 function saturatedInts(x: Vector): Vector {
   const truncated = compute('vector', 'ints.fromFloats', [simd.and(x, floats.eq(x, x))]);
   return simd.xor(truncated, floats.le(2 ** 31, x));
@@ -39,7 +43,7 @@ function expand(instruction: Instruction): void {
 }
 
 const BRANCHES: ReadonlySet<Op> = new Set(['if', 'breakUnless', 'repeatIf']);
-/** Their last two operands can be swapped. At most the payload of a NaN depends on the order. */
+/** The ops whose last two operands can be swapped. The order affects at most the payload of a NaN. */
 const COMMUTATIVE: ReadonlySet<Op> = new Set([
   'floats.add',
   'floats.mul',
@@ -54,14 +58,14 @@ const COMMUTATIVE: ReadonlySet<Op> = new Set([
 const lastTwoSwapped = (operands: readonly Operand[]): Operand[] =>
   operands.with(-2, operands.at(-1)!).with(-1, operands.at(-2)!);
 
-/** Only the last operand of a machine instruction can be in memory, where constants are. */
+/** Constants are in memory, and only the last operand of a machine instruction can be read from there. */
 function withConstantLast(instruction: Instruction): Instruction {
   const { op, operands } = instruction;
   const canSwap = COMMUTATIVE.has(op) && (operands.at(-2) as Local).words;
   return canSwap ? { ...instruction, operands: lastTwoSwapped(operands) } : instruction;
 }
 
-/** One instruction for both, if there is one. Nothing but `next` reads the result of `last`. */
+/** Merges two instructions into one, if possible. `next` must be the only reader of the result of `last`. */
 function merged(last: Selected, next: Instruction, hasBroadcasts: boolean): Selected | undefined {
   if (next.op === 'copy') return { ...last, result: next.result };
   if (BRANCHES.has(next.op) && last.op === 'i32.ne') return { ...next, operands: last.operands };
@@ -88,7 +92,9 @@ function countMentions(instructions: readonly Instruction[]): Map<Operand | unde
   return counts;
 }
 
-/** A branch then has two operands, which it tests for being different, or one, which it tests for not being 0. */
+/**
+ * In the result, a branch either has two operands and tests that they differ, or has one and tests that it is not 0.
+ */
 export function selectInstructions({ target, instructions }: FunctionCode): Selected[] {
   const expanded = record(target, () => instructions.forEach(expand));
   const mentions = countMentions(expanded);

@@ -1,5 +1,5 @@
-// The x86-64 back end. Its code works in place on the WebAssembly memory, with the same 32-bit addresses, which it adds
-// to the memory's own address in `r15`. `rax`, `rdx` and the last vector register hold values only within one op.
+// The x86-64 back end. Its code works directly on the WebAssembly memory: it adds the same 32-bit addresses to the
+// memory's base address in `r15`. `rax`, `rdx` and the last vector register are temporaries within one op.
 import type { FunctionCode, Local, Operand, PortableOp, WideOp } from '../ir/code.js';
 import { QUAD } from '../target.js';
 import {
@@ -23,7 +23,7 @@ const RESERVED: readonly number[] = [RAX, RDX, RSP, MEMORY_START];
 const SCALAR_REGISTERS = GENERAL_REGISTERS.filter((register) => !RESERVED.includes(register));
 const MASK_REGISTER = 1;
 
-/** The state of one function's translation, and the ways to reach its operands. */
+/** The state of one function's translation, with helpers that locate and load operands. */
 class Translation {
   readonly lanes: number;
   readonly spareVector: number;
@@ -53,7 +53,7 @@ class Translation {
     else this.code.scalar('movStore', destination, home);
   }
 
-  /** At the function's width, unless the options say otherwise. */
+  /** Encodes a vector instruction at the function's width, unless the options give another. */
   vector(name: VectorMnemonic, reg: number, source: number, rm: RegisterOrMemory, options?: Partial<VectorOptions>) {
     this.code.vector(name, reg, source, rm, { lanes: this.lanes, ...options });
   }
@@ -97,7 +97,10 @@ class Translation {
   }
 }
 
-/** Leaves the result in the register `destination`. That may hold an operand, so it is written only after all are read. */
+/**
+ * A rule leaves its result in the register `destination`. That register may hold an operand, so the rule must read
+ * every operand before writing it.
+ */
 type Rule = (to: Translation, instruction: Selected, destination: number) => void;
 
 const unary =
@@ -137,7 +140,7 @@ const division =
     to.code.scalar('mov', destination, resultRegister);
   };
 
-/** These commute, and overwrite their first operand. */
+/** `add` and `imul` are commutative, and overwrite their first operand. */
 const arithmetic =
   (name: 'add' | 'imul'): Rule =>
   (to, { operands }, destination) => {
@@ -266,7 +269,7 @@ const RULES: Record<Exclude<PortableOp | WideOp, ExpandedOp>, Rule> = {
   'floats.sub': binary('vsubps'),
   'floats.mul': binary('vmulps'),
   'floats.div': binary('vdivps'),
-  // These give their second operand if either is NaN, and WebAssembly's give their first.
+  // x86-64's min and max give their second operand if either is NaN, whereas WebAssembly's give their first.
   'floats.pmin': swapped(binary('vminps')),
   'floats.pmax': swapped(binary('vmaxps')),
   'floats.addProduct'(to, instruction, destination) {
@@ -276,7 +279,7 @@ const RULES: Record<Exclude<PortableOp | WideOp, ExpandedOp>, Rule> = {
   'floats.fromInts': unary('vcvtdq2ps'),
 };
 
-/** The code of functions that all have one instruction set, and the offset of each in it. */
+/** Translates functions that share one instruction set. Returns their code, and the offset of each function in it. */
 export function translateToX64(functions: readonly FunctionCode[], memoryAddress: bigint) {
   const code = new Encoder(functions.some(({ target }) => target.name === 'avx512'));
   const offsets = functions.map((each) => {
