@@ -84,7 +84,7 @@ export class TraceContext {
     const wanted = variables?.map((each) => this.variableOf(each)) ?? recording.variables.trainable();
     const names = this.namesOf(wanted);
     // A probe uses each variable as its own gradient, which is enough to build the update.
-    const isSkipped = wanted.length === 0 || (recording.options.isProbe && !recording.hasCustomGradient());
+    const isSkipped = wanted.length === 0 || recording.options.probeOf?.hasCustomGradient === false;
     const found = isSkipped ? wanted : this.#backpropagate(traced, wanted);
     const gradients = new Map<string, Node>();
     for (const [index, gradient] of found.entries()) if (gradient) gradients.set(names[index]!, this.nodeOf(gradient));

@@ -11,8 +11,6 @@ export type Operands<T = tf.Tensor> = Record<string, T | undefined>;
 export type KernelAttrs = Record<string, unknown>;
 
 export interface TapeEntry {
-  /** For a custom gradient, the name of the scope that it was defined in. */
-  readonly kernelName: string;
   readonly outputs: readonly tf.Tensor[];
   gradient?: (...dys: unknown[]) => unknown;
 }
@@ -46,7 +44,7 @@ export interface TfjsEngine {
     name: string,
     operands: Operands,
     outputs: readonly tf.Tensor[],
-    customGradient: null,
+    customGradient: TapeEntry['gradient'] | null,
     saved: tf.Tensor[],
     attrs: KernelAttrs,
   ): void;

@@ -51,8 +51,11 @@ export interface RecordingOptions {
   retraceWithSites(): Recording;
   /** Notes the user's line for each kernel. Capturing the stack makes tracing several times slower. */
   readonly withSites?: boolean;
-  /** The trace will only be compared with another such trace, so gradients that TF.js alone defines are left out. */
-  readonly isProbe?: boolean;
+  /**
+   * Makes the recording a probe of this full one. A probe is only compared with other probes, so it leaves out the
+   * layers and gradients that TF.js alone defines.
+   */
+  readonly probeOf?: Recording;
   /** In a dry run, the value of each input, variable and random tensor. */
   readonly valueOfLeaf?: (leaf: TracedTensor) => Value;
 }
@@ -82,6 +85,8 @@ export class Recording {
   stackDepth = 0;
   /** Where `minimize` was called, in a recording `withSites`. */
   settingsSite: CallSite | undefined;
+  /** Whether the user's code has defined a gradient. */
+  hasCustomGradient = false;
   readonly #captured = new WeakMap<tf.Tensor, TracedTensor>();
   readonly #replay: Replay;
   #randomSites = 0;
@@ -182,12 +187,6 @@ export class Recording {
       this.summaries.set(tensor, { ...rest, operands: operands.map((operand) => this.traced(operand)) });
     }
     return tensor;
-  }
-
-  /** Whether the user's code has defined a gradient. TF.js's ops define theirs in a scope that has their name. */
-  hasCustomGradient(): boolean {
-    const kernels = new Set(this.calls.map(({ name }) => name));
-    return this.tape.some(({ kernelName }) => !kernels.has(kernelName) && !kernelName.endsWith(tf.OP_SCOPE_SUFFIX));
   }
 
   /** The value of a tensor that has one: a constant, or anything in a dry run. */

@@ -53,7 +53,9 @@ export function isSameStep(first: Recording, second: Recording): boolean {
     compared.set(a, b);
     for (const [index, input] of a.inputs.entries()) pending.push([input, b.inputs[index]!]);
   }
-  return String([...first.trained]) === String([...second.trained]) && hasSameHostInputs(first, second);
+  const trainsAlike =
+    String([...first.trained]) === String([...second.trained]) && first.hasCustomGradient === second.hasCustomGradient;
+  return trainsAlike && hasSameHostInputs(first, second);
 }
 
 /** How often the function ran each kernel with the same constants and attributes. Each setting counts as one. */

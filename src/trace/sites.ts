@@ -93,8 +93,10 @@ export class Sites {
 /** Call it last, so that it sees each gradient as the other diversions have left it. */
 export function divertTape(patches: Patches): void {
   const engine = tfjsEngine();
-  divert(patches, engine, 'addTapeNode', ({ recording, original }, name, operands, outputs, ...rest) => {
-    original(name, operands, outputs, ...rest);
+  divert(patches, engine, 'addTapeNode', ({ recording, original }, name, operands, outputs, gradient, ...rest) => {
+    original(name, operands, outputs, gradient, ...rest);
+    // TF.js's ops define their gradients in a scope that has their name, and save their copies with the tape off.
+    if (gradient && engine.isTapeOn() && !name.endsWith(tf.OP_SCOPE_SUFFIX)) recording.hasCustomGradient = true;
     const entry = engine.state.activeTape!.at(-1);
     if (entry?.outputs !== outputs) return;
     recording.sites.watchGradient(

@@ -43,7 +43,7 @@ interface Run<Outputs> {
 interface Reference {
   readonly types: InputTypes;
   readonly recording: Recording;
-  /** The same run without the gradients, if the function runs the user's code. */
+  /** The same run without TF.js's own layers and gradients, if the function runs the user's code. */
   probe: Recording | undefined;
   fields: FieldWatch;
   readonly dependencies: FieldWatch;
@@ -98,8 +98,8 @@ export class TracedFunction<Outputs> {
     const reference = this.#reference;
     if (reference?.dependencies.hasChanged()) this.invalidate();
     else if (!reference?.fields.hasChanged()) return false;
-    else if (reference.probe) this.#compareProbes(reference, reference.probe);
-    else this.#compare(reference);
+    // A probe can name the user's line, but only a full trace shows a change in one of TF.js's layers.
+    else if (!reference.probe || !this.#compareProbes(reference, reference.probe)) this.#compare(reference);
     return true;
   }
 
@@ -149,13 +149,13 @@ export class TracedFunction<Outputs> {
     return (this.#cache.get(describeTypes(types)) as Run<Outputs> | undefined) ?? this.#keep(types, this.#run(types));
   }
 
-  #keep(types: InputTypes, run: Run<Outputs>, probe?: Recording): Run<Outputs> {
+  #keep(types: InputTypes, run: Run<Outputs>): Run<Outputs> {
     const { recording } = run;
     if (!this.#origin)
       this.#reference ??= {
         types: typesOf(types),
         recording,
-        probe: probe ?? this.#probe(types, recording),
+        probe: this.#probe(types, recording),
         fields: watchLayers(recording),
         dependencies: new FieldWatch(this.#options.dependsOn?.() ?? []),
       };
@@ -166,38 +166,40 @@ export class TracedFunction<Outputs> {
   }
 
   #probe(types: InputTypes, recording: Recording): Recording | undefined {
-    if (this.#options.runsOwnCode?.()) return this.#run(types, { isProbe: true }).recording;
+    if (this.#options.runsOwnCode?.()) return this.#run(types, { probeOf: recording }).recording;
     if (!this.#options.runsOwnCode) this.#checkRepeatable(recording, types);
     return undefined;
   }
 
   #compareProbes(reference: Reference, probe: Recording): StepChange | undefined {
-    const now = this.#run(reference.types, { isProbe: true }).recording;
+    const { types, recording: probeOf } = reference;
+    const now = this.#run(types, { probeOf }).recording;
     if (isSameStep(probe, now)) {
-      reference.fields = watchLayers(now);
+      // The user's layers may set their own fields as they run.
+      if (reference.fields.hasChanged()) reference.fields = watchLayers(now);
       return undefined;
     }
-    const again = this.#run(reference.types, { isProbe: true, withSites: true }).recording;
+    const again = this.#run(types, { probeOf, withSites: true }).recording;
     if (!isSameStep(now, again)) throw unrepeatable(locateChange(now, again));
-    if (!this.#compare(reference, again)) return undefined;
+    if (!this.#compare(reference)) return undefined;
     const change = locateChange(probe, again);
     this.#changes.set(change.site, change);
     return change;
   }
 
   /** Traces the function in full, and keeps the result if it differs. Returns whether it did. */
-  #compare(reference: Reference, probe?: Recording): boolean {
+  #compare(reference: Reference): boolean {
     const { types } = reference;
     const lifetime = { isOver: false };
     const run = this.#run(types, {}, lifetime);
     if (isSameStep(reference.recording, run.recording)) {
-      reference.probe = probe ?? this.#probe(types, run.recording);
+      reference.probe = this.#probe(types, reference.recording);
       reference.fields = watchLayers(run.recording);
       return false;
     }
     this.invalidate();
     this.#lifetime = lifetime;
-    this.#keep(types, run, probe);
+    this.#keep(types, run);
     return true;
   }
 
@@ -280,9 +282,8 @@ function typesOf(batch: InputTypes): InputTypes {
   return mapValues(batch, ({ shape, dtype }) => ({ shape, dtype }));
 }
 
-/** A layer that the function builds anew on each run cannot be changed from outside. */
 function watchLayers({ layers }: Recording): FieldWatch {
-  return new FieldWatch(layerFields([...layers.roots].filter((layer) => !layers.birthplaceOf(layer))));
+  return new FieldWatch(layerFields(layers.watchedRoots()));
 }
 
 function unrepeatable({ what, site }: StepChange): TraceError {

@@ -234,6 +234,77 @@ describe("a value that the user's code reads", () => {
       return model;
     }));
 
+  describe("takes effect where the user's code meets one of TF.js's layers", () => {
+    const wrapping = (call, fields = {}) => {
+      class Wrapper extends tf.layers.Layer {
+        static className = 'Wrapper';
+        call = (inputs) => call([inputs].flat()[0]);
+      }
+      return Object.assign(new Wrapper({}), fields);
+    };
+    const scenarios = {
+      "in a field of a model's layer": () => {
+        const leaky = tf.layers.leakyReLU();
+        return [smallModel({}, leaky, new Scale({})), () => (leaky.alpha += 0.2)];
+      },
+      'in a field of a layer that only a closure holds': () => {
+        const leaky = tf.layers.leakyReLU();
+        return [
+          smallModel(
+            {},
+            wrapping((input) => leaky.apply(input)),
+          ),
+          () => (leaky.alpha += 0.2),
+        ];
+      },
+      "in a layer's input": () => {
+        const [leaky, state] = [tf.layers.leakyReLU(), { shift: 0 }];
+        const wrapper = wrapping((input) => leaky.apply(input.sub(state.shift)), { leaky });
+        return [smallModel({}, wrapper), () => (state.shift += 0.2)];
+      },
+      'in the choice between two layers': () => {
+        const parts = [tf.layers.leakyReLU(), tf.layers.elu()];
+        let turn = 0;
+        return [
+          smallModel(
+            {},
+            wrapping((input) => parts[turn % 2].apply(input), { parts }),
+          ),
+          () => turn++,
+        ];
+      },
+      "in the options of a layer's call": () => {
+        const norm = tf.layers.batchNormalization({ momentum: 1 });
+        norm.apply(tf.zeros([1, 4]));
+        let training = false;
+        const wrapper = wrapping((input) => norm.apply(input, { training }), { norm });
+        return [smallModel({}, wrapper), () => (training = !training)];
+      },
+      'in a penalty on the gradient through a layer': () => {
+        const [squash, state] = [tf.layers.activation({ activation: 'softplus' }), { share: 0 }];
+        const slopeAt = tf.grad((input) => squash.apply(input).sum());
+        const loss = (labels, output) =>
+          labels.sub(squash.apply(output)).square().add(slopeAt(output).mul(state.share));
+        return [smallModel({ loss }), () => (state.share += 0.2)];
+      },
+    };
+    test.each(Object.keys(scenarios))('%s', (name) =>
+      expectSameAsTfjs(async (train) => {
+        const [model, change] = scenarios[name]();
+        await train(model, x, y, { ...plain, epochs: 3, callbacks: { onEpochEnd: () => void change() } });
+        return model;
+      }),
+    );
+  });
+
+  test("is looked for without running TF.js's own layers again", async () => {
+    const model = annealedModel({ share: 1 });
+    const call = vi.spyOn(Object.getPrototypeOf(model.layers[0]), 'call');
+    await fit(model, x, y, { ...plain, epochs: 3, callbacks: { onBatchEnd() {}, onEpochEnd() {} } });
+    expect(call).toHaveBeenCalledTimes(model.layers.length);
+    call.mockRestore();
+  });
+
   test('ends the run, with its line and the remedy, if it changed unnoticed within an epoch', async () => {
     const state = { share: 0 };
     const callbacks = { onBatchEnd: at(9, () => Object.assign(state, { share: 2 })) };

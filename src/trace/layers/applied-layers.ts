@@ -7,6 +7,7 @@ import type { Birthplace } from '../variables/name-history.js';
 import { numbered, prefixOf } from '../variables/names.js';
 import { Applications } from './applications.js';
 import { Masks } from './masks.js';
+import { SkippedLayers } from './skipped-layers.js';
 import { fieldsOf, frozenPartsOf, isModel, layersIn } from './structure.js';
 
 interface CallOptions {
@@ -28,6 +29,7 @@ export class AppliedLayers {
   readonly roots = new Set<Layer>();
   readonly masks = new Masks();
   readonly applications: Applications;
+  readonly skipped: SkippedLayers;
   /** The model that `fit` trains. As in Keras, a discriminator that is frozen inside a GAN still trains by itself. */
   fittedModel: Layer | undefined;
   readonly #recording: Recording;
@@ -44,6 +46,7 @@ export class AppliedLayers {
   constructor(recording: Recording) {
     this.#recording = recording;
     this.applications = new Applications(recording);
+    this.skipped = new SkippedLayers(recording);
   }
 
   constructed(layer: Layer): void {
@@ -55,6 +58,11 @@ export class AppliedLayers {
   /** Absent for a layer from outside the function. */
   birthplaceOf(layer: Layer): Birthplace | undefined {
     return birthplaces.get(layer);
+  }
+
+  /** The roots whose fields can be changed from outside. A layer that the function builds on each run has none. */
+  watchedRoots(): Layer[] {
+    return [...this.roots].filter((layer) => !birthplaces.has(layer));
   }
 
   /** The outermost layer that is being applied, other than a model. */
@@ -89,11 +97,10 @@ export class AppliedLayers {
     if (isPart) this.#applying.push(layer);
     this.#depth++;
     try {
-      const output = isConcrete && isPart ? this.applications.during(layer, original) : original();
-      if (isConcrete && isPart) {
-        this.adoptApplying();
-        this.masks.follow(layer, inputs, [output].flat() as tf.Tensor[]);
-      }
+      if (!isConcrete || !isPart) return original();
+      const output = this.applications.during(layer, () => this.skipped.applyOrSkip(layer, input, options, original));
+      this.adoptApplying();
+      this.masks.follow(layer, inputs, [output].flat() as tf.Tensor[]);
       return output;
     } finally {
       this.#depth--;
