@@ -32,7 +32,7 @@ export function drawAxes(lastStep: number): void {
 
 /** The curve reaches the right edge when there are `finalCount` losses. */
 export function drawCurve(losses: readonly number[], finalCount: number): void {
-  const points = losses.map((loss, place) => `${(100 * (place + 1)) / finalCount},${heightOf(loss)}`);
+  const points = losses.map((loss, index) => `${(100 * (index + 1)) / finalCount},${heightOf(loss)}`);
   byId('curve').setAttribute('points', points.join(' '));
 }
 
@@ -55,7 +55,7 @@ const centerOf = (pixel: number): number => (2 * pixel + 1) / MAP_SIDE - 1;
 
 /** The coordinates of each pixel of the map, row by row. */
 export const mapPixels = tf.tensor2d(
-  Array.from({ length: MAP_SIDE ** 2 }, (_, place) => [place % MAP_SIDE, Math.floor(place / MAP_SIDE)].map(centerOf)),
+  Array.from({ length: MAP_SIDE ** 2 }, (_, index) => [index % MAP_SIDE, Math.floor(index / MAP_SIDE)].map(centerOf)),
 );
 
 /** Mixes the classes' colors by their probabilities at each of `mapPixels`. */

@@ -64,7 +64,7 @@ async function runInOneProcess(call: Call): Promise<CallResult> {
     return {
       hooks: [evaluator, evaluator.exportHook(inherited)],
       hasWorkAt: (last) => !isEvaluated(last, jobs),
-      look: evaluator.look,
+      evaluateOnDemand: evaluator.evaluateOnDemand,
     };
   });
   const { globalStep, stopReason, recorded, replayed } = await training.train(request);

@@ -63,7 +63,7 @@ export interface TrainResult {
 }
 
 /** What `trainAndEvaluate` adds to a training call. Its hooks go before the user's. */
-export type Evaluating = Pick<TrainableModel, 'hooks' | 'evaluations' | 'hasWorkAt' | 'look'>;
+export type Evaluating = Pick<TrainableModel, 'hooks' | 'evaluations' | 'hasWorkAt' | 'evaluateOnDemand'>;
 
 export interface TrainRequest extends TrainOptions {
   readonly input: EstimatorInput;

@@ -8,7 +8,7 @@ import type { DivergenceAction, Hook } from '../session/hook.js';
 import { hookName } from '../session/hook-checks.js';
 import { rethrowFrom } from '../session/hook-list.js';
 import { HookStates, type Stateful } from '../session/hook-states.js';
-import { stateOfEarlyStopping } from '../trace/stock/early-stopping.js';
+import { stateOfEarlyStopping } from '../trace/tfjs/early-stopping.js';
 import { CallbackEvents, type CallbackRun, type EventName } from './events.js';
 import { TensorLogs, wantsTensors } from './tensor-logs.js';
 

@@ -20,8 +20,8 @@ import { LISTENER_RULES } from './listeners.js';
 import { checkCompiled } from './model/compiled-model.js';
 import { type Columns, trainStep } from './model/steps.js';
 import { TRAINING_RULES, type TrainingArgs } from './model/trainer.js';
-import { toOptimizer } from './optimizers/stock-rules.js';
-import { readArgs } from './stock-args.js';
+import { toOptimizer } from './optimizers/tfjs-rules.js';
+import { readArgs } from './tfjs-args.js';
 
 /** The arguments of {@link findLearningRate}. With `verbose` above 0, it logs its suggestion. */
 export interface FindLearningRateArgs

@@ -23,7 +23,7 @@ import { classWeigher } from './data/weights.js';
 import { checkCompiled } from './model/compiled-model.js';
 import { ModelTrainer, TRAINING_RULES, type TrainingArgs } from './model/trainer.js';
 import { limited } from './passes.js';
-import { readArgs } from './stock-args.js';
+import { readArgs } from './tfjs-args.js';
 import { EPOCH_RULES, type EpochArgs, train } from './training.js';
 
 type Arrays = readonly [x: ModelData, y: ModelData, sampleWeight?: ModelData];

@@ -23,7 +23,7 @@ import { ENGINE_RULES, type EngineArgs } from './model/model-runtime.js';
 import type { AddedMetrics } from './model/steps.js';
 import { isAddedMetrics } from './model/trainer.js';
 import { type LimitedBatches, limited, type Pass, predictPass, testPass } from './passes.js';
-import { readArgs } from './stock-args.js';
+import { readArgs } from './tfjs-args.js';
 
 /** The arguments that {@link predict} and {@link evaluate} share. */
 interface PassArgs extends EngineArgs, ListenerArgs {

@@ -3,7 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { readLayersFiles, withoutScheme, writeLayersFiles } from '../exports/layers-format.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { weightNamesOf } from '../trace/layers/weight-names.js';
-import { saveWithOptimizer } from '../trace/stock/model.js';
+import { saveWithOptimizer } from '../trace/tfjs/model.js';
 import { checkModel } from './model/compiled-model.js';
 
 /** The options of {@link saveModel}. */

@@ -15,9 +15,9 @@ import { is, type Rules } from '../runtime/options.js';
 import { filterValues } from '../runtime/records.js';
 import type { Evaluation } from '../session/hook.js';
 import { isSink, type Sink } from '../sinks/sink.js';
-import { checkCanLookAt, type Look } from '../steering/look.js';
+import { checkCanEvaluateOnDemand, type OnDemandEvaluation } from '../steering/on-demand-evaluation.js';
 import { weightsOf } from '../trace/layers/structure.js';
-import { registeredCallbacks } from '../trace/stock/registered-callbacks.js';
+import { registeredCallbacks } from '../trace/tfjs/registered-callbacks.js';
 import { EVENTS } from './callback-driver.js';
 import { CallbackList } from './callback-list.js';
 import { BackupAndRestore } from './callbacks/backup-and-restore.js';
@@ -159,7 +159,7 @@ async function trainWith(
       hasEpochListeners,
       edits: saving && new CompileEdits(trainer),
       evaluations: { eval: heldOut },
-      look: data.validation && lookAt(model, data.validation, args, epochHook.directions),
+      evaluateOnDemand: data.validation && onDemandValidation(model, data.validation, args, epochHook.directions),
       facts: { model: {}, settings: settings ?? {} },
       labels: { 'the loss': nameOfLoss(model.loss) },
       describe: (signature) => describeTraining(model, graph.traced.trace(signature), args),
@@ -254,14 +254,14 @@ function validationOf(
 }
 
 /** Runs a validation without notifying any callback. Stateful layers get their earlier state back afterwards. */
-function lookAt(
+function onDemandValidation(
   model: tf.LayersModel,
   data: LimitedBatches,
   { metrics }: EpochArgs,
   directions: Evaluation['directions'],
-): Look {
+): OnDemandEvaluation {
   return async (session) => {
-    checkCanLookAt(data.batches);
+    checkCanEvaluateOnDemand(data.batches);
     const before = readWeights(session);
     try {
       const tally = await withAverages(session, () =>

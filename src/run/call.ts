@@ -10,7 +10,7 @@ import type { StepGraph } from '../session/step-graph.js';
 import type { Workspace } from '../session/workspace.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 import type { Sink } from '../sinks/sink.js';
-import type { Look } from '../steering/look.js';
+import type { OnDemandEvaluation } from '../steering/on-demand-evaluation.js';
 import type { StepDescription } from '../trace/trace.js';
 import type { Saving } from './default-hooks.js';
 import type { Identity } from './identity.js';
@@ -82,7 +82,7 @@ export interface TrainableModel {
   readonly ownIdentity?: OwnIdentity | undefined;
 
   /** Serves the `evaluate` command: scores the session's weights without calling a hook or changing any state. */
-  readonly look?: Look | undefined;
+  readonly evaluateOnDemand?: OnDemandEvaluation | undefined;
 
   /** The step as it is now, traced for inputs of these types. */
   describe(signature: Signature): StepDescription;

@@ -10,7 +10,7 @@ import type { Change, Hook, HookOrFactory, RunContext } from '../session/hook.js
 import { HOOK_METHODS, type HookMethod, hasMethod, hookName } from '../session/hook-checks.js';
 import { sessionStateOf } from '../session/saved-session.js';
 import { readRunLog } from '../sinks/run-log/run-log-reader.js';
-import { withSaveBlocked } from '../trace/stock/model.js';
+import { withSaveBlocked } from '../trace/tfjs/model.js';
 import { readLosses, startsOf, wasTrainedInCluster } from './replay-record.js';
 import { listChanges } from './rules.js';
 

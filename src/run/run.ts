@@ -9,7 +9,7 @@ import type { Hook } from '../session/hook.js';
 import { Loop, type LoopParts } from '../session/loop.js';
 import { sessionStateOf } from '../session/saved-session.js';
 import { RunSinks } from '../sinks/run-sinks.js';
-import { loggedAsLook } from '../steering/look.js';
+import { withLogging } from '../steering/on-demand-evaluation.js';
 import type { Outcome, TrainingCall } from './call.js';
 import { savesIn, stepLimit, WARN_OF_DIVERGENCE, withDefaultHooks } from './default-hooks.js';
 import { identityOf } from './describe-call.js';
@@ -173,7 +173,7 @@ class Run {
     const guard = folder && new NanTensorHook({ lossTensor: 'loss' });
     const hasSinks = call.logs.modelDir !== undefined || call.logs.sinks !== undefined;
     const steering = {
-      evaluate: model.look && loggedAsLook(model.look, sinkHook.sinks),
+      evaluate: model.evaluateOnDemand && withLogging(model.evaluateOnDemand, sinkHook.sinks),
       hasPeers: replica !== undefined,
     };
     const parts: LoopParts = {

@@ -127,11 +127,11 @@ export class StepEditsHook implements Hook {
     if (this.#unfinished && this.#unfinished.version !== traced.version) this.#restore(this.#unfinished.saved);
     this.#unfinished = undefined;
     this.#isOpen = true;
-    this.#look();
+    this.#checkAwaited();
   }
 
   beforeRun(): void {
-    this.#look();
+    this.#checkAwaited();
     if (!this.#awaited) return;
     refused.add(this.graph.traced);
     throw refusal(this.#awaited);
@@ -174,7 +174,7 @@ export class StepEditsHook implements Hook {
     restoreFields();
   }
 
-  #look(): void {
+  #checkAwaited(): void {
     if (!this.#awaited) return;
     this.graph.traced.refresh();
     if (!this.#isLost(this.#awaited)) this.#awaited = undefined;

@@ -26,7 +26,7 @@ export class Inbox {
   open(): void {
     this.#cancelTimer ??= inBackgroundAfter(LOOK_EVERY_SECS, () => {
       this.#cancelTimer = undefined;
-      this.#look();
+      this.#poll();
       this.open();
     });
   }
@@ -70,7 +70,7 @@ export class Inbox {
   }
 
   /** The listing is synchronous, because while the run trains each turn of the event loop can take a whole step. */
-  #look(): void {
+  #poll(): void {
     try {
       for (const id of sentIds(listFolder(this.modelDir))) if (!this.#seen.has(id)) this.#seen.set(id, this.#take(id));
     } catch (error) {

@@ -11,7 +11,7 @@ import type { Coordinator, Evaluation, Hook, RunArgs, RunContext, Session } from
 import { type Answer, COMMAND_EVENT, type Command } from './command.js';
 import { Inbox } from './inbox.js';
 import { EMPTY_JOURNAL, type Journal, type RecordedCommand, readJournal, writeJournal } from './journal.js';
-import type { Look } from './look.js';
+import type { OnDemandEvaluation } from './on-demand-evaluation.js';
 import { checkWatchable, logWatched, Watches } from './watches.js';
 
 const STOP_REASON = 'stopped by a command';
@@ -28,7 +28,7 @@ export interface SteeringOptions {
   readonly modelDir: string;
   readonly saver?: Pick<Hook, 'saveNow'> | undefined;
   /** Evaluates the present weights and logs the results, without telling any hook or callback. */
-  readonly evaluate?: Look | undefined;
+  readonly evaluate?: OnDemandEvaluation | undefined;
   readonly hasPeers?: boolean | undefined;
 }
 

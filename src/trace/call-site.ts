@@ -34,10 +34,12 @@ export class CallSite {
   userLine(depth: number): SourceLine | undefined {
     const frames = framesOf(this.#error).slice(0, -depth);
     const frame = frames.find((each) => !isPlumbing(each) && !isOwn(each));
-    const [, place, line] = /^(.*):(\d+):\d+$/.exec(frame ?? '') ?? [];
-    if (place === undefined) return undefined;
+    const [, location, line] = /^(.*):(\d+):\d+$/.exec(frame ?? '') ?? [];
+    if (location === undefined) return undefined;
     // On Windows, the path in a file URL starts with a slash before the drive.
-    const file = place.startsWith('file://') ? decodeURIComponent(place.replace(/^file:\/\/(\/(?=\w:))?/, '')) : place;
+    const file = location.startsWith('file://')
+      ? decodeURIComponent(location.replace(/^file:\/\/(\/(?=\w:))?/, ''))
+      : location;
     return { file, line: Number(line) };
   }
 }

@@ -35,7 +35,7 @@ function whileDiverted(body: () => void): void {
       divertEngine(patches);
       divertVariables(patches);
       divertLayers(patches);
-      refuseStockOptimizers(patches);
+      refuseTfjsOptimizers(patches);
       withCorrectedGradients(() =>
         Patches.during((last) => {
           divertTape(last);
@@ -70,7 +70,7 @@ function divertEngine(patches: Patches): void {
   divert(patches, Math, 'random', ({ recording }) => recording.draws.next());
 }
 
-function refuseStockOptimizers(patches: Patches): void {
+function refuseTfjsOptimizers(patches: Patches): void {
   const refuse = (): never => {
     throw errorAt(
       'A tf.train optimizer keeps its state in JavaScript, where a compiled step cannot change it. Use one of ' +

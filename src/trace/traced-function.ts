@@ -105,7 +105,7 @@ export class TracedFunction<Outputs> {
 
   /**
    * Like `noticeEdits`, but also runs the user's code again, to find a change in any other value that it reads. It
-   * returns such a change, which may have been made at any time since the last look.
+   * returns such a change, which may have been made at any time since the last check.
    */
   refresh(): StepChange | undefined {
     const reference = this.#reference;

@@ -20,7 +20,7 @@ const L = tf.layers;
 const [x, y] = smallData();
 const args = { batchSize: 4, epochs: 2, shuffle: false, verbose: 0 };
 
-async function expectAsStock(build, xs, ys, more = {}) {
+async function expectSameAsTfjs(build, xs, ys, more = {}) {
   const [ours, reference] = [build(), build()];
   const result = await fit(ours, xs, ys, { ...args, ...more });
   const expected = await reference.fit(xs, ys, { ...args, ...more });
@@ -50,7 +50,7 @@ function twoHeads() {
 
 describe("matches TF.js's own fit", () => {
   test('with validationSplit, initialEpoch and a short last batch', () =>
-    expectAsStock(() => smallModel({ metrics: ['mae', 'mse', 'mae'] }), x, y, {
+    expectSameAsTfjs(() => smallModel({ metrics: ['mae', 'mse', 'mae'] }), x, y, {
       validationSplit: 0.3,
       initialEpoch: 1,
       epochs: 3,
@@ -58,32 +58,35 @@ describe("matches TF.js's own fit", () => {
 
   test('with each classification loss, and class weights', async () => {
     const [labels, classWeight] = [ids([10], 3), { 0: 1, 1: 3, 2: 0.5 }];
-    await expectAsStock(classifier('sparseCategoricalCrossentropy'), x, labels, {
+    await expectSameAsTfjs(classifier('sparseCategoricalCrossentropy'), x, labels, {
       classWeight,
       validationData: [x, labels],
     });
-    await expectAsStock(classifier('categoricalCrossentropy'), x, tf.oneHot(labels.toInt(), 3), { classWeight });
-    await expectAsStock(classifier('binaryCrossentropy', 1), x, ids([10, 1], 2), { classWeight, validationSplit: 0.2 });
+    await expectSameAsTfjs(classifier('categoricalCrossentropy'), x, tf.oneHot(labels.toInt(), 3), { classWeight });
+    await expectSameAsTfjs(classifier('binaryCrossentropy', 1), x, ids([10, 1], 2), {
+      classWeight,
+      validationSplit: 0.2,
+    });
   });
 
   test('with a custom loss and metric', () => {
     const worstError = (labels, predictions) => labels.sub(predictions).abs().max();
-    return expectAsStock(() => smallModel({ loss: tf.losses.huberLoss, metrics: [worstError] }), x, y);
+    return expectSameAsTfjs(() => smallModel({ loss: tf.losses.huberLoss, metrics: [worstError] }), x, y);
   });
 
   test('with regularizers, which only the training loss holds', () => {
     const penalised = () => L.dense({ units: 2, kernelRegularizer: tf.regularizers.l1l2({ l1: 0.1, l2: 0.1 }) });
-    return expectAsStock(() => smallModel({}, penalised()), x, y, { validationData: [x, y] });
+    return expectSameAsTfjs(() => smallModel({}, penalised()), x, y, { validationData: [x, y] });
   });
 
   test('with several inputs and outputs, in a list or by name', async () => {
     const [right, kind] = [noise([10, 2], 4), ids([10], 2)];
-    await expectAsStock(twoHeads, [x, right], [y, kind]);
+    await expectSameAsTfjs(twoHeads, [x, right], [y, kind]);
     const lists = (...tensors) => tensors.map((tensor) => tensor.arraySync());
     expect(await evaluate(twoHeads(), lists(x, right), lists(y, kind))).toEqual(
       await evaluate(twoHeads(), [x, right], [y, kind]),
     );
-    await expectAsStock(twoHeads, { right, left: x }, { kind, size: y }, { classWeight: { kind: { 0: 2, 1: 1 } } });
+    await expectSameAsTfjs(twoHeads, { right, left: x }, { kind, size: y }, { classWeight: { kind: { 0: 2, 1: 1 } } });
   });
 
   test('on a tf.data.Dataset, whose tensors are disposed', async () => {

@@ -95,7 +95,7 @@ function modelAround(shape, middle, { first = (x) => new Scale().apply(x) } = {}
   return compiled(seeded(tf.model({ inputs: input, outputs: output })), { optimizer: tf.train.sgd(0.02) });
 }
 
-async function expectAsStock(build, x) {
+async function expectSameAsTfjs(build, x) {
   const logs = captureLogs();
   const [ours, reference, y] = [build(), build(), noise([ROWS, 2], 2)];
   const start = weightsOf(ours);
@@ -109,12 +109,12 @@ async function expectAsStock(build, x) {
 
 describe("trains as under TF.js's own fit", () => {
   for (const [name, [shape, middle]] of Object.entries(CASES)) {
-    test(name, () => expectAsStock(() => modelAround(shape, middle), noise([ROWS, ...shape])));
+    test(name, () => expectSameAsTfjs(() => modelAround(shape, middle), noise([ROWS, ...shape])));
   }
 
   test('an embedding gets the sum of the gradients of an id that repeats', () => {
     const first = layer(() => L.embedding({ inputDim: 20, outputDim: 3 }));
-    return expectAsStock(() => modelAround([8], (x) => x, { first }), ids([ROWS, 8], 5));
+    return expectSameAsTfjs(() => modelAround([8], (x) => x, { first }), ids([ROWS, 8], 5));
   });
 
   test('a 3x3 convolution trains five steps', async () => {
@@ -132,7 +132,7 @@ describe("trains as under TF.js's own fit", () => {
 
   test('an embedding that masks padding for an LSTM', () => {
     const first = layer(() => L.embedding({ inputDim: 4, outputDim: 3, maskZero: true }));
-    return expectAsStock(
+    return expectSameAsTfjs(
       () =>
         modelAround(
           [4],
@@ -145,7 +145,7 @@ describe("trains as under TF.js's own fit", () => {
 
   test('masking', () => {
     const padded = noise([ROWS, 4, 3]).mul(tf.tensor([1, 1, 1, 0], [1, 4, 1]));
-    return expectAsStock(
+    return expectSameAsTfjs(
       () =>
         modelAround(
           SEQUENCE,

@@ -8,8 +8,8 @@ export const ids = (shape, count, seed = 1) => tf.randomUniform(shape, 0, count,
 /** Gives a model weights that depend on nothing but their shapes. Variances stay positive. */
 export function seeded(model) {
   tf.tidy(() => {
-    for (const [place, weight] of model.weights.entries()) {
-      const values = noise(weight.shape, place + 10).mul(0.5);
+    for (const [index, weight] of model.weights.entries()) {
+      const values = noise(weight.shape, index + 10).mul(0.5);
       weight.read().assign(weight.name.includes('variance') ? values.add(1) : values);
     }
   });
@@ -40,7 +40,7 @@ export const weightsOf = (model) => model.getWeights().flatMap((weight) => [...w
 
 export function expectClose(actual, expected, tolerance = 1e-4) {
   expect(actual.length).toBe(expected.length);
-  expect(Math.max(...actual.map((value, place) => Math.abs(value - expected[place])))).toBeLessThan(tolerance);
+  expect(Math.max(...actual.map((value, index) => Math.abs(value - expected[index])))).toBeLessThan(tolerance);
 }
 
 export function expectSameHistory(actual, expected) {

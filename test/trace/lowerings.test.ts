@@ -7,7 +7,7 @@ import { withCorrectedGradients } from '../../src/trace/gradients/corrections.js
 import { LOWERINGS, VALUE_SHAPED_KERNELS } from '../../src/trace/lowerings/lower-kernel.js';
 import { CORRECTED, HOSTED, LAYERS, OPS, VALUES_ONLY } from '../engines/catalogue.js';
 import { integers, noise, value } from '../engines/harness.js';
-import { layerAndGradients } from '../engines/stock-ops.js';
+import { layerAndGradients } from '../engines/tfjs-ops.js';
 import {
   expectSameValues,
   gradientsOf,

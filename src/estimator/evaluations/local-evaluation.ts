@@ -7,7 +7,7 @@ import { evaluationsOf, latestOf } from '../../session/evaluation-history.js';
 import type { Coordinator, Evaluation, Hook, RunContext, Session } from '../../session/hook.js';
 import { hookStateOf } from '../../session/saved-session.js';
 import type { RunSinks } from '../../sinks/run-sinks.js';
-import { checkCanLookAt, type Look } from '../../steering/look.js';
+import { checkCanEvaluateOnDemand, type OnDemandEvaluation } from '../../steering/on-demand-evaluation.js';
 import type { Estimator, Scores } from '../estimator.js';
 import { type EvalJob, ExportersSchema, type ExportersState } from './eval-job.js';
 import { DEFAULT_STOP_REASON, type EvaluationListener } from './listeners.js';
@@ -52,8 +52,8 @@ export class EvaluatorHook extends SchedulingHook {
   }
 
   /** Serves the `evaluate` command. It calls no listener and does not affect the schedule. */
-  readonly look: Look = async (session) => {
-    for (const job of this.jobs) checkCanLookAt((await job.openData()).input);
+  readonly evaluateOnDemand: OnDemandEvaluation = async (session) => {
+    for (const job of this.jobs) checkCanEvaluateOnDemand((await job.openData()).input);
     const [checkpoint, results] = [await session.snapshot(), [] as Evaluation[]];
     for (const job of this.jobs) results.push(await job.evaluate(checkpoint, this.sinks));
     return results;

@@ -37,14 +37,14 @@ export function toTable(
   source: string,
   data: { features: ModelData; labels?: ModelData; sampleWeight?: ModelData | undefined },
 ): Table {
-  const features = byPlace(data.features, model.inputs.length);
-  const labels = data.labels && byPlace(data.labels, model.outputs.length);
+  const features = byPosition(data.features, model.inputs.length);
+  const labels = data.labels && byPosition(data.labels, model.outputs.length);
   const matcher = new ColumnMatcher(model, source, 'labels' in data ? 'arrays' : 'unlabelled');
   return matcher.match(flatten({ ...data, features, labels }));
 }
 
 /** For several inputs or outputs, a list has an entry for each, even where those are plain lists themselves. */
-function byPlace(data: ModelData, count: number): ModelData {
+function byPosition(data: ModelData, count: number): ModelData {
   return count > 1 && Array.isArray(data) && data.length === count ? Object.fromEntries(data.entries()) : data;
 }
 

@@ -6,8 +6,8 @@ import { FieldEditsSchema, type FrontEndEdits } from '../../run/step-edits.js';
 import { anyState, parseState, recordOf, type SavedState } from '../../runtime/saved-state.js';
 import { FieldWatch } from '../../trace/layers/layer-fields.js';
 import { weightsOf } from '../../trace/layers/structure.js';
-import { coreOf } from '../../trace/stock/model.js';
-import { optimizerFrom, settingFieldsOf } from '../../trace/stock/optimizer.js';
+import { coreOf } from '../../trace/tfjs/model.js';
+import { optimizerFrom, settingFieldsOf } from '../../trace/tfjs/optimizer.js';
 import type { ModelTrainer } from './trainer.js';
 
 const CompileSchema = v.object({

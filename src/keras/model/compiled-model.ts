@@ -6,7 +6,7 @@ import { FailedPreconditionError, InvalidArgumentError } from '../../runtime/err
 import { checkArgument, rule } from '../../runtime/options.js';
 import { SECOND_COPY } from '../../trace/layers/applied-layers.js';
 import { runsOwnCode } from '../../trace/layers/built-in.js';
-import { coreOf, type Score } from '../../trace/stock/model.js';
+import { coreOf, type Score } from '../../trace/tfjs/model.js';
 
 /**
  * Creates a streaming metric from one batch: `metrics.auc`, for example, or a wrapper around a metric that needs
@@ -49,21 +49,21 @@ export function checkCompiled(caller: string, model: tf.LayersModel): void {
 }
 
 export function inputsOf({ inputs, inputNames }: tf.LayersModel): Port[] {
-  return inputs.map(({ shape }, place) => ({ name: inputNames[place]!, shape }));
+  return inputs.map(({ shape }, index) => ({ name: inputNames[index]!, shape }));
 }
 
 export function scoredOutputsOf(model: tf.LayersModel): ScoredOutput[] {
   const { loss, lossFunctions = [] } = coreOf(model);
-  const givenFor = (name: string, place: number): unknown => {
+  const givenFor = (name: string, index: number): unknown => {
     if (typeof loss !== 'object') return loss;
-    return Array.isArray(loss) ? loss[place] : loss[name];
+    return Array.isArray(loss) ? loss[index] : loss[name];
   };
-  return model.outputs.map(({ shape }, place) => {
-    const name = model.outputNames[place]!;
-    const given = givenFor(name, place);
+  return model.outputs.map(({ shape }, index) => {
+    const name = model.outputNames[index]!;
+    const given = givenFor(name, index);
     const lossName = typeof given === 'string' ? given : undefined;
     const hasOwnLoss = !(lossName ?? nameIn(tf.losses, given) ?? nameIn(tf.metrics, given));
-    return { name, shape, loss: lossFunctions[place]!, lossName, hasOwnLoss };
+    return { name, shape, loss: lossFunctions[index]!, lossName, hasOwnLoss };
   });
 }
 
@@ -73,11 +73,11 @@ export function metricsOf(model: tf.LayersModel, added: Readonly<Record<string, 
   const { outputNames } = model;
   const prefixOf = (output: number): string => (outputNames.length > 1 ? `${outputNames[output]}_` : '');
   const given = givenMetricsOf(model);
-  const compiled = metricsTensors.map(([score, output], place) => {
-    const name = nameIn(streaming, score) ?? metricsNames[place + 1]!.slice(prefixOf(output).length);
+  const compiled = metricsTensors.map(([score, output], index) => {
+    const name = nameIn(streaming, score) ?? metricsNames[index + 1]!.slice(prefixOf(output).length);
     // The name of a user's function does not imply a direction.
-    const stockName = given.includes(score) ? nameIn(tf.metrics, score) : name;
-    return { name: prefixOf(output) + name, output, score, direction: stockName ? directionOf(stockName) : undefined };
+    const tfjsName = given.includes(score) ? nameIn(tf.metrics, score) : name;
+    return { name: prefixOf(output) + name, output, score, direction: tfjsName ? directionOf(tfjsName) : undefined };
   });
   const further = outputNames.flatMap((_, output) =>
     Object.entries(added).map(([name, score]) => ({
@@ -112,6 +112,6 @@ function nameIn(namespace: object, member: unknown): string | undefined {
  * The direction of one of TF.js's own metrics. Those not listed measure an error, and so does its cosine proximity,
  * which is negated.
  */
-function directionOf(stockName: string): Direction {
-  return /^(acc|.*Accuracy|precision|recall|r2Score)$/.test(stockName) ? 'increase' : 'decrease';
+function directionOf(tfjsName: string): Direction {
+  return /^(acc|.*Accuracy|precision|recall|r2Score)$/.test(tfjsName) ? 'increase' : 'decrease';
 }

@@ -4,11 +4,11 @@ import type { Signature } from '../../data/batch.js';
 import type { Optimizer } from '../../optimizers/optimizer.js';
 import { StepGraph } from '../../session/step-graph.js';
 import { runsOwnCode } from '../../trace/layers/built-in.js';
-import { compilationFieldsOf } from '../../trace/stock/model.js';
-import { learningRateOf, settingFieldsOf } from '../../trace/stock/optimizer.js';
+import { compilationFieldsOf } from '../../trace/tfjs/model.js';
+import { learningRateOf, settingFieldsOf } from '../../trace/tfjs/optimizer.js';
 import type { StepDescription, Trace } from '../../trace/trace.js';
 import { TracedFunction, type TracedFunctionOptions } from '../../trace/traced-function.js';
-import { toOptimizer } from '../optimizers/stock-rules.js';
+import { toOptimizer } from '../optimizers/tfjs-rules.js';
 import { scoresWithOwnCode } from './compiled-model.js';
 import { ModelRuntime } from './model-runtime.js';
 import {

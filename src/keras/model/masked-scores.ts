@@ -5,7 +5,7 @@ import { withDefaultWeights } from '../../metrics/examples.js';
 import type { Metric } from '../../metrics/metric.js';
 import { sameShape } from '../../runtime/value.js';
 import { currentTrace } from '../../trace/current-trace.js';
-import type { Score } from '../../trace/stock/model.js';
+import type { Score } from '../../trace/tfjs/model.js';
 import type { MetricFunction } from './compiled-model.js';
 
 export interface Scores {

@@ -32,7 +32,7 @@ const runtimes = new WeakMap<tf.LayersModel, ModelRuntime>();
 const withEngines = new Set<ModelRuntime>();
 
 const isSameList = (a: readonly unknown[], b: readonly unknown[]): boolean =>
-  a.length === b.length && a.every((each, place) => each === b[place]);
+  a.length === b.length && a.every((each, index) => each === b[index]);
 
 export class ModelRuntime {
   readonly variables = new VariableStore();

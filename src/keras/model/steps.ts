@@ -8,7 +8,7 @@ import { formatShape, sameShape } from '../../runtime/value.js';
 import { currentTrace } from '../../trace/current-trace.js';
 import { forwardUpdates, named, regularizationLoss } from '../../trace/in-function.js';
 import { variableOf } from '../../trace/internals.js';
-import { coreOf } from '../../trace/stock/model.js';
+import { coreOf } from '../../trace/tfjs/model.js';
 import type { UpdateOp } from '../../trace/trace.js';
 import { columnName, hasSparseLabels } from '../data/columns.js';
 import { type MetricFunction, metricsOf, type ScoredOutput, scoredOutputsOf } from './compiled-model.js';
@@ -92,26 +92,26 @@ export function predictStep(model: tf.LayersModel, columns: Columns): PredictSte
 
 function forward(model: tf.LayersModel, columns: Columns, training: boolean): tf.Tensor[] {
   currentTrace('fit').fitModel(model);
-  const inputs = model.inputs.map((_, place, all) => columns[columnName('features', place, all.length)]!);
+  const inputs = model.inputs.map((_, index, all) => columns[columnName('features', index, all.length)]!);
   const outputs = [model.apply(inputs.length > 1 ? inputs : inputs[0]!, { training })].flat() as tf.Tensor[];
-  return outputs.map((output, place) => named(columnName('predictions', place, outputs.length), output));
+  return outputs.map((output, index) => named(columnName('predictions', index, outputs.length), output));
 }
 
 function score(model: tf.LayersModel, columns: Columns, predictions: readonly tf.Tensor[], added: AddedMetrics) {
   const outputs = scoredOutputsOf(model);
-  const labels = outputs.map((output, place) =>
-    labelsFor(output, columns[columnName('labels', place, outputs.length)]!, predictions[place]!),
+  const labels = outputs.map((output, index) =>
+    labelsFor(output, columns[columnName('labels', index, outputs.length)]!, predictions[index]!),
   );
-  const scores = outputs.map(({ name, loss }, place) =>
-    scoreOutput(`The loss of "${name}"`, loss, labels[place]!, predictions[place]!),
+  const scores = outputs.map(({ name, loss }, index) =>
+    scoreOutput(`The loss of "${name}"`, loss, labels[index]!, predictions[index]!),
   );
   const unweighted = scores.map(({ values }) => values as tf.Tensor);
-  const losses = unweighted.map((each, place) => {
-    const weights = columns[columnName('sampleWeight', place, outputs.length)];
-    return meanOf(weights ? weighted(outputs[place]!, each, weights) : each, scores[place]!.counted);
+  const losses = unweighted.map((each, index) => {
+    const weights = columns[columnName('sampleWeight', index, outputs.length)];
+    return meanOf(weights ? weighted(outputs[index]!, each, weights) : each, scores[index]!.counted);
   });
   const outputLosses = losses.map(
-    (value, place): Report => ({ name: `${outputs[place]!.name}_loss`, value, direction: 'decrease' }),
+    (value, index): Report => ({ name: `${outputs[index]!.name}_loss`, value, direction: 'decrease' }),
   );
   const metrics = metricsOf(model, added).map(({ name, output, score: measure, direction }): Report => {
     const { values, counted } = scoreOutput(`The metric "${name}"`, measure, labels[output]!, predictions[output]!);

@@ -6,12 +6,12 @@ import { FailedPreconditionError } from '../../runtime/errors.js';
 import { is, type Rules, rule } from '../../runtime/options.js';
 import type { StepGraph } from '../../session/step-graph.js';
 import type { Workspace } from '../../session/workspace.js';
-import { coreOf } from '../../trace/stock/model.js';
-import { setIterations } from '../../trace/stock/optimizer.js';
+import { coreOf } from '../../trace/tfjs/model.js';
+import { setIterations } from '../../trace/tfjs/optimizer.js';
 import { type ClassWeights, isClassWeights } from '../data/weights.js';
 import { OwnStates, resetOptimizer } from '../optimizers/own-state.js';
-import { type RateOwner, SharedRate, stockRateOwner } from '../optimizers/shared-rate.js';
-import { StockState } from '../optimizers/stock-state.js';
+import { type RateOwner, SharedRate, tfjsRateOwner } from '../optimizers/shared-rate.js';
+import { TfjsState } from '../optimizers/tfjs-state.js';
 import { type StepArgs, trainingGraph } from './graphs.js';
 import { ENGINE_RULES, type EngineArgs, ModelRuntime } from './model-runtime.js';
 import { RawWeights } from './raw-weights.js';
@@ -68,9 +68,9 @@ export class ModelTrainer {
   readonly #ownRate: RateOwner | undefined;
   #step: TrainStep;
   #compilation: unknown;
-  #stock: tf.Optimizer;
+  #compiled: tf.Optimizer;
   /** Absent while one of hookstep's optimizers is used in place of the compiled one. */
-  #stockState: StockState | undefined;
+  #compiledState: TfjsState | undefined;
   #rate: SharedRate;
   /** The count that the compiled optimizer was last given. A different value means that something else has set it. */
   #iterations: number;
@@ -89,8 +89,8 @@ export class ModelTrainer {
     this.#args = args;
     this.#step = graph.outputs;
     this.#compilation = coreOf(model).lossFunctions;
-    this.#stock = model.optimizer;
-    this.#iterations = this.#stock.iterations;
+    this.#compiled = model.optimizer;
+    this.#iterations = this.#compiled.iterations;
     if (coreOf(model).isTraining && runtime.isNestedCall) this.stepOffset = workspace.globalStep - this.#iterations;
     else workspace.globalStep = this.#iterations;
     this.#ownRate = runtime.keep('own states', [], () => new OwnStates()).use(args.optimizer, workspace, graph.first);
@@ -135,24 +135,24 @@ export class ModelTrainer {
   /** Copies any changes to the optimizer into the engine. Call it before each step and each save. */
   followChanges(): void {
     this.#followCompile();
-    this.#stockState?.noticeChange(this.workspace);
+    this.#compiledState?.noticeChange(this.workspace);
     this.#rate.noticeChange();
-    const { iterations } = this.#stock;
+    const { iterations } = this.#compiled;
     if (iterations !== this.#iterations) this.stepOffset = this.workspace.globalStep - iterations;
     this.#iterations = iterations;
   }
 
   /** Tells the compiled optimizer the step count, which callbacks read there. A count that they have set stays. */
   countSteps(): void {
-    if (this.#stock.iterations !== this.#iterations) return;
+    if (this.#compiled.iterations !== this.#iterations) return;
     this.#iterations = this.workspace.globalStep - this.stepOffset;
-    setIterations(this.#stock, this.#iterations);
+    setIterations(this.#compiled, this.#iterations);
   }
 
   /** The session has been restored, and what it holds now replaces the optimizer's own state and count. */
   acceptRestoredState(): void {
-    this.#stockState?.discardShown();
-    this.#iterations = this.#stock.iterations;
+    this.#compiledState?.discardShown();
+    this.#iterations = this.#compiled.iterations;
     this.countSteps();
   }
 
@@ -164,21 +164,21 @@ export class ModelTrainer {
   #followCompile(options?: { readonly isRestored: true }): void {
     const { model, workspace } = this;
     const { lossFunctions } = coreOf(model);
-    if (lossFunctions === this.#compilation && model.optimizer === this.#stock) return;
+    if (lossFunctions === this.#compilation && model.optimizer === this.#compiled) return;
     const { first, outputs } = trainingGraph(model, this.graph.firstSignature, this.#args);
     this.#step = outputs;
     this.#compilation = lossFunctions;
     if (!options) this.#rate.reconcile();
-    if (model.optimizer === this.#stock) {
-      if (!options) this.#stockState?.noticeChange(workspace);
+    if (model.optimizer === this.#compiled) {
+      if (!options) this.#compiledState?.noticeChange(workspace);
     } else {
-      this.#stockState?.takeBack();
-      this.#stock = model.optimizer;
-      this.#iterations = this.#stock.iterations;
+      this.#compiledState?.takeBack();
+      this.#compiled = model.optimizer;
+      this.#iterations = this.#compiled.iterations;
       this.stepOffset = workspace.globalStep - this.#iterations;
-      if (!this.#ownRate && !options) resetOptimizer(workspace, this.#stock.getClassName(), first);
+      if (!this.#ownRate && !options) resetOptimizer(workspace, this.#compiled.getClassName(), first);
     }
-    if (options) StockState.of(this.#stock).discardShown();
+    if (options) TfjsState.of(this.#compiled).discardShown();
     this.#rate = this.#lendOptimizer();
   }
 
@@ -186,8 +186,8 @@ export class ModelTrainer {
     const { model, runtime, workspace } = this;
     if (this.#ownRate) return new SharedRate(this.#ownRate, workspace);
     const weights = coreOf(model).collectedTrainableWeights;
-    this.#stockState = StockState.of(this.#stock);
-    this.#stockState.lendTo({ runtime, weights, names: this.#step.weightNames }, workspace);
-    return new SharedRate(stockRateOwner(this.#stock), workspace);
+    this.#compiledState = TfjsState.of(this.#compiled);
+    this.#compiledState.lendTo({ runtime, weights, names: this.#step.weightNames }, workspace);
+    return new SharedRate(tfjsRateOwner(this.#compiled), workspace);
   }
 }

@@ -7,7 +7,7 @@ import { checkArgument, is } from '../../runtime/options.js';
 import { Value } from '../../runtime/value.js';
 import { SCHEDULE_START, UNSET_RATE } from '../../runtime/variables.js';
 import type { Workspace } from '../../session/workspace.js';
-import { learningRateOf, setLearningRate } from '../../trace/stock/optimizer.js';
+import { learningRateOf, setLearningRate } from '../../trace/tfjs/optimizer.js';
 
 export interface RateOwner {
   readonly name: string;
@@ -17,7 +17,7 @@ export interface RateOwner {
   readonly hasSchedule?: boolean;
 }
 
-export function stockRateOwner(optimizer: tf.Optimizer): RateOwner {
+export function tfjsRateOwner(optimizer: tf.Optimizer): RateOwner {
   return {
     name: optimizer.getClassName(),
     get learningRate() {

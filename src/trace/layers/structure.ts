@@ -46,7 +46,7 @@ function partsOf(layer: Layer): [prefix: string, part: Layer][] {
     if (field === 'layer' && 'forwardLayer' in layer) return [];
     if (isLayer(held)) return [[PART_PREFIXES[field] ?? `${field}/`, held]];
     if (!Array.isArray(held) || !isLayer(held[0])) return [];
-    return held.filter(isLayer).map((part, place) => [`${field}_${place}/`, part]);
+    return held.filter(isLayer).map((part, index) => [`${field}_${index}/`, part]);
   });
 }
 
@@ -74,7 +74,7 @@ export function weightsOf(layer: Layer): Weight[] {
       weight,
     }));
     const states = (states_ ?? []).filter((state) => state instanceof tf.Variable);
-    return [...weights, ...states.map((variable, place) => ({ path: `${prefix}state_${place}`, variable }))];
+    return [...weights, ...states.map((variable, index) => ({ path: `${prefix}state_${index}`, variable }))];
   });
 }
 

@@ -8,7 +8,7 @@ import { unitNormal, unitUniform } from '../random-ops.js';
 import type { Recording } from '../recording.js';
 
 /** The fields that the substitutes read, each from its own kind of layer. */
-interface StockLayer {
+interface SubstitutedLayer {
   readonly axis: number;
   readonly epsilon: number;
   readonly momentum: number;
@@ -27,9 +27,9 @@ interface Options {
   readonly countWeights?: tf.Tensor;
 }
 
-type Substitute = (layer: StockLayer, x: tf.Tensor, options: Options, original: () => tf.Tensor) => tf.Tensor;
+type Substitute = (layer: SubstitutedLayer, x: tf.Tensor, options: Options, original: () => tf.Tensor) => tf.Tensor;
 
-const isDropping = ({ rate }: StockLayer, { training }: Options): boolean => !!training && rate > 0 && rate < 1;
+const isDropping = ({ rate }: SubstitutedLayer, { training }: Options): boolean => !!training && rate > 0 && rate < 1;
 
 /** The value to which SELU saturates: -scale × alpha. */
 const SELU_FLOOR = -1.0507009873554805 * 1.6732632423543772;
@@ -86,7 +86,7 @@ function refuseRandomShape(): never {
 /** Dropout, noise and batch norm's mode are settings of the training, so a description keeps them out of the model. */
 function describe(
   recording: Recording,
-  layer: StockLayer & Layer,
+  layer: SubstitutedLayer & Layer,
   x: tf.Tensor,
   y: tf.Tensor,
   { training }: Options,
@@ -111,14 +111,14 @@ function describe(
 export function substituteLayers(patches: Patches): void {
   const { classNameMap } = tf.serialization.SerializationMap.getMap();
   // A model gives each layer a list of inputs, and this layer forgets to unwrap it.
-  divert(patches, classNameMap.Resizing![0].prototype as StockLayer, 'call', ({ original }, input, options) =>
+  divert(patches, classNameMap.Resizing![0].prototype as SubstitutedLayer, 'call', ({ original }, input, options) =>
     original([input].flat()[0]!, options),
   );
   for (const [kind, substitute] of Object.entries(SUBSTITUTES)) {
-    const prototype: StockLayer | undefined = classNameMap[kind]?.[0].prototype;
+    const prototype: SubstitutedLayer | undefined = classNameMap[kind]?.[0].prototype;
     if (!prototype) continue;
     divert(patches, prototype, 'call', ({ recording, self, original }, input, given) => {
-      const [layer, x] = [self as StockLayer & Layer, [input].flat()[0]!];
+      const [layer, x] = [self as SubstitutedLayer & Layer, [input].flat()[0]!];
       // As in Keras, a frozen batch norm uses its moving statistics and leaves them alone.
       const isFrozen = kind === 'BatchNormalization' && recording.layers.isFrozen(layer);
       const options = { ...given, ...(isFrozen && { training: false }) };

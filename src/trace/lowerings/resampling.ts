@@ -14,8 +14,8 @@ export interface Tap {
 
 /** Where the pixels of each resized axis lie on the original one, whose last index is `last`. */
 function sampling(images: Shape, { size, alignCorners, halfPixelCenters }: tf.ResizeBilinearAttrs) {
-  return size.map((count, place) => {
-    const length = images[place + 1]!;
+  return size.map((count, axis) => {
+    const length = images[axis + 1]!;
     const spacing = alignCorners && count > 1 ? (length - 1) / (count - 1) : length / count;
     return { last: length - 1, centres: range(count).map((pixel) => spacing * (pixel + (halfPixelCenters ? 0.5 : 0))) };
   });
@@ -31,10 +31,10 @@ export function nearestTaps(images: Shape, attrs: tf.ResizeNearestNeighborAttrs)
 
 export function bilinearTaps(images: Shape, attrs: tf.ResizeBilinearAttrs): Tap[][] {
   return sampling(images, attrs).map(({ last, centres }) => {
-    const places = centres.map((centre) => clamp(centre - (attrs.halfPixelCenters ? 0.5 : 0), 0, last));
+    const positions = centres.map((centre) => clamp(centre - (attrs.halfPixelCenters ? 0.5 : 0), 0, last));
     return [
-      { sources: places.map(Math.floor), weights: places.map((place) => 1 - (place % 1)) },
-      { sources: places.map(Math.ceil), weights: places.map((place) => place % 1) },
+      { sources: positions.map(Math.floor), weights: positions.map((position) => 1 - (position % 1)) },
+      { sources: positions.map(Math.ceil), weights: positions.map((position) => position % 1) },
     ];
   });
 }

@@ -7,7 +7,7 @@ import type { VariableStore } from '../variable-store.js';
 import type { Birthplace, Claim } from './name-history.js';
 
 /** `dense_Dense7/kernel`, or `out/kernel_2` for the third layer in the process that was named `out`. */
-const STOCK_WEIGHT =
+const TFJS_WEIGHT =
   /^([^/]+)\/((?:recurrent_|depthwise_|pointwise_)?kernel|bias|embeddings|gamma|beta|alpha|moving_(?:mean|variance))(?:_\d+)?$/;
 const AUTOMATIC_SUFFIX = /_[A-Z][A-Za-z0-9]*\d$/;
 
@@ -49,7 +49,7 @@ export class Names {
 
   /** For a variable that is met without its layer, or has none. TF.js names an unnamed one by a number. */
   ofVariable(variable: tf.Variable, birthplace: Birthplace | undefined): string {
-    const [, layerName, weight] = (!birthplace && STOCK_WEIGHT.exec(variable.name)) || [];
+    const [, layerName, weight] = (!birthplace && TFJS_WEIGHT.exec(variable.name)) || [];
     if (layerName === undefined) {
       const isNumbered = /^\d*$/.test(variable.name);
       return this.#allocate(variable, isNumbered ? 'variable' : variable.name, isNumbered, birthplace);

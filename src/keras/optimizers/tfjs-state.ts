@@ -2,7 +2,7 @@
 // a model or in its own `fit`, and the next call here copies it back in. Otherwise nothing is copied.
 import type * as tf from '@tensorflow/tfjs';
 import type { Workspace } from '../../session/workspace.js';
-import { OptimizerFields, type StatePart } from '../../trace/stock/optimizer.js';
+import { OptimizerFields, type StatePart } from '../../trace/tfjs/optimizer.js';
 import type { ModelRuntime } from '../model/model-runtime.js';
 
 /** Where the state is, and whose it is. */
@@ -13,9 +13,9 @@ interface Holder {
   readonly names: readonly string[];
 }
 
-const states = new WeakMap<tf.Optimizer, StockState>();
+const states = new WeakMap<tf.Optimizer, TfjsState>();
 
-export class StockState {
+export class TfjsState {
   readonly #kind: string;
   readonly #fields: OptimizerFields;
   #holder: Holder | undefined;
@@ -29,8 +29,8 @@ export class StockState {
     this.#fields = new OptimizerFields(optimizer, () => this.#show());
   }
 
-  static of(optimizer: tf.Optimizer): StockState {
-    const state = states.get(optimizer) ?? new StockState(optimizer);
+  static of(optimizer: tf.Optimizer): TfjsState {
+    const state = states.get(optimizer) ?? new TfjsState(optimizer);
     states.set(optimizer, state);
     return state;
   }
@@ -78,7 +78,7 @@ export class StockState {
     this.#fields.write(holder.weights, (part) => holder.runtime.optimizerValue(this.#variableFor(part, holder)));
   }
 
-  #variableFor({ name, place }: StatePart, { names }: Holder): string {
-    return place === undefined ? `${this.#kind}/${name}` : `${names[place]}/${this.#kind}/${name}`;
+  #variableFor({ name, index }: StatePart, { names }: Holder): string {
+    return index === undefined ? `${this.#kind}/${name}` : `${names[index]}/${this.#kind}/${name}`;
   }
 }

@@ -6,22 +6,22 @@ import type { Evaluation, Session } from '../session/hook.js';
 import type { RunSinks } from '../sinks/run-sinks.js';
 
 /** Scores the session's present weights on each of the run's evaluations. */
-export type Look = (session: Session) => Promise<Evaluation[]>;
+export type OnDemandEvaluation = (session: Session) => Promise<Evaluation[]>;
 
 /** A result is logged unless a scheduled evaluation of the same step has been. */
-export const loggedAsLook =
-  (look: Look, sinks: RunSinks): Look =>
+export const withLogging =
+  (evaluate: OnDemandEvaluation, sinks: RunSinks): OnDemandEvaluation =>
   async (session) => {
-    const results = await look(session);
+    const results = await evaluate(session);
     const isNew = ({ name }: Evaluation): boolean =>
       latestOf(session.evaluations, name)?.globalStep !== session.globalStep;
     for (const result of results.filter(isNew)) sinks.evaluation({ ...result, isLook: true });
     return results;
   };
 
-export function checkCanLookAt(input: Pick<Input, 'readsOnce'>): void {
+export function checkCanEvaluateOnDemand(input: Pick<Input, 'readsOnce'>): void {
   if (!input.readsOnce) return;
   throw new InvalidArgumentError(
-    "This run's evaluation data can be read only once, so a look would take rows from its next evaluation.",
+    "This run's evaluation data can be read only once, so an extra evaluation would take rows from the next scheduled one.",
   );
 }

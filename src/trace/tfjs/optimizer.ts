@@ -67,10 +67,10 @@ const COUNTER_FIELDS: typeof SLOT_FIELDS = {
 
 type Slots = { readonly originalName: string; readonly variable: tf.Variable }[];
 
-/** A counter, or a slot of the weight at index `place` among the trainable ones, which is how TF.js finds it. */
+/** A counter, or a slot of the weight at `index` among the trainable ones, which is how TF.js finds it. */
 export interface StatePart {
   readonly name: string;
-  readonly place?: number;
+  readonly index?: number;
 }
 
 /** Permanently takes over the fields that hold an optimizer's slots and counters. */
@@ -105,13 +105,13 @@ export class OptimizerFields {
 
   /** A copy of the whole state. It is empty if TF.js has made no slots yet, or made them for other weights. */
   read(weights: readonly tf.LayerVariable[]): [StatePart, Value][] {
-    const fits = ({ variable }: Slots[number], place: number): boolean =>
-      !variable.isDisposed && sameShape(variable.shape, weights[place]!.shape as Shape);
+    const fits = ({ variable }: Slots[number], index: number): boolean =>
+      !variable.isDisposed && sameShape(variable.shape, weights[index]!.shape as Shape);
     const lists = this.#slots();
     if (!lists.every(([, slots]) => slots.length === weights.length && slots.every(fits))) return [];
     const state: [StatePart, Value][] = this.#counters().map(([name, variable]) => [{ name }, tensorToValue(variable)]);
     for (const [name, slots] of lists) {
-      for (const [place, { variable }] of slots.entries()) state.push([{ name, place }, tensorToValue(variable)]);
+      for (const [index, { variable }] of slots.entries()) state.push([{ name, index }, tensorToValue(variable)]);
     }
     return state;
   }
@@ -128,8 +128,8 @@ export class OptimizerFields {
     tf.tidy(() => {
       for (const [name, slots] of this.#slots()) {
         tf.dispose(slots.splice(0).map(({ variable }) => variable));
-        for (const [place, weight] of weights.entries()) {
-          const value = stateOf({ name, place }) ?? this.unusedSlot(weight.shape as Shape);
+        for (const [index, weight] of weights.entries()) {
+          const value = stateOf({ name, index }) ?? this.unusedSlot(weight.shape as Shape);
           slots.push({ originalName: `${weight.name}/${name}`, variable: valueToTensor(value).variable(false) });
         }
       }

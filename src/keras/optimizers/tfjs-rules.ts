@@ -1,11 +1,11 @@
 // The `tf.train` optimizers as update rules, operation for operation. Slots and counters have the names that
-// trace/stock/optimizer.ts knows them by, so that state can pass either way.
+// trace/tfjs/optimizer.ts knows them by, so that state can pass either way.
 import type * as tf from '@tensorflow/tfjs';
 import { Optimizer, OptimizerPart, type VariableUpdate } from '../../optimizers/optimizer.js';
 import { blend, type Term } from '../../optimizers/term.js';
 import { InvalidArgumentError } from '../../runtime/errors.js';
 import { listNames } from '../../runtime/wording.js';
-import { overridesUpdate } from '../../trace/stock/optimizer.js';
+import { overridesUpdate } from '../../trace/tfjs/optimizer.js';
 import type { Settings } from '../../trace/trace.js';
 
 /** What `getConfig` gives. Each optimizer has some of these. */
@@ -20,7 +20,7 @@ interface Counter {
   next(current: Term): Term;
 }
 
-interface StockRule {
+interface TfjsRule {
   readonly counters?: Readonly<Record<string, Counter>>;
   /** Only where a gradient of zero changes nothing, so that skipping rows gives TF.js's result. */
   readonly sparse?: boolean;
@@ -38,11 +38,11 @@ const oneMinus = (term: Term): Term => term.of(1).minus(term);
  * case.
  */
 function variance(square: Term, mean: Term, epsilon: number): Term {
-  const stock = square.minus(mean.square().plus(epsilon));
-  return stock.isAbove(0).choose(stock, epsilon);
+  const spread = square.minus(mean.square().plus(epsilon));
+  return spread.isAbove(0).choose(spread, epsilon);
 }
 
-const STOCK_RULES: Readonly<Record<string, (config: Config) => StockRule>> = {
+const TFJS_RULES: Readonly<Record<string, (config: Config) => TfjsRule>> = {
   SGD: () => ({
     sparse: true,
     update: ({ weight, gradient, rate }) => weight.minus(rate.times(gradient)),
@@ -104,21 +104,21 @@ const STOCK_RULES: Readonly<Record<string, (config: Config) => StockRule>> = {
   }),
 };
 
-function stockRuleOf(optimizer: tf.Optimizer): StockRule {
+function tfjsRuleOf(optimizer: tf.Optimizer): TfjsRule {
   const name = optimizer.getClassName?.();
-  if (Object.hasOwn(STOCK_RULES, name) && !overridesUpdate(optimizer)) {
-    return STOCK_RULES[name]!(optimizer.getConfig() as Config);
+  if (Object.hasOwn(TFJS_RULES, name) && !overridesUpdate(optimizer)) {
+    return TFJS_RULES[name]!(optimizer.getConfig() as Config);
   }
   throw new InvalidArgumentError(
     `The model's optimizer has an update of its own, which cannot be compiled. Use one of tf.train's ` +
-      `(${listNames(Object.keys(STOCK_RULES))}), or pass one of hookstep's as "optimizer".`,
+      `(${listNames(Object.keys(TFJS_RULES))}), or pass one of hookstep's as "optimizer".`,
   );
 }
 
 /** For one trace. Its rate is whatever has been stored, since TF.js's can be set at any time. */
-export function toOptimizer(stock: tf.Optimizer): Optimizer {
-  const { counters = {}, sparse = false, update } = stockRuleOf(stock);
-  const name = stock.getClassName();
+export function toOptimizer(compiled: tf.Optimizer): Optimizer {
+  const { counters = {}, sparse = false, update } = tfjsRuleOf(compiled);
+  const name = compiled.getClassName();
   const current: Record<string, Term> = {};
   const counting = new OptimizerPart('counters', undefined, 'before', (step) => {
     for (const [counter, { first, next }] of Object.entries(counters)) {
@@ -127,7 +127,7 @@ export function toOptimizer(stock: tf.Optimizer): Optimizer {
       step.write(variable, next(current[counter]));
     }
   });
-  const { learningRate, ...settings } = stock.getConfig() as Settings;
+  const { learningRate, ...settings } = compiled.getConfig() as Settings;
   const rule = {
     name,
     learningRate: 0,
