@@ -16,7 +16,7 @@ import { sessionConfig } from './messages.js';
 import { describeTask, type Task, taskName } from './tf-config.js';
 import { follow, Trainer } from './trainer.js';
 
-/** Exists on a server from when the chief has put the variables there. A server that is started again has lost it. */
+/** This variable exists on a server once the chief has put the variables there. A server that restarts loses it. */
 const READY = '@ready';
 
 const deviceOn = (server: Task): string => `${taskName(server)}/device:CPU:0`;
@@ -43,12 +43,12 @@ export class AsynchronousTrainer extends Trainer {
     const { member } = this;
     const { servers } = member.cluster;
     const device = this.device();
-    const places = spread(variables, servers.length);
+    const serverIndices = spread(variables, servers.length);
     // An optimizer's slots are not among these: a stale change could make a mean square negative.
     const summed = new Set([GLOBAL_STEP, ...variables.filter(({ trainable }) => trainable).map(({ name }) => name)]);
     const sharing: Sharing = {
       ownsVariables: this.isChief,
-      deviceOf: (name) => deviceOn(servers[places.get(name) ?? 0]!),
+      deviceOf: (name) => deviceOn(servers[serverIndices.get(name) ?? 0]!),
       addsUp: (name) => summed.has(name),
     };
     const config = sessionConfig(member.cluster, servers, member.timeoutSecs);

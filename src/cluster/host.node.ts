@@ -11,8 +11,8 @@ export { whileWatching } from './watchdog.node.js';
 const PROBE_TIMEOUT_MS = 2000;
 
 /**
- * Tries the task at `host:port`. TensorFlow would wait for it for ever, and not say for whom. A gRPC server speaks
- * first, so its first bytes show that the task's relay has admitted this host.
+ * Probes the task at `host:port`. TensorFlow would wait for it for ever, without saying which task is missing. A gRPC
+ * server sends data first, so its first bytes show that the task's relay has admitted this host.
  */
 export function probe(address: string): Promise<PeerState> {
   const socket = connect({ ...endpointOf(address), timeout: PROBE_TIMEOUT_MS });

@@ -90,7 +90,10 @@ export class Member {
     }
   }
 
-  /** Absent while the chief trains, and in the chief itself. Throws if the chief has failed or fallen silent. */
+  /**
+   * How the chief's training ended. It is undefined while the chief trains, and in the chief itself. Throws if the
+   * chief has failed or its heartbeat has stopped.
+   */
   chiefsOutcome(): Outcome | undefined {
     const chief = this.#chief;
     if (!chief) return undefined;
@@ -107,7 +110,7 @@ export class Member {
     );
   }
 
-  /** Polls `whatIsMissing` until it names nothing. */
+  /** Polls `whatIsMissing` until it returns undefined. */
   async waitFor(whatIsMissing: () => Promise<string | undefined>, signal?: AbortSignal): Promise<void> {
     const deadline = systemClock.now() + this.timeoutSecs;
     let said: string | undefined;

@@ -1,16 +1,9 @@
 // A cluster as TensorFlow's protocol buffers describe it.
+import { CLUSTER, CONFIG, EXPERIMENTAL, JOB, MAP_ENTRY, SERVER } from '../engines/native/fields.js';
 import type { Message } from '../engines/native/protobuf.js';
 import { type Cluster, type Task, taskName } from './tf-config.js';
 
-// Field numbers, from config.proto, tensorflow_server.proto and cluster.proto.
-const CONFIG = { deviceFilters: 4, operationTimeoutInMs: 11, experimental: 16 };
-const EXPERIMENTAL = { collectiveGroupLeader: 1 };
-const SERVER = { cluster: 1, jobName: 2, taskIndex: 3, defaultSessionConfig: 4, protocol: 5, port: 6 };
-const CLUSTER = { job: 1 };
-const JOB = { name: 1, tasks: 2 };
-const MAP_ENTRY = { key: 1, value: 2 };
-
-/** Long enough never to matter, and small enough for the field. */
+/** A day is long enough never to matter, and small enough for the field. */
 const LONGEST_TIMEOUT_SECS = 86_400;
 
 /** The part of a ConfigProto that a server and its sessions must agree on. */

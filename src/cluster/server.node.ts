@@ -31,7 +31,7 @@ export async function startServer(cluster: Cluster): Promise<string> {
   if (!isOpen && process.platform !== 'linux') throw cannotRestrict('that needs Linux');
 
   const library = await loadLibrary();
-  // A call to a peer that has gone then fails, where it would wait for the peer to return.
+  // This makes a call to a lost peer fail, instead of waiting for the peer to return.
   process.env.GRPC_FAIL_FAST ??= 'true';
   try {
     const { server, privatePort } = isOpen

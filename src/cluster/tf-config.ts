@@ -156,7 +156,7 @@ export function describeTask({ role, index, address }: Task): string {
   return address ? `${name} (${address})` : name;
 }
 
-/** As TensorFlow names it. */
+/** TensorFlow's name for the task. */
 export function taskName({ role, index }: Task): string {
   return `/job:${role}/replica:0/task:${index}`;
 }

@@ -11,7 +11,10 @@ import type { Member } from './member.js';
 import { shard } from './shard.js';
 import { taskName } from './tf-config.js';
 
-/** Stops or pauses as another process has decided. A stop that a peer's hook asked for is recorded with no asker. */
+/**
+ * Stops or pauses as another process has decided. A stop that a peer's hook requested is recorded without the hook's
+ * name.
+ */
 export async function follow(loop: Loop, reason: StopReason): Promise<void> {
   if (reason.kind !== 'signal') return loop.ending.requestStop({ reason, by: [] });
   const hasPaused = loop.shouldStop();

@@ -22,7 +22,7 @@ export class WindowTaps {
   ) {
     const [batch = 0, height = 0, width = 0, channels = 0] = images;
     const [, down = 0, across = 0] = windowedShape(images, [rows, columns], window, channels) as Shape;
-    const place = (axis: 0 | 1, step: number, tap: number): number =>
+    const coordinate = (axis: 0 | 1, step: number, tap: number): number =>
       step * window.strides[axis] + tap * window.dilations[axis] - window.padding[axis][0];
     this.windows = batch * down * across;
     this.taps = rows * columns;
@@ -31,8 +31,8 @@ export class WindowTaps {
     this.pixels = Int32Array.from({ length: this.windows * this.taps }, (_, index) => {
       const [output, tap] = [Math.floor(index / this.taps), index % this.taps];
       const image = Math.floor(output / (down * across));
-      const y = place(0, Math.floor(output / across) % down, Math.floor(tap / columns));
-      const x = place(1, output % across, tap % columns);
+      const y = coordinate(0, Math.floor(output / across) % down, Math.floor(tap / columns));
+      const x = coordinate(1, output % across, tap % columns);
       return y >= 0 && y < height && x >= 0 && x < width ? (image * height + y) * width + x : this.padding;
     });
   }

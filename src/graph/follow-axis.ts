@@ -16,24 +16,24 @@ export interface Place {
 /** `'merged'` if the op combines the entries along the axis, and `'lost'` if the axis cannot be followed. */
 export type Fate = Place | 'merged' | 'lost';
 
-/** Where the axis at `place` in operand number `operand` ends up in the result of `node`. */
-export function followAxis(node: Node, operand: number, place: Place): Fate {
-  const { axis } = place;
-  const period = place.step * place.length;
+/** Where the axis at `position` in operand number `operand` ends up in the result of `node`. */
+export function followAxis(node: Node, operand: number, position: Place): Fate {
+  const { axis } = position;
+  const period = position.step * position.length;
   const { shape } = node.inputs[operand]!;
-  const keptIf = (isKept: boolean): Fate => (isKept ? place : 'lost');
+  const keptIf = (isKept: boolean): Fate => (isKept ? position : 'lost');
   if (isElementwise(node.op) || node.op === 'broadcast')
-    return { ...place, axis: axis + node.shape.length - shape.length };
+    return { ...position, axis: axis + node.shape.length - shape.length };
   switch (node.op) {
     case 'reduce':
     case 'argMax': {
       const dropped = node.op === 'reduce' ? node.attrs.axes : [node.attrs.axis];
-      return dropped.includes(axis) ? 'merged' : { ...place, axis: axis - dropped.filter((at) => at < axis).length };
+      return dropped.includes(axis) ? 'merged' : { ...position, axis: axis - dropped.filter((at) => at < axis).length };
     }
     case 'reshape':
-      return afterReshape(node, place);
+      return afterReshape(node, position);
     case 'transpose':
-      return { ...place, axis: node.attrs.permutation.indexOf(axis) };
+      return { ...position, axis: node.attrs.permutation.indexOf(axis) };
     case 'slice': {
       const { begin, strides } = node.attrs;
       return keptIf(strides[axis] === 1 && begin[axis]! % period === 0 && node.shape[axis]! % period === 0);
@@ -45,7 +45,7 @@ export function followAxis(node: Node, operand: number, place: Place): Fate {
     case 'gather':
       return keptIf(operand === 1 || axis > 0);
     case 'matMul':
-      return afterProduct(node, operand, place);
+      return afterProduct(node, operand, position);
     case 'conv':
     case 'convInputGrad':
     case 'depthwiseConv':
@@ -64,9 +64,9 @@ function afterReshape({ inputs, shape }: NodeOf<'reshape'>, { axis: before, step
   return axis < 0 ? 'lost' : { axis, step: stride / strides[axis]!, length };
 }
 
-function afterProduct({ attrs, shape }: NodeOf<'matMul'>, operand: number, place: Place): Fate {
+function afterProduct({ attrs, shape }: NodeOf<'matMul'>, operand: number, position: Place): Fate {
   const rowsAxis = shape.length - 2;
-  if (place.axis < rowsAxis) return place;
+  if (position.axis < rowsAxis) return position;
   const isSummedOverRows = operand === 0 ? attrs.transposeA : !attrs.transposeB;
-  return (place.axis === rowsAxis) === isSummedOverRows ? 'merged' : { ...place, axis: rowsAxis + operand };
+  return (position.axis === rowsAxis) === isSummedOverRows ? 'merged' : { ...position, axis: rowsAxis + operand };
 }

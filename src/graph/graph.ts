@@ -66,7 +66,7 @@ export class Graph {
     if (op !== 'constant') return JSON.stringify(attrs);
     const { shape, dtype, data } = attrs as OpAttrs['constant'];
     if (sizeOf(shape) > LARGEST_SHARED_CONSTANT) return `#${this.#nodes.length}`;
-    // As bytes, because -0 prints as 0.
+    // Compare the bytes, because -0 prints as 0.
     return `${dtype} ${shape} ${bytesOf(data)}`;
   }
 }

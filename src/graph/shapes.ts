@@ -37,3 +37,5 @@ export function windowedShape(
   });
   return counts.every((count) => count >= 1) && [x[0]!, ...counts, channels];
 }
+
+export const isUnpadded = ({ padding }: Window): boolean => padding.flat().every((count) => count === 0);

@@ -1,5 +1,7 @@
-// Writes a TensorFlow GraphDef, one op at a time. Field numbers are those of tensorflow/core/framework/*.proto.
+// Writes a TensorFlow GraphDef, one op at a time.
+
 import { bytesOf, type Shape, Value } from '../../runtime/value.js';
+import { ATTR, ATTR_LIST, DIMENSION, GRAPH, MAP_ENTRY, NODE, SHAPE, TENSOR, VERSIONS } from './fields.js';
 import { encode, type Message } from './protobuf.js';
 
 /** TensorFlow's number for each element type. */
@@ -17,19 +19,21 @@ export interface Output {
 /** A number is an integer attribute. Use {@link attr} for a float, a type or a shape. */
 type Attr = string | number | boolean | readonly number[] | Message;
 
-const shapeMessage = (shape: Shape): Message => ({ 2: shape.map((length) => ({ 1: length })) });
+const shapeMessage = (shape: Shape): Message => ({
+  [SHAPE.dimension]: shape.map((length) => ({ [DIMENSION.size]: length })),
+});
 
 export const attr = {
-  type: (dtype: DataType): Message => ({ 6: DATA_TYPES[dtype] }),
-  float: (value: number): Message => ({ 4: Float32Array.of(value) }),
-  shape: (shape: Shape): Message => ({ 7: shapeMessage(shape) }),
+  type: (dtype: DataType): Message => ({ [ATTR.type]: DATA_TYPES[dtype] }),
+  float: (value: number): Message => ({ [ATTR.float]: Float32Array.of(value) }),
+  shape: (shape: Shape): Message => ({ [ATTR.shape]: shapeMessage(shape) }),
 };
 
 function attrMessage(value: Attr): Message {
-  if (typeof value === 'string') return { 2: value };
-  if (typeof value === 'number') return { 3: value };
-  if (typeof value === 'boolean') return { 5: value };
-  return Array.isArray(value) ? { 1: { 3: value } } : (value as Message);
+  if (typeof value === 'string') return { [ATTR.string]: value };
+  if (typeof value === 'number') return { [ATTR.integer]: value };
+  if (typeof value === 'boolean') return { [ATTR.bool]: value };
+  return Array.isArray(value) ? { [ATTR.list]: { [ATTR_LIST.integer]: value } } : (value as Message);
 }
 
 export interface OpOptions {
@@ -59,11 +63,17 @@ export class GraphDef {
     const op = `${this.scope}/${this.#nodes.length}/${type}`;
     this.#nodes.push(
       encode({
-        1: op,
-        2: type,
-        3: [...operands.map((each) => `${each.op}:${each.index}`), ...new Set(after.map((each) => `^${each.op}`))],
-        4: device ?? this.device,
-        5: Object.entries(attrs).map(([name, value]) => ({ 1: name, 2: attrMessage(value) })),
+        [NODE.name]: op,
+        [NODE.op]: type,
+        [NODE.input]: [
+          ...operands.map((each) => `${each.op}:${each.index}`),
+          ...new Set(after.map((each) => `^${each.op}`)),
+        ],
+        [NODE.device]: device ?? this.device,
+        [NODE.attr]: Object.entries(attrs).map(([name, value]) => ({
+          [MAP_ENTRY.key]: name,
+          [MAP_ENTRY.value]: attrMessage(value),
+        })),
       }),
     );
     return { op, index: 0, dtype: dtype ?? operands[0]?.dtype ?? 'float32' };
@@ -83,8 +93,12 @@ export class GraphDef {
   }
 
   constant({ shape, dtype, data }: Pick<Value, 'shape' | 'dtype' | 'data'>): Output {
-    const bytes = bytesOf(data);
-    const value = { 8: { 1: DATA_TYPES[dtype], 2: shapeMessage(shape), 4: bytes } };
+    const tensor = {
+      [TENSOR.dtype]: DATA_TYPES[dtype],
+      [TENSOR.shape]: shapeMessage(shape),
+      [TENSOR.content]: bytesOf(data),
+    };
+    const value = { [ATTR.tensor]: tensor };
     return this.add('Const', [], { dtype, attrs: { dtype: attr.type(dtype), value } });
   }
 
@@ -97,7 +111,7 @@ export class GraphDef {
   }
 
   toBytes(): Uint8Array {
-    return encode({ 1: this.#nodes, 4: { 1: GRAPH_VERSION } });
+    return encode({ [GRAPH.node]: this.#nodes, [GRAPH.versions]: { [VERSIONS.producer]: GRAPH_VERSION } });
   }
 
   #literal(value: Value): Output {

@@ -1,10 +1,12 @@
 // The engine on libtensorflow. Variables live in its runtime, and each program is a part of one graph.
+
 import { type Node, type NodeOf, prune } from '../../graph/graph.js';
 import { EngineError } from '../../runtime/errors.js';
 import { type Feed, sizeOf, type TensorData, type TensorType, type Value } from '../../runtime/value.js';
 import { listNames } from '../../runtime/wording.js';
 import type { Engine, EngineOptions, OpTiming, Program } from '../engine.js';
 import { noSuchVariable } from '../errors.js';
+import { CONFIG, EXPERIMENTAL, GPU_OPTIONS, GRAPH_OPTIONS, REWRITER_CONFIG } from './fields.js';
 import { type Library, loadLibrary, type Pointer } from './library.node.js';
 import { deviceName, type NativeEngineOptions } from './options.js';
 import type { Placement } from './placement.js';
@@ -24,21 +26,20 @@ const MOST_DISPOSED_PROGRAMS = 16;
 
 /** A ConfigProto. */
 const sessionConfig = (threads: number | undefined): Message => ({
-  // Threads within an op, and across ops.
-  2: threads,
-  5: threads,
+  [CONFIG.intraOpThreads]: threads,
+  [CONFIG.interOpThreads]: threads,
   // GPU memory grows on demand, and an op that a GPU lacks runs on the CPU.
-  6: { 4: true },
-  7: true,
-  // No Grappler: it folds x * 0 to 0 and drops checks whose result is unused, and it slows the first step.
-  10: { 10: { 19: true } },
+  [CONFIG.gpuOptions]: { [GPU_OPTIONS.allowGrowth]: true },
+  [CONFIG.allowSoftPlacement]: true,
+  // Grappler is off, because it folds x * 0 to 0, drops checks whose result is unused, and slows the first step.
+  [CONFIG.graphOptions]: { [GRAPH_OPTIONS.rewriteOptions]: { [REWRITER_CONFIG.disableMetaOptimizer]: true } },
 });
 
 /**
  * The ConfigProto fields for the single-threaded executor, which takes a tenth less time for a small step. But it
  * applies to a whole session, supports only one device, and can neither branch nor time its ops.
  */
-const SERIAL_EXECUTOR: Message = { 16: { 3: 'SINGLE_THREADED_EXECUTOR' } };
+const SERIAL_EXECUTOR: Message = { [CONFIG.experimental]: { [EXPERIMENTAL.executorType]: 'SINGLE_THREADED_EXECUTOR' } };
 
 interface Variable {
   readonly type: TensorType;

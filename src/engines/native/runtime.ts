@@ -1,6 +1,8 @@
 // One TensorFlow graph and the session that runs it.
+
 import { FailedPreconditionError } from '../../runtime/errors.js';
 import type { OpTiming } from '../engine.js';
+import { DEVICE_STATS, NODE_STATS, RUN_METADATA, RUN_OPTIONS, STEP_STATS } from './fields.js';
 import type { GraphDef, Output } from './graph-def.js';
 import type { Library, Pointer } from './library.node.js';
 import { encode, fieldOf, type Message } from './protobuf.js';
@@ -18,9 +20,9 @@ export interface Signature {
 /** Returns a copy of each fetch. If `timings` is given, the call also appends each op's time to it. */
 export type Call = (args: readonly Argument[], timings?: OpTiming[]) => Elements[];
 
-// Two RunOptions messages.
-const ON_THREAD: Message = { 3: -1 };
-const TRACED: Message = { 1: 1 };
+// A thread pool of -1 means the calling thread, and a trace level of 1 is SOFTWARE_TRACE.
+const ON_THREAD: Message = { [RUN_OPTIONS.interOpThreadPool]: -1 };
+const TRACED: Message = { [RUN_OPTIONS.traceLevel]: 1 };
 
 export class Runtime {
   /** The number of parts that `rebuild` would free. */
@@ -209,21 +211,18 @@ export class Runtime {
   }
 }
 
-/** The field numbers that lead from a RunMetadata to each NodeExecStats, and three fields of NodeExecStats. */
-const STATS = { stepStats: 1, devices: 1, nodes: 2, name: 1, startMicros: 2, durationMicros: 5 };
-
 /** TensorFlow has its own clock, so the times are shifted to make the last op end at `endMs`. */
 function timingsIn(metadata: Uint8Array, endMs: number): OpTiming[] {
   const within = (messages: Uint8Array[], field: number) =>
     messages.flatMap((each) => fieldOf<Uint8Array>(each, field));
-  const nodeStats = within(within(within([metadata], STATS.stepStats), STATS.devices), STATS.nodes);
+  const nodeStats = within(within(within([metadata], RUN_METADATA.stepStats), STEP_STATS.devices), DEVICE_STATS.nodes);
   const ops = nodeStats.map((each) => ({
     name: new TextDecoder()
-      .decode(within([each], STATS.name)[0])
+      .decode(within([each], NODE_STATS.name)[0])
       .split('/')
       .at(-1)!,
-    startMs: (fieldOf<number>(each, STATS.startMicros)[0] ?? 0) / 1000,
-    durationMs: (fieldOf<number>(each, STATS.durationMicros)[0] ?? 0) / 1000,
+    startMs: (fieldOf<number>(each, NODE_STATS.startMicros)[0] ?? 0) / 1000,
+    durationMs: (fieldOf<number>(each, NODE_STATS.durationMicros)[0] ?? 0) / 1000,
   }));
   const lastMs = ops.reduce((latest, { startMs, durationMs }) => Math.max(latest, startMs + durationMs), 0);
   return ops.map((op) => ({ ...op, startMs: op.startMs - lastMs + endMs }));

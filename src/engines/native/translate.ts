@@ -136,7 +136,7 @@ class Fetches {
     private readonly feeds: readonly Output[],
   ) {}
 
-  placeOf(output: Output): number {
+  indexOf(output: Output): number {
     if (!this.#indices.has(output)) {
       this.#indices.set(output, this.list.length);
       // TensorFlow refuses to fetch a tensor that is also fed.
@@ -164,7 +164,7 @@ export function translate(
   const fetches = new Fetches(ops, [...inputs.values()]);
   const held = new Set(outputs);
   for (const node of held) if (node.op === 'after') held.add(node.inputs[0]!);
-  const results = new Map([...held].map((node) => [node, fetches.placeOf(outputOf(node))]));
+  const results = new Map([...held].map((node) => [node, fetches.indexOf(outputOf(node))]));
 
   const pending = pendingAssignments(translator, nodes, placement);
   // No assignment runs until everything has been read and computed. So every read sees the old value, and a failure
@@ -179,7 +179,7 @@ export function translate(
     const assignment = add([barrier]);
     if (op === 'assign' && dtype === 'int32' && shape.length === 0) {
       const value = placement.sharing ? translator.variable(attrs.name).readAfter(assignment) : operands[0]!;
-      counters.set(attrs.name, fetches.placeOf(value));
+      counters.set(attrs.name, fetches.indexOf(value));
     }
     return assignment;
   });

@@ -1,7 +1,9 @@
 // Convolutions and pools. TensorFlow's own kernels handle the usual windows. Any other window is computed from its
 // patches, `[windows, taps, channels]`, as in the reference engine.
+
 import type { NodeOf } from '../../graph/graph.js';
 import type { PoolWindow, Window } from '../../graph/ops.js';
+import { isUnpadded } from '../../graph/shapes.js';
 import { type Shape, Value } from '../../runtime/value.js';
 import { WindowTaps } from '../window-taps.js';
 import type { Output } from './graph-def.js';
@@ -43,7 +45,6 @@ class Patches extends WindowTaps {
 }
 
 const isUndilated = ({ dilations }: Window): boolean => dilations.every((dilation) => dilation === 1);
-const isUnpadded = ({ padding }: Window): boolean => padding.flat().every((count) => count === 0);
 
 function convAttrs(window: Window) {
   const explicit = { padding: 'EXPLICIT', explicit_paddings: [0, 0, ...window.padding.flat(), 0, 0] };

@@ -104,8 +104,8 @@ export const OPERATIONS: { readonly [Op in Exclude<OpName, SourceOp>]: Operation
     if (x.rank === 0) return x;
     if (strides.every((stride) => stride === 1)) return tf.slice(x, [...begin], [...shape]);
     return shape.reduce((soFar, length, axis) => {
-      const places = Int32Array.from({ length }, (_, index) => begin[axis]! + index * strides[axis]!);
-      return tf.gather(soFar, tf.tensor1d(places, 'int32'), axis);
+      const indices = Int32Array.from({ length }, (_, index) => begin[axis]! + index * strides[axis]!);
+      return tf.gather(soFar, tf.tensor1d(indices, 'int32'), axis);
     }, x);
   },
   pad: ({ attrs }, x) => (x.rank === 0 ? x : tf.pad(x, attrs.padding as [number, number][])),
@@ -115,8 +115,8 @@ export const OPERATIONS: { readonly [Op in Exclude<OpName, SourceOp>]: Operation
   scatterAdd: ({ attrs }, ids, rows) => scatterRows(idsOf(ids), rows, attrs.rowCount),
   sumDuplicates: (_, given, rows) => {
     const ids = idsOf(given);
-    const lastPlaces = new Map(Array.from(ids, (id, place) => [id, place]));
-    const groups = ids.map((id) => lastPlaces.get(id)!);
+    const lastIndices = new Map(Array.from(ids, (id, index) => [id, index]));
+    const groups = ids.map((id) => lastIndices.get(id)!);
     return gatherRows(scatterRows(groups, rows, ids.length), groups);
   },
 

@@ -1,5 +1,6 @@
-// In convolution, activation, max pooling, the pool's gradient is mostly zeros: one element of each window is not.
-// These rules do what follows it on those elements alone, which saves passes over the largest tensors of a network.
+// After a convolution, an activation and a max pool, the pool's gradient is zero at all but one element of each window.
+// These rules apply the ops that follow it to those elements alone, which saves passes over a network's largest
+// tensors.
 import { sameShape } from '../../runtime/value.js';
 import type { Graph, Node, NodeOf } from '../graph.js';
 import { isElementwise } from '../ops.js';
@@ -36,7 +37,7 @@ export function scaleBeforePoolGradient(graph: Graph, node: Node): Node | undefi
   return withInputs(graph, gradient, [x, graph.add('mul', [dy, pooledSlope])]);
 }
 
-/** A bias's gradient: a pool's gradient has the same sum over each image as what it was given. */
+/** A pool's gradient has the same sum over each image as its `dy`, so a bias's gradient can sum the smaller tensor. */
 export function sumBeforePoolGradient(graph: Graph, node: Node): Node | undefined {
   if (node.op !== 'reduce' || node.attrs.kind !== 'sum' || !sameShape(node.attrs.axes, [0, 1, 2])) return undefined;
   const gradient = node.inputs[0]!;

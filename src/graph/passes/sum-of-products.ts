@@ -1,9 +1,9 @@
-// The gradient of a weight that a recurrent layer uses at every time step is a long sum of products, `aᵀ × b`, each only
-// as deep as the batch. Several of them are one deeper product of their operands stacked, which is much faster.
+// The gradient of a weight that a recurrent layer uses at every time step is a long sum of products, `aᵀ × b`, each
+// only as deep as the batch. Stacking the operands of several gives one deeper product, which is much faster.
 import { sameShape } from '../../runtime/value.js';
 import type { Graph, Node, NodeOf } from '../graph.js';
 
-// Deep enough for a product to run at full speed, and shallow enough for its operands to be in the cache still.
+// At this depth a product runs at full speed, and its operands still fit the cache.
 const ENOUGH_DEPTH = 512;
 
 const isWeightGradient = (node: Node): node is NodeOf<'matMul'> =>

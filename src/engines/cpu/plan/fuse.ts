@@ -101,7 +101,7 @@ class Fuser {
   }
 
   /** Puts the operation into its groups, or drops it if nothing needs it. All later operations must have been added. */
-  place(operation: Operation, position: number): void {
+  add(operation: Operation, position: number): void {
     const { region } = operation.result;
     const mustRun = operation.kind === 'call' && operation.mayThrow;
     if (!mustRun && !this.#reads.has(region) && !this.#wanted.has(region)) return;
@@ -171,6 +171,6 @@ class Fuser {
 /** Groups the operations, and drops those that no region in `wanted` depends on. */
 export function fuse(operations: readonly Operation[], wanted: ReadonlySet<Region>): Group[] {
   const fuser = new Fuser(operations, wanted);
-  for (let position = operations.length - 1; position >= 0; position--) fuser.place(operations[position]!, position);
+  for (let position = operations.length - 1; position >= 0; position--) fuser.add(operations[position]!, position);
   return fuser.groups.reverse();
 }

@@ -1,7 +1,7 @@
 // When a convolution feeds a max pool, its `dy` is zero at all but one pixel of each pooling window. Its two gradients
 // then need only those pixels, which under the usual 2 × 2 pool is a quarter of the arithmetic.
 import type { PoolWindow } from '../../../graph/ops.js';
-import { stridesOf } from '../../../graph/shapes.js';
+import { isUnpadded, stridesOf } from '../../../graph/shapes.js';
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { sparseConvKernel } from '../kernels/sparse-conv.js';
 import { TAP_COLUMN, TAP_ROW } from '../kernels/window-axes.js';
@@ -25,7 +25,7 @@ const MOST_PARTIALS = 16;
 const MOST_PARTIAL_ELEMENTS = 2 ** 18;
 
 export function isWorthLookingUp({ dilations }: Gradient, { pool, x, dy }: PoolGradient): boolean {
-  const isPlain = dilations[1] === 1 && pool.padding.flat().every((count) => count === 0);
+  const isPlain = dilations[1] === 1 && isUnpadded(pool);
   return isPlain && sizeOf(dy.shape) > 0 && sizeOf(x.shape) >= LEAST_SAVING * sizeOf(dy.shape);
 }
 

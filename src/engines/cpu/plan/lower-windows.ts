@@ -1,6 +1,8 @@
 // Lowers convolutions and pooling. Over a strided view of an image's windows, a convolution is a product and pooling is
 // a fold. So they need no kernels of their own, and the windows are never copied out.
+
 import type { OpAttrs, PoolWindow, Window } from '../../../graph/ops.js';
+import { isUnpadded } from '../../../graph/shapes.js';
 import { type Shape, sizeOf } from '../../../runtime/value.js';
 import { maxPoolGradKernel } from '../kernels/max-pool-grad.js';
 import { BATCH, CHANNEL, COLUMN, ROW, TAP_COLUMN, TAP_ROW } from '../kernels/window-axes.js';
@@ -158,7 +160,7 @@ export function maxPoolGrad(ops: Operations, window: PoolWindow, x: View, dy: Vi
 
 /** The number of pixels that each window covers, without the padding. */
 function areas(ops: Operations, window: PoolWindow, shape: Shape): View {
-  if (window.padding.flat().every((count) => count === 0)) return ops.literal(sizeOf(window.size));
+  if (isUnpadded(window)) return ops.literal(sizeOf(window.size));
   return fold(ops, coverage(ops, window, shape, ops.literal(1)), [TAP_ROW, TAP_COLUMN], 'sum');
 }
 

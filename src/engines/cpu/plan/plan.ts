@@ -136,21 +136,21 @@ function layOutScratch(
   const allocator = new Allocator();
   const blocks = new Map<Region, Block>();
   let scratchBytes = 0;
-  const place = (region: Region) => {
+  const allocate = (region: Region) => {
     const needsRoom = (region.kind === 'scratch' || region.kind === 'input') && !inPlace.has(region);
     if (!needsRoom || blocks.has(region)) return;
     blocks.set(region, allocator.allocate(region.size * ELEMENT_BYTES));
     scratchBytes = Math.max(scratchBytes, allocator.top);
   };
-  inputs.forEach(place);
+  inputs.forEach(allocate);
   for (const step of steps) {
     const regions = new Set(step.tensors.map(({ view }) => view.region));
-    regions.forEach(place);
+    regions.forEach(allocate);
     for (const region of regions) {
       if (blocks.has(region) && lastUses.get(region) === step && !held.has(region)) allocator.free(blocks.get(region)!);
     }
   }
   // An empty result still needs an address, though no step touches it.
-  held.forEach(place);
+  held.forEach(allocate);
   return { scratchBytes, scratchOffsets: new Map([...blocks].map(([region, { start }]) => [region, start])) };
 }

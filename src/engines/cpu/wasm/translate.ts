@@ -1,4 +1,5 @@
 // The WebAssembly back end. Every value gets a local of its own, which V8's optimizing compiler folds away.
+import { bytesOf } from '../../../runtime/value.js';
 import { type FunctionCode, type Local, PARAMETER_COUNT, type PortableOp, type WasmOnlyOp } from '../ir/code.js';
 import { QUAD } from '../target.js';
 import { END, type FunctionBody, HOST_FUNCTIONS, signed, unsigned } from './module.js';
@@ -17,7 +18,6 @@ const at = (offset: number): Bytes => [2, ...unsigned(offset)];
 const shift = (opcode: number) => (bits: number) => [I32_CONST, bits, ...simd(opcode)];
 const call = (name: keyof typeof HOST_FUNCTIONS): Bytes => [CALL, Object.keys(HOST_FUNCTIONS).indexOf(name)];
 const storeLane = (offset: number, lane: number): Bytes => simd(90, ...at(offset), lane);
-const bytesOf = ({ buffer }: ArrayBufferView): Uint8Array => new Uint8Array(buffer);
 
 /** The bytes that follow those which push an instruction's operands. A function takes the instruction's immediates. */
 const ENCODINGS: Record<PortableOp | WasmOnlyOp, Bytes | ((...immediates: number[]) => Bytes)> = {

@@ -15,7 +15,7 @@ import {
 } from './encoder.js';
 import { parameterAddress, slotAddress } from './entry.js';
 import { BARE_OPCODES, type VectorMnemonic } from './opcodes.js';
-import { allocateRegisters, type Home } from './registers.js';
+import { allocateRegisters, type Location } from './registers.js';
 import { type ExpandedOp, type Selected, selectInstructions } from './select.js';
 
 const MEMORY_START = R15;
@@ -29,7 +29,7 @@ class Translation {
   readonly spareVector: number;
   /** The loops and conditions that are open: where each starts, and the jumps to its end. */
   readonly blocks: { readonly start: number; readonly exits: (() => void)[] }[] = [];
-  readonly #homes: ReadonlyMap<Local, Home>;
+  readonly #locations: ReadonlyMap<Local, Location>;
 
   constructor(
     readonly code: Encoder,
@@ -39,18 +39,18 @@ class Translation {
     this.lanes = target.lanes;
     this.spareVector = target.registers;
     const vector = Array.from({ length: target.registers }, (_, register) => register);
-    this.#homes = allocateRegisters(instructions, { i32: SCALAR_REGISTERS, vector });
+    this.#locations = allocateRegisters(instructions, { i32: SCALAR_REGISTERS, vector });
   }
 
   translate(instruction: Selected): void {
     const { op, result } = instruction;
-    const home = result && this.locate(result);
+    const location = result && this.locate(result);
     const spare = result?.type === 'vector' ? this.spareVector : RAX;
-    const destination = typeof home === 'number' ? home : spare;
+    const destination = typeof location === 'number' ? location : spare;
     RULES[op as keyof typeof RULES](this, instruction, destination);
-    if (home === undefined || home === destination) return;
-    if (result!.type === 'vector') this.vector('vmovupsStore', destination, 0, home);
-    else this.code.scalar('movStore', destination, home);
+    if (location === undefined || location === destination) return;
+    if (result!.type === 'vector') this.vector('vmovupsStore', destination, 0, location);
+    else this.code.scalar('movStore', destination, location);
   }
 
   /** Encodes a vector instruction at the function's width, unless the options give another. */
@@ -61,8 +61,8 @@ class Translation {
   locate(operand: Operand): RegisterOrMemory {
     if (typeof operand === 'number') return this.code.constant([operand | 0]);
     if (operand.words) return this.code.constant(operand.words);
-    const home = this.#homes.get(operand)!;
-    return 'register' in home ? home.register : slotAddress(home.slot);
+    const location = this.#locations.get(operand)!;
+    return 'register' in location ? location.register : slotAddress(location.slot);
   }
 
   moveTo(register: number, operand: Operand): number {
@@ -170,7 +170,7 @@ function leaveUnless(to: Translation, instruction: Selected): void {
 const openBlock = (to: Translation): void => void to.blocks.push({ start: to.code.here, exits: [] });
 
 function closeBlock(to: Translation): void {
-  for (const aim of to.blocks.pop()!.exits) aim();
+  for (const patchJump of to.blocks.pop()!.exits) patchJump();
 }
 
 // The immediates of `vcmpps`. Only "not equal" is true of a NaN.
