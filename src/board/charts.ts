@@ -18,7 +18,7 @@ const MOST_MARKERS = 100;
 /** Together these keep a chart well under 1 MB, however many runs it has. */
 const MOST_LINES = 600;
 const MOST_POINTS_IN_CHART = 20_000;
-/** About two for each pixel. */
+/** This is about two points for each pixel. */
 const MOST_POINTS_IN_LINE = 1600;
 /** A loss that has grown by this factor has blown up, even if it is still finite. */
 const BLOW_UP_FACTOR = 1e6;

@@ -17,7 +17,7 @@ type Subject = readonly [name: string, statistics: ReadonlyMap<string, Curve>];
 /** Only a layer's output has a mean. */
 const isLayer = ([, statistics]: Subject): boolean => statistics.has('mean');
 
-/** In the order in which they were first logged, which is the model's. */
+/** The layers and variables in the order in which they were first logged, which is the model's order. */
 function subjectsOf({ scalars }: RunHistory): Subject[] {
   const subjects = new Map<string, Map<string, Curve>>();
   for (const [tag, curve] of scalars) {

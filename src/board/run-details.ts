@@ -63,7 +63,7 @@ async function filesOnDisk({ folder, history }: WatchedRun): Promise<RunDetails[
   );
 }
 
-/** Each report weighs as much as the steps that it covers. */
+/** Each report is weighted by the number of steps that it covers. */
 function averageTimes(vitals: readonly Vitals[]): RunDetails['timeSpent'] {
   const totals = new Map<string, number>();
   const firstStep = vitals.at(-REPORTS_FOR_TIMES - 1)?.globalStep ?? 0;

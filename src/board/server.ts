@@ -22,7 +22,10 @@ const TOKEN_BYTES = 24;
 /** An address may list hundreds of runs by name. */
 const LONGEST_HEADER_BYTES = 2 ** 20;
 
-/** Another site can point its own name at loopback, but must still ask by that name. Any port passes, for tunnels. */
+/**
+ * Another site can point its own name at loopback, but its requests still carry that name as their host. Any port is
+ * accepted, for tunnels.
+ */
 const LOOPBACK_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 
 /** The page's libraries, under the names that its import map gives them. */

@@ -16,7 +16,10 @@ export async function statusOf(folder: string, history: RunHistory): Promise<Run
   return isHeld(history) ? 'held' : 'running';
 }
 
-/** Asks the system, then the folder's lock, and for a run elsewhere that took no lock, how recently it logged. */
+/**
+ * Asks the system first, and then the folder's lock. A run on another machine that took no lock is judged by how
+ * recently it logged.
+ */
 async function isAlive(folder: string, { starts, updatedAt }: RunHistory): Promise<boolean> {
   const { host, pid = 0, start, scope } = starts.at(-1)!.process ?? {};
   const verdict = start && scope ? isRunning({ pid, start, scope }) : undefined;

@@ -86,7 +86,10 @@ export class WatchedRuns {
     return this.#byFolder.get(folder);
   }
 
-  /** Looks for runs that have come or gone, and reads on. It waits only briefly, so a long log shows as it loads. */
+  /**
+   * Looks for runs that have appeared or gone, and reads their new records. It waits only briefly, so a long log is
+   * shown as it loads.
+   */
   async refresh(): Promise<void> {
     const folders = (await Promise.all(this.roots.map((root) => findRunFolders(root, DEEPEST_SEARCH)))).flat();
     this.#byFolder = new Map(folders.map((folder) => [folder, this.#byFolder.get(folder) ?? this.#watch(folder)]));

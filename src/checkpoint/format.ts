@@ -117,12 +117,12 @@ export async function writeCheckpointFile(path: string, contents: CheckpointCont
   await files.write(path, pieces);
 }
 
-/** Whether hookstep wrote the file. Either sign is enough, so that one flipped bit cannot bypass the checksum. */
+/** Whether hookstep wrote the file. Either test is enough, so that one flipped bit cannot bypass the checksum. */
 export function isCheckpointHeader({ metadata }: Header): boolean {
   return metadata.format === FORMAT || ['checksum', 'global_step', 'variables'].every((key) => key in metadata);
 }
 
-/** Comes before the checksum, which a later version may compute in another way. */
+/** This runs before the checksum is verified, because a later version may compute that in another way. */
 async function checkVersion(path: string, file: OpenFile, header: Header): Promise<void> {
   const { metadata } = header;
   if (metadata.format !== FORMAT) throw new DataLossError('its metadata is not that of a hookstep checkpoint');
@@ -130,7 +130,7 @@ async function checkVersion(path: string, file: OpenFile, header: Header): Promi
   if (version <= VERSION) return;
   // One flipped bit makes a 1 a 3. Only in that case does the checksum match once our own version digit is put back.
   header.bytes[VERSION_OFFSET] = String(VERSION).charCodeAt(0);
-  if (await readSoundTensors(file, header).catch(() => undefined)) {
+  if (await readVerifiedTensors(file, header).catch(() => undefined)) {
     throw new DataLossError(`it claims the newer version ${version}, but its checksum is that of version ${VERSION}`);
   }
   throw new UnsupportedVersionError(
@@ -138,21 +138,21 @@ async function checkVersion(path: string, file: OpenFile, header: Header): Promi
   );
 }
 
-async function readSoundTensors(file: OpenFile, header: Header): Promise<Map<string, StoredTensor>> {
+async function readVerifiedTensors(file: OpenFile, header: Header): Promise<Map<string, StoredTensor>> {
   const { bytes, metadata } = header;
   const tensors = await readTensors(file, header);
   const stored = bytes.subarray(CHECKSUM_OFFSET, CHECKSUM_OFFSET + BLANK_CHECKSUM.length);
-  const isInPlace = new TextDecoder().decode(stored) === metadata.checksum;
+  const isAtOffset = new TextDecoder().decode(stored) === metadata.checksum;
   stored.fill(BLANK_CHECKSUM.charCodeAt(0));
   const actual = await checksumOf([bytes, ...Array.from(tensors.values(), ({ data }) => bytesOf(data))]);
-  if (!isInPlace || actual !== metadata.checksum) throw new DataLossError('its checksum does not match its contents');
+  if (!isAtOffset || actual !== metadata.checksum) throw new DataLossError('its checksum does not match its contents');
   return tensors;
 }
 
 async function readContents(path: string, file: OpenFile): Promise<CheckpointContents> {
   const header = await readHeader(file);
   await checkVersion(path, file, header);
-  const tensors = await readSoundTensors(file, header);
+  const tensors = await readVerifiedTensors(file, header);
 
   const metadata = parseStored('its metadata', MetadataSchema, header.metadata);
   const find = (name: string): StoredTensor => {

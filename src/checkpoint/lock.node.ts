@@ -157,9 +157,9 @@ export async function acquireLock(modelDir: string, silenceMs = SILENCE_MS): Pro
     await sleep(randomInt(LONGEST_PAUSE_MS));
     // A rival that also stepped back has removed its claim by now. One that stays is the holder.
     if (attempt >= ATTEMPTS || (attempt > 1 && (await files.kindOf(rival.path)))) {
-      const place = rival.scope === scope ? '' : ' on another machine or in another container';
+      const where = rival.scope === scope ? '' : ' on another machine or in another container';
       throw new FolderLockedError(
-        `Process ${rival.pid}${place} is already training in ${modelDir}, and holds its lock. Stop it, or use another folder.`,
+        `Process ${rival.pid}${where} is already training in ${modelDir}, and holds its lock. Stop it, or use another folder.`,
       );
     }
   }

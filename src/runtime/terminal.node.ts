@@ -1,4 +1,4 @@
-// Standard error as the place for logs, and for one line of status that stays below them.
+// Writes logs to standard error, and keeps one status line below them.
 
 /** A line that is redrawn in place. */
 export interface StatusLine {
@@ -11,7 +11,7 @@ export interface StatusLine {
 
 const ERASE_LINE = '\r\x1b[2K';
 
-/** A line that wrapped could not be erased, and some characters are wider than they count. */
+/** Turns wrapping off. A wrapped line could not be erased, and some characters take more than one column. */
 const withoutWrapping = (text: string): string => `\x1b[?7l${text}\x1b[?7h`;
 
 let isTaken = false;

@@ -87,6 +87,6 @@ export class Value implements TensorType {
 /** A tensor that is fed to an engine. */
 export interface Feed extends TensorType {
   readonly data: TensorData;
-  /** Offered by rows that are gathered on demand, so that they reach engine memory in one copy. */
+  /** Rows that are gathered on demand have this method, so that they reach the engine's memory in one copy. */
   copyTo?(target: TensorData): void;
 }

@@ -34,11 +34,11 @@ export function didYouMean(name: string, known: Iterable<string>): string {
 /** Prefers a name with one typo, then a truncated name, then one with more typos. */
 function likelyMeant(typed: string, candidates: readonly string[]): string | undefined {
   const nearest = closest(typed, candidates);
-  const slips = distance(typed, nearest);
-  if (slips <= 1) return nearest;
+  const typos = distance(typed, nearest);
+  if (typos <= 1) return nearest;
   const completions = candidates.filter((candidate) => candidate.startsWith(typed));
   if (completions.length > 0 && typed.length >= SHORTEST_ABBREVIATION) return closest(typed, completions);
-  return slips <= typed.length / 2 ? nearest : undefined;
+  return typos <= typed.length / 2 ? nearest : undefined;
 }
 
 /** A short description of any value, for "but got ...". */

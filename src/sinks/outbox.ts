@@ -123,7 +123,8 @@ export class Outbox<Item> {
   async #drain(): Promise<void> {
     while (this.#isDue && this.#queue.length > 0) {
       const batch = this.#queue.splice(0, this.#destination.batchSize);
-      // What arrives during the last request waits its turn. Otherwise a quick server would get a request for each step.
+      // Points that arrive during the last request wait for the next interval. Otherwise a fast server would get a
+      // request for each step.
       this.#isDue = this.#queue.length > 0;
       const refused = await this.persist((signal) => this.#destination.send(batch, signal));
       if (refused && !this.#abort.signal.aborted) this.#cause ??= 'it refused them';

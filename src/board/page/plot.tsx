@@ -24,7 +24,7 @@ interface Props {
   onPoint(step: number | undefined): void;
 }
 
-/** A cursor that is moved with the keys has no height. */
+/** A cursor that is moved with the keys has no `y`. */
 interface Cursor {
   readonly step: number;
   readonly y?: number;

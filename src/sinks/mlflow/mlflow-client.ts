@@ -22,7 +22,7 @@ export interface MlflowAddress {
 }
 
 /** The statuses after which MLflow's own client tries again. */
-const PASSING_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
+const TRANSIENT_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 const LONGEST_QUOTE = 300;
 
 const errorBody = jsonText(v.object({ error_code: v.optional(v.string()), message: v.optional(v.string()) }));
@@ -136,7 +136,7 @@ export class MlflowClient {
     const account = `${otherHost ?? 'it'} answered ${status}${message ? ` (${this.#quote(message)})` : ''}`;
     // MLflow's own 404 has an error code. One without comes from a proxy that may not have found the server yet.
     if (status === 404 && code === undefined) return new Error(`${account}. Check the address`);
-    if (PASSING_STATUSES.has(status)) return new Error(account);
+    if (TRANSIENT_STATUSES.has(status)) return new Error(account);
     return new MlflowRefusal(account + remedyFor(status, text, otherHost), status, code);
   }
 

@@ -151,8 +151,8 @@ export class MlflowRun {
 
   async #finish({ status, globalStep = Number.POSITIVE_INFINITY }: RunOutcome): Promise<void> {
     if (status === 'finished' && (await this.#connection)) {
-      const isTrue = await this.#persist((connection, signal) => connection.finishAt(globalStep, signal));
-      if (!isTrue) this.#failedChores.add('the check of the steps that were run again');
+      const isChecked = await this.#persist((connection, signal) => connection.finishAt(globalStep, signal));
+      if (!isChecked) this.#failedChores.add('the check of the steps that were run again');
     }
     await this.#choresDone;
   }

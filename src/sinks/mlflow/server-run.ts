@@ -64,7 +64,7 @@ export class ServerRun {
   /** The metrics that the server has, which decide whether a new key collides. */
   readonly #metricKeys = new Set<string>();
   readonly #substitutes = new Map<string, string>();
-  /** Keys that failed last time. They travel alone, and get one try. */
+  /** The keys that failed last time. Each is sent in a request of its own, and gets one try. */
   readonly #badKeys = new Set<string>();
   /** A batch is sent again after an outage, without the entries that are settled. */
   readonly #settled = new WeakMap<Entry, 'stored' | 'refused'>();

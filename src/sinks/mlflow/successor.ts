@@ -24,7 +24,7 @@ export async function openSuccessor({ run, fromStep }: Replay, jobId: string, si
 
 /** What a successor's history is made from. */
 export interface HistorySource {
-  /** Of the superseded run. */
+  /** The replay of the superseded run. */
   readonly replay: Replay;
   readonly modelDir: string | undefined;
   /** The run log is copied up to this step. Later points come from training itself. */
@@ -72,7 +72,10 @@ export async function fillSuccessor(successor: ServerRun, source: HistorySource,
   );
 }
 
-/** The run log decides. The old run adds the times, and the points that a hook sent to MLflow alone. */
+/**
+ * The run log's values take precedence. The old run supplies the times, and the points that a hook sent to MLflow
+ * alone.
+ */
 async function trueCurve(
   replay: Replay,
   key: string,

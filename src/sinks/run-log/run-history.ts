@@ -42,7 +42,7 @@ export class RunHistory implements RunLog {
   };
   evaluations: LoggedEvaluation[] = [];
   events: LoggedEvent[] = [];
-  /** Those that the latest start of training logged, in the order of their logging. */
+  /** The events that the latest start of training logged, in the order in which they were logged. */
   eventsSinceStart: LoggedEvent[] = [];
   checkpoints: SavedCheckpoint[] = [];
   exports: LoggedExport[] = [];

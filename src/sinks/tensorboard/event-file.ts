@@ -18,7 +18,7 @@ export class EventFile {
   protected file: LogFile;
   #latest = new LatestPoints();
   #users = 0;
-  /** They gather until the next flush, because a running TensorBoard keeps the first set that it reads. */
+  /** Parameters are buffered until the next flush, because a running TensorBoard keeps the first set that it reads. */
   #newParams: Readonly<Record<string, ParamValue>> = {};
 
   /** Joins the open file of `folder`, which is an absolute path, or opens one with `create`. */
