@@ -1,5 +1,5 @@
-// What the relay in front of a cluster's ports costs: the same jobs with it and without it, in turns.
-// Run with `npm run --silent source -- bench/cluster-relay.ts [rounds]`. Without the relay the ports are open to all, so
+// Measures what the relay in front of a cluster's ports costs, by alternating the same jobs with it and without it. Run
+// with `npm run --silent source -- bench/cluster-relay.ts [rounds]`. Without the relay the ports are open to all, so
 // each job gets a network namespace of its own from `unshare`.
 import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';

@@ -12,21 +12,21 @@ const [runs = '3', firstSeed = '100', chosen = ''] = process.argv.slice(2);
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'hookstep-soak-')));
 const table = join(scratch, 'table.csv');
 writeTable(table);
-const newPlace = () => ({ modelDir: mkdtempSync(join(scratch, 'run-')), table });
+const newPaths = () => ({ modelDir: mkdtempSync(join(scratch, 'run-')), table });
 
 async function soak(name) {
   const job = JOBS[name];
-  const unbroken = await runUnbroken(job, newPlace());
+  const unbroken = await runUnbroken(job, newPaths());
   const row = { job: name, steps: unbroken.outcome.globalStep, runs: Number(runs), identical: 0, kills: 0, pauses: 0 };
   for (let seed = Number(firstSeed); seed < Number(firstSeed) + row.runs; seed++) {
-    const place = newPlace();
-    const { landed, actual, expected } = await runBroken(job, place, unbroken, seed);
+    const paths = newPaths();
+    const { landed, actual, expected } = await runBroken(job, paths, unbroken, seed);
     for (const { kind } of landed) row[kind === 'pause' ? 'pauses' : 'kills']++;
     try {
       deepStrictEqual(actual, expected);
       row.identical++;
     } catch (error) {
-      console.error(`${name}, seed ${seed}, in ${place.modelDir}, after ${JSON.stringify(landed)}:\n${error}`);
+      console.error(`${name}, seed ${seed}, in ${paths.modelDir}, after ${JSON.stringify(landed)}:\n${error}`);
       process.exitCode = 1;
     }
   }

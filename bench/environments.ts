@@ -36,7 +36,7 @@ function install(prefix: string, packages: readonly string[]): void {
 /** The path of a Python that has the framework. */
 export function pythonWith(framework: Framework): string {
   const prefix = resolve(ENVIRONMENTS, framework);
-  // Written last, so that an install that was cut short, or of other versions, is made again.
+  // This file is written last, so an install that was interrupted, or that has other versions, is repeated.
   const record = resolve(prefix, '.specs');
   const specs = PACKAGES[framework].join(' ');
   if (!existsSync(record) || readFileSync(record, 'utf8') !== specs) {

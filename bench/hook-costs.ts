@@ -1,5 +1,6 @@
-// What hooks cost the loop. Each set of hooks has a process of its own, because V8 fits the loop's code to the hooks
-// that it has seen. The processes take short turns, because a shared machine's speed drifts by more than hooks cost.
+// Measures what hooks cost the loop. Each set of hooks has its own process, because V8 specializes the loop's code to
+// the hooks that it has seen. The processes take short turns, because a shared machine's speed drifts by more than
+// hooks cost.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { type Row, table, target, withSpread } from './markdown.js';

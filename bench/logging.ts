@@ -1,5 +1,6 @@
 // What watching a run costs: the sinks beside a bare step, and the dashboard on a million points beside parsing them.
 // Run with `npm run --silent source -- bench/logging.ts`.
+
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -8,18 +9,13 @@ import { startBoard } from '../src/board/server.js';
 import { RUN_LOG_FILE } from '../src/sinks/run-log/records.js';
 import { RunLogSink } from '../src/sinks/run-log/run-log-sink.js';
 import { median } from './results.js';
+import { msTakenBy } from './timing.js';
 
 const STEPS = 500_000;
 const ROUNDS = 5;
 const POINTS = 1_000_000;
 
 const scratch = mkdtempSync(join(tmpdir(), 'hookstep-bench-'));
-
-async function msTakenBy(work: () => unknown): Promise<number> {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
-}
 
 /** The step does next to nothing, so that all of its time is overhead. */
 async function microsPerStep(hooks: Hook[] | undefined): Promise<number> {

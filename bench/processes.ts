@@ -1,4 +1,4 @@
-// Whatever is measured runs in a process of its own, in plain Node or Python, so that its memory is its own too.
+// Each measurement runs in its own process, in plain Node or Python, so that its peak memory is measured separately.
 import { execFile } from 'node:child_process';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -9,7 +9,7 @@ export type Command = readonly [program: string, ...arguments: string[]];
 
 export const TIME_LIMIT_SECS = 45;
 
-/** Where bench/tsconfig.json has a script of this folder compiled to. */
+/** The path to which bench/tsconfig.json compiles a script of this folder. */
 export const compiledScript = (name: string): string => `runs/bench/bench/${name}.js`;
 
 export const nodeCommand = (script: string, ...rest: string[]): Command => [
@@ -18,7 +18,7 @@ export const nodeCommand = (script: string, ...rest: string[]): Command => [
   ...rest,
 ];
 
-/** Gives `body` an environment for processes whose temporary files then go with them. */
+/** Calls `body` with environment variables for child processes, whose temporary files are removed afterwards. */
 export async function withTemporaryFolder<Result>(body: (env: NodeJS.ProcessEnv) => Promise<Result>): Promise<Result> {
   const folder = await mkdtemp(join(tmpdir(), 'hookstep-bench-'));
   try {

@@ -1,5 +1,5 @@
-// The results as Markdown, as they appear under "Results" in docs/performance.md. The README has the first two
-// paragraphs.
+// Formats the results as Markdown, for the README (the headline table) and for "Results" in docs/performance.md
+// (the others).
 import { availableParallelism, cpus } from 'node:os';
 import { TARGET_LABELS } from '../src/engines/cpu/target.js';
 import { chooseTarget } from '../src/engines/cpu/x64/host.node.js';
@@ -80,7 +80,7 @@ class Report {
     return table(this.#header(title), [...figures, ...ratios]);
   }
 
-  /** No row if there is no ratio at all. */
+  /** Returns no row if no workload has a ratio. */
   #ratioRow(title: string, judge: (workload: WorkloadName) => { ratio: number; goal: number; isMet: boolean }): Row[] {
     const cells = this.benchmark.workloads
       .map(judge)

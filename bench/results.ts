@@ -37,7 +37,7 @@ export class Results {
     return measured.toSorted((a, b) => this.median(b, workload) - this.median(a, workload))[0];
   }
 
-  /** One for each run that gave a measurement. */
+  /** One figure for each run that gave a measurement. */
   figures(contender: ContenderName, workload: WorkloadName, figure: keyof Measurement): number[] {
     return this.#of(contender, workload).flatMap((outcome) => (typeof outcome === 'string' ? [] : outcome[figure]));
   }

@@ -1,5 +1,6 @@
 // How long a save holds up training, beside a plain copy of as many bytes. Run it on a quiet machine:
 //   npm run --silent source -- bench/save-pause.ts [MEGABYTES...]
+
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,14 +8,9 @@ import * as tf from '@tensorflow/tfjs';
 import { assignAdd, CheckpointSaverHook, defineGraph, globalStep, group, MonitoredSession, variable } from 'hookstep';
 import { format, type Row, table } from './markdown.js';
 import { median } from './results.js';
+import { msTakenBy } from './timing.js';
 
 const SAVES = 7;
-
-async function msTakenBy(work: () => unknown): Promise<number> {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
-}
 
 /** The steps do almost nothing, so a step's duration is the time for which other work blocked the thread. */
 async function measure(megabytes: number): Promise<Row> {

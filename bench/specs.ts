@@ -2,9 +2,12 @@
 
 export interface Workload {
   readonly batchSize: number;
-  /** Of one row of one input. */
+  /** The shape of one row of one input. */
   readonly shape: number[];
-  /** What comes before the dense layers. A transformer predicts a class for each token, and has as many tokens. */
+  /**
+   * The layers before the dense ones. A transformer predicts a class for each token, and its vocabulary has `classes`
+   * tokens.
+   */
   readonly front: 'none' | 'convolutions' | 'embeddings' | 'lstm' | 'transformer' | 'residual';
   /** The width of each of the front's layers or blocks. */
   readonly widths: readonly number[];

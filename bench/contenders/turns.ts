@@ -6,7 +6,8 @@ import { estimatorFor, lossReader } from '../estimators.js';
 import { WORKLOADS } from '../specs.js';
 import { checkLoss } from './stopwatch.js';
 
-// Some milliseconds: long beside a change of process, and short beside a change in the machine's speed.
+// A turn takes some milliseconds, which is much longer than a switch between processes, and much shorter than the drift
+// in the machine's speed.
 const STEPS_IN_TURN = 2000;
 
 const [count = 0, everySteps] = process.argv.slice(2).map(Number);

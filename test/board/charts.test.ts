@@ -9,7 +9,7 @@ import { curveOf } from './logs.js';
 const curve = (length, valueAt) => ({ steps: curveOf(length, (step) => step), values: curveOf(length, valueAt) });
 
 describe('thinning', () => {
-  test('a million points become a screenful that keeps a spike and the best point, and zooming brings them back', () => {
+  test('thinning a million points keeps a spike and the best point, and zooming restores the detail', () => {
     const special = { 123456: 5, 500001: 0.01, 900000: Number.NaN };
     const long = curve(1e6, (step) => special[step] ?? 0.2);
     const { steps, values, firstNonFiniteStep } = thinCurve(long, { mostPoints: 1600 });

@@ -1,4 +1,4 @@
-// Asks for a folder's lock when a line comes in, prints the outcome, and holds on until its input ends.
+// Asks for a folder's lock when it reads a line, prints the outcome, and holds the lock until its input ends.
 import { CheckpointFolder } from '../../src/checkpoint/folder.js';
 
 console.log('ready');

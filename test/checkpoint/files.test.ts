@@ -16,7 +16,7 @@ function failRenames(...codes) {
   return rename;
 }
 
-test('a write outlasts a virus scanner that holds its file open', async () => {
+test('a write is retried while a virus scanner holds its file open', async () => {
   const [path, rename] = [join(scratchFolder(), 'file'), failRenames('EPERM', 'EBUSY', 'EACCES')];
   await files.write(path, 'saved');
   expect([readFileSync(path, 'utf8'), rename.mock.calls.length]).toEqual(['saved', 4]);

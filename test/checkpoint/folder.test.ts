@@ -108,7 +108,7 @@ test('a full disk is reported, and no older checkpoint is lost', async () => {
   expect((await folder.loadLatest()).variables.get('w').value.toArray()).toEqual([1]);
 });
 
-test('a kill during a save loses nothing older', async () => {
+test('a kill during a save leaves the older checkpoints intact', async () => {
   const folder = await folderWith();
   writeFileSync(join(folder.modelDir, 'notes.tmp'), 'not ours');
   const { signal } = await runScript('test/checkpoint/killed-while-saving.ts', [folder.modelDir]);

@@ -95,7 +95,7 @@ describe('a saved checkpoint', () => {
     expect(existsSync(path)).toBe(false);
   });
 
-  test('keeps the names that the format needs', async () => {
+  test('refuses the variable names that the format reserves', async () => {
     const checkpoint = new Checkpoint({
       globalStep: 0,
       variables: [savedVariable('__metadata__', [], [1])],
@@ -132,14 +132,14 @@ describe('a saved checkpoint', () => {
 
 describe('reading', () => {
   const intact = readFileSync(FIXTURE);
-  const place = fc.integer({ min: 0, max: intact.length - 1 });
+  const offset = fc.integer({ min: 0, max: intact.length - 1 });
 
   test('refuses a file that is cut off anywhere, or has grown', async () => {
     const path = scratchFile();
     const isRefused = async (length) => {
       await expect(loadBytes(intact.subarray(0, length), path)).rejects.toThrow(DataLossError);
     };
-    await fc.assert(fc.asyncProperty(place, isRefused), {
+    await fc.assert(fc.asyncProperty(offset, isRefused), {
       numRuns: 200,
       examples: [[0], [7], [8], [intact.length - 1]],
     });

@@ -54,7 +54,7 @@ test('of processes that find a dead holder together, exactly one takes over; its
   expect(readdirSync(folder.modelDir)).toEqual([]);
 });
 
-test('contenders in lockstep do not both give up', async () => {
+test('two contenders that start together do not both give up', async () => {
   const folder = newFolder();
   const outcomes = await Promise.allSettled(Array.from({ length: 4 }, () => folder.lock()));
   const granted = outcomes.filter(({ status }) => status === 'fulfilled');
@@ -116,7 +116,7 @@ test('a claim from a thread of this process that has ended is taken over', async
   expect(existsSync(claim)).toBe(false);
 });
 
-test('a trainer whose lock was taken away writes no more', async () => {
+test('a trainer whose lock was taken away stops writing', async () => {
   const folder = newFolder();
   const lock = await folder.lock();
   rmSync(join(folder.modelDir, readdirSync(folder.modelDir)[0]));

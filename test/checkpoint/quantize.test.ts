@@ -8,7 +8,7 @@ import { projectRoot } from '../support/processes.js';
 import { checkpointAt, contentsOf, richCheckpoint, savedVariable } from './samples.js';
 
 const [ROWS, CHANNELS] = [256, 128];
-/** Each channel is twice the size of the one before it, in cycles of 12, which one scale for all could not serve. */
+/** Each channel is twice as large as the previous one, in cycles of 12, so a single scale could not fit them all. */
 const kernel = Float32Array.from({ length: ROWS * CHANNELS }, (_, i) => Math.sin(i) * 2 ** (((i % CHANNELS) % 12) - 8));
 const trained = new Checkpoint({
   globalStep: 9,

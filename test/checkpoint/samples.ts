@@ -7,7 +7,7 @@ export function savedVariable(name, shape, data, info = {}) {
   return { name, role: 'model', trainable: true, ...info, shape, dtype, value };
 }
 
-/** One weight, which equals the step. */
+/** A checkpoint with one weight, which equals the step. */
 export const checkpointAt = (globalStep, weight = globalStep) =>
   new Checkpoint({ globalStep, variables: [savedVariable('w', [1], [weight])], state: {} });
 

@@ -29,7 +29,7 @@ test('the relay is left out only when both families are wholly allowed', () => {
   expect(settings.map((setting) => allowsEveryone(allowListOf(cluster, setting)))).toEqual([false, false, false, true]);
 });
 
-test('only a job on loopback alone listens on loopback alone', () => {
+test('a task listens on loopback only if all the hosts of its job are on loopback', () => {
   const local = clusterOf('localhost:1', '127.0.0.2:1');
   expect(listeningHost(allowListOf(local), 'localhost')).toBe('127.0.0.1');
   expect(listeningHost(allowListOf(local), '127.0.0.2')).toBe('127.0.0.2');

@@ -29,7 +29,7 @@ async function goOn(modelDir, role?, hooks = []) {
 }
 
 test.each([['chief'], [undefined]])(
-  "version 1 still reads, and the role %s keeps the evaluator's best",
+  "a notice of version 1 is read, and the role %s keeps the evaluator's best result",
   async (role) => {
     expect(await goOn(copyOfFixture(), role)).toEqual({ hasNewBest: false });
   },

@@ -14,7 +14,7 @@ async function seenBySecondOfTwo(dataset) {
   return seen;
 }
 
-test('a whole input is dealt out, and one that its user divided among the workers is not dealt again', async () => {
+test('a whole input is sharded among the workers, and one that its user has sharded is not sharded again', async () => {
   expect(await seenBySecondOfTwo(rows)).toEqual([1, 3, 5]);
   expect(await seenBySecondOfTwo(rows.shard(2, 1))).toEqual([1, 3, 5]);
 });

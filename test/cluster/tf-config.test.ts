@@ -77,7 +77,7 @@ test.each([
 });
 
 test('variables are spread evenly over the servers, in whatever order they come', () => {
-  const variables = [1, 5, 2, 2].map((size, place) => ({ name: `v${place}`, shape: [size] }));
+  const variables = [1, 5, 2, 2].map((size, index) => ({ name: `v${index}`, shape: [size] }));
   const expected = { v0: 1, v1: 0, v2: 1, v3: 1 };
   for (const order of [variables, variables.toReversed()])
     expect(Object.fromEntries(spread(order, 2))).toEqual(expected);

@@ -18,7 +18,7 @@ const withInputs = (table) =>
   Object.entries(table).map(([name, [fn, ...inputs]]) => ({
     name,
     fn,
-    inputs: inputs.map((input, place) => (Array.isArray(input) ? noise(input, place + 1) : input)),
+    inputs: inputs.map((input, index) => (Array.isArray(input) ? noise(input, index + 1) : input)),
   }));
 
 /** Their values and gradients are checked against TF.js's. */
@@ -32,7 +32,7 @@ export const OPS = withInputs({
   atanh: [(x) => tf.atanh(x), fraction([5])],
   pow: [(a, b) => [a.pow(b), b.pow(2), b.pow(3), b.pow(1), a.pow(-1.5)], positive([5]), [2, 5]],
   addN: [(a, b) => tf.addN([a, b, a]), [5], [5]],
-  'clipping and leaks': [(x, alpha) => [x.mul(5).relu6(), x.clipByValue(-1, 0.5), x.leakyRelu(0.1), x.prelu(alpha)], [3, 5], [5]],
+  'clipping and leaky activations': [(x, alpha) => [x.mul(5).relu6(), x.clipByValue(-1, 0.5), x.leakyRelu(0.1), x.prelu(alpha)], [3, 5], [5]],
   moments: [(x) => Object.values(tf.moments(x, [0])), [3, 5]],
   where: [(mask, a, b) => tf.where(mask, a, b), bools([3, 1]), [3, 5], [5]],
   reshapes: [(x) => [x.reshape([-1, 2]), x.expandDims(-1).squeeze(), x.transpose([2, 0, 1]).transpose(), x.reverse([0, -1])], [2, 3, 5]],
@@ -58,7 +58,7 @@ export const OPS = withInputs({
   sparseCategoricalCrossentropy: [(x) => layersLoss('sparseCategoricalCrossentropy')(tf.tensor1d([1, 2]), x), fraction([2, 3])],
 });
 
-/** TF.js gives out the losses of its layers only through a model. */
+/** TF.js exposes the losses of its layers API only through a model. */
 function layersLoss(loss) {
   const model = new tf.Sequential();
   Object.assign(model, { outputs: [{}], outputNames: ['y'], internalOutputShapes: [[null, 3]] });
@@ -75,10 +75,10 @@ export const VALUES_ONLY = withInputs({
   'large arguments': [(x) => [x.softplus(), x.softmax(), x.logSoftmax(), x.logSumExp(), x.logSigmoid(), x.asinh(), x.abs().acosh()], value([-1e30, -200, 1, 200, 1000])],
   'integer arithmetic': [(a, b) => [a.add(b), a.mul(b), a.div(b), a.mod(b), a.pow(tf.scalar(5, 'int32')), a.abs(), a.neg(), a.square(), a.relu(), a.maximum(b), a.sum(), a.mean(), a.prod(1), a.cumsum(1), a.clipByValue(-2, Infinity), a.matMul(a, true)], ints([3, 2]), integers([3, -2])],
   'mixed dtypes': [(x, n, flag) => [x.add(n), n.mul(flag), n.div(x), x.floorDiv(0.3), flag.sum(), flag.mean(), tf.where(flag, n, x), x.toInt(), x.toBool(), flag.toFloat().toInt()], [5], ints([5]), bools([5])],
-  'places of extremes': [(x) => [x.argMax(), x.argMax(-1), x.argMin(1)], [3, 5]],
+  'argMax and argMin': [(x) => [x.argMax(), x.argMax(-1), x.argMin(1)], [3, 5]],
   'topk of integers and of ties': [(n, x) => [n.topk(5), x.topk(6), x.topk(1)].flatMap(Object.values), ints([2, 7]), value([-Infinity, 2, -Infinity, Infinity, 2, 0])],
   oneHot: [(ids) => [tf.oneHot(ids, 3), tf.oneHot(ids, 3, 0.9, 0.05, 'float32')], integers([2, -1, 0, 3], [2, 2])],
-  'made from nothing': [(x) => [x.zerosLike(), x.onesLike(), tf.fill([2], 3), tf.range(1, 9, 3), tf.linspace(0, 1, 3), tf.eye(2)], [2]],
+  'ops that create tensors': [(x) => [x.zerosLike(), x.onesLike(), tf.fill([2], 3), tf.range(1, 9, 3), tf.linspace(0, 1, 3), tf.eye(2)], [2]],
   'fused convolutions': [(x, filter, bias) => [tf.fused.conv2d, tf.fused.depthwiseConv2d].map((fused) => fused({ x, filter, bias, strides: 1, pad: 'same', activation: 'prelu', preluActivationWeights: bias })), IMAGES, [2, 2, 3, 2], [1]],
   ...each('binaryAccuracy categoricalAccuracy precision recall r2Score', (name) => [(labels, x) => tf.metrics[name](labels, x), oneHots, fraction([2, 3])]),
   sparseCategoricalAccuracy: [(labels, x) => tf.metrics.sparseCategoricalAccuracy(labels, x), value([1, 2]), [2, 3]],
@@ -103,7 +103,7 @@ export const CORRECTED = withInputs({
   cumprod: [(x) => [x.cumprod(1), x.cumprod(1, true), x.cumprod(1, false, true), x.cumprod(0, true, true)], value([1, 2, 0, -1, 0.5, 2, 0, 1, 0, 3], [2, 5])],
   cumsum: [(x) => [x.cumsum(0), x.cumsum(2, true, true)], [3, 2, 5]],
   depthToSpace: [(x) => x.depthToSpace(2), [1, 2, 1, 8]],
-  'a comparison in the way': [(x) => [tf.where(x.greater(0), x, x.square()), x.mul(x.less(0).any(1, true).toFloat())], [2, 3]],
+  'a gradient through a comparison': [(x) => [tf.where(x.greater(0), x, x.square()), x.mul(x.less(0).any(1, true).toFloat())], [2, 3]],
   'a dilated convolution': [(x, filter) => [tf.conv2d(x, filter, 1, 'same', 'NHWC', [2, 3]), tf.depthwiseConv2d(x, filter, 1, 'valid', 'NHWC', 2), tf.fused.conv2d({ x, filter, strides: 1, pad: 'valid', dilations: 2 })], [1, 5, 4, 2], [2, 2, 2, 2]],
   'a broadcast operand of matMul': [(a, b) => [a.matMul(b), b.matMul(a, true, true), tf.fused.matMul({ a, b })], [2, 2, 3], [3, 2]],
   'a broadcast operand of maximum, minimum or squaredDifference': [(a, b) => [a.maximum(b), a.minimum(b), a.squaredDifference(b)], value([0, 1, 2]), value([1, 0, 3, -1, 2, 1], [2, 3])],
@@ -129,7 +129,7 @@ export const HOSTED = withInputs({
 });
 
 const filters = { filters: 2, kernelSize: 2 };
-// The default, orthogonal, is slow.
+// The default initializer, orthogonal, is slow.
 const cell = { units: 3, recurrentInitializer: 'glorotUniform' };
 
 /** By the name in `tf.layers`: its options, then its inputs. */

@@ -81,8 +81,8 @@ export function expectClose(actual, expected, label = '', tolerance = 2e-5) {
 /** Compares the engine with the reference engine. */
 export async function expectAsReference(choice, build) {
   const [actual, expected] = [await evaluate(choice, build), await evaluate('tfjs', build)];
-  for (const [place, output] of define(build).outputs.entries()) {
-    expect(actual[place]).toBeInstanceOf(ARRAY_OF[output.dtype]);
-    expectClose(actual[place], expected[place], printGraph([output]), output.dtype === 'float32' ? undefined : 0);
+  for (const [index, output] of define(build).outputs.entries()) {
+    expect(actual[index]).toBeInstanceOf(ARRAY_OF[output.dtype]);
+    expectClose(actual[index], expected[index], printGraph([output]), output.dtype === 'float32' ? undefined : 0);
   }
 }

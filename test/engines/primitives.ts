@@ -12,7 +12,7 @@ const count = (shape) =>
     shape,
   );
 
-/** By Simpson's rule. */
+/** Integrates by Simpson's rule. */
 function erf(x) {
   if (!(Math.abs(x) < 6)) return Math.sign(x);
   const weight = (step) => (step === 0 || step === 400 ? 1 : step % 2 === 1 ? 4 : 2);
@@ -77,11 +77,11 @@ const CASES = [
   ['and', 'and', [bools([1, 0], [2, 1]), bools([1, 0])], {}, [1, 0, 0, 0]],
   ['or', 'or', [bools([1, 0], [2, 1]), bools([1, 0])], {}, [1, 1, 1, 0]],
   ['less takes bools', 'less', [bools([1, 0], [2, 1]), bools([1, 0])], {}, [0, 0, 1, 0]],
-  ['select leaves a NaN that it does not choose', 'select', [bools([1, 0]), value([1, NAN]), value([NAN, 2])], {}, [1, 2]],
-  ['NaN wins a maximum', 'reduce', [value([1, NAN, 3, NAN, 5, 6, -7, -8, -9], [3, 3])], { kind: 'max', axes: [1] }, [NAN, NAN, -7]],
-  ['NaN wins a minimum', 'reduce', [value([1, 2, 3, 4, 5, 6, 7, 8, NAN], [3, 3])], { kind: 'min', axes: [0] }, [1, 2, NAN]],
+  ['select ignores a NaN that it does not choose', 'select', [bools([1, 0]), value([1, NAN]), value([NAN, 2])], {}, [1, 2]],
+  ['a maximum propagates NaN', 'reduce', [value([1, NAN, 3, NAN, 5, 6, -7, -8, -9], [3, 3])], { kind: 'max', axes: [1] }, [NAN, NAN, -7]],
+  ['a minimum propagates NaN', 'reduce', [value([1, 2, 3, 4, 5, 6, 7, 8, NAN], [3, 3])], { kind: 'min', axes: [0] }, [1, 2, NAN]],
   ['a maximum of -∞ is -∞', 'reduce', [value([-INF, -INF])], { kind: 'max', axes: [0] }, [-INF]],
-  ['a sum over axes that are apart', 'reduce', [count([2, 2, 2])], { kind: 'sum', axes: [0, 2] }, [14, 22]],
+  ['a sum over axes that are not adjacent', 'reduce', [count([2, 2, 2])], { kind: 'sum', axes: [0, 2] }, [14, 22]],
   ['a sum of nothing is 0', 'reduce', [value([], [2, 0])], { kind: 'sum', axes: [1] }, [0, 0]],
   ['a product of integers', 'reduce', [integers([2, -3, 4])], { kind: 'prod', axes: [0] }, [-24]],
   ['argMax takes the first largest number', 'argMax', [value([1, 3, 3, NAN, 1, 2, 2, NAN, 1, NAN, -INF, -INF], [4, 3])], { axis: 1 }, [1, 2, 0, 1]],
@@ -101,13 +101,13 @@ const CASES = [
   ['convFilterGrad', 'convFilterGrad', [row([1, 2, 3]), row([10, 1])], { ...WINDOW, shape: [1, 2, 1, 1] }, [12, 23]],
   ['depthwiseConv puts the copies of a channel together', 'depthwiseConv', [value([1, 10], [1, 1, 1, 2]), count([1, 1, 2, 2])], WINDOW, [1, 2, 30, 40]],
   ['maxPool leaves padding out, and NaN wins', 'maxPool', [row([-1, -2, NAN, -4])], PADDED, [-1, -1, NAN, NAN, -4]],
-  ['NaN wins a maxPool without padding too', 'maxPool', [row([1, NAN, 3, -INF, INF])], { ...WINDOW, size: [1, 2] }, [NAN, NAN, 3, INF]],
-  ['NaN wins a maxPool of many channels', 'maxPool', [value([NAN, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, NAN, 2, 2, 2, 2, 2, 2, 2, NAN], [1, 1, 2, 10])], { ...WINDOW, size: [1, 2] }, [NAN, NAN, 2, 2, 2, 2, 2, 2, 2, NAN]],
-  ['maxPoolGrad goes to the first largest', 'maxPoolGrad', [row([-1, -1, -3]), row([1, 10, 100, 1000])], PADDED, [11, 100, 1000]],
-  ['avgPool keeps a NaN to its windows', 'avgPool', [row([NAN, 2, 4])], { ...WINDOW, size: [1, 2] }, [NAN, 3]],
+  ['a maxPool without padding propagates NaN', 'maxPool', [row([1, NAN, 3, -INF, INF])], { ...WINDOW, size: [1, 2] }, [NAN, NAN, 3, INF]],
+  ['a maxPool of many channels propagates NaN', 'maxPool', [value([NAN, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, NAN, 2, 2, 2, 2, 2, 2, 2, NAN], [1, 1, 2, 10])], { ...WINDOW, size: [1, 2] }, [NAN, NAN, 2, 2, 2, 2, 2, 2, 2, NAN]],
+  ['maxPoolGrad goes to the first largest element', 'maxPoolGrad', [row([-1, -1, -3]), row([1, 10, 100, 1000])], PADDED, [11, 100, 1000]],
+  ['a NaN in avgPool affects only its own windows', 'avgPool', [row([NAN, 2, 4])], { ...WINDOW, size: [1, 2] }, [NAN, 3]],
   ['avgPool does not count padding', 'avgPool', [row([2, 4])], PADDED, [2, 3, 4]],
   ['avgPoolGrad does not count padding', 'avgPoolGrad', [row([1, 10, 100])], { ...PADDED, shape: [1, 1, 2, 1] }, [6, 105]],
-  ['allReduce changes nothing in a lone process', 'allReduce', [value([1, 2])], {}, [1, 2]],
+  ['allReduce changes nothing in a single process', 'allReduce', [value([1, 2])], {}, [1, 2]],
 ];
 
 export function describePrimitives(engine) {

@@ -82,7 +82,7 @@ export function describeRandomPrograms(engine) {
     );
   const programCase = ({ inputShapes, steps, seed }) => ({
     fn: interpret(steps),
-    inputs: inputShapes.map((shape, place) => noise(shape, seed + place)),
+    inputs: inputShapes.map((shape, index) => noise(shape, seed + index)),
   });
 
   describe('random programs, against eager TF.js', () => {

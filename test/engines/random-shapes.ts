@@ -102,7 +102,7 @@ const FAMILIES = {
   pools(graph, input, draw) {
     const { window, size, images } = drawWindow(draw);
     const attrs = { ...window, size };
-    // Whole numbers, for ties.
+    // Whole numbers make ties likely.
     const x = graph.add('round', [input(images)]);
     const y = graph.add('maxPool', [x], attrs);
     const dy = input(y.shape);

@@ -16,7 +16,7 @@ export function describeState(choice) {
     );
 
   describe('state', () => {
-    withVariables('variables of each dtype go in and out as copies', {}, (engine) => {
+    withVariables('variables of each dtype are copied when written and when read', {}, (engine) => {
       for (const given of [value([1.5, -2]), integers([2 ** 30 + 1, -7]), value([1, 0], [2], 'bool')]) {
         const original = given.data.slice();
         engine.write(`layer/${given.dtype}`, given);
@@ -26,34 +26,42 @@ export function describeState(choice) {
       }
     });
 
-    withVariables('a counter counts, and sees a write', { step: Value.scalar(0, 'int32') }, async (engine, read) => {
-      const { run } = await compile(engine, (graph) =>
-        graph.add('assign', [graph.add('add', [read(graph, 'step'), graph.scalar(1, 'int32')])], { name: 'step' }),
-      );
-      expect(lists([...run(), ...run()])).toEqual([[1], [2]]);
-      engine.write('step', Value.scalar(2 ** 30, 'int32'));
-      run();
-      expect(engine.readScalar('step')).toBe(2 ** 30 + 1);
-    });
+    withVariables(
+      'a counter increments, and continues from a written value',
+      { step: Value.scalar(0, 'int32') },
+      async (engine, read) => {
+        const { run } = await compile(engine, (graph) =>
+          graph.add('assign', [graph.add('add', [read(graph, 'step'), graph.scalar(1, 'int32')])], { name: 'step' }),
+        );
+        expect(lists([...run(), ...run()])).toEqual([[1], [2]]);
+        engine.write('step', Value.scalar(2 ** 30, 'int32'));
+        run();
+        expect(engine.readScalar('step')).toBe(2 ** 30 + 1);
+      },
+    );
 
-    withVariables('every read is from before the run', { a: value([1, 2]), b: value([3, 4]) }, async (engine, read) => {
-      const { run } = await compile(engine, (graph) => {
-        const [a, b] = [read(graph, 'a'), read(graph, 'b')];
-        const swaps = [graph.add('assign', [b], { name: 'a' }), graph.add('assign', [a], { name: 'b' })];
-        return [...swaps, a, graph.add('reshape', [b], { shape: [2, 1] }), graph.add('sub', [swaps[0], a])];
-      });
-      expect(lists(run())).toEqual([
-        [3, 4],
-        [1, 2],
-        [1, 2],
-        [3, 4],
-        [2, 2],
-      ]);
-      expect(lists([engine.read('a'), engine.read('b')])).toEqual([
-        [3, 4],
-        [1, 2],
-      ]);
-    });
+    withVariables(
+      'every read sees the value from before the run',
+      { a: value([1, 2]), b: value([3, 4]) },
+      async (engine, read) => {
+        const { run } = await compile(engine, (graph) => {
+          const [a, b] = [read(graph, 'a'), read(graph, 'b')];
+          const swaps = [graph.add('assign', [b], { name: 'a' }), graph.add('assign', [a], { name: 'b' })];
+          return [...swaps, a, graph.add('reshape', [b], { shape: [2, 1] }), graph.add('sub', [swaps[0], a])];
+        });
+        expect(lists(run())).toEqual([
+          [3, 4],
+          [1, 2],
+          [1, 2],
+          [3, 4],
+          [2, 2],
+        ]);
+        expect(lists([engine.read('a'), engine.read('b')])).toEqual([
+          [3, 4],
+          [1, 2],
+        ]);
+      },
+    );
 
     withVariables(
       'a variable may be assigned its own transpose',
@@ -67,13 +75,17 @@ export function describeState(choice) {
       },
     );
 
-    withVariables('only what is fetched is assigned', { a: value([0]), b: value([0]) }, async (engine) => {
-      const { run } = await compile(engine, (graph, feed) => {
-        const [first] = ['a', 'b'].map((name) => graph.add('assign', [feed(value([5]))], { name }));
-        return graph.add('after', [graph.scalar(7), first]);
-      });
-      expect(lists([...run(), engine.read('a'), engine.read('b')])).toEqual([[7], [5], [0]]);
-    });
+    withVariables(
+      'only the assignments that are fetched take effect',
+      { a: value([0]), b: value([0]) },
+      async (engine) => {
+        const { run } = await compile(engine, (graph, feed) => {
+          const [first] = ['a', 'b'].map((name) => graph.add('assign', [feed(value([5]))], { name }));
+          return graph.add('after', [graph.scalar(7), first]);
+        });
+        expect(lists([...run(), engine.read('a'), engine.read('b')])).toEqual([[7], [5], [0]]);
+      },
+    );
 
     const table = value([1, 2, 3, 4, 5, 6], [3, 2]);
     const doubleRows = (read) => (graph, feed) => {
@@ -82,7 +94,7 @@ export function describeState(choice) {
       return [graph.add('assignRows', [ids, rows], { name: 'table' }), read(graph, 'table')];
     };
 
-    withVariables('assignRows changes those rows alone', { table }, async (engine, read) => {
+    withVariables('assignRows changes only the given rows', { table }, async (engine, read) => {
       const { run } = await compile(engine, doubleRows(read));
       expect(lists(run())).toEqual([
         [10, 12, 2, 4, 10, 12],
@@ -91,11 +103,15 @@ export function describeState(choice) {
       expect([...engine.read('table')]).toEqual([2, 4, 3, 4, 10, 12]);
     });
 
-    withVariables('variables that were assigned one value stay apart', { table, copy: table }, async (engine, read) => {
-      (await compile(engine, (graph) => graph.add('assign', [read(graph, 'table')], { name: 'copy' }))).run();
-      (await compile(engine, doubleRows(read))).run();
-      expect(engine.read('copy')).toEqual(table.data);
-    });
+    withVariables(
+      'variables that were assigned the same value do not share storage',
+      { table, copy: table },
+      async (engine, read) => {
+        (await compile(engine, (graph) => graph.add('assign', [read(graph, 'table')], { name: 'copy' }))).run();
+        (await compile(engine, doubleRows(read))).run();
+        expect(engine.read('copy')).toEqual(table.data);
+      },
+    );
 
     withVariables(
       'a run that throws assigns nothing, and the next works',
@@ -114,20 +130,24 @@ export function describeState(choice) {
       },
     );
 
-    withVariables('a program outlives later variables and programs', { a: value([1]) }, async (engine, read) => {
-      const first = await compile(engine, (graph) => graph.add('mul', [read(graph, 'a'), graph.scalar(3)]));
-      const large = Value.zeros({ shape: [2 ** 20], dtype: 'float32' });
-      engine.write('large', large);
-      const second = await compile(engine, (graph, feed) => [
-        graph.add('assign', [feed(value([2]))], { name: 'a' }),
-        graph.add('reduce', [graph.variable('large', large)], { kind: 'sum', axes: [0] }),
-      ]);
-      second.run();
-      second.program.dispose();
-      expect(lists(first.run())).toEqual([[6]]);
-    });
+    withVariables(
+      'a program still runs after more variables and programs are added',
+      { a: value([1]) },
+      async (engine, read) => {
+        const first = await compile(engine, (graph) => graph.add('mul', [read(graph, 'a'), graph.scalar(3)]));
+        const large = Value.zeros({ shape: [2 ** 20], dtype: 'float32' });
+        engine.write('large', large);
+        const second = await compile(engine, (graph, feed) => [
+          graph.add('assign', [feed(value([2]))], { name: 'a' }),
+          graph.add('reduce', [graph.variable('large', large)], { kind: 'sum', axes: [0] }),
+        ]);
+        second.run();
+        second.program.dispose();
+        expect(lists(first.run())).toEqual([[6]]);
+      },
+    );
 
-    withVariables('inputs, constants and repeats may be outputs', {}, async (engine) => {
+    withVariables('an output may be an input, a constant or a repeated node', {}, async (engine) => {
       const { run } = await compile(engine, (graph, feed) => {
         const x = feed(value([1, 2]));
         return [x, graph.constant(integers([3])), x, feed(value([], [0, 2]))];
@@ -135,7 +155,7 @@ export function describeState(choice) {
       expect(lists(run())).toEqual([[1, 2], [3], [1, 2], []]);
     });
 
-    withVariables('a result is a copy, and a scalar that is held is right', {}, async (engine) => {
+    withVariables('a result is a copy, and a held scalar has the right value', {}, async (engine) => {
       const { program, outputs, run } = await compile(engine, (graph, feed) =>
         graph.add('neg', [graph.add('reduce', [feed(value([1, 2]))], { kind: 'sum', axes: [0] })]),
       );
@@ -175,7 +195,7 @@ export function describeState(choice) {
       expect(lists(run())).toEqual([[20_000]]);
     });
 
-    withVariables('no tensor is left behind, even by a run that throws', { table }, async (engine, read) => {
+    withVariables('no tensor leaks, even from a run that throws', { table }, async (engine, read) => {
       const { run } = await compile(engine, doubleRows(read));
       const before = [tf.memory().numTensors, tf.backend().numDataIds()];
       run();

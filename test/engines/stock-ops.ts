@@ -24,7 +24,7 @@ export function layerAndGradients({ name, options, inputs }, kwargs = {}) {
   };
 }
 
-export function describeStockOps(engine, { takesHostCalls }) {
+export function describeTfjsOps(engine, { takesHostCalls }) {
   const expectAsEager = async (fn, inputs) =>
     expectSameValues(await runCompiled(engine, fn, inputs), runEagerly(fn, inputs));
 

@@ -3,12 +3,12 @@ import { describePrimitives } from './primitives.js';
 import { describeRandomPrograms } from './random-programs.js';
 import { describeRandomShapes } from './random-shapes.js';
 import { describeState } from './state.js';
-import { describeStockOps } from './stock-ops.js';
+import { describeTfjsOps } from './stock-ops.js';
 
 export function describeEngine(engine, { takesHostCalls = true } = {}) {
   describePrimitives(engine);
   describeState(engine);
   if (engine !== 'tfjs') describeRandomShapes(engine);
-  describeStockOps(engine, { takesHostCalls });
+  describeTfjsOps(engine, { takesHostCalls });
   describeRandomPrograms(engine);
 }

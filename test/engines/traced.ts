@@ -10,9 +10,9 @@ import { expectClose, integers, noise, withEngine } from './harness.js';
 
 /** `fn` takes a tensor for each of `inputs`, and gives a tensor or a list of them. */
 export function traceNodes(fn, inputs) {
-  const traced = new TracedFunction((named) => [fn(...inputs.map((_, place) => named[`input${place}`]))].flat());
+  const traced = new TracedFunction((named) => [fn(...inputs.map((_, index) => named[`input${index}`]))].flat());
   const trace = traced.trace(
-    Object.fromEntries(inputs.map(({ shape, dtype }, place) => [`input${place}`, { shape, dtype }])),
+    Object.fromEntries(inputs.map(({ shape, dtype }, index) => [`input${index}`, { shape, dtype }])),
   );
   return { outputs: trace.outputs.map((handle) => trace.resolve(handle).node), variables: traced.variables };
 }
@@ -50,11 +50,11 @@ export function runEagerly(fn, inputs) {
 export function expectSameValues(actual, expected, tolerance = 1e-4) {
   const types = (values) => values.map(({ shape, dtype }) => ({ shape, dtype }));
   expect(types(actual)).toEqual(types(expected));
-  for (const [place, { data }] of expected.entries())
-    expectClose(actual[place].data, data, `Result ${place}`, tolerance);
+  for (const [index, { data }] of expected.entries())
+    expectClose(actual[index].data, data, `Result ${index}`, tolerance);
 }
 
-/** One number that depends on each element of each result in its own way. */
+/** A scalar that depends on every element of every result, each with a different weight. */
 export const scoreOf =
   (fn) =>
   (...tensors) =>
@@ -62,7 +62,7 @@ export const scoreOf =
       [fn(...tensors)]
         .flat()
         .filter(({ dtype }) => dtype === 'float32')
-        .map((result, place) => tf.sum(tf.mul(result, toTensor(noise(result.shape, 1000 + place))))),
+        .map((result, index) => tf.sum(tf.mul(result, toTensor(noise(result.shape, 1000 + index))))),
     );
 
 /** The score's gradient for each float input. */

@@ -5,7 +5,7 @@ import { randomKey, uniformAt } from '../../src/graph/random.js';
 
 const matrix = (...shape) => ({ shape, dtype: 'float32' });
 
-test('a graph prints what its outputs need', () => {
+test('a printed graph has only the nodes that its outputs need', () => {
   const graph = new Graph();
   const x = graph.input('x', matrix(8, 3));
   graph.add('exp', [x]);
@@ -20,7 +20,7 @@ test('a graph prints what its outputs need', () => {
   `);
 });
 
-test('asking twice gives one node, and 0 is not -0', () => {
+test('adding the same node twice gives one node, and 0 and -0 stay distinct', () => {
   const graph = new Graph();
   const twice = () => graph.add('neg', [graph.scalar(0)]);
   expect(twice()).toBe(twice());
@@ -36,7 +36,7 @@ test.each([
   ['gather', [matrix(4, 2), matrix(3)], undefined],
 ])('%s refuses operands that do not fit', (op, types, attrs) => {
   const graph = new Graph();
-  const operands = types.map((type, place) => graph.input(`x${place}`, type));
+  const operands = types.map((type, index) => graph.input(`x${index}`, type));
   expect(() => graph.add(op, operands, attrs)).toThrow(new RegExp(`^${op} .*cannot take`));
 });
 

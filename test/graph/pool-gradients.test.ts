@@ -49,7 +49,7 @@ test("an activation's slope and a bias's sum are taken on the pooled tensor", ()
   expect(dBias.inputs[0].shape).toEqual([2, 3, 3, 5]);
 });
 
-test('a factor that depends on anything else stays where it is', () => {
+test('a factor that depends on another tensor is not moved before the gradient', () => {
   const [dx] = simplified((graph, y) => graph.add('add', [y, graph.input('other', y)]));
   expect(dx.op).toBe('mul');
 });

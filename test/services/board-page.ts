@@ -8,7 +8,7 @@ import { launchChromium } from './programs.js';
 
 export const builtCommand = join(projectRoot, 'dist/cli/main.js');
 
-/** `expect`, tried until it holds. */
+/** `expect`, retried until it passes. */
 export const eventually = (read) => expect.poll(read, { timeout: 60_000 });
 
 /** Runs the built command, because the page's scripts exist only in the build, and opens the address that it prints. */
@@ -29,7 +29,7 @@ export async function openBoard(folder, { fragment = '', ...pageOptions } = {}) 
   const noteOf = (title) => card(title).locator('header small').textContent();
   const cellsOf = (table) =>
     table.locator('tr').evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
-  /** Where a share of the way along the steps lies in the window. */
+  /** The position in the window of a given fraction of the step axis. */
   const positionIn = async (title, share) => {
     await card(title).locator('.plot').scrollIntoViewIfNeeded();
     const { x, y, width } = await card(title)

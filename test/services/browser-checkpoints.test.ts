@@ -72,7 +72,7 @@ test('files are stored as blobs, and as plain bytes where IndexedDB refuses thos
   const found = await tab.evaluate(async () => {
     const { put } = IDBObjectStore.prototype;
     const areBlobs = [];
-    // The second file meets what Safari's private windows do.
+    // The second file gets the error that Safari's private windows give.
     IDBObjectStore.prototype.put = function (value, key) {
       if (key === '/second' && value instanceof Blob) throw new DOMException('No blobs.', 'UnknownError');
       areBlobs.push(value instanceof Blob);

@@ -8,21 +8,21 @@ import { writeTable } from './crash/table.mjs';
 
 const FEWEST_KILLS_OF_A_JOB = 6;
 
-let newPlace;
+let newPaths;
 
 beforeAll(() => {
   const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'hookstep-test-')));
   const table = join(scratch, 'table.csv');
   writeTable(table);
-  newPlace = () => ({ modelDir: mkdtempSync(join(scratch, 'run-')), table });
+  newPaths = () => ({ modelDir: mkdtempSync(join(scratch, 'run-')), table });
   return () => rmSync(scratch, { recursive: true });
 });
 
 test.concurrent.for(Object.keys(JOBS).map((name, seed) => [name, seed]))(
   '%s ends as an unbroken run does, wherever it is killed',
   async ([name, seed], { expect }) => {
-    const unbroken = await runUnbroken(JOBS[name], newPlace());
-    const { landed, actual, expected } = await runBroken(JOBS[name], newPlace(), unbroken, seed);
+    const unbroken = await runUnbroken(JOBS[name], newPaths());
+    const { landed, actual, expected } = await runBroken(JOBS[name], newPaths(), unbroken, seed);
     expect(actual, `after ${JSON.stringify(landed)}`).toEqual(expected);
 
     const kills = landed.map(({ kind }) => kind).filter((kind) => kind !== 'pause');

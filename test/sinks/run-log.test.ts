@@ -35,7 +35,7 @@ function logRun(modelDir, from) {
   return sizeAtSave;
 }
 
-test('the fixture of version 1 reads as it always has', async () => {
+test('the stored fixture of version 1 is read correctly', async () => {
   expect(meaningOf(await readRunLog(fixtureDir))).toEqual({
     globalStep: 4,
     params: { rate: 0.1, model: 'dnn' },
@@ -73,9 +73,9 @@ test('with any byte altered, it gives the right data or a named error', async ()
   logRun(modelDir, 0);
   const [whole, unbroken] = [readFileSync(fileIn(modelDir)), meaningOf(await readRunLog(modelDir))];
   const framing = [...whole.keys()].filter((index) => whole[index] < 0x20);
-  const place = fc.oneof(fc.nat(whole.length - 1), fc.constantFrom(...framing));
+  const offset = fc.oneof(fc.nat(whole.length - 1), fc.constantFrom(...framing));
   const byte = fc.oneof(fc.nat(255), fc.constantFrom(0x0a, 0x1e, 0x0d));
-  const isRightOrRefused = fc.asyncProperty(place, byte, async (index, value) => {
+  const isRightOrRefused = fc.asyncProperty(offset, byte, async (index, value) => {
     writeFileSync(fileIn(modelDir), Uint8Array.from(whole).fill(value, index, index + 1));
     const result = await readRunLog(modelDir).then(meaningOf, (error) => error);
     if (!(result instanceof DataLossError)) expect(result).toEqual(unbroken);
@@ -155,7 +155,7 @@ test('an evaluation that is repeated replaces itself, and supersedes no training
 
 const mediaOf = ({ media }, kind, tag) => media[kind].get(tag);
 
-test('the fixture with events, histograms, images and text reads as it always has', async () => {
+test('the fixture with events, histograms, images and text is read correctly', async () => {
   const log = await readRunLog(join(projectRoot, 'test/fixtures/run-log-v1-media'));
   expect(log.events).toMatchObject([
     { globalStep: 1, kind: 'command', message: 'Rate set to 0.5', details: { action: 'rate', value: 0.5 } },

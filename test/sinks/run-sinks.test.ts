@@ -119,7 +119,7 @@ test('a sink that opens later gets a histogram as it was when it was logged', ()
   expect(memory.histograms).toEqual([{ step: 1, tag: 'w', values: [1] }]);
 });
 
-test("an evaluation's running totals stay off its curve", async () => {
+test("an evaluation's running totals are left out of its curve", async () => {
   const memory = new MemorySink();
   const sinks = new RunSinks({ sinks: [memory] });
   sinks.open({ mode: 'eval', globalStep: 5 });

@@ -18,7 +18,9 @@ export async function freePort() {
   return port;
 }
 
-/** `intercept` sees each request first. It may wait, and may give `[status, body, headers?]` to answer in its place. */
+/**
+ * `intercept` sees each request first. It may wait, and may return `[status, body, headers?]` to replace the answer.
+ */
 export async function mlflowStandIn(intercept = (_request) => undefined, artifactUri = 'mlflow-artifacts:/0/run') {
   const runs = [];
   const requests = [];

@@ -49,7 +49,7 @@ describe.each(Object.entries(sites))('bundled by %s', (bundler, site) => {
     for (const { name: job } of JOBS) expect(await runIn(tab, job, { threads: 4 }), job).toEqual(inNode[job]);
   });
 
-  test('with cross-origin isolation wasm starts workers, and they change no bit', async () => {
+  test('with cross-origin isolation wasm starts workers, and gives the same bits', async () => {
     const tab = await open(site, { headers: ISOLATION });
     const large = { width: 256, steps: 100 };
     const [losses] = await Promise.all([runIn(tab, 'session', { ...large, threads: 2 }), tab.waitForEvent('worker')]);

@@ -162,7 +162,7 @@ test('masks, broadcasts, jumps and constants', () => {
   ]);
 });
 
-test.each(['avx512', 'avx2'])("a training step's kernels for %s disassemble whole", async (name) => {
+test.each(['avx512', 'avx2'])("a training step's kernels for %s disassemble completely", async (name) => {
   const { engine, step } = await busyStep(1);
   engine.dispose();
   const types = new Map(
@@ -176,7 +176,7 @@ test.each(['avx512', 'avx2'])("a training step's kernels for %s disassemble whol
     kernels.map(({ kernel, tensorCount }) => kernelFunction(kernel, tensorCount)),
     0n,
   );
-  // The constants follow the last function, and are no instructions.
+  // The constants follow the last function, and are not instructions.
   const listing = disassemble(bytes.subarray(0, offsets.at(-1)));
   expect(listing.filter((text) => text === 'ret')).toHaveLength(kernels.length - 1);
   expect(listing.filter((text) => /bad|\.byte|fmadd/.test(text))).toEqual([]);

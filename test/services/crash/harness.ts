@@ -67,30 +67,30 @@ async function outcomeWithResult({ modelDir }, stdout) {
   return { result, ...(await outcomeOf(modelDir)) };
 }
 
-const NO_BLOW = { kind: 'none', amount: 0 };
+const NO_INTERRUPTION = { kind: 'none', amount: 0 };
 
 /** Also gives `tally`: how many moments of each kind the job has, and for how long it trains. */
-export async function runUnbroken(job, place) {
-  const { stdout, tally } = await attempt(job, place, NO_BLOW);
-  return { outcome: await outcomeWithResult(place, stdout), tally };
+export async function runUnbroken(job, paths) {
+  const { stdout, tally } = await attempt(job, paths, NO_INTERRUPTION);
+  return { outcome: await outcomeWithResult(paths, stdout), tally };
 }
 
 /**
  * One interruption before the first step, one of each kind along the way in a random order, and two after the last
  * step.
  */
-function planBlows(tally, seed) {
+function planInterruptions(tally, seed) {
   const kinds = [...MOMENT_KINDS, ...Object.keys(SIGNAL_OF)].filter((kind) => tally[kind] > 2);
-  const blow = (kind, most) =>
+  const interruption = (kind, most) =>
     fc.record({ kind: fc.constant(kind), amount: fc.integer({ min: 1, max: Math.ceil(most) }) });
   const plans = fc
     .shuffledSubarray(kinds, { minLength: kinds.length })
     .chain((order) =>
       fc.tuple(
-        blow('start', tally.start),
-        ...order.map((kind) => blow(kind, tally[kind] / kinds.length)),
-        blow('end', tally.end / 2),
-        blow('end', tally.end),
+        interruption('start', tally.start),
+        ...order.map((kind) => interruption(kind, tally[kind] / kinds.length)),
+        interruption('end', tally.end / 2),
+        interruption('end', tally.end),
       ),
     );
   return fc.sample(plans, { seed, numRuns: 1, unbiased: true })[0];
@@ -102,16 +102,16 @@ const hasReturned = async ({ modelDir }) => (await readRunLog(modelDir)).outcome
  * Restarts the job after each interruption in the seed's plan. Returns the interruptions that happened, and the outcome
  * to compare.
  */
-export async function runBroken(job, place, unbroken, seed) {
+export async function runBroken(job, paths, unbroken, seed) {
   const landed = [];
-  for (const blow of [...planBlows(unbroken.tally, seed), NO_BLOW]) {
-    const { hasFinished, stdout } = await attempt(job, place, blow);
-    if (hasFinished) return { landed, actual: await outcomeWithResult(place, stdout), expected: unbroken.outcome };
-    landed.push(blow);
-    if (job.isRelative && (await hasReturned(place))) {
+  for (const interruption of [...planInterruptions(unbroken.tally, seed), NO_INTERRUPTION]) {
+    const { hasFinished, stdout } = await attempt(job, paths, interruption);
+    if (hasFinished) return { landed, actual: await outcomeWithResult(paths, stdout), expected: unbroken.outcome };
+    landed.push(interruption);
+    if (job.isRelative && (await hasReturned(paths))) {
       const { result: _neverPrinted, ...expected } = unbroken.outcome;
-      return { landed, actual: await outcomeOf(place.modelDir), expected };
+      return { landed, actual: await outcomeOf(paths.modelDir), expected };
     }
   }
-  throw new Error(`The job in ${place.modelDir} was stopped by something else.`);
+  throw new Error(`The job in ${paths.modelDir} was stopped by something else.`);
 }

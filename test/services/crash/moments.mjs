@@ -45,7 +45,7 @@ function kindOf(given) {
   return /\.lock$/.test(path) ? 'lock' : 'file';
 }
 
-/** Makes a moment of each side of the call. */
+/** Marks one moment before the call and one after it. */
 function watch(owner, method, kindFor) {
   const original = owner[method].bind(owner);
   owner[method] = async (...args) => {

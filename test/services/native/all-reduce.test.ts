@@ -105,7 +105,7 @@ test('a signal to a worker that waits for its input pauses all', async () => {
   expect((await loadCheckpoint(job.modelDir)).globalStep).toBe(10);
 });
 
-test('a host that falls silent is an error on both sides, and no hang', async () => {
+test('a host that stops answering causes an error on both sides instead of a hang', async () => {
   const job = createJob(PAIR, { maxSteps: 50_000, stepMs: 20, peerTimeoutSecs: 10 });
   const tasks = job.startAll();
   await tasks[1].until('step');
@@ -136,7 +136,7 @@ test('hookstep train obeys TF_CONFIG, and exits with 75 when a peer is missing',
     ].join('\n'),
   );
   const train = (task, env = {}) => {
-    const { tfConfig, prefix } = job.placeOf(task);
+    const { tfConfig, prefix } = job.launchOptionsOf(task);
     const flags = ['--label', 'kind', '--model-dir', job.modelDir, '--max-steps', '60', '--json'];
     return startNode(['src/cli/main.ts', 'train', table, ...flags], {
       prefix,

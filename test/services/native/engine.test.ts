@@ -81,7 +81,7 @@ test('a small program goes on from where it was, after a large one and after a p
 test.each([
   ['tf.logSoftmax', (x) => x.logSoftmax()],
   ['softmaxCrossEntropy', (x) => tf.losses.softmaxCrossEntropy(tf.onesLike(x), x, undefined, 0, tf.Reduction.NONE)],
-])("%s runs on TensorFlow's LogSoftmax, and keeps a NaN to its row", async (_, fn) => {
+])("%s runs on TensorFlow's LogSoftmax, and a NaN affects only its own row", async (_, fn) => {
   const x = noise([20, 20], 1);
   x.data[45] = Number.NaN;
   const { outputs } = traceNodes(fn, [x]);
@@ -136,7 +136,7 @@ describe('memory', () => {
   test('an engine frees its variables', () =>
     expectFlat(200, () => withEngine('native', (engine) => engine.write('table', large))));
 
-  test('programs that are disposed do not pile up, and the rest live on', () =>
+  test('programs that are disposed are freed, and the others still run', () =>
     withEngine('native', async (engine) => {
       const step = Value.scalar(0, 'int32');
       engine.write('step', step);

@@ -9,7 +9,7 @@ const ip = (line) => execFileSync('ip', line.split(' '));
 
 let namespaces = 0;
 
-/** Gives its name. */
+/** Creates a network namespace, and returns its name. */
 export function addNamespace() {
   const name = `hookstep-${process.pid}-${namespaces++}`;
   ip(`netns add ${name}`);
@@ -50,19 +50,19 @@ export function createJob(tasks, shared = {}, launcher = []) {
     if (type !== 'evaluator') cluster[type] = [...(cluster[type] ?? []), `${address}:2222`];
   }
   const modelDir = scratchFolder();
-  const placeOf = (task) => {
+  const launchOptionsOf = (task) => {
     const [type, index = 0] = task.split(' ');
     const prefix = [...hosts.get(task).prefix, ...launcher];
     return { tfConfig: { cluster, task: { type, index: Number(index) } }, prefix };
   };
   const start = (task, own = {}) =>
-    startTask({ modelDir, ...shared, ...own }, placeOf(task).tfConfig, placeOf(task).prefix);
+    startTask({ modelDir, ...shared, ...own }, launchOptionsOf(task).tfConfig, launchOptionsOf(task).prefix);
   return {
     modelDir,
     network,
     hosts,
     cluster,
-    placeOf,
+    launchOptionsOf,
     start,
     startAll: (own = {}) => tasks.map((task) => start(task, own[task])),
     unplug: (task) => hosts.get(task).unplug(),

@@ -22,7 +22,7 @@ test('a chief, a worker, a parameter server and an evaluator stop early together
   expect([results[0].metrics.global_step, evaluator.all('scored').at(-1).globalStep]).toEqual([globalStep, globalStep]);
   expect([chief.all('scored').length, worker.all('saved').length, worker.all('chiefOnly').length]).toEqual([0, 0, 0]);
   expect([chief.all('end').length, worker.all('end').length]).toEqual([1, 1]);
-  // Steps that overlap all count.
+  // Concurrent steps all count.
   const stepsTaken = chief.all('step').length + worker.all('step').length;
   expect(Math.max(results[0].globalStep, results[1].globalStep)).toBe(stepsTaken);
   expect(worker.all('step').length).toBeGreaterThan(0);
@@ -104,7 +104,7 @@ test('a worker or a server that comes after the end does not hang', async () => 
   for (const task of late)
     expect(task.all('info')).toMatchObject([{ message: expect.stringContaining('has already finished') }]);
 
-  // With a higher limit it is early for a job that has not begun.
+  // With a higher step limit, the process instead waits for a job that has not begun.
   const early = job.start('worker 1', { maxSteps: 1000, peerTimeoutSecs: 2 });
   expect((await early.ends(75)).message).toMatch(/ps 0|the chief/);
 });

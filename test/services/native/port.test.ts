@@ -106,7 +106,7 @@ test('a peer whose source address differs is told so, and HOOKSTEP_CLUSTER_ALLOW
   await worker.until('info', ({ message }) => /the chief .* refuses this host.*HOOKSTEP_CLUSTER_ALLOW/.test(message));
   await Promise.all([chief.kill(), worker.kill()]);
 
-  const { tfConfig, prefix } = job.placeOf('chief');
+  const { tfConfig, prefix } = job.launchOptionsOf('chief');
   const allowing = [...prefix, 'env', 'HOOKSTEP_CLUSTER_ALLOW=10.77.0.128/25'];
   await allEnd([startTask({ modelDir: job.modelDir, maxSteps: 10 }, tfConfig, allowing), job.start('worker')]);
 });

@@ -20,8 +20,8 @@ import {
 } from 'hookstep';
 import { EarlyStopping, evaluate, fit, loadModel, ModelCheckpoint, predict } from 'hookstep/keras';
 
-const range = (count) => Array.from({ length: count }, (_, place) => place);
-const wave = (count) => range(count).map((place) => ((place * 37) % 101) / 101 - 0.5);
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+const wave = (count) => range(count).map((index) => ((index * 37) % 101) / 101 - 0.5);
 
 /** Two sessions, the second of which goes on from the first one's checkpoint. */
 export async function session({ engine, threads, folder, width = 4, steps = 3 }) {
@@ -113,6 +113,6 @@ export async function keras({ engine, folder }) {
     callbacks: [new EarlyStopping({ patience: 5 }), new ModelCheckpoint({ filepath: `${folder}/model` })],
   });
   const { loss } = await evaluate(model, x, y, { engine });
-  const [ours, stock] = [await predict(model, x, { engine }), (await loadModel(`${folder}/model`)).predict(x)];
-  return [...history.loss, ...history.val_loss, loss, ...(await ours.data()), ...(await stock.data())];
+  const [ours, tfjsOwn] = [await predict(model, x, { engine }), (await loadModel(`${folder}/model`)).predict(x)];
+  return [...history.loss, ...history.val_loss, loss, ...(await ours.data()), ...(await tfjsOwn.data())];
 }
