@@ -3,7 +3,7 @@ import { describePrimitives } from './primitives.js';
 import { describeRandomPrograms } from './random-programs.js';
 import { describeRandomShapes } from './random-shapes.js';
 import { describeState } from './state.js';
-import { describeTfjsOps } from './stock-ops.js';
+import { describeTfjsOps } from './tfjs-ops.js';
 
 export function describeEngine(engine, { takesHostCalls = true } = {}) {
   describePrimitives(engine);
