@@ -50,6 +50,22 @@ export interface Input {
   open(position?: SavedState, pass?: number): Cursor<Batch>;
 }
 
+/** An input that describes the same source as `input`, and whose cursors come from `open`. */
+export function withOpen(input: Input, open: Input['open']): Input {
+  const { outline, readsOnce, endless, inexactBecause } = input;
+  return {
+    // It reads all the data, so it waits until a checkpoint needs it.
+    get fingerprint() {
+      return input.fingerprint;
+    },
+    outline,
+    readsOnce,
+    endless,
+    inexactBecause,
+    open,
+  };
+}
+
 /** One pass over a source. */
 export interface Cursor<Element> {
   /** `undefined` at the end. Synchronous when the data is in memory. */

@@ -6,7 +6,7 @@ import { parquetWriteBuffer } from 'hyparquet-writer';
 import { describe, expect, test } from 'vitest';
 import { captureLogs } from '../support/logs.js';
 import { csvOf, sampleHeader, sampleRows, sampleText, saved } from './tables.js';
-import { workbookOf, zipOf } from './workbooks.js';
+import { edited, workbookOf, zipOf } from './workbooks.js';
 
 const read = (contents, options) => Dataset.fromCsv(saved(contents), options).toArray();
 const clean = await Dataset.fromCsv(new URL('penguins-sample.csv', import.meta.url)).toArray();
@@ -67,6 +67,50 @@ describe('workbooks', () => {
     expect(logs.warn).toEqual([expect.stringMatching(/sheet "Notes" is read.*sheet: "All birds"/)]);
   });
 
+  test('a hidden sheet is read only by name', async () => {
+    const contents = edited(twoSheets, 'name="Notes"', '$& state="hidden"');
+    expect(await read(contents)).toEqual(clean);
+    expect(await read(contents, { sheet: 'Notes' })).toEqual([{ Seen: 'Twice' }]);
+  });
+
+  test('a cell that is merged over several rows is in each of them', async () => {
+    const rows = [
+      ['region', 'sales'],
+      ['North', 1],
+      [null, 5],
+      [null, 7],
+    ];
+    const merges = '<mergeCells><mergeCell ref="A2:A3"/></mergeCells>';
+    const contents = edited(workbookOf({ 'R&amp;D': rows }), '</sheetData>', `$&${merges}`);
+    expect((await read(contents)).map(({ region }) => region)).toEqual(['North', 'North', '']);
+  });
+
+  test('a formula with no saved value is a gap, with a warning', async () => {
+    const logs = captureLogs();
+    const contents = edited(
+      workbookOf({
+        Sheet: [
+          ['a', 'b'],
+          [1, 2],
+          [3, 77],
+        ],
+      }),
+      '<v>77</v>',
+      '<f>A3*2</f><v/>',
+    );
+    expect((await read(contents)).map(({ b }) => b)).toEqual([2, Number.NaN]);
+    expect(logs.warn).toEqual([expect.stringMatching(/in B3 have no saved value/)]);
+  });
+
+  test('times are seconds in a workbook that counts days from 1904', async () => {
+    const contents = edited(
+      workbookOf({ Sheet: [['took'], [{ hours: 1.5 }]] }),
+      '<sheets>',
+      '<workbookPr date1904="1"/>$&',
+    );
+    expect(await read(contents, { types: { took: 'number' } })).toEqual([{ took: 5400 }]);
+  });
+
   test('a failed formula is refused by its row, as in CSV', async () => {
     const contents = workbookOf({
       Sheet: [sampleHeader, ...datedRows.with(3, datedRows[3].with(2, { error: '#DIV/0!' }))],
@@ -104,6 +148,21 @@ test('the fields of nested objects are columns, in JSON and in Parquet', async (
   const expected = users.map(({ age, home }) => ({ 'user.age': age, 'user.home.city': home.city }));
   expect(await read(jsonLinesOf(users.map((user) => ({ user }))))).toEqual(expected);
   expect(await read(parquetOf([{ name: 'user', type: 'JSON', data: users }]))).toEqual(expected);
+});
+
+test('a time of day in Parquet is seconds, as in CSV', async () => {
+  const schema = [
+    { name: 'root', num_children: 1 },
+    { name: 'at', type: 'INT64', repetition_type: 'REQUIRED', converted_type: 'TIME_MICROS' },
+  ];
+  const contents = parquetOf([{ name: 'at', data: [34_200_000_000n] }], { schema });
+  expect(await read(contents, { types: { at: 'number' } })).toEqual([{ at: 34_200 }]);
+});
+
+test('a file of one JSON object may be one row', async () => {
+  expect(await read('{"user":{"age":30,"tall":1},"tokens":[1,2]}')).toEqual([
+    { 'user.age': 30, 'user.tall': 1, tokens: [1, 2] },
+  ]);
 });
 
 test("Python's NaN is a missing value, and its Infinity is refused by line", async () => {
@@ -164,15 +223,18 @@ describe('another format is refused by name', () => {
     sampleHeader.map((name, index) => [name, { ...typedRows.map((row) => row[index]) }]),
   );
   test.each([
-    [Buffer.from('ARROW1\0\0\xff\xff\xff\xff', 'latin1'), /this is an Arrow \(Feather\) file\. Save/],
-    [Buffer.from('d0cf11e0a1b11ae1', 'hex'), /old Excel workbook/],
-    [gzipSync('RDX3\nX\n\0\0\0\x03'), /an R data file/],
-    ['SQLite format 3\0', /an SQLite database/],
-    [zipOf({ 'content.xml': '<a/>' }), /an OpenDocument file/],
-    [zipOf({ 'table.csv': sampleText }), /a ZIP archive/],
-    [JSON.stringify(byColumn), /keyed by column.*orient='records'/],
-    [JSON.stringify({ data: objects }, undefined, 1), /with the rows inside it/],
-  ])('%#', async (contents, message) => {
+    ['Arrow', Buffer.from('ARROW1\0\0\xff\xff\xff\xff', 'latin1'), /this is an Arrow \(Feather\) file\. Save/],
+    ['.xls', Buffer.from('d0cf11e0a1b11ae1', 'hex'), /old Excel workbook/],
+    ['R data', gzipSync('RDX3\nX\n\0\0\0\x03'), /an R data file/],
+    ['SQLite', 'SQLite format 3\0', /an SQLite database/],
+    ['.ods', zipOf({ 'content.xml': '<a/>' }), /an OpenDocument file/],
+    ['zipped CSV', zipOf({ 'table.csv': sampleText }), /a ZIP archive/],
+    ["pandas' default JSON", JSON.stringify(byColumn), /keyed by column.*orient='records'/],
+    ['JSON with a data field', JSON.stringify({ data: objects }, undefined, 1), /with the rows inside it/],
+    ["an API's response", JSON.stringify({ count: 60, results: objects }), /with the rows inside it/],
+    ['JSON with a list for each column', '{"a":[1,2],"b":["x","y"]}', /keyed by column/],
+    ['JSON keyed by row name', JSON.stringify({ ann: objects[0], bo: objects[1] }), /keyed by column or by row/],
+  ])('%s', async (_format, contents, message) => {
     const error = await read(contents).catch((thrown) => thrown);
     expect(error.message).toMatch(message);
     expect(error.options).toEqual([]);

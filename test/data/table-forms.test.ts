@@ -113,6 +113,20 @@ test.each([
   expect(await read(contents, options)).toEqual(clean);
 });
 
+test('a total is refused even if gains and losses make it smaller than its parts', async () => {
+  await expect(read('shop,profit\na,50\nb,-40\nc,30\nd,-45\ne,12\nf,5\nTotal,12\n')).rejects.toThrow(/line 8.*totals/);
+});
+
+test('a block of notes is refused as a whole, and so is a note below a narrow table', async () => {
+  const notes = ['Notes', ...'abcd'.split('').map((mark) => `${mark}: figures are rounded`)];
+  await expect(read(sampleText + notes.map((note) => `${note},,,,,,,\n`).join(''))).rejects.toThrow(
+    /like a footnote.*skipLines: \[62,63,64,65,66\]/,
+  );
+  const narrow = `name,size\n${'a,1\n'.repeat(6)}`;
+  await expect(read(`${narrow},\nSource: the office,\n`)).rejects.toThrow(/line 9.*like a footnote/);
+  expect(await read(`${narrow}a very long name,\n`)).toHaveLength(7);
+});
+
 describe('subtotals', () => {
   const groups = ['Adelie', 'Chinstrap', 'Gentoo'].map((name) => sampleRows.filter(([species]) => species === name));
   const sumsOf = (rows) => [2, 3, 4, 5].map((place) => rows.reduce((sum, row) => sum + Number(row[place]), 0));
@@ -227,6 +241,27 @@ describe('numbers', () => {
     await expect(column([...minutes.map((minute) => `${minute}:30`), '1:02:03'])).rejects.toThrow(/not in the unit/);
   });
 
+  test.each([
+    ['a currency code in front', (n) => `CHF ${n}'250.50`, (n) => 1000 * n + 250.5],
+    ['a currency sign with letters', (n) => `R$ ${n},50`, (n) => n + 0.5],
+    ['an abbreviated currency', (n) => `${n},50 kr.`, (n) => n + 0.5],
+    ['the accounting format', (n) => (n % 2 ? `$   (${n}.50)` : '$ -'), (n) => (n % 2 ? -n - 0.5 : 0)],
+    ['a unit of two words', (n) => `${n} sq ft`, (n) => n],
+    ['a rate', (n) => `$${n}/hr`, (n) => n],
+    ['a unit in the singular and the plural', (n) => (n > 1 ? `${n} years` : '1 year'), (n) => n],
+    ['hours and minutes in words', (n) => `2 hr ${n} min`, (n) => 7200 + 60 * n],
+    [
+      'durations that may lack a part',
+      (n) => [`${n}m`, `1h ${n}m`, `${n}h`][n % 3],
+      (n) => [60 * n, 3600 + 60 * n, 3600 * n][n % 3],
+    ],
+    ['ISO durations', (n) => `P1DT0H${n}M0S`, (n) => 86_400 + 60 * n],
+    ['lap times', (n) => `1:${10 + n}.5`, (n) => 70.5 + n],
+  ])('a column with %s is read as amounts', async (_form, cellOf, amountOf) => {
+    const counts = Array.from({ length: 20 }, (_, index) => index + 1);
+    expect(await column(counts.map(cellOf))).toEqual(counts.map(amountOf));
+  });
+
   test('a lone column of decimal commas is one column', async () => {
     expect(await read('x\n1,5\n2,5\n')).toEqual([{ x: 1.5 }, { x: 2.5 }]);
   });
@@ -311,6 +346,35 @@ describe('dates', () => {
   test('times count, in UTC unless a zone is given', async () => {
     const cells = ['2020-03-04T18:00:00Z', '2020-03-04 20:00+02:00', 'Mar 4, 2020, 6:00 PM', '4-Mar-20 18:00:00.000'];
     expect(await column(cells)).toEqual(cells.map(() => days('2020-03-04') + 0.75));
+  });
+
+  test.each([
+    'Wed Mar 04 2020 19:00:00 GMT+0100 (Central European Standard Time)',
+    'Wed Mar  4 18:00:00 2020',
+    'Wed Mar 04 18:00:00 +0000 2020',
+    '04/Mar/2020:18:00:00 +0000',
+    '2020/03/04 7:00:00 PM GMT+1',
+    '2020-03-04 18:00:00 +0000 UTC',
+    '20200304T180000Z',
+  ])('the timestamp %s is read', async (cell) => {
+    expect(await column([cell])).toEqual([days('2020-03-04') + 0.75]);
+  });
+
+  test("a month is its first day, and MySQL's zero date is a gap", async () => {
+    expect(await column(['03/2020', '0000-00-00'])).toEqual([days('2020-03-01'), Number.NaN]);
+  });
+
+  test('short dates that seem to start with the year get a warning', async () => {
+    const logs = captureLogs();
+    await column(['23-01-05', '23-02-17', '23-03-28']);
+    await column(['13-01-23', '17-02-23', '28-03-24']);
+    expect(logs.warn).toEqual([expect.stringMatching(/"23-01-05" is read as day, month and year/)]);
+  });
+
+  test('dates among many words are text, with a warning', async () => {
+    const logs = captureLogs();
+    await column(Array.from({ length: 10 }, (_, index) => (index % 3 ? `2020-01-1${index}` : 'open')));
+    expect(logs.warn).toEqual([expect.stringMatching(/line 2.*"open" is one of many cells that are not dates/)]);
   });
 
   test("a spreadsheet's count of days among them is named as such", async () => {

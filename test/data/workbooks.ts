@@ -26,6 +26,14 @@ export function zipOf(parts) {
   return archive.toBuffer();
 }
 
+/** A copy of a workbook in which `pattern` is replaced in each part. */
+export function edited(workbook, pattern, replacement) {
+  const entries = new AdmZip(workbook).getEntries();
+  return zipOf(
+    Object.fromEntries(entries.map((part) => [part.entryName, String(part.getData()).replace(pattern, replacement)])),
+  );
+}
+
 /** Each sheet is a list of rows, or their XML. */
 export function workbookOf(sheets) {
   const names = Object.keys(sheets);

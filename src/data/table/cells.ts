@@ -1,8 +1,8 @@
-// Turns cells into values once their column's type is known. Rows past those that were scanned are held to it too.
+// Turns cells into values once their column's type is known. Rows after the scanned ones must have that type too.
 import { ambiguityError, centuryError, strayError } from './cell-errors.js';
 import { isCenturyInDoubt, readDate } from './dates.js';
 import { isPointCustomary, type TypedColumn } from './notation.js';
-import { readNumber, spellsGap, unitsAgree } from './numbers.js';
+import { readNumberIn, spellsGap, unitsAgree } from './numbers.js';
 import type { TableFile } from './problems.js';
 import type { TableCell } from './types.js';
 
@@ -12,7 +12,7 @@ export function cellReader(file: TableFile, column: TypedColumn, delimiter: stri
   const { type, decimal, dateOrder, unit } = column;
   const { firstYear } = file.options;
 
-  /** For a cell that the column's type and notation cannot read. */
+  /** Handles a cell that the column's type and notation cannot read: it must be a missing value. */
   const asGap = (cell: string, line: number): number => {
     if (cell === '' || spellsGap(cell)) return Number.NaN;
     throw strayError(file, column, { cell, line });
@@ -30,7 +30,7 @@ export function cellReader(file: TableFile, column: TypedColumn, delimiter: stri
       return (cell) => cell.normalize();
     case 'number':
       return (cell, line) => {
-        const number = cell === '' ? undefined : readNumber(cell);
+        const number = cell === '' ? undefined : readNumberIn(unit, cell);
         if (!number) return asGap(cell, line);
         if (!unitsAgree(unit, number.unit || number.symbol)) throw strayError(file, column, { cell, line });
         if (decimal === ',') return checked(number.withComma, cell, line);

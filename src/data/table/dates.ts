@@ -1,7 +1,7 @@
 // Dates as people write them, read as days since 1970. A time without a zone is UTC, so a file means the same everywhere.
 import { secondsOnClock } from './numbers.js';
 
-/** `NaN` stands for a reading that the cell rules out. */
+/** A cell's value under each order of day and month. It is `NaN` if the cell is not valid under that order. */
 interface DateReading {
   readonly dayFirst: number;
   readonly monthFirst: number;
@@ -9,7 +9,7 @@ interface DateReading {
 
 export const MS_PER_DAY = 86_400_000;
 const SHORTEST_DATE = 6;
-const LONGEST_DATE = 60;
+const LONGEST_DATE = 90;
 const SHORTEST_MONTH = 28;
 /** Years of two digits are read as in POSIX: 69 is 1969, and 68 is 2068. */
 export const DEFAULT_FIRST_YEAR = 1969;
@@ -19,9 +19,13 @@ const MONTH_LANGUAGES = ['nl', 'pt', 'it', 'es', 'fr', 'de', 'en-GB', 'en-US'];
 
 const ISO_DAY = /^(\d{4})-(\d\d)-(\d\d)$/;
 const TIME =
-  /(?:t|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+])(\d\d):?(\d\d)?)?$/;
+  /(?:t|(?<=\d{4}):|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?(?: utc| \(.+\))?)?$/;
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? /;
 const YEAR_FIRST = /^(\d{4})(?:([-/.]) ?(\d\d?)\2 ?(\d\d?)\.?|[-/](\d\d)|[年년] ?(\d\d?)[月월] ?(\d\d?)[日일])$/;
+const MONTH_THEN_YEAR = /^(\d\d)[-/]((?:19|20)\d\d)$/;
+/** C's `ctime` puts the time before the year, as in `Jan 31 10:00:00 2024`. */
+const TIME_BEFORE_YEAR = /^(\p{L}{3}) +(\d\d?) (\d\d:.+) (\d{4})$/u;
+const ISO_WITHOUT_MARKS = /^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)/;
 const YEAR_LAST = /^(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)$/;
 const DAY_THEN_NAME = /^(?:(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?:of |de )?)?(\p{L}{3,})\.?,?[-/ ]?(?:de )?(\d{4}|\d\d)$/u;
 const NAME_THEN_DAY = /^(\p{L}{3,})\.?[-/ ](\d\d?)(?:st|nd|rd|th)?(?:, ?|[-/ ])(\d{4}|\d\d)$/u;
@@ -51,11 +55,13 @@ function daysOf(firstYear: number, yearText: string, month: number, day: number)
   return year >= 100 && month >= 1 && month <= 12 && isInMonth ? time / MS_PER_DAY : Number.NaN;
 }
 
-/** The forms in which day and month cannot be mistaken for each other. */
+/** Reads the forms in which day and month cannot be mistaken for each other. */
 function plainDays(text: string, firstYear: number): number {
   let match = YEAR_FIRST.exec(text);
   if (match)
     return daysOf(firstYear, match[1]!, Number(match[3] ?? match[5] ?? match[6]), Number(match[4] ?? match[7] ?? 1));
+  match = MONTH_THEN_YEAR.exec(text);
+  if (match) return daysOf(firstYear, match[2]!, Number(match[1]), 1);
   match = NAME_THEN_DAY.exec(text);
   if (match) return daysOf(firstYear, match[3]!, monthNamed(match[1]!), Number(match[2]));
   match = DAY_THEN_NAME.exec(text);
@@ -76,13 +82,18 @@ function fractionOfDay(time: RegExpExecArray): number {
 const unambiguous = (days: number): DateReading | undefined =>
   Number.isNaN(days) ? undefined : { dayFirst: days, monthFirst: days };
 
-/** A year of two digits is one of the hundred from `firstYear` on. */
+/** A two-digit year is read as one of the hundred years that start at `firstYear`. */
 export function readDate(cell: string, firstYear: number = DEFAULT_FIRST_YEAR): DateReading | undefined {
   // A fast path for by far the most common form.
   const iso = ISO_DAY.exec(cell);
   if (iso) return unambiguous(daysOf(firstYear, iso[1]!, Number(iso[2]), Number(iso[3])));
   if (cell.length < SHORTEST_DATE || cell.length > LONGEST_DATE || !/\d\d|[０-９]/.test(cell)) return undefined;
-  const whole = cell.normalize('NFKC').toLowerCase().replace(WEEKDAY, '');
+  const whole = cell
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(WEEKDAY, '')
+    .replace(TIME_BEFORE_YEAR, '$1 $2 $4 $3')
+    .replace(ISO_WITHOUT_MARKS, '$1-$2-$3t$4:$5:$6');
   const time = whole.includes(':') && TIME.exec(whole);
   const text = time ? whole.slice(0, time.index) : whole;
   const fraction = time ? fractionOfDay(time) : 0;

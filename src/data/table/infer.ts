@@ -10,24 +10,28 @@ const FEW_VALUES = 12;
 /** Up to this many distinct words may be markers of missing values, and up to this many units may be typos. */
 const FEW_KINDS = 3;
 /** How many cells of another kind are treated as mistakes: a count, or a share of the column. */
-const SLIPS = { count: 2, share: 0.1, shareAmongFewValues: 0.01 };
+const MISTAKES = { count: 2, share: 0.1, shareAmongFewValues: 0.01 };
 
 export function inferType(file: TableFile, name: string, profile: ColumnProfile, mayHoldLists: boolean): CellType {
   if (profile.valueCount === 0) return 'text';
   if (mayHoldLists && profile.listCount === profile.valueCount) return 'list';
   if (holdsDates(profile)) return 'date';
   if (holdsMeasures(profile)) return 'number';
-  if (!holdsMostlyNumbers(profile)) return 'text';
 
-  const asText = ({ line, cell }: Sighting, why: string): CellType => {
+  const asText = ({ line, cell }: Sighting, why: string, type: 'number' | 'date' = 'number'): CellType => {
     file.note(
       { line, column: name },
       (option) =>
         `${describeValue(cell)} ${why}, so the column is read as text. ` +
-        `For numbers, pass ${option({ types: { [name]: 'number' } })}.`,
+        `For ${type}s, pass ${option({ types: { [name]: type } })}.`,
     );
     return 'text';
   };
+  if (profile.dates.all.count > profile.valueCount / 2) {
+    const stray = profile.words.first ?? profile.numbers.all.first ?? profile.measures.all.first;
+    return asText(stray!, 'is one of many cells that are not dates', 'date');
+  }
+  if (!holdsMostlyNumbers(profile)) return 'text';
   const code = profile.hasFractions ? undefined : (profile.codes.first ?? repeatedLongInteger(profile));
   if (code) return asText(code, 'looks like a code');
   if (mayBeSerialDates(name, profile)) {
@@ -43,7 +47,7 @@ export function inferType(file: TableFile, name: string, profile: ColumnProfile,
 
 const isVaried = ({ hasFractions, distinct }: ColumnProfile): boolean => hasFractions || distinct.size > FEW_VALUES;
 
-/** Named like a date, with numbers that a spreadsheet would show as the years 1982 to 2036. */
+/** True if the column is named like a date, and a spreadsheet would show its numbers as days of 1982 to 2036. */
 function mayBeSerialDates(name: string, { distinct }: ColumnProfile): boolean {
   return (
     /date|(?:^|[\W_])(?:day|time|on|at)$/i.test(name) &&
@@ -51,17 +55,17 @@ function mayBeSerialDates(name: string, { distinct }: ColumnProfile): boolean {
   );
 }
 
-/** A column of codes such as 1990-12 has some that pass for dates, so dates must be nearly all. */
+/** Some codes, such as 1990-12, look like dates, so nearly all cells must be dates. */
 function holdsDates({ dates, valueCount }: ColumnProfile): boolean {
   const dateCount = dates.all.count;
-  const mostSlips = Math.max(SLIPS.share * valueCount, Math.min(SLIPS.count, dateCount - 1));
-  return dateCount > 0 && valueCount - dateCount <= mostSlips;
+  const mostMistakes = Math.max(MISTAKES.share * valueCount, Math.min(MISTAKES.count, dateCount - 1));
+  return dateCount > 0 && valueCount - dateCount <= mostMistakes;
 }
 
 /** `12 kg` and `1.5kg` are measurements, whatever the unit. `12A` and `14B` are labels, such as seats. */
 function holdsMeasures(profile: ColumnProfile): boolean {
   const { measures, valueCount, units, hasFractions } = profile;
-  if (measures.all.count <= (1 - SLIPS.share) * valueCount || units.size > FEW_KINDS || !isVaried(profile))
+  if (measures.all.count <= (1 - MISTAKES.share) * valueCount || units.size > FEW_KINDS || !isVaried(profile))
     return false;
   const areClocks = CLOCK_UNITS.every((unit) => units.has(unit));
   return units.size === 1 || areClocks || hasFractions || [...units.values()].every(({ cell }) => /\s/.test(cell));
@@ -80,9 +84,9 @@ function holdsMostlyNumbers({ numbers, valueCount, hasFractions, distinctWords }
 function areStraysFew(profile: ColumnProfile): boolean {
   const { valueCount, numbers, words, distinctWords } = profile;
   const strayCount = valueCount - numbers.all.count;
-  if (!isVaried(profile)) return strayCount <= Math.max(SLIPS.count, SLIPS.shareAmongFewValues * valueCount);
+  if (!isVaried(profile)) return strayCount <= Math.max(MISTAKES.count, MISTAKES.shareAmongFewValues * valueCount);
   const areGapWords = strayCount <= words.count && distinctWords.size <= FEW_KINDS;
-  return areGapWords || strayCount <= Math.max(SLIPS.count, SLIPS.share * valueCount);
+  return areGapWords || strayCount <= Math.max(MISTAKES.count, MISTAKES.share * valueCount);
 }
 
 /** Amounts too large for float32 seldom repeat or share a length. Account and product numbers do. */

@@ -1,4 +1,4 @@
-// Settles how each column of numbers or dates is written, and refuses where a table could mean two things.
+// Determines the decimal mark, date order and unit of each column, and throws if a table is ambiguous.
 import { describeValue } from '../../runtime/wording.js';
 import {
   ambiguityError,
@@ -8,18 +8,18 @@ import {
   mixedUnitsError,
   strayError,
 } from './cell-errors.js';
-import { CLOCK_UNITS } from './numbers.js';
+import { CLOCK_UNITS, DURATION } from './numbers.js';
 import type { TableFile } from './problems.js';
 import type { ColumnProfile, Sighting, TwoReadings } from './profile.js';
 import type { DateOrder, DecimalMark } from './types.js';
 
 interface ProfiledColumn extends ColumnInQuestion {
-  /** Its index in a row. */
+  /** The column's index in a row. */
   readonly index: number;
   readonly profile: ColumnProfile;
 }
 
-/** A part is absent when nothing has shown it. */
+/** A field is `undefined` if no cell or option determines it. */
 interface Notation {
   readonly decimal?: DecimalMark | undefined;
   readonly dateOrder?: DateOrder | undefined;
@@ -34,7 +34,7 @@ interface Evidence {
   readonly doubt?: Sighting | undefined;
 }
 
-/** A column with all that reading its cells needs. */
+/** A column with everything that is needed to read its cells. */
 export interface TypedColumn extends ProfiledColumn, Evidence, Notation {}
 
 export function settleNotation(
@@ -43,7 +43,7 @@ export function settleNotation(
   delimiter: string | undefined,
 ): TypedColumn[] {
   const examined = columns.map((column) => ({ ...column, ...evidenceOf(file, column) }));
-  // A file is written by one program, so what one column shows holds for those that show nothing.
+  // A file is written by one program, so one column's notation also applies to the ambiguous columns.
   const usualDecimal = file.options.decimal ?? theOnly(examined.map(({ shown }) => shown.decimal));
   const usualOrder = file.options.dateOrder ?? theOnly(examined.map(({ shown }) => shown.dateOrder));
   return examined.map((column) => {
@@ -56,7 +56,8 @@ export function settleNotation(
   });
 }
 
-function theOnly<T>(values: readonly (T | undefined)[]): T | undefined {
+/** The one value that all defined entries share, or `undefined`. */
+export function theOnly<T>(values: readonly (T | undefined)[]): T | undefined {
   const given = new Set(values.filter((value) => value !== undefined));
   return given.size === 1 ? [...given][0] : undefined;
 }
@@ -67,6 +68,7 @@ function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
     refuseStrays(file, column, [words.first, numbers.all.first, measures.all.first]);
     const dateOrder = shownBy(file, column, dates, ['dmy', 'mdy']);
     if (doubtfulYears.first && !file.options.firstYear) throw centuryError(file, column, doubtfulYears.first);
+    if (dateOrder === 'dmy' && !file.options.dateOrder) warnIfYearFirst(file, column);
     return { shown: { dateOrder }, unit: '', doubt: dates.ambiguous.first };
   }
   if (column.type !== 'number') return { shown: {}, unit: '' };
@@ -75,12 +77,29 @@ function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
   refuseStrays(file, column, [words.first, dates.all.first, odd.all.first]);
   const kind = theOnlyKind(file, column, hasUnit ? column.profile.units : column.profile.symbols);
   if (hasUnit) {
-    const isClock = CLOCK_UNITS.some((unit) => unit === kind);
-    const reading = isClock ? `${kind}, in seconds` : `numbers, without the unit ${describeValue(kind)}`;
+    const clock = kind === DURATION ? 'durations or times of day' : 'hours and minutes';
+    const reading = CLOCK_UNITS.includes(kind)
+      ? `${clock}, in seconds`
+      : `numbers, without the unit ${describeValue(kind)}`;
     file.note({ column: column.name }, `its cells are read as ${reading}.`);
   }
   const decimal = shownBy(file, column, usual, ['.', ',']);
   return { shown: { decimal }, unit: kind, doubt: usual.ambiguous.first };
+}
+
+/**
+ * `23-01-05` is read as 23 January 2005, though some programs mean 5 January 2023. In that case the "years" look like
+ * the days of a month, and the "days" have few values.
+ */
+function warnIfYearFirst(file: TableFile, { name, profile }: ProfiledColumn): void {
+  const short = [...profile.distinct].filter((cell) => /^\d\d\D\d\d\D\d\d(?!\d)/.test(cell));
+  const days = new Set(short.map((cell) => Number(cell.slice(0, 2))));
+  const years = new Set(short.map((cell) => Number(cell.slice(6, 8))));
+  if (years.size <= 2 * days.size || [...years].some((year) => year < 1 || year > 31)) return;
+  file.note(
+    { column: name },
+    `${describeValue(short[0])} is read as day, month and year. If the year comes first, write it with four digits.`,
+  );
 }
 
 function refuseStrays(file: TableFile, column: ProfiledColumn, strays: readonly (Sighting | undefined)[]): void {
@@ -90,13 +109,13 @@ function refuseStrays(file: TableFile, column: ProfiledColumn, strays: readonly 
 
 /** The one unit, currency sign or `%` that a column's numbers carry, or `''`. */
 function theOnlyKind(file: TableFile, column: ProfiledColumn, kinds: ReadonlyMap<string, Sighting>): string {
-  // A bare number may stand among amounts of money, but among percentages it could be either 5% or 500%.
+  // As in `unitsAgree`, a bare number is accepted except among percentages.
   const [first, second] = [...kinds].filter(([kind]) => kind !== '' || kinds.has('%'));
   if (first && second) throw mixedUnitsError(file, column, first[1], second[1]);
   return first?.[0] ?? '';
 }
 
-/** The one reading that some cell requires. */
+/** The reading that the unambiguous cells require, if there are any. Throws if they disagree. */
 function shownBy<const Choice>(
   file: TableFile,
   column: ProfiledColumn,
@@ -121,6 +140,7 @@ function customaryDecimal(
   doubt: Sighting,
   delimiter: string | undefined,
 ): DecimalMark {
+  if (file.options.assumesDecimal === false) throw ambiguityError(file, column, doubt);
   if (isPointCustomary(doubt.cell, delimiter)) return '.';
   if (delimiter !== ',') throw ambiguityError(file, column, doubt);
   file.note(

@@ -1,7 +1,7 @@
 // Numbers as spreadsheets write them. A cell is read under both decimal marks, and its column chooses between them.
 import { roundToDigits } from '../../runtime/numbers.js';
 
-/** `NaN` stands for a reading that the cell rules out. */
+/** A cell's value under each decimal mark. It is `NaN` if the cell is not valid under that mark. */
 export interface NumberReading {
   readonly withPoint: number;
   readonly withComma: number;
@@ -11,17 +11,19 @@ export interface NumberReading {
   readonly unit: string;
 }
 
-/** Rules out most words and dates at a glance. */
-const NO_NUMBER = /^(?:\p{L}|\d+[-/])/u;
+/** A quick test that rejects most words and dates. */
+const NO_NUMBER = /^(?:\p{L}(?!\p{L}?\p{Sc})|\d+[-/](?!\p{L}))/u;
 /** A sign on either side of a currency, the digits with their marks, and then a currency, `%` or a unit. */
 const DECORATED =
-  /^([-+]?)(\p{Sc}?) ?([-+]?)([.,]?\d(?:[\d.,' ]*[\d.,])?(?:e[-+]?\d+)?) ?(?:([%\p{Sc}])|([\p{L}°][\p{L}/]{0,7}[23]?))?$/iu;
+  /^([-+]?)((?:[a-z]{0,2}\p{Sc})?) ?([-+]?)([.,]?\d(?:[\d.,' ]*[\d.,])?(?:e[-+]?\d+)?) ?(?:([%\p{Sc}])|((?:(?:sq|cu|fl)\.? )?[\p{L}°/][\p{L}/]{0,11}[23]?)\.?)?$/iu;
+/** A currency's code or abbreviation before an amount, as in `CHF 12.50`. */
+const CURRENCY_FIRST = /^([A-Z]{3}|Rs|Rp|kr)\.?\s(-?\d[\d.,'’\s]*)$/;
 const LONGEST_NUMBER = 400;
 const LONGEST_PLAIN_NUMBER = 30;
 const CODE_OF_ZERO = 48;
 const EXACT_POWERS_OF_TEN = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
 
-/** Thousands come in threes, or in twos and a last three as in India. */
+/** Digits are grouped in threes, or as in India in twos with a final three. */
 const withMarks = (decimal: string, group: string): RegExp =>
   new RegExp(
     `^(\\d*|[1-9]\\d{0,2}(?:[${group}' ]\\d{3})+|[1-9]\\d?(?:,\\d\\d)+,\\d{3})(?:[${decimal}](\\d*))?(e.+)?$`,
@@ -40,29 +42,65 @@ function valueUnder(digits: string, pattern: RegExp, isPercentage: boolean): num
 }
 
 export function readNumber(cell: string): NumberReading | undefined {
-  return readPlain(cell) ?? readClock(cell) ?? readDecorated(cell);
+  return readPlain(cell) ?? readClock(cell) ?? readDuration(cell) ?? readDecorated(withCurrencyLast(cell));
+}
+
+/** Reads a cell of a column whose unit is known. Among durations such as `2h 50m`, a lone `45m` is one too. */
+export function readNumberIn(columnUnit: string | undefined, cell: string): NumberReading | undefined {
+  const number = readNumber(cell);
+  const seconds = columnUnit === DURATION && number && secondsIn(number.unit);
+  if (!seconds) return number;
+  return { withPoint: seconds * number.withPoint, withComma: seconds * number.withComma, symbol: '', unit: DURATION };
 }
 
 /** True for a number without a unit. */
 export const isPlainNumber = (cell: string): boolean => readNumber(cell)?.unit === '';
 
-/** Amounts of time and times of day are read as seconds. The forms are two units, as `12:30` may also be minutes. */
-export const CLOCK_UNITS = ['h:mm', 'h:mm:ss'] as const;
-/** With the days that Python and pandas write in front, or with AM or PM behind. */
+/** The unit of durations and times of day that can be read in only one way. Their values are seconds. */
+export const DURATION = 'h:mm:ss';
+/** `12:30` is read as seconds too, but has a unit of its own, because it may also mean minutes and seconds. */
+export const CLOCK_UNITS: readonly string[] = ['h:mm', DURATION];
+/** A stopwatch's minutes and seconds, as in `1:26.5`. */
+const LAP_TIME = /^[0-5]?\d:[0-5]\d\.\d+$/;
+/** A clock time, which may have days before it, as Python and pandas write them, or AM or PM after it. */
 const CLOCK = /^(-?)(?:(\d{1,6}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?:\s?([ap])\.?m\.?)?$/i;
 
 function readClock(cell: string): NumberReading | undefined {
-  const match = cell.includes(':') && CLOCK.exec(cell);
+  const match = cell.includes(':') && CLOCK.exec(LAP_TIME.test(cell) ? `0:${cell.replace(/^\d:/, '0$&')}` : cell);
   if (!match) return undefined;
   const [, minus, days, hour = '', minute, second, half] = match;
   // Python writes minus an hour as "-1 day, 23:00:00", with the sign on the days alone.
   const [daysSign, clockSign] = minus ? (days ? [-1, 1] : [1, -1]) : [1, 1];
   const clock = secondsOnClock(hour, minute!, second, half);
   const seconds = daysSign * Number(days ?? 0) * 86_400 + clockSign * clock;
-  return { withPoint: seconds, withComma: seconds, symbol: '', unit: CLOCK_UNITS[second ? 1 : 0] };
+  return { withPoint: seconds, withComma: seconds, symbol: '', unit: CLOCK_UNITS[second ? 1 : 0]! };
 }
 
-/** `half` is the `a` or `p` of a clock of twelve hours. */
+const TIME_UNITS: readonly (readonly [spelling: RegExp, seconds: number])[] = [
+  [/^d(?:ays?)?$/i, 86_400],
+  [/^h(?:(?:ou)?rs?)?$/i, 3600],
+  [/^m(?:in(?:ute)?s?)?$/i, 60],
+  [/^s(?:ec(?:ond)?s?)?$/i, 1],
+];
+
+/** The length of a unit of time, such as `min`, or `undefined` for any other unit. */
+export const secondsIn = (unit: string): number | undefined => TIME_UNITS.find(([name]) => name.test(unit))?.[1];
+
+/** Two to four amounts with their units, as in `1h 26m`. */
+const SPELLED_DURATION = /^(?:\d{1,6}(?:\.\d+)? ?[a-z]{1,7},? ?){2,4}$/i;
+/** ISO 8601, as in `PT1H26M`. The `T` is required, because an `M` before it would be months. */
+const ISO_DURATION = /^P(?:\d+D)?T(?:\d+(?:\.\d+)?[HMS]){1,3}$/;
+
+function readDuration(cell: string): NumberReading | undefined {
+  if (!SPELLED_DURATION.test(cell) && !ISO_DURATION.test(cell)) return undefined;
+  let seconds = 0;
+  for (const [, amount, unit = ''] of cell.replace('DT', 'D').matchAll(/([\d.]+) ?([a-z]+)/gi)) {
+    seconds += Number(amount) * (secondsIn(unit) ?? Number.NaN);
+  }
+  return Number.isFinite(seconds) ? { withPoint: seconds, withComma: seconds, symbol: '', unit: DURATION } : undefined;
+}
+
+/** `half` is the `a` or `p` of AM and PM. */
 export function secondsOnClock(hour: string, minute: string, second = '0', half?: string): number {
   const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0) : Number(hour);
   return (hours * 60 + Number(minute)) * 60 + Number(second.replace(',', '.'));
@@ -84,7 +122,7 @@ function readPlain(cell: string): NumberReading | undefined {
   if (start > 0) digits = -digits;
 
   const fractionLength = markAt === undefined ? 0 : cell.length - markAt - 1;
-  // One division of two exact numbers rounds as reading the text does.
+  // Dividing two exact numbers rounds once, so the result is the same as from parsing the text.
   const isExact = Number.isSafeInteger(digits) && fractionLength < EXACT_POWERS_OF_TEN.length;
   const value = isExact ? digits / EXACT_POWERS_OF_TEN[fractionLength]! : Number(cell.replace(',', '.'));
   if (markAt === undefined) return bare(value, value);
@@ -95,14 +133,27 @@ function readPlain(cell: string): NumberReading | undefined {
 
 const bare = (withPoint: number, withComma: number): NumberReading => ({ withPoint, withComma, symbol: '', unit: '' });
 
+let currencies: ReadonlySet<string> | undefined;
+
+/** Turns `CHF 12.50` into `12.50 CHF`, so that the currency is read as a unit. */
+function withCurrencyLast(cell: string): string {
+  const [, currency, amount] = CURRENCY_FIRST.exec(cell) ?? [];
+  if (!currency) return cell;
+  currencies ??= new Set([...Intl.supportedValuesOf('currency'), 'Rs', 'Rp', 'kr']);
+  return currencies.has(currency) ? `${amount} ${currency}` : cell;
+}
+
 function readDecorated(cell: string): NumberReading | undefined {
   if (cell.length > LONGEST_NUMBER || NO_NUMBER.test(cell)) return undefined;
-  // Full-width digits, no-break spaces, true minus signs, Swiss apostrophes, and the brackets of accountants.
+  // Normalize full-width digits, no-break spaces, minus signs and Swiss apostrophes. In a spreadsheet's accounting
+  // format, brackets mark a negative amount, and `$ -` is zero.
   const text = cell
     .normalize('NFKC')
     .replace(/[−–]/, '-')
     .replaceAll('’', "'")
-    .replace(/^\((.+)\)$/, '-$1');
+    .replace(/^(\p{Sc}?) *\((.+)\)$/u, '-$1$2')
+    .replace(/^(\p{Sc}) *-$|^- +(\p{Sc})$/u, '$1$2 0')
+    .replace(/(?<=\p{Sc}) +/u, ' ');
   const [, outerSign, prefix = '', innerSign, digits, suffix = '', unit = ''] = DECORATED.exec(text) ?? [];
   if (digits === undefined || (outerSign && innerSign)) return undefined;
   const sign = outerSign === '-' || innerSign === '-' ? -1 : 1;
@@ -112,11 +163,16 @@ function readDecorated(cell: string): NumberReading | undefined {
   return { withPoint, withComma, symbol: prefix + suffix, unit };
 }
 
-/** Whether numbers that carry the unit, currency sign or `%` that is `found` can stand among those that carry `usual`. */
+const singular = (unit: string): string => unit.replace(/(?<=\p{L}{2})s$/u, '');
+
+/** `1 year` and `2 years` have the same unit. */
+export const isSameUnit = (a: string, b: string): boolean => a === b || singular(a) === singular(b);
+
+/** Whether numbers with the unit `found` are comparable with those in `usual`. A currency sign or `%` is a unit too. */
 export function unitsAgree(usual: string, found: string): boolean {
-  // A bare number may stand among amounts of money or of grams, but among percentages 5 could be either 5% or 500%.
-  if (found === '') return usual !== '%' && !CLOCK_UNITS.some((unit) => unit === usual);
-  return found === usual || (usual === '' && /\p{Sc}/u.test(found));
+  // A bare number is accepted among amounts of money or of grams. Among percentages, 5 could be either 5% or 500%.
+  if (found === '') return usual !== '%' && !CLOCK_UNITS.includes(usual);
+  return isSameUnit(found, usual) || (usual === '' && /\p{Sc}/u.test(found));
 }
 
 /** The shortest decimal that rounds to this float32. Nine digits always do. */
@@ -136,11 +192,12 @@ export function isCode(cell: string): boolean {
   );
 }
 
-const GAP = /^(?:n\.?\/?a\.?|#n\/?a|<na>|[-+]?nan|nat|\(?null\)?|none|nil|missing|undefined|\\n|[?.]|[-–—]+)$/i;
+const GAP =
+  /^(?:n\.?\/?a\.?|#n\/?a|<na>|[-+]?nan|nat|\(?null\)?|none|nil|missing|undefined|\\n|[?.]|[-–—]+|0000-00-00[ 0:]*)$/i;
 
 /** The usual markers of a missing number or date. In a text column, they are ordinary text. */
 export const spellsGap = (cell: string): boolean => GAP.test(cell);
 
-/** What a formula leaves when it fails. */
+/** True for the error value of a formula, such as `#DIV/0!`, and for infinity. */
 export const isFailure = (cell: string): boolean =>
   /^(?:#[\p{L}/0]+[!?]|#{3,}|Err:\d+|[-+]?(?:inf|infinity|∞))$/iu.test(cell);

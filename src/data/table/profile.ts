@@ -1,6 +1,15 @@
-// Tallies what the cells of one column look like. `infer.ts` draws the conclusions.
+// Tallies what the cells of one column look like. `infer.ts` decides the column's type from that.
 import { isCenturyInDoubt, readDate } from './dates.js';
-import { isCode, isFailure, type NumberReading, readNumber, spellsGap } from './numbers.js';
+import {
+  DURATION,
+  isCode,
+  isFailure,
+  isSameUnit,
+  type NumberReading,
+  readNumber,
+  secondsIn,
+  spellsGap,
+} from './numbers.js';
 
 /** A cell that a message can point to. */
 export interface Sighting {
@@ -8,7 +17,7 @@ export interface Sighting {
   readonly cell: string;
 }
 
-/** How often a kind of cell was met, and where first. */
+/** Counts the cells of one kind, and remembers the first. */
 class Tally {
   count = 0;
   first: Sighting | undefined;
@@ -34,7 +43,7 @@ export class TwoReadings {
   }
 }
 
-/** Enough to tell a few values from many, in bounded memory. */
+/** This limit bounds the memory, and is enough to tell a few distinct values from many. */
 export const MOST_DISTINCT_KEPT = 1000;
 const MOST_KINDS_KEPT = 8;
 
@@ -55,13 +64,19 @@ export class ColumnProfile {
   readonly doubtfulYears = new Tally();
   listCount = 0;
   hasFractions = false;
-  /** Where each unit, each currency sign or `%`, and each word was first met. */
-  readonly units = new Map<string, Sighting>();
+  /** The first cell with each unit. */
+  readonly #units = new Map<string, Sighting>();
+  /** The first cell with each currency sign or `%`. A bare number has `''`. */
   readonly symbols = new Map<string, Sighting>();
   readonly distinctWords = new Set<string>();
   readonly distinct = new Set<string>();
 
-  /** The cells that say something of the column's type. */
+  /** The first cell with each unit. Among durations such as `2h 50m`, the `m` of a lone `45m` is not another unit. */
+  get units(): ReadonlyMap<string, Sighting> {
+    return this.#units.has(DURATION) ? new Map([...this.#units].filter(([unit]) => !secondsIn(unit))) : this.#units;
+  }
+
+  /** The number of cells that are evidence for the column's type. */
   get valueCount(): number {
     return this.filledCount - this.gapCount - this.failures.count;
   }
@@ -84,9 +99,10 @@ export class ColumnProfile {
   }
 
   #addNumber(cell: string, line: number, { withPoint, withComma, symbol, unit }: NumberReading): void {
-    const kinds = unit ? this.units : this.symbols;
+    const kinds = unit ? this.#units : this.symbols;
     const kind = unit || symbol;
-    if (kinds.size < MOST_KINDS_KEPT && !kinds.has(kind)) kinds.set(kind, { cell, line });
+    const isNew = kinds.size < MOST_KINDS_KEPT && !kinds.has(kind);
+    if (isNew && ![...kinds.keys()].some((known) => isSameUnit(known, kind))) kinds.set(kind, { cell, line });
     (unit ? this.measures : this.numbers).add(cell, line, withPoint, withComma);
     if (!Number.isInteger(withPoint) && !Number.isInteger(withComma)) this.hasFractions = true;
     else if (isCode(cell)) this.codes.add(cell, line);

@@ -6,7 +6,8 @@ import { describeValue, listNames } from '../../runtime/wording.js';
 import { categoryMatcher, termLister } from './categories.js';
 import { isCenturyInDoubt, MS_PER_DAY, readDate } from './dates.js';
 import { looseKey } from './header.js';
-import { readNumber, spellsGap, unitsAgree } from './numbers.js';
+import { theOnly } from './notation.js';
+import { readNumberIn, spellsGap, unitsAgree } from './numbers.js';
 import type { TableCell } from './types.js';
 import { cellOf, forEachField } from './values.js';
 
@@ -29,7 +30,7 @@ export const COLUMN_ENTRIES = {
   numeric: {
     kind: v.literal('numeric'),
     ...cellEntries,
-    /** Subtracted before the rounding to float32, where that could not tell the values apart. */
+    /** This is subtracted before rounding to float32, if float32 could not otherwise tell the values apart. */
     origin: v.optional(v.number()),
   },
   categorical: {
@@ -87,38 +88,72 @@ export function featureMaker(column: ColumnFormat): (value: TableCell) => TableC
   }
 }
 
-/** Says what is wrong with numbers in the unit `found`, or returns `undefined` if training's are comparable. */
+/** Describes how the unit `found` differs from the training table's, or returns `undefined` if they agree. */
 export function unitProblem({ unit }: Pick<ColumnFormat, 'unit'>, found: string): string | undefined {
   if (unit === undefined || unitsAgree(unit, found)) return undefined;
   const [had, has] = [unit, found].map((each) => (each === '' ? 'no unit' : `the unit ${describeValue(each)}`));
   return `has ${has}, but the training table had ${had}. Write it as it was there`;
 }
 
-/** A cell's value, or what is wrong with it. */
-type Reading = { readonly value: TableCell } | { readonly problem: string };
+/** An ambiguous cell has two values: with a decimal point or the day first, and with a comma or the month first. */
+type Reading =
+  { readonly value: TableCell } | { readonly first: number; readonly second: number } | { readonly problem: string };
 
-/** Of a cell's two readings: the only valid one, or else the one that the training table used, if that is known. */
-function choose(first: number, second: number, isFirstUsual: boolean | undefined, doubt: string): Reading {
-  if (!(Math.abs(first - second) > 0)) return { value: Number.isNaN(first) ? second : first };
-  return isFirstUsual === undefined ? { problem: `is ambiguous: ${doubt}` } : { value: isFirstUsual ? first : second };
-}
-
-function readText(text: string, column: ColumnFormat, notation: RowFormat['notation']): Reading {
+function readText(text: string, column: ColumnFormat, { firstYear }: RowFormat['notation']): Reading {
   if (column.cells === 'text') return { value: text.normalize() };
   if (text === '' || spellsGap(text)) return { value: Number.NaN };
   if (column.cells === 'date') {
-    const date = readDate(text, notation.firstYear);
+    const date = readDate(text, firstYear);
     if (!date) return { problem: 'is not a date' };
-    if (!notation.firstYear && isCenturyInDoubt(text, date)) return { problem: 'needs a year of four digits' };
-    const order = column.dateOrder ?? notation.dateOrder;
-    return choose(date.dayFirst, date.monthFirst, order ? order === 'dmy' : undefined, 'write it as year-month-day');
+    if (!firstYear && isCenturyInDoubt(text, date)) return { problem: 'needs a year of four digits' };
+    return { first: date.dayFirst, second: date.monthFirst };
   }
-  const number = readNumber(text);
+  const number = readNumberIn(column.unit, text);
   if (!number) return { problem: 'is not a number' };
   const problem = unitProblem(column, number.unit || number.symbol);
-  if (problem) return { problem };
-  const mark = column.decimal ?? notation.decimal ?? (text.includes('.') ? '.' : undefined);
-  return choose(number.withPoint, number.withComma, mark && mark === '.', 'its comma may mark decimals or thousands');
+  return problem ? { problem } : { first: number.withPoint, second: number.withComma };
+}
+
+type Choice = 'first' | 'second';
+
+/** The reading that a cell requires, if only one of its two is valid. */
+function requiredBy(reading: Reading): Choice | undefined {
+  if (!('first' in reading)) return undefined;
+  if (Number.isNaN(reading.second)) return 'first';
+  return Number.isNaN(reading.first) ? 'second' : undefined;
+}
+
+/**
+ * Chooses the reading of each column's ambiguous cells as `hookstep predict` does for a file: by the column's other
+ * cells, then by the other columns, and then as in the training table. `readings` has a list for each column.
+ */
+function chooseReadings({ columns, notation }: RowFormat, readings: readonly Reading[][]): (Choice | undefined)[] {
+  const shown = readings.map((column) => theOnly(column.map(requiredBy)));
+  const [shownByNumbers, shownByDates] = ['number', 'date'].map((type) =>
+    theOnly(shown.filter((_, index) => columns[index]!.cells === type)),
+  );
+  return columns.map((column, index) => {
+    const isDate = column.cells === 'date';
+    const trained = isDate ? (column.dateOrder ?? notation.dateOrder) : (column.decimal ?? notation.decimal);
+    const asTrained = trained === '.' || trained === 'dmy' ? 'first' : 'second';
+    return shown[index] ?? (isDate ? shownByDates : shownByNumbers) ?? (trained ? asTrained : undefined);
+  });
+}
+
+/** Resolves a cell's two readings. With no `choice`, a point in a number is a decimal point. */
+function resolve(
+  reading: Reading,
+  cell: unknown,
+  { cells }: ColumnFormat,
+  choice: Choice | undefined,
+): Exclude<Reading, { first: number }> {
+  if (!('first' in reading)) return reading;
+  const isPlain = reading.first === reading.second || (cells === 'number' && String(cell).includes('.'));
+  const chosen = requiredBy(reading) ?? choice ?? (isPlain ? 'first' : undefined);
+  if (chosen) return { value: reading[chosen] };
+  return {
+    problem: `is ambiguous: ${cells === 'date' ? 'write it as year-month-day' : 'its comma may mark decimals or thousands'}`,
+  };
 }
 
 function readCell(cell: unknown, column: ColumnFormat, notation: RowFormat['notation']): Reading {
@@ -148,19 +183,26 @@ export type RowsReader = (rows: readonly unknown[]) => Record<string, TableCell>
  * `null` that the text stands for. As in JSON Lines, a row may leave out a column that another row has.
  */
 export function rowReaderFor(spec: unknown): RowsReader {
-  const { notation, columns } = parseRowFormat(spec);
+  const format = parseRowFormat(spec);
+  const { notation, columns } = format;
   const ownNames = new Set(columns.map(({ name }) => name));
   const makers = columns.map(featureMaker);
   return (rows) => {
+    if (rows.length === 0) return [];
     const fields = rows.map(fieldsOf);
     const names = new Set<string>();
     for (const row of fields) for (const name of row.keys()) names.add(name);
     const others = [...names].filter((name) => !ownNames.has(name));
-    const sources = rows.length === 0 ? [] : columns.map(({ name }) => spellingsOf(name, names, others));
-    return fields.map((row, index) => {
+    const cells = columns.map((column) => {
+      const spellings = spellingsOf(column.name, names, others);
+      return fields.map((row) => row.get(spellings.find((name) => row.has(name))!));
+    });
+    const readings = columns.map((column, at) => cells[at]!.map((cell) => readCell(cell, column, notation)));
+    const choices = chooseReadings(format, readings);
+    return rows.map((_, index) => {
       const features = columns.map((column, at) => {
-        const cell = row.get(sources[at]!.find((name) => row.has(name))!);
-        const reading = readCell(cell, column, notation);
+        const cell = cells[at]![index];
+        const reading = resolve(readings[at]![index]!, cell, column, choices[at]);
         if ('value' in reading) return [column.name, makers[at]!(reading.value)];
         throw new DataError(
           `${describeValue(cell)} in ${describeValue(column.name)} of row ${index} ${reading.problem}.`,

@@ -1,4 +1,4 @@
-// Watches for the rows that people add to a table and that would pass for data: totals, averages and footnotes.
+// Detects the rows that people add to a table and that could be mistaken for data: totals, averages and footnotes.
 // A name proves nothing, as "Average" may be a grade and "Total loss" a category. The row's numbers must add up.
 import { describeValue, formatCount } from '../../runtime/wording.js';
 import { type NumberReading, readNumber } from './numbers.js';
@@ -8,7 +8,7 @@ import type { TextRecord } from './records.js';
 /** The numbers of a row, by the index of their cells. */
 type RowNumbers = readonly (NumberReading | undefined)[];
 
-/** As in `Total North`, or in Excel's `North Total`. */
+/** Matches a word at the start or the end of a cell, as in `Total North` or Excel's `North Total`. */
 const atEitherEnd = (words: string): RegExp => new RegExp(`^(?:${words})(?:[:. ]|$)| (?:${words})[:.]?$`, 'i');
 const NAMES_TOTAL = atEitherEnd(
   '(?:grand |sub-? ?|sous-)?total(?:s|e|es)?|sum|(?:zwischen)?summe|gesamt|(?:gesamt)?ergebnis|(?:sub)?totaal|somme|suma|итого|合计|合計|小计|小計|총계',
@@ -24,11 +24,11 @@ const FEWEST_ROWS = 5;
 const FEWEST_COLUMNS = 4;
 /** Numbers may have been rounded when they were saved, and a mean has fewer digits than a sum. */
 const TOLERANCE = { sum: 1e-3, mean: 1e-2 };
-/** A number that hardly exceeds one before it says nothing by being near the sum. */
+/** A number that hardly exceeds the largest before it may be near their sum by chance. */
 const LEAST_SUM_OVER_LARGEST = 1.5;
 const MOST_LINES_LISTED = 100;
 
-/** One column's numbers under one decimal mark. */
+/** The sum of one column's numbers, read with one decimal mark. */
 class RunningSum {
   #count = 0;
   #sum = 0;
@@ -42,7 +42,12 @@ class RunningSum {
   }
 
   isSum(value: number): boolean {
-    return this.#standsOut(value) && Math.abs(value - this.#sum) <= TOLERANCE.sum * Math.abs(value);
+    return this.#standsOut(value) && this.equalsSum(value);
+  }
+
+  /** Unlike `isSum`, this also accepts a small sum, as of profits and losses. */
+  equalsSum(value: number): boolean {
+    return Math.abs(value - this.#sum) < TOLERANCE.sum * Math.abs(value);
   }
 
   /** Whether the value could be the sum of these numbers and of more like them. */
@@ -73,7 +78,7 @@ class ColumnSums {
   }
 
   /** The share of a row's numbers that pass the test against their columns. */
-  shareThat(test: 'isSum' | 'isPastSum' | 'isMean', numbers: RowNumbers): number {
+  shareThat(test: 'isSum' | 'equalsSum' | 'isPastSum' | 'isMean', numbers: RowNumbers): number {
     let count = 0;
     let passed = 0;
     for (let index = 0; index < numbers.length; index++) {
@@ -86,7 +91,7 @@ class ColumnSums {
     return passed / Math.max(count, 1);
   }
 
-  /** How a row sums up the rows that were added, if it does. In a row that is called a total, one sum is enough. */
+  /** The kind of summary that a row is of the added rows, if any. In a row that is named as a total, one sum is enough. */
   judge(caption: string, numbers: RowNumbers): Summary | undefined {
     const sumShare = this.shareThat('isSum', numbers);
     if (sumShare > 0 && NAMES_TOTAL.test(caption)) return 'named total';
@@ -97,17 +102,20 @@ class ColumnSums {
 
 type Summary = 'named total' | 'total' | 'average';
 
-/** The cell that says what a row is, if any does: its first text. */
+/** A row's caption is its first cell with a letter in it. */
 const captionOf = (cells: readonly string[]): string => cells.find((cell) => /\p{L}/u.test(cell)) ?? '';
 
 interface Finding {
   readonly row: TextRecord;
   readonly why: string;
-  /** The row's own, and those of others like it. */
+  /** The lines of this row and of others like it. */
   readonly lines: readonly number[];
 }
 
-/** Rows that sum up those since the last subtotal. As 2 is the sum of 1 and 1, they also need a name or a gap of their own. */
+/**
+ * Finds rows that sum up the rows since the last subtotal. Small numbers often add up by chance, so a subtotal must also
+ * be named as one, or leave empty a column that ordinary rows fill.
+ */
 class Subtotals {
   #groupSums = new ColumnSums();
   readonly #lines: number[] = [];
@@ -121,7 +129,7 @@ class Subtotals {
   add(row: TextRecord, caption: string, numbers: RowNumbers): void {
     const { cells, line } = row;
     const summary = this.#groupSums.judge(caption, numbers);
-    // The subtotal of a single row is no larger than that row, so it is known only by being like an earlier one.
+    // The subtotal of a single row is no larger than that row, so it is recognized by its likeness to an earlier one.
     const isLikeEarlier = this.#firstNamed && NAMES_TOTAL.test(caption) && this.#sharedGaps!.some((gap) => !cells[gap]);
     if (!summary && !isLikeEarlier) {
       this.#groupSums.add(numbers);
@@ -135,7 +143,7 @@ class Subtotals {
     this.#first ??= row;
   }
 
-  /** From `closingLine` on, the rows are for other rules to judge. */
+  /** Rows from `closingLine` on are left to `EdgeRows`. */
   find(closingLine: number): Finding | undefined {
     const isOtherwiseFilled = (index: number) => (this.#firstGapLines[index] ?? Infinity) >= closingLine;
     const row = this.#sharedGaps?.some(isOtherwiseFilled) ? this.#first : this.#firstNamed;
@@ -150,19 +158,57 @@ interface EdgeRow {
   readonly numbers: RowNumbers;
 }
 
-function isFootnote({ row: { cells }, caption }: EdgeRow): boolean {
-  const index = cells.findIndex(Boolean);
-  return cells.length >= FEWEST_COLUMNS && cells.findLastIndex(Boolean) === index && FOOTNOTE.test(caption);
+/** Finds notes below the data: rows with one filled cell, of which at least one holds a sentence. */
+class Footnotes {
+  /** The lines of the candidate notes. They include a heading such as "Notes" just above the first sentence. */
+  #lines: number[] = [];
+  #first: TextRecord | undefined;
+  #rowCount = 0;
+  /** The number of ordinary rows since the first sentence. */
+  #laterRowCount = 0;
+  #nextLine = 0;
+  /** The number of places where lines between two rows were empty or skipped. */
+  #breakCount = 0;
+  #followsBreak = false;
+
+  add(row: TextRecord, caption: string): void {
+    const { cells, line, next } = row;
+    const isAfterBreak = this.#rowCount++ > 0 && line > this.#nextLine;
+    this.#nextLine = next.line;
+    if (isAfterBreak) this.#breakCount++;
+    const index = cells.findIndex(Boolean);
+    if (index < 0) return;
+    if (cells.findLastIndex(Boolean) !== index || caption === '') {
+      if (this.#first) this.#laterRowCount++;
+      else this.#lines = [];
+      this.#followsBreak = false;
+      return;
+    }
+    this.#followsBreak ||= isAfterBreak && this.#breakCount === 1;
+    if (this.#lines.length <= MOST_LINES_LISTED) this.#lines.push(line);
+    // In a narrow table, a row with one cell is often data, unless the file's first empty line sets it apart.
+    const standsOut = cells.length >= FEWEST_COLUMNS || (cells.length > 1 && this.#followsBreak);
+    if (this.#first || !standsOut || !FOOTNOTE.test(caption)) return;
+    this.#first = row;
+    if (this.#rowCount <= FEWEST_ROWS) this.#laterRowCount = Infinity;
+  }
+
+  /** If such a row also occurs in the middle of the table, all of them are data. */
+  find(): Finding[] {
+    const row = this.#first;
+    if (!row || this.#laterRowCount >= CLOSING_ROWS) return [];
+    return [{ row, why: `${describeValue(captionOf(row.cells))} stands alone, like a footnote`, lines: this.#lines }];
+  }
 }
 
-/** The first row and the last few, which may sum up all the others. */
+/** Checks whether the first row or one of the last few sums up all the others. */
 class EdgeRows {
-  /** Of the rows in between. The first row is among them unless it is called a summary. */
+  /** The sums of the rows in between. They include the first row, unless it is named as a summary. */
   readonly sums = new ColumnSums();
   #opening: EdgeRow | undefined;
   readonly #closing: EdgeRow[] = [];
-  /** In a table that has these, a closing row that looks like a footnote or an average is one more of them. */
-  readonly #inData = { footnotes: false, averages: false };
+  /** If ordinary rows are named like averages, a closing row of that name is data too. */
+  #hasAveragesInData = false;
   #rowCount = 0;
 
   get closingLine(): number {
@@ -178,8 +224,7 @@ class EdgeRows {
 
   #takeAsData(edge: EdgeRow): void {
     this.sums.add(edge.numbers);
-    this.#inData.footnotes ||= isFootnote(edge);
-    this.#inData.averages ||= NAMES_AVERAGE.test(edge.caption);
+    this.#hasAveragesInData ||= NAMES_AVERAGE.test(edge.caption);
   }
 
   /** Call it once, after the table's last row. */
@@ -195,10 +240,9 @@ class EdgeRows {
   }
 
   #whyNotData(edge: EdgeRow): string | undefined {
-    if (isFootnote(edge) && !this.#inData.footnotes)
-      return `${describeValue(edge.caption)} stands alone, like a footnote`;
-    const summary = this.sums.judge(edge.caption, edge.numbers);
-    if (!summary || (summary === 'average' && this.#inData.averages)) return undefined;
+    const isBalance = NAMES_TOTAL.test(edge.caption) && this.sums.shareThat('equalsSum', edge.numbers) > 0.5;
+    const summary = isBalance ? 'named total' : this.sums.judge(edge.caption, edge.numbers);
+    if (!summary || (summary === 'average' && this.#hasAveragesInData)) return undefined;
     const [what, kind] = summary === 'average' ? ['means', 'averages'] : ['sums', 'totals'];
     return `its numbers are the ${what} of the other rows, so this looks like a row of ${kind}`;
   }
@@ -207,6 +251,7 @@ class EdgeRows {
 export class SummaryRowWatch {
   readonly #subtotals = new Subtotals();
   readonly #edgeRows = new EdgeRows();
+  readonly #footnotes = new Footnotes();
   #lastLine = 0;
 
   constructor(
@@ -218,17 +263,18 @@ export class SummaryRowWatch {
     const caption = captionOf(row.cells);
     this.#subtotals.add(row, caption, numbers);
     this.#edgeRows.add({ row, caption, numbers });
+    this.#footnotes.add(row, caption);
     this.#lastLine = row.line;
   }
 
-  /** Refuses a summary among the rows that were added. `areAll` is false when the file has more. */
+  /** Throws if an added row is a summary. `areAll` is false if the file has more rows. */
   check(areAll: boolean): void {
-    const atEdges = areAll ? this.#edgeRows.find() : [];
+    const atEdges = areAll ? [...this.#edgeRows.find(), ...this.#footnotes.find()] : [];
     const subtotals = this.#subtotals.find(areAll ? this.#edgeRows.closingLine : Infinity);
     for (const finding of subtotals ? [subtotals, ...atEdges] : atEdges) this.#refuse(finding);
   }
 
-  /** Refuses a total among the rows that come after those that were added, whose sums are not kept. */
+  /** Throws if a row after the scanned ones is a total. Only the sums of the scanned rows are known. */
   checkLater(row: TextRecord): void {
     if (row.line <= this.#lastLine || !NAMES_TOTAL.test(captionOf(row.cells))) return;
     if (this.#edgeRows.sums.shareThat('isPastSum', row.cells.map(readNumber)) <= 0.5) return;

@@ -24,7 +24,7 @@ export interface TableOptions {
   readonly ignore?: readonly string[];
   /** Sets the types of these columns, instead of inferring them. */
   readonly types?: Readonly<Record<string, CellType>>;
-  /** The sheet of a workbook, by name. The default is the first that is not empty. */
+  /** The sheet of a workbook, by name. The default is the first that is neither empty nor hidden. */
   readonly sheet?: string;
   /** The file's encoding: any name that `TextDecoder` knows. The default is `'utf-8'`. */
   readonly encoding?: string;
@@ -51,6 +51,8 @@ export interface TableOptions {
   readonly missing?: readonly string[];
   /** The decimal mark for a column that is ambiguous, such as one that holds only `1,234`. */
   readonly decimal?: DecimalMark;
+  /** @internal If false, an ambiguous decimal mark is an error even where the delimiter suggests one. */
+  readonly assumesDecimal?: boolean;
   /** The order of day and month for a column that is ambiguous, such as one that holds only `03/04/2020`. */
   readonly dateOrder?: DateOrder;
   /** The start of the hundred-year range in which two-digit years are read. Without it, 40 to 68 are an error. */
@@ -73,11 +75,11 @@ export interface CsvOptions extends TableOptions {
   readonly label?: string;
 }
 
-/** What scanning found out about one column. */
+/** The type and notation that scanning found for one column. */
 export interface TableColumn {
   /** The column's name, as the header or the `columns` option spells it. */
   readonly name: string;
-  /** The name without letter case, spaces, `_` and `-`, so the same in any export of the table. It is unique. */
+  /** The name without letter case, spaces, `_` and `-`, which is the same in any export. It is unique. */
   readonly key: string;
   readonly type: CellType;
   /** The number of missing values in the scanned rows. */
@@ -120,6 +122,7 @@ export const TABLE_RULES: Rules<TableOptions> = {
   raggedRows: is.oneOf('skip', 'pad'),
   missing: is.listOf(is.string),
   decimal: is.oneOf('.', ','),
+  assumesDecimal: is.boolean,
   dateOrder: is.oneOf('dmy', 'mdy'),
   inferRows: is.either(is.positiveInteger, is.infinity),
   spellOption: is.function,

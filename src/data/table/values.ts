@@ -2,7 +2,7 @@
 
 /** Objects that lie deeper than this stay JSON text. */
 const MOST_NESTING = 8;
-/** In text, the point of such a number could mark thousands. */
+/** In text, the point of a number such as 1.234 could mark thousands, so a zero is appended to it. */
 const THREE_DECIMALS = /^-?[1-9]\d{0,2}\.\d{3}$/;
 
 export function cellOf(value: unknown): string {
@@ -13,6 +13,11 @@ export function cellOf(value: unknown): string {
     return JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? Number(part) : part));
   const text = String(value);
   return THREE_DECIMALS.test(text) ? `${text}0` : text;
+}
+
+/** Writes a time of day or a duration as `9:30:00`. */
+export function clockCell(milliseconds: number): string {
+  return Math.floor(milliseconds / 3_600_000) + new Date(milliseconds).toISOString().slice(13, -1).replace('.000', '');
 }
 
 export const isPlainObject = (value: unknown): value is Record<string, unknown> =>

@@ -23,17 +23,40 @@ export const looksLikeJson = (start: string): boolean =>
 export async function jsonLayout(file: TableFile, start: string): Promise<Layout> {
   if (ARRAY_START.test(start)) return arrayLayout(file);
   const isOneObject = !/[\r\n]\{/.test(start.trim());
-  if (isOneObject && (KEYED_BY_NUMBER.test(start) || WRAPPED_ROWS.test(start))) {
-    const shape = KEYED_BY_NUMBER.test(start) ? 'keyed by column or by row number' : 'with the rows inside it';
+  const shape = isOneObject && (await shapeOfLoneObject(file, start));
+  if (shape) {
     throw file.error(
       {},
       `this JSON is one object, ${shape}. Write a list with an object for each row, ` +
-        "as pandas does with to_json(orient='records').",
+        "as pandas does with to_json(orient='records', date_format='iso').",
     );
   }
   const columns = new NamedCells(file);
   const dataStart = { offset: Buffer.byteLength(/^\uFEFF*/.exec(start)![0]), line: 1 };
   return { hasHeaderRow: false, names: columns.names, dataStart, read: (from) => readLines(file, columns, from) };
+}
+
+/** Describes how a file of one object holds a table, or returns `undefined` if the object may be a single row. */
+async function shapeOfLoneObject(file: TableFile, start: string): Promise<string | undefined> {
+  const [keyed, wrapped] = ['keyed by column or by row', 'with the rows inside it'];
+  // These tests need only the start, so they work on a file of any size.
+  if (KEYED_BY_NUMBER.test(start)) return keyed;
+  if (WRAPPED_ROWS.test(start)) return wrapped;
+  const values = Object.values((await readLoneObject(file)) ?? {});
+  if (values.some((value) => Array.isArray(value) && value.length > 1 && value.every(isPlainObject))) return wrapped;
+  // Columns, or rows, all have the same keys or the same length.
+  const keys = values.map((value) => (typeof value === 'object' && value ? Object.keys(value).join() : ''));
+  return keys.length > 1 && keys.every((each) => each.includes(',') && each === keys[0]) ? keyed : undefined;
+}
+
+/** Returns `undefined` if the file is not one JSON value, or is larger than a row may be. */
+async function readLoneObject(file: TableFile): Promise<object | undefined> {
+  const text = await readWhole(file, LIMITS.rowBytes);
+  try {
+    return text === undefined ? undefined : (parseJson(text) as object);
+  } catch {
+    return undefined;
+  }
 }
 
 async function arrayLayout(file: TableFile): Promise<Layout> {
@@ -53,18 +76,26 @@ async function arrayLayout(file: TableFile): Promise<Layout> {
   return { hasHeaderRow: false, names: columns.names, dataStart: FIRST_ROW, read };
 }
 
-async function readArray(file: TableFile): Promise<unknown[]> {
+/** Returns `undefined` if the text is longer than `mostBytes`. */
+async function readWhole(file: TableFile, mostBytes: number): Promise<string | undefined> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of readText(file, 0)) {
     chunks.push(chunk);
     size += chunk.length;
-    if (size <= LIMITS.jsonArrayBytes) continue;
+    if (size > mostBytes) return undefined;
+  }
+  return Buffer.concat(chunks).toString().trim();
+}
+
+async function readArray(file: TableFile): Promise<unknown[]> {
+  const text = await readWhole(file, LIMITS.jsonArrayBytes);
+  if (text === undefined) {
     const limit = formatCount(LIMITS.jsonArrayBytes / 1e6);
     throw file.error({}, `this JSON list is past the limit of ${limit} MB. Save it as JSON Lines, which has no limit.`);
   }
   try {
-    return parseJson(Buffer.concat(chunks).toString().trim()) as unknown[];
+    return parseJson(text) as unknown[];
   } catch (error) {
     throw file.unreadable('JSON list', error);
   }
@@ -102,20 +133,20 @@ function parseLine(file: TableFile, text: string, line: number): object {
   throw file.error(
     { line },
     (option) =>
-      `JSON Lines needs one whole object on each line (${fault}). Mend it, or pass ${option(file.skipping(line))}.`,
+      `JSON Lines needs one whole object on each line (${fault.replace(/\s+/g, ' ')}). Mend it, or pass ${option(file.skipping(line))}.`,
   );
 }
 
-/** A string, which is left alone; a whole number with more digits than a double keeps; or Python's NaN or Infinity. */
+/** Matches a string, which is left alone; a whole number with more digits than a double keeps; or Python's NaN or Infinity. */
 const STRING_OR_ODD_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|:\s*(\d{16,})(?=\s*[,}])|NaN|-?Infinity/g;
 
 /** `JSON.parse` would round two long codes to one, and refuses what Python writes for numbers that are not finite. */
 function parseJson(json: string): unknown {
   if (!/:\s*\d{16}|NaN|Infinity/.test(json)) return JSON.parse(json);
-  const mended = json.replace(STRING_OR_ODD_NUMBER, (token, digits?: string) => {
+  const valid = json.replace(STRING_OR_ODD_NUMBER, (token, digits?: string) => {
     if (digits) return `:"${digits}"`;
     if (token === 'NaN') return 'null';
     return token.startsWith('"') ? token : `"${token}"`;
   });
-  return JSON.parse(mended);
+  return JSON.parse(valid);
 }

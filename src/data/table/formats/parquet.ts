@@ -13,11 +13,12 @@ import { roundToDigits } from '../../../runtime/numbers.js';
 import { shortestFloat32 } from '../numbers.js';
 import type { TableFile } from '../problems.js';
 import { type Bookmark, checkUnpackedSize, type Layout, type RecordChunks, ROW_NAMES } from '../records.js';
+import { clockCell } from '../values.js';
 import { checkPages, compressors } from './parquet-pages.js';
 import { FIRST_ROW, NamedCells, readRows } from './typed-rows.js';
 
 const FORMAT = 'Parquet file';
-/** What a value counts for towards the limit. A run of equal values takes almost no room in the file. */
+/** Each value counts this many bytes towards the limit, because a run of equal values takes almost no room in the file. */
 const BYTES_FOR_VALUE = 4;
 const PANDAS_INDEX = '__index_level_0__';
 
@@ -51,12 +52,22 @@ function unpackedSizeOf({ row_groups: groups }: FileMetaData): number {
   return size;
 }
 
-/** Returns the number that was meant, such as 55.8, where a float32 or a decimal would read as 55.79999… */
-function tidierFor({
+const TICKS_PER_MS: Readonly<Record<string, number>> = { MILLIS: 1, MICROS: 1e3, NANOS: 1e6 };
+
+/**
+ * Returns a function that converts a stored value to the one that CSV would have. A float32 or a decimal becomes 55.8
+ * rather than 55.79999…, and a time of day becomes `09:30:00` rather than a count of ticks.
+ */
+function converterFor({
   type,
   converted_type: converted,
   logical_type: logical,
 }: SchemaElement): (value: unknown) => unknown {
+  const ticksPerMs =
+    TICKS_PER_MS[logical?.type === 'TIME' ? logical.unit : (converted?.match(/^TIME_(.+)/)?.[1] ?? '')];
+  if (ticksPerMs) {
+    return (ticks) => (ticks === null || ticks === undefined ? ticks : clockCell(Number(ticks) / ticksPerMs));
+  }
   const isDecimal = converted === 'DECIMAL' || logical?.type === 'DECIMAL';
   return (value) => {
     if (typeof value !== 'number') return value;
@@ -120,10 +131,12 @@ class ParquetReader {
     const fields = this.#fields.map(({ element }) => {
       const column = values.get(element.name)!;
       if (column.length !== rowEnd - rowStart) throw new RangeError(`the column ${element.name} has lost values`);
-      return { name: element.name === PANDAS_INDEX ? ROW_NAMES : element.name, column, tidy: tidierFor(element) };
+      return { name: element.name === PANDAS_INDEX ? ROW_NAMES : element.name, column, convert: converterFor(element) };
     });
     yield* readRows(Math.max(offset, rowStart), rowEnd, (index) => {
-      const row = Object.fromEntries(fields.map(({ name, column, tidy }) => [name, tidy(column[index - rowStart])]));
+      const row = Object.fromEntries(
+        fields.map(({ name, column, convert }) => [name, convert(column[index - rowStart])]),
+      );
       return this.columns.cellsOf(row, index + 1);
     });
   }
