@@ -29,7 +29,9 @@ export const mainMetricOf = (metrics: Metrics): string =>
 
 /** A line for each metric, with what it means. */
 export function explained(metrics: Metrics): string {
-  return aligned(shownOf(metrics).map((name) => [name, rounded(metrics[name]!), MEANINGS[name]!]));
+  const meaningOf = (name: string) =>
+    name === 'auc' && Number.isNaN(metrics.auc) ? 'not defined, as all rows have the same class' : MEANINGS[name]!;
+  return aligned(shownOf(metrics).map((name) => [name, rounded(metrics[name]!), meaningOf(name)]));
 }
 
 /** A matrix of more classes would not fit a terminal. */

@@ -113,6 +113,8 @@ export async function openTableFor(
     missing: [...new Set([...notation.missing, ...(flags.missing ?? [])])],
     firstYear: flags.firstYear ?? notation.firstYear,
     emptyRows,
+    // After training with decimal commas, `2.500` must not be assumed to have a decimal point.
+    assumesDecimal: !columns.some(({ cells, decimal }) => cells === 'number' && (decimal ?? notation.decimal) === ','),
   };
   const open = (given: TableFlags): Promise<Table> =>
     openTable(files, given, options).catch((error: unknown) => {

@@ -40,7 +40,7 @@ export async function train(data: readonly string[], flags: TrainFlags): Promise
   const config = configOf(flags);
   const userHooks = await loadHooks(flags.hooks);
   const checkpoint = await findCheckpoint(modelDir);
-  const earlier = earlierIn(checkpoint);
+  const earlier = await earlierIn(modelDir, checkpoint);
   return withFiles(data, (files, releaseFiles) => {
     const job = { files, releaseFiles, flags, modelDir, config, userHooks, folderStep: checkpoint?.globalStep };
     if (!earlier || flags.ifChanged !== 'restart') return trainWith(earlier, job);

@@ -160,6 +160,50 @@ describe('features', () => {
   });
 });
 
+test('a count of days, a price index and tags are used, and amounts in an unknown form get a warning', async () => {
+  const tags = 'red blue big small new old hot cold wet dry'.split(' ');
+  const text = tableOf('row_index,day,price_index,tags,height,y', 200, (random, index) => {
+    const some = Array.from({ length: 4 }, () => pick(random, tags));
+    const height = `${4 + (index % 3)}'${(index / 20).toFixed(2)}"`;
+    return [index, index + 1, 1000 + 7 * index, some.join('|'), height, random() + (some.includes('red') ? 9 : 0)];
+  });
+  const { columns, stderr } = await train(text, 1);
+  expect(columns).toEqual({
+    row_index: 'ignored',
+    day: 'numeric',
+    price_index: 'numeric',
+    tags: 'text',
+    height: 'ignored',
+  });
+  expect(stderr).toMatch(/"height" has cells such as .* which are read as text/);
+});
+
+test('a class of three rows has one held out, so that there is an AUC', async () => {
+  const text = tableOf('x,fraud', 200, (random, index) => [random(), index < 3 ? 'yes' : 'no']);
+  const { dir, metrics } = await train(text, 1);
+  expect(metrics.auc).toEqual(expect.any(Number));
+  expect((await hookstep('evaluate', dir, saved('x,fraud\n0.5,no\n'))).stdout).toMatch(/auc +NaN +not defined/);
+});
+
+test('predict and a predictor settle an ambiguous cell alike: by the other rows, and then as in training', async () => {
+  const text = tableOf('count,price,day,y', 100, (_random, index) => [
+    `${1 + (index % 3)}.${100 + index}`,
+    `${index},5`,
+    `${1 + (index % 28)}/0${1 + (index % 9)}/2023`,
+    `${index % 9},${index % 3}1`,
+  ]);
+  const { dir } = await train(text, 20);
+  const predictor = await predictorOf(dir);
+  const expectBoth = async (rows, meant) => {
+    const file = `count,price,day\n${rows}`;
+    const [expected] = (await predictor.predict([meant]))[0].predictions;
+    expect(Number((await predictions(dir, saved(file)))[0].prediction)).toBeCloseTo(expected, 4);
+    expect((await predictor.predict(parse(file, { columns: true })))[0].predictions[0]).toBeCloseTo(expected, 4);
+  };
+  await expectBoth('2.150,3,02/09/2023\n', { count: 2150, price: 3, day: '2023-09-02' });
+  await expectBoth('2.150,3,02/09/2023\n2,3.5,02/19/2023\n', { count: 2.15, price: 3, day: '2023-02-09' });
+});
+
 describe('predicting', () => {
   const header = 'id,store_id,sex,weight,share,day';
   const text = tableOf(`${header},sales`, 200, (random, index) => {
@@ -328,7 +372,17 @@ describe('stored models', () => {
     expect(weights).toEqual(near([-0.02045574, 0.03877204]));
   });
 
-  test("such a folder restarts with today's features, also from standard input", async () => {
+  test('a folder of release 0.1.0 keeps its scales and vocabularies when it continues on other rows', async () => {
+    const dir = newFolder();
+    cpSync(fixture('command-line-run-v1/run'), dir, { recursive: true });
+    const { label, features } = (await predictorOf(dir)).metadata.recipe;
+    const fewerRows = saved(readFileSync(table, 'utf8').split('\n').slice(0, -15).join('\n'));
+    const flags = ['--model-dir', dir, '--max-steps', 30, '--if-changed', 'continue'];
+    expect(await hookstepJson('train', fewerRows, '--label', 'hours', ...flags)).toMatchObject({ resumedFrom: 20 });
+    expect((await loadCheckpoint(dir)).state.hooks['RecipeHook#0'].recipe).toMatchObject({ label, features });
+  });
+
+  test('a folder of release 0.1.0 restarts with the current features, also from standard input', async () => {
     const dir = newFolder();
     cpSync(fixture('command-line-run-v1/run'), dir, { recursive: true });
     pipeIn(readFileSync(table));

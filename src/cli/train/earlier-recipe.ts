@@ -3,18 +3,20 @@
 import * as v from 'valibot';
 import { categoryMatcher } from '../../data/table/categories.js';
 import { unitProblem } from '../../data/table/row-format.js';
+import { readExport } from '../../exports/export-folder.js';
 import type { Checkpoint, Hook } from '../../index.js';
+import { bestExportIn } from '../best-export.js';
 import { UsageError } from '../exit-status.js';
 import { quoted } from '../output.js';
 import { type Feature, type Label, type Recipe, RecipeSchema } from '../recipe.js';
 
-/** What a folder's checkpoint says of its run's features. */
+/** The features of the run that a model folder already holds. */
 export interface Earlier {
   /** The version of the rules that chose them. */
   readonly version: Recipe['version'];
   readonly keys: readonly string[];
-  /** Release 0.1.0 did not store it, so its rules are applied again. */
-  readonly recipe?: Recipe;
+  /** Release 0.1.0 stored it only in exports. If such a run has none yet, that release's rules are applied again. */
+  readonly recipe?: Recipe | undefined;
 }
 
 const StoredSchema = v.object({ 'RecipeHook#0': v.object({ recipe: RecipeSchema }) });
@@ -28,7 +30,7 @@ export const recipeHook = (recipe: Recipe): Hook => ({
   restoreState() {},
 });
 
-export function earlierIn(checkpoint: Checkpoint | undefined): Earlier | undefined {
+export async function earlierIn(modelDir: string, checkpoint: Checkpoint | undefined): Promise<Earlier | undefined> {
   const hooks = checkpoint?.state.hooks;
   const keysOf = (columns: readonly { key: string }[]) => columns.map(({ key }) => key);
   const stored = v.safeParse(StoredSchema, hooks);
@@ -37,7 +39,16 @@ export function earlierIn(checkpoint: Checkpoint | undefined): Earlier | undefin
     return { version: recipe.version, keys: keysOf(recipe.features), recipe };
   }
   const first = v.safeParse(FirstFormatSchema, hooks);
-  return first.success ? { version: 1, keys: keysOf(first.output['RunIdentityHook#0'].columns) } : undefined;
+  if (!first.success) return undefined;
+  const keys = keysOf(first.output['RunIdentityHook#0'].columns);
+  return { version: 1, keys, recipe: await exportedRecipeIn(modelDir) };
+}
+
+/** A missing or damaged export does not keep a run from resuming. */
+async function exportedRecipeIn(modelDir: string): Promise<Recipe | undefined> {
+  const contents = await readExport(bestExportIn(modelDir)).catch(() => undefined);
+  const stored = v.safeParse(v.object({ recipe: RecipeSchema }), contents?.metadata);
+  return stored.success && stored.output.recipe.version === 1 ? stored.output.recipe : undefined;
 }
 
 /**
@@ -54,15 +65,18 @@ function conflictBetween(before: Feature | Label, now: Feature | Label, isLabel:
 
 /**
  * Gives each column the scale, encoding and vocabulary that it has in `before`. A conflict is an error if the run
- * `mustGoOn`. Otherwise the column stays as it is, and the comparison of the two runs reports that its data has changed.
+ * `mustContinue`. Otherwise the column stays as it is, and the comparison of the two runs reports that its data has changed.
  */
-export function withEarlierFeatures(now: Recipe, before: Recipe, mustGoOn: boolean): Recipe {
+export function withEarlierFeatures(now: Recipe, before: Recipe, mustContinue: boolean): Recipe {
   function keep<Column extends Feature | Label>(column: Column, candidates: readonly Column[]): Column {
     const earlier = candidates.find(({ key }) => key === column.key);
     if (!earlier) return column;
     const conflict = conflictBetween(earlier, column, column === now.label);
-    if (conflict && mustGoOn) throw new UsageError(`The run cannot continue, as ${quoted(column.name)} ${conflict}.`);
-    return conflict ? column : { ...earlier, name: column.name };
+    if (conflict && mustContinue)
+      throw new UsageError(`The run cannot continue, as ${quoted(column.name)} ${conflict}.`);
+    if (conflict) return column;
+    // Version 1 stored no unit or notation for a column, so those come from the table.
+    return { ...(before.version === 1 && column), ...earlier, name: column.name };
   }
   // A changed --task is also left for that comparison to report.
   const label = now.label.kind === before.label.kind ? keep(now.label, [before.label]) : now.label;

@@ -157,10 +157,11 @@ export function chooseEncodings(
   });
   const saysNothing = ({ column, feature }: UsedColumn) =>
     feature.kind === 'words' && hasCategories(column) && !isInformative(feature, column, sample, residuals);
+  const uninformative = used.filter(saysNothing).map(({ column }) => column);
   return {
     encoded,
-    // With nothing else to learn from, text gets the benefit of the doubt.
-    uninformative: new Set(cuts.length > 0 ? used.filter(saysNothing).map(({ column }) => column) : []),
+    // The text is kept if there is nothing else to learn from.
+    uninformative: new Set(uninformative.length < used.length ? uninformative : []),
     noiseShare:
       residuals.reduce((sum, each) => each.reduce((total, value) => total + value ** 2, sum), 0) /
       (residuals.length * sample.length),

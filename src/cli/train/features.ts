@@ -2,6 +2,8 @@
 
 import { ROW_NAMES } from '../../data/table/records.js';
 import type { TableColumn } from '../../index.js';
+import { warn } from '../logging.js';
+import { quoted } from '../output.js';
 import type { Earlier } from './earlier-recipe.js';
 import { isFreeText, wordsFeatureOf } from './free-text.js';
 import {
@@ -37,7 +39,11 @@ const FEWEST_ROWS_FOR_CODE = 3;
 const ID_NAME = /(?:^|[^\p{L}])(?:id|uid|index|key|row|rownames|serial|unnamed|no|nr)(?:$|[^\p{L}]+\d*$)/iu;
 const CODE_NAME = /(?:^|[^\p{L}])(?:id|code|zip|zipcode|postcode|sku)$/iu;
 
-/** As in `lines_of_code`. */
+/** A `price_index` is an amount. A `row_index` is still found, because it runs in sequence. */
+const NAMED_INDEX = /\p{L}[^\p{L}]+index$/iu;
+/** A count of days or weeks runs in sequence as row numbers do, but the label may depend on it. */
+const TIME_NAME = /^(?:second|minute|hour|day|week|month|quarter|year|time)s?(?:$|[^\p{L}])(?!.*id$)/iu;
+/** A name such as `lines_of_code` is an amount, although it ends like a code's. */
 const AMOUNT_OF_CODE = /[^\p{L}]of[^\p{L}]+\p{L}+$/iu;
 
 const inWords = (name: string): string => name.replace(/(?<=\p{Ll})(?=\p{Lu})/gu, ' ');
@@ -56,8 +62,9 @@ export function judgeColumn(
   const first = column.values[trainRows[0]!];
   if (trainRows.every((row) => Object.is(column.values[row], first))) return { source, leftOutAs: 'constant' };
   const isFirstVersion = earlier?.version === 1;
-  // The first version did not read the fields of inner objects.
-  if (isFirstVersion && source.name.includes('.') && !earlier.keys.includes(source.key)) {
+  // Version 1 did not read the fields of inner objects, or every form of date and unit.
+  const mayBeNew = source.name.includes('.') || source.type === 'date' || source.unit !== '';
+  if (isFirstVersion && mayBeNew && !earlier.keys.includes(source.key)) {
     return { source, leftOutAs: 'not used when the run began' };
   }
   if (
@@ -70,8 +77,7 @@ export function judgeColumn(
     const feature = wordsFeatureOf(column, trainRows);
     if (feature) return { source, column, feature };
   }
-  if (!isDeclared && (isRowId(column) || (!isFirstVersion && source.name === ROW_NAMES)))
-    return { source, leftOutAs: 'a row id' };
+  if (!isDeclared && isRowId(column, isFirstVersion)) return { source, leftOutAs: 'a row id' };
   if (hasCategories(column)) {
     return judgeCategories(isDeclared ? column : mergeSpellings(column), trainRows, isDeclared);
   }
@@ -92,18 +98,36 @@ export function judgeColumn(
   };
 }
 
+/** Digits around punctuation or a space, as in `5'11"`. Ids use hyphens, if anything. */
+const LIKE_A_QUANTITY = /\d[:/.,'] ?\d|\d \d|\d["'‰]$|\d,-$/;
+
+/** Text with many different values may be numbers or dates in a form that the table reader does not know. */
+export function warnIfUnread(column: LoadedColumn): void {
+  if (!hasCategories(column) || column.categories.length <= FEWEST_ROWS_FOR_IDS) return;
+  const sample = column.categories.slice(1, 100);
+  const quantities = sample.filter((cell) => cell.length <= 40 && LIKE_A_QUANTITY.test(cell));
+  if (quantities.length <= sample.length / 2) return;
+  warn(
+    `${quoted(column.source.name)} has cells such as ${quoted(quantities[0]!)}, which are read as text. ` +
+      'If they are amounts or dates, write them as plain numbers or as 2024-01-31 10:00:00.',
+  );
+}
+
 function isNamedLikeCodes({ source, values }: NumberColumn): boolean {
   return source.type === 'number' && CODE_NAME.test(inWords(source.name)) && values.every((value) => !(value % 1));
 }
 
-function isRowId(column: LoadedColumn): boolean {
+function isRowId(column: LoadedColumn, isFirstVersion: boolean): boolean {
   const { values, source } = column;
+  if (source.name === ROW_NAMES && !isFirstVersion) return true;
   if (values.length < FEWEST_ROWS_FOR_IDS || source.type === 'date') return false;
   if (hasCategories(column)) return column.categories.length > ID_SHARE * values.length;
   if (!values.every(Number.isInteger)) return false;
   const sorted = values.toSorted();
   if (sorted.some((value, index) => value === sorted[index - 1])) return false;
-  if (ID_NAME.test(inWords(source.name))) return true;
+  const name = inWords(source.name);
+  if (!isFirstVersion && TIME_NAME.test(name)) return false;
+  if (ID_NAME.test(name) && (isFirstVersion || !NAMED_INDEX.test(name))) return true;
   // A few numbers may be absent, as where rows had no label.
   const isSequence = sorted.at(-1)! - sorted[0]! < 1.1 * sorted.length;
   const mayBeYears = Math.abs(sorted[0]!) > 2 && sorted.length <= MOST_YEARS;

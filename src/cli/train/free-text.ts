@@ -23,7 +23,10 @@ const PRIOR_ROWS = 5;
 /** The z-score that about one column of meaningless text in a hundred would reach. */
 const LEAST_EVIDENCE = 2.3;
 
-/** Text is free text when most of its cells have several words, and too few of them repeat to be categories. */
+/**
+ * A column is free text if most of its cells have several words, and too few cells repeat to be categories. That
+ * includes lists of tags, such as `drama|war`.
+ */
 export function isFreeText(column: CategoryColumn, trainRows: Int32Array): boolean {
   const counts = countCategories(column, trainRows);
   const filled = trainRows.filter((row) => column.values[row]! > 0);
@@ -31,7 +34,7 @@ export function isFreeText(column: CategoryColumn, trainRows: Int32Array): boole
     filled.filter((row) => test(column.values[row]!)).length / filled.length;
   const hasWords = (id: number) =>
     wordsOf(column.categories[id]!.slice(0, 100)).filter((word) => /\p{L}/u.test(word)).length > 1;
-  const isProse = (id: number) => /\s|[^\0-\u024f]/u.test(column.categories[id]!) && hasWords(id);
+  const isProse = (id: number) => /[\s,;|]|[^\0-\u024f]/u.test(column.categories[id]!) && hasWords(id);
   return shareOf((id) => counts[id]! <= 2) > LEAST_RARE_SHARE && shareOf(isProse) > 0.5;
 }
 

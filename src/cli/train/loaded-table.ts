@@ -44,7 +44,7 @@ type Role = 'label' | 'declared' | 'inferred';
 class ColumnLoader {
   /** Set when the rest of the column is skipped. */
   isId = false;
-  /** Free text differs in every row as an id does, but has spaces. */
+  /** Free text differs in every row as an id does, but has spaces or other separators. */
   #spacedCount = 0;
   readonly #values: LoadedColumn['values'];
   readonly #ids: CategoryIds | undefined;
@@ -62,7 +62,7 @@ class ColumnLoader {
     if (this.isId) return;
     if (this.#ids) {
       this.#values[row] = this.#ids.of(cell as string);
-      if (row < ID_PROBE_ROW && (cell as string).includes(' ')) this.#spacedCount++;
+      if (row < ID_PROBE_ROW && /[ ,;|]/.test(cell as string)) this.#spacedCount++;
       const isUnique = this.#ids.size > ID_SHARE * row && this.#spacedCount < row / 2;
       this.isId = row === ID_PROBE_ROW && this.role === 'inferred' && isUnique;
       return;

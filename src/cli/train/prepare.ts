@@ -12,7 +12,7 @@ import { type Feature, RECIPE_VERSION, type Recipe, RecipeSchema } from '../reci
 import { columnNamesIn, openTable, type TableFiles, withFiles } from '../tables.js';
 import { type Earlier, withEarlierFeatures } from './earlier-recipe.js';
 import { chooseEncodings, type Encodings } from './encodings.js';
-import { judgeColumn, type Verdict } from './features.js';
+import { judgeColumn, type Verdict, warnIfUnread } from './features.js';
 import { describeLabel, settleTask, withPositive } from './label.js';
 import { warnIfLeaking } from './leakage.js';
 import { gatherer, hasCategories, type LoadedColumn, loadColumns } from './loaded-table.js';
@@ -42,18 +42,19 @@ export async function prepare(
 ): Promise<Prepared> {
   const version = earlier?.version ?? RECIPE_VERSION;
   const flags = { ...givenFlags, firstYear: givenFlags.firstYear ?? (version === 1 ? DEFAULT_FIRST_YEAR : undefined) };
-  const { table, declared } = await openWithColumnFlags(files, flags, version);
+  const { table, declared } = await openWithColumnFlags(files, flags, earlier);
   const labelSource = table.column(flags.label);
   if (labelSource.type === 'list') throw new UsageError(`The label ${quoted(labelSource.name)} holds lists.`);
   const loaded = await loadColumns(table, labelSource, declared);
   const isExactLabel = declared.has(labelSource);
   const given = settleTask(loaded.find(({ source }) => source === labelSource)!, flags.task, isExactLabel);
   const { evalData, evalFraction = evalData ? 0 : defaultFraction(given.values.length), seed } = flags;
-  const split = await splitRows(given, evalFraction, seed);
+  const split = await splitRows(given, evalFraction, seed, version);
   const { label, trainRows, heldOutRows } =
     hasCategories(given) || version === 1 ? { label: given, ...split } : tameLabel(given, split);
 
   const candidates = loaded.filter(({ source }) => source !== labelSource);
+  for (const column of candidates) if (!declared.has(column.source)) warnIfUnread(column);
   // A table of x and y is a curve to fit, even where x runs 1, 2, 3 as a row id does.
   const isLoneNumber = (column: LoadedColumn) => candidates.length === 1 && !hasCategories(column);
   const judge = (column: LoadedColumn) =>
@@ -124,7 +125,7 @@ async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Pr
 async function openWithColumnFlags(
   files: TableFiles,
   flags: TrainFlags,
-  version: Recipe['version'],
+  earlier: Earlier | undefined,
 ): Promise<{ table: Table; declared: Set<TableColumn> }> {
   const { ignore = [], numeric = [], categorical = [], date = [] } = flags;
   const hasCommas = [ignore, numeric, categorical, date].flat().some((text) => text.includes(','));
@@ -140,9 +141,13 @@ async function openWithColumnFlags(
       types: Object.fromEntries([...types, ...labelType, ...more]),
     });
   let table = await open([]);
-  // In the first version, times such as 14:30 were text.
-  const clocks = table.columns.filter(({ unit }) => version === 1 && CLOCK_UNITS.some((each) => each === unit));
-  if (clocks.length > 0) table = await open(clocks.map(({ name }) => [name, 'text']));
+  // Version 1 read some forms of numbers and dates, such as 14:30, as text.
+  const wasText = ({ key, type, unit }: TableColumn) =>
+    CLOCK_UNITS.includes(unit) ||
+    ((type === 'date' || unit !== '') &&
+      earlier?.recipe?.features.some((each) => each.key === key && each.cells === 'text'));
+  const asText = earlier?.version === 1 ? table.columns.filter(wasText) : [];
+  if (asText.length > 0) table = await open(asText.map(({ name }) => [name, 'text']));
   return { table, declared: new Set(types.map(([name]) => table.column(name))) };
 }
 

@@ -2,6 +2,7 @@
 import { Dataset } from '../../index.js';
 import { UsageError } from '../exit-status.js';
 import { counted } from '../output.js';
+import type { Recipe } from '../recipe.js';
 import { countCategories, hasCategories, type LoadedColumn } from './loaded-table.js';
 
 const DEFAULT_FRACTION = 0.15;
@@ -17,14 +18,21 @@ export const defaultFraction = (rowCount: number): number =>
   Math.min(DEFAULT_FRACTION, MOST_HELD_OUT_BY_DEFAULT / rowCount);
 
 /** Holds out a random share of each class, and leaves every class a row to train on. Both parts are in random order. */
-export async function splitRows(label: LoadedColumn, fraction: number, seed: number): Promise<Split> {
+export async function splitRows(
+  label: LoadedColumn,
+  fraction: number,
+  seed: number,
+  version: Recipe['version'],
+): Promise<Split> {
   const { length } = label.values;
   const rows = new Int32Array(length).map((_, row) => row);
   const [shuffled] = await Dataset.fromArrays(rows).shuffle({ seed }).batch(length).toArray();
   const order = shuffled!.data as Int32Array;
 
   const sizes = hasCategories(label) ? countCategories(label) : Int32Array.of(length);
-  const quotas = sizes.map((size) => Math.max(0, Math.min(Math.round(size * fraction), size - 1)));
+  // An AUC needs a held-out row of each of its two classes. Version 1 did not ensure that.
+  const fewest = fraction > 0 && version > 1 && sizes.filter(Boolean).length === 2 ? 1 : 0;
+  const quotas = sizes.map((size) => Math.max(0, Math.min(Math.max(Math.round(size * fraction), fewest), size - 1)));
   if (fraction > 0 && !quotas.some(Boolean)) {
     const largest = sizes.indexOf(Math.max(...sizes));
     if (sizes[largest]! < 2) {
