@@ -254,6 +254,7 @@ describe('predicting', () => {
     expect(await predictor.predict(parse(rows, { columns: true }))).toEqual(expected);
     const typed = { 'Store ID': 3, sex: 'male', weight: 600, share: 0.1, day: new Date('2023-06-13') };
     expect(await predictor.predict([typed, { ...typed, day: 19_521 }, {}])).toEqual(expected.slice(0, 3));
+    expect(await predictor.predict([{ ...typed, day: 20_230_613 }])).toEqual(expected.slice(0, 1));
     await expect(predictor.predict([{ store_id: 3 }])).rejects.toThrow(/No row has "day"/);
   });
 

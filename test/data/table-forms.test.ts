@@ -59,6 +59,7 @@ test.each(
     }),
     'day first': dated('en-GB'),
     'month first, with short years': dated('en-US', { dateStyle: 'short' }),
+    'dates as eight digits': sampleWith({ observed_on: (cell) => cell.replaceAll('-', '') }),
     'dates with dots': dated('de'),
     'month names': dated('en-US', { dateStyle: 'full' }),
     'short month names': dated('en-GB', { dateStyle: 'medium' }),
@@ -271,6 +272,7 @@ describe('text', () => {
   test.each([
     [['00501', '501', '10001']],
     [['0E8', '0', '1E2']],
+    [['20240131', '20240131', '20240133', '20240133']],
     [['16777217', '16777216', '16777217']],
     [['9007199254740993', '9007199254740992']],
     [['None', 'NA', 'Minor']],

@@ -121,6 +121,8 @@ async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Pr
   }
 }
 
+type ColumnType = readonly [name: string, type: TableColumn['type']];
+
 /** Returns the table, and the columns whose type a flag has fixed. */
 async function openWithColumnFlags(
   files: TableFiles,
@@ -135,20 +137,22 @@ async function openWithColumnFlags(
 
   const types = [...typed(numeric, 'number'), ...typed(categorical, 'text'), ...typed(date, 'date')];
   const labelType = flags.task === 'regression' ? [[flags.label, 'number'] as const] : [];
-  const open = (more: readonly (readonly [string, TableColumn['type']])[]) =>
+  const open = (more: readonly ColumnType[]) =>
     openTable(files, flags, {
       ignore: columnNamesIn(ignore, header),
       types: Object.fromEntries([...types, ...labelType, ...more]),
     });
   let table = await open([]);
-  // Version 1 read some forms of numbers and dates, such as 14:30, as text.
-  const wasText = ({ key, type, unit }: TableColumn) =>
-    CLOCK_UNITS.includes(unit) ||
-    ((type === 'date' || unit !== '') &&
-      earlier?.recipe?.features.some((each) => each.key === key && each.cells === 'text'));
-  const asText = earlier?.version === 1 ? table.columns.filter(wasText) : [];
-  if (asText.length > 0) table = await open(asText.map(({ name }) => [name, 'text']));
+  const retyped = earlier?.version === 1 ? table.columns.flatMap((column) => typeInFirstVersion(column, earlier)) : [];
+  if (retyped.length > 0) table = await open(retyped);
   return { table, declared: new Set(types.map(([name]) => table.column(name))) };
+}
+
+/** Version 1 read some dates and amounts, such as 14:30, as another type. Returns that type, if it differs. */
+function typeInFirstVersion({ name, key, type, unit }: TableColumn, { recipe }: Earlier): ColumnType[] {
+  if (CLOCK_UNITS.includes(unit)) return [[name, 'text']];
+  const { cells = type } = recipe?.features.find((feature) => feature.key === key) ?? {};
+  return cells !== type && (type === 'date' || unit !== '') ? [[name, cells]] : [];
 }
 
 const reportsOn = (table: Table, label: TableColumn, verdicts: ReadonlyMap<string, Verdict>): ColumnReport[] =>

@@ -18,6 +18,7 @@ export const FIRST_DOUBTFUL_YEAR = 2040;
 const MONTH_LANGUAGES = ['nl', 'pt', 'it', 'es', 'fr', 'de', 'en-GB', 'en-US'];
 
 const ISO_DAY = /^(\d{4})-(\d\d)-(\d\d)$/;
+const COMPACT_DAY = /^((?:19|20)\d\d)(\d\d)(\d\d)$/;
 const TIME =
   /(?:t|(?<=\d{4}):|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?(?:([-+])(\d\d?):?(\d\d)?(?: utc| \(.+\))?)?$/;
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? /;
@@ -85,7 +86,7 @@ const unambiguous = (days: number): DateReading | undefined =>
 /** A two-digit year is read as one of the hundred years that start at `firstYear`. */
 export function readDate(cell: string, firstYear: number = DEFAULT_FIRST_YEAR): DateReading | undefined {
   // A fast path for by far the most common form.
-  const iso = ISO_DAY.exec(cell);
+  const iso = ISO_DAY.exec(cell) ?? COMPACT_DAY.exec(cell);
   if (iso) return unambiguous(daysOf(firstYear, iso[1]!, Number(iso[2]), Number(iso[3])));
   if (cell.length < SHORTEST_DATE || cell.length > LONGEST_DATE || !/\d\d|[０-９]/.test(cell)) return undefined;
   const whole = cell
@@ -107,6 +108,9 @@ export function readDate(cell: string, firstYear: number = DEFAULT_FIRST_YEAR): 
   const monthFirst = daysOf(firstYear, year, Number(first), Number(second)) + fraction;
   return Number.isNaN(dayFirst) && Number.isNaN(monthFirst) ? undefined : { dayFirst, monthFirst };
 }
+
+/** True for a date such as `20240131`, which is a number too. */
+export const isCompactDate = (cell: string): boolean => COMPACT_DAY.test(cell) && readDate(cell) !== undefined;
 
 const FIRST_DOUBTFUL_DAY = Date.UTC(FIRST_DOUBTFUL_YEAR, 0) / MS_PER_DAY;
 

@@ -11,11 +11,12 @@ const FEW_VALUES = 12;
 const FEW_KINDS = 3;
 /** How many cells of another kind are treated as mistakes: a count, or a share of the column. */
 const MISTAKES = { count: 2, share: 0.1, shareAmongFewValues: 0.01 };
+const DATE_NAME = /date|(?:^|[\W_])(?:day|time|on|at)$/i;
 
 export function inferType(file: TableFile, name: string, profile: ColumnProfile, mayHoldLists: boolean): CellType {
   if (profile.valueCount === 0) return 'text';
   if (mayHoldLists && profile.listCount === profile.valueCount) return 'list';
-  if (holdsDates(profile)) return 'date';
+  if (holdsDates(profile) || holdsCompactDates(name, profile)) return 'date';
   if (holdsMeasures(profile)) return 'number';
 
   const asText = ({ line, cell }: Sighting, why: string, type: 'number' | 'date' = 'number'): CellType => {
@@ -49,10 +50,12 @@ const isVaried = ({ hasFractions, distinct }: ColumnProfile): boolean => hasFrac
 
 /** True if the column is named like a date, and a spreadsheet would show its numbers as days of 1982 to 2036. */
 function mayBeSerialDates(name: string, { distinct }: ColumnProfile): boolean {
-  return (
-    /date|(?:^|[\W_])(?:day|time|on|at)$/i.test(name) &&
-    [...distinct].every((cell) => /^[34]\d{4}(?:[.,]\d+)?$/.test(cell))
-  );
+  return DATE_NAME.test(name) && [...distinct].every((cell) => /^[34]\d{4}(?:[.,]\d+)?$/.test(cell));
+}
+
+/** Numbers such as `20240131` are dates if all are valid ones. A few might be so by chance, and need a date's name. */
+function holdsCompactDates(name: string, profile: ColumnProfile): boolean {
+  return profile.compactDateCount === profile.valueCount && (isVaried(profile) || DATE_NAME.test(name));
 }
 
 /** Some codes, such as 1990-12, look like dates, so nearly all cells must be dates. */

@@ -65,7 +65,8 @@ export function theOnly<T>(values: readonly (T | undefined)[]): T | undefined {
 function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
   const { words, numbers, measures, dates, doubtfulYears } = column.profile;
   if (column.type === 'date') {
-    refuseStrays(file, column, [words.first, numbers.all.first, measures.all.first]);
+    const areNumbersDates = numbers.all.count === column.profile.compactDateCount;
+    refuseStrays(file, column, [words.first, areNumbersDates ? undefined : numbers.all.first, measures.all.first]);
     const dateOrder = shownBy(file, column, dates, ['dmy', 'mdy']);
     if (doubtfulYears.first && !file.options.firstYear) throw centuryError(file, column, doubtfulYears.first);
     if (dateOrder === 'dmy' && !file.options.dateOrder) warnIfYearFirst(file, column);

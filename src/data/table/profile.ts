@@ -1,5 +1,5 @@
 // Tallies what the cells of one column look like. `infer.ts` decides the column's type from that.
-import { isCenturyInDoubt, readDate } from './dates.js';
+import { isCenturyInDoubt, isCompactDate, readDate } from './dates.js';
 import {
   DURATION,
   isCode,
@@ -62,6 +62,8 @@ export class ColumnProfile {
   readonly longIntegers = new Tally();
   /** Dates such as `03/02/68`, which may be in 1968 or 2068. */
   readonly doubtfulYears = new Tally();
+  /** The count of numbers such as `20240131`, which could be dates. */
+  compactDateCount = 0;
   listCount = 0;
   hasFractions = false;
   /** The first cell with each unit. */
@@ -103,6 +105,7 @@ export class ColumnProfile {
     const kind = unit || symbol;
     const isNew = kinds.size < MOST_KINDS_KEPT && !kinds.has(kind);
     if (isNew && ![...kinds.keys()].some((known) => isSameUnit(known, kind))) kinds.set(kind, { cell, line });
+    if (cell.length === 8 && isCompactDate(cell)) this.compactDateCount++;
     (unit ? this.measures : this.numbers).add(cell, line, withPoint, withComma);
     if (!Number.isInteger(withPoint) && !Number.isInteger(withComma)) this.hasFractions = true;
     else if (isCode(cell)) this.codes.add(cell, line);

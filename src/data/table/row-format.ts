@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import { DataError, DataLossError, messageOf } from '../../runtime/errors.js';
 import { describeValue, listNames } from '../../runtime/wording.js';
 import { categoryMatcher, termLister } from './categories.js';
-import { isCenturyInDoubt, MS_PER_DAY, readDate } from './dates.js';
+import { isCenturyInDoubt, isCompactDate, MS_PER_DAY, readDate } from './dates.js';
 import { looseKey } from './header.js';
 import { theOnly } from './notation.js';
 import { readNumberIn, spellsGap, unitsAgree } from './numbers.js';
@@ -158,7 +158,8 @@ function resolve(
 
 function readCell(cell: unknown, column: ColumnFormat, notation: RowFormat['notation']): Reading {
   const value = cell instanceof Date && column.cells === 'date' ? cell.getTime() / MS_PER_DAY : cell;
-  if (typeof value === 'number' && column.cells !== 'text') {
+  const isDateInDigits = column.cells === 'date' && isCompactDate(String(value));
+  if (typeof value === 'number' && column.cells !== 'text' && !isDateInDigits) {
     if (Math.abs(value) === Infinity) return { problem: 'is not a finite number' };
     return { value: column.cells === 'number' && notation.missing.includes(String(value)) ? Number.NaN : value };
   }
