@@ -77,7 +77,10 @@ export async function readBest(modelDir: string, { engine, threads }: EngineFlag
   }
 }
 
-/** MLflow lists a metric's last value, which after early stopping is not the exported model's. This adds `best/auc` and so on. */
+/**
+ * MLflow lists a metric's last value, which after early stopping is not the exported model's. This adds `best/auc` and
+ * so on.
+ */
 export function bestScoresHook(modelDir: string, flags: EngineFlags): Hook {
   return {
     name: 'BestScoresHook',

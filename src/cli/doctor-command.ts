@@ -1,4 +1,4 @@
-// `hookstep doctor`: takes a real training step on each engine, and reports what prevented it.
+// `hookstep doctor`: takes a real training step on each engine, and reports why any of them failed.
 import * as tf from '@tensorflow/tfjs';
 import { chooseTarget } from '#platform/engines/cpu/x64/host';
 import { TARGET_LABELS, type TargetName } from '../engines/cpu/target.js';
@@ -21,7 +21,7 @@ const PURPOSES: Readonly<Record<EngineName, string>> = {
   tfjs: 'the slow reference',
 };
 
-// Enough for the step to run as machine code, which the smallest kernels do not.
+// The smallest kernels do not run as machine code, so the step needs this many weights.
 const WEIGHT_COUNT = 4096;
 
 type Finding =

@@ -1,4 +1,4 @@
-// Examples in memory, as a model takes them, and the reading of a later table into them.
+// Stores examples in memory as a model takes them, and reads a table of examples for an existing model.
 import { categoryMatcher, categoryOf } from '../data/table/categories.js';
 import { type ColumnFormat, featureMaker } from '../data/table/row-format.js';
 import { Dataset, type TableCell, type TableRow, type Value } from '../index.js';
@@ -24,7 +24,7 @@ export interface Examples {
 
 export const countOf = ({ labels }: Examples): number => labels.values.length;
 
-/** Numbers categories in order of first appearance. 0 means missing. */
+/** Assigns ids to categories in order of first appearance. 0 means missing. */
 export class CategoryIds {
   readonly #ids = new Map([['', 0]]);
 

@@ -1,4 +1,4 @@
-// How a command ends. 75 is EX_TEMPFAIL of sysexits.h. A signal's status is 128 and its number, as in a shell.
+// The exit statuses. 75 is EX_TEMPFAIL of sysexits.h. A signal's status is 128 plus its number, as in a shell.
 export const EXIT_STATUS = { done: 0, failed: 1, badUsage: 2, lostPeer: 75, SIGINT: 130, SIGTERM: 143 } as const;
 
 /** The flags or the files are not what the command needs. */
@@ -6,7 +6,7 @@ export class UsageError extends Error {
   override name = 'UsageError';
 }
 
-/** By name, because the classes would load the whole library. */
+/** Errors are matched by name, because importing their classes would load the whole library. */
 const STATUS_BY_ERROR: Readonly<Record<string, number>> = {
   UsageError: EXIT_STATUS.badUsage,
   InvalidArgumentError: EXIT_STATUS.badUsage,

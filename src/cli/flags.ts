@@ -91,7 +91,7 @@ function address(text: string): TrainFlags['graphite'] {
 const flag = <Value>(spelling: string, description: string, parse?: (text: string, earlier: Value) => Value): Option =>
   parse ? new Option(spelling, description).argParser(parse) : new Option(spelling, description);
 
-/** By the heading under which --help lists them. */
+/** Flags, keyed by the heading under which --help lists them. */
 export type FlagGroups = Readonly<Record<string, readonly Option[]>>;
 
 export function addOptions(command: Command, groups: FlagGroups): Command {

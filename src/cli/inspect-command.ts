@@ -1,4 +1,4 @@
-// `hookstep inspect`: what the newest checkpoint of any run holds.
+// `hookstep inspect`: describes the newest checkpoint of any run.
 import { existsSync } from 'node:fs';
 import { evaluationsOf, loadCheckpoint } from '../index.js';
 import { sizeOf } from '../runtime/value.js';

@@ -21,16 +21,22 @@ import { type Cycle, type Feature, type NumericFeature, positiveClassOf, type Re
 /** Past this many categories, a column is embedded rather than given an input for each. */
 export const MOST_ONE_HOT = 32;
 export const EMBEDDING_DIMENSION = 16;
-/** Small, so that a category which has been seen a few times says little, rather than something random. */
+/** The initial values are small, so that a rarely seen category has little effect rather than a random one. */
 const EMBEDDING_SPREAD = 0.05;
 /** The average of about the last hundred steps scores better than any one of them, and varies less. */
 const AVERAGING_DECAY = 0.99;
-/** Where a feature has no `clip`, as in the first version, a network beside a linear part is clipped at this many deviations. */
+/**
+ * Where a feature has no `clip`, as in the first version, a network beside a linear part is clipped at this many
+ * deviations.
+ */
 const OUTLIER_DEVIATIONS = 5;
 /** The linear part learns faster, so that the network is left with only what a line cannot explain. */
 const WIDE_RATE_FACTOR = 2.5;
 
-/** The cycles of a date, in days. One is tried only if the dates span `leastSpan`. Stored models depend on the other fields. */
+/**
+ * The cycles of a date, in days. One is tried only if the dates span `leastSpan`. Stored models depend on the other
+ * fields.
+ */
 export const CYCLES: Readonly<Record<Cycle, { period: number; harmonics: number; floor: boolean; leastSpan: number }>> =
   {
     hour: { period: 1, harmonics: 6, floor: false, leastSpan: 2 },
@@ -38,7 +44,9 @@ export const CYCLES: Readonly<Record<Cycle, { period: number; harmonics: number;
     season: { period: 365.2425, harmonics: 6, floor: false, leastSpan: 300 },
   };
 
-/** The columns of a number or a date. Their names put those of one kind side by side, where they are computed together. */
+/**
+ * The columns of a number or a date. Their names put those of one kind side by side, where they are computed together.
+ */
 function numberColumns(feature: NumericFeature, defaultClip?: [number, number]): FeatureColumn[] {
   const { name, key, mean, std, hasGaps, clip = defaultClip, boundaries, cycles = [] } = feature;
   const scaled = { name: key, mean, std, defaultValue: mean, clip };
@@ -74,7 +82,7 @@ const averaged = (optimizer: Optimizer): Optimizer =>
 
 type ExtraMetrics = NonNullable<ClassifierOptions<string>['extraMetrics']>;
 
-/** A canned classifier takes its second class for the positive one. These are its metrics with the first instead. */
+/** A canned classifier treats its second class as positive. These metrics treat the first as positive instead. */
 const metricsOfFirstClass: ExtraMetrics = ({ labels, logits }) => {
   const isFirst = tf.sub(1, labels);
   const probability = tf.sigmoid(tf.neg(logits));

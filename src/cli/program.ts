@@ -39,7 +39,7 @@ Commands:
 const DATA = 'a table as CSV, .xlsx, Parquet or JSON, in one file or several; - for standard input';
 const DIR = 'the model folder that train wrote';
 
-/** Commander's own errors say what is wrong, and not where to learn what is right. */
+/** Commander's own errors do not mention --help, so this appends a pointer to it. */
 const pointingToHelp = (command: string): OutputConfiguration => ({
   outputError: (text, write) => write(`${text.trim().replaceAll('\n', ' ')} (see hookstep ${command} --help)\n`),
 });

@@ -1,9 +1,11 @@
-// Everything that was decided about a table and its model, as data. It is stored in the export, for evaluate and
-// predict. Version 2 only adds optional fields and a kind of feature, so one schema reads both.
+// A recipe describes a table's features and its model as plain data. The export stores it for `evaluate` and
+// `predict`. Version 2 only adds optional fields and a kind of feature, so one schema reads both.
 import * as v from 'valibot';
 import { COLUMN_ENTRIES, NotationSchema, parseRowFormat, type RowFormat } from '../data/table/row-format.js';
 
-/** Orders the model's inputs and names its variables, so that a header's case and spacing change nothing. */
+/**
+ * A column's key orders the model's inputs and names its variables, so that a header's case and spacing change nothing.
+ */
 const key = v.string();
 const scale = { mean: v.number(), std: v.number() };
 
@@ -13,9 +15,9 @@ const FeatureSchema = v.variant('kind', [
     key,
     ...scale,
     hasGaps: v.boolean(),
-    /** The range that the scaled values are held to. */
+    /** The range that the scaled values are clipped to. */
     clip: v.optional(v.tuple([v.number(), v.number()])),
-    /** Those of a piecewise-linear encoding of the scaled values. */
+    /** The boundaries of a piecewise-linear encoding of the scaled values. */
     boundaries: v.optional(v.array(v.number())),
     /** The parts of a date that are inputs too. */
     cycles: v.optional(v.array(v.picklist(['hour', 'weekday', 'season']))),
@@ -62,7 +64,7 @@ export type Task = 'classification' | 'regression';
 
 export const taskOf = ({ kind }: Label): Task => (kind === 'numeric' ? 'regression' : 'classification');
 
-/** Only a label of two classes has one. */
+/** Returns `undefined` unless the label has two classes. */
 export function positiveClassOf(label: Label): string | undefined {
   return label.kind === 'categorical' && label.vocabulary.length === 2
     ? (label.positive ?? label.vocabulary[1])

@@ -1,9 +1,9 @@
-// The metrics of an evaluation, as a person reads them.
+// Formats the metrics of an evaluation for the terminal.
 import { aligned, counted, rounded } from './output.js';
 
 export type Metrics = Readonly<Record<string, number>>;
 
-/** Those that are shown, in order. `--json` gives the rest. */
+/** The metrics that are printed, in order. `--json` gives the rest. */
 const MEANINGS: Readonly<Record<string, string>> = {
   loss: 'what training lowers; 0 is perfect',
   accuracy: 'the share of rows whose class is right',
@@ -17,7 +17,7 @@ const MEANINGS: Readonly<Record<string, string>> = {
 
 const shownOf = (metrics: Metrics): string[] => Object.keys(MEANINGS).filter((name) => name in metrics);
 
-/** `loss 0.21, accuracy 0.93`. */
+/** Formats the main metrics on one line, as in `loss 0.21, accuracy 0.93`. */
 export function headline({ precision: _precision, recall: _recall, ...metrics }: Metrics): string {
   const parts = shownOf(metrics).map((name) => `${name} ${rounded(metrics[name]!)}`);
   return parts.join(', ');

@@ -11,7 +11,7 @@ import { tell, warn } from './logging.js';
 import { counted, quoted, shellWord } from './output.js';
 import type { Recipe } from './recipe.js';
 
-/** The files of one table, each with what messages call it. */
+/** The files of one table, each with its name in messages. */
 export type TableFiles = readonly { readonly path: string; readonly name: string }[];
 
 export const STANDARD_INPUT = '-';
@@ -24,7 +24,10 @@ function isStream(path: string): boolean {
   return path === STANDARD_INPUT || (!!stats && (stats.isFIFO() || stats.isSocket()));
 }
 
-/** A table is read more than once, so standard input and pipes are copied to files, which last until `use` is done or releases them. */
+/**
+ * A table is read more than once, so standard input and pipes are copied to temporary files. The copies are deleted
+ * when `use` returns or calls `release`.
+ */
 export async function withFiles<Result>(
   paths: readonly string[],
   use: (files: TableFiles, release: () => void) => Promise<Result>,
@@ -124,9 +127,9 @@ export async function openTableFor(
         decimal: column?.decimal ?? notation.decimal,
         dateOrder: column?.dateOrder ?? notation.dateOrder,
       };
-      const doubt = NOTATIONS.find((key) => error.options.includes(key) && trained[key] && !given[key]);
-      if (!doubt) throw error;
-      const setting = { [doubt]: trained[doubt] };
+      const ambiguity = NOTATIONS.find((key) => error.options.includes(key) && trained[key] && !given[key]);
+      if (!ambiguity) throw error;
+      const setting = { [ambiguity]: trained[ambiguity] };
       warn(`${error.message} Going on with ${spellAsFlags(setting)}, as in the training table.`);
       return open({ ...given, ...setting });
     });

@@ -1,4 +1,4 @@
-// `hookstep train`: one call of trainAndEvaluate, with everything about it inferred from a table.
+// `hookstep train`: infers a model and its settings from a table, and calls `trainAndEvaluate`.
 import { existsSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { trainAndEvaluateAs } from '../estimator/train-and-evaluate.js';
@@ -22,7 +22,7 @@ import { createEstimator } from './model.js';
 import { counted, print, printJson } from './output.js';
 import { rowFormatOf } from './recipe.js';
 import { namesOf, STANDARD_INPUT, type TableFiles, withFiles } from './tables.js';
-import { type Earlier, earlierIn, recipeHook } from './train/earlier-recipe.js';
+import { type EarlierRun, earlierRunIn, recipeHook } from './train/earlier-recipe.js';
 import { loadHooks, parametersHook, progressHook, stoppingHooks } from './train/hooks.js';
 import { prepare } from './train/prepare.js';
 import { describeOutcome, describePlan, resultOf } from './train/report.js';
@@ -40,7 +40,7 @@ export async function train(data: readonly string[], flags: TrainFlags): Promise
   const config = configOf(flags);
   const userHooks = await loadHooks(flags.hooks);
   const checkpoint = await findCheckpoint(modelDir);
-  const earlier = await earlierIn(modelDir, checkpoint);
+  const earlier = await earlierRunIn(modelDir, checkpoint);
   return withFiles(data, (files, releaseFiles) => {
     const job = { files, releaseFiles, flags, modelDir, config, userHooks, folderStep: checkpoint?.globalStep };
     if (!earlier || flags.ifChanged !== 'restart') return trainWith(earlier, job);
@@ -54,7 +54,7 @@ export async function train(data: readonly string[], flags: TrainFlags): Promise
 
 interface Job {
   readonly files: TableFiles;
-  /** Called once the table will not be read again. */
+  /** Deletes any temporary copies. Call it once the table will not be read again. */
   releaseFiles(): void;
   readonly flags: TrainFlags;
   readonly modelDir: string;
@@ -63,12 +63,12 @@ interface Job {
   readonly folderStep: number | undefined;
 }
 
-async function trainWith(earlier: Earlier | undefined, job: Job): Promise<number> {
+async function trainWith(earlier: EarlierRun | undefined, job: Job): Promise<number> {
   const { files, flags, modelDir, config, userHooks } = job;
   const prepared = await prepare(files, flags, earlier);
   const { recipe, settings, training, heldOut } = prepared;
 
-  // Nothing is announced until the call is known not to be refused.
+  // The plan is printed only once the model folder has accepted the call.
   let resumedFrom = job.folderStep ?? null;
   let isAnnounced = false;
   const announce = (): void => {

@@ -15,7 +15,7 @@ import {
 } from './column.js';
 import { fingerprint64 } from './fingerprint.js';
 
-/** From here on, a float32 stands for more than one whole number. */
+/** From this value on, several whole numbers round to the same float32. */
 const FIRST_INEXACT_FLOAT = 2 ** 24;
 
 /** A feature's values as categories: text, or whole numbers that are known to be exact. A missing one is `''`. */
@@ -38,7 +38,7 @@ interface Mapping {
   readonly numBuckets: number;
   /** Whether the column's values are whole numbers even when they come as text, which makes `"-1"` padding too. */
   readonly holdsIntegers: boolean;
-  /** Gets a whole number as its decimal text. */
+  /** A whole number is passed as its decimal text. */
   idOf(category: string): number;
 }
 
@@ -80,7 +80,9 @@ const isIdBelow = (count: number, lowest = 0) =>
     (value) => Number.isInteger(value) && (value as number) >= lowest && (value as number) < count,
   );
 
-/** The options of {@link vocabulary}. With neither of the last two, an unseen value adds nothing to the model's input. */
+/**
+ * The options of {@link vocabulary}. With neither of the last two, an unseen value adds nothing to the model's input.
+ */
 export interface VocabularyOptions extends NamedOptions {
   /** The known values. A value's id is its index in this list. */
   readonly vocabularyList: readonly string[] | readonly number[];
@@ -151,7 +153,7 @@ export function identity(key: string, options: IdentityOptions): CategoricalColu
       );
     }
     if (id >= 0 && id < numBuckets) return id;
-    // Clamped, so that a huge code does not wrap round into a bucket.
+    // The id is clamped, so that a huge code does not overflow into a valid bucket.
     return defaultValue ?? clamp(id, ABSENT + 1, -ABSENT - 1);
   }
   return new MappedColumn(
@@ -163,7 +165,7 @@ export function identity(key: string, options: IdentityOptions): CategoricalColu
 /** The options of {@link hashBucket}. */
 export interface HashBucketOptions extends NamedOptions {
   readonly hashBucketSize: number;
-  /** Matters only for codes that come as text: with an integer type, `"-1"` is padding. */
+  /** This matters only for codes that come as text: with an integer type, `"-1"` is padding. */
   readonly dtype?: 'string' | 'int32' | 'int64' | undefined;
 }
 

@@ -1,4 +1,5 @@
-// What all feature columns share. A column is a description: it reads named features on the host, and holds no variables.
+// What all feature columns share. A column is a description: it reads named features on the host, and holds no
+// variables.
 import type { Column } from '../data/batch.js';
 import { type Rule, rule } from '../runtime/options.js';
 import type { Json } from '../runtime/saved-state.js';
@@ -50,7 +51,9 @@ export interface HostDenseColumn extends FeatureColumn {
   write(features: HostFeatures, target: Float32Array, offset: number, stride: number): void;
 }
 
-/** Fills the slots that hold no value. It is not -1, which is a value outside the vocabulary and takes part in crosses. */
+/**
+ * Fills the slots that hold no value. It is not -1, which is a value outside the vocabulary and takes part in crosses.
+ */
 export const ABSENT = -(2 ** 31);
 
 /**

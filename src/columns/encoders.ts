@@ -59,8 +59,8 @@ export function denseEncoder(columns: readonly HostDenseColumn[], paths: Paths):
 }
 
 /**
- * `[examples, slots]`, with at least one slot. A graph must look something up for every slot, and a sparse optimizer
- * touches what is looked up. So an empty slot names a row that the batch uses anyway, marked by being `-1 - row`.
+ * Encodes ids as `[examples, slots]`, with at least one slot. A graph looks up a row for every slot, and a sparse
+ * optimizer updates each such row. So an empty slot holds `-1 - row`, for a row that the batch uses anyway.
  */
 export function idsEncoder(column: CategoricalColumn, paths: Paths): Encoder {
   return encoder('ids', [column], paths, (features) => {

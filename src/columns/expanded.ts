@@ -50,7 +50,9 @@ export function piecewiseLinear(source: NumericColumn, options: PiecewiseLinearO
   );
 }
 
-/** `values` has a column for each of `columns`. They are expanded together, so that a wide table takes only a few ops. */
+/**
+ * `values` has a column for each of `columns`. They are expanded together, so that a wide table takes only a few ops.
+ */
 export function expandPiecewise(values: tf.Tensor, columns: readonly PiecewiseLinearColumn[]): tf.Tensor {
   const pieces = columns.flatMap(({ boundaries }, column) =>
     boundaries.slice(1).map((high, index) => ({ column, low: boundaries[index]!, high })),

@@ -9,7 +9,7 @@ const K1 = 0xb492b66fbe98f273n;
 const K2 = 0x9ae16a3b2f90404fn;
 const CAT_MULTIPLIER = 0xc6a4a7935bd1e995n;
 
-/** Sums and products may run past 64 bits; whatever shifts right cuts them back first. */
+/** Sums and products may exceed 64 bits, so they are truncated before any right shift. */
 const wrap = (x: bigint): bigint => BigInt.asUintN(64, x);
 const rotate = (x: bigint, by: bigint): bigint => wrap((wrap(x) >> by) | (x << (64n - by)));
 const shiftMix = (x: bigint): bigint => wrap(x) ^ (wrap(x) >> 47n);
@@ -98,7 +98,7 @@ export function fingerprint64(text: string): bigint {
   return fingerprint;
 }
 
-/** One fingerprint for two, in their order. A negative number counts as its 64 bits. */
+/** Combines two fingerprints, whose order matters. A negative number counts as its 64 bits. */
 export function fingerprintCat64(first: bigint, second: bigint): bigint {
   const mixed = wrap(first ^ CAT_MULTIPLIER ^ (shiftMix(second * CAT_MULTIPLIER) * CAT_MULTIPLIER));
   return shiftMix(shiftMix(mixed * CAT_MULTIPLIER) * CAT_MULTIPLIER);

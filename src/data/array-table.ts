@@ -68,7 +68,7 @@ class GatheredRows implements Feed, Value {
   }
 }
 
-/** One column as it was given, and as cells unless its rows differ in shape. */
+/** One column in its original form, and also as flat cells unless its rows differ in shape. */
 class ArrayColumn {
   readonly rowCount: number;
   readonly cells: Cells | undefined;

@@ -40,7 +40,7 @@ export interface Input {
   readonly outline: InputOutline;
   /** True for a generator or an iterator, which cannot be opened a second time. */
   readonly readsOnce?: boolean | undefined;
-  /** True when it is known never to end. */
+  /** True if the input is known to be endless. */
   readonly endless: boolean;
   /** The number of shards, if `Dataset.shard` was applied. */
   readonly shardCount?: number | undefined;
@@ -54,7 +54,7 @@ export interface Input {
 export function withOpen(input: Input, open: Input['open']): Input {
   const { outline, readsOnce, endless, inexactBecause } = input;
   return {
-    // It reads all the data, so it waits until a checkpoint needs it.
+    // The fingerprint reads all the data, so it is computed only when a checkpoint needs it.
     get fingerprint() {
       return input.fingerprint;
     },
@@ -68,7 +68,7 @@ export function withOpen(input: Input, open: Input['open']): Input {
 
 /** One pass over a source. */
 export interface Cursor<Element> {
-  /** `undefined` at the end. Synchronous when the data is in memory. */
+  /** Returns the next element, or `undefined` at the end. It is synchronous if the data is in memory. */
   next(): MaybePromise<Element | undefined>;
   /** Returns a copy of the position just after the last element returned, regardless of any read-ahead. */
   position(): SavedState;

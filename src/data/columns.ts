@@ -31,7 +31,7 @@ type NestedStrings = string | readonly NestedStrings[];
  */
 export interface Cells {
   readonly shape: Shape;
-  /** What the cells become unless another dtype is asked for. */
+  /** The default dtype of the cells. */
   readonly dtype: ColumnDType;
   readonly data: ArrayLike<unknown>;
 }
@@ -139,7 +139,7 @@ function flattenLists(lists: readonly unknown[], label: string): Cells {
   return { shape: [...shape, ...innerShape], dtype: dtype ?? 'float32', data };
 }
 
-/** Refuses what the dtype cannot hold. */
+/** Throws for a value that the dtype cannot hold. */
 export function castCells(cells: Cells, label: string, dtype = cells.dtype): Value | TextValue {
   const { shape, data } = cells;
   if (dtype === 'string') {

@@ -42,7 +42,7 @@ export function toInput(source: InputSource, { supervised = false }: InputOption
   const batches = mapped(elementsOf(pipeline), flattener(supervised));
   let known: { fingerprint: string | undefined } | undefined;
   return {
-    // It reads all the data, so it waits until a checkpoint needs it.
+    // The fingerprint reads all the data, so it is computed only when a checkpoint needs it.
     get fingerprint() {
       if (!known) {
         const contents = pipeline.contents();
@@ -63,31 +63,31 @@ export function toInput(source: InputSource, { supervised = false }: InputOption
  * A node in the structure of a batch. Nodes are cached, as joining and hashing paths each time would cost more than a
  * small step.
  */
-interface Place {
+interface PathNode {
   readonly path: string;
-  readonly parts: Map<string, Place>;
+  readonly parts: Map<string, PathNode>;
 }
 
-const placeAt = (path: string): Place => ({ path, parts: new Map() });
+const nodeAt = (path: string): PathNode => ({ path, parts: new Map() });
 
 /** Returns a function that flattens a batch of any structure into columns by path. */
 export function flattener(supervised: boolean): (element: unknown) => Batch {
-  const root = placeAt('');
-  if (supervised) root.parts.set('xs', placeAt('features')).set('ys', placeAt('labels'));
+  const root = nodeAt('');
+  if (supervised) root.parts.set('xs', nodeAt('features')).set('ys', nodeAt('labels'));
 
   const addParts = (
     batch: Record<string, Column>,
     branch: Readonly<Record<string, unknown>>,
-    { path, parts }: Place,
+    { path, parts }: PathNode,
   ) => {
     for (const key in branch) {
       const part = branch[key];
       if (part === undefined || part === null) continue;
-      const place = parts.get(key) ?? placeAt(joinPath(path, key));
-      if (!parts.has(key)) parts.set(key, place);
-      if (isColumn(part)) batch[place.path] = part;
-      else if (isBranch(part)) addParts(batch, part, place);
-      else batch[place.path] = toColumn(part, labelOf(place.path));
+      const node = parts.get(key) ?? nodeAt(joinPath(path, key));
+      if (!parts.has(key)) parts.set(key, node);
+      if (isColumn(part)) batch[node.path] = part;
+      else if (isBranch(part)) addParts(batch, part, node);
+      else batch[node.path] = toColumn(part, labelOf(node.path));
     }
     return batch;
   };

@@ -40,7 +40,7 @@ export function iterablePipeline(iterable: AnyIterable<unknown> | (() => AnyIter
   };
 }
 
-/** All that TF.js asks of a dataset. A `tf.data.Dataset` is one. */
+/** The interface that TF.js requires of a dataset. `tf.data.Dataset` implements it. */
 export interface TfjsDataset {
   iterator(): MaybePromise<{ next(): MaybePromise<{ done?: boolean | undefined; value?: unknown }> }>;
   readonly size?: number | null;

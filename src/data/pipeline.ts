@@ -11,7 +11,7 @@ export const PIPELINE = Symbol('pipeline');
 
 export interface Pipeline {
   readonly source: Source<unknown>;
-  /** While this is present, the source's elements are row indices into it. */
+  /** If there is a table, the source's elements are row indices into it. */
   readonly table?: ArrayTable | undefined;
   /**
    * The stages with their settings: `fromArrays.shuffle(0).batch(32)`. A saved position is valid only for the same

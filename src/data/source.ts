@@ -1,11 +1,11 @@
-// What the stages of a dataset are made of, and the small pieces that they share.
+// The `Source` interface that every stage of a dataset implements, and the helpers that stages share.
 import { isPromise, type MaybePromise, whenReady } from '../runtime/promises.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { Cursor } from './batch.js';
 
 /** Elements that can be read again, from the start or from a position. */
 export interface Source<Element> {
-  /** `Infinity` when it never ends, and `undefined` when only reading it can tell. */
+  /** The number of elements: `Infinity` for an endless source, and `undefined` if it is not known in advance. */
   readonly size: number | undefined;
   /** `pass` tells the repetitions of a source apart, so that a shuffle can give each its own order. */
   open(pass: number, position?: SavedState): Cursor<Element>;

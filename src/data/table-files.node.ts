@@ -31,7 +31,7 @@ const FINGERPRINTED_BYTES = 8_000_000;
  */
 let recentScans: LRUCache<string, Promise<OpenTable>> | undefined;
 
-/** Likewise, a file is hashed again only once it has been written to. */
+/** With this cache, a file is hashed again only after it has been modified. */
 let recentDigests: LRUCache<string, string> | undefined;
 
 const isPath = is.either(

@@ -14,7 +14,7 @@ const LEAST_FILL = 3 / 4;
 const MOST_ELEMENTS = 2 ** 24;
 
 export class BatchPlanner {
-  /** In ascending order. The smallest takes whatever is left. */
+  /** The batch sizes, in ascending order. The smallest takes any remaining rows. */
   readonly #sizes: readonly number[];
   readonly #graphs: Map<number, ServingGraph>;
   readonly #free: FreeBatchGraph | undefined;

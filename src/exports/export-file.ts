@@ -91,7 +91,7 @@ function unmetVariables(model: ServingModel, weights: Checkpoint): Set<string> {
   return new Set(unmet.map(({ attrs }) => attrs.name));
 }
 
-/** The part of `checkpoint` that the model reads. Quantized weights stay so. */
+/** The part of `checkpoint` that the model reads. Quantized weights stay quantized. */
 export function weightsFor(model: ServingModel, checkpoint: Checkpoint): Checkpoint {
   const weights = checkpoint.forInference();
   const unmet = unmetVariables(model, weights);

@@ -50,7 +50,8 @@ export class ExportFolder {
 
   /**
    * Keeps the export of step `current` and the most recently written others, `count` in all. Exports of later steps
-   * were left by a run that crashed before its checkpoint, and are removed. Does nothing unless `current` has an export.
+   * were left by a run that crashed before its checkpoint, and are removed. Does nothing unless `current` has an
+   * export.
    */
   async keep(current: number, count: number): Promise<void> {
     const steps = await this.steps();

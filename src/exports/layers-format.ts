@@ -38,7 +38,9 @@ interface LayersFiles {
   /** The path of `model.json`. */
   readonly file: string;
   readonly artifacts: tf.io.ModelArtifacts;
-  /** The stable names of the first weights in the manifest. An optimizer's follow them. Only `saveModel` writes these. */
+  /**
+   * The stable names of the first weights in the manifest. An optimizer's follow them. Only `saveModel` writes these.
+   */
   readonly names: readonly string[] | undefined;
 }
 
@@ -67,7 +69,7 @@ export async function writeLayersFiles(
   await replaceFile(file, JSON.stringify({ ...rest, weightsManifest: [group] }));
 }
 
-/** Two files cannot be replaced in one step. So an earlier save of the same model accepts both checksums meanwhile. */
+/** Two files cannot be replaced atomically, so during a save the earlier manifest accepts both checksums. */
 async function admitNewWeights(file: string, names: readonly string[], checksum: string): Promise<void> {
   const earlier = await files
     .readText(file)

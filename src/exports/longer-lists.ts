@@ -7,24 +7,27 @@ import { rewrite } from '../graph/passes/rewrite.js';
 import { DataError } from '../runtime/errors.js';
 import { ARRAY_OF, type Feed, Value } from '../runtime/value.js';
 
-/** A power of two, so that lists of many lengths need few programs. */
+/** The slot count is a power of two, so that lists of many lengths need few programs. */
 export const slotsFor = (length: number): number => 2 ** Math.ceil(Math.log2(length));
 
-/** The same outputs for inputs `[rows, slots]` that have the given numbers of slots, by name. */
+/** Rebuilds `outputs` for inputs of shape `[rows, slots]`. `slots` has the new count for each input's name. */
 export function withSlots(outputs: readonly Node[], slots: ReadonlyMap<string, number>): Node[] {
   const stretched = new Map<Node, Place & { readonly input: string }>();
   return rewrite(outputs, (graph, node, operands) => {
-    const place = node.op === 'input' ? slotsOf(node) : follow(node);
-    if (!place) return undefined;
-    stretched.set(node, place);
+    const position = node.op === 'input' ? slotsOf(node) : follow(node);
+    if (!position) return undefined;
+    stretched.set(node, position);
     if (node.op !== 'input' && node.op !== 'reshape' && node.op !== 'broadcast') return undefined;
-    const shape = node.shape.with(place.axis, (node.shape[place.axis]! / place.length) * slots.get(place.input)!);
+    const shape = node.shape.with(
+      position.axis,
+      (node.shape[position.axis]! / position.length) * slots.get(position.input)!,
+    );
     return graph.add(node.op, operands, { ...node.attrs, shape });
   });
 
   function slotsOf({ attrs: { name }, shape }: NodeOf<'input'>) {
     if (!slots.has(name)) return undefined;
-    // An axis of length 1 cannot be told from any other.
+    // An axis of length 1 cannot be followed through a reshape or a broadcast.
     if (shape[1] === 1) throw refusal(name, 1);
     return { axis: 1, step: 1, length: shape[1]!, input: name };
   }
@@ -46,7 +49,7 @@ function refusal(input: string, length: number): DataError {
   );
 }
 
-/** One row of ids or weights, filled up with empty slots. */
+/** Pads one row of ids or weights with empty slots. */
 export function padSlots({ dtype, data }: Feed, slots: number): Value {
   const padded = new ARRAY_OF[dtype](slots).fill(dtype === 'int32' ? -1 : 0);
   padded.set(data);

@@ -56,8 +56,8 @@ class ExportedPredictor<Row> implements Predictor<Row> {
   readonly #seed: number;
   readonly #encoders: ReadonlyMap<Json, Encoder>;
   /** Single-row graphs that were widened for longer lists, keyed by their slot counts. */
-  readonly #roomier = new Map<string, readonly Node[]>();
-  /** Present in an export of the command line, which takes a table's rows as they are. */
+  readonly #widenedGraphs = new Map<string, readonly Node[]>();
+  /** Only an export of the command line has this. It converts a table's raw rows to features. */
   readonly #readRows: RowsReader | undefined;
   #engine: ServingEngine | undefined;
   #runs = 0;
@@ -95,7 +95,7 @@ class ExportedPredictor<Row> implements Predictor<Row> {
       const graph = this.#planner.graphFor(count);
       const window = new RowWindow(ahead.slice(0, Math.min(count, graph.batchSize)), start, graph.batchSize);
       const encoded = this.#encode(graph, window);
-      const nodes = firstLong === 0 ? this.#makeRoom(graph, encoded) : graph.outputs;
+      const nodes = firstLong === 0 ? this.#widen(graph, encoded) : graph.outputs;
       const feedOf = (name: string) => encoded.get(name) ?? (window.column(name, features[name]!) as Feed);
       const key = randomKey(this.#seed, this.globalStep, this.#runs++);
       const values = await this.#engine.run(nodes, key, ({ attrs }) => fit(attrs, feedOf(attrs.name)));
@@ -122,7 +122,7 @@ class ExportedPredictor<Row> implements Predictor<Row> {
   }
 
   /** The graph's outputs with enough slots for one row's `encoded` inputs, which are padded to fill them. */
-  #makeRoom({ outputs }: ServingGraph, encoded: Map<string, Feed>): readonly Node[] {
+  #widen({ outputs }: ServingGraph, encoded: Map<string, Feed>): readonly Node[] {
     const slots = new Map<string, number>();
     for (const node of prune(outputs)) {
       if (node.op !== 'input') continue;
@@ -133,8 +133,8 @@ class ExportedPredictor<Row> implements Predictor<Row> {
       encoded.set(name, padSlots(feed, slots.get(name)!));
     }
     const key = JSON.stringify([...slots]);
-    if (!this.#roomier.has(key)) this.#roomier.set(key, withSlots(outputs, slots));
-    return this.#roomier.get(key)!;
+    if (!this.#widenedGraphs.has(key)) this.#widenedGraphs.set(key, withSlots(outputs, slots));
+    return this.#widenedGraphs.get(key)!;
   }
 }
 

@@ -5,7 +5,10 @@ import { type Node, prune } from '../graph/graph.js';
 import { sameShape } from '../runtime/value.js';
 import type { ServingGraph } from './serving-model.js';
 
-/** `'unknown'` means that the rows cannot be followed, as through a host call or a constant that varies with the batch size. */
+/**
+ * `'unknown'` means that the rows cannot be followed, as through a host call or a constant that varies with the batch
+ * size.
+ */
 type RowDependence = 'independent' | 'dependent' | 'unknown';
 
 /** A verdict for each output. Two graphs for different batch sizes show which axes count the rows. */

@@ -14,7 +14,9 @@ import { rowDependence } from './row-dependence.js';
 import { ServingEngine } from './serving-engine.js';
 import type { ServingGraph, ServingModel } from './serving-model.js';
 
-/** Relative to an output's largest element. Engines may sum in a different order for each batch size. */
+/**
+ * The tolerance is relative to an output's largest element. Engines may sum in a different order for each batch size.
+ */
 const TOLERANCE = 1e-3;
 const KEY = randomKey(0);
 

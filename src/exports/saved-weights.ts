@@ -143,7 +143,7 @@ async function readLayersWeights(path: string): Promise<Map<string, SavedTensor>
     return { ...value, value };
   };
   if (names) {
-    // Numbered, because two nested models may use the same layer names.
+    // The names are numbered, because two nested models may use the same layer names.
     const specs = weightSpecs.slice(0, names.length).map((spec, index) => ({ ...spec, name: String(index) }));
     const tensors = tf.io.decodeWeights(weightData, specs);
     const weights = new Map(specs.map(({ name }, index) => [names[index]!, saved(tensors[name]!)]));

@@ -10,7 +10,9 @@ import { type LevelList, mergeLevels } from './score-levels.js';
 
 /** The options of {@link auc}. */
 export interface AucOptions extends MetricOptions {
-  /** Approximates the curve at this many evenly spaced thresholds, as TensorFlow does. By default the curve is exact. */
+  /**
+   * Approximates the curve at this many evenly spaced thresholds, as TensorFlow does. By default the curve is exact.
+   */
   readonly numThresholds?: number;
   /** The ROC or the precision-recall curve. The default is `'ROC'`. */
   readonly curve?: 'ROC' | 'PR';
@@ -30,7 +32,8 @@ interface Point {
   readonly falsePositives: number;
 }
 
-// Both are TensorFlow's. The first puts the end thresholds outside [0, 1], and the second keeps a rate from being 0 / 0.
+// Both constants are TensorFlow's. The first puts the end thresholds outside [0, 1], and the second keeps a rate from
+// being 0 / 0.
 const THRESHOLD_MARGIN = 1e-7;
 const EPSILON = 1e-6;
 

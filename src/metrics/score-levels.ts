@@ -1,10 +1,10 @@
-// What an exact AUC remembers: each distinct score, with the weight of the positives and of the negatives that got it.
+// The state of an exact AUC: each distinct score, with the weight of the positives and of the negatives that got it.
 import type { Totals } from './metric.js';
 
 /** `droppedBits` says how many low bits of each float32 score have been cleared. Its largest entry counts. */
 export type LevelList = 'scores' | 'positives' | 'negatives' | 'droppedBits';
 
-/** Holds the lists to 6 MB, since `fit` saves them in a checkpoint that falls within an epoch. */
+/** This limits the lists to 6 MB, since `fit` saves them in a checkpoint that falls within an epoch. */
 const MOST_LEVELS = 2 ** 18;
 
 /**

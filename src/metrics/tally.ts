@@ -27,7 +27,7 @@ type TallyState = v.InferOutput<typeof TallySchema>;
 const isMatrix = ({ value }: Tallied): boolean => typeof value === 'object' && 'isMatrix' in value;
 
 export class Tally {
-  /** Those of the values that are numbers. */
+  /** The names of the values that are numbers, and not matrices. */
   readonly names: readonly string[];
   /** Which way each value improves, for those that declare it. */
   readonly directions: Readonly<Record<string, Direction>>;

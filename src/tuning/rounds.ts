@@ -1,7 +1,8 @@
 // The plan of successive halving (Jamieson and Talwalkar 2016): each round keeps the better half of the trials, and all
-// rounds get an equal share of the budget. Halves found the best trial more often than thirds did, for the same steps.
+// rounds get an equal share of the budget. For the same steps, keeping a half found the best trial more often than a
+// third.
 
-/** The best `trials` so far train until each has had `evaluations` in all. The last round's is infinite. */
+/** In a round, the best `trials` train until each has had `evaluations` in all. In the last round that is infinite. */
 export interface Round {
   readonly trials: number;
   readonly evaluations: number;
@@ -12,7 +13,7 @@ const FINALISTS = 4;
 
 /** Plans for `trials` that take `full` evaluations each if they run to their end, as one of them already has. */
 export function planRounds(trials: number, full: number): Round[] {
-  // In full trials: a third of them all, less the one that has run. A small search needs more than its third.
+  // The budget is a third of the cost of all trials, less the one that has run. A small search needs more than a third.
   let budget = full * Math.max(trials / 3 - 1, Math.min(trials / 2, FINALISTS));
   const sizes = [trials];
   do sizes.push(Math.ceil(sizes.at(-1)! / 2));

@@ -11,7 +11,7 @@ export const TRIAL_FILE = 'trial.json';
 export const trialFolder = (dir: string, index: number): string =>
   files.join(dir, `trial-${String(index).padStart(2, '0')}`);
 
-/** What must stay the same for a search to go on, as text by name. */
+/** The settings that must stay the same for a search to resume, each as text. */
 export const searchSchema = v.object({ settings: v.record(v.string(), v.string()) });
 
 export const trialSchema = v.object({

@@ -47,7 +47,7 @@ export function drawParams(space: SearchSpace, seed: number, trial: number): Rec
   });
 }
 
-/** A value as a log or a file can hold it. */
+/** Converts a parameter to a value that a log or a file can hold. */
 export function describeParam(value: unknown): string | number | boolean {
   if (typeof value === 'number' || typeof value === 'boolean' || typeof value === 'string') return value;
   if (typeof value === 'function') return value.name || String(value);

@@ -22,7 +22,9 @@ export interface TrialArgs<Params> {
 /** How one trial of a search ended. */
 export interface Trial<Params> {
   readonly params: Params;
-  /** The metric at its last evaluation, or at its best one if early stopping ended it. NaN for a lost trial. */
+  /**
+   * The metric at the trial's last evaluation, or at its best if early stopping ended it. It is NaN for a lost trial.
+   */
   readonly score: number;
   readonly steps: number;
   readonly modelDir: string;
@@ -54,7 +56,7 @@ export class TrialRun<Params extends object> {
     this.#path = files.join(modelDir, TRIAL_FILE);
   }
 
-  /** Reads what an earlier call of the search left. */
+  /** Loads the record that an earlier call of the search saved. */
   async load(): Promise<void> {
     this.#record = (await readRecord(this.#path, trialSchema)) ?? this.#record;
   }
@@ -67,7 +69,7 @@ export class TrialRun<Params extends object> {
     return this.#record.evaluations.length;
   }
 
-  /** Its score after `count` evaluations, or its final one if it has had fewer. */
+  /** The trial's score after `count` evaluations, or its final one if it has had fewer. */
   scoreAt(count: number): number {
     const { evaluations, stoppedEarly } = this.#record;
     const scores = evaluations.map(({ score }) => score);
@@ -75,7 +77,7 @@ export class TrialRun<Params extends object> {
     return (stoppedEarly ? scores.sort(byScore(this.#objective.direction))[0] : scores.at(-1)) ?? Number.NaN;
   }
 
-  /** Whether it has had `count` evaluations, or has ended, without diverging by then. */
+  /** Whether the trial reached `count` evaluations, or its end, without diverging. */
   hasSurvived(count: number): boolean {
     return !this.isLost || this.evaluationCount >= count;
   }
@@ -87,7 +89,7 @@ export class TrialRun<Params extends object> {
     return { params: this.#params, score, steps, modelDir: this.#modelDir, status: ending };
   }
 
-  /** Trains until it has had `count` evaluations, or to its end if `count` is infinite. */
+  /** Trains until the trial has had `count` evaluations, or to its end if `count` is infinite. */
   async advanceTo(count: number): Promise<void> {
     const record = this.#record;
     if (await this.#hasReached(count)) return;
@@ -107,7 +109,7 @@ export class TrialRun<Params extends object> {
   async #hasReached(count: number): Promise<boolean> {
     const { status, evaluations } = this.#record;
     if (status === 'lost') return true;
-    // A finished call is made again when its end is asked for. That takes no step, but lets the run refuse changed code
+    // A finished trial is called again if `count` is infinite. That takes no step, but lets the run refuse changed code
     // or data, and follow a raised limit.
     if (status === 'finished') return Number.isFinite(count);
     const step = evaluations[count - 1]?.step;
@@ -147,7 +149,7 @@ export class TrialRun<Params extends object> {
         Object.assign(record, { status: 'unfinished', steps: step, stoppedEarly: false });
         const isDue = hasDiverged || record.evaluations.length >= count;
         if (isDue && !context.stopRequested) context.requestPause('the search turns to another trial');
-        // It is written before the step's checkpoint, so no evaluation that a resumed run skips is missing.
+        // The record is written before the step's checkpoint, so no evaluation that a resumed run skips is missing.
         return this.#save();
       },
       end: ({ stopReason }) => {

@@ -3,7 +3,7 @@ import { countOf } from '../examples.js';
 import type { Metrics } from '../scores.js';
 import type { Prepared } from './prepare.js';
 
-/** What always predicting the training labels' frequencies, or their mean, would score on the held-out rows. */
+/** The held-out scores of always predicting the training labels' frequencies, or their mean. */
 export function baselineOf({ recipe: { label }, training, heldOut }: Prepared): Metrics {
   const { values, categories = [] } = heldOut.labels;
   const meanOf = (score: (value: number) => number): number => {

@@ -1,6 +1,6 @@
 // Finds where the label changes along each numeric input, by boosting a few small trees on a sample of the rows. Only
 // their thresholds are kept. They become boundaries of the inputs' encodings, as in Gorishniy et al. 2022, and let a
-// network draw the sharp edges that trees draw by nature.
+// network fit the sharp steps that trees fit easily.
 import { scaleOf } from './loaded-table.js';
 
 /** A threshold between two neighbouring values of an input. */
@@ -13,8 +13,8 @@ export interface Cut {
 
 const MOST_TREES = 40;
 const DEPTH = 4;
-/** A blind split takes this share of the rows, which is off any likely symmetry. It is tried on this many inputs. */
-const OPENING = { share: 0.3, mostInputs: 64 };
+/** A forced first split takes this share of the rows, to avoid any likely symmetry. It is tried on this many inputs. */
+const FORCED_SPLIT = { share: 0.3, mostInputs: 64 };
 const SHRINKAGE = 0.5;
 const FEWEST_ROWS_IN_LEAF = 8;
 /** The best of n splits of pure noise gains at most about 2 ln n times the noise's variance. */
@@ -52,7 +52,7 @@ function levelOf(nodes: Uint8Array, residuals: Float64Array): Level {
 }
 
 class CutSearch {
-  /** For each input, by the value below. */
+  /** The cuts of each input, keyed by the value below the threshold. */
   readonly cuts: Map<number, Cut>[];
   /** The rows in the order of each input. */
   readonly #orders: Int32Array[];
@@ -68,13 +68,14 @@ class CutSearch {
   }
 
   /**
-   * Takes a tree's fit off the residuals, and says whether it found any split. With `opening`, the tree first splits that
-   * input blindly, which uncovers inputs that matter only together, as on a chessboard.
+   * Subtracts one tree's fit from the residuals, and returns whether it found a split. With `forcedInput`, the tree
+   * first splits that input regardless of the gain, which uncovers inputs that matter only together, as on a
+   * chessboard.
    */
-  fitTree(residuals: Float64Array, totalSquares: number, opening?: number): boolean {
+  fitTree(residuals: Float64Array, totalSquares: number, forcedInput?: number): boolean {
     const nodes = new Uint8Array(residuals.length);
-    if (opening !== undefined)
-      for (const row of this.#orders[opening]!.subarray(0, OPENING.share * nodes.length)) nodes[row] = 1;
+    if (forcedInput !== undefined)
+      for (const row of this.#orders[forcedInput]!.subarray(0, FORCED_SPLIT.share * nodes.length)) nodes[row] = 1;
     for (let depth = 0; depth < DEPTH; depth++) {
       const splits = this.#bestSplits(levelOf(nodes, residuals), residuals);
       if (!splits.some(Boolean)) {
@@ -127,9 +128,9 @@ class CutSearch {
 
 /** What the trees found. */
 export interface Findings {
-  /** For each input, the strongest first. */
+  /** The cuts of each input, with the strongest first. */
   readonly cuts: readonly (readonly Cut[])[];
-  /** What they left unexplained of each target, which was standardised first. */
+  /** The residuals of each standardised target. */
   readonly residuals: readonly Float64Array[];
 }
 
@@ -137,13 +138,13 @@ export interface Findings {
 export function findCuts(inputs: readonly Float64Array[], targets: readonly Float64Array[]): Findings {
   const rowCount = targets[0]!.length;
   const search = new CutSearch(inputs, rowCount);
-  const openings = [undefined, ...inputs.slice(0, OPENING.mostInputs / targets.length).keys()];
+  const forcedInputs = [undefined, ...inputs.slice(0, FORCED_SPLIT.mostInputs / targets.length).keys()];
   const residuals = targets.map((target) => {
     const { mean, std } = scaleOf(target);
     const left = target.map((value) => (value - mean) / std);
     let treesLeft = MOST_TREES / targets.length;
-    for (const opening of openings) {
-      while (treesLeft > 0 && search.fitTree(left, targets.length * rowCount, opening)) treesLeft--;
+    for (const forcedInput of forcedInputs) {
+      while (treesLeft > 0 && search.fitTree(left, targets.length * rowCount, forcedInput)) treesLeft--;
     }
     return left;
   });

@@ -11,8 +11,8 @@ import { quoted } from '../output.js';
 import { type Feature, type Label, type Recipe, RecipeSchema } from '../recipe.js';
 
 /** The features of the run that a model folder already holds. */
-export interface Earlier {
-  /** The version of the rules that chose them. */
+export interface EarlierRun {
+  /** The version of the rules that chose the features. */
   readonly version: Recipe['version'];
   readonly keys: readonly string[];
   /** Release 0.1.0 stored it only in exports. If such a run has none yet, that release's rules are applied again. */
@@ -30,7 +30,10 @@ export const recipeHook = (recipe: Recipe): Hook => ({
   restoreState() {},
 });
 
-export async function earlierIn(modelDir: string, checkpoint: Checkpoint | undefined): Promise<Earlier | undefined> {
+export async function earlierRunIn(
+  modelDir: string,
+  checkpoint: Checkpoint | undefined,
+): Promise<EarlierRun | undefined> {
   const hooks = checkpoint?.state.hooks;
   const keysOf = (columns: readonly { key: string }[]) => columns.map(({ key }) => key);
   const stored = v.safeParse(StoredSchema, hooks);
@@ -65,7 +68,8 @@ function conflictBetween(before: Feature | Label, now: Feature | Label, isLabel:
 
 /**
  * Gives each column the scale, encoding and vocabulary that it has in `before`. A conflict is an error if the run
- * `mustContinue`. Otherwise the column stays as it is, and the comparison of the two runs reports that its data has changed.
+ * `mustContinue`. Otherwise the column stays as it is, and the comparison of the two runs reports that its data has
+ * changed.
  */
 export function withEarlierFeatures(now: Recipe, before: Recipe, mustContinue: boolean): Recipe {
   function keep<Column extends Feature | Label>(column: Column, candidates: readonly Column[]): Column {

@@ -1,4 +1,4 @@
-// Chooses how each number and date is encoded: a scale that outliers cannot wreck, and the boundaries and cycles along
+// Chooses how each number and date is encoded: a scale that is robust to outliers, and the boundaries and cycles along
 // which the label changes. All of it comes from the training rows alone.
 
 import { clamp } from '../../runtime/numbers.js';
@@ -30,7 +30,7 @@ const sortedValues = (column: LoadedColumn, rows: Int32Array): Float64Array =>
     .filter((value) => !Number.isNaN(value))
     .sort();
 
-/** One or more numbers for each row that stand for its label. */
+/** The targets for the trees: the clipped label, or an indicator for each of the commonest classes. */
 function targetsOf(label: LoadedColumn, rows: Int32Array): Float64Array[] {
   const values = valuesAt(label, rows);
   if (!hasCategories(label)) {
@@ -44,7 +44,7 @@ function targetsOf(label: LoadedColumn, rows: Int32Array): Float64Array[] {
     .map((id) => values.map((value) => Number(value === id)));
 }
 
-/** Categories as numbers that a tree can split: the mean target of the earlier rows of the same category. */
+/** Encodes a category as a number that a tree can split: the mean target of its earlier rows. */
 function meansSoFar(ids: Float64Array, target: Float64Array): Float64Array {
   const unseen = { sum: scaleOf(target).mean, count: 1 };
   const totals = new Map<number, typeof unseen>();
@@ -55,7 +55,7 @@ function meansSoFar(ids: Float64Array, target: Float64Array): Float64Array {
   });
 }
 
-/** In whole minutes, so that one hour has the same position on every day. */
+/** The position is in whole minutes, so that one hour has exactly the same position on every day. */
 function positionIn(cycle: Cycle, days: number): number {
   const { period, floor } = CYCLES[cycle];
   const time = floor ? Math.floor(days) : days;
@@ -88,7 +88,10 @@ class NumberEncoding {
     this.inputs = [values, ...this.#cycles.map((cycle) => values.map((days) => positionIn(cycle, days)))];
   }
 
-  /** Takes the cuts of each of the `inputs`. A linear model stays linear: it has no pieces, and clips only past outliers. */
+  /**
+   * Builds the feature from the cuts of each input. A linear model gets no pieces, and is clipped only if there are
+   * outliers.
+   */
   finish([own, ...inCycles]: Findings['cuts'], isLinear: boolean): NumericFeature {
     const { mean, std } = this.#scale;
     const scaled = (value: number) => Math.fround((clamp(value, ...this.#fences) - mean) / std);
@@ -145,7 +148,7 @@ export function chooseEncodings(
   const encodings = used.map(({ feature, column }) =>
     feature.kind === 'numeric' ? new NumberEncoding(feature, column, trainRows, sample) : undefined,
   );
-  // The categories are there so that what they explain does not pass for noise.
+  // The trees get the categories too, so that the variance that they explain is not counted as noise.
   const categories = used
     .filter(({ feature }) => feature.kind === 'categorical')
     .map(({ column }) => meansSoFar(valuesAt(column, sample), targets[0]!));
@@ -155,9 +158,9 @@ export function chooseEncodings(
     const encoding = encodings[index];
     return { column, feature: encoding?.finish(unclaimed.splice(0, encoding.inputs.length), isLinear) ?? feature };
   });
-  const saysNothing = ({ column, feature }: UsedColumn) =>
+  const isUninformative = ({ column, feature }: UsedColumn) =>
     feature.kind === 'words' && hasCategories(column) && !isInformative(feature, column, sample, residuals);
-  const uninformative = used.filter(saysNothing).map(({ column }) => column);
+  const uninformative = used.filter(isUninformative).map(({ column }) => column);
   return {
     encoded,
     // The text is kept if there is nothing else to learn from.

@@ -1,10 +1,10 @@
-// Decides what the model makes of each column. Scales and vocabularies come from the training rows alone.
+// Decides which feature, if any, each column becomes. Scales and vocabularies come from the training rows alone.
 
 import { ROW_NAMES } from '../../data/table/records.js';
 import type { TableColumn } from '../../index.js';
 import { warn } from '../logging.js';
 import { quoted } from '../output.js';
-import type { Earlier } from './earlier-recipe.js';
+import type { EarlierRun } from './earlier-recipe.js';
 import { isFreeText, wordsFeatureOf } from './free-text.js';
 import {
   asCategories,
@@ -28,12 +28,12 @@ export type Verdict =
 /** The commonest categories are kept. The rest count as missing, as unseen ones do later. */
 const MOST_CATEGORIES = 20_000;
 const MOST_LONE_CATEGORIES = 10;
-/** With fewer rows, values that all differ or run in sequence say little. */
+/** With fewer rows, values may all differ or run in sequence by chance. */
 const FEWEST_ROWS_FOR_IDS = 20;
 /** Years run in sequence as row numbers do, but not from about 0, and not for longer than this. */
 const MOST_YEARS = 500;
 
-/** Numbers are taken for codes only if each comes in this many rows on average. */
+/** Numbers are treated as codes only if each occurs in this many rows on average. */
 const FEWEST_ROWS_FOR_CODE = 3;
 
 const ID_NAME = /(?:^|[^\p{L}])(?:id|uid|index|key|row|rownames|serial|unnamed|no|nr)(?:$|[^\p{L}]+\d*$)/iu;
@@ -53,7 +53,7 @@ export function judgeColumn(
   column: LoadedColumn,
   trainRows: Int32Array,
   isDeclared: boolean,
-  earlier: Earlier | undefined,
+  earlier: EarlierRun | undefined,
 ): Verdict {
   const { source } = column;
   if (column.values.every((value) => Number.isNaN(value) || (value === 0 && hasCategories(column)))) {
@@ -138,7 +138,7 @@ function judgeCategories(column: CategoryColumn, trainRows: Int32Array, isDeclar
   const { source, categories } = column;
   const counts = countCategories(column, trainRows);
   const seen = [...categories.keys()].filter((id) => id > 0 && counts[id]! > 0);
-  // Many values that each come once are names or notes, and would be memorized.
+  // Many values that each occur once are names or notes, and would be memorized.
   const repeated = seen.filter((id) => counts[id]! > 1);
   const kept = seen.length - repeated.length > MOST_LONE_CATEGORIES && !isDeclared ? repeated : seen;
   if (kept.length === 0) return { source, leftOutAs: 'different in every row' };

@@ -1,4 +1,4 @@
-// Free text: which columns hold it, which of its words are kept, and whether they say anything about the label.
+// Detects columns of free text, chooses their vocabularies, and tests whether they predict the label.
 import { termLister, termsOf, wordsOf } from '../../data/table/categories.js';
 import { clamp } from '../../runtime/numbers.js';
 import type { Feature } from '../recipe.js';
@@ -6,9 +6,12 @@ import { type CategoryColumn, cellFormatOf, countCategories } from './loaded-tab
 
 type WordsFeature = Extract<Feature, { kind: 'words' }>;
 
-/** In free text, at least this share of the rows hold a text that comes once or twice. */
+/** In free text, at least this share of the rows hold a text that occurs once or twice. */
 const LEAST_RARE_SHARE = 1 / 3;
-/** A word, or a pair of words, is kept if it is in this many of the sampled texts. A model has a slot for each term that it reads. */
+/**
+ * A word, or a pair of words, is kept if it is in this many of the sampled texts. A model has a slot for each term that
+ * it reads.
+ */
 const WORDS = {
   fewest: 3,
   fewestPairs: 5,
@@ -61,14 +64,14 @@ export function wordsFeatureOf(column: CategoryColumn, trainRows: Int32Array): W
     .subarray(0, 2000)
     .map((row) => list(categories[values[row]!]!).filter(Boolean).length)
     .sort();
-  // What is past the slots is not read, so they leave room for longer texts than most.
+  // Terms beyond the last slot are dropped, so there are slots to spare for longer texts.
   const usual = lengths[Math.floor(0.95 * lengths.length)]!;
   const slots = clamp(8 * Math.ceil(usual / 6), WORDS.fewestSlots, WORDS.mostSlots);
   return { kind: 'words', ...cellFormatOf(source), vocabulary, slots };
 }
 
 /**
- * Whether the text predicts what the other columns leave unexplained, which has a value for each of the `rows`. Names
+ * Whether the text predicts the `residuals` of the other columns, which have a value for each of the `rows`. Names
  * and addresses do not, and a model would learn noise from them. Each row is predicted from the earlier ones alone.
  */
 export function isInformative(

@@ -47,7 +47,7 @@ class HeldOutBarHook extends ProgressBarHook {
   }
 }
 
-/** A bar on a terminal. Anywhere else, a line for an evaluation every few seconds, or for each if `isVerbose`. */
+/** Shows a bar on a terminal. Elsewhere it prints an evaluation every few seconds, or each one if `isVerbose`. */
 export function progressHook(lastStep: number, isVerbose = false): Hook {
   if (process.stderr.isTTY) return new HeldOutBarHook({ lastStep, tensors: [] });
   let toldAtSecs = -Infinity;

@@ -85,7 +85,9 @@ export function describeLabel(column: LoadedColumn, trainRows: Int32Array, isExa
   return { kind: 'categorical', ...format, vocabulary, isExact };
 }
 
-/** Names the positive one of two classes: that of `--positive`, or the one that the run has already, or the rarer. */
+/**
+ * Sets the positive class of a binary label: that of `--positive`, or else the run's existing one, or else the rarer.
+ */
 export function withPositive(
   label: Label,
   column: LoadedColumn,
@@ -110,7 +112,7 @@ export function withPositive(
   );
 }
 
-/** Of two classes that are equally common, the second. */
+/** If the two classes are equally common, this returns the second. */
 function rarerOf(column: CategoryColumn, classes: readonly string[]): string {
   const counts = countCategories(column);
   const [first, second] = classes.map((name) => counts[column.categories.indexOf(name)]!);

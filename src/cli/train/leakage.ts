@@ -1,4 +1,4 @@
-// Finds a column from which the label follows. Often it is the label in another form, and is not known beforehand.
+// Detects label leakage: a column that determines the label is often derived from it, and unknown when predicting.
 
 import { meanOf } from '../../runtime/numbers.js';
 import { warn } from '../logging.js';
@@ -21,7 +21,7 @@ export function warnIfLeaking(column: LoadedColumn, label: LoadedColumn, rows: I
   );
 }
 
-/** Compares the labels of rows that are alike in the column with those of any rows. */
+/** Compares the label differences between rows with similar values in the column to those between random rows. */
 function givesLabelAway(column: LoadedColumn, label: LoadedColumn, rows: Int32Array): boolean {
   const { values } = column;
   const sample = rows.subarray(0, SAMPLE_SIZE).filter((row) => !Number.isNaN(values[row]));

@@ -1,4 +1,4 @@
-// A training table in memory, a column at a time: numbers as doubles, and text as indexes.
+// Holds a training table in memory by column: numbers as doubles, and text as indexes.
 
 import { categoryOf, spellingKey } from '../../data/table/categories.js';
 import { featureMaker } from '../../data/table/row-format.js';
@@ -35,14 +35,14 @@ export const hasCategories = (column: LoadedColumn): column is CategoryColumn =>
 
 /** Text that differs in this share of the rows is an id. */
 export const ID_SHARE = 0.95;
-/** By this row an id column is evident, and a million more of its values need not be kept. */
+/** An id column is recognized at this row, so that the rest of its values need not be stored. */
 const ID_PROBE_ROW = 50_000;
 
 /** A column is `declared` when a flag has fixed its type. */
 type Role = 'label' | 'declared' | 'inferred';
 
 class ColumnLoader {
-  /** Set when the rest of the column is skipped. */
+  /** True once the column is known to be an id. Its remaining cells are then skipped. */
   isId = false;
   /** Free text differs in every row as an id does, but has spaces or other separators. */
   #spacedCount = 0;
@@ -114,7 +114,7 @@ export function asCategories(column: LoadedColumn): CategoryColumn {
   return { source: column.source, values, categories: ids.list() };
 }
 
-/** How often each category comes in these rows, or in all. */
+/** Counts each category in `rows`, or in all rows. */
 export function countCategories({ values, categories }: CategoryColumn, rows?: Int32Array): Int32Array {
   const counts = new Int32Array(categories.length);
   for (const id of rows ? rows.map((row) => values[row]!) : values) counts[id]!++;
@@ -164,7 +164,7 @@ export function scaleOf(values: Float64Array): { mean: number; std: number } {
 export const valuesAt = ({ values }: LoadedColumn, rows: Int32Array): Float64Array =>
   new Float64Array(rows.length).map((_, index) => values[rows[index]!]!);
 
-/** How a column's cells were read, which a later table or row is held to. */
+/** Describes how a column's cells were read. Later tables and rows must match it. */
 export function cellFormatOf({ name, key, type, unit, decimal, dateOrder }: TableColumn) {
   if (type === 'number') return { name, key, cells: type, unit, decimal };
   return type === 'date' ? { name, key, cells: type, dateOrder } : { name, key, cells: 'text' as const };

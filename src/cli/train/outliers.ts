@@ -8,8 +8,8 @@ import type { Split } from './split.js';
 
 /** This share of the values at each end, or this many of them, may be outliers. */
 const TAIL = { share: 0.01, fewest: 3, mostShare: 0.1 };
-/** A label stands alone when it is this many times as far from the median as the next one in. */
-const LEAP = 2;
+/** A label is isolated if it is this many times as far from the median as the next label towards the median. */
+const ISOLATION_RATIO = 2;
 
 export type Range = readonly [low: number, high: number];
 
@@ -27,15 +27,15 @@ export function fencesOf(sorted: Float64Array): Range {
   return [low - reach, high + reach];
 }
 
-/** The range without the few values that a leap sets apart. A long tail has no such leap, and stays whole. */
+/** The range of the values, without the few isolated ones. A long, continuous tail is kept whole. */
 function mainRangeOf(sorted: Float64Array): Range {
   const median = sorted[sorted.length >> 1]!;
   const endOf = (outwards: Float64Array): number => {
     const distances = outwards.map((value) => Math.abs(value - median));
-    const leap = distances.findIndex(
-      (distance, index) => distances[index - 1]! > 0 && distance > LEAP * distances[index - 1]!,
+    const firstIsolated = distances.findIndex(
+      (distance, index) => distances[index - 1]! > 0 && distance > ISOLATION_RATIO * distances[index - 1]!,
     );
-    return outwards.at(leap < 0 ? -1 : leap - 1)!;
+    return outwards.at(firstIsolated < 0 ? -1 : firstIsolated - 1)!;
   };
   const count = tailLengthOf(sorted) + 1;
   const [low, high] = fencesOf(sorted);
@@ -46,7 +46,7 @@ function mainRangeOf(sorted: Float64Array): Range {
  * With a squared error, one label that is a hundred times too large outweighs all the others, in training and in the
  * choice of the best model. So such labels are clipped, and their rows are trained on and not held out.
  */
-export function tameLabel(label: NumberColumn, { trainRows, heldOutRows }: Split): Split & { label: NumberColumn } {
+export function clipLabel(label: NumberColumn, { trainRows, heldOutRows }: Split): Split & { label: NumberColumn } {
   const range = mainRangeOf(label.values.toSorted());
   const values = label.values.map((value) => clamp(value, ...range));
   const isOutlier = (row: number) => values[row] !== label.values[row];

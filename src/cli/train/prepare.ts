@@ -1,4 +1,4 @@
-// From a file and flags to a recipe and its examples. Nothing is written, so bad input leaves no folder behind.
+// Builds a recipe and its examples from a table and the flags. It writes nothing, so bad input leaves no folder behind.
 
 import * as v from 'valibot';
 import { DEFAULT_FIRST_YEAR } from '../../data/table/dates.js';
@@ -10,13 +10,13 @@ import type { TrainFlags } from '../flags.js';
 import { quoted } from '../output.js';
 import { type Feature, RECIPE_VERSION, type Recipe, RecipeSchema } from '../recipe.js';
 import { columnNamesIn, openTable, type TableFiles, withFiles } from '../tables.js';
-import { type Earlier, withEarlierFeatures } from './earlier-recipe.js';
+import { type EarlierRun, withEarlierFeatures } from './earlier-recipe.js';
 import { chooseEncodings, type Encodings } from './encodings.js';
 import { judgeColumn, type Verdict, warnIfUnread } from './features.js';
 import { describeLabel, settleTask, withPositive } from './label.js';
 import { warnIfLeaking } from './leakage.js';
 import { gatherer, hasCategories, type LoadedColumn, loadColumns } from './loaded-table.js';
-import { tameLabel } from './outliers.js';
+import { clipLabel } from './outliers.js';
 import { type Settings, settingsFor } from './settings.js';
 import { defaultFraction, splitRows } from './split.js';
 
@@ -38,7 +38,7 @@ export interface Prepared {
 export async function prepare(
   files: TableFiles,
   givenFlags: TrainFlags,
-  earlier: Earlier | undefined,
+  earlier: EarlierRun | undefined,
 ): Promise<Prepared> {
   const version = earlier?.version ?? RECIPE_VERSION;
   const flags = { ...givenFlags, firstYear: givenFlags.firstYear ?? (version === 1 ? DEFAULT_FIRST_YEAR : undefined) };
@@ -51,7 +51,7 @@ export async function prepare(
   const { evalData, evalFraction = evalData ? 0 : defaultFraction(given.values.length), seed } = flags;
   const split = await splitRows(given, evalFraction, seed, version);
   const { label, trainRows, heldOutRows } =
-    hasCategories(given) || version === 1 ? { label: given, ...split } : tameLabel(given, split);
+    hasCategories(given) || version === 1 ? { label: given, ...split } : clipLabel(given, split);
 
   const candidates = loaded.filter(({ source }) => source !== labelSource);
   for (const column of candidates) if (!declared.has(column.source)) warnIfUnread(column);
@@ -107,7 +107,7 @@ export async function prepare(
   return { rowCount: table.rowCount, columns, recipe, settings, training: examplesAt(trainRows), heldOut };
 }
 
-/** The flags that name lines mean those of the training file. */
+/** Flags that name lines apply only to the training file. */
 const NO_LINE_FLAGS = { headerLine: undefined, skipLines: undefined, keepLines: undefined };
 
 async function readEvalData(recipe: Recipe, path: string, flags: TrainFlags): Promise<Examples> {
@@ -127,7 +127,7 @@ type ColumnType = readonly [name: string, type: TableColumn['type']];
 async function openWithColumnFlags(
   files: TableFiles,
   flags: TrainFlags,
-  earlier: Earlier | undefined,
+  earlier: EarlierRun | undefined,
 ): Promise<{ table: Table; declared: Set<TableColumn> }> {
   const { ignore = [], numeric = [], categorical = [], date = [] } = flags;
   const hasCommas = [ignore, numeric, categorical, date].flat().some((text) => text.includes(','));
@@ -149,7 +149,7 @@ async function openWithColumnFlags(
 }
 
 /** Version 1 read some dates and amounts, such as 14:30, as another type. Returns that type, if it differs. */
-function typeInFirstVersion({ name, key, type, unit }: TableColumn, { recipe }: Earlier): ColumnType[] {
+function typeInFirstVersion({ name, key, type, unit }: TableColumn, { recipe }: EarlierRun): ColumnType[] {
   if (CLOCK_UNITS.includes(unit)) return [[name, 'text']];
   const { cells = type } = recipe?.features.find((feature) => feature.key === key) ?? {};
   return cells !== type && (type === 'date' || unit !== '') ? [[name, cells]] : [];

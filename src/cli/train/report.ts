@@ -73,7 +73,7 @@ export interface Outcome {
   readonly resumedFrom: number | null;
   readonly globalStep: number;
   readonly stopReason: StopReason;
-  /** Absent when a signal came before the first evaluation, and in a cluster's other tasks. */
+  /** There is no best model if a signal came before the first evaluation, and in a cluster's other tasks. */
   readonly best: Best | undefined;
 }
 

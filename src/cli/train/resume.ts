@@ -18,7 +18,7 @@ const SummarySchema = v.object({
   /** Each flag with its value, whether that was given or is a default. */
   flags: v.array(v.tuple([v.string(), v.string()])),
   rowCount: v.number(),
-  /** The label, and then each feature. Digests are of values, so a table may be saved again in another form. */
+  /** The label, and then each feature. The digests cover parsed values, so the table's format may change. */
   columns: v.tupleWithRest([ColumnSchema], ColumnSchema),
 });
 
@@ -92,7 +92,7 @@ function identityOf({ flags, rowCount, columns }: Summary): Identity {
   };
 }
 
-/** Another seed, say, also moves rows between training and evaluation, and so changes every column. */
+/** Reduces a list of changes to their causes. A new seed, for example, changes the split and so every column too. */
 function causesAmong(changes: readonly Change[], { columns }: Summary): Change[] {
   const named = (wanted: string): Change | undefined => changes.find(({ name }) => name === wanted);
   const [frontEnd, label] = [named(FRONT_END), named('--label')];
@@ -138,7 +138,10 @@ export function runIdentityOf(prepared: Prepared, flags: TrainFlags): OwnIdentit
   };
 }
 
-/** Under the lock, a second trainer is refused before it reads a large table, and a damaged file is set aside. */
+/**
+ * Loads the newest checkpoint under the folder's lock. So a second trainer is refused before it reads a large table,
+ * and a damaged file can be set aside.
+ */
 export async function findCheckpoint(modelDir: string): Promise<Checkpoint | undefined> {
   const folder = new CheckpointFolder(modelDir);
   if ((await folder.steps()).length === 0) return undefined;

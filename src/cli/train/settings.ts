@@ -15,7 +15,7 @@ export interface Settings {
 /** Evaluations come about once for each pass over the rows, at round steps, and not too rarely on a large table. */
 const EVALUATION_STEPS = { unit: 100, most: 2000 };
 const MOST_EVALUATIONS = 200;
-/** The power of two that makes a pass over the rows at least `stepsInPass` steps, within bounds. */
+/** The batch size is the power of two that makes a pass over the rows at least `stepsInPass` steps, within bounds. */
 const BATCH_SIZE = { stepsInPass: 256, least: 32, most: 256 };
 const WEIGHT_DECAY = { perInputPerRow: 55, most: 2, usualNoiseShare: 0.5, leastNoiseShare: 0.02 };
 /** The inputs that one number is expanded into are much alike, so each counts for less. */
@@ -50,7 +50,7 @@ function batchSizeFor(rowCount: number): number {
 
 /**
  * A network memorizes noise when there is much of it, and many inputs for few rows. So its weights decay in proportion
- * to both. Where the rows support no more, that leaves the linear part. The constants were tuned on tables.
+ * to both. With too few rows, only the linear part remains. The constants were tuned on the benchmark tables.
  */
 function weightDecayFor(
   features: readonly Feature[],

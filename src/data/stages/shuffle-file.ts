@@ -10,7 +10,7 @@ import { isColumn } from '../columns.js';
 import { findNext, readInto, type Source } from '../source.js';
 import { DEFAULT_BLOCK_SIZE, permutation } from './shuffle.js';
 
-/** What "fits in memory" means. It is a constant, because the order must be the same on every machine. */
+/** The most that is shuffled in memory at once. It is a constant, because the order must be the same on every machine. */
 const WINDOW_BYTES = 512 * 2 ** 20;
 
 const CHUNKS_PER_WINDOW = 1024;
@@ -167,7 +167,7 @@ async function readChunks<Element>(
         const started = performance.now();
         cursor = openAt(start);
         await readInto(elements, cursor, Math.min(elements.length + 1, target));
-        // The mean with the earlier seeks, so that one pause of the process does not end the seeking.
+        // The cost is averaged with that of earlier seeks, so that one pause of the process does not disable seeking.
         seekMillis += (performance.now() - started - seekMillis) / 8;
       }
       await readInto(elements, cursor, target);

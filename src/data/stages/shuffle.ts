@@ -5,7 +5,7 @@ import { whenReady } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import { isSequence, readInto, type Sequence, type Source, sequence } from '../source.js';
 
-/** For a source whose size is unknown or infinite. A block of this many table rows fits in memory. */
+/** The block size for a source of unknown or infinite size. This many table rows fit in memory. */
 export const DEFAULT_BLOCK_SIZE = 100_000;
 
 export function shuffled<Element>(source: Source<Element>, seed: number, bufferSize?: number): Source<Element> {

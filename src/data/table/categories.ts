@@ -1,4 +1,4 @@
-// Text as a model takes it: as a category, where `Male`, `MALE` and `male.` are the same, or as a list of words.
+// Converts text to a model's input: a category, where `Male`, `MALE` and `male.` are the same, or a list of words.
 import type { TableCell } from './types.js';
 
 /**
@@ -13,7 +13,7 @@ export function spellingKey(category: string): string {
   return tidy.length > 1 ? tidy.toLowerCase() : tidy;
 }
 
-/** A number stands for the same category however it was written. */
+/** Converts a cell to a category. A number gives the same category however it was written. */
 export function categoryOf(cell: TableCell): string {
   return Number.isNaN(cell) ? '' : String(cell);
 }
@@ -35,8 +35,11 @@ export function categoryMatcher(
 }
 
 /** In scripts that have no spaces, each character counts as a word, and so does an emoji. */
-const ALONE = String.raw`[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{Extended_Pictographic}]`;
-const WORD = new RegExp(String.raw`${ALONE}|(?:(?!${ALONE})[\p{L}\p{M}\p{N}])+(?:'\p{L}+)?`, 'gu');
+const SINGLE_CHARACTER_WORD = String.raw`[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{Extended_Pictographic}]`;
+const WORD = new RegExp(
+  String.raw`${SINGLE_CHARACTER_WORD}|(?:(?!${SINGLE_CHARACTER_WORD})[\p{L}\p{M}\p{N}])+(?:'\p{L}+)?`,
+  'gu',
+);
 
 export function wordsOf(text: string): string[] {
   return text.normalize('NFKC').toLowerCase().replaceAll('’', "'").match(WORD) ?? [];

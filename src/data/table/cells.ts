@@ -1,6 +1,6 @@
 // Turns cells into values once their column's type is known. Rows after the scanned ones must have that type too.
 import { ambiguityError, centuryError, strayError } from './cell-errors.js';
-import { isCenturyInDoubt, readDate } from './dates.js';
+import { isCenturyAmbiguous, readDate } from './dates.js';
 import { isPointCustomary, type TypedColumn } from './notation.js';
 import { readNumberIn, spellsGap, unitsAgree } from './numbers.js';
 import type { TableFile } from './problems.js';
@@ -41,7 +41,7 @@ export function cellReader(file: TableFile, column: TypedColumn, delimiter: stri
       return (cell, line) => {
         const date = readDate(cell, firstYear);
         if (!date) return asGap(cell, line);
-        if (!firstYear && isCenturyInDoubt(cell, date)) throw centuryError(file, column, { cell, line });
+        if (!firstYear && isCenturyAmbiguous(cell, date)) throw centuryError(file, column, { cell, line });
         if (dateOrder) return checked(dateOrder === 'dmy' ? date.dayFirst : date.monthFirst, cell, line);
         return theOnlyReading(date.dayFirst, date.monthFirst, cell, line);
       };

@@ -1,4 +1,5 @@
-// Dates as people write them, read as days since 1970. A time without a zone is UTC, so a file means the same everywhere.
+// Dates as people write them, read as days since 1970. A time without a zone is UTC, so a file means the same
+// everywhere.
 import { secondsOnClock } from './numbers.js';
 
 /** A cell's value under each order of day and month. It is `NaN` if the cell is not valid under that order. */
@@ -14,7 +15,7 @@ const SHORTEST_MONTH = 28;
 /** Years of two digits are read as in POSIX: 69 is 1969, and 68 is 2068. */
 export const DEFAULT_FIRST_YEAR = 1969;
 /** From this year on, POSIX's reading is no likelier than the one a hundred years before. */
-export const FIRST_DOUBTFUL_YEAR = 2040;
+export const FIRST_AMBIGUOUS_YEAR = 2040;
 const MONTH_LANGUAGES = ['nl', 'pt', 'it', 'es', 'fr', 'de', 'en-GB', 'en-US'];
 
 const ISO_DAY = /^(\d{4})-(\d\d)-(\d\d)$/;
@@ -57,7 +58,7 @@ function daysOf(firstYear: number, yearText: string, month: number, day: number)
 }
 
 /** Reads the forms in which day and month cannot be mistaken for each other. */
-function plainDays(text: string, firstYear: number): number {
+function unambiguousDays(text: string, firstYear: number): number {
   let match = YEAR_FIRST.exec(text);
   if (match)
     return daysOf(firstYear, match[1]!, Number(match[3] ?? match[5] ?? match[6]), Number(match[4] ?? match[7] ?? 1));
@@ -100,7 +101,7 @@ export function readDate(cell: string, firstYear: number = DEFAULT_FIRST_YEAR): 
   const fraction = time ? fractionOfDay(time) : 0;
 
   const yearLast = YEAR_LAST.exec(text);
-  if (!yearLast) return unambiguous(plainDays(text, firstYear) + fraction);
+  if (!yearLast) return unambiguous(unambiguousDays(text, firstYear) + fraction);
   const [, first, separator, second, year = ''] = yearLast;
   // 1.2.10 is a version.
   if (separator === '.' && year.length === 2 && text.length < 8) return undefined;
@@ -112,11 +113,13 @@ export function readDate(cell: string, firstYear: number = DEFAULT_FIRST_YEAR): 
 /** True for a date such as `20240131`, which is a number too. */
 export const isCompactDate = (cell: string): boolean => COMPACT_DAY.test(cell) && readDate(cell) !== undefined;
 
-const FIRST_DOUBTFUL_DAY = Date.UTC(FIRST_DOUBTFUL_YEAR, 0) / MS_PER_DAY;
+const FIRST_AMBIGUOUS_DAY = Date.UTC(FIRST_AMBIGUOUS_YEAR, 0) / MS_PER_DAY;
 
-/** Whether a date that was read with the default first year has a year of two digits that could be in either century. */
-export function isCenturyInDoubt(cell: string, { dayFirst, monthFirst }: DateReading): boolean {
-  if (!(dayFirst >= FIRST_DOUBTFUL_DAY || monthFirst >= FIRST_DOUBTFUL_DAY)) return false;
-  const earlier = readDate(cell, FIRST_DOUBTFUL_YEAR - 100)!;
+/**
+ * Whether a date that was read with the default first year has a year of two digits that could be in either century.
+ */
+export function isCenturyAmbiguous(cell: string, { dayFirst, monthFirst }: DateReading): boolean {
+  if (!(dayFirst >= FIRST_AMBIGUOUS_DAY || monthFirst >= FIRST_AMBIGUOUS_DAY)) return false;
+  const earlier = readDate(cell, FIRST_AMBIGUOUS_YEAR - 100)!;
   return earlier.dayFirst < dayFirst || earlier.monthFirst < monthFirst;
 }

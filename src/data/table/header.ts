@@ -1,4 +1,4 @@
-// Finds columns by name, however one export of a table or another spells it.
+// Finds columns by name, regardless of letter case and spacing.
 import { didYouMean, listNames, looseSpelling } from '../../runtime/wording.js';
 import type { TableFile } from './problems.js';
 
@@ -27,14 +27,14 @@ export class Header {
     this.#loose = indexesBy(names.map(looseKey));
   }
 
-  /** Names that differ in nothing else keep their case and spacing. */
+  /** A column's key is its loose name, or its exact name if another column has the same loose name. */
   keyAt(index: number): string {
     const name = this.names[index]!;
     const key = looseKey(name);
     return key !== '' && this.#loose.get(key)!.length === 1 ? key : name;
   }
 
-  /** The indexes of the names that match: exactly if any do, and otherwise loosely. There is at least one. */
+  /** Returns the indexes of the exact matches, or else of the loose ones. Throws if there are none. */
   findAll(wanted: string): number[] {
     const indexes = (this.#exact.get(wanted) ?? this.#loose.get(looseKey(wanted)))?.filter(
       (index) => this.names[index],

@@ -2,7 +2,7 @@
 import { describeValue } from '../../runtime/wording.js';
 import { CLOCK_UNITS } from './numbers.js';
 import type { TableFile } from './problems.js';
-import { type ColumnProfile, MOST_DISTINCT_KEPT, type Sighting } from './profile.js';
+import { type ColumnProfile, type LocatedCell, MOST_DISTINCT_KEPT } from './profile.js';
 import type { CellType } from './types.js';
 
 /** Up to this many different values may be a set of categories that happen to start with digits. */
@@ -19,7 +19,7 @@ export function inferType(file: TableFile, name: string, profile: ColumnProfile,
   if (holdsDates(profile) || holdsCompactDates(name, profile)) return 'date';
   if (holdsMeasures(profile)) return 'number';
 
-  const asText = ({ line, cell }: Sighting, why: string, type: 'number' | 'date' = 'number'): CellType => {
+  const asText = ({ line, cell }: LocatedCell, why: string, type: 'number' | 'date' = 'number'): CellType => {
     file.note(
       { line, column: name },
       (option) =>
@@ -93,7 +93,7 @@ function areStraysFew(profile: ColumnProfile): boolean {
 }
 
 /** Amounts too large for float32 seldom repeat or share a length. Account and product numbers do. */
-function repeatedLongInteger({ longIntegers, distinct, filledCount }: ColumnProfile): Sighting | undefined {
+function repeatedLongInteger({ longIntegers, distinct, filledCount }: ColumnProfile): LocatedCell | undefined {
   if (!longIntegers.first || distinct.size >= MOST_DISTINCT_KEPT) return undefined;
   const values = [...distinct];
   const doCollide = new Set(values.map((cell) => Math.fround(Number(cell)))).size < new Set(values.map(Number)).size;

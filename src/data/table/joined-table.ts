@@ -1,4 +1,4 @@
-// Several files as one table, with the rows of each in turn.
+// Joins several files into one table, which has the rows of each file in turn.
 import { type MaybePromise, whenReady } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import type { Cursor } from '../batch.js';

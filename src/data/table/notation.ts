@@ -2,18 +2,18 @@
 import { describeValue } from '../../runtime/wording.js';
 import {
   ambiguityError,
-  type ColumnInQuestion,
   centuryError,
   mixedNotationError,
   mixedUnitsError,
+  type NamedColumn,
   strayError,
 } from './cell-errors.js';
 import { CLOCK_UNITS, DURATION } from './numbers.js';
 import type { TableFile } from './problems.js';
-import type { ColumnProfile, Sighting, TwoReadings } from './profile.js';
+import type { ColumnProfile, LocatedCell, TwoReadings } from './profile.js';
 import type { DateOrder, DecimalMark } from './types.js';
 
-interface ProfiledColumn extends ColumnInQuestion {
+interface ProfiledColumn extends NamedColumn {
   /** The column's index in a row. */
   readonly index: number;
   readonly profile: ColumnProfile;
@@ -31,7 +31,7 @@ interface Evidence {
   /** The unit, currency sign or `%` that the numbers carry, or `''`. */
   readonly unit: string;
   /** The first cell whose value depends on the notation. */
-  readonly doubt?: Sighting | undefined;
+  readonly ambiguous?: LocatedCell | undefined;
 }
 
 /** A column with everything that is needed to read its cells. */
@@ -47,11 +47,11 @@ export function settleNotation(
   const usualDecimal = file.options.decimal ?? theOnly(examined.map(({ shown }) => shown.decimal));
   const usualOrder = file.options.dateOrder ?? theOnly(examined.map(({ shown }) => shown.dateOrder));
   return examined.map((column) => {
-    const { type, shown, doubt } = column;
+    const { type, shown, ambiguous } = column;
     let decimal = shown.decimal ?? usualDecimal;
     const dateOrder = shown.dateOrder ?? usualOrder;
-    if (doubt && type === 'number') decimal ??= customaryDecimal(file, column, doubt, delimiter);
-    if (doubt && type === 'date' && !dateOrder) throw ambiguityError(file, column, doubt);
+    if (ambiguous && type === 'number') decimal ??= customaryDecimal(file, column, ambiguous, delimiter);
+    if (ambiguous && type === 'date' && !dateOrder) throw ambiguityError(file, column, ambiguous);
     return { ...column, decimal, dateOrder };
   });
 }
@@ -63,14 +63,14 @@ export function theOnly<T>(values: readonly (T | undefined)[]): T | undefined {
 }
 
 function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
-  const { words, numbers, measures, dates, doubtfulYears } = column.profile;
+  const { words, numbers, measures, dates, ambiguousYears } = column.profile;
   if (column.type === 'date') {
     const areNumbersDates = numbers.all.count === column.profile.compactDateCount;
     refuseStrays(file, column, [words.first, areNumbersDates ? undefined : numbers.all.first, measures.all.first]);
     const dateOrder = shownBy(file, column, dates, ['dmy', 'mdy']);
-    if (doubtfulYears.first && !file.options.firstYear) throw centuryError(file, column, doubtfulYears.first);
+    if (ambiguousYears.first && !file.options.firstYear) throw centuryError(file, column, ambiguousYears.first);
     if (dateOrder === 'dmy' && !file.options.dateOrder) warnIfYearFirst(file, column);
-    return { shown: { dateOrder }, unit: '', doubt: dates.ambiguous.first };
+    return { shown: { dateOrder }, unit: '', ambiguous: dates.ambiguous.first };
   }
   if (column.type !== 'number') return { shown: {}, unit: '' };
   const hasUnit = measures.all.count > numbers.all.count;
@@ -85,7 +85,7 @@ function evidenceOf(file: TableFile, column: ProfiledColumn): Evidence {
     file.note({ column: column.name }, `its cells are read as ${reading}.`);
   }
   const decimal = shownBy(file, column, usual, ['.', ',']);
-  return { shown: { decimal }, unit: kind, doubt: usual.ambiguous.first };
+  return { shown: { decimal }, unit: kind, ambiguous: usual.ambiguous.first };
 }
 
 /**
@@ -103,13 +103,13 @@ function warnIfYearFirst(file: TableFile, { name, profile }: ProfiledColumn): vo
   );
 }
 
-function refuseStrays(file: TableFile, column: ProfiledColumn, strays: readonly (Sighting | undefined)[]): void {
+function refuseStrays(file: TableFile, column: ProfiledColumn, strays: readonly (LocatedCell | undefined)[]): void {
   const [earliest] = strays.filter((stray) => stray !== undefined).sort((a, b) => a.line - b.line);
   if (earliest) throw strayError(file, column, earliest);
 }
 
 /** The one unit, currency sign or `%` that a column's numbers carry, or `''`. */
-function theOnlyKind(file: TableFile, column: ProfiledColumn, kinds: ReadonlyMap<string, Sighting>): string {
+function theOnlyKind(file: TableFile, column: ProfiledColumn, kinds: ReadonlyMap<string, LocatedCell>): string {
   // As in `unitsAgree`, a bare number is accepted except among percentages.
   const [first, second] = [...kinds].filter(([kind]) => kind !== '' || kinds.has('%'));
   if (first && second) throw mixedUnitsError(file, column, first[1], second[1]);
@@ -138,16 +138,16 @@ export function isPointCustomary(cell: string, delimiter: string | undefined): b
 function customaryDecimal(
   file: TableFile,
   column: ProfiledColumn,
-  doubt: Sighting,
+  ambiguous: LocatedCell,
   delimiter: string | undefined,
 ): DecimalMark {
-  if (file.options.assumesDecimal === false) throw ambiguityError(file, column, doubt);
-  if (isPointCustomary(doubt.cell, delimiter)) return '.';
-  if (delimiter !== ',') throw ambiguityError(file, column, doubt);
+  if (file.options.assumesDecimal === false) throw ambiguityError(file, column, ambiguous);
+  if (isPointCustomary(ambiguous.cell, delimiter)) return '.';
+  if (delimiter !== ',') throw ambiguityError(file, column, ambiguous);
   file.note(
-    { line: doubt.line, column: column.name },
+    { line: ambiguous.line, column: column.name },
     (option) =>
-      `the comma in ${describeValue(doubt.cell)} is read as marking thousands. ` +
+      `the comma in ${describeValue(ambiguous.cell)} is read as marking thousands. ` +
       `If it marks decimals, pass ${option({ decimal: ',' })}.`,
   );
   return '.';

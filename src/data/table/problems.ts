@@ -4,7 +4,7 @@ import { log } from '../../runtime/logger.js';
 import { describeValue } from '../../runtime/wording.js';
 import type { TableOptions } from './types.js';
 
-/** Well above what tables hold, and low enough that a file of something else is refused at once. */
+/** The limits are well above what real tables hold, and low enough that any other file is refused at once. */
 export const LIMITS = {
   columns: 10_000,
   cellLength: 1_000_000,
@@ -17,7 +17,7 @@ export const LIMITS = {
   unpackedRatio: 200,
 } as const;
 
-export interface Place {
+export interface TableLocation {
   readonly line?: number | undefined;
   readonly column?: string | undefined;
 }
@@ -32,7 +32,7 @@ export class TableError extends DataError {
   readonly options: readonly (keyof TableOptions)[];
 
   /** @internal */
-  constructor(message: string, { line, column }: Place = {}, options: readonly (keyof TableOptions)[] = []) {
+  constructor(message: string, { line, column }: TableLocation = {}, options: readonly (keyof TableOptions)[] = []) {
     super(message);
     this.line = line;
     this.column = column;
@@ -50,37 +50,37 @@ const spellAsObject = (setting: TableOptions): string =>
     .map(([key, value]) => `{ ${key}: ${typeof value === 'number' ? value : JSON.stringify(value)} }`)
     .join();
 
-/** One file, with the options it is read by. */
+/** One file and its options. It creates the errors and warnings about that file. */
 export class TableFile {
   constructor(
     readonly path: string,
     readonly options: TableOptions,
-    /** What messages call it. */
+    /** The file's name in messages. */
     readonly name: string = path,
   ) {}
 
-  error(place: Place, wording: Wording): TableError {
+  error(location: TableLocation, wording: Wording): TableError {
     const recommended: (keyof TableOptions)[] = [];
-    return new TableError(this.#write(place, wording, recommended), place, recommended);
+    return new TableError(this.#write(location, wording, recommended), location, recommended);
   }
 
-  /** The refusal of a file in a format that is not read, such as `'an Arrow file'`. */
+  /** The error for a file in an unsupported format, such as `'an Arrow file'`. */
   otherFormat(format: string): TableError {
     return this.error({}, `this is ${format}. Save the table as CSV, .xlsx, Parquet or JSON.`);
   }
 
-  /** What a library threw at a file of this format, as a `TableError`. */
+  /** Converts the error that a library threw while reading this file to a `TableError`. */
   unreadable(format: string, error: unknown): TableError {
     if (error instanceof TableError) return error;
     return this.error({}, `this ${format} cannot be read, and may be cut off or damaged (${messageOf(error)}).`);
   }
 
   /** Logs how something was read, where that is not obvious from the file. */
-  note(place: Place, wording: Wording): void {
-    log.warn(this.#write(place, wording, []));
+  note(location: TableLocation, wording: Wording): void {
+    log.warn(this.#write(location, wording, []));
   }
 
-  #write({ line, column }: Place, wording: Wording, recommended: string[]): string {
+  #write({ line, column }: TableLocation, wording: Wording, recommended: string[]): string {
     const spell = (setting: TableOptions) => {
       recommended.push(...Object.keys(setting));
       return (this.options.spellOption ?? spellAsObject)(setting);
@@ -89,12 +89,12 @@ export class TableFile {
     return `${where.join(', ')}: ${typeof wording === 'string' ? wording : wording(spell)}`;
   }
 
-  /** The setting that leaves out these lines too. */
+  /** The `skipLines` option, with these lines added. */
   skipping(...lines: number[]): TableOptions {
     return { skipLines: [...(this.options.skipLines ?? []), ...lines] };
   }
 
-  /** The setting that keeps this line too. */
+  /** The `keepLines` option, with this line added. */
   keeping(line: number): TableOptions {
     return { keepLines: [...(this.options.keepLines ?? []), line] };
   }

@@ -1,5 +1,5 @@
 // Tallies what the cells of one column look like. `infer.ts` decides the column's type from that.
-import { isCenturyInDoubt, isCompactDate, readDate } from './dates.js';
+import { isCenturyAmbiguous, isCompactDate, readDate } from './dates.js';
 import {
   DURATION,
   isCode,
@@ -12,7 +12,7 @@ import {
 } from './numbers.js';
 
 /** A cell that a message can point to. */
-export interface Sighting {
+export interface LocatedCell {
   readonly line: number;
   readonly cell: string;
 }
@@ -20,7 +20,7 @@ export interface Sighting {
 /** Counts the cells of one kind, and remembers the first. */
 class Tally {
   count = 0;
-  first: Sighting | undefined;
+  first: LocatedCell | undefined;
 
   add(cell: string, line: number): void {
     this.count++;
@@ -61,20 +61,20 @@ export class ColumnProfile {
   /** Whole numbers that float32 would round. */
   readonly longIntegers = new Tally();
   /** Dates such as `03/02/68`, which may be in 1968 or 2068. */
-  readonly doubtfulYears = new Tally();
+  readonly ambiguousYears = new Tally();
   /** The count of numbers such as `20240131`, which could be dates. */
   compactDateCount = 0;
   listCount = 0;
   hasFractions = false;
   /** The first cell with each unit. */
-  readonly #units = new Map<string, Sighting>();
+  readonly #units = new Map<string, LocatedCell>();
   /** The first cell with each currency sign or `%`. A bare number has `''`. */
-  readonly symbols = new Map<string, Sighting>();
+  readonly symbols = new Map<string, LocatedCell>();
   readonly distinctWords = new Set<string>();
   readonly distinct = new Set<string>();
 
   /** The first cell with each unit. Among durations such as `2h 50m`, the `m` of a lone `45m` is not another unit. */
-  get units(): ReadonlyMap<string, Sighting> {
+  get units(): ReadonlyMap<string, LocatedCell> {
     return this.#units.has(DURATION) ? new Map([...this.#units].filter(([unit]) => !secondsIn(unit))) : this.#units;
   }
 
@@ -83,7 +83,7 @@ export class ColumnProfile {
     return this.filledCount - this.gapCount - this.failures.count;
   }
 
-  /** Returns the cell's reading when it is a number. */
+  /** Counts a cell, and returns its reading if it is a number. */
   add(cell: string, line: number): NumberReading | undefined {
     if (cell === '') return undefined;
     this.filledCount++;
@@ -95,7 +95,7 @@ export class ColumnProfile {
       const date = readDate(cell);
       if (date) this.dates.add(cell, line, date.dayFirst, date.monthFirst);
       else this.#addWord(cell, line);
-      if (date && isCenturyInDoubt(cell, date)) this.doubtfulYears.add(cell, line);
+      if (date && isCenturyAmbiguous(cell, date)) this.ambiguousYears.add(cell, line);
     }
     return number;
   }

@@ -1,4 +1,4 @@
-// What every format is read into: records of text cells. So one set of rules finds the types, whatever the format.
+// Every format is read into records of text cells, so that one set of rules infers the types for all formats.
 
 import { formatCount } from '../../runtime/wording.js';
 import { LIMITS, type TableFile } from './problems.js';
@@ -21,11 +21,11 @@ export type RecordChunks = AsyncGenerator<TextRecord[]>;
 
 /** A file whose format and column names are known. */
 export interface Layout {
-  /** Present for delimited text. */
+  /** Only delimited text has a delimiter. */
   readonly delimiter?: string | undefined;
-  /** False where each row names its own cells, as in JSON and Parquet. Only those formats have lists. */
+  /** This is false if each row names its own cells, as in JSON and Parquet. Only those formats have lists. */
   readonly hasHeaderRow: boolean;
-  /** A column without a name has `''`. Without a header row, reading adds names as it meets them. */
+  /** A column without a name has `''`. Without a header row, names are appended during reading. */
   readonly names: string[];
   readonly dataStart: Bookmark;
   read(start: Bookmark): RecordChunks;

@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import { DataError, DataLossError, messageOf } from '../../runtime/errors.js';
 import { describeValue, listNames } from '../../runtime/wording.js';
 import { categoryMatcher, termLister } from './categories.js';
-import { isCenturyInDoubt, isCompactDate, MS_PER_DAY, readDate } from './dates.js';
+import { isCenturyAmbiguous, isCompactDate, MS_PER_DAY, readDate } from './dates.js';
 import { looseKey } from './header.js';
 import { theOnly } from './notation.js';
 import { readNumberIn, spellsGap, unitsAgree } from './numbers.js';
@@ -37,7 +37,7 @@ export const COLUMN_ENTRIES = {
     kind: v.literal('categorical'),
     ...cellEntries,
     vocabulary: strings,
-    /** False when spellings that differ only in case or punctuation are one category. */
+    /** This is false if spellings that differ only in case or punctuation are one category. */
     isExact: v.boolean(),
   },
   words: {
@@ -95,7 +95,10 @@ export function unitProblem({ unit }: Pick<ColumnFormat, 'unit'>, found: string)
   return `has ${has}, but the training table had ${had}. Write it as it was there`;
 }
 
-/** An ambiguous cell has two values: with a decimal point or the day first, and with a comma or the month first. */
+/**
+ * A cell's value or problem. The text of a number or date has two values: `first` with a decimal point or the day
+ * first, and `second` with a decimal comma or the month first.
+ */
 type Reading =
   { readonly value: TableCell } | { readonly first: number; readonly second: number } | { readonly problem: string };
 
@@ -105,7 +108,7 @@ function readText(text: string, column: ColumnFormat, { firstYear }: RowFormat['
   if (column.cells === 'date') {
     const date = readDate(text, firstYear);
     if (!date) return { problem: 'is not a date' };
-    if (!firstYear && isCenturyInDoubt(text, date)) return { problem: 'needs a year of four digits' };
+    if (!firstYear && isCenturyAmbiguous(text, date)) return { problem: 'needs a year of four digits' };
     return { first: date.dayFirst, second: date.monthFirst };
   }
   const number = readNumberIn(column.unit, text);
@@ -214,7 +217,7 @@ export function rowReaderFor(spec: unknown): RowsReader {
   };
 }
 
-/** The `given` names that mean the column: its own, and those `others` that differ only in case and spacing. */
+/** The `given` names for a column: its own, and any of `others` that differ from it only in case and spacing. */
 function spellingsOf(wanted: string, given: ReadonlySet<string>, others: readonly string[]): string[] {
   const key = looseKey(wanted);
   const found = [...(given.has(wanted) ? [wanted] : []), ...others.filter((name) => looseKey(name) === key)];

@@ -1,4 +1,5 @@
-// The data rows of a file: its records without the empty, skipped and repeated ones. Cells are trimmed, and a gap is ''.
+// The data rows of a file: its records without the empty, skipped and repeated ones. Cells are trimmed, and a gap is
+// ''.
 
 import { formatCount } from '../../runtime/wording.js';
 import { LIMITS, type TableFile } from './problems.js';
@@ -12,7 +13,7 @@ export class RowReader {
   readonly #layout: Layout;
   readonly #skipLines: ReadonlySet<number>;
   readonly #missing: ReadonlySet<string>;
-  /** The header's, without its trailing empty cells. */
+  /** The width of the header, without its trailing empty cells. */
   readonly #width: number;
   readonly #unreported = new Map<Irregularity, { readonly firstLine: number; count: number }>();
   /** A file is read many times, and each row is reported once. */
@@ -28,7 +29,7 @@ export class RowReader {
 
   async *read(start: Bookmark = this.#layout.dataStart): RecordChunks {
     const keepsEmpty = this.#file.options.emptyRows === 'keep';
-    // Spreadsheets leave empty rows below a table, so these count only once a filled row follows.
+    // Spreadsheets leave empty rows below a table, so an empty row is kept only if a filled row follows.
     let waiting: TextRecord[] = [];
     for await (const records of this.#layout.read(start)) {
       const rows: TextRecord[] = [];
@@ -47,11 +48,11 @@ export class RowReader {
     }
   }
 
-  /** Says which rows have been left out or padded since it was last called. */
+  /** Warns of the rows that were left out or padded since the last call. */
   report(): void {
-    const raggedFate = this.#file.options.raggedRows === 'pad' ? 'filled with gaps' : 'left out';
+    const raggedAction = this.#file.options.raggedRows === 'pad' ? 'filled with gaps' : 'left out';
     for (const [kind, { firstLine, count }] of this.#unreported) {
-      const what = kind === 'header' ? 'repeats the header, and is left out' : `is ragged, and is ${raggedFate}`;
+      const what = kind === 'header' ? 'repeats the header, and is left out' : `is ragged, and is ${raggedAction}`;
       const others = count > 1 ? `, with ${formatCount(count - 1)} more like it` : '';
       this.#file.note({ line: firstLine }, `this row ${what}${others}.`);
     }
@@ -75,14 +76,14 @@ export class RowReader {
     return isPadded;
   }
 
-  /** Returns the row's width without its trailing empty cells. */
+  /** Trims each cell, and returns the row's width without its trailing empty cells. */
   #trim({ cells, line }: TextRecord): number {
     let filledWidth = 0;
     for (let index = 0; index < cells.length; index++) {
       const cell = cells[index]!.trim();
       if (cell.length > LIMITS.cellLength) {
-        const place = { line, column: this.#layout.names[index] };
-        throw this.#file.error(place, `the cell is past the limit of ${formatCount(LIMITS.cellLength)} characters.`);
+        const location = { line, column: this.#layout.names[index] };
+        throw this.#file.error(location, `the cell is past the limit of ${formatCount(LIMITS.cellLength)} characters.`);
       }
       cells[index] = cell;
       if (cell !== '') filledWidth = index + 1;

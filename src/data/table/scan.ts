@@ -1,4 +1,4 @@
-// The first reading of a table, which learns its types and refuses what is ambiguous.
+// The first pass over a table, which infers the column types and throws if the table is ambiguous.
 import { describeValue } from '../../runtime/wording.js';
 import { findLayout } from './formats/index.js';
 import { Header } from './header.js';
@@ -10,14 +10,14 @@ import type { TableFile } from './problems.js';
 import { ColumnProfile } from './profile.js';
 import { RowReader } from './rows.js';
 import { ScannedTable, type Survey } from './scanned-table.js';
-import { SummaryRowWatch } from './summary-rows.js';
+import { SummaryRowDetector } from './summary-rows.js';
 import type { CellType } from './types.js';
 
 const DEFAULT_INFER_ROWS = 100_000;
 
 export type OpenTable = ScannedTable | JoinedTable;
 
-/** Each file has its own format and notation. They share the names and the types of their columns. */
+/** Scans the files of one table. Each has its own format and notation, but they share column names and types. */
 export async function scan(files: readonly TableFile[]): Promise<OpenTable> {
   const surveys: Survey[] = [];
   for (const file of files) surveys.push(await surveyRows(file));
@@ -40,7 +40,7 @@ async function surveyRows(file: TableFile): Promise<Survey> {
   const { inferRows = DEFAULT_INFER_ROWS } = file.options;
   const layout = await findLayout(file);
   const rows = new RowReader(file, layout);
-  const summaryRows = new SummaryRowWatch(file, layout.names);
+  const summaryRows = new SummaryRowDetector(file, layout.names);
   const profiles: ColumnProfile[] = [];
   let rowCount = 0;
   let isWhole = true;
@@ -73,10 +73,10 @@ function chooseColumns(surveys: readonly Survey[]): { name: string; type: CellTy
   const ignored = new Set(ignore.flatMap((name) => header.findAll(name)));
   const declaredTypes = new Map(Object.entries(types).map(([name, type]) => [header.find(name), type]));
   const names = columns ?? header.names.filter((name, index) => name !== '' && !ignored.has(index));
-  // A column that only a later file has would be lost, so it is an error like one that a later file lacks.
+  // A column that only a later file has would be lost, so `findAll` throws for it.
   const laterNames = columns ? [] : surveys.slice(1).flatMap((other) => other.header.names.filter(Boolean));
   for (const name of laterNames) header.findAll(name);
-  // By index, so that a column which is named in two spellings is read once.
+  // The map is keyed by index, so that a column that is named in two spellings is read once.
   return [...new Map(names.map((name) => [header.find(name), name]))]
     .filter(([index]) => !ignored.has(index))
     .map(([index, name]) => ({
@@ -86,7 +86,7 @@ function chooseColumns(surveys: readonly Survey[]): { name: string; type: CellTy
     }));
 }
 
-/** The file with the most values decides, unless one shows that the numbers are codes. */
+/** The file with the most values decides a column's type, unless another shows that its numbers are codes. */
 function typeIn(surveys: readonly Survey[], name: string): CellType {
   const candidates = surveys
     .map(({ file, layout, header, profiles }) => ({ file, layout, profile: profiles[header.find(name)]! }))

@@ -1,4 +1,4 @@
-// A table whose types are known, read row by row as often as is wanted.
+// A table whose types are known. Its rows can be read any number of times.
 import type { MaybePromise } from '../../runtime/promises.js';
 import type { SavedState } from '../../runtime/saved-state.js';
 import type { Cursor } from '../batch.js';
@@ -10,16 +10,16 @@ import type { TableFile } from './problems.js';
 import type { ColumnProfile } from './profile.js';
 import type { Bookmark, Layout, TextRecord } from './records.js';
 import type { RowReader } from './rows.js';
-import type { SummaryRowWatch } from './summary-rows.js';
+import type { SummaryRowDetector } from './summary-rows.js';
 import type { Table, TableColumn, TableRow } from './types.js';
 
-/** What the first pass finds, and what later passes start from. */
+/** The results of the first pass over a file, which later passes reuse. */
 export interface Survey {
   readonly file: TableFile;
   readonly layout: Layout;
   readonly header: Header;
   readonly rows: RowReader;
-  readonly summaryRows: SummaryRowWatch;
+  readonly summaryRows: SummaryRowDetector;
   readonly profiles: readonly ColumnProfile[];
   readonly rowCount: number;
 }
@@ -31,7 +31,7 @@ export class ScannedTable implements Table {
   readonly #survey: Survey;
   readonly #header: Header;
   readonly #readers: readonly { readonly name: string; readonly index: number; readonly read: CellReader }[];
-  /** Copying it gives every row the same shape, and treats a name such as `__proto__` as an ordinary key. */
+  /** Copying this object gives every row the same shape, and treats a name such as `__proto__` as an ordinary key. */
   readonly #blankRow: TableRow;
 
   constructor(survey: Survey, columns: readonly TypedColumn[]) {
@@ -63,7 +63,7 @@ export class ScannedTable implements Table {
     );
   }
 
-  /** Its position is a bookmark in the file. */
+  /** Opens a cursor whose position is a bookmark in the file. */
   open(position?: SavedState): Cursor<TableRow> {
     return this.#open((record) => this.#toRow(record), position);
   }
@@ -111,7 +111,7 @@ export class ScannedTable implements Table {
     return row;
   }
 
-  /** JSON may bring a new key at any row. */
+  /** In JSON, a new key may appear in any row, including one after the scanned rows. */
   #refuseNewColumn({ cells, line }: TextRecord): void {
     const { file, layout } = this.#survey;
     const index = cells.findLastIndex(Boolean);

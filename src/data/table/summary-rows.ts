@@ -91,7 +91,9 @@ class ColumnSums {
     return passed / Math.max(count, 1);
   }
 
-  /** The kind of summary that a row is of the added rows, if any. In a row that is named as a total, one sum is enough. */
+  /**
+   * The kind of summary that a row is of the added rows, if any. In a row that is named as a total, one sum is enough.
+   */
   judge(caption: string, numbers: RowNumbers): Summary | undefined {
     const sumShare = this.shareThat('isSum', numbers);
     if (sumShare > 0 && NAMES_TOTAL.test(caption)) return 'named total';
@@ -113,8 +115,8 @@ interface Finding {
 }
 
 /**
- * Finds rows that sum up the rows since the last subtotal. Small numbers often add up by chance, so a subtotal must also
- * be named as one, or leave empty a column that ordinary rows fill.
+ * Finds rows that sum up the rows since the last subtotal. Small numbers often add up by chance, so a subtotal must
+ * also be named as one, or leave empty a column that ordinary rows fill.
  */
 class Subtotals {
   #groupSums = new ColumnSums();
@@ -248,7 +250,7 @@ class EdgeRows {
   }
 }
 
-export class SummaryRowWatch {
+export class SummaryRowDetector {
   readonly #subtotals = new Subtotals();
   readonly #edgeRows = new EdgeRows();
   readonly #footnotes = new Footnotes();

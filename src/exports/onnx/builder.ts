@@ -38,7 +38,7 @@ function describeAttribute([name, value]: [string, Attribute]): Message<'Attribu
 
 export class Builder {
   nodes: Message<'Node'>[] = [];
-  /** Subgraphs see these too. */
+  /** The graph's constants, which are visible in subgraphs too. */
   readonly initializers: Message<'Tensor'>[] = [];
   readonly #names = new Set<string>();
   readonly #counts = new Map<string, number>();
@@ -48,7 +48,7 @@ export class Builder {
   /** `anyInput` gives a tensor whose first axis is the batch. It is called only if the batch size is needed. */
   constructor(private readonly anyInput: () => Tensor) {}
 
-  /** `wanted` if it is free, and otherwise `wanted` with a number. */
+  /** Returns `wanted` if no tensor has that name, and otherwise appends a number. */
   uniqueName(wanted: string): Tensor {
     let name = wanted;
     while (this.#names.has(name)) {

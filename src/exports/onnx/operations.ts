@@ -40,7 +40,7 @@ const refuse: Rule<OpName> = (_context, { op }) => {
   );
 };
 
-/** ONNX orders and searches numbers, not booleans. */
+/** ONNX's comparison and search operators take numbers, not booleans. */
 const asNumber = (onnx: Builder, x: Tensor, dtype: DType): Tensor => (dtype === 'bool' ? onnx.cast(x, 'int32') : x);
 
 const ordering =
@@ -77,7 +77,10 @@ function strictIds(onnx: Builder, ids: Tensor, idsNode: Node, rowCount: number):
   return onnx.where(onnx.op('Less', [ids, onnx.scalar('int32', 0)]), onnx.scalar('int32', rowCount), ids);
 }
 
-/** 1 at the largest numbers along `axis`. Our `argMax` skips NaN, which `topk` relies on, and ONNX's leaves it undefined. */
+/**
+ * 1 at the largest numbers along `axis`. Our `argMax` skips NaN, which `topk` relies on, and ONNX's leaves it
+ * undefined.
+ */
 function markLargest(onnx: Builder, x: Tensor, axis: number): Tensor {
   const numbers = onnx.where(onnx.op('IsNaN', [x]), onnx.scalar('float32', Number.NEGATIVE_INFINITY), x);
   return onnx.cast(onnx.op('Equal', [x, onnx.op('ReduceMax', [numbers], { axes: [axis] })]), 'int32');

@@ -13,7 +13,9 @@ export type DataType = keyof typeof DATA_TYPES;
 /** `AttributeProto.AttributeType`, by the field that holds the value. */
 export const ATTRIBUTE_TYPES = { i: 2, s: 3, g: 5, ints: 7, strings: 8 } as const;
 
-/** Each field's number and type. A type in brackets is repeated. ONNX's text is `bytes`, which encodes as `string` does. */
+/**
+ * Each field's number and type. A type in brackets is repeated. ONNX's text is `bytes`, which encodes as `string` does.
+ */
 const MESSAGES = {
   Model: {
     irVersion: [1, 'INT64'],

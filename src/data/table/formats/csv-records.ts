@@ -11,7 +11,7 @@ export interface Dialect {
   readonly quotes: TableOptions['quotes'];
 }
 
-/** csv-parse, collecting each record with its position. Its own `on_record` copies a context for each, at twice the cost. */
+/** Collects each record with its position. csv-parse's `on_record` would copy a context for each, at twice the cost. */
 class RecordParser extends Parser {
   /** The end of the last record. */
   reached: Bookmark;
@@ -28,14 +28,14 @@ class RecordParser extends Parser {
       relax_quotes: true,
       skip_empty_lines: !keepsBlankLines,
       ltrim: delimiter !== ' ',
-      // Many programs write tab-separated text with no quoting. Without this, a cell may go on after a closing quote.
+      // Many programs write tab-separated text with no quoting. Without `rtrim`, text may follow a closing quote.
       rtrim: delimiter !== ' ' && delimiter !== '\t',
     });
     this.reached = start;
     this.#startOffset = start.offset;
   }
 
-  /** Where the record that is being read starts. */
+  /** The line on which the current record starts. */
   get nextLine(): number {
     return this.reached.line + this.info.empty_lines - this.#counted.emptyLines;
   }
@@ -45,10 +45,11 @@ class RecordParser extends Parser {
     const { bytes, lines, empty_lines: emptyLines } = this.info;
     const line = this.nextLine;
     const skipped = line - this.reached.line;
-    // csv-parse counts a quoted CRLF as two lines, so those of a longer record are counted here.
+    // csv-parse counts a quoted CRLF as two lines, so the lines of a multi-line record are counted here.
     const lineCount = lines - this.#counted.lines - skipped === 1 ? 1 : cells.join().split(LINE_BREAK).length;
     this.#counted = { lines, emptyLines };
-    // Otherwise it builds and drops an error for each record that is not as wide as the first, at six times the cost.
+    // Otherwise csv-parse builds and drops an error for each record of another width than the first, at six times the
+    // cost.
     (this.info as { records: number }).records = 0;
     this.reached = { offset: this.#startOffset + bytes, line: line + lineCount };
     this.#records.push({ cells, line, next: this.reached });
@@ -69,7 +70,7 @@ async function outcomeOf(parser: RecordParser): Promise<QuoteFault | undefined> 
   return error.code === 'CSV_QUOTE_NOT_CLOSED' ? 'a quote is never closed' : 'text follows a closing quote';
 }
 
-/** The records of some text that is at hand, up to any fault. */
+/** Parses text that is in memory, and returns its records up to any quoting error. */
 export async function parseSample(
   text: string,
   dialect: Dialect,

@@ -6,7 +6,7 @@ import { type Bookmark, type Layout, LINE_BREAK, ROW_NAMES, type TextRecord } fr
 import { type Dialect, parseSample, readCsvRecords } from './csv-records.js';
 import { filledRecords, findHeaderRow } from './header-row.js';
 
-/** In order of preference when they fit equally: commas are the likeliest to be there for another reason. */
+/** If several fit equally, the first wins. The comma is last, because it most often appears inside cells. */
 const DELIMITERS = ['\t', ';', '|', ','];
 /** Invalid quoting counts against a delimiter, though less than failing to split the rows does. */
 const MISQUOTING_PENALTY = 0.75;
@@ -45,12 +45,12 @@ async function tryDelimiter(file: TableFile, text: string, delimiter: string, st
   const dialect = { delimiter, quotes: file.options.quotes };
   const { records: all, fault } = await parseSample(text, dialect, start);
   const records = filledRecords(file, all);
-  // The sample may end inside quotes. A real fault is met again, and reported, when the rows are read.
+  // The sample may end inside quotes. A real quoting error is reported later, when the rows are read.
   const penalty = fault === 'text follows a closing quote' ? MISQUOTING_PENALTY : 0;
   return { dialect, records, fit: fitOf(records) - penalty };
 }
 
-/** High when the rows are of one width, and their cells hold no other delimiter that would have split them. */
+/** Scores a delimiter. The score is high if the rows have one width, and their cells hold no other delimiter. */
 function fitOf(records: readonly TextRecord[]): number {
   const rowsByWidth = new Map<number, number>();
   for (const { cells } of records) rowsByWidth.set(cells.length, (rowsByWidth.get(cells.length) ?? 0) + 1);
@@ -62,7 +62,7 @@ function fitOf(records: readonly TextRecord[]): number {
 
 /**
  * R's `write.table` starts each row with a name that the header has no cell for. A stray delimiter in every row gives
- * the same widths, so the first cells must also count the rows, or be distinct and plainly whole.
+ * the same widths, so the first cells must also number the rows, or be distinct and either quoted or tab-separated.
  */
 function startWithRowNames(rows: readonly TextRecord[], nameCount: number, areCellsWhole: boolean): boolean {
   if (!rows.every(({ cells }) => cells.length === nameCount + 1) || !rows.some(({ cells }) => cells.at(-1)))

@@ -12,7 +12,7 @@ export function filledRecords(file: TableFile, records: readonly TextRecord[]): 
   return records.filter(({ cells, line }) => filledOf(cells).length > 0 && !file.options.skipLines?.includes(line));
 }
 
-/** `records` are the first filled ones of the file. */
+/** Finds the header among `records`, which are the file's first non-empty ones. */
 export function findHeaderRow(file: TableFile, records: readonly TextRecord[]): TextRecord {
   const header = chooseHeader(file, records);
   const cells = header.cells.map((cell) => cell.trim().normalize());

@@ -5,7 +5,7 @@ import { delimitedLayout } from './delimited.js';
 import { jsonLayout, looksLikeJson } from './json.js';
 import { readHead, readSample } from './text.js';
 
-/** Formats that people keep tables in and that are not read, by how they start. */
+/** Unsupported formats that may hold a table, with the bytes that they start with. */
 const OTHER_FORMATS: readonly (readonly [name: string, ...starts: string[]])[] = [
   ['an Arrow (Feather) file', 'ARROW1\0', 'FEA1\0', '\xff\xff\xff\xff'],
   ['an old Excel workbook (.xls), or one with a password', '\xd0\xcf\x11\xe0'],

@@ -1,4 +1,4 @@
-// JSON Lines, which is streamed, and JSON arrays, which are parsed whole.
+// Reads JSON Lines, which is streamed, and JSON arrays, which are parsed whole.
 import { messageOf } from '../../../runtime/errors.js';
 import { formatCount } from '../../../runtime/wording.js';
 import { LIMITS, type TableFile } from '../problems.js';
@@ -9,7 +9,7 @@ import { FIRST_ROW, gridLayout, NamedCells, readRows } from './typed-rows.js';
 
 /** `\s` also matches a byte-order mark. */
 const OBJECT_START = /^\s*\{\s*["}\r\n]/;
-/** JSON has no comments or fences, but a message about them should not speak of CSV. */
+/** JSON has no comments or code fences, but a file with them should get an error about JSON, not about CSV. */
 const OBJECT_AFTER_COMMENT = /^\s*(?:#|\/\/|```).*\s+\{"/;
 const ARRAY_START = /^\s*\[\s*(?:[{[]|\]\s*$)/;
 /** What pandas writes by default, and with `orient='index'`. */
@@ -113,7 +113,7 @@ async function* readLines(file: TableFile, columns: NamedCells, start: Bookmark)
 
   let unfinished = '';
   for await (const chunk of readText(file, start.offset)) {
-    // A carriage return at the end of a chunk waits, as a line feed may follow.
+    // A line that ends a chunk with a carriage return is held back, because a line feed may follow.
     const lines = (unfinished + chunk.toString()).match(/[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+/g) ?? [];
     unfinished = lines.at(-1)?.endsWith('\n') ? '' : (lines.pop() ?? '');
     yield lines.flatMap(toRecords);
@@ -137,7 +137,10 @@ function parseLine(file: TableFile, text: string, line: number): object {
   );
 }
 
-/** Matches a string, which is left alone; a whole number with more digits than a double keeps; or Python's NaN or Infinity. */
+/**
+ * Matches a string, which is left alone; a whole number with more digits than a double keeps; or Python's NaN or
+ * Infinity.
+ */
 const STRING_OR_ODD_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|:\s*(\d{16,})(?=\s*[,}])|NaN|-?Infinity/g;
 
 /** `JSON.parse` would round two long codes to one, and refuses what Python writes for numbers that are not finite. */

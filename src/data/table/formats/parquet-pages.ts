@@ -18,7 +18,7 @@ export const compressors: Compressors = {
   LZ4_RAW: (bytes, length) => (length === 0 ? new Uint8Array() : decompressLz4Raw(bytes, length)),
 };
 
-/** Writers fill up the last run of packed values, DuckDB to a multiple of 256. */
+/** Writers pad the last run of packed values, DuckDB to a multiple of 256. */
 const MOST_PADDING = 1024;
 
 const isCount = (value: number): boolean => Number.isInteger(value) && value >= 0;

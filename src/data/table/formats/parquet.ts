@@ -1,4 +1,4 @@
-// Parquet, through hyparquet, one row group at a time.
+// Reads Parquet through hyparquet, one row group at a time.
 import {
   type AsyncBuffer,
   asyncBufferFromFile,
@@ -18,7 +18,9 @@ import { checkPages, compressors } from './parquet-pages.js';
 import { FIRST_ROW, NamedCells, readRows } from './typed-rows.js';
 
 const FORMAT = 'Parquet file';
-/** Each value counts this many bytes towards the limit, because a run of equal values takes almost no room in the file. */
+/**
+ * Each value counts this many bytes towards the limit, because a run of equal values takes almost no room in the file.
+ */
 const BYTES_FOR_VALUE = 4;
 const PANDAS_INDEX = '__index_level_0__';
 

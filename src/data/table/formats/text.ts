@@ -1,4 +1,4 @@
-// A file as a stream of UTF-8. Offsets count bytes of that stream, whatever the file's compression and encoding.
+// Reads a file as a stream of UTF-8. Offsets count bytes of that stream, whatever the file's compression and encoding.
 import { createReadStream } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
@@ -8,7 +8,7 @@ import { LIMITS, TableError, type TableFile } from '../problems.js';
 import { checkRowSize, checkUnpackedSize, LINE_BREAK } from '../records.js';
 
 const GZIP_MAGIC = 0x1f8b;
-/** A gzipped file up to this size is unpacked once before it is parsed, which finds one past the limit far sooner. */
+/** A gzipped file up to this size is unpacked once before parsing, which detects an oversized one far sooner. */
 const SMALL_FILE_BYTES = 5_000_000;
 
 const SAMPLE_BYTES = 2_000_000;
@@ -68,7 +68,7 @@ export async function* readText(file: TableFile, offset: number): AsyncGenerator
 const looksBinary = (bytes: Uint8Array): boolean =>
   bytes.filter((byte) => byte < CODE_OF_TAB).length > MOST_CONTROL_SHARE * bytes.length;
 
-/** The first whole lines of a text, or only its first chunk if that `isEnough`. */
+/** Returns the first whole lines of a text, or only its first chunk if `isEnough` accepts that. */
 export async function readSample(file: TableFile, isEnough: (start: string) => boolean): Promise<string> {
   const wantedLines = LIMITS.linesAboveHeader + (file.options.headerLine ?? 0);
   let sample = '';

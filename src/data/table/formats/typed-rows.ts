@@ -31,7 +31,7 @@ export class NamedCells {
   }
 }
 
-/** The record of a row that is found by its index, from 0. */
+/** The record of the row at `index`, counted from 0. */
 const recordAt = (index: number, cells: string[]): TextRecord => ({
   cells,
   line: index + 1,
@@ -46,7 +46,7 @@ export async function* readRows(start: number, end: number, cellsAt: (index: num
   }
 }
 
-/** Rows of values in memory, with a header among the first. */
+/** The layout of a grid of values in memory, whose header is among its first rows. */
 export function gridLayout<Value>(
   file: TableFile,
   grid: readonly (readonly Value[])[],

@@ -1,4 +1,4 @@
-// Excel workbooks, through read-excel-file. That library trusts its input, so the archive is checked before it gets it.
+// Reads Excel workbooks through read-excel-file. That library trusts its input, so the archive is checked first.
 import { readFile } from 'node:fs/promises';
 import AdmZip from 'adm-zip';
 import readWorkbook from 'read-excel-file/node';
