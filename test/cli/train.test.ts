@@ -304,7 +304,7 @@ describe('bad input gives one line and status 2, and leaves no folder', () => {
     expect([status, stdout, existsSync(dir)]).toEqual([2, '', false]);
   });
 
-  test.each(['evaluate', 'predict', 'inspect'])('%s on a folder with no model', async (command) => {
+  test.each(['evaluate', 'predict', 'inspect'])('%s refuses a folder with no model', async (command) => {
     for (const dir of [newFolder(), scratchFolder(), ...(command === 'inspect' ? [] : [PENGUINS])]) {
       const args = command === 'inspect' ? [dir] : [dir, PENGUINS];
       expect(await hookstep(command, ...args)).toMatchObject({

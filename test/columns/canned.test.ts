@@ -196,7 +196,7 @@ test.each([
   [LinearClassifier, { nClasses: 3 }, x.map(() => [0, 1, 0]), 'needs one label for each example'],
   [LinearRegressor, {}, kinds, 'use a classifier'],
   [LinearRegressor, {}, x.map(() => Number.NaN), 'Leave out the rows that have no label'],
-])('labels that are invalid are refused (%#)', async (Class, options, labels, message) => {
+])('invalid labels are refused with $3', async (Class, options, labels, message) => {
   const error = await trained(Class, { ...MODELS.linear, ...options }, labels, 1).catch((caught) => caught);
   expect(error).toBeInstanceOf(DataError);
   expect(error.message).toContain(message);
@@ -214,6 +214,6 @@ test.each([
   [DNNRegressor, { ...MODELS.dnn, labelScale: { mean: 0, std: 0 } }, 'above 0'],
   [DNNLinearCombinedRegressor, {}, 'needs "linearFeatureColumns", "dnnFeatureColumns" or both'],
   [DNNLinearCombinedRegressor, { dnnFeatureColumns: deep }, 'needs "dnnHiddenUnits"'],
-])('invalid options are refused at once (%#)', (Class, options, message) => {
+])('invalid options are refused at once with $2', (Class, options, message) => {
   expect(() => new Class(options)).toThrow(message);
 });

@@ -278,7 +278,7 @@ test.each([
   { kind: 'dense', columns: [{ type: 'numeric', of: 'x', options: { std: 0 } }], paths: {} },
   { kind: 'ids', columns: [{ type: 'numeric', of: 'x' }], paths: {} },
   null,
-])('a stored encoder that no column could have made is refused (%#)', (spec) => {
+])('a stored encoder that no column could have made is refused: %j', (spec) => {
   expect(() => encoderFromSpec(spec)).toThrow(DataLossError);
 });
 
@@ -297,7 +297,7 @@ describe('mistakes give clear errors', () => {
       'give its key',
     ],
     [() => columns.embedding(x, { dimension: 2 }), 'a categorical column'],
-  ])('when the column is created (%#)', (make, message) => {
+  ])('creating a column throws $1', (make, message) => {
     expect(make).toThrow(InvalidArgumentError);
     expect(make).toThrow(message);
   });
@@ -313,7 +313,7 @@ describe('mistakes give clear errors', () => {
       'Pad both',
     ],
     [[columns.indicator(colour)], { colour: [0.5] }, 'Try columns.bucketized'],
-  ])('when the column is used (%#)', async (featureColumns, features, message) => {
+  ])('using a column throws $2', async (featureColumns, features, message) => {
     await expect(outputOf(featureColumns, features)).rejects.toThrow(message);
   });
 });

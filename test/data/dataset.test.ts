@@ -19,7 +19,7 @@ const origins = {
 };
 
 describe.each(Object.entries(origins))('stages over %s', (_name, numbers) => {
-  test('map, filter, take, skip, shard and prefetch', async () => {
+  test('map, filter, take, skip, shard and prefetch give the expected elements', async () => {
     const picked = numbers(30)
       .skip(3)
       .shard(2, 1)
@@ -173,16 +173,16 @@ describe('mistakes give clear errors', () => {
     [() => Dataset.fromArrays([1]).shuffle({ buffer_size: 2 }), InvalidArgumentError, /Did you mean "bufferSize"/],
     [() => Dataset.fromArrays([1]).batch(0), InvalidArgumentError, /1 or more/],
     [() => Dataset.fromArrays([1]).shard(2, 2), InvalidArgumentError, /indices 0 to 1/],
-  ])('%s', (attempt, kind, message) => {
+  ])('an invalid call throws $2', (attempt, kind, message) => {
     expect(attempt).toThrow(kind);
     expect(attempt).toThrow(message);
   });
 
-  test('a generator that would be repeated', async () => {
+  test('repeating a generator is an error', async () => {
     await expect(Dataset.fromIterable(range(2).values()).repeat(2).toArray()).rejects.toThrow(/Give a function/);
   });
 
-  test('a map that returns nothing', async () => {
+  test('a map that returns nothing is an error', async () => {
     await expect(
       Dataset.fromArrays([1])
         .map(() => undefined)

@@ -266,7 +266,7 @@ describe('a small file that unpacks past the limit is refused', () => {
     await expect(read(contentsOf())).rejects.toThrow(/unpacks past the limit of 100 MB/);
   });
 
-  test('a workbook that understates a size', async () => {
+  test('a workbook that understates the size of a part is refused', async () => {
     await expect(read(withSize(workbookOf({ Sheet: [[longText]] }), 100))).rejects.toThrow(/workbook cannot be read/);
   });
 });

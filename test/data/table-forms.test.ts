@@ -89,7 +89,7 @@ test.each([
 });
 
 const totals = (name, divisor = 1) =>
-  `${name},,${[2, 3, 4, 5].map((place) => (sampleRows.reduce((sum, row) => sum + Number(row[place]), 0) / divisor).toFixed(1))},,`;
+  `${name},,${[2, 3, 4, 5].map((index) => (sampleRows.reduce((sum, row) => sum + Number(row[index]), 0) / divisor).toFixed(1))},,`;
 
 test.each([
   ['a row of units', withLine(1, ',,mm,mm,mm,g,,'), 2, { skipLines: [2] }],
@@ -130,7 +130,7 @@ test('a block of notes is refused as a whole, and so is a note below a narrow ta
 
 describe('subtotals', () => {
   const groups = ['Adelie', 'Chinstrap', 'Gentoo'].map((name) => sampleRows.filter(([species]) => species === name));
-  const sumsOf = (rows) => [2, 3, 4, 5].map((place) => rows.reduce((sum, row) => sum + Number(row[place]), 0));
+  const sumsOf = (rows) => [2, 3, 4, 5].map((index) => rows.reduce((sum, row) => sum + Number(row[index]), 0));
   const meansOf = (rows) => sumsOf(rows).map((sum) => sum / rows.length);
   const summary = (name, numbers, other = '') => [name, other, ...numbers.map((each) => each.toFixed(1)), other, ''];
   const tableWith = (summaryOf) => csvOf([sampleHeader, ...groups.flatMap((rows) => [...rows, summaryOf(rows)])]);
@@ -212,7 +212,7 @@ describe('numbers', () => {
     expect(table.column('Body Mass G')).toMatchObject({ type: 'number', missingCount: 1 });
   });
 
-  test('signs, percentages and other groupings', async () => {
+  test('signs, percentages and other groupings of digits are read', async () => {
     expect(await column(['(1,200.50)', '−3', "1'000", '1,23,456', '-$5', '+.5'])).toEqual([
       -1200.5, -3, 1000, 123_456, -5, 0.5,
     ]);
@@ -279,7 +279,7 @@ describe('text', () => {
     [['2', '4', '5more', '2', '4', '5more', '5more', '2']],
     [['12A', '14B', '1.2.10']],
     [['\u001b[31mred\u001b[0m', 'nul\0', '<b>x</b>', '5" pipe', ...'abcdefgh']],
-  ])('%j keeps its identity', async (cells) => {
+  ])('%j stays text', async (cells) => {
     expect(await column(cells)).toEqual(cells);
   });
 
@@ -345,7 +345,7 @@ describe('dates', () => {
     expect(await column(['12/13/39', '03/02/2068'])).toEqual([days('2039-12-13'), days('2068-03-02')]);
   });
 
-  test('times count, in UTC unless a zone is given', async () => {
+  test('the time of day is read, in UTC unless a zone is given', async () => {
     const cells = ['2020-03-04T18:00:00Z', '2020-03-04 20:00+02:00', 'Mar 4, 2020, 6:00 PM', '4-Mar-20 18:00:00.000'];
     expect(await column(cells)).toEqual(cells.map(() => days('2020-03-04') + 0.75));
   });
@@ -456,11 +456,11 @@ describe('what is not a table is refused', () => {
     ['too many columns', `${Array.from({ length: 10_001 }, (_, index) => `c${index}`)}\n`, /limit of 10,000/],
     ['too long a cell', `a,b\n1,${'x'.repeat(1_000_001)}\n`, /line 2, column "b".*limit of 1,000,000/],
     ['a line without end', gzipSync('x'.repeat(17_000_000)), /limit of 16,000,000 bytes/],
-  ])('%s', async (_form, contents, message) => {
+  ])('a file with %s is refused', async (_form, contents, message) => {
     await expect(read(contents)).rejects.toThrow(message);
   });
 
-  test('a missing file, or a folder', () => {
+  test('a missing file or a folder is refused', () => {
     expect(() => Dataset.fromCsv('no-such.csv')).toThrow(NotFoundError);
     expect(() => Dataset.fromCsv(scratchFolder())).toThrow(/is a folder/);
   });

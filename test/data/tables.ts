@@ -24,7 +24,7 @@ export function csvOf(records, { delimiter = ',', lineEnd = '\n', quoteAll = fal
 /** The sample, with `change(cell, rowIndex)` applied to the named columns. */
 export function sampleWith(changes, dialect) {
   const rows = sampleRows.map((row, index) =>
-    row.map((cell, place) => changes[sampleHeader[place]]?.(cell, index) ?? cell),
+    row.map((cell, column) => changes[sampleHeader[column]]?.(cell, index) ?? cell),
   );
   return csvOf([sampleHeader, ...rows], dialect);
 }

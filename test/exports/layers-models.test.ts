@@ -157,7 +157,7 @@ describe('saveOnnx', () => {
     [columns.indicator(columns.hashBucket('city', { hashBucketSize: 4 })), /the hashBucket column of "city"/],
     [columns.crossed([city(), 'street'], { hashBucketSize: 4 }), /the crossed column of "city", "street"/],
     [city({ numOovBuckets: 2 }), /"numOovBuckets" of the vocabulary column of "city"/],
-  ])('refuses a column that hashes, by name, and leaves no file (%#)', async (column, message) => {
+  ])('refuses a column that hashes, by name, and leaves no file: $1', async (column, message) => {
     const estimator = new LinearRegressor({ modelDir: scratchFolder(), featureColumns: [column] });
     await estimator.train(Dataset.fromIterable([{ features: { city: 'Oslo', street: 'a' }, labels: 1 }]).batch(1));
     await expectRefusal(estimator, message);

@@ -67,7 +67,7 @@ test("it starts from the model's present weights", async () => {
   expect((await findLearningRate(model, x, y, { ...quiet, steps: 10 })).losses[0]).toBeLessThan(0.01);
 });
 
-test('a mistake gives a clear error', async () => {
+test('invalid rates and data are refused', async () => {
   await expect(findLearningRate(build('sgd'), x, y, { minRate: 1, maxRate: 0.1 })).rejects.toThrow(/must be below/);
   await expect(findLearningRate(build('sgd'), [[1, Number.NaN]], [[1]], quiet)).rejects.toThrow(/NaN/);
   await expect(findLearningRate(build('sgd'), [], [], quiet)).rejects.toMatchObject({ name: 'DataError' });

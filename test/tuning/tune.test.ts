@@ -180,6 +180,6 @@ test.each([
   [{ train: withFit({ modelDir: undefined }) }, /"modelDir" that it is given/],
   [{ space: { rate: { logUniform: [0, 1] } } }, /"rate" in the space.*above 0/],
   [{ space: { rate: [1, 2] } }, /"rate" in the space/],
-])('a mistake gives a clear error: %o', async (options, message) => {
+])('a mistake gives the error $1', async (options, message) => {
   await expect(search(options)).rejects.toThrow(message);
 });
