@@ -1,4 +1,4 @@
-import type { Batch, Input } from '../data/batch.js';
+import { type Batch, type Input, withOpen } from '../data/batch.js';
 
 /**
  * Deals the batches out in rounds, one to each of `count` workers, and keeps those of worker `index`. An incomplete
@@ -8,29 +8,20 @@ import type { Batch, Input } from '../data/batch.js';
 export function shard(input: Input, count: number, index: number): Input {
   // Dealing out an input that its user has already divided among the workers would leave most of it unread.
   if (count === 1 || input.shardCount === count) return input;
-  return {
-    get fingerprint() {
-      return input.fingerprint;
-    },
-    outline: input.outline,
-    readsOnce: input.readsOnce,
-    endless: input.endless,
-    inexactBecause: input.inexactBecause,
-    open(position) {
-      const cursor = input.open(position);
-      return {
-        async next() {
-          let own: Batch | undefined;
-          for (let worker = 0; worker < count; worker++) {
-            const batch = await cursor.next();
-            if (!batch) return undefined;
-            if (worker === index) own = batch;
-          }
-          return own;
-        },
-        position: () => cursor.position(),
-        close: () => cursor.close(),
-      };
-    },
-  };
+  return withOpen(input, (position) => {
+    const cursor = input.open(position);
+    return {
+      async next() {
+        let own: Batch | undefined;
+        for (let worker = 0; worker < count; worker++) {
+          const batch = await cursor.next();
+          if (!batch) return undefined;
+          if (worker === index) own = batch;
+        }
+        return own;
+      },
+      position: () => cursor.position(),
+      close: () => cursor.close(),
+    };
+  });
 }

@@ -149,7 +149,7 @@ export class Training {
           const data = new KnownData(await resolveInput(request.input, 'train'));
           return { data, input: trainer?.shard(data.input) ?? data.input };
         },
-        withModel: async (sample, sinks, body) => {
+        withModel: async ({ sample, sinks }, body) => {
           const graph = model.graphFor('train', checkSample(sample, 'The training input'), trainer?.replicas);
           const variables = model.variablesOf(graph);
           const chiefHooks = makeHooks(graph.outputs.trainingChiefHooks);
@@ -188,6 +188,7 @@ export class Training {
             describe: (signature) => model.describeTraining(graph, signature),
             progressOf: ({ globalStep }) => globalStep,
             resultOf,
+            showWeights: variables.some(({ live }) => live) ? (checkpoint) => this.#showWeights(checkpoint) : undefined,
             openWorkspace: async ({ isFresh }) => {
               workspace = await this.#openWorkspace(variables, trainer, isFresh);
               return workspace;
@@ -203,6 +204,12 @@ export class Training {
         if (trainer) workspace?.dispose();
       }
     });
+  }
+
+  async #showWeights(checkpoint: Checkpoint): Promise<void> {
+    const { model, workspaces } = this.parts;
+    const workspace = await workspaces.forTraining({ isFresh: false });
+    workspace.restore(model.setWeights.applyTo(checkpoint));
   }
 
   async #openWorkspace(

@@ -87,6 +87,10 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
     wanted: boolean,
   ): Logs | PredictLogs | undefined;
 
+  protected beginEpoch(): MaybePromise<unknown> {
+    return this.callbacks.emitter('onEpochBegin')?.(this.#epoch, emptyLogs());
+  }
+
   /** The logs of the epoch that is ending. */
   protected epochLogs(): MaybePromise<Logs> {
     return this.tally.results() as Logs;
@@ -142,9 +146,7 @@ export abstract class CallbackDriver implements Hook, CallbackRun {
   beforeRun(context: RunContext): MaybePromise<RunArgs> {
     if (this.#hasBegunEpoch || context.session.mode !== 'train') return this.#beginBatch(context);
     this.#hasBegunEpoch = true;
-    return whenReady(this.callbacks.emitter('onEpochBegin')?.(this.#epoch, emptyLogs()), () =>
-      this.#beginBatch(context),
-    );
+    return whenReady(this.beginEpoch(), () => this.#beginBatch(context));
   }
 
   afterRun({ batchSize, isSkipped }: RunContext, { results }: { readonly results: unknown }): MaybePromise<unknown> {

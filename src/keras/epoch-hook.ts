@@ -9,6 +9,7 @@ import { flushGradients } from '../run/flush.js';
 import { isRateChange } from '../run/identity.js';
 import { isPromise, type MaybePromise, whenReady } from '../runtime/promises.js';
 import type { Coordinator, Hook, RunArgs, RunContext, Session } from '../session/hook.js';
+import type { InputFeed } from '../session/input-feed.js';
 import { hookStateOf } from '../session/saved-session.js';
 import { CallbackDriver, type DriverState, DriverStateSchema } from './callback-driver.js';
 import type { CallbackList } from './callback-list.js';
@@ -27,6 +28,8 @@ export interface Validation {
 interface EpochHookOptions {
   readonly trainer: ModelTrainer;
   readonly stream: EpochStream;
+  /** The session's view of that stream. */
+  readonly feed: InputFeed;
   readonly callbacks: CallbackList;
   readonly params: Omit<CallbackParams, 'metrics' | 'doValidation'> & { readonly epochs: number };
   readonly validation: Validation | undefined;
@@ -148,6 +151,11 @@ export class EpochHook extends CallbackDriver {
     return this.tallyBatch(results, batch, size, wanted);
   }
 
+  /** As in TF.js, the epoch's first batch is drawn after `onEpochBegin` and before `onBatchBegin`. */
+  protected override beginEpoch(): MaybePromise<unknown> {
+    return whenReady(super.beginEpoch(), () => this.#waitForInput(this.#options.feed.peek()));
+  }
+
   protected override async epochLogs(): Promise<Logs> {
     const { session, epoch } = this;
     const { validation } = this.#options;
@@ -165,11 +173,15 @@ export class EpochHook extends CallbackDriver {
     if (this.session.stopReason?.kind !== 'maxSteps' || this.epoch < this.params.epochs!) await super.breakOffEpoch();
   }
 
+  #waitForInput<Result>(read: MaybePromise<Result>): MaybePromise<Result> {
+    return isPromise(read) ? this.coordinator.interruptible(read) : read;
+  }
+
   // These two run on every step, so they are bound once.
 
   readonly #lookAhead = (): MaybePromise<void> => {
     const endsEpoch = this.#options.stream.endsEpoch({ mayRead: !this.model.stopTraining });
-    return whenReady(isPromise(endsEpoch) ? this.coordinator.interruptible(endsEpoch) : endsEpoch, this.#noteEnd);
+    return whenReady(this.#waitForInput(endsEpoch), this.#noteEnd);
   };
 
   readonly #noteEnd = (endsEpoch: boolean): void => {

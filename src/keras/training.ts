@@ -14,6 +14,7 @@ import { InvalidArgumentError } from '../runtime/errors.js';
 import { is, type Rules } from '../runtime/options.js';
 import { filterValues } from '../runtime/records.js';
 import type { Evaluation } from '../session/hook.js';
+import type { InputFeed } from '../session/input-feed.js';
 import { isSink, type Sink } from '../sinks/sink.js';
 import { checkCanEvaluateOnDemand, type OnDemandEvaluation } from '../steering/on-demand-evaluation.js';
 import { weightsOf } from '../trace/layers/structure.js';
@@ -134,12 +135,13 @@ async function trainWith(
     listeners.hooks.some((hook) => 'afterEvaluation' in hook || 'createFromTensors' in hook) ||
     training.isAnonymous;
 
-  const describe = (trainer: ModelTrainer): TrainableModel => {
+  const describe = (trainer: ModelTrainer, feed: InputFeed): TrainableModel => {
     const { graph, workspace, rawWeights } = trainer;
     stream.onFirstBatch((batch) => graph.adopt(batch));
     const epochHook = new EpochHook({
       trainer,
       stream,
+      feed,
       callbacks,
       params,
       validation,
@@ -187,6 +189,8 @@ async function trainWith(
     replay: args.replay,
     limit: { from: initialEpoch, to: epochs },
     seed,
+    // A later epoch also needs dropout masks of its own. With a folder, the global step itself continues.
+    randomStepOffset: saving ? undefined : firstStep - model.optimizer.iterations,
     async openInput() {
       // Opening an iterable runs the user's code, which TF.js does only to validate.
       if (heldOut && !heldOut.isAnonymous) await checkFirstBatch(heldOut.input);
@@ -196,8 +200,8 @@ async function trainWith(
       const saved = checkpoint && epochStateOf(checkpoint);
       return waitsForEpoch && !saved?.batch && !saved?.hasBegunEpoch ? standInBatch(model, args) : undefined;
     },
-    withModel: (sample, _sinks, body) =>
-      ModelTrainer.use(model, sample!, { ...args, engine }, (each) => body(describe(each))),
+    withModel: ({ sample, feed }, body) =>
+      ModelTrainer.use(model, sample!, { ...args, engine }, (each) => body(describe(each, feed))),
   });
   history.stopReason = stopReason;
   history.keepEpochs(initialEpoch, recorded?.until);
@@ -225,14 +229,17 @@ function savingOf(modelDir: string | undefined, backup: BackupAndRestore | undef
 }
 
 function stateOf(trainer: ModelTrainer): ModelState {
-  const { model, phase } = trainer;
+  const { model, phase, graph, runtime } = trainer;
   trainer.countSteps();
-  const digestOf = (areWeights: boolean): string =>
-    digestOfData(weightsOf(model).flatMap(({ weight, variable }) => (Boolean(weight) === areWeights ? variable : [])));
+  const weights = weightsOf(model).flatMap(({ weight, variable }) => (weight ? variable : []));
+  const weightNames = new Set(weights.map((variable) => runtime.variables.history.names.get(variable)));
+  const others = runtime.variables
+    .list()
+    .filter(({ name, live }) => live && graph.first.variables.has(name) && !weightNames.has(name));
   const { optimizer } = model;
   return {
-    weights: digestOf(true),
-    states: digestOf(false),
+    weights: digestOfData(weights),
+    states: digestOfData(others.map(({ initialValue }) => initialValue(0))),
     compilation: phase,
     optimizer,
     steps: optimizer.iterations,

@@ -2,6 +2,7 @@
 import { InvalidArgumentError } from '../runtime/errors.js';
 import { checkArgument, checkOptions, is } from '../runtime/options.js';
 import { listNames } from '../runtime/wording.js';
+import { digestOf } from '../trace/description.js';
 import type { Settings } from '../trace/trace.js';
 import { isVariableMatch, matches, modelVariables, type VariableMatch } from '../trace/variable-matching.js';
 import { rateOfGroup } from './learning-rate.js';
@@ -100,6 +101,8 @@ function assign(list: readonly ParameterGroup[], step: UpdateStep): string[][] {
         `The variables are ${listNames([...groupOf.keys()])}.`,
     );
   }
+  // The text of a `match` function does not show the values that it closes over.
+  if (!step.isFlush) step.trace.noteSettings({ 'the grouping of the variables': `#${digestOf(String([...groupOf]))}` });
   const inGroup = (index: number) => [...step.gradients.keys()].filter((name) => groupOf.get(name) === index);
   const leftOver = inGroup(-1);
   if (leftOver.length === 0) return list.map((_, index) => inGroup(index));

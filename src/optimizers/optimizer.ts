@@ -12,7 +12,7 @@ import { type Settings, UpdateOp } from '../trace/trace.js';
 import { toDense, toGradient, totalRows } from './gradient.js';
 import { guardsFor } from './guard.js';
 import { rateInForce } from './learning-rate.js';
-import { describeRate, type LearningRate, mentionsCustomRate } from './schedules.js';
+import { describeRate, type LearningRate, lengthOfSchedule, mentionsCustomRate } from './schedules.js';
 import { Term } from './term.js';
 import { UpdateStep } from './update-step.js';
 
@@ -155,6 +155,7 @@ export class Optimizer {
       node,
       loss: trace.nodeOf(loss),
       rate: rate.node,
+      scheduleLength: lengthOfSchedule(this.rule.learningRate),
       variables: trace.namesOf(options.variables),
       gradients,
       gradientRows,

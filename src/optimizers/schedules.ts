@@ -9,23 +9,29 @@ export type Schedule = (step: tf.Scalar) => tf.Tensor;
 /** A number, a schedule, or a scalar tensor from the model function, such as a `feedable`. */
 export type LearningRate = number | Schedule | tf.Tensor;
 
+const ENDLESS = Number.POSITIVE_INFINITY;
 const CUSTOM = 'computed by the program';
-const descriptions = new WeakMap<Schedule, string>();
+const builtIn = new WeakMap<Schedule, { readonly description: string; readonly length: number }>();
 
 /** A number as it is, and a built-in schedule as the call that makes it. */
 export function describeRate(rate: LearningRate): number | string {
   if (typeof rate === 'number') return rate;
-  return (typeof rate === 'function' && descriptions.get(rate)) || CUSTOM;
+  return (typeof rate === 'function' && builtIn.get(rate)?.description) || CUSTOM;
+}
+
+/** The number of steps after which a schedule has run its course. It is infinite where there is no known end. */
+export function lengthOfSchedule(rate: LearningRate): number {
+  return (typeof rate === 'function' && builtIn.get(rate)?.length) || ENDLESS;
 }
 
 /** Whether a description says that the user's own code computes a rate, or a part of it. */
 export const mentionsCustomRate = (description: unknown): boolean => String(description).includes(CUSTOM);
 
-function described(name: string, options: object, schedule: Schedule): Schedule {
+function described(name: string, options: object, length: number, schedule: Schedule): Schedule {
   const entries = Object.entries(options).map(
     ([key, value]) => `${key}: ${Array.isArray(value) ? `[${value}]` : value}`,
   );
-  descriptions.set(schedule, `${name}({ ${entries.join(', ')} })`);
+  builtIn.set(schedule, { description: `${name}({ ${entries.join(', ')} })`, length });
   return schedule;
 }
 
@@ -52,7 +58,7 @@ export function exponentialDecay(
   const rules = { ...DECAY_RULES, decayRate: is.required(is.positive), staircase: is.boolean };
   checkOptions('optimizers.exponentialDecay', options, rules);
   const { initialLearningRate, decaySteps, decayRate, staircase = false } = options;
-  return described('exponentialDecay', { initialLearningRate, decaySteps, decayRate, staircase }, (step) => {
+  return described('exponentialDecay', { initialLearningRate, decaySteps, decayRate, staircase }, ENDLESS, (step) => {
     const periods = tf.div(step, decaySteps);
     return tf.mul(initialLearningRate, tf.pow(decayRate, staircase ? tf.floor(periods) : periods));
   });
@@ -62,7 +68,7 @@ export function exponentialDecay(
 export function cosineDecay(options: DecayOptions & { readonly alpha?: number }): Schedule {
   checkOptions('optimizers.cosineDecay', options, { ...DECAY_RULES, alpha: is.fraction });
   const { initialLearningRate, decaySteps, alpha = 0 } = options;
-  return described('cosineDecay', { initialLearningRate, decaySteps, alpha }, (step) =>
+  return described('cosineDecay', { initialLearningRate, decaySteps, alpha }, decaySteps, (step) =>
     tf.mul(initialLearningRate, alongCosine(1, alpha, progress(step, decaySteps))),
   );
 }
@@ -99,7 +105,7 @@ export function oneCycle(options: OneCycleOptions): Schedule {
   const { initialLearningRate = maxLearningRate / 25, endLearningRate = initialLearningRate / 10_000 } = options;
   const peak = warmUpFraction * steps - 1;
   const settings = { maxLearningRate, steps, warmUpFraction, initialLearningRate, endLearningRate };
-  return described('oneCycle', settings, (step) => {
+  return described('oneCycle', settings, steps, (step) => {
     const falling = alongCosine(maxLearningRate, endLearningRate, progress(tf.sub(step, peak), steps - 1 - peak));
     if (peak <= 0) return falling;
     return tf.where(
@@ -117,10 +123,15 @@ export function polynomialDecay(
   const rules = { ...DECAY_RULES, endLearningRate: is.nonNegative, power: is.positive };
   checkOptions('optimizers.polynomialDecay', options, rules);
   const { initialLearningRate, decaySteps, endLearningRate = 0.0001, power = 1 } = options;
-  return described('polynomialDecay', { initialLearningRate, decaySteps, endLearningRate, power }, (step) => {
-    const left = tf.pow(tf.sub(1, progress(step, decaySteps)), power);
-    return tf.add(endLearningRate, tf.mul(initialLearningRate - endLearningRate, left));
-  });
+  return described(
+    'polynomialDecay',
+    { initialLearningRate, decaySteps, endLearningRate, power },
+    decaySteps,
+    (step) => {
+      const left = tf.pow(tf.sub(1, progress(step, decaySteps)), power);
+      return tf.add(endLearningRate, tf.mul(initialLearningRate - endLearningRate, left));
+    },
+  );
 }
 
 /** `values[0]` up to and including step `boundaries[0]`, then `values[1]`, and so on. */
@@ -137,7 +148,7 @@ export function piecewiseConstant(options: {
       'optimizers.piecewiseConstant needs ascending boundaries, and one more value than those.',
     );
   }
-  return described('piecewiseConstant', { boundaries, values }, (step) =>
+  return described('piecewiseConstant', { boundaries, values }, ENDLESS, (step) =>
     boundaries.reduce<tf.Tensor>(
       (rate, boundary, index) => tf.where(tf.greater(step, boundary), tf.scalar(values[index + 1]!), rate),
       tf.scalar(values[0]!),
@@ -155,7 +166,8 @@ export function warmUp(options: { readonly steps: number; readonly learningRate:
     learningRate: is.required(is.either(is.nonNegative, is.function)),
   });
   const { steps, learningRate } = options;
-  return described('warmUp', { steps, learningRate: describeRate(learningRate) }, (step) => {
+  const length = steps + lengthOfSchedule(learningRate);
+  return described('warmUp', { steps, learningRate: describeRate(learningRate) }, length, (step) => {
     const target = typeof learningRate === 'number' ? learningRate : learningRate(tf.maximum(tf.sub(step, steps), 0));
     return tf.mul(target, progress(tf.add(step, 1), steps));
   });

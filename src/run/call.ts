@@ -5,6 +5,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { SavedState } from '../runtime/saved-state.js';
 import type { Fetches } from '../session/fetch.js';
 import type { Change, Hook, HookOrFactory, Session, StopReason } from '../session/hook.js';
+import type { InputFeed } from '../session/input-feed.js';
 import type { LoopParts } from '../session/loop.js';
 import type { StepGraph } from '../session/step-graph.js';
 import type { Workspace } from '../session/workspace.js';
@@ -32,6 +33,8 @@ export interface TrainingCall {
   /** In epochs for `fit`, and otherwise in steps. `steps` are to be added to those that the folder has. */
   readonly limit: { readonly from?: number; readonly to?: number | undefined; readonly steps?: number | undefined };
   readonly seed: number;
+  /** Added to the global step when random numbers are drawn. A run with a folder must leave it out. */
+  readonly randomStepOffset?: number | undefined;
   readonly clock?: Clock | undefined;
   readonly resumeInput?: boolean | undefined;
   readonly replay?: ReplayOptions | undefined;
@@ -42,12 +45,16 @@ export interface TrainingCall {
   openInput(): Promise<{ readonly data: KnownData; readonly input: Input }>;
   /** A guess at a batch, for a front end that must not read its input before its callbacks have begun. */
   standInFor?(checkpoint: Checkpoint | undefined): Batch | undefined;
-  /** Traces the model on `sample`, which is absent if the input is empty, and passes it to `body`. */
-  withModel<Result>(
-    sample: Batch | undefined,
-    sinks: RunSinks,
-    body: (model: TrainableModel) => Promise<Result>,
-  ): Promise<Result>;
+  /** Traces the model, and passes it to `body`. */
+  withModel<Result>(parts: CallParts, body: (model: TrainableModel) => Promise<Result>): Promise<Result>;
+}
+
+/** What the run has opened by the time that the model is traced. */
+interface CallParts {
+  /** A batch to trace on. It is absent if the input is empty. */
+  readonly sample: Batch | undefined;
+  readonly feed: InputFeed;
+  readonly sinks: RunSinks;
 }
 
 interface Replica {
@@ -96,6 +103,8 @@ export interface TrainableModel {
   check?(checkpoint: Checkpoint): void;
   /** For a model whose weights the user holds between calls. */
   inspect?(): ModelState;
+  /** For any other model that has layers which the user can reach: gives them a finished call's weights. */
+  showWeights?: ((checkpoint: Checkpoint) => Promise<void>) | undefined;
   /** Opens a workspace. With `isFresh`, it holds the weights to start a new run from. */
   openWorkspace(options: { readonly isFresh: boolean }): Promise<Workspace>;
 }
@@ -110,7 +119,7 @@ export interface OwnIdentity {
 
 /** Enough to tell what has been done to a model since its last call. */
 export interface ModelState {
-  /** Digests of its weights, and of what its stateful layers carry from batch to batch. */
+  /** Digests of its weights, and of the step's other variables, such as a stateful layer's or a loss weight. */
   readonly weights: string;
   readonly states: string;
   /** A new object after each `compile`. */

@@ -51,7 +51,7 @@ export async function withOpenedCall<Result>(
     // A cluster's evaluator logs its own results, so the chief does not.
     const sinkHook = new SinkHook(isChief ? call.logs : {}, { logsEvaluations: !call.replica });
     const sample = call.standInFor?.(checkpoint) ?? (await feed.sample());
-    return await call.withModel(sample, sinkHook.sinks, (given) => {
+    return await call.withModel({ sample, feed, sinks: sinkHook.sinks }, (given) => {
       const model = withHooksMade(given);
       const { graph, listeners, hasEpochListeners } = model;
       const hasListeners = listeners.length > 0 || data.isAnonymous;
@@ -67,6 +67,7 @@ export async function withOpenedCall<Result>(
         modelDir: call.logs.modelDir,
         // Each worker draws dropout masks of its own.
         seed: call.seed + rank,
+        randomStepOffset: call.randomStepOffset,
         clock: call.clock,
       });
       return body({ call, isChief, folder, checkpoint, replay, data, feed, model, sinkHook, edits, loopParts });

@@ -5,6 +5,7 @@ import { Checkpoint } from '../checkpoint/checkpoint.js';
 import { NanTensorHook } from '../hooks/nan-tensor-hook.js';
 import { FailedPreconditionError, InvalidArgumentError } from '../runtime/errors.js';
 import { log } from '../runtime/logger.js';
+import { beforeItsEnd } from '../session/before-end.js';
 import type { Hook } from '../session/hook.js';
 import { Loop, type LoopParts } from '../session/loop.js';
 import { sessionStateOf } from '../session/saved-session.js';
@@ -92,7 +93,8 @@ class Run {
     if (verdict.action === 'goOn') return this.#train(verdict);
 
     const outcome = this.report(verdict);
-    if (model.inspect) await this.#handBackWeights(verdict, outcome.globalStep);
+    if (model.inspect) await this.#handBackWeights(verdict);
+    else await model.showWeights?.(await this.#checkpointOf(verdict));
     await this.#remember(verdict.identity, { holdsNewest: !verdict.phase, tookSteps: false });
     return outcome;
   }
@@ -128,18 +130,18 @@ class Run {
    * Loads a finished call's weights into the user's model. Hooks and callbacks are restored and receive their end
    * events, as after any call, but nothing is saved or logged.
    */
-  async #handBackWeights({ stop, phase }: Recorded, globalStep: number): Promise<void> {
+  async #handBackWeights(verdict: Recorded): Promise<void> {
     const { call, folder, model } = this.#opened;
-    const isKept = phase !== undefined && (await folder!.steps()).includes(globalStep);
-    const from = isKept ? await folder!.load(globalStep) : this.#checkpoint!;
-    if (from.globalStep !== globalStep) {
-      log.warn(
-        `The checkpoint of step ${globalStep} is gone, so the model gets the weights of step ${from.globalStep}.`,
-      );
-    }
+    const { stop, phase, identity } = verdict;
+    const from = await this.#checkpointOf(verdict);
     const workspace = await model.openWorkspace({ isFresh: false });
     const target = { graph: model.graph, workspace, seed: call.seed };
-    this.#opened.edits!.resume(from, { isOwnModel: this.#holdsNewest && !phase, isRecompiled: false, changes: [] });
+    this.#opened.edits!.resume(from, {
+      isOwnModel: this.#holdsNewest && !phase,
+      isRecompiled: false,
+      changes: [],
+      signature: identity.computation?.signature,
+    });
     const variables = variablesFor(from, { changes: [], keepsOwn: 'nothing' }, target);
     const checkpoint = new Checkpoint({ ...from, variables });
     const loop = await Loop.open({
@@ -148,6 +150,18 @@ class Run {
       restore: async () => ({ checkpoint, stop }),
     });
     await loop.close();
+  }
+
+  /** The checkpoint at which a finished call ended, or the newest if that one has been removed. */
+  async #checkpointOf({ phase }: Recorded): Promise<Checkpoint> {
+    const [folder, newest] = [this.#opened.folder!, this.#checkpoint!];
+    if (!phase) return newest;
+    const { globalStep } = phase;
+    if ((await folder.steps()).includes(globalStep)) return folder.load(globalStep);
+    log.warn(
+      `The checkpoint of step ${globalStep} is gone, so the model gets the weights of step ${newest.globalStep}.`,
+    );
+    return newest;
   }
 
   async #train(verdict: GoOn | undefined): Promise<Outcome> {
@@ -208,13 +222,15 @@ class Run {
     if (changes.length > 0) log.info(`This call differs from the run that it continues.${listChanges(changes)}`);
   }
 
-  #resumeEdits({ changes, keepsOwn, stop }: GoOn): void {
+  #resumeEdits({ changes, keepsOwn, stop, identity }: GoOn): void {
     const { call, model } = this.#opened;
     const edits = this.#opened.edits!;
-    edits.resume(this.#checkpoint!, {
-      isOwnModel: this.#holdsNewest,
+    const isOwnModel = this.#holdsNewest;
+    edits.resume(stop || isOwnModel ? this.#checkpoint! : beforeItsEnd(this.#checkpoint!), {
+      isOwnModel,
       isRecompiled: keepsOwn === 'everything',
       changes,
+      signature: identity.computation?.signature,
     });
     if (stop || call.ifChanged === 'continue') edits.acceptLoss();
     edits.refuseIfLost({

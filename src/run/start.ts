@@ -7,6 +7,7 @@ import type { Start } from '../session/raw-session.js';
 import { checkFit, sessionStateOf } from '../session/saved-session.js';
 import type { StepGraph } from '../session/step-graph.js';
 import type { Workspace } from '../session/workspace.js';
+import type { Trace } from '../trace/trace.js';
 import { wasFlushed } from './flush.js';
 import { isRateChange } from './identity.js';
 import type { GoOn } from './verdict.js';
@@ -61,8 +62,8 @@ export function variablesFor(
     const variable = workspace.variables.get(name)!;
     const { role, averageOf } = variable;
     if (isScheduleStart(name)) {
-      const isNewOptimizer = !checkpoint.variables.has(name.replace(SCHEDULE_START, '/learning_rate'));
-      if (isNewOptimizer || keepsOwn === 'everything') return Value.scalar(checkpoint.globalStep, variable.dtype);
+      const startsOver = keepsOwn === 'everything' || startsNewSchedule(name, checkpoint, graph.first, isRateEdited);
+      if (startsOver) return Value.scalar(checkpoint.globalStep, variable.dtype);
     }
     if (keepsOwn === 'everything' || (keepsOwn === 'weights' && role === 'model')) return workspace.getValue(name);
     const saved = checkpoint.variables.get(name);
@@ -72,4 +73,17 @@ export function variablesFor(
   };
   const ofHooks = [...checkpoint.variables.values()].filter(({ name }) => hookVariables.includes(name));
   return [...ofHooks, ...used.map(({ name }) => ({ ...workspace.describe(name), value: startingValue(name) }))];
+}
+
+/**
+ * A new kind of optimizer starts its schedule at step 0. An edited schedule continues from the run's step, as when it is
+ * stretched to a raised limit, unless it follows a finished call and would already be over.
+ */
+function startsNewSchedule(startName: string, checkpoint: Checkpoint, trace: Trace, isRateEdited: boolean): boolean {
+  const { scheduleLength } = trace.optimizerSteps.find((step) => step.name + SCHEDULE_START === startName) ?? {};
+  if (!checkpoint.variables.has(startName.replace(SCHEDULE_START, '/learning_rate'))) return true;
+  const stepsTaken = checkpoint.globalStep - (checkpoint.variables.get(startName)?.value.data[0] ?? 0);
+  return (
+    isRateEdited && sessionStateOf(checkpoint).finished && stepsTaken >= (scheduleLength ?? Number.POSITIVE_INFINITY)
+  );
 }

@@ -3,6 +3,7 @@
 // refused.
 import * as v from 'valibot';
 import type { Checkpoint } from '../checkpoint/checkpoint.js';
+import type { Signature } from '../data/batch.js';
 import { RunMismatchError } from '../runtime/errors.js';
 import { anyNumber, anyState, parseState, recordOf, type SavedState } from '../runtime/saved-state.js';
 import type { Change, Hook } from '../session/hook.js';
@@ -10,7 +11,7 @@ import { hookStateOf, sessionStateOf } from '../session/saved-session.js';
 import type { StepChecks } from '../session/step-checks.js';
 import type { StepGraph } from '../session/step-graph.js';
 import type { FieldWatch } from '../trace/layers/layer-fields.js';
-import type { OpCounts } from '../trace/same-step.js';
+import type { StepOps } from '../trace/same-step.js';
 
 const NAME = 'StepEdits';
 /** A changed value alters a few ops. A changed loss may alter hundreds, of which any few will do. */
@@ -29,6 +30,8 @@ const StateSchema = v.object({
   /** The ops that the step now has less often, and more often, than at first. */
   removed: OpsSchema,
   added: OpsSchema,
+  /** The digests of the step when the run began and when it first ran, apart from any that it has now. */
+  outdated: v.array(v.string()),
   changes: v.array(v.object({ what: v.string(), site: v.string() })),
   /** False if the callbacks that come before the next step are known not to make the changes again. */
   mayBeRedone: v.boolean(),
@@ -43,6 +46,8 @@ export interface Resumption {
   /** Whether the user has compiled the model, or given it another optimizer, since then. */
   readonly isRecompiled: boolean;
   readonly changes: readonly Change[];
+  /** The input types that the run's step is described for. The resumed call's first batch may have others. */
+  readonly signature: Signature | undefined;
 }
 
 /** The edits that only a front end knows of, such as a `compile` in a callback. */
@@ -60,7 +65,11 @@ const refused = new WeakSet<object>();
 export class StepEditsHook implements Hook {
   readonly name = NAME;
   readonly #fields: FieldWatch;
-  readonly #firstOps: () => OpCounts;
+  #signature: Signature;
+  #firstOps: () => StepOps;
+  /** The ops after the callbacks that come before the first step. */
+  #firstRunOps: (() => StepOps) | undefined;
+  #earlierDigests: readonly string[] = [];
   readonly #firstVersion: object;
   /** The checkpoint's state, for as long as the changes that it records are not back in force. */
   #awaited: State | undefined;
@@ -79,24 +88,28 @@ export class StepEditsHook implements Hook {
   ) {
     const { traced, firstSignature } = graph;
     this.#fields = traced.watchLayers(firstSignature);
-    this.#firstOps = traced.opCounter(firstSignature);
+    this.#signature = firstSignature;
+    this.#firstOps = traced.lazyOps(firstSignature);
     this.#firstVersion = traced.version;
   }
 
   /** Makes the checkpoint's edits. Call it before the session opens, since they decide which variables the step has. */
   resume(checkpoint: Checkpoint, resumption: Resumption): void {
     const saved = hookStateOf(checkpoint, NAME, StateSchema);
-    const { isOwnModel } = resumption;
+    const { isOwnModel, signature = this.#signature } = resumption;
+    const { traced } = this.graph;
+    this.#signature = signature;
+    this.#firstOps = traced.lazyOps(signature);
     this.#fields.inherit(saved?.fields ?? {});
     this.#restore(saved, { ...resumption, globalStep: checkpoint.globalStep });
-    const { traced } = this.graph;
     traced.noticeEdits();
     if (!isOwnModel && !sessionStateOf(checkpoint).finished) this.#unfinished = { saved, version: traced.version };
     if (!saved) return;
     this.#earlierChanges = saved.changes;
+    this.#earlierDigests = saved.outdated;
     this.#savedEdits = JSON.stringify([saved.fields, saved.frontEnd]);
     const wasRefused = refused.delete(traced);
-    if ((!isOwnModel || wasRefused) && this.#isLost(saved)) this.#awaited = saved;
+    if ((!isOwnModel || wasRefused) && isLost(saved, traced.lazyOps(signature))) this.#awaited = saved;
   }
 
   /** For a replay: gives the model the edits of any of the run's checkpoints. It may have those of the newest already. */
@@ -131,6 +144,7 @@ export class StepEditsHook implements Hook {
   }
 
   beforeRun(): void {
+    this.#firstRunOps ??= this.#refreshedOps();
     this.#checkAwaited();
     if (!this.#awaited) return;
     refused.add(this.graph.traced);
@@ -139,26 +153,22 @@ export class StepEditsHook implements Hook {
 
   saveState(): State | undefined {
     if (this.#awaited) return this.#awaited;
-    const { traced, firstSignature } = this.graph;
+    const { traced } = this.graph;
     this.checks.beforeSave();
-    const countOps = traced.opCounter(firstSignature);
+    const currentOps = traced.lazyOps(this.#signature);
     const [fields, frontEnd] = [this.#fields.edits(), this.frontEnd?.save()];
     const edits = JSON.stringify([fields, frontEnd]);
     if (this.checks.hasChangedSinceStep && edits === this.#savedEdits) this.#hasChangedAfterStep = true;
     this.#savedEdits = edits;
 
-    const [first, now] = traced.version === this.#firstVersion ? [] : [this.#firstOps(), countOps()];
-    const ops = first && now ? [...new Set([...first.keys(), ...now.keys()])] : [];
-    const changed = (sign: number): State['added'] =>
-      ops
-        .filter((op) => Math.sign((now!.get(op) ?? 0) - (first!.get(op) ?? 0)) === sign)
-        .slice(0, MOST_OPS_KEPT)
-        .map((op) => [op, first!.get(op) ?? 0]);
-    const [removed, added] = [changed(-1), changed(1)];
-    if (removed.length + added.length + Object.keys(fields).length === 0 && frontEnd === undefined) return undefined;
+    const isAsAtFirst = traced.version === this.#firstVersion;
+    const { removed, added } = isAsAtFirst ? { removed: [], added: [] } : compareOps(this.#firstOps(), currentOps());
+    const outdated = isAsAtFirst ? [] : this.#earliestDigests().filter((digest) => digest !== currentOps().digest);
+    const changeCount = removed.length + added.length + outdated.length + Object.keys(fields).length;
+    if (changeCount === 0 && frontEnd === undefined) return undefined;
     const changes = (traced.changes.length > 0 ? traced.changes : this.#earlierChanges).slice(-MOST_LINES_KEPT);
     const mayBeRedone = this.checks.isDue && !this.#hasChangedAfterStep;
-    return { fields: fields as State['fields'], frontEnd, removed, added, changes, mayBeRedone };
+    return { fields: fields as State['fields'], frontEnd, removed, added, outdated, changes, mayBeRedone };
   }
 
   /** The first restore is `resume`'s. Any later one is a recovery. */
@@ -174,24 +184,48 @@ export class StepEditsHook implements Hook {
     restoreFields();
   }
 
-  #checkAwaited(): void {
-    if (!this.#awaited) return;
-    this.graph.traced.refresh();
-    if (!this.#isLost(this.#awaited)) this.#awaited = undefined;
+  #earliestDigests(): readonly string[] {
+    if (this.#earlierDigests.length > 0) return this.#earlierDigests;
+    return [this.#firstOps, this.#firstRunOps ?? this.#firstOps].map((ops) => ops().digest);
   }
 
-  /** An annealed value may have moved on since the checkpoint, so only a return to the first step counts as a loss. */
-  #isLost({ removed, added }: State): boolean {
-    if (removed.length + added.length === 0) return false;
-    const now = this.graph.traced.opCounter(this.graph.firstSignature)();
-    const isAsAtFirst = ([op, count]: [string, number]): boolean => (now.get(op) ?? 0) === count;
-    return removed.length > 0 ? removed.some(isAsAtFirst) : added.every(isAsAtFirst);
+  #refreshedOps(): () => StepOps {
+    this.graph.traced.refresh();
+    return this.graph.traced.lazyOps(this.#signature);
   }
+
+  #checkAwaited(): void {
+    if (this.#awaited && !isLost(this.#awaited, this.#refreshedOps())) this.#awaited = undefined;
+  }
+}
+
+/** The ops that `now` has less often than `first`, and those that it has more often. */
+function compareOps({ counts: first }: StepOps, { counts: now }: StepOps): Pick<State, 'removed' | 'added'> {
+  const ops = [...new Set([...first.keys(), ...now.keys()])];
+  const changed = (sign: number): State['added'] =>
+    ops
+      .filter((op) => Math.sign((now.get(op) ?? 0) - (first.get(op) ?? 0)) === sign)
+      .slice(0, MOST_OPS_KEPT)
+      .map((op) => [op, first.get(op) ?? 0]);
+  return { removed: changed(-1), added: changed(1) };
+}
+
+/**
+ * An annealed value may have moved on since the checkpoint, so only a return to the first step counts as a loss. The
+ * digests show a complete return, and the counts show that of one value among several.
+ */
+function isLost({ removed, added, outdated }: State, currentOps: () => StepOps): boolean {
+  if (removed.length + added.length + outdated.length === 0) return false;
+  const { counts, digest } = currentOps();
+  if (outdated.includes(digest)) return true;
+  const isAsAtFirst = ([op, count]: [string, number]): boolean => (counts.get(op) ?? 0) === count;
+  return removed.length > 0 ? removed.some(isAsAtFirst) : added.length > 0 && added.every(isAsAtFirst);
 }
 
 function refusal({ changes, removed, added }: State): RunMismatchError {
   const lines = changes.map(({ what, site }) => `${what} at ${site}`);
-  const how = lines.join('; ') || (removed[0] ? `${removed[0][0]} was removed` : `${added[0]![0]} was added`);
+  const firstOp = (removed[0] && `${removed[0][0]} was removed`) ?? (added[0] && `${added[0][0]} was added`);
+  const how = lines.join('; ') || (firstOp ?? 'its operations were rearranged');
   return new RunMismatchError(
     `This run had changed its step before the checkpoint (${how}), and would now go on with the step as it first was. ` +
       'hookstep cannot restore your own values. Keep them with saveState() and restoreState() in the callback or hook ' +

@@ -19,6 +19,7 @@ import { type Leaf, LeafResults } from './fetch-tree.js';
 import { type Guard, type GuardedPlan, withoutUpdates } from './guard.js';
 import type { InputFeed } from './input-feed.js';
 import { type Plan, Planner } from './plan.js';
+import type { StepChecks } from './step-checks.js';
 import type { StepGraph } from './step-graph.js';
 import type { Stopwatch } from './stopwatch.js';
 import type { Workspace } from './workspace.js';
@@ -31,6 +32,7 @@ export interface RunRequest {
   readonly callerCount?: number;
   readonly feeds: MergedFeeds | undefined;
   readonly guard?: Guard | undefined;
+  readonly checks?: StepChecks | undefined;
   readonly stopwatch?: Stopwatch | undefined;
   /**
    * By default, a batch is taken when the fetches need one. `peek` leaves it in the input, and `always` takes one
@@ -41,6 +43,7 @@ export interface RunRequest {
 
 export class Executor {
   #seed = 0;
+  #randomStepOffset = 0;
   /**
    * Monitored runs since the step last moved. Part of the random key, so that each batch of an evaluation gets new
    * random numbers.
@@ -55,6 +58,8 @@ export class Executor {
   readonly #planners = new WeakMap<Trace, Planner>();
   #planner: Planner;
   #traced: StepGraph['traced'];
+  /** The inputs that the planner was chosen for. A graph that began with a guess replaces them. */
+  #placeholders: StepGraph['placeholders'];
   /** The inputs whose first axis may be the batch axis. Those with a variable first length come first. */
   readonly #counted: readonly string[];
   readonly #step = Value.scalar(0);
@@ -67,6 +72,7 @@ export class Executor {
     private readonly ending: Ending,
   ) {
     this.#traced = graph.traced;
+    this.#placeholders = graph.placeholders;
     this.#planner = this.#plannerFor(graph.first, graph.firstSignature);
     const isFixed = (name: string): number => Number(graph.placeholders[name]!.shape[0] !== null);
     this.#counted = Object.keys(graph.placeholders).sort((a, b) => isFixed(a) - isFixed(b));
@@ -100,8 +106,9 @@ export class Executor {
     return this.#variableNames;
   }
 
-  reseed(seed: number): void {
+  reseed(seed: number, randomStepOffset = 0): void {
     this.#seed = seed;
+    this.#randomStepOffset = randomStepOffset;
   }
 
   /** Adds to the first trace now, and to each later one when it is first used. The next session sees none of it. */
@@ -141,7 +148,7 @@ export class Executor {
     return this.#planner.plan(leaves).required;
   }
 
-  async run({ leaves, callerCount, feeds, guard, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
+  async run({ leaves, callerCount, feeds, guard, checks, stopwatch, batchUse }: RunRequest): Promise<LeafResults> {
     // The fetches may be from a newer trace, which this one could not resolve.
     if (this.#planner.trace.isStale) this.followEdits();
     let plan = this.#planner.plan(leaves, callerCount);
@@ -158,9 +165,10 @@ export class Executor {
       stopwatch?.record({ kind: 'input', name: 'input' }, startMs!);
     }
 
-    // Only now, because a generator that made the batch may have changed a layer too.
+    // Only now, because a generator that made the batch may have changed the step too.
+    checks?.beforeStep();
     this.graph.traced.noticeEdits();
-    if (this.#planner.trace.isStale || !this.#planner.fits(columns)) {
+    if (!this.#fits(columns)) {
       columns = this.#retrace(columns);
       plan = this.#planner.plan(leaves, callerCount);
     }
@@ -276,7 +284,9 @@ export class Executor {
 
   #feedFor({ attrs: { name } }: NodeOf<'input'>, trace: Trace, columns: Batch): Feed {
     const { globalStep } = this.workspace;
-    if (name === RANDOM_KEY_INPUT) return new Value([2], 'int32', randomKey(this.#seed, globalStep, this.#draw));
+    if (name === RANDOM_KEY_INPUT) {
+      return new Value([2], 'int32', randomKey(this.#seed, globalStep + this.#randomStepOffset, this.#draw));
+    }
     if (name === LOSS_LIMIT_INPUT) return this.#lossLimit;
     if (name === STEP_INPUT) {
       this.#step.data[0] = globalStep;
@@ -288,13 +298,19 @@ export class Executor {
     throw new InvalidArgumentError(`These fetches need the input "${name}", which nothing feeds. ${source}.`);
   }
 
+  #fits(columns: Batch): boolean {
+    const planner = this.#planner;
+    return !planner.trace.isStale && this.#placeholders === this.graph.placeholders && planner.fits(columns);
+  }
+
   /** Casts the columns to their declared types, and moves to the trace for their shapes. */
   #retrace(columns: Batch): Batch {
     const cast = { ...columns };
     for (const [name, { dtype }] of Object.entries(this.graph.placeholders)) {
       if (columns[name]) cast[name] = toColumn(columns[name], `The input "${name}"`, dtype);
     }
-    if (this.#planner.trace.isStale || !this.#planner.fits(cast)) {
+    if (!this.#fits(cast)) {
+      this.#placeholders = this.graph.placeholders;
       const signature = this.graph.signatureFor(cast, this.#planner.signature);
       this.#planner = this.#plannerFor(this.#traced.trace(signature), signature);
     }

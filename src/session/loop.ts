@@ -191,13 +191,13 @@ export class Loop implements ContextHost {
       if (feeds) allFeeds = (allFeeds ?? new MergedFeeds()).add(feeds, 'the caller');
 
       // The step computes all of them at once.
-      this.#parts.checks?.beforeStep();
       stopwatch.startIfRequested(); // a `beforeRun` may just have asked
       const results = await this.#executor.run({
         leaves,
         callerCount,
         feeds: allFeeds,
         guard: this.#guard,
+        checks: this.#parts.checks,
         stopwatch: stopwatch.running ? stopwatch : undefined,
         batchUse: this.#parts.takesBatchOnEveryRun ? 'always' : undefined,
       });

@@ -37,6 +37,8 @@ export interface RawSessionParts {
   readonly isChief?: boolean | undefined;
   readonly modelDir?: string | undefined;
   readonly seed?: number | undefined;
+  /** Added to the global step when random numbers are drawn, until a checkpoint is restored. */
+  readonly randomStepOffset?: number | undefined;
   readonly clock?: Clock | undefined;
   /** Looks for changes in the values that the graph's function reads. A manually driven session has none. */
   readonly checks?: StepChecks | undefined;
@@ -89,7 +91,7 @@ export class RawSession implements Session {
     this.modelDir = parts.modelDir;
     this.clock = completeClock(parts.clock);
     this.writer = writer;
-    executor.reseed(parts.seed ?? 0);
+    executor.reseed(parts.seed ?? 0, parts.randomStepOffset);
   }
 
   get globalStep(): number {

@@ -52,7 +52,7 @@ export class StepChecks {
     return this.#version !== undefined && this.#version !== this.#traced.version;
   }
 
-  /** Call it after every hook's `beforeRun`. */
+  /** Call it after every hook's `beforeRun`, once the step has its batch. */
   beforeStep(): void {
     if (this.isDue) {
       this.#check();

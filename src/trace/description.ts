@@ -22,7 +22,7 @@ const MOST_OPS_LISTED = 48;
 const MOST_NAMES_LISTED = 8;
 
 /** A short hash of text or bytes. */
-function digestOf(content: string | Uint8Array): string {
+export function digestOf(content: string | Uint8Array): string {
   return bytesToHex(sha256(content)).slice(0, 16);
 }
 
@@ -83,7 +83,10 @@ class Walk {
   readonly dropoutRates = new Map<string, Set<number>>();
   readonly variables = new Set<string>();
   readonly digest: string;
+  /** For each dropout or noise, the number of the tensor that it applies to and the shape of its mask. */
+  readonly noise: string[];
   readonly #recording: Recording;
+  readonly #noisy = new Map<TracedTensor, TracedTensor>();
 
   constructor(recording: Recording, given: readonly TracedTensor[]) {
     this.#recording = recording;
@@ -105,6 +108,9 @@ class Walk {
       }
     }
     this.digest = bytesToHex(hash.update(String(roots.map((root) => numbers.get(root)))).digest()).slice(0, 16);
+    this.noise = [...this.#noisy].map(
+      ([noisy, source]) => `${numbers.get(this.#skipToOp(source))} ${callOf(noisy)?.operands.b?.shape}`,
+    );
   }
 
   #operandsOf(tensor: TracedTensor): TracedTensor[] {
@@ -120,6 +126,7 @@ class Walk {
       const summary = this.#recording.summaries.get(tensor);
       const source = summary ? !summary.op && (summary.operands[0] as TracedTensor) : this.#sourceOf(callOf(tensor));
       if (!source) return tensor;
+      if (!callOf(tensor, 'Identity')) this.#noisy.set(tensor, source);
       tensor = source;
     }
   }
@@ -197,9 +204,18 @@ export function describeStep(recording: Recording): StepDescription {
     [...each].join(),
   ]);
   const frozen = [...walk.variables].filter((name) => !recording.trained.has(name)).sort();
-  const settings: Settings = { ...recording.settings, ...Object.fromEntries(rates), frozen: describeNames(frozen) };
+  const settings: Settings = {
+    ...recording.settings,
+    ...Object.fromEntries(rates),
+    ...digestSetting('the placement of dropout', walk.noise),
+    ...digestSetting('a custom gradient', recording.customGradientCalls.map(describeCall)),
+    frozen: describeNames(frozen),
+  };
   return { model, settings };
 }
+
+const digestSetting = (name: string, parts: readonly string[]): Settings =>
+  parts.length > 0 ? { [name]: `#${digestOf(parts.join())}` } : {};
 
 function describeNames(names: readonly string[]): string {
   if (names.length <= MOST_NAMES_LISTED) return names.join(', ') || 'nothing';

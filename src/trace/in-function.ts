@@ -169,7 +169,10 @@ function isSameValue(a: Value, b: Value): boolean {
 export function stopGradient<R extends tf.Rank>(tensor: tf.Tensor<R>): tf.Tensor<R> {
   checkArgument('stopGradient: the argument', tensor, isTensor);
   const copy = offTape(() => tf.clone(tensor));
-  return activeRecording()?.summarize(copy, { op: 'stopGradient', operands: [tensor] }) ?? copy;
+  const recording = activeRecording();
+  if (!recording) return copy;
+  recording.hasCustomGradient = true;
+  return recording.summarize(copy, { op: 'stopGradient', operands: [tensor] });
 }
 
 /** The sum of the regularizers of these layers and models, or by default of every layer applied so far. */

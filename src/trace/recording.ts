@@ -11,7 +11,7 @@ import { CallSite, errorAt } from './call-site.js';
 import type { Summary } from './description.js';
 import { type KernelAttrs, type Operands, offTape, type TapeEntry, tfjsEngine } from './internals.js';
 import { AppliedLayers } from './layers/applied-layers.js';
-import { lowerKernel } from './lowerings/lower-kernel.js';
+import { LOWERINGS, lowerKernel } from './lowerings/lower-kernel.js';
 import { Replay } from './replay.js';
 import { Sites } from './sites.js';
 import { isGraphDType, tensorToValue } from './tensors.js';
@@ -85,8 +85,10 @@ export class Recording {
   stackDepth = 0;
   /** Where `minimize` was called, in a recording `withSites`. */
   settingsSite: CallSite | undefined;
-  /** Whether the user's code has defined a gradient. */
+  /** Whether the user's code has defined a gradient, or blocked one. */
   hasCustomGradient = false;
+  /** The kernels that those gradients ran. */
+  readonly customGradientCalls: KernelCall[] = [];
   readonly #captured = new WeakMap<tf.Tensor, TracedTensor>();
   readonly #replay: Replay;
   #randomSites = 0;
@@ -177,6 +179,7 @@ export class Recording {
       outputs.push(this.tensor(node, { kind: 'kernel', call, output }, { varies, refusal }));
     }
     this.sites.note(call, firstId);
+    if (outputs[0]?.provenance.node.op === 'hostCall' && !LOWERINGS[name]) this.#warnOfHostCall(name);
     if (tfjsEngine().isTapeOn()) putOnTape(call);
     return outputs.length > 1 || KERNELS_THAT_GIVE_LISTS.has(name) ? [...outputs] : outputs[0]!;
   }
@@ -206,6 +209,16 @@ export class Recording {
       const message = cause instanceof HookstepError ? cause.message : `${name} failed: ${messageOf(cause)}`;
       throw errorAt(message, new CallSite(), { cause });
     }
+  }
+
+  #warnOfHostCall(kernel: string): void {
+    // One warning covers an op and its gradient kernels.
+    this.options.store.warnOnce(
+      `host call ${kernel.replace(/(Grad|Backprop\w+)$/, '')}`,
+      () =>
+        `${kernel} is not compiled, so each step makes a host call into TF.js for it. ` +
+        'The result is the same, but slower. See docs/operations.md for what is compiled.',
+    );
   }
 
   /** A tensor that an extension has closed over would work in this trace and in no later one. */

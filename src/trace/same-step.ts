@@ -1,7 +1,7 @@
 // Compares two runs of one function, to see whether a JavaScript value that it reads has changed in between.
 import type { Node } from '../graph/graph.js';
 import { sameType } from '../runtime/value.js';
-import { describeCall } from './description.js';
+import { describeCall, digestOf } from './description.js';
 import { isVariable } from './handles.js';
 import type { Recording } from './recording.js';
 import { isSameData } from './tensors.js';
@@ -58,18 +58,22 @@ export function isSameStep(first: Recording, second: Recording): boolean {
   return trainsAlike && hasSameHostInputs(first, second);
 }
 
-/** How often the function ran each kernel with the same constants and attributes. Each setting counts as one. */
-export type OpCounts = ReadonlyMap<string, number>;
+/** The kernels that a function ran, each with its constants and attributes. Each setting counts as one more. */
+export interface StepOps {
+  readonly counts: ReadonlyMap<string, number>;
+  /** A hash of them all, in order. */
+  readonly digest: string;
+}
 
 const varyingCalls = ({ calls }: Recording): KernelCall[] =>
   calls.filter(({ outputs }) => outputs[0]?.provenance.varies);
 
-export function countOps(recording: Recording): OpCounts {
+export function opsOf(recording: Recording): StepOps {
   const settings = Object.entries(recording.settings).map(([name, value]) => `${name}: ${value}`);
+  const ops = [...varyingCalls(recording).map(describeCall), ...settings];
   const counts = new Map<string, number>();
-  for (const op of [...varyingCalls(recording).map(describeCall), ...settings])
-    counts.set(op, (counts.get(op) ?? 0) + 1);
-  return counts;
+  for (const op of ops) counts.set(op, (counts.get(op) ?? 0) + 1);
+  return { counts, digest: digestOf(ops.join()) };
 }
 
 /** How a step has changed, and the user's line that caused it. */

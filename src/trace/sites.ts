@@ -95,14 +95,25 @@ export function divertTape(patches: Patches): void {
   const engine = tfjsEngine();
   divert(patches, engine, 'addTapeNode', ({ recording, original }, name, operands, outputs, gradient, ...rest) => {
     original(name, operands, outputs, gradient, ...rest);
-    // TF.js's ops define their gradients in a scope that has their name, and save their copies with the tape off.
-    if (gradient && engine.isTapeOn() && !name.endsWith(tf.OP_SCOPE_SUFFIX)) recording.hasCustomGradient = true;
     const entry = engine.state.activeTape!.at(-1);
     if (entry?.outputs !== outputs) return;
+    // TF.js's ops define their gradients in a scope that has their name, and save their copies with the tape off.
+    if (gradient && engine.isTapeOn() && !name.endsWith(tf.OP_SCOPE_SUFFIX)) noteCustomGradient(recording, entry);
     recording.sites.watchGradient(
       entry,
       name,
       Object.values(operands).flatMap((operand) => operand ?? []),
     );
   });
+}
+
+function noteCustomGradient(recording: Recording, entry: TapeEntry): void {
+  const gradient = entry.gradient!;
+  recording.hasCustomGradient = true;
+  entry.gradient = (...dys) => {
+    const firstCall = recording.calls.length;
+    const result = gradient(...dys);
+    recording.customGradientCalls.push(...recording.calls.slice(firstCall));
+    return result;
+  };
 }

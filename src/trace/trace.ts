@@ -84,6 +84,8 @@ export interface OptimizerStep {
   readonly node: Node;
   readonly loss: Node;
   readonly rate: Node;
+  /** The number of steps after which the rate's schedule is over. It is infinite if there is no known end. */
+  readonly scheduleLength: number;
   /** The variables that it was to train, whether or not the loss depends on them. */
   readonly variables: readonly string[];
   /** By variable name, before clipping. */
@@ -150,8 +152,11 @@ export interface TracedVariable extends VariableInfo {
 
 /** Keeps a user's `tf.Variable` in step with an engine, at no cost until the variable is read. */
 export interface LiveVariable {
-  /** Until `release`, the variable shows `owner`'s value, and assigning to it writes there. The newest owner wins. */
-  bind(owner: LiveOwner): LiveBinding;
+  /**
+   * Until `release`, the variable shows `owner`'s value, and assigning to it writes there. The newest owner wins. With
+   * `isUsersOwn`, as under `fit`, what the owner changes counts as the user's assignment.
+   */
+  bind(owner: LiveOwner, options?: { readonly isUsersOwn?: boolean }): LiveBinding;
   /** Whether the user has assigned to the variable since this was last asked, or since it was first traced. */
   takeAssignment(): boolean;
 }

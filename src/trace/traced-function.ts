@@ -9,7 +9,7 @@ import { checkTfjs } from './internals.js';
 import { type Field, FieldWatch, layerFields } from './layers/layer-fields.js';
 import { type GraphFunction, type Lifetime, RecordedTrace } from './recorded-trace.js';
 import { Recording, type RecordingOptions } from './recording.js';
-import { countOps, isSameStep, locateChange, type OpCounts, type StepChange } from './same-step.js';
+import { isSameStep, locateChange, opsOf, type StepChange, type StepOps } from './same-step.js';
 import type { Encoder, InputTypes, Trace } from './trace.js';
 import type { TracedTensor } from './traced-tensor.js';
 import { VariableStore } from './variable-store.js';
@@ -36,7 +36,7 @@ type Batch = Parameters<Encoder['encode']>[0];
 interface Run<Outputs> {
   readonly recording: Recording;
   readonly trace: RecordedTrace<Outputs>;
-  opCounts?: OpCounts;
+  ops?: StepOps;
 }
 
 /** The first trace since the function last changed. Later runs are compared with it. */
@@ -126,10 +126,10 @@ export class TracedFunction<Outputs> {
     return watchLayers(this.#runFor(types).recording);
   }
 
-  /** Returns a function that counts the ops of the step as it is now. The count is made only once. */
-  opCounter(types: InputTypes): () => OpCounts {
+  /** Returns a function that lists the ops of the step as it is now. The list is made only once, on first use. */
+  lazyOps(types: InputTypes): () => StepOps {
     const run = this.#runFor(types);
-    return () => (run.opCounts ??= countOps(run.recording));
+    return () => (run.ops ??= opsOf(run.recording));
   }
 
   /** Runs the function so that each of its tensors can be read. No variable changes. */

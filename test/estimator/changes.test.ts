@@ -1,7 +1,7 @@
 // An estimator follows what is changed between its calls and during them.
 import * as tf from '@tensorflow/tfjs';
 import { Dataset, defineHook, Estimator, loadPredictor, optimizers, trainAndEvaluate } from 'hookstep';
-import { LambdaCallback } from 'hookstep/keras';
+import { fit, LambdaCallback } from 'hookstep/keras';
 import { describe, expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
 
@@ -63,6 +63,17 @@ describe('a value that the model function reads', () => {
     const hooks = [new LambdaCallback({ onEpochEnd: () => state.shift++ }).toHook({ stepsPerEpoch: 2 })];
     await estimator.train(line.repeat(), { steps: 6, hooks });
     expect(await slopeOf(estimator)).toBe(await slopeInCalls());
+  });
+
+  test('takes effect on the batch that a generator gives after changing it', async () => {
+    const state = { shift: 0 };
+    function* batches() {
+      for (state.shift of [0, 1, 2, 0, 1, 2]) yield { features: [[1], [2]], labels: [[2], [4]] };
+    }
+    const losses = [];
+    const hooks = [defineHook({ fetches: 'loss', afterRun: (_, { results }) => losses.push(results) })];
+    await shifted(state, { optimizer: () => optimizers.sgd({ learningRate: 0 }) }).train(batches(), { hooks });
+    expect(losses).toEqual([10, 5, 2, 10, 5, 2]);
   });
 
   test('ends the run if it changes unnoticed', async () => {
@@ -168,4 +179,66 @@ test('predict draws fresh numbers in each call, unless it has a seed', async () 
     String((await estimator.predict(line, { seed, yieldSingleExamples: false }).next()).value);
   expect(new Set([await draw(), await draw(), await draw(1), await draw(2)]).size).toBe(4);
   expect(await draw(1)).toBe(await draw(1));
+});
+
+test('weights that fit has trained between two calls are used', async () => {
+  const model = tf.sequential({ layers: [dense({ inputShape: [1] })] });
+  model.compile({ optimizer: tf.train.sgd(0.1), loss: 'meanSquaredError' });
+  const estimator = estimatorOf((x) => model.apply(x));
+  await estimator.train(line);
+  await fit(model, [[1], [2]], [[2], [4]], { epochs: 50, verbose: 0 });
+  expect((await estimator.evaluate(line)).loss).toBeCloseTo(0, 6);
+  await estimator.train(line);
+  expect(await slopeOf(estimator)).toBeCloseTo(2, 4);
+});
+
+test.each([
+  ['starts at its own step 0 if it would already be over', 4, 0.2],
+  ["continues from the run's step if it is stretched to the new limit", 8, 0.1],
+])('an edited schedule %s', async (_, decaySteps, fifthRate) => {
+  const [modelDir, rates] = [scratchFolder(), []];
+  const hooks = [defineHook({ fetches: 'learning_rate', afterRun: (_, { results }) => rates.push(results) })];
+  function train(maxSteps, schedule) {
+    const optimizer = () => optimizers.sgd({ learningRate: optimizers.cosineDecay(schedule) });
+    return estimatorOf((x) => dense().apply(x), { modelDir, optimizer }).train(line.repeat(), { maxSteps, hooks });
+  }
+  await train(4, { initialLearningRate: 0.1, decaySteps: 4 });
+  await train(8, { initialLearningRate: 0.2, decaySteps });
+  expect(rates[4]).toBeCloseTo(fifthRate, 6);
+});
+
+test('a script that is run again leaves the weights of each finished call in its own layers', async () => {
+  const modelDir = scratchFolder();
+  async function script() {
+    const model = tf.sequential({ layers: [dense({ inputShape: [1] })] });
+    const slopes = [];
+    for (const [maxSteps, learningRate] of [
+      [2, 0.05],
+      [4, 0.1],
+    ]) {
+      const optimizer = () => optimizers.sgd({ learningRate });
+      await estimatorOf((x) => model.apply(x), { modelDir, optimizer }).train(line.repeat(), { maxSteps });
+      slopes.push(model.getWeights()[0].dataSync()[0]);
+    }
+    return slopes;
+  }
+  const first = await script();
+  expect(first[0]).toBeCloseTo(0.875, 6);
+  expect(await script()).toEqual(first);
+});
+
+test("a raised limit undoes a hook's edit of a layer at the last evaluation, which was off the schedule", async () => {
+  async function alphaAfter(maxSteps, modelDir = scratchFolder()) {
+    const leaky = tf.layers.leakyReLU({ alpha: 1 });
+    const estimator = estimatorOf((x) => leaky.apply(dense().apply(x)), { modelDir });
+    const hooks = [defineHook({ afterEvaluation: () => leaky.alpha++ })];
+    await trainAndEvaluate(estimator, {
+      train: { input: line.repeat(), maxSteps, hooks },
+      eval: { input: line, everySteps: 3 },
+    });
+    return leaky.alpha;
+  }
+  const modelDir = scratchFolder();
+  await alphaAfter(7, modelDir);
+  expect(await alphaAfter(12, modelDir)).toBe(await alphaAfter(12));
 });

@@ -2,7 +2,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
-import { defineHook, HealthHook, MemorySink, optimizers } from 'hookstep';
+import { defineHook, HealthHook, MemorySink, optimizers, stopGradient, UnavailableError } from 'hookstep';
 import { EarlyStopping, evaluate, fit, fitDataset, predict, trainOnBatch } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
 import { ProgramCache } from '../../src/session/program-cache.js';
@@ -31,6 +31,15 @@ class Scale extends tf.layers.Layer {
   call(inputs) {
     return [inputs].flat()[0].mul(this.factor);
   }
+}
+
+/** A layer of the user's own that computes `call`. */
+function wrapping(call, fields = {}) {
+  class Wrapper extends tf.layers.Layer {
+    static className = 'Wrapper';
+    call = (inputs) => call([inputs].flat()[0]);
+  }
+  return Object.assign(new Wrapper({}), fields);
 }
 
 function annealedModel(state) {
@@ -68,6 +77,113 @@ describe.each(['onEpochEnd', 'onBatchBegin', 'onBatchEnd'])(
       }),
     );
   },
+);
+
+describe('a change to a built-in layer takes effect in', () => {
+  const padded = () =>
+    tf.layers.zeroPadding2d({
+      padding: [
+        [1, 0],
+        [0, 0],
+      ],
+    });
+  const cases = {
+    'an option that was unset': [() => tf.layers.reLU(), (layer) => Object.assign(layer, { maxValue: 0.1 })],
+    'a list that is replaced': [
+      padded,
+      (layer) =>
+        Object.assign(layer, {
+          padding: [
+            [0, 1],
+            [0, 0],
+          ],
+        }),
+    ],
+    'a list that is edited': [padded, (layer) => layer.padding[0].reverse()],
+    "a regularizer's flag": [
+      () => tf.layers.dense({ units: 2, kernelRegularizer: 'l1l2' }),
+      (layer) => Object.assign(layer.kernelRegularizer, { hasL1: false }),
+    ],
+    'its call method': [() => tf.layers.elu(), (layer) => Object.assign(layer, { call: ([input]) => input.square() })],
+  };
+  test.each(Object.keys(cases))('%s', (name) =>
+    expectSameAsTfjs(async (train) => {
+      const [make, change] = cases[name];
+      const layer = make();
+      const model = smallModel({}, tf.layers.reshape({ targetShape: [2, 2, 1] }), layer, tf.layers.flatten());
+      await train(model, x, y, { ...plain, epochs: 2, callbacks: { onBatchEnd: at(1, () => change(layer)) } });
+      return model;
+    }),
+  );
+});
+
+describe("one of TF.js's layers that only a closure of the user's layer holds", () => {
+  test('may be changed at any step', () =>
+    expectSameAsTfjs(async (train) => {
+      const leaky = tf.layers.leakyReLU();
+      const model = smallModel(
+        {},
+        wrapping((input) => leaky.apply(input)),
+      );
+      await train(model, x, y, { ...plain, batchSize: 1, callbacks: { onBatchEnd: at(9, () => (leaky.alpha = 2)) } });
+      return model;
+    }));
+
+  test('keeps its statistics if that layer is frozen', async () => {
+    const norm = tf.layers.batchNormalization();
+    norm.apply(tf.zeros([1, 4]));
+    const before = weightsOf(norm);
+    await fit(
+      smallModel(
+        {},
+        wrapping((input) => norm.apply(input, { training: true }), { trainable: false }),
+      ),
+      x,
+      y,
+      plain,
+    );
+    expect(weightsOf(norm)).toEqual(before);
+  });
+});
+
+test('each epoch gets its own dropout masks in a loop that compiles before each fit', async () => {
+  const build = () => smallModel({}, tf.layers.dropout({ rate: 0.5 }));
+  const [looped, unbroken] = [build(), build()];
+  for (const epoch of [0, 1, 2])
+    await fit(compiled(looped), x, y, { ...plain, initialEpoch: epoch, epochs: epoch + 1 });
+  await fit(unbroken, x, y, { ...plain, epochs: 3 });
+  expect(weightsOf(looped)).toEqual(weightsOf(unbroken));
+});
+
+test('a tf.variable that is assigned between two calls on one folder takes effect', async () => {
+  async function weightsWith(modelDir) {
+    const state = { share: tf.variable(tf.scalar(0), false) };
+    const model = annealedModel(state);
+    for (const epoch of [0, 1, 2]) {
+      state.share.assign(tf.scalar(epoch));
+      await fit(model, x, y, { ...plain, modelDir, initialEpoch: epoch, epochs: epoch + 1 });
+    }
+    return weightsOf(model);
+  }
+  expect(await weightsWith(scratchFolder())).toEqual(await weightsWith(undefined));
+});
+
+test.each([undefined, 2])(
+  "a generator's change to the optimizer takes effect on the batch that it gives, with batchesPerEpoch %s",
+  (batchesPerEpoch) =>
+    expectSameAsTfjs(async (train) => {
+      const model = smallModel();
+      let drawn = 0;
+      const data = tf.data.generator(function* () {
+        for (let batch = 0; batch < (batchesPerEpoch ? 6 : 2); batch++) {
+          model.optimizer.setLearningRate(0.2 / ++drawn);
+          yield { xs: noise([4, 3], batch + 1), ys: noise([4, 1], batch + 2) };
+        }
+      });
+      const args = { epochs: 3, batchesPerEpoch, verbose: 0 };
+      await (train === fit ? fitDataset(model, data, args) : model.fitDataset(data, args));
+      return model;
+    }),
 );
 
 test("a hook's change to the optimizer just before a step takes effect in that step", async () => {
@@ -235,13 +351,6 @@ describe("a value that the user's code reads", () => {
     }));
 
   describe("takes effect where the user's code meets one of TF.js's layers", () => {
-    const wrapping = (call, fields = {}) => {
-      class Wrapper extends tf.layers.Layer {
-        static className = 'Wrapper';
-        call = (inputs) => call([inputs].flat()[0]);
-      }
-      return Object.assign(new Wrapper({}), fields);
-    };
     const scenarios = {
       "in a field of a model's layer": () => {
         const leaky = tf.layers.leakyReLU();
@@ -295,6 +404,21 @@ describe("a value that the user's code reads", () => {
         return model;
       }),
     );
+  });
+
+  test.each([true, false])('takes effect when it switches stopGradient from %s', async (isDetachedAtFirst) => {
+    let isDetached = isDetachedAtFirst;
+    const model = smallModel(
+      {},
+      wrapping((input) => (isDetached ? stopGradient(input) : input)),
+    );
+    const seen = [String(weightsOf(model.layers[0]))];
+    function onEpochEnd() {
+      seen.push(String(weightsOf(model.layers[0])));
+      isDetached = !isDetached;
+    }
+    await fit(model, x, y, { ...plain, epochs: 2, callbacks: { onEpochEnd } });
+    expect([seen[0] === seen[1], seen[1] === seen[2]]).toEqual([isDetachedAtFirst, !isDetachedAtFirst]);
   });
 
   test("is looked for without running TF.js's own layers again", async () => {
@@ -374,10 +498,56 @@ describe('a resumed run', () => {
     expect(await start({ modelDir })).toEqual(await start({}));
   }
 
+  const lostValues = {
+    'two values that have traded places': () => {
+      const shares = [0.9, 0.1];
+      const loss = (a, b) => a.sub(b).square().mul(shares[0]).add(a.sub(b).abs().mul(shares[1]));
+      return { model: smallModel({ loss }), callbacks: { onEpochEnd: at(0, () => shares.reverse()) } };
+    },
+    'a value that decays as each epoch begins': () => {
+      const state = { share: 1 };
+      return { model: annealedModel(state), callbacks: { onEpochBegin: () => (state.share *= 0.7) } };
+    },
+  };
+  test.each(Object.keys(lostValues))('is refused if it would lose %s', (name) =>
+    expect(expectExactResume(lostValues[name], 6)).rejects.toMatchObject({ name: 'RunMismatchError' }),
+  );
+
+  test('is refused if it would lose a value and its first batch is a short one', async () => {
+    const modelDir = scratchFolder();
+    function start(hooks) {
+      let isOn = false;
+      const model = smallModel(
+        {},
+        wrapping((input) => (isOn ? input.tanh() : input.reshape([-1]).reshape(input.shape))),
+      );
+      const callbacks = { onEpochEnd: () => (isOn = true) };
+      return fit(model, x, y, { ...plain, batchSize: 5, epochs: 4, modelDir, hooks, callbacks });
+    }
+    await start([pauseAt(8)]);
+    await expect(start([])).rejects.toMatchObject({ name: 'RunMismatchError' });
+  });
+
+  test("keeps a compile with the user's own loss through a recovery", async () => {
+    async function weightsWith(failures) {
+      const model = smallModel();
+      const onEpochEnd = at(0, () => compiled(model, { loss: (a, b) => a.sub(b).abs() }));
+      function afterRun({ globalStep }) {
+        if (globalStep === 8 && failures-- > 0) throw new UnavailableError('a passing fault');
+      }
+      const listeners = { callbacks: { onEpochEnd }, hooks: [{ afterRun }] };
+      await fit(model, x, y, { ...plain, ...listeners, epochs: 4, modelDir: scratchFolder() });
+      return weightsOf(model);
+    }
+    expect(await weightsWith(1)).toEqual(await weightsWith(0));
+  });
+
   const edits = {
     'a dropout rate': ({ layers }) => Object.assign(layers[1], { rate: 0.1 }),
     freezing: ({ layers }) => Object.assign(layers[0], { trainable: false }),
     "an optimizer's settings": ({ optimizer }) => Object.assign(optimizer, { beta1: 0.5, learningRate: 0.2 }),
+    "a compile with TF.js's functions": (model) =>
+      compiled(model, { loss: tf.losses.huberLoss, metrics: [tf.metrics.meanAbsoluteError] }),
     'a new compile': (model) => {
       model.layers[2].trainable = true;
       compiled(model, { optimizer: tf.train.momentum(0.01, 0.9), loss: 'meanAbsoluteError', metrics: ['mse'] });

@@ -1,5 +1,13 @@
 import * as tf from '@tensorflow/tfjs';
-import { Dataset, LoggingTensorHook, MemorySink, metrics, StopAtStepHook, stopIfNoDecreaseHook } from 'hookstep';
+import {
+  Dataset,
+  LoggingTensorHook,
+  MemorySink,
+  metrics,
+  StopAtStepHook,
+  setVerbosity,
+  stopIfNoDecreaseHook,
+} from 'hookstep';
 import { evaluate, evaluateDataset, fit, fitDataset, predict, trainOnBatch } from 'hookstep/keras';
 import { describe, expect, test } from 'vitest';
 import { captureLogs } from '../support/logs.js';
@@ -327,4 +335,16 @@ describe('the live model', () => {
     expect(tf.memory().numTensors).toBe(numTensors);
     await expect(predict(model, x)).rejects.toThrow(/disposed/);
   });
+});
+
+test('a model whose variables tf.disposeVariables has freed is refused, and holds up no other', async () => {
+  const freed = smallModel();
+  await fit(freed, x, y, { verbose: 0 });
+  // This is what it does to each variable. The real call would also free those of other tests.
+  for (const weight of freed.weights) tf.engine().disposeVariable(weight.read());
+  await expect(fit(freed, x, y, { verbose: 0 })).rejects.toThrow('has been disposed');
+  const logs = captureLogs();
+  setVerbosity('debug');
+  await fit(smallModel(), x, y, { verbose: 0 });
+  expect(logs.debug.join()).not.toContain('keeps its engine');
 });

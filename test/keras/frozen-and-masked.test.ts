@@ -88,6 +88,38 @@ describe('masked time steps', () => {
     expect(weightsOf(a)).toEqual(weightsOf(b).map((value) => expect.closeTo(value, 5)));
   });
 
+  test.each([
+    ['mean()', (a, b) => a.sub(b).square().mean()],
+    ['a mean of means', (a, b) => a.sub(b).square().mean(-1).mean(-1)],
+    ['a call of tf.losses', (a, b) => tf.losses.meanSquaredError(a, b)],
+  ])('count in no loss or metric that ends with %s', async (_, loss) => {
+    const [own, named] = [loss, 'meanSquaredError'].map((each) =>
+      compiled(taggers['a recurrent layer'](), { loss: each, metrics: [loss] }),
+    );
+    const [ours, expected] = [await trainOnBatch(own, ...padded), await trainOnBatch(named, ...padded)];
+    expect(ours).toEqual([expect.closeTo(expected[0], 6), expect.closeTo(expected[0], 6)]);
+    expect(weightsOf(own)).toEqual(weightsOf(named).map((value) => expect.closeTo(value, 6)));
+  });
+
+  test.each([0, 1])("do not count in the metric 'precision' when their labels are %i", async (label) => {
+    const model = compiled(functional([4], embedding(), head()), { metrics: ['precision'] });
+    model.setWeights(model.getWeights().map(({ shape }) => tf.fill(shape, 100)));
+    const { precision } = await evaluate(model, [[1, 2, 0, 0]], [[[1], [0], [label], [label]]]);
+    expect(precision).toBe(0.5);
+  });
+
+  test('may have the class label -1', async () => {
+    const build = () =>
+      compiled(functional([null], embedding(), dense(2, { activation: 'softmax' })), {
+        loss: 'sparseCategoricalCrossentropy',
+        metrics: ['accuracy'],
+      });
+    const [a, b] = [build(), build()];
+    const scores = await trainOnBatch(a, padded[0], [[[1], [0], [-1], [-1]]]);
+    expect(scores).toEqual((await trainOnBatch(b, ...unpadded)).map((score) => expect.closeTo(score, 6)));
+    expect(weightsOf(a)).toEqual(weightsOf(b).map((value) => expect.closeTo(value, 6)));
+  });
+
   test('leave a metric independent of the batch size', async () => {
     const model = compiled(taggers['an embedding'](), { metrics: ['mae'] });
     const data = [
@@ -100,11 +132,14 @@ describe('masked time steps', () => {
     expect((await evaluate(model, ...data, { batchSize: 1 })).mae).toBeCloseTo((await evaluate(model, ...data)).mae, 6);
   });
 
-  test('are reported once where they cannot be left out: in a pool, and in a loss that takes its own mean', async () => {
+  test('are reported once where they cannot be left out: in a pool, and in a loss that mixes them in its own way', async () => {
     const logs = captureLogs();
     const pooled = compiled(functional([4], embedding(), tf.layers.globalAveragePooling1d({}), head()));
     await fit(pooled, padded[0], [[1]], { ...quiet, validationData: [padded[0], [[1]]] });
-    await evaluate(compiled(taggers['an embedding'](), { loss: (a, b) => a.sub(b).square().mean() }), ...padded);
+    await evaluate(
+      compiled(taggers['a recurrent layer'](), { loss: (a, b) => a.sub(b).square().mean().sqrt() }),
+      ...padded,
+    );
     expect(logs.warn).toEqual([
       expect.stringMatching(/pools over the padding/),
       expect.stringMatching(/no value for each time step/),

@@ -242,7 +242,8 @@ test('an op with no lowering becomes a host call, and still trains', async () =>
   await fit(ours, x, y, { shuffle: false, verbose: 0 });
   await reference.fit(x, y, { shuffle: false, verbose: 0 });
   expectClose(weightsOf(ours), weightsOf(reference));
-  expect(logs.warn.join()).toMatch(/host call/);
+  await fit(ours, x, y, { batchSize: 1, verbose: 0 });
+  expect(logs.warn).toEqual([expect.stringMatching(/Conv3D.*host call/)]);
 });
 
 test('an LSTM over 1,000 time steps compiles and learns', async () => {

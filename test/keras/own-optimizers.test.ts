@@ -30,10 +30,15 @@ describe('a new optimizer', () => {
     },
   );
 
-  test('with the same settings starts afresh once the schedule has decayed to 0', async () => {
-    const [model, fresh] = [await trained({ epochs: 3, optimizer: decaying(0.1) }), smallModel()];
+  test.each([
+    ['cosineDecay', { initialLearningRate: 0.1, decaySteps: 6 }],
+    ['polynomialDecay', { initialLearningRate: 0.1, decaySteps: 6 }],
+    ['oneCycle', { maxLearningRate: 0.1, steps: 6 }],
+  ])('with the same settings starts afresh once its %s is over', async (schedule, options) => {
+    const optimizer = () => adam({ learningRate: optimizers[schedule](options) });
+    const [model, fresh] = [await trained({ epochs: 3, optimizer: optimizer() }), smallModel()];
     fresh.setWeights(model.getWeights());
-    for (const each of [model, fresh]) await trained({ optimizer: decaying(0.1) }, each);
+    for (const each of [model, fresh]) await trained({ optimizer: optimizer() }, each);
     expect(weightsOf(model)).toEqual(weightsOf(fresh));
   });
 

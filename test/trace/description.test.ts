@@ -64,6 +64,34 @@ test.each([
   expect(after.settings[setting]).not.toBe(before.settings[setting]);
 });
 
+const lstm = (recurrentDropout) => tf.layers.lstm({ units: 2, dropout: 0.2, recurrentDropout, returnSequences: true });
+const grouped = (rank) =>
+  optimizers.groups([
+    { match: ({ shape }) => shape.length === rank, optimizer: optimizers.sgd() },
+    { optimizer: optimizers.sgd() },
+  ]);
+
+test.each(
+  Object.entries({
+    "a dropout's position": (isEdited) => ({
+      middle: () => [tf.layers.dropout({ rate: 0.5 }), tf.layers.elu()].sort(() => (isEdited ? -1 : 0)),
+    }),
+    "the shape of a dropout's mask": (isEdited) => ({
+      middle: () => [tf.layers.dropout({ rate: 0.5, noiseShape: isEdited ? [2, 1, 3] : undefined })],
+    }),
+    'a second dropout at the same rate': (isEdited) => ({ middle: () => [lstm(isEdited ? 0.2 : 0)] }),
+    'a factor in a custom gradient': (isEdited) => ({
+      finish: tf.customGrad((y) => ({ value: y.clone(), gradFunc: (dy) => dy.mul(isEdited ? -1 : -0.1) })),
+    }),
+    "a value that a group's match function captures": (isEdited) => ({ optimizer: grouped(isEdited ? 1 : 2) }),
+  }),
+)('%s is a setting', (_, optionsOf) => {
+  const [before, again, after] = [false, false, true].map((isEdited) => describeNet(optionsOf(isEdited)));
+  expect(again).toEqual(before);
+  expect(after.model).toEqual(before.model);
+  expect(after.settings).not.toEqual(before.settings);
+});
+
 test("the optimizer is a setting, and a schedule of the user's is known by what it computes", () => {
   const withDecay = (decay) =>
     describeNet({ optimizer: optimizers.sgd({ learningRate: (step) => tf.pow(decay, step) }) });

@@ -1,6 +1,6 @@
 // One pass over a user's data, as batches that fit a model: from arrays in memory, or from a dataset.
 import type * as tf from '@tensorflow/tfjs';
-import type { Batch, Input } from '../../data/batch.js';
+import { type Batch, type Input, withOpen } from '../../data/batch.js';
 import { Dataset } from '../../data/dataset.js';
 import { flattener, type InputSource, toInput } from '../../data/input.js';
 import { isTfjsDataset } from '../../data/iterables.js';
@@ -79,7 +79,8 @@ export function tableBatches(
   checkStatefulRows(model, source, rowCountOf(table), batchSize);
   const rows = Dataset.fromArrays(table);
   const dataset = (shuffleSeed === undefined ? rows : rows.shuffle({ seed: shuffleSeed })).batch(batchSize);
-  return describe(toInput(dataset), { source, count: dataset.size, isCountExact: true });
+  const input = toInput(dataset);
+  return Object.assign(withOpen(input, input.open), { source, count: dataset.size, isCountExact: true });
 }
 
 /** Each batch is checked as it comes, and then handed to `finish`. */
@@ -102,7 +103,7 @@ export function datasetBatches(
   };
   const count = countOf(dataset);
   const isCountExact = count !== undefined && dataset instanceof Dataset;
-  return describe(input, { source, count, isCountExact }, open);
+  return Object.assign(withOpen(input, open), { source, count, isCountExact });
 }
 
 /** A `tf.data.Dataset` may be wrong about it, and says `null` where it does not know. */
@@ -110,21 +111,6 @@ function countOf(dataset: InputSource): number | undefined {
   if (Array.isArray(dataset)) return dataset.length;
   const size = dataset instanceof Dataset || isTfjsDataset(dataset) ? dataset.size : undefined;
   return Number.isFinite(size) ? size! : undefined;
-}
-
-function describe(input: Input, facts: Omit<Batches, keyof Input>, open = input.open): Batches {
-  return {
-    ...facts,
-    // It reads all the data, so it waits until a checkpoint needs it.
-    get fingerprint() {
-      return input.fingerprint;
-    },
-    outline: input.outline,
-    readsOnce: input.readsOnce,
-    endless: input.endless,
-    inexactBecause: input.inexactBecause,
-    open,
-  };
 }
 
 /** Finds a mismatch with the model now, rather than after the first epoch. */

@@ -5,6 +5,7 @@ import { DataError } from '../../runtime/errors.js';
 import { log } from '../../runtime/logger.js';
 import { type Feed, formatShape, type Shape, sameShape, Value } from '../../runtime/value.js';
 import { listNames } from '../../runtime/wording.js';
+import { makesMask } from '../../trace/layers/masks.js';
 import { inputsOf, type Port, type ScoredOutput, scoredOutputsOf } from '../model/compiled-model.js';
 
 /**
@@ -33,6 +34,9 @@ function fitted(given: Shape, expected: Port['shape']): Shape | undefined {
   return shape.length === expected.length && shape.every(fitsAlong) ? shape : undefined;
 }
 
+/** The usual label for a masked time step. */
+const PADDING_LABEL = -1;
+
 /** What the columns are: features alone, whole arrays with labels, or a dataset's batches with labels. */
 type DataKind = 'unlabelled' | 'arrays' | 'batches';
 
@@ -40,6 +44,7 @@ export class ColumnMatcher {
   readonly #inputs: readonly Port[];
   readonly #outputs: readonly ScoredOutput[];
   readonly #warned = new Set<ScoredOutput>();
+  readonly #hasMask: boolean;
   #columnCount: number | undefined;
 
   /** `source` names the data in messages: `the training data`. */
@@ -50,6 +55,7 @@ export class ColumnMatcher {
   ) {
     this.#inputs = inputsOf(model);
     this.#outputs = kind === 'unlabelled' ? [] : scoredOutputsOf(model);
+    this.#hasMask = makesMask(model);
   }
 
   /** Takes the columns of `features`, `labels` and `sampleWeight`, and returns them under {@link columnName}s. */
@@ -108,9 +114,10 @@ export class ColumnMatcher {
     const isLeftToLoss = this.kind === 'batches' && output.hasOwnLoss && !fitted(given.shape, shape);
     if (isLeftToLoss) return this.#numbers(label, given);
     const classes = shape.at(-1);
+    const lowest = this.#hasMask && shape.length > 2 ? PADDING_LABEL : 0;
     if (hasSparseLabels(output)) {
       const labels = this.#shaped(label, given, shape.with(-1, 1), ' One-hot rows need "categoricalCrossentropy".');
-      const stray = labels.data.find((id) => !(Number.isInteger(id) && id >= 0 && id < (classes ?? Infinity)));
+      const stray = labels.data.find((id) => !(Number.isInteger(id) && id >= lowest && id < (classes ?? Infinity)));
       if (stray === undefined) return labels;
       const range = classes
         ? `has shape ${formatShape(shape)}, so its classes are 0 to ${classes - 1}`
@@ -125,7 +132,10 @@ export class ColumnMatcher {
     }
     const hint = isCategorical ? ' Class numbers need "sparseCategoricalCrossentropy", or tf.oneHot.' : '';
     const labels = this.#shaped(label, given, shape, hint);
-    const stray = lossName === 'binaryCrossentropy' ? labels.data.find((share) => share < 0 || share > 1) : undefined;
+    const stray =
+      lossName === 'binaryCrossentropy'
+        ? labels.data.find((share) => (share < 0 && share !== lowest) || share > 1)
+        : undefined;
     if (stray !== undefined && !this.#warned.has(output)) {
       this.#warned.add(output);
       log.warn(`In ${this.source}, ${label} hold ${stray}, but "binaryCrossentropy" expects labels from 0 to 1.`);

@@ -1,8 +1,9 @@
 // What callbacks have done to a model's optimizer and to the way it is compiled, in a form that checkpoints keep.
-import type * as tf from '@tensorflow/tfjs';
+import * as tf from '@tensorflow/tfjs';
 import * as v from 'valibot';
 import { isRateChange } from '../../run/identity.js';
 import { FieldEditsSchema, type FrontEndEdits } from '../../run/step-edits.js';
+import { mapValues } from '../../runtime/records.js';
 import { anyState, parseState, recordOf, type SavedState } from '../../runtime/saved-state.js';
 import { FieldWatch } from '../../trace/layers/layer-fields.js';
 import { weightsOf } from '../../trace/layers/structure.js';
@@ -13,7 +14,7 @@ import type { ModelTrainer } from './trainer.js';
 const CompileSchema = v.object({
   /** Absent if the model still has its first optimizer object. */
   optimizer: v.optional(v.object({ className: v.string(), config: recordOf(anyState) })),
-  /** Each of these is absent if it holds a function. */
+  /** Each of these is absent if it holds a function of the user's. */
   loss: v.optional(anyState),
   metrics: v.optional(anyState),
   /** For each of the model's weights, whether it was trainable at `compile`. */
@@ -25,19 +26,47 @@ const StateSchema = v.object({
   settings: FieldEditsSchema,
   compile: v.optional(CompileSchema),
   stepOffset: v.number(),
+  globalStep: v.number(),
 });
 
 type Compile = v.InferOutput<typeof CompileSchema>;
 type State = v.InferOutput<typeof StateSchema>;
 
-const isNames = (value: unknown): boolean =>
-  typeof value === 'string' || (typeof value === 'object' && value !== null && Object.values(value).every(isNames));
+type Scores = Pick<tf.ModelCompileArgs, 'loss' | 'metrics'>;
+
+/** TF.js's own loss and metric functions, by the names that a checkpoint gives them. */
+const tfjsFunctions = (): [name: string, member: unknown][] =>
+  Object.entries({ losses: tf.losses, metrics: tf.metrics }).flatMap(([space, members]) =>
+    Object.entries(members).map(([name, member]): [string, unknown] => [`tf.${space}.${name}`, member]),
+  );
+
+/** Applies `replace` to a loss or metric, or to each one in a list or a record. */
+function mapScores(scores: unknown, replace: (score: unknown) => unknown): unknown {
+  if (Array.isArray(scores)) return scores.map((each) => mapScores(each, replace));
+  if (typeof scores !== 'object' || scores === null) return replace(scores);
+  return mapValues(scores as Record<string, unknown>, (each) => mapScores(each, replace));
+}
+
+function toNames(scores: unknown): SavedState {
+  let hasOwn = false;
+  const names = mapScores(scores, (score) => {
+    const name = typeof score === 'string' ? score : tfjsFunctions().find(([, member]) => member === score)?.[0];
+    hasOwn ||= name === undefined;
+    return name;
+  });
+  return hasOwn ? undefined : (names as SavedState);
+}
+
+const fromNames = (names: SavedState): unknown =>
+  mapScores(names, (name) => tfjsFunctions().find(([each]) => each === name)?.[1] ?? name);
 
 export class CompileEdits implements FrontEndEdits {
   readonly #trainer: ModelTrainer;
   readonly #first: tf.ModelCompileArgs & { readonly optimizer: tf.Optimizer };
   readonly #firstCompile: Compile;
   readonly #settings: FieldWatch;
+  /** By the step of each save in this call. A recovery needs the user's functions, which no checkpoint holds. */
+  readonly #scoresAt = new Map<number, Scores>();
   #firstCompilation: unknown;
   /** Set if an earlier call's callback gave the model the optimizer that this call began with. */
   #hasLaterOptimizer = false;
@@ -57,15 +86,23 @@ export class CompileEdits implements FrontEndEdits {
     trainer.followChanges();
     const settings = this.#settings.edits() as State['settings'];
     const compile = this.#isRecompiled ? this.#describeCompile() : undefined;
-    const { stepOffset } = trainer;
+    const { stepOffset, workspace } = trainer;
+    const { globalStep } = workspace;
+    const { loss, metrics } = coreOf(trainer.model);
+    if (compile) this.#scoresAt.set(globalStep, { loss, metrics } as Scores);
     return compile || stepOffset !== 0 || Object.keys(settings).length > 0
-      ? { settings, compile, stepOffset }
+      ? { settings, compile, stepOffset, globalStep }
       : undefined;
   }
 
   restore(state: SavedState, resumption?: Parameters<FrontEndEdits['restore']>[1]): void {
     const trainer = this.#trainer;
-    const { settings = {}, compile, stepOffset = 0 } = parseState('fit', v.optional(StateSchema), state) ?? {};
+    const {
+      settings = {},
+      compile,
+      stepOffset = 0,
+      globalStep = -1,
+    } = parseState('fit', v.optional(StateSchema), state) ?? {};
     if (resumption?.isRecompiled) {
       trainer.stepOffset = resumption.globalStep - trainer.model.optimizer.iterations;
       return;
@@ -78,7 +115,7 @@ export class CompileEdits implements FrontEndEdits {
       this.#settings.restore(settings);
       // An optimizer that the user has edited overrides one that a callback had chosen.
       const kept = compile && resumption?.changes.some(isRateChange) ? { ...compile, optimizer: undefined } : compile;
-      if (kept || this.#isRecompiled) this.#compile(kept ?? this.#firstCompile);
+      if (kept || this.#isRecompiled) this.#compile(kept ?? this.#firstCompile, this.#scoresAt.get(globalStep));
     }
     trainer.stepOffset = stepOffset;
     if (!resumption) trainer.acceptRestoredState();
@@ -98,19 +135,19 @@ export class CompileEdits implements FrontEndEdits {
       optimizer: isFirst
         ? undefined
         : { className: optimizer.getClassName(), config: optimizer.getConfig() as Record<string, SavedState> },
-      loss: isNames(loss) ? (loss as SavedState) : undefined,
-      metrics: isNames(metrics) ? (metrics as SavedState) : undefined,
+      loss: toNames(loss),
+      metrics: toNames(metrics),
       trains: weightsOf(model).map(({ weight }) => collectedTrainableWeights.includes(weight!)),
     };
   }
 
-  #compile({ optimizer, loss, metrics, trains }: Compile): void {
+  #compile({ optimizer, loss, metrics, trains }: Compile, functions: Scores = this.#first): void {
     const { model } = this.#trainer;
     const config = optimizer?.config as tf.serialization.ConfigDict;
     model.compile({
       optimizer: optimizer ? optimizerFrom(optimizer.className, config) : this.#first.optimizer,
-      loss: loss ?? this.#first.loss,
-      metrics: metrics ?? this.#first.metrics,
+      loss: fromNames(loss) ?? functions.loss,
+      metrics: fromNames(metrics) ?? functions.metrics,
     } as tf.ModelCompileArgs);
     coreOf(model).collectedTrainableWeights = weightsOf(model).flatMap(({ weight }, index) =>
       weight && trains[index] ? weight : [],

@@ -77,7 +77,14 @@ export function metricsOf(model: tf.LayersModel, added: Readonly<Record<string, 
     const name = nameIn(streaming, score) ?? metricsNames[index + 1]!.slice(prefixOf(output).length);
     // The name of a user's function does not imply a direction.
     const tfjsName = given.includes(score) ? nameIn(tf.metrics, score) : name;
-    return { name: prefixOf(output) + name, output, score, direction: tfjsName ? directionOf(tfjsName) : undefined };
+    const direction = tfjsName ? directionOf(tfjsName) : undefined;
+    // For this name TF.js uses an inner function, which masking would not recognise.
+    return {
+      name: prefixOf(output) + name,
+      output,
+      score: tfjsName === 'precision' ? tf.metrics.precision : score,
+      direction,
+    };
   });
   const further = outputNames.flatMap((_, output) =>
     Object.entries(added).map(([name, score]) => ({

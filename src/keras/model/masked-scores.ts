@@ -1,9 +1,9 @@
 // Leaves the padded time steps of a masked output out of its loss and metrics, as Keras does.
 import * as tf from '@tensorflow/tfjs';
-import { prune } from '../../graph/graph.js';
 import { withDefaultWeights } from '../../metrics/examples.js';
 import type { Metric } from '../../metrics/metric.js';
 import { sameShape } from '../../runtime/value.js';
+import { averagedIn } from '../../trace/averages.js';
 import { currentTrace } from '../../trace/current-trace.js';
 import type { Score } from '../../trace/tfjs/model.js';
 import type { MetricFunction } from './compiled-model.js';
@@ -18,16 +18,17 @@ export interface Scores {
 const toRank = (mask: tf.Tensor, rank: number): tf.Tensor =>
   mask.reshape(Array.from({ length: rank }, (_, axis) => mask.shape[axis] ?? 1));
 
+const takesWeights = (score: unknown): boolean => Object.values(tf.losses).includes(score as never);
+const countsPositives = (score: unknown): boolean => score === tf.metrics.precision || score === tf.metrics.recall;
+
 /** Calls a loss or a metric. Those that reduce a batch by themselves get the mask in the way that they take weights. */
 function call(score: Score | MetricFunction, labels: tf.Tensor, predictions: tf.Tensor, mask: tf.Tensor) {
   const weights = toRank(mask, score === tf.losses.softmaxCrossEntropy ? mask.rank : predictions.rank);
-  if (Object.values(tf.losses).includes(score as never)) {
+  if (takesWeights(score)) {
     return (score as typeof tf.losses.meanSquaredError)(labels, predictions, weights);
   }
-  // These two metrics count positives, so a zeroed element does not count.
-  if (score === tf.metrics.precision || score === tf.metrics.recall) {
-    return score(labels.mul(weights), predictions.mul(weights));
-  }
+  // An element that is set to zero is no positive.
+  if (countsPositives(score)) return score(labels.mul(weights), predictions.mul(weights));
   return withDefaultWeights(mask, () => score(labels, predictions));
 }
 
@@ -43,14 +44,15 @@ export function scoreOutput(
   if (!isValid) return { values: score(labels, predictions) };
   const mask = isValid.cast('float32');
   const values = call(score, labels, predictions, mask);
-  if (values instanceof tf.Tensor && sameShape(values.shape.slice(0, mask.rank), mask.shape)) {
-    return { values, counted: toRank(mask, values.rank).broadcastTo(values.shape) };
-  }
-  const results = values instanceof tf.Tensor ? [values] : Object.values(values.sums);
-  if (!prune(results.map((result) => trace.nodeOf(result))).includes(trace.nodeOf(mask))) {
+  const hasTimeAxis = ({ shape }: tf.Tensor): boolean => sameShape(shape.slice(0, mask.rank), mask.shape);
+  if (!(values instanceof tf.Tensor)) return { values };
+  // A function that ends by averaging over the time steps has its average taken again, without the padding.
+  const perStep = [values, ...averagedIn(values)].find(hasTimeAxis);
+  if (perStep) return { values: perStep, counted: toRank(mask, perStep.rank).broadcastTo(perStep.shape) };
+  if (!takesWeights(score) && !countsPositives(score)) {
     trace.warnOnce(
       `${name} gives no value for each time step, so the masked steps cannot be left out of it. Return one value for ` +
-        'each step, as with mean(-1) in place of mean(), or leave the padding out in the function itself.',
+        'each step or the plain mean of those, or leave the padding out in the function itself.',
     );
   }
   return { values };

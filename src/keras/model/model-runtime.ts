@@ -10,6 +10,7 @@ import { Workspace } from '../../session/workspace.js';
 import { variableOf } from '../../trace/internals.js';
 import type { LiveBinding } from '../../trace/trace.js';
 import { VariableStore } from '../../trace/variable-store.js';
+import { isFreed } from '../../trace/variables/live-variable.js';
 
 /** Where a model's steps run. */
 export interface EngineArgs {
@@ -152,7 +153,7 @@ export class ModelRuntime {
       const value = initialValue(0);
       binding?.release();
       workspace.setValue(name, value);
-      this.#bindings.set(name, live.bind(workspace));
+      this.#bindings.set(name, live.bind(workspace, { isUsersOwn: true }));
     }
   }
 
@@ -179,6 +180,6 @@ export class ModelRuntime {
   }
 
   #isDisposed(): boolean {
-    return [...this.#weights].some((weight) => variableOf(weight).isDisposed);
+    return [...this.#weights].some((weight) => isFreed(variableOf(weight)));
   }
 }

@@ -1,14 +1,15 @@
 // The state of hookstep's optimizers under one model. An `Optimizer` holds none, and in the engine all that have one
 // rule share their variables, so each one's values are put aside while another trains.
 import type { Optimizer } from '../../optimizers/optimizer.js';
+import { lengthOfSchedule } from '../../optimizers/schedules.js';
 import { filterValues } from '../../runtime/records.js';
 import { Value } from '../../runtime/value.js';
 import { isScheduleStart } from '../../runtime/variables.js';
 import type { Workspace } from '../../session/workspace.js';
 import type { Trace } from '../../trace/trace.js';
-import { ownRateOwner, type RateOwner, scheduledRate } from './shared-rate.js';
+import { ownRateOwner, type RateOwner, scheduledRate, stepsOfSchedule } from './shared-rate.js';
 
-/** A cosine reaches 0 only to within rounding. */
+/** A schedule of the user's own has no known length, and may reach 0 only to within rounding. */
 const SPENT_SHARE = 1e-6;
 
 interface State {
@@ -42,11 +43,13 @@ function settingsOf(optimizer: Optimizer, trace: Trace): string {
   return JSON.stringify([optimizer.settings, rates]);
 }
 
-/** A loop may make an equal optimizer for each call. Once its schedule has decayed to 0, it can only mean a new start. */
+/** A loop may make an equal optimizer for each call. Once its schedule is over, it can only mean a new start. */
 function continues(current: Current, optimizer: Optimizer, trace: Trace, workspace: Workspace): boolean {
   if (optimizer === current.optimizer) return true;
   const { rate } = current.state;
-  const isSpent = rate.hasSchedule && scheduledRate(rate, workspace) < rate.rateAt!(0) * SPENT_SHARE;
+  const isSpent =
+    stepsOfSchedule(rate.name, workspace) >= lengthOfSchedule(current.optimizer.rule.learningRate) ||
+    (rate.hasSchedule && scheduledRate(rate, workspace) < rate.rateAt!(0) * SPENT_SHARE);
   return !isSpent && settingsOf(optimizer, trace) === settingsOf(current.optimizer, current.trace);
 }
 

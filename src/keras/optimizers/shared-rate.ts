@@ -38,10 +38,15 @@ export function ownRateOwner(optimizer: Optimizer): RateOwner {
   return { name, learningRate: UNSET_RATE, rateAt, hasSchedule: typeof optimizer.settings.learningRate !== 'number' };
 }
 
+/** How far the schedule of hookstep's optimizer `name` has come. */
+export function stepsOfSchedule(name: string, workspace: Workspace): number {
+  const start = workspace.variables.get(name + SCHEDULE_START) ? workspace.read(name + SCHEDULE_START)[0]! : 0;
+  return Math.max(workspace.globalStep - start, 0);
+}
+
 /** What one of hookstep's optimizers would use for the next step, if nothing had replaced or scaled its rate. */
 export function scheduledRate({ name, rateAt }: RateOwner, workspace: Workspace): number {
-  const start = workspace.variables.get(name + SCHEDULE_START) ? workspace.read(name + SCHEDULE_START)[0]! : 0;
-  return rateAt!(Math.max(workspace.globalStep - start, 0));
+  return rateAt!(stepsOfSchedule(name, workspace));
 }
 
 export class SharedRate {

@@ -60,9 +60,15 @@ export class AppliedLayers {
     return birthplaces.get(layer);
   }
 
-  /** The roots whose fields can be changed from outside. A layer that the function builds on each run has none. */
+  /**
+   * The layers whose fields can be changed from outside, each standing for its parts too. A layer that the function
+   * builds on each run is not among them.
+   */
   watchedRoots(): Layer[] {
-    return [...this.roots].filter((layer) => !birthplaces.has(layer));
+    const parts = new Set([...this.roots].flatMap((root) => [...layersIn(root).keys()]));
+    // A user's layer may keep others where they cannot be found as its parts, such as in a closure.
+    const hidden = [...this.applied].filter((layer) => !parts.has(layer));
+    return [...this.roots, ...hidden].filter((layer) => !birthplaces.has(layer));
   }
 
   /** The outermost layer that is being applied, other than a model. */
@@ -130,7 +136,8 @@ export class AppliedLayers {
   /** Freezing a model marks only its layers' weights, which is all that shows if the model itself is not applied. */
   isFrozen(layer: Layer): boolean {
     const weights = fieldsOf(layer)._trainableWeights;
-    return this.#frozenParts.has(layer) || (weights.length > 0 && weights.every(({ trainable }) => !trainable));
+    const isInFrozenPart = [layer, ...this.#applying].some((each) => this.#frozenParts.has(each));
+    return isInFrozenPart || (weights.length > 0 && weights.every(({ trainable }) => !trainable));
   }
 
   #frozenIn(root: Layer): Layer[] {

@@ -19,7 +19,27 @@ export interface Field {
 const UNWATCHED =
   /^(id|name|dtype|_built|_refCount|_stateful|fastWeightInitDuringBuild|DEFAULT_.*|supportsMasking|sparse|units|filters|useBias)$/;
 
-const isPrimitive = (value: unknown): boolean => ['number', 'boolean', 'string'].includes(typeof value);
+/** Options that count only when the layer is built. */
+const BUILD_OPTION = /^(batchInputShape|dtype)$|(regularizer|constraint|initializer)$/i;
+
+const isFieldValue = (value: unknown): value is FieldValue => typeof value === 'number' || typeof value === 'boolean';
+const isPrimitive = (value: unknown): boolean => isFieldValue(value) || typeof value === 'string';
+
+/** The field, and if it holds a list, each element at any depth. */
+function withElements(holder: object, key: string): Field[] {
+  const value: unknown = Reflect.get(holder, key);
+  const elements = Array.isArray(value) ? value.flatMap((_, index) => withElements(value, String(index))) : [];
+  return [{ holder, key }, ...elements];
+}
+
+/** The options of one of TF.js's layers that are unset or hold a list, such as `maxValue` or `padding`. */
+function unsetAndListOptions(layer: Layer): Field[] {
+  const keys = isModel(layer) || !isBuiltIn(layer) ? [] : Object.keys(layer.getConfig());
+  return keys.flatMap((key) => {
+    const value: unknown = Reflect.get(layer, key);
+    return !BUILD_OPTION.test(key) && (value == null || Array.isArray(value)) ? withElements(layer, key) : [];
+  });
+}
 
 function fieldsOfLayer(layer: Layer, prefix: string): Field[] {
   const { _trainableWeights, _losses } = fieldsOf(layer);
@@ -31,10 +51,10 @@ function fieldsOfLayer(layer: Layer, prefix: string): Field[] {
       return UNWATCHED.test(key) ? [] : [{ holder: layer, key, path: isKept ? prefix + key : undefined }];
     }
     if (!value || !isFunctionField(key)) return [];
-    const numbers = Object.keys(value).filter((inner) => typeof Reflect.get(value, inner) === 'number');
+    const settings = Object.keys(value).filter((inner) => isFieldValue(Reflect.get(value, inner)));
     return [
       { holder: layer, key },
-      ...numbers.map((inner) => ({ holder: value, key: inner, path: `${prefix}${key}/${inner}` })),
+      ...settings.map((inner) => ({ holder: value, key: inner, path: `${prefix}${key}/${inner}` })),
     ];
   });
   const flags = _trainableWeights.map((holder, index) => ({
@@ -42,7 +62,11 @@ function fieldsOfLayer(layer: Layer, prefix: string): Field[] {
     key: 'trainable',
     path: `${prefix}${index}/trainable`,
   }));
-  return [...own, ...flags, { holder: _losses, key: 'length' }];
+  const code = [
+    { holder: layer, key: 'call' },
+    { holder: _losses, key: 'length' },
+  ];
+  return [...own, ...unsetAndListOptions(layer), ...flags, ...code];
 }
 
 /** The fields of these layers and of all their parts. */

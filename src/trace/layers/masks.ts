@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { sameShape } from '../../runtime/value.js';
 import type { Layer } from '../internals.js';
 import { isBuiltIn } from './built-in.js';
+import { layersIn } from './structure.js';
 
 /** Computed only when a loss asks for it. */
 interface Mask {
@@ -12,6 +13,10 @@ interface Mask {
 
 /** Layers that keep a mask in Keras, although TF.js does not say so. */
 const ELEMENTWISE_LAYERS = /^(ELU|LeakyReLU|ThresholdedReLU|Softmax|Rescaling)$/;
+
+/** Whether the model has one of TF.js's layers that begin a mask. */
+export const makesMask = (model: Layer): boolean =>
+  [...layersIn(model).keys()].some((layer) => Reflect.get(layer, 'maskZero') || layer.getClassName() === 'Masking');
 
 export class Masks {
   readonly #masks = new WeakMap<tf.Tensor, Mask>();

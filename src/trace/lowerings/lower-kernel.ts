@@ -1,7 +1,6 @@
 // From one TF.js kernel to nodes of the graph: its lowering if it has one, and otherwise a call back into TF.js.
 import type { Graph, Node } from '../../graph/graph.js';
 import { TraceError } from '../../runtime/errors.js';
-import { log } from '../../runtime/logger.js';
 import { filterValues, mapValues } from '../../runtime/records.js';
 import type { Json } from '../../runtime/saved-state.js';
 import { Value } from '../../runtime/value.js';
@@ -44,19 +43,6 @@ export const VALUE_SHAPED_KERNELS: ReadonlySet<string> = new Set([
   'SparseSegmentSum',
 ]);
 
-const warnedOf = new Set<string>();
-
-function warnOfHostCall(kernel: string): void {
-  // One warning covers an op and its gradient kernels.
-  const op = kernel.replace(/(Grad|Backprop\w+)$/, '');
-  if (warnedOf.has(op)) return;
-  warnedOf.add(op);
-  log.warn(
-    `${kernel} is not compiled, so each step makes a host call into TF.js for it. ` +
-      'The result is the same, but slower. See docs/operations.md for what is compiled.',
-  );
-}
-
 function callHost(graph: Graph, kernel: string, inputs: Readonly<Record<string, Node>>, options: object): Node[] {
   const nodes = Object.values(inputs);
   const isConstant = nodes.every(({ op }) => op === 'constant');
@@ -73,7 +59,6 @@ function callHost(graph: Graph, kernel: string, inputs: Readonly<Record<string, 
   const results = runKernelOnHost(kernel, samples, options);
   if (isConstant) return results.map((result) => graph.constant(result));
 
-  warnOfHostCall(kernel);
   const given = filterValues({ ...options }, (option) => option !== undefined) as Json;
   return results.map(({ shape, dtype }, output) =>
     graph.add('hostCall', nodes, { kernel, operands: Object.keys(inputs), options: given, output, shape, dtype }),

@@ -3,6 +3,7 @@ import * as tf from '@tensorflow/tfjs';
 import { type Shape, sameShape, Value } from '../../runtime/value.js';
 import type { Field } from '../layers/layer-fields.js';
 import { tensorToValue, valueToTensor } from '../tensors.js';
+import { isFreed } from '../variables/live-variable.js';
 
 interface PrivateFields {
   iterations_: number;
@@ -106,7 +107,7 @@ export class OptimizerFields {
   /** A copy of the whole state. It is empty if TF.js has made no slots yet, or made them for other weights. */
   read(weights: readonly tf.LayerVariable[]): [StatePart, Value][] {
     const fits = ({ variable }: Slots[number], index: number): boolean =>
-      !variable.isDisposed && sameShape(variable.shape, weights[index]!.shape as Shape);
+      !isFreed(variable) && sameShape(variable.shape, weights[index]!.shape as Shape);
     const lists = this.#slots();
     if (!lists.every(([, slots]) => slots.length === weights.length && slots.every(fits))) return [];
     const state: [StatePart, Value][] = this.#counters().map(([name, variable]) => [{ name }, tensorToValue(variable)]);
@@ -144,6 +145,6 @@ export class OptimizerFields {
   #counters(): [name: string, variable: tf.Variable][] {
     return this.#counterFields
       .map(([name, field]): [string, tf.Variable] => [name, this.#held[field] as tf.Variable])
-      .filter(([, variable]) => !variable.isDisposed);
+      .filter(([, variable]) => !isFreed(variable));
   }
 }

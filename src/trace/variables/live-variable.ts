@@ -14,13 +14,19 @@ interface Binding {
   shown?: number | undefined;
   /** What the owner began with, if it hides another. */
   readonly began: TensorData | undefined;
+  readonly isUsersOwn: boolean;
 }
 
 const links = new WeakMap<tf.Variable, LiveLink>();
 
+/** `tf.disposeVariables()` frees a variable's data without marking the variable as disposed. */
+export function isFreed(variable: tf.Variable): boolean {
+  return variable.isDisposed || !tfjsEngine().state.tensorInfo.has(links.get(variable)?.dataId ?? variable.dataId);
+}
+
 export class LiveLink {
   /** How often the user has assigned to the variable. */
-  assignments = 0;
+  #assignments = 0;
   readonly #variable: tf.Variable;
   readonly #bindings: Binding[] = [];
   #dataId: object;
@@ -39,7 +45,7 @@ export class LiveLink {
       },
       set: (dataId: object) => {
         this.#dataId = dataId;
-        this.assignments++;
+        this.#assignments++;
         this.#writeThrough();
       },
     });
@@ -51,14 +57,20 @@ export class LiveLink {
     return link;
   }
 
+  /** The id of the data that the variable holds, which may be out of date. */
+  get dataId(): object {
+    return this.#dataId;
+  }
+
   /** The variable as one model sees it, under that model's name for it. */
   as(name: string): LiveVariable {
-    let seen = this.assignments;
+    let seen = this.#assignments;
     return {
-      bind: (owner) => this.bind(owner, name),
+      bind: (owner, { isUsersOwn = false } = {}) => this.#bind(owner, name, isUsersOwn),
       takeAssignment: () => {
-        const isNew = seen !== this.assignments;
-        seen = this.assignments;
+        if (this.#bindings.at(-1)?.isUsersOwn) this.#refresh();
+        const isNew = seen !== this.#assignments;
+        seen = this.#assignments;
         return isNew;
       },
     };
@@ -69,15 +81,15 @@ export class LiveLink {
   }
 
   initialValue(seed: number): Value {
-    if (this.#variable.isDisposed) throw errorAt(`The variable "${this.#variable.name}" has been disposed.`);
+    if (isFreed(this.#variable)) throw errorAt(`The variable "${this.#variable.name}" has been disposed.`);
     if (this.#bindings.length > 0) this.#refresh();
     const { shape, dtype } = typeOf(this.#variable);
     return this.#initial?.(seed) ?? new Value(shape, dtype, this.#shownData().slice());
   }
 
-  bind(owner: LiveOwner, name: string): LiveBinding {
+  #bind(owner: LiveOwner, name: string, isUsersOwn: boolean): LiveBinding {
     const hidden = this.#bindings.at(-1);
-    const binding: Binding = { owner, name, began: hidden && owner.read(name) };
+    const binding: Binding = { owner, name, isUsersOwn, began: hidden && owner.read(name) };
     if (hidden) hidden.shown = undefined;
     this.#bindings.push(binding);
     const bindings = this.#bindings;
@@ -94,7 +106,7 @@ export class LiveLink {
   #release(binding: Binding): void {
     const bindings = this.#bindings;
     if (!bindings.includes(binding)) return;
-    const isShown = binding === bindings.at(-1) && !this.#variable.isDisposed;
+    const isShown = binding === bindings.at(-1) && !isFreed(this.#variable);
     if (isShown) this.#refresh();
     bindings.splice(bindings.indexOf(binding), 1);
     if (isShown && binding.began && !isSameData(binding.began, this.#shownData())) this.#writeThrough();
@@ -107,10 +119,12 @@ export class LiveLink {
   #refresh(): void {
     const binding = this.#bindings.at(-1);
     const isStale = binding ? binding.shown !== binding.owner.version : this.#initial;
-    if (!isStale || this.#isRefreshing || this.#variable.isDisposed) return;
+    if (!isStale || this.#isRefreshing || isFreed(this.#variable)) return;
     this.#isRefreshing = true;
     try {
-      this.#show(binding ? binding.owner.read(binding.name) : this.#initial!(0).data.slice());
+      const data = binding ? binding.owner.read(binding.name) : this.#initial!(0).data.slice();
+      if (binding?.isUsersOwn && !isSameData(data, this.#shownData())) this.#assignments++;
+      this.#show(data);
       this.#initial = undefined;
       if (binding) binding.shown = binding.owner.version;
     } finally {

@@ -17,7 +17,7 @@ export interface Claim {
   readonly birthplace: Birthplace | undefined;
 }
 
-const REMEDY = 'Give a name to each layer that is not built in every mode and in the same order.';
+const REMEDY = 'Give a name to each layer and variable that is not used in every mode and in the same order.';
 
 export class NameHistory {
   /** The name of each variable that a trace has met. */
@@ -34,7 +34,7 @@ export class NameHistory {
     if (!earlier) this.#claims.set(claim.key, claim);
     else if (!isSameLayer(earlier, claim)) {
       const other = earlier.birthplace ? `the one made at ${earlier.birthplace.site}` : 'one made outside the function';
-      const message = `This layer would take the weights of "${claim.key}", which belong to ${other}. ${REMEDY}`;
+      const message = `This layer or variable would take the weights of "${claim.key}", which belong to ${other}. ${REMEDY}`;
       throw errorAt(message, claim.birthplace?.site);
     }
   }

@@ -14,7 +14,7 @@ import type { TracedVariable } from '../trace.js';
 import type { TracedTensor } from '../traced-tensor.js';
 import type { VariableStore } from '../variable-store.js';
 import type { Initial } from './initializers.js';
-import { LiveLink } from './live-variable.js';
+import { isFreed, LiveLink } from './live-variable.js';
 import type { Birthplace } from './name-history.js';
 import { Names } from './names.js';
 import { StandIn } from './stand-in.js';
@@ -269,7 +269,7 @@ export class RecordedVariables {
 
   #sourceOf(variable: tf.Variable, name: string): Pick<TracedVariable, 'initialValue' | 'live'> {
     if (!StandIn.is(variable)) {
-      if (variable.isDisposed) throw errorAt(`The variable "${name}" has been disposed.`);
+      if (isFreed(variable)) throw errorAt(`The variable "${name}" has been disposed.`);
       const link = LiveLink.of(variable);
       return { initialValue: (seed) => link.initialValue(seed), live: link.as(name) };
     }
