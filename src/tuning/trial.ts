@@ -140,6 +140,10 @@ export class TrialRun<Params extends object> {
         record.evaluations = record.evaluations.filter(({ step }) => step <= created.globalStep);
         created.writer.params(this.#describeParams());
       },
+      afterRun({ loss = 0, stopRequested }) {
+        // A NaN policy such as `TerminateOnNaN` stops the run and keeps its last good weights, which may still score.
+        hasDiverged ||= stopRequested && !Number.isFinite(loss);
+      },
       afterEvaluation: (context, evaluation) => {
         if (evaluation.name !== (evaluation.names?.[0] ?? evaluation.name)) return undefined;
         const [step, score] = [evaluation.globalStep, this.#scoreIn(evaluation)];

@@ -2,7 +2,7 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as tf from '@tensorflow/tfjs';
 import { Dataset, Estimator, optimizers, trainAndEvaluate, tune, variable } from 'hookstep';
-import { EarlyStopping, fit } from 'hookstep/keras';
+import { EarlyStopping, fit, fitDataset, TerminateOnNaN } from 'hookstep/keras';
 import { beforeEach, expect, test } from 'vitest';
 import { planRounds } from '../../src/tuning/rounds.js';
 import { scratchFolder } from '../support/folders.js';
@@ -103,6 +103,25 @@ test('the direction says which score is best, and early stopping keeps the best 
   expect(best.params.rate).toBe(Math.min(...trials.map(({ params }) => params.rate)));
   const { history } = await withFit({ callbacks })({ params: best.params, hooks: [] });
   expect([best.score, best.steps]).toEqual([history.val_loss[0], 6]);
+});
+
+test('a trial that TerminateOnNaN stops is lost, although its last weights have a score', async () => {
+  async function train({ modelDir, hooks }) {
+    let drawn = 0;
+    const isPoisoned = () => ++drawn > 4 && modelDir.endsWith('0');
+    const data = tf.data.generator(function* () {
+      yield { xs: tf.fill([2, 1], isPoisoned() ? Number.NaN : 1), ys: tf.ones([2, 1]) };
+    });
+    const model = tf.sequential({
+      layers: [tf.layers.dense({ units: 1, inputShape: [1], kernelInitializer: 'zeros' })],
+    });
+    model.compile({ optimizer: 'sgd', loss: 'meanSquaredError' });
+    const validationData = [tf.ones([2, 1]), tf.ones([2, 1])];
+    const callbacks = [new TerminateOnNaN()];
+    await fitDataset(model, data, { epochs: 6, verbose: 0, validationData, modelDir, hooks, callbacks });
+  }
+  const { trials } = await search({ trials: 2, train });
+  expect(trials.map(({ status }) => status)).toEqual(['lost', 'finished']);
 });
 
 test.each([
