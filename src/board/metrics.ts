@@ -13,21 +13,27 @@ export const latestOf = ({ steps, values }: Curve): Reading => ({ step: steps.at
 export function summarizeMetrics({ evaluations, evaluationScalars }: RunHistory): MetricSummary[] {
   const latestByName = new Map(evaluations.map((evaluation) => [evaluation.name, evaluation]));
   return [...latestByName.values()].flatMap(({ name, metrics, directions }) => {
-    const looks = new Set(evaluations.flatMap((each) => (each.isLook && each.name === name ? each.globalStep : [])));
+    const onDemandSteps = new Set(
+      evaluations.flatMap((each) => (each.isOnDemand && each.name === name ? each.globalStep : [])),
+    );
     return Object.keys(metrics).map((metric) => {
       const curve = evaluationScalars.get(name)!.get(metric)!;
       const direction = ownDirectionOf(metric, directions);
-      const best = direction && bestOf(curve, direction, looks);
+      const best = direction && bestOf(curve, direction, onDemandSteps);
       return { evaluation: evaluationLabel(name), metric, latest: latestOf(curve), direction, best };
     });
   });
 }
 
 /** On a tie, the first value is the best. NaN and the result of an `evaluate` command are never the best. */
-function bestOf({ steps, values }: Curve, direction: Direction, looks: ReadonlySet<number>): Reading | undefined {
+function bestOf(
+  { steps, values }: Curve,
+  direction: Direction,
+  onDemandSteps: ReadonlySet<number>,
+): Reading | undefined {
   let best: { step: number; value: number } | undefined;
   for (const [index, value] of values.entries()) {
-    if (!Number.isFinite(value) || looks.has(steps[index]!)) continue;
+    if (!Number.isFinite(value) || onDemandSteps.has(steps[index]!)) continue;
     if (!best || isBetter(direction, value, best.value)) best = { step: steps[index]!, value };
   }
   return best;

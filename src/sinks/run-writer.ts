@@ -96,12 +96,12 @@ export class RunWriter implements SessionWriter {
   };
 
   /** Logs the evaluation's result, in place of the running totals of the same names. */
-  result({ name, globalStep, metrics: given, directions, isLook }: LoggedEvaluation): void {
+  result({ name, globalStep, metrics: given, directions, isOnDemand }: LoggedEvaluation): void {
     const metrics = filterValues(this.#numbersAmong(given), (_value, tag) => tag !== GLOBAL_STEP);
     this.release((step, tag) => step === globalStep && Object.hasOwn(metrics, tag));
     this.#audience.broadcast((sink) =>
       sink.evaluation
-        ? sink.evaluation({ name, globalStep, metrics, directions, ...(isLook && { isLook }) })
+        ? sink.evaluation({ name, globalStep, metrics, directions, ...(isOnDemand && { isOnDemand }) })
         : this.#partOf(sink).scalars?.(globalStep, metrics),
     );
   }

@@ -33,7 +33,7 @@ export interface LoggedEvaluation {
   /** The direction in which each metric improves, for the metrics that declare one. */
   readonly directions?: Readonly<Record<string, 'increase' | 'decrease'>> | undefined;
   /** True if an `evaluate` command requested it. Such a result does not affect early stopping or best scores. */
-  readonly isLook?: boolean | undefined;
+  readonly isOnDemand?: boolean | undefined;
 }
 
 /** An exported model. */

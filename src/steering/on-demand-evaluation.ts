@@ -15,7 +15,7 @@ export const withLogging =
     const results = await evaluate(session);
     const isNew = ({ name }: Evaluation): boolean =>
       latestOf(session.evaluations, name)?.globalStep !== session.globalStep;
-    for (const result of results.filter(isNew)) sinks.evaluation({ ...result, isLook: true });
+    for (const result of results.filter(isNew)) sinks.evaluation({ ...result, isOnDemand: true });
     return results;
   };
 

@@ -156,7 +156,7 @@ describe('runs', () => {
     const modelDir = scratchFolder();
     const sink = logRun(modelDir, [1]);
     sink.evaluation({ name: 'eval', globalStep: 10, metrics: { loss: 2 } });
-    sink.evaluation({ name: 'eval', globalStep: 15, metrics: { loss: 1 }, isLook: true });
+    sink.evaluation({ name: 'eval', globalStep: 15, metrics: { loss: 1 }, isOnDemand: true });
     sink.event(15, { kind: 'command', message: 'Held', details: { action: 'hold' } });
     sink.vitals({ globalStep: 10, stepsPerSec: 100, msPerStep: { engine: 10 } });
     sink.vitals({ globalStep: 20, stepsPerSec: 0.1, msPerStep: { engine: 10, 'hook:SteeringHook': 9990 } });

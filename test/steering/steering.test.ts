@@ -71,7 +71,7 @@ describe.each(Object.entries(JOBS))('under %s', (_name, job) => {
     expect(await weightsIn(modelDir)).toBe(await weightsAfter());
 
     const log = await readRunLog(modelDir);
-    expect(log.evaluations.filter(({ isLook }) => isLook)).toMatchObject([{ name: 'eval', globalStep: 13 }]);
+    expect(log.evaluations.filter(({ isOnDemand }) => isOnDemand)).toMatchObject([{ name: 'eval', globalStep: 13 }]);
     expect(log.scalars.get('watch/loss').steps[0]).toBe(14);
     expect(log.media.histogram.get('watch/hidden/kernel').steps.slice(0, 2)).toEqual([13, 14]);
     expect(log.media.histogram.get('watch/hidden/output').steps[0]).toBe(14);
@@ -142,7 +142,7 @@ test('a stop runs the final evaluation and export, and an evaluate command does 
   const history = evaluationsOf(await loadCheckpoint(modelDir));
   expect([stopReason.message, history.map(({ globalStep }) => globalStep)]).toEqual(['stopped by a command', [10, 13]]);
   const { evaluations, exports } = await readRunLog(modelDir);
-  expect([evaluations.at(-1).isLook, exports.at(-1).globalStep]).toEqual([undefined, 13]);
+  expect([evaluations.at(-1).isOnDemand, exports.at(-1).globalStep]).toEqual([undefined, 13]);
 });
 
 test('a recovery repeats a rate, and a new rate replaces one that a resumed run has not reached', async () => {

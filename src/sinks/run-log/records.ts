@@ -69,7 +69,7 @@ export const recordSchema = v.variant('type', [
     name: v.string(),
     metrics: numbers,
     directions: v.optional(byName<'increase' | 'decrease'>(is.oneOf('increase', 'decrease'))),
-    isLook: v.optional(v.boolean()),
+    isOnDemand: v.optional(v.boolean()),
   }),
   record('media', { step, tag: v.string(), content: mediaSchema }),
   record('event', {

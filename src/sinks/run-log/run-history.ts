@@ -67,8 +67,14 @@ export class RunHistory implements RunLog {
         if (record.evaluation === undefined) this.#reach(record.step);
         break;
       case 'evaluation': {
-        const { name, step, metrics, directions, isLook } = record;
-        insertByStep(this.evaluations, { name, globalStep: step, metrics, directions, ...(isLook && { isLook }) });
+        const { name, step, metrics, directions, isOnDemand } = record;
+        insertByStep(this.evaluations, {
+          name,
+          globalStep: step,
+          metrics,
+          directions,
+          ...(isOnDemand && { isOnDemand }),
+        });
         this.#addPoints(name, step, metrics);
         this.#reach(step);
         break;

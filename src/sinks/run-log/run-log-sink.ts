@@ -104,8 +104,8 @@ export class RunLogSink implements Sink {
     return { scalars, histogram, text, image, event };
   }
 
-  evaluation({ name, globalStep, metrics, directions, isLook }: LoggedEvaluation): void {
-    this.#append({ type: 'evaluation', step: globalStep, name, metrics, directions, isLook });
+  evaluation({ name, globalStep, metrics, directions, isOnDemand }: LoggedEvaluation): void {
+    this.#append({ type: 'evaluation', step: globalStep, name, metrics, directions, isOnDemand });
     this.flush();
   }
 
