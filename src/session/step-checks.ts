@@ -9,6 +9,8 @@ import type { TracedFunction } from '../trace/traced-function.js';
 const FIRST_STEPS_CHECKED = 3;
 /** After a change within an epoch, every step is checked until this many in a row have had none. */
 const STEPS_CHECKED_AFTER_CHANGE = 64;
+/** A check of a transformer takes about as long as its step, so a call of a hundred steps can afford only a few. */
+const GAP_GROWTH = 4;
 const FIRST_GAP_WITHOUT_LISTENERS = 256;
 /** At the smallest steps, of a few microseconds, checks then take about 2% of the time. */
 const LONGEST_GAP = 16_384;
@@ -89,7 +91,8 @@ export class StepChecks {
     this.#stepsSinceCheck = 0;
     if (steps === 0) return;
     if (!change) {
-      if (--this.#closeChecksLeft < 0 && steps >= this.#gap) this.#gap = Math.min(2 * this.#gap, LONGEST_GAP);
+      const isSettled = --this.#closeChecksLeft <= 0 && steps >= this.#gap;
+      if (isSettled) this.#gap = Math.min(GAP_GROWTH * this.#gap, LONGEST_GAP);
       return;
     }
     if (steps > 1) {
