@@ -1,7 +1,7 @@
 // An export's graphs have slots for lists as long as those of training. A feature column looks up each entry of a list
 // and sums the results, and empty slots add nothing. So the ops up to that sum can be rebuilt with more slots.
 
-import { followAxis, type Place } from '../graph/follow-axis.js';
+import { type AxisPosition, followAxis } from '../graph/follow-axis.js';
 import type { Node, NodeOf } from '../graph/graph.js';
 import { rewrite } from '../graph/passes/rewrite.js';
 import { DataError } from '../runtime/errors.js';
@@ -12,7 +12,7 @@ export const slotsFor = (length: number): number => 2 ** Math.ceil(Math.log2(len
 
 /** Rebuilds `outputs` for inputs of shape `[rows, slots]`. `slots` has the new count for each input's name. */
 export function withSlots(outputs: readonly Node[], slots: ReadonlyMap<string, number>): Node[] {
-  const stretched = new Map<Node, Place & { readonly input: string }>();
+  const stretched = new Map<Node, AxisPosition & { readonly input: string }>();
   return rewrite(outputs, (graph, node, operands) => {
     const position = node.op === 'input' ? slotsOf(node) : follow(node);
     if (!position) return undefined;
@@ -36,9 +36,9 @@ export function withSlots(outputs: readonly Node[], slots: ReadonlyMap<string, n
     const operand = node.inputs.findIndex((input) => stretched.has(input));
     if (operand < 0) return undefined;
     const before = stretched.get(node.inputs[operand]!)!;
-    const fate = followAxis(node, operand, before);
-    if (fate === 'lost') throw refusal(before.input, before.length);
-    return fate === 'merged' ? undefined : { ...before, ...fate };
+    const outcome = followAxis(node, operand, before);
+    if (outcome === 'lost') throw refusal(before.input, before.length);
+    return outcome === 'merged' ? undefined : { ...before, ...outcome };
   }
 }
 

@@ -1,6 +1,6 @@
 // Reads from a model's graphs whether one row's prediction can depend on the rest of its batch, whatever the weights.
 
-import { type Fate, followAxis, type Place } from '../graph/follow-axis.js';
+import { type AxisOutcome, type AxisPosition, followAxis } from '../graph/follow-axis.js';
 import { type Node, prune } from '../graph/graph.js';
 import { sameShape } from '../runtime/value.js';
 import type { ServingGraph } from './serving-model.js';
@@ -15,19 +15,19 @@ type RowDependence = 'independent' | 'dependent' | 'unknown';
 export function rowDependence(graph: ServingGraph, other: ServingGraph): RowDependence[] {
   const twins = pairNodes(graph.outputs, other.outputs);
   // A node that is the same for every row has no entry.
-  const fates = new Map<Node, Fate>();
+  const outcomes = new Map<Node, AxisOutcome>();
   for (const node of prune(graph.outputs)) {
     const followed = node.inputs.flatMap((input, operand) => {
-      const fate = fates.get(input);
-      return typeof fate === 'object' ? followAxis(node, operand, fate) : (fate ?? []);
+      const outcome = outcomes.get(input);
+      return typeof outcome === 'object' ? followAxis(node, operand, outcome) : (outcome ?? []);
     });
-    const fate = followed.length > 0 ? combine(followed) : origin(node, twins.get(node), graph.batchSize);
-    if (fate) fates.set(node, twins.has(node) || fate === 'merged' ? fate : 'lost');
+    const outcome = followed.length > 0 ? combine(followed) : origin(node, twins.get(node), graph.batchSize);
+    if (outcome) outcomes.set(node, twins.has(node) || outcome === 'merged' ? outcome : 'lost');
   }
   return graph.outputs.map((output) => {
-    const fate = fates.get(output);
-    if (fate === 'merged') return 'dependent';
-    return typeof fate === 'object' && fate.axis === 0 ? 'independent' : 'unknown';
+    const outcome = outcomes.get(output);
+    if (outcome === 'merged') return 'dependent';
+    return typeof outcome === 'object' && outcome.axis === 0 ? 'independent' : 'unknown';
   });
 }
 
@@ -48,16 +48,16 @@ export function pairNodes(outputs: readonly Node[], others: readonly Node[]): Ma
 }
 
 /** Operands that have the rows on different axes pair each row with every other. */
-function combine(fates: readonly Fate[]): Fate {
-  if (fates.includes('merged')) return 'merged';
-  if (fates.includes('lost')) return 'lost';
-  const [first, ...rest] = fates as [Place, ...Place[]];
+function combine(outcomes: readonly AxisOutcome[]): AxisOutcome {
+  if (outcomes.includes('merged')) return 'merged';
+  if (outcomes.includes('lost')) return 'lost';
+  const [first, ...rest] = outcomes as [AxisPosition, ...AxisPosition[]];
   if (rest.some(({ axis }) => axis !== first.axis)) return 'merged';
   return rest.every(({ step }) => step === first.step) ? first : 'lost';
 }
 
 /** The axis on which a node introduces the rows, if it does so although none of its operands has them. */
-function origin(node: Node, twin: Node | undefined, batchSize: number): Fate | undefined {
+function origin(node: Node, twin: Node | undefined, batchSize: number): AxisOutcome | undefined {
   if (!twin) return 'lost';
   if (sameShape(node.shape, twin.shape)) {
     if (node.op !== 'constant' || twin.op !== 'constant') return undefined;

@@ -7,21 +7,21 @@ import { stridesOf } from './shapes.js';
  * The position of the followed axis. If a reshape has fused it with others, its index advances once every `step`
  * elements.
  */
-export interface Place {
+export interface AxisPosition {
   readonly axis: number;
   readonly step: number;
   readonly length: number;
 }
 
 /** `'merged'` if the op combines the entries along the axis, and `'lost'` if the axis cannot be followed. */
-export type Fate = Place | 'merged' | 'lost';
+export type AxisOutcome = AxisPosition | 'merged' | 'lost';
 
 /** Where the axis at `position` in operand number `operand` ends up in the result of `node`. */
-export function followAxis(node: Node, operand: number, position: Place): Fate {
+export function followAxis(node: Node, operand: number, position: AxisPosition): AxisOutcome {
   const { axis } = position;
   const period = position.step * position.length;
   const { shape } = node.inputs[operand]!;
-  const keptIf = (isKept: boolean): Fate => (isKept ? position : 'lost');
+  const keptIf = (isKept: boolean): AxisOutcome => (isKept ? position : 'lost');
   if (isElementwise(node.op) || node.op === 'broadcast')
     return { ...position, axis: axis + node.shape.length - shape.length };
   switch (node.op) {
@@ -57,14 +57,14 @@ export function followAxis(node: Node, operand: number, position: Place): Fate {
   }
 }
 
-function afterReshape({ inputs, shape }: NodeOf<'reshape'>, { axis: before, step, length }: Place): Fate {
+function afterReshape({ inputs, shape }: NodeOf<'reshape'>, { axis: before, step, length }: AxisPosition): AxisOutcome {
   const stride = step * stridesOf(inputs[0]!.shape)[before]!;
   const strides = stridesOf(shape);
   const axis = strides.findIndex((own, at) => stride % own === 0 && (own * shape[at]!) % (stride * length) === 0);
   return axis < 0 ? 'lost' : { axis, step: stride / strides[axis]!, length };
 }
 
-function afterProduct({ attrs, shape }: NodeOf<'matMul'>, operand: number, position: Place): Fate {
+function afterProduct({ attrs, shape }: NodeOf<'matMul'>, operand: number, position: AxisPosition): AxisOutcome {
   const rowsAxis = shape.length - 2;
   if (position.axis < rowsAxis) return position;
   const isSummedOverRows = operand === 0 ? attrs.transposeA : !attrs.transposeB;
