@@ -12,7 +12,7 @@ interface PlainFile {
 
 let database: UseStore | undefined;
 
-/** Closes when the page or another tab deletes the database, which would otherwise wait for ever. */
+/** Closes when the page or another tab deletes the database, which would otherwise wait forever. */
 function openDatabase(): UseStore {
   const use = createStore('hookstep', 'files');
   return (mode, callback) =>

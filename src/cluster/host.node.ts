@@ -11,7 +11,7 @@ export { whileWatching } from './watchdog.node.js';
 const PROBE_TIMEOUT_MS = 2000;
 
 /**
- * Probes the task at `host:port`. TensorFlow would wait for it for ever, without saying which task is missing. A gRPC
+ * Probes the task at `host:port`. TensorFlow would wait for it forever, without saying which task is missing. A gRPC
  * server sends data first, so its first bytes show that the task's relay has admitted this host.
  */
 export function probe(address: string): Promise<PeerState> {

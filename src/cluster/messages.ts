@@ -12,7 +12,7 @@ function collectives({ trainers, servers }: Cluster): Message {
   return { [CONFIG.experimental]: { [EXPERIMENTAL.collectiveGroupLeader]: taskName(trainers[0]!) } };
 }
 
-/** A ConfigProto for a session that needs no task but its own and `others`, and that never waits for ever. */
+/** A ConfigProto for a session that needs no task but its own and `others`, and that never waits forever. */
 export function sessionConfig(cluster: Cluster, others: readonly Task[], timeoutSecs: number): Message {
   return {
     [CONFIG.deviceFilters]: [cluster.self, ...others].map(taskName),

@@ -162,7 +162,7 @@ export class MonitoredSession {
 
   /** Computes `fetches` in one step, together with the hooks' fetches, and returns the results in the same nesting. */
   run<const F extends Fetches>(fetches: F, feeds?: Feeds): Promise<Results<F>> {
-    // A misspelt output, in a loop that waits for a stop, would otherwise spin for ever.
+    // A misspelt output, in a loop that waits for a stop, would otherwise spin forever.
     if (fetches === undefined) return Promise.reject(new InvalidArgumentError('run: the fetches are undefined.'));
     return this.#loop.run<F>(fetches, feeds);
   }

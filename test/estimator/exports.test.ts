@@ -293,11 +293,11 @@ describe('the stored format', () => {
   test('a flipped bit or a cut anywhere is a named error', async () => {
     const intact = readFileSync(FIXTURE_FILE);
     const path = join(scratchFolder(), 'model.safetensors');
-    const place = fc.nat(intact.length - 1);
+    const offset = fc.nat(intact.length - 1);
     const flipped = fc
-      .tuple(place, fc.nat(7))
+      .tuple(offset, fc.nat(7))
       .map(([at, bit]) => intact.map((byte, i) => (i === at ? byte ^ (1 << bit) : byte)));
-    const cut = place.map((length) => intact.subarray(0, length));
+    const cut = offset.map((length) => intact.subarray(0, length));
     await fc.assert(
       fc.asyncProperty(fc.oneof(flipped, cut), async (bytes) => {
         writeFileSync(path, bytes);

@@ -172,13 +172,13 @@ describe('where TF.js has no gradient or a wrong one, as finite differences say'
       const [model, x, y] = [modelAround(shape, middle), noise([ROWS, ...shape]), noise([ROWS, 2], 2)];
       const weight = model.getWeights()[0];
       const start = tf.tensor(weight.dataSync().slice());
-      const lossAt = async (place, shift) => {
-        weight.assign(start.add(tf.oneHot(place, weight.size).mul(shift)));
+      const lossAt = async (index, shift) => {
+        weight.assign(start.add(tf.oneHot(index, weight.size).mul(shift)));
         return model.evaluate(x, y).dataSync()[0];
       };
       const slopes = [];
-      for (let place = 0; place < weight.size; place++)
-        slopes.push(((await lossAt(place, 0.01)) - (await lossAt(place, -0.01))) / 0.02);
+      for (let index = 0; index < weight.size; index++)
+        slopes.push(((await lossAt(index, 0.01)) - (await lossAt(index, -0.01))) / 0.02);
       weight.assign(start);
       await fit(model, x, y, { verbose: 0 });
       expectClose([...start.sub(weight).div(0.02).dataSync()], slopes, 2e-3);

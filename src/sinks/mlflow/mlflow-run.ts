@@ -116,7 +116,7 @@ export class MlflowRun {
     this.#stopWaiting?.();
     this.#repeatStandingChores((label) => this.#failedChores.has(label));
     return this.#outbox.close(async (drained, secsLeft) => {
-      // The status goes last, but a backlog must not leave the run looking alive for ever.
+      // The status goes last, but a backlog must not leave the run looking alive forever.
       const backlog = drained.then(() => this.#finish(outcome));
       await waitAtMost(BACKLOG_SHARE_OF_CLOSING * secsLeft, backlog);
       const connection = await this.#connection;

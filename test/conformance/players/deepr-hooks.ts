@@ -58,8 +58,8 @@ function serversOf(run) {
   const server = (outlet, describe) => ({
     outlet,
     scalars(step, values) {
-      for (const [place, [tag, value]] of Object.entries(values).entries()) {
-        run.note(outlet, { ...describe(tag, step), value, place });
+      for (const [index, [tag, value]] of Object.entries(values).entries()) {
+        run.note(outlet, { ...describe(tag, step), value, index });
       }
     },
   });
@@ -73,11 +73,11 @@ function serversOf(run) {
 function valueByValue(events) {
   const lines = [];
   for (const event of events) {
-    if (event.place === undefined || lines.length === 0) lines.push([]);
+    if (event.index === undefined || lines.length === 0) lines.push([]);
     lines.at(-1).push(event);
   }
-  const byPlace = (a, b) => (a.place ?? -1) - (b.place ?? -1);
-  return lines.flatMap((line) => line.sort(byPlace)).map(({ place: _place, ...event }) => event);
+  const byIndex = (a, b) => (a.index ?? -1) - (b.index ?? -1);
+  return lines.flatMap((line) => line.sort(byIndex)).map(({ index: _index, ...event }) => event);
 }
 
 function toLoggedValue({ dtype, value }) {

@@ -201,8 +201,8 @@ export const players = { estimator: playEstimator, warmStart: playWarmStart };
 
 /** The recording with some keys of some calls replaced, by the call's index. A key set to `undefined` is removed. */
 const changing = (changes) => (recorded) => ({
-  calls: recorded.calls.map((call, place) => {
-    const change = changes[place];
+  calls: recorded.calls.map((call, index) => {
+    const change = changes[index];
     return { ...call, ...(typeof change === 'function' ? change(call) : change) };
   }),
 });

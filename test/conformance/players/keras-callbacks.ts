@@ -145,9 +145,9 @@ async function scriptedFit(model, callbacks, { epochLogs, initialEpoch = 0 }, { 
     verbose: 0,
     engine,
   });
-  const reports = given.callbacks.map(({ type, options }, place) => {
+  const reports = given.callbacks.map(({ type, options }, index) => {
     if (type === 'EarlyStopping')
-      return { stoppedEpoch: callbacks[place].stoppedEpoch, bestEpoch: callbacks[place].bestEpoch };
+      return { stoppedEpoch: callbacks[index].stoppedEpoch, bestEpoch: callbacks[index].bestEpoch };
     if (type === 'CSVLogger') return { csv: readFileSync(join(folder, options.filename), 'utf8') };
     return type === 'ModelCheckpoint' ? { saves } : {};
   });

@@ -80,14 +80,14 @@ function buildModel(layers, inputShape) {
   const built = layers.map(({ type, weights = {}, ...options }) => LAYERS[type](options, weights));
   const model = tf.model({ inputs: input, outputs: built.reduce((tensor, layer) => layer.apply(tensor), input) });
   tf.tidy(() => {
-    for (const [place, { weights }] of layers.entries()) {
-      built[place].setWeights(weightNames(weights).map((name) => tf.tensor(weights[name])));
+    for (const [index, { weights }] of layers.entries()) {
+      built[index].setWeights(weightNames(weights).map((name) => tf.tensor(weights[name])));
     }
   });
   const readWeights = () =>
-    built.map((layer, place) => {
+    built.map((layer, index) => {
       const values = layer.getWeights().map((weight) => weight.arraySync());
-      return Object.fromEntries(weightNames(layers[place].weights).map((name, at) => [name, values[at]]));
+      return Object.fromEntries(weightNames(layers[index].weights).map((name, at) => [name, values[at]]));
     });
   return { model, readWeights };
 }
@@ -176,8 +176,8 @@ function trainedOnDenseGradients(_recorded, { given: { layers, loss, optimizer, 
     tf.tidy(() => {
       const { x, y } = batches[step % batches.length];
       const { value, grads } = tf.variableGrads(() => LOSSES[loss](tf.tensor(y), model.apply(tf.tensor(x))), variables);
-      for (const [place, variable] of variables.entries()) {
-        const move = (gradient, at) => KERAS_MOVES[optimizer.type](states[place][at], gradient, step + 1);
+      for (const [index, variable] of variables.entries()) {
+        const move = (gradient, at) => KERAS_MOVES[optimizer.type](states[index][at], gradient, step + 1);
         const moves = tf.tensor(grads[variable.name].dataSync().map(move), variable.shape);
         variable.assign(variable.sub(moves.mul(optimizer.learningRate)));
       }
