@@ -96,6 +96,30 @@ def checkerboard(count=4000):
     return from_arrays(x, (x[:, 0] // 1 + x[:, 1] // 1 + (random.random(count) < 0.05)) % 2, classes=True)
 
 
+def paydays(count=3000):
+    """Sales peak on the 15th and on a month's last day."""
+    random = np.random.default_rng(1)
+    day = pd.Timestamp("2019-01-01") + pd.to_timedelta(random.integers(0, 1500, count), "D")
+    sales = 6 * ((day.day == 15) | day.is_month_end) + 3 * (day.weekday > 4) + 2 * np.sin(2 * np.pi * day.dayofyear / 365)
+    return pd.DataFrame({"day": day, "sales": np.round(sales + random.normal(0, 0.5, count), 3)})
+
+
+def branches(count=3000):
+    """Whole numbers that are categories, under names that do not say so. Some are far commoner than others."""
+    random = np.random.default_rng(2)
+    branch, shelf, price = (150 * random.random(count) ** 2).astype(int), random.integers(0, 12, count), random.normal(size=count)
+    sales = random.normal(0, 3, 150)[branch] + random.normal(0, 2, 12)[shelf] * (1 + price / 2) + random.normal(size=count)
+    return pd.DataFrame({"branch": 100 + 7 * branch, "shelf": shelf, "price": price, "sales": sales}).round(3)
+
+
+def gaps(count=2000):
+    """One column matters only where another is missing."""
+    random = np.random.default_rng(3)
+    x, z, missing = random.uniform(0, 10, count), random.random(count), random.random(count) < 0.3
+    y = np.where(missing, 20 * z, np.abs(x - 5)) + random.normal(0, 0.3, count)
+    return from_arrays(np.column_stack([np.where(missing, np.nan, x), z]), y)
+
+
 COSTS = ["Cost Other", "Cost Repair", "Cost Total $"]
 TUNING = {
     "ames": from_r("modeldata", "ames", "Sale_Price"),
@@ -119,6 +143,9 @@ TUNING = {
     "vehicle": from_r("mlbench", "Vehicle", "Class"),
     "wind": vega("windvectors.csv", "speed", ["dirCat"]),
     "checkerboard": checkerboard(),
+    "branches": branches(),
+    "gaps": gaps(),
+    "paydays": paydays(),
 }
 UNSEEN = {
     "attrition": from_r("modeldata", "attrition", "Attrition"),

@@ -44,7 +44,7 @@ def tree_inputs(column, training):
     if texts.str.contains(r"^\d{4}[-/]\d\d[-/]\d\d|^\w{3} \d\d \d{4}$").all():
         time = pd.to_datetime(column, utc=True, format="mixed").dt
         parts = {"time": time.year + time.dayofyear / 366, "hour": time.hour, "weekday": time.weekday}
-        return pd.DataFrame({**parts, "day": time.dayofyear})
+        return pd.DataFrame({**parts, "day": time.dayofyear, "day of month": time.day})
     if texts.nunique() > len(texts) / 2 and texts.str.contains(" ").mean() > 0.5:
         counter = CountVectorizer(max_features=MOST_WORDS).fit(texts)
         return pd.DataFrame(counter.transform(column.fillna("")).toarray(), index=column.index)

@@ -1,6 +1,7 @@
 // Builds the canned estimator that a recipe describes.
 import * as tf from '@tensorflow/tfjs';
 import {
+  type CategoricalColumn,
   type ClassifierOptions,
   type CommonEstimatorOptions,
   columns,
@@ -16,6 +17,7 @@ import {
   type Optimizer,
   optimizers,
 } from '../index.js';
+import { MONTH_PART_NAMES, MONTH_PARTS } from './month.js';
 import { type Cycle, type Feature, type NumericFeature, positiveClassOf, type Recipe } from './recipe.js';
 
 /** Past this many categories, a column is embedded rather than given an input for each. */
@@ -48,7 +50,18 @@ export const CYCLES: Readonly<Record<Cycle, { period: number; harmonics: number;
  * The columns of a number or a date. Their names put those of one kind side by side, where they are computed together.
  */
 function numberColumns(feature: NumericFeature, defaultClip?: [number, number]): FeatureColumn[] {
-  const { name, key, mean, std, hasGaps, clip = defaultClip, boundaries, cycles = [] } = feature;
+  const {
+    name,
+    key,
+    mean,
+    std,
+    hasGaps,
+    clip = defaultClip,
+    boundaries,
+    cycles = [],
+    inMonth = {},
+    origin = 0,
+  } = feature;
   const scaled = { name: key, mean, std, defaultValue: mean, clip };
   const days = columns.numeric(name, { name: key, defaultValue: mean });
   return [
@@ -60,22 +73,39 @@ function numberColumns(feature: NumericFeature, defaultClip?: [number, number]):
       const { period, harmonics, floor } = CYCLES[cycle];
       return columns.periodic(days, { name: `in_cycles/${key}/${cycle}`, period, harmonics, floor });
     }),
+    ...MONTH_PART_NAMES.flatMap((part) => {
+      const steps = inMonth[part];
+      if (!steps) return [];
+      const normalizerFn = MONTH_PARTS[part].inGraph;
+      const position = columns.numeric(name, { name: key, defaultValue: mean, mean: -origin, normalizerFn });
+      return [columns.piecewiseLinear(position, { name: `in_month/${key}/${part}`, boundaries: steps })];
+    }),
   ];
+}
+
+/** A bucket for each code. A number between two codes lands in a bucket that is never trained, and has little effect. */
+function codeColumns({ name, key, codes }: NumericFeature): CategoricalColumn[] {
+  if (!codes) return [];
+  const boundaries = [...new Set(codes.flatMap((code) => [code, code + 1]).map(Math.fround))];
+  return [columns.bucketized(columns.numeric(name, { name: `in_codes/${key}` }), { boundaries })];
 }
 
 const vocabularyOf = ({ name, key, vocabulary }: Exclude<Feature, NumericFeature>) =>
   columns.vocabulary(name, { name: key, vocabularyList: vocabulary });
 
 const linearColumnsOf = (feature: Feature): FeatureColumn[] =>
-  feature.kind === 'numeric' ? numberColumns(feature) : [vocabularyOf(feature)];
+  feature.kind === 'numeric' ? [...numberColumns(feature), ...codeColumns(feature)] : [vocabularyOf(feature)];
 
-function denseColumnsOf(feature: Feature, defaultClip?: [number, number]): FeatureColumn[] {
-  if (feature.kind === 'numeric') return numberColumns(feature, defaultClip);
-  const column = vocabularyOf(feature);
-  if (column.numBuckets <= MOST_ONE_HOT) return [columns.indicator(column)];
+function denseOf(column: CategoricalColumn): FeatureColumn {
+  if (column.numBuckets <= MOST_ONE_HOT) return columns.indicator(column);
   const initializer = (shape: [number, number]) => tf.randomUniform(shape, -EMBEDDING_SPREAD, EMBEDDING_SPREAD);
-  return [columns.embedding(column, { dimension: EMBEDDING_DIMENSION, initializer })];
+  return columns.embedding(column, { dimension: EMBEDDING_DIMENSION, initializer });
 }
+
+const denseColumnsOf = (feature: Feature, defaultClip?: [number, number]): FeatureColumn[] =>
+  feature.kind === 'numeric'
+    ? [...numberColumns(feature, defaultClip), ...codeColumns(feature).map(denseOf)]
+    : [denseOf(vocabularyOf(feature))];
 
 const averaged = (optimizer: Optimizer): Optimizer =>
   optimizers.chain(optimizer, optimizers.averageWeights({ decay: AVERAGING_DECAY }));

@@ -21,6 +21,10 @@ const FeatureSchema = v.variant('kind', [
     boundaries: v.optional(v.array(v.number())),
     /** The parts of a date that are inputs too. */
     cycles: v.optional(v.array(v.picklist(['hour', 'weekday', 'season']))),
+    /** The boundaries of a piecewise-linear encoding of a date's position in its month, from each end. */
+    inMonth: v.optional(v.object({ day: v.optional(v.array(v.number())), daysLeft: v.optional(v.array(v.number())) })),
+    /** The whole numbers, less `origin`, that are categories too. */
+    codes: v.optional(v.array(v.number())),
   }),
   v.object({ ...COLUMN_ENTRIES.categorical, key }),
   v.object({ ...COLUMN_ENTRIES.words, key }),
@@ -58,6 +62,7 @@ export type Recipe = v.InferOutput<typeof RecipeSchema>;
 export type Feature = v.InferOutput<typeof FeatureSchema>;
 export type NumericFeature = Extract<Feature, { kind: 'numeric' }>;
 export type Cycle = NonNullable<NumericFeature['cycles']>[number];
+export type MonthPart = keyof NonNullable<NumericFeature['inMonth']>;
 export type Label = v.InferOutput<typeof LabelSchema>;
 
 export type Task = 'classification' | 'regression';

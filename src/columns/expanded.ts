@@ -7,8 +7,8 @@ import { FeatureColumn, type NamedOptions } from './column.js';
 import { areBoundaries, isScale, NumericColumn } from './numeric.js';
 
 const isPlainNumber = rule(
-  'a numeric column of one number, with no "normalizerFn" or "flagMissing"',
-  (value) => value instanceof NumericColumn && value.width === 1 && !value.options.normalizerFn,
+  'a numeric column of one number, with no "flagMissing"',
+  (value) => value instanceof NumericColumn && value.width === 1,
 );
 
 /** The options of {@link piecewiseLinear}. */

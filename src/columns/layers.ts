@@ -80,7 +80,9 @@ function normalize(features: TracedFeatures, column: NumericColumn): tf.Tensor {
 /** The values of the columns' sources, side by side. */
 function sourcesOf(features: TracedFeatures, columns: readonly { readonly source: NumericColumn }[]): tf.Tensor {
   const sources = columns.map(({ source }) => source);
-  if (sources.every((source) => features.isInBatch(source))) return features.encodeDense(sources);
+  if (sources.every((source) => features.isInBatch(source) && !source.options.normalizerFn)) {
+    return features.encodeDense(sources);
+  }
   return tf.concat(
     sources.map((source) => normalize(features, source)),
     1,

@@ -48,6 +48,15 @@ async function predictorOf(dir) {
   return predictor;
 }
 
+/** What `predict` writes for some lines of CSV, once a predictor has given the same. */
+async function predictedAlike(dir, header, lines) {
+  const text = [header, ...lines].join('\n');
+  const written = (await predictions(dir, saved(text))).map(({ prediction }) => Number(prediction));
+  const given = await (await predictorOf(dir)).predict(parse(text, { columns: true }));
+  expect(given.map((row) => row.predictions[0])).toEqual(written.map((value) => expect.closeTo(value, 3)));
+  return written;
+}
+
 describe('features', () => {
   test('the hour and the weekday of a date are used', async () => {
     const text = tableOf('at,visits', 1500, (random) => {
@@ -58,6 +67,58 @@ describe('features', () => {
     const { metrics, stderr } = await train(text, 600);
     expect(stderr).toMatch(/at +date .* with its hour, weekday/);
     expect(metrics.rmse).toBeLessThan(1);
+  });
+
+  test("the day of the month and a month's last day are used, also in later years and by a predictor", async () => {
+    const text = tableOf('on,sales', 800, (random) => {
+      const time = Date.UTC(2021, 0, 1 + Math.floor(random() * 730));
+      const isPayday = new Date(time).getUTCDate() === 15 || new Date(time + 86_400_000).getUTCDate() === 1;
+      return [new Date(time).toISOString().slice(0, 10), ((isPayday ? 10 : 0) + random()).toFixed(2)];
+    });
+    const { dir, stderr } = await train(text, 600);
+    expect(stderr).toMatch(/on +date .* with its .*day of the month/);
+    const dates = ['2024-02-14', '2024-02-15', '2024-02-28', '2024-02-29', '2024-03-30', '2024-03-31'];
+    const sales = await predictedAlike(dir, 'on', dates);
+    expect(sales.map((value) => Math.round(value / 10) + 0)).toEqual([0, 1, 0, 1, 0, 1]);
+    const { inputs } = await saveOnnx(join(dir, 'export/best'), join(dir, 'model.onnx'));
+    expect(inputs).toEqual([{ name: 'on', dtype: 'float32', shape: ['batch'] }]);
+  });
+
+  test.each([8, 60])(
+    '%i whole numbers with unrelated effects are categories too, and amounts are not',
+    async (count) => {
+      const effectOf = (index) => (index * index * 7) % 11;
+      const text = tableOf('branch,items,y', 900, (random) => {
+        const [index, items] = [Math.floor(random() * count), Math.floor(random() * 20)];
+        return [100 + 3 * index, items, (effectOf(index) + items / 4 + random()).toFixed(2)];
+      });
+      const { dir, columns, metrics, stderr } = await train(text, 600);
+      expect(columns).toEqual({ branch: 'numeric', items: 'numeric' });
+      expect(stderr).toMatch(new RegExp(`branch +numeric .*also as ${count} categories`));
+      expect(stderr).not.toMatch(/items .*categories/);
+      expect(metrics.rmse).toBeLessThan(0.5);
+      // An unseen number, a fraction and a gap get a prediction within the labels' range.
+      const [seen, ...others] = await predictedAlike(dir, 'branch,items', ['103,8', '104,8', '1e6,8', '99.5,8', ',8']);
+      expect(seen).toBeCloseTo(effectOf(1) + 2.5, 0);
+      for (const value of others) expect(Math.abs(value - 7.5)).toBeLessThan(7.5);
+      const { inputs } = await saveOnnx(join(dir, 'export/best'), join(dir, 'model.onnx'));
+      expect(inputs.map(({ dtype }) => dtype)).toEqual(['float32', 'float32']);
+    },
+  );
+
+  test('a gap that changes the effect of another column is learnt', async () => {
+    const text = tableOf('x,z,y', 1000, (random) => {
+      const [x, z, isMissing] = [10 * random(), random(), random() < 0.3];
+      return [
+        isMissing ? '' : x.toFixed(3),
+        z.toFixed(3),
+        ((isMissing ? 20 * z : Math.abs(x - 5)) + random()).toFixed(2),
+      ];
+    });
+    const { dir } = await train(text, 1000);
+    const [missing, atMean] = await predictedAlike(dir, 'x,z', [',0.9', '5,0.9']);
+    expect(Math.abs(missing - 18.5)).toBeLessThan(0.7);
+    expect(Math.abs(atMean - 0.5)).toBeLessThan(0.7);
   });
 
   test('the words of free text are used, by predict and by a predictor, and names are not', async () => {

@@ -76,6 +76,17 @@ describe('columns that expand a number', () => {
     );
   });
 
+  test("both see the value after the source's normalizerFn", async () => {
+    const doubled = columns.numeric('x', { normalizerFn: (x) => x.mul(2) });
+    const both = [columns.periodic(doubled, { period: 4 }), columns.piecewiseLinear(doubled, { boundaries: [0, 4] })];
+    expect(await outputOf(both, { x: [0.5, 1] })).toEqual(
+      closeTo([
+        [1, 0, -0.5],
+        [0, -1, 0],
+      ]),
+    );
+  });
+
   test('boundaries that make no interval, and a source of several numbers, are refused', () => {
     for (const boundaries of [[1], [1, 1 + 1e-12], [0, Infinity]]) {
       expect(() => columns.piecewiseLinear(columns.numeric('x'), { boundaries })).toThrow(/two or more "boundaries"/);

@@ -1,5 +1,5 @@
-// Finds where the label changes along each numeric input, by boosting a few small trees on a sample of the rows. Only
-// their thresholds are kept. They become boundaries of the inputs' encodings, as in Gorishniy et al. 2022, and let a
+// Finds where the label changes along each numeric input, by boosting a few small trees on a sample of the rows. Their
+// thresholds become boundaries of the inputs' encodings, as in Gorishniy et al. 2022, and let a
 // network fit the sharp steps that trees fit easily.
 import { scaleOf } from './loaded-table.js';
 
@@ -51,6 +51,15 @@ function levelOf(nodes: Uint8Array, residuals: Float64Array): Level {
   return { nodes, counts, sums, squares };
 }
 
+const meanAt = ({ counts, sums }: Level, node: number): number => sums[node]! / counts[node]!;
+
+/** The trees' fit of one standardised target, row by row. */
+export interface Fit {
+  readonly residuals: Float64Array;
+  /** For each input that was split, the part of the fit that those splits account for. */
+  readonly effects: Map<Float64Array, Float32Array>;
+}
+
 class CutSearch {
   /** The cuts of each input, keyed by the value below the threshold. */
   readonly cuts: Map<number, Cut>[];
@@ -72,12 +81,13 @@ class CutSearch {
    * first splits that input regardless of the gain, which uncovers inputs that matter only together, as on a
    * chessboard.
    */
-  fitTree(residuals: Float64Array, totalSquares: number, forcedInput?: number): boolean {
+  fitTree({ residuals, effects }: Fit, totalSquares: number, forcedInput?: number): boolean {
     const nodes = new Uint8Array(residuals.length);
     if (forcedInput !== undefined)
       for (const row of this.#orders[forcedInput]!.subarray(0, FORCED_SPLIT.share * nodes.length)) nodes[row] = 1;
+    let level = levelOf(nodes, residuals);
     for (let depth = 0; depth < DEPTH; depth++) {
-      const splits = this.#bestSplits(levelOf(nodes, residuals), residuals);
+      const splits = this.#bestSplits(level, residuals);
       if (!splits.some(Boolean)) {
         if (depth === 0) return false;
         break;
@@ -87,8 +97,20 @@ class CutSearch {
         const split = splits[nodes[row]!];
         nodes[row] = 2 * nodes[row]! + (split && this.inputs[split.input]![row]! > split.below ? 1 : 0);
       }
+      const parents = level;
+      level = levelOf(nodes, residuals);
+      const effectOfNode = splits.map((split) => {
+        const input = split && this.inputs[split.input]!;
+        if (input && !effects.has(input)) effects.set(input, new Float32Array(nodes.length));
+        return input && effects.get(input);
+      });
+      for (let row = 0; row < nodes.length; row++) {
+        const node = nodes[row]!;
+        const effect = effectOfNode[node >> 1];
+        if (effect) effect[row]! += SHRINKAGE * (meanAt(level, node) - meanAt(parents, node >> 1));
+      }
     }
-    const { counts, sums } = levelOf(nodes, residuals);
+    const { counts, sums } = level;
     for (const [row, node] of nodes.entries()) residuals[row]! -= (SHRINKAGE * sums[node]!) / counts[node]!;
     return true;
   }
@@ -129,9 +151,8 @@ class CutSearch {
 /** What the trees found. */
 export interface Findings {
   /** The cuts of each input, with the strongest first. */
-  readonly cuts: readonly (readonly Cut[])[];
-  /** The residuals of each standardised target. */
-  readonly residuals: readonly Float64Array[];
+  readonly cuts: ReadonlyMap<Float64Array, readonly Cut[]>;
+  readonly fits: readonly Fit[];
 }
 
 /** Inputs and targets have a value for each row, and no gaps. */
@@ -139,14 +160,15 @@ export function findCuts(inputs: readonly Float64Array[], targets: readonly Floa
   const rowCount = targets[0]!.length;
   const search = new CutSearch(inputs, rowCount);
   const forcedInputs = [undefined, ...inputs.slice(0, FORCED_SPLIT.mostInputs / targets.length).keys()];
-  const residuals = targets.map((target) => {
+  const fits = targets.map((target) => {
     const { mean, std } = scaleOf(target);
-    const left = target.map((value) => (value - mean) / std);
+    const fit: Fit = { residuals: target.map((value) => (value - mean) / std), effects: new Map() };
     let treesLeft = MOST_TREES / targets.length;
     for (const forcedInput of forcedInputs) {
-      while (treesLeft > 0 && search.fitTree(left, targets.length * rowCount, forcedInput)) treesLeft--;
+      while (treesLeft > 0 && search.fitTree(fit, targets.length * rowCount, forcedInput)) treesLeft--;
     }
-    return left;
+    return fit;
   });
-  return { cuts: search.cuts.map((found) => [...found.values()].sort((a, b) => b.gain - a.gain)), residuals };
+  const cuts = search.cuts.map((found) => [...found.values()].sort((a, b) => b.gain - a.gain));
+  return { cuts: new Map(inputs.map((input, index) => [input, cuts[index]!])), fits };
 }

@@ -1,10 +1,12 @@
-// Chooses how each number and date is encoded: a scale that is robust to outliers, and the boundaries and cycles along
+// Chooses how each number and date is encoded: a scale that is robust to outliers, and the boundaries, cycles and codes along
 // which the label changes. All of it comes from the training rows alone.
 
 import { clamp } from '../../runtime/numbers.js';
 import { CYCLES } from '../model.js';
-import type { Cycle, NumericFeature } from '../recipe.js';
-import { type Cut, type Findings, findCuts } from './cuts.js';
+import { MONTH_PART_NAMES, MONTH_PARTS } from '../month.js';
+import type { Cycle, MonthPart, NumericFeature } from '../recipe.js';
+import { groupsOf, isJagged } from './codes.js';
+import { type Cut, type Findings, type Fit, findCuts } from './cuts.js';
 import { isInformative } from './free-text.js';
 import {
   countCategories,
@@ -23,7 +25,12 @@ const PIECES = { fewest: 2, most: 48, mostPerRootOfRows: 0.5, mostSteps: 4, leas
 /** A number this many deviations from 0 would lose too many of its digits in float32. */
 const FAR_DEVIATIONS = 10_000;
 const MOST_TARGET_CLASSES = 5;
+const CYCLE_NAMES = Object.keys(CYCLES) as Cycle[];
 const MINUTES_PER_DAY = 1440;
+/** Within fewer days than this, a day of the month says little more than the date does. */
+const LEAST_SPAN_FOR_MONTHS = 85;
+/** Each search may uncover codes that stronger ones hid in the search before. */
+const MOST_SEARCHES = 3;
 
 const sortedValues = (column: LoadedColumn, rows: Int32Array): Float64Array =>
   valuesAt(column, rows)
@@ -62,14 +69,25 @@ function positionIn(cycle: Cycle, days: number): number {
   return Math.round((time - period * Math.floor(time / period)) * MINUTES_PER_DAY);
 }
 
+const stepsAmong = (cuts: readonly Cut[]): Cut[] => cuts.filter(({ gain }) => gain > PIECES.leastGainOfStep);
+const ascending = (values: readonly number[]): number[] => [...new Set(values)].sort((a, b) => a - b);
+
+/** Something about a column that the trees may split. */
+type Aspect = 'value' | Cycle | MonthPart | 'isMissing';
+
+/** An input that no tree needs still shifts the others' cuts, so these stay in the search only if they earn a step. */
+const ON_TRIAL: readonly Aspect[] = ['day', 'daysLeft', 'isMissing'];
+
 /** One column of numbers or dates, while its encoding is being chosen. */
 class NumberEncoding {
-  /** What the trees may split: the column's values in the sample, and then their positions in each cycle. */
-  readonly inputs: Float64Array[];
+  /** The trees' inputs, with a value for each row of the sample. The `value` of codes is their mean target. */
+  readonly inputs = new Map<Aspect, Float64Array>();
+  /** The values in the sample, with their gaps. */
+  readonly #values: Float64Array;
+  #isCodes = false;
   readonly #sorted: Float64Array;
   readonly #fences: Range;
   readonly #scale: { readonly mean: number; readonly std: number };
-  readonly #cycles: readonly Cycle[];
 
   constructor(
     private readonly feature: NumericFeature,
@@ -80,26 +98,69 @@ class NumberEncoding {
     this.#sorted = sortedValues(column, trainRows);
     this.#fences = fencesOf(this.#sorted);
     this.#scale = scaleOf(this.#sorted.map((value) => clamp(value, ...this.#fences)));
-    const span = this.#sorted.at(-1)! - this.#sorted[0]!;
-    this.#cycles = (Object.keys(CYCLES) as Cycle[]).filter(
-      (cycle) => feature.cells === 'date' && span >= CYCLES[cycle].leastSpan,
+    this.#values = valuesAt(column, sample);
+    const values = this.#values.map((value) => (Number.isNaN(value) ? this.#scale.mean : value));
+    this.inputs.set('value', values);
+    const span = feature.cells === 'date' ? this.#sorted.at(-1)! - this.#sorted[0]! : 0;
+    for (const cycle of CYCLE_NAMES.filter((each) => span >= CYCLES[each].leastSpan)) {
+      const positions = values.map((days) => positionIn(cycle, days));
+      this.inputs.set(cycle, positions);
+    }
+    if (span >= LEAST_SPAN_FOR_MONTHS) {
+      for (const part of MONTH_PART_NAMES) this.inputs.set(part, values.map(MONTH_PARTS[part].onHost));
+    }
+    if (feature.hasGaps)
+      this.inputs.set(
+        'isMissing',
+        this.#values.map((value) => Number(Number.isNaN(value))),
+      );
+  }
+
+  /** Changes the inputs by what a search has found, and returns whether there was a change. */
+  revise({ cuts, fits }: Findings, target: Float64Array): boolean {
+    const unused = ON_TRIAL.filter(
+      (aspect) => this.inputs.has(aspect) && stepsAmong(this.#cutsOf(aspect, cuts)).length === 0,
     );
-    const values = valuesAt(column, sample).map((value) => (Number.isNaN(value) ? this.#scale.mean : value));
-    this.inputs = [values, ...this.#cycles.map((cycle) => values.map((days) => positionIn(cycle, days)))];
+    for (const aspect of unused) this.inputs.delete(aspect);
+    if (this.#isCodes || !this.#looksLikeCodes(fits)) return unused.length > 0;
+    this.#isCodes = true;
+    this.inputs.set('value', meansSoFar(this.#values, target));
+    return true;
+  }
+
+  #cutsOf(aspect: Aspect, cuts: Findings['cuts']): readonly Cut[] {
+    const input = this.inputs.get(aspect);
+    return input ? cuts.get(input)! : [];
+  }
+
+  /** Whether the label, less the effects of the other columns, is jagged along this one. */
+  #looksLikeCodes(fits: readonly Fit[]): boolean {
+    const groups = this.feature.cells === 'number' ? groupsOf(this.#values) : undefined;
+    if (!groups) return false;
+    return fits.some(({ residuals, effects }) => {
+      const own = effects.get(this.inputs.get('value')!);
+      return isJagged(groups, (row) => residuals[row]! + (own?.[row] ?? 0));
+    });
   }
 
   /**
    * Builds the feature from the cuts of each input. A linear model gets no pieces, and is clipped only if there are
    * outliers.
    */
-  finish([own, ...inCycles]: Findings['cuts'], isLinear: boolean): NumericFeature {
+  finish(cuts: Findings['cuts'], isLinear: boolean): NumericFeature {
     const { mean, std } = this.#scale;
     const scaled = (value: number) => Math.fround((clamp(value, ...this.#fences) - mean) / std);
     const [low, high] = this.#fences.map(scaled) as [number, number];
     const hasOutliers = this.#sorted[0]! < this.#fences[0] || this.#sorted.at(-1)! > this.#fences[1];
     const origin = Math.abs(mean) > FAR_DEVIATIONS * std ? Math.floor(mean) : undefined;
-    const boundaries = [...new Set(this.#boundaries(isLinear ? [] : own!).map(scaled))].sort((a, b) => a - b);
-    const cycles = this.#cycles.filter((_, index) => inCycles[index]!.length > 0);
+    const boundaries = ascending(
+      this.#boundaries(isLinear || this.#isCodes ? [] : this.#cutsOf('value', cuts)).map(scaled),
+    );
+    const cycles = CYCLE_NAMES.filter((cycle) => this.#cutsOf(cycle, cuts).length > 0);
+    const inMonth = MONTH_PART_NAMES.flatMap((part) => {
+      const steps = stepsAmong(this.#cutsOf(part, cuts));
+      return steps.length > 0 ? [[part, ascending(steps.flatMap(({ below, above }) => [below, above]))]] : [];
+    });
     return {
       ...this.feature,
       origin,
@@ -108,6 +169,8 @@ class NumberEncoding {
       clip: low < high && (hasOutliers || !isLinear) ? [low, high] : undefined,
       boundaries: boundaries.length > 2 ? boundaries : undefined,
       cycles: cycles.length > 0 ? cycles : undefined,
+      inMonth: inMonth.length > 0 ? Object.fromEntries(inMonth) : undefined,
+      codes: this.#isCodes ? [...new Set(this.#sorted)].map((code) => code - (origin ?? 0)) : undefined,
     };
   }
 
@@ -120,10 +183,20 @@ class NumberEncoding {
       { length: count + 1 },
       (_, index) => sorted[Math.round((index / count) * (sorted.length - 1))]!,
     );
-    const steps = cuts.filter(({ gain }) => gain > PIECES.leastGainOfStep).slice(0, PIECES.mostSteps);
+    const steps = stepsAmong(cuts).slice(0, PIECES.mostSteps);
     // Outliers get a piece of their own, so that they do not bend the curve of the other values.
     const inliers = sorted.filter((value) => clamp(value, ...this.#fences) === value);
     return [inliers[0]!, inliers.at(-1)!, ...quantiles, ...steps.flatMap(({ below, above }) => [below, above])];
+  }
+}
+
+/** Searches until the inputs are settled. The effects of codes would otherwise count as noise. */
+function search(numbers: readonly NumberEncoding[], categories: Float64Array[], targets: Float64Array[]): Findings {
+  for (let count = 1; ; count++) {
+    const findings = findCuts([...numbers.flatMap(({ inputs }) => [...inputs.values()]), ...categories], targets);
+    if (count === MOST_SEARCHES) return findings;
+    const revised = numbers.filter((each) => each.revise(findings, targets[0]!));
+    if (revised.length === 0) return findings;
   }
 }
 
@@ -152,12 +225,13 @@ export function chooseEncodings(
   const categories = used
     .filter(({ feature }) => feature.kind === 'categorical')
     .map(({ column }) => meansSoFar(valuesAt(column, sample), targets[0]!));
-  const { cuts, residuals } = findCuts([...encodings.flatMap((each) => each?.inputs ?? []), ...categories], targets);
-  const unclaimed = [...cuts];
-  const encoded = used.map(({ column, feature }, index) => {
-    const encoding = encodings[index];
-    return { column, feature: encoding?.finish(unclaimed.splice(0, encoding.inputs.length), isLinear) ?? feature };
-  });
+  const numbers = encodings.filter((each) => each !== undefined);
+  const { cuts, fits } = search(numbers, categories, targets);
+  const residuals = fits.map((fit) => fit.residuals);
+  const encoded = used.map(({ column, feature }, index) => ({
+    column,
+    feature: encodings[index]?.finish(cuts, isLinear) ?? feature,
+  }));
   const isUninformative = ({ column, feature }: UsedColumn) =>
     feature.kind === 'words' && hasCategories(column) && !isInformative(feature, column, sample, residuals);
   const uninformative = used.filter(isUninformative).map(({ column }) => column);

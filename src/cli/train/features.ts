@@ -4,6 +4,7 @@ import { ROW_NAMES } from '../../data/table/records.js';
 import type { TableColumn } from '../../index.js';
 import { warn } from '../logging.js';
 import { quoted } from '../output.js';
+import { FEWEST_ROWS_FOR_CODE } from './codes.js';
 import type { EarlierRun } from './earlier-recipe.js';
 import { isFreeText, wordsFeatureOf } from './free-text.js';
 import {
@@ -32,9 +33,6 @@ const MOST_LONE_CATEGORIES = 10;
 const FEWEST_ROWS_FOR_IDS = 20;
 /** Years run in sequence as row numbers do, but not from about 0, and not for longer than this. */
 const MOST_YEARS = 500;
-
-/** Numbers are treated as codes only if each occurs in this many rows on average. */
-const FEWEST_ROWS_FOR_CODE = 3;
 
 const ID_NAME = /(?:^|[^\p{L}])(?:id|uid|index|key|row|rownames|serial|unnamed|no|nr)(?:$|[^\p{L}]+\d*$)/iu;
 const CODE_NAME = /(?:^|[^\p{L}])(?:id|code|zip|zipcode|postcode|sku)$/iu;

@@ -25,13 +25,19 @@ function describeValues(feature: Feature): string {
     return vocabulary.length > MOST_ONE_HOT ? `${size}, embedded` : `${size}: ${someOf(vocabulary, 3)}`;
   }
   if (feature.kind === 'words') return `${counted(feature.vocabulary.length)} words and pairs of words`;
-  const { cells, std, origin = 0, boundaries, cycles } = feature;
+  const { cells, std, origin = 0, boundaries, cycles = [], inMonth, codes } = feature;
   const mean = origin + feature.mean;
   const scale =
     cells === 'date'
       ? `mean ${new Date(mean * MS_PER_DAY).toISOString().slice(0, 10)}, deviation ${rounded(std)} days`
       : `mean ${rounded(mean)}, deviation ${rounded(std)}`;
-  return `${scale}${boundaries ? `, in ${boundaries.length - 1} pieces` : ''}${cycles ? `; with its ${cycles.join(', ')}` : ''}`;
+  const parts = [...cycles, ...(inMonth ? ['day of the month'] : [])];
+  return [
+    scale,
+    boundaries ? `, in ${boundaries.length - 1} pieces` : '',
+    parts.length > 0 ? `; with its ${parts.join(', ')}` : '',
+    codes ? `; also as ${counted(codes.length, 'category', 'categories')}` : '',
+  ].join('');
 }
 
 function describeColumn(column: ColumnReport): string {

@@ -57,14 +57,13 @@ function weightDecayFor(
   rowCount: number,
   noiseShare = WEIGHT_DECAY.usualNoiseShare,
 ): number {
+  // A one-hot input is mostly 0, and counts for less.
+  const inputsFor = ({ length }: readonly unknown[]) => (length <= MOST_ONE_HOT ? length / 3 : EMBEDDING_DIMENSION);
   const inputsOf = (feature: Feature): number => {
-    if (feature.kind === 'numeric') {
-      return (
-        1 + INPUTS_FOR.piece * (feature.boundaries?.length ?? 0) + INPUTS_FOR.cycle * (feature.cycles?.length ?? 0)
-      );
-    }
-    // A one-hot input is mostly 0, and counts for less.
-    return feature.vocabulary.length <= MOST_ONE_HOT ? feature.vocabulary.length / 3 : EMBEDDING_DIMENSION;
+    if (feature.kind !== 'numeric') return inputsFor(feature.vocabulary);
+    const { boundaries = [], inMonth = {}, cycles = [], codes = [] } = feature;
+    const pieceCount = boundaries.length + Object.values(inMonth).flat().length;
+    return 1 + INPUTS_FOR.piece * pieceCount + INPUTS_FOR.cycle * cycles.length + inputsFor(codes);
   };
   const { perInputPerRow, most, usualNoiseShare, leastNoiseShare } = WEIGHT_DECAY;
   const inputCount = features.reduce((sum, feature) => sum + inputsOf(feature), 0);
