@@ -371,6 +371,16 @@ describe("a value that the user's code reads", () => {
         const wrapper = wrapping((input) => leaky.apply(input.sub(state.shift)), { leaky });
         return [smallModel({}, wrapper), () => (state.shift += 0.2)];
       },
+      'in a field that it sets for the length of a call': () => {
+        const [leaky, state] = [tf.layers.leakyReLU({ alpha: 0 }), { alpha: 0 }];
+        function call(input) {
+          leaky.alpha = state.alpha;
+          const output = leaky.apply(input);
+          leaky.alpha = 0;
+          return output;
+        }
+        return [smallModel({}, wrapping(call, { leaky })), () => (state.alpha += 0.2)];
+      },
       'in the choice between two layers': () => {
         const parts = [tf.layers.leakyReLU(), tf.layers.elu()];
         let turn = 0;

@@ -1,11 +1,12 @@
 // Lets a probe skip TF.js's own layers. A probe looks for changes in the user's code, and what such a layer computes
-// can change only with its fields, which are watched separately.
+// can change only with its fields.
 import * as tf from '@tensorflow/tfjs';
 import { formatType, type TensorType } from '../../runtime/value.js';
 import { type Layer, tfjsEngine } from '../internals.js';
 import type { Recording } from '../recording.js';
 import { TracedTensor } from '../traced-tensor.js';
 import { isBuiltIn, runsOwnCode } from './built-in.js';
+import { FieldWatch, layerFields } from './layer-fields.js';
 import { layersIn } from './structure.js';
 
 /** The types that a layer returned for one combination of input types and options. */
@@ -13,6 +14,8 @@ interface KnownCall {
   readonly id: number;
   readonly types: readonly TensorType[];
   readonly isList: boolean;
+  /** The user's code may set a field just before it applies the layer. */
+  readonly fields: FieldWatch;
 }
 
 export class SkippedLayers {
@@ -32,17 +35,22 @@ export class SkippedLayers {
     const full = this.#recording.options.probeOf?.layers.skipped;
     if (!full) return this.#note(layer, call.key, apply());
     const known = full.#canSkip(layer) ? full.#calls.get(layer)?.get(call.key) : undefined;
-    return known ? (this.#placeholdersFor(known, call.operands) as Output) : apply();
+    return known && !known.fields.hasChanged() ? (this.#placeholdersFor(known, call.operands) as Output) : apply();
   }
 
   #note<Output>(layer: Layer, key: string, output: Output): Output {
     const outputs: unknown[] = [output].flat();
+    const calls = this.#calls.get(layer) ?? new Map<string, KnownCall>();
     // The user's code may read the values of a result that is constant.
-    if (outputs.every((each): each is TracedTensor => TracedTensor.is(each) && each.provenance.varies)) {
-      const types = outputs.map(({ provenance: { node } }) => ({ shape: node.shape, dtype: node.dtype }));
-      const calls = this.#calls.get(layer) ?? new Map<string, KnownCall>();
-      this.#calls.set(layer, calls.set(key, { id: this.#callCount++, types, isList: Array.isArray(output) }));
-    }
+    const varies = outputs.every((each): each is TracedTensor => TracedTensor.is(each) && each.provenance.varies);
+    if (!varies || calls.has(key) || this.#recording.layers.birthplaceOf(layer) || !isBuiltIn(layer)) return output;
+    calls.set(key, {
+      id: this.#callCount++,
+      types: outputs.map(({ provenance: { node } }) => ({ shape: node.shape, dtype: node.dtype })),
+      isList: Array.isArray(output),
+      fields: new FieldWatch(layerFields([layer])),
+    });
+    this.#calls.set(layer, calls);
     return output;
   }
 
@@ -53,7 +61,7 @@ export class SkippedLayers {
     this.#skippable ??= new Set(
       layers.watchedRoots().flatMap((root) => [...layersIn(root).keys()].filter((part) => !runsOwnCode(part))),
     );
-    return this.#skippable.has(layer) && isBuiltIn(layer);
+    return this.#skippable.has(layer);
   }
 
   /** Each placeholder depends on the operands, so comparing two probes still compares what leads up to the layer. */
