@@ -32,7 +32,7 @@ export async function diagnose(stopped: StoppedStep): Promise<Diagnosis | undefi
   const batch = mapValues(stopped.batch, ({ shape, dtype, data }) =>
     dtype === 'string' ? { shape, dtype, data } : new Value(shape, dtype, data.slice()),
   );
-  for (const roots of [losses, gradients, newValues]) {
+  for (const roots of [losses, gradients, optimizers.map(({ rate }) => rate), newValues]) {
     const values = new StepValues(roots, stopped.evaluate);
     const path = await findOrigin(roots, values);
     if (path.length === 0) continue;
@@ -95,6 +95,11 @@ async function causeOf(path: readonly Element[], values: StepValues, stopped: St
     const source = site.source();
     const part = layer || source ? undefined : partOutsideLayers(site, trace);
     return { ...found, phase, op, layer, source, part, operands: await rangesOf(site.operands) };
+  }
+
+  if (site && optimizers.some(({ rate }) => rate === path[0]!.node)) {
+    const where = { source: site.source(), part: 'the learning rate' } as const;
+    return { ...found, ...where, phase: 'update', op: site.kernel, operands: await rangesOf(site.operands) };
   }
 
   // What is left is the optimizer's arithmetic, or a variable that an earlier update or a hook has spoilt.

@@ -1,5 +1,5 @@
-// Follows one NaN or infinity back through a step, to the node that made it from finite operands. It follows a single
-// element, so it never strays to a non-finite value that was absorbed on the way, such as an attention mask's.
+// Follows one NaN or infinity back through a step, to the node that made it from finite operands. It follows one
+// element at a time, so it never strays to a non-finite value that was absorbed on the way, such as an attention mask's.
 import type { Node } from '../graph/graph.js';
 import { isElementwise } from '../graph/ops.js';
 import { stridesOf } from '../graph/shapes.js';
@@ -52,6 +52,25 @@ async function sourcesOf({ node, index }: Element, values: StepValues): Promise<
   return sources;
 }
 
+/**
+ * An elementwise op may have overflowed in one element and been given a non-finite operand in another. Returns such an
+ * operand's element, if its result is as bad as `element`.
+ */
+async function otherSourcesOf({ node, value }: Element, values: StepValues): Promise<Element[]> {
+  if (!isElementwise(node.op) || node.op === 'select') return [];
+  const results = await values.of(node);
+  const sources: Element[] = [];
+  for (const operand of node.inputs.filter(({ dtype }) => dtype === 'float32')) {
+    const data = await values.of(operand);
+    const sourceOf = (index: number): number => indexBeforeBroadcast(index, node.shape, operand.shape);
+    const index = results.findIndex(
+      (result, at) => severity(result) >= severity(value) && !Number.isFinite(data[sourceOf(at)]),
+    );
+    if (index >= 0) sources.push({ node: operand, index: sourceOf(index), value: data[sourceOf(index)]! });
+  }
+  return sources;
+}
+
 /** The elements from a non-finite one among `roots` back to its origin, which is last. Empty if the roots are finite. */
 export async function findOrigin(roots: readonly Node[], values: StepValues): Promise<Element[]> {
   let candidates: Element[] = [];
@@ -62,5 +81,6 @@ export async function findOrigin(roots: readonly Node[], values: StepValues): Pr
     if (!worst || Number.isFinite(worst.value)) return path;
     path.push(worst);
     candidates = await sourcesOf(worst, values);
+    if (candidates.every(({ value }) => Number.isFinite(value))) candidates = await otherSourcesOf(worst, values);
   }
 }

@@ -59,15 +59,30 @@ function isRectifier(output: Node): boolean {
   return op === 'max' && inputs.some((operand) => literalOf(operand) === 0);
 }
 
-function measureLayer(graph: Graph, node: Node): LayerStatistics<Term> {
-  const output = new Term(graph, node);
+const isActivation = (node: Node): boolean => node.op === 'tanh' || node.op === 'sigmoid' || isRectifier(node);
+
+/**
+ * The node by which each layer's units are judged. That is its output, unless all that reads the output is an
+ * activation outside any layer, as in `tf.relu(dense.apply(x))`.
+ */
+function activationsOf(outputs: readonly Node[], losses: readonly Node[]): Node[] {
+  const forward = prune(losses);
+  const ofLayers = new Set(outputs.map(unwrapped));
+  return outputs.map((output) => {
+    const [reader, ...others] = forward.filter(({ inputs }) => inputs.includes(output));
+    return reader && others.length === 0 && isActivation(reader) && !ofLayers.has(reader) ? reader : output;
+  });
+}
+
+function measureLayer(graph: Graph, node: Node, activation: Node): LayerStatistics<Term> {
+  const [output, activated] = [new Term(graph, node), new Term(graph, activation)];
   const meanOf = (term: Term): Term => term.sum().over(sizeOf(term.node.shape));
   const sizeOfEach = (term: Term): Term => term.of(graph.add('abs', [term.node]));
   const mean = meanOf(output);
   const axes = [...node.shape.keys()].slice(0, -1);
-  const peaks = output.of(graph.add('reduce', [sizeOfEach(output).node], { kind: 'max', axes }));
-  const { op } = unwrapped(node);
-  const centred = op === 'tanh' ? output : op === 'sigmoid' ? output.times(2).minus(1) : undefined;
+  const peaks = output.of(graph.add('reduce', [sizeOfEach(activated).node], { kind: 'max', axes }));
+  const { op } = unwrapped(activation);
+  const centred = op === 'tanh' ? activated : op === 'sigmoid' ? activated.times(2).minus(1) : undefined;
   return {
     mean,
     spread: meanOf(output.minus(mean).square()).sqrt(),
@@ -121,17 +136,27 @@ export function measureHealth(): { statistics: Statistics<Tensor>; anatomy: Anat
 
   const outputs = [...trace.layerOutputs()].filter(([, { dtype, shape }]) => dtype === 'float32' && shape.length > 1);
   const upstream = new Set(prune(outputs.flatMap(([name, node]) => (owners.has(name) ? unwrapped(node).inputs : []))));
+  const activations = activationsOf(
+    outputs.map(([, node]) => node),
+    optimizerSteps.map(({ loss }) => loss),
+  );
+  // A layer that only reshapes another's output, as `flatten` does, has no units of its own to judge.
+  const units = activations.map(unwrapped);
   const namesWhere = (holds: (node: Node) => boolean) =>
-    new Set(outputs.flatMap(([name, node]) => (holds(node) ? name : [])));
+    new Set(
+      outputs.flatMap(([name], index) => (units.indexOf(units[index]!) === index && holds(units[index]!) ? name : [])),
+    );
   return {
     statistics: {
       loss: optimizerSteps[0] && trace.tensorOf(optimizerSteps[0].loss),
-      layers: Object.fromEntries(outputs.map(([name, node]) => [name, asTensors(measureLayer(graph, node))])),
+      layers: Object.fromEntries(
+        outputs.map(([name, node], index) => [name, asTensors(measureLayer(graph, node, activations[index]!))]),
+      ),
       variables,
     },
     anatomy: {
       rectifiers: namesWhere(isRectifier),
-      hidden: namesWhere((node) => upstream.has(unwrapped(node))),
+      hidden: namesWhere((node) => upstream.has(node)),
       main: new Set([...ranks].flatMap(([name, rank]) => (rank > 1 || !withKernel.has(ownerOf(name)) ? name : []))),
       unreached: optimizerSteps.flatMap(({ variables: wanted }) => wanted.filter((name) => !ranks.has(name))),
     },

@@ -11,7 +11,7 @@ export interface Cause extends Pick<Diagnosis, 'phase' | 'op' | 'source' | 'laye
   /** The primitive inside the kernel that made it, and that primitive's own operands. */
   readonly primitive: OpName;
   readonly direct: readonly OperandRange[];
-  readonly part?: 'the loss' | 'a regularizer' | undefined;
+  readonly part?: 'the loss' | 'a regularizer' | 'the learning rate' | undefined;
   /** In the update, the variable that the value was meant for or was found in. */
   readonly variable?: string | undefined;
 }
@@ -45,11 +45,12 @@ export function formatSource({ file, line }: SourceLine): string {
 const largestIn = (ranges: readonly OperandRange[]): number =>
   Math.max(0, ...ranges.flatMap(({ min, max }) => [-min, max]).filter(Number.isFinite));
 
-function headline({ phase, op, value, primitive, variable }: Cause): string {
+function headline({ phase, op, value, primitive, variable, part }: Cause): string {
   if (phase === 'input') return `the input "${op}" holds ${value}.`;
   if (phase === 'forward') return `${op} gave ${value} in the forward pass.`;
   if (phase === 'backward') return `the gradient of ${op} gave ${value} in the backward pass.`;
   if (primitive === 'variable') return `the variable "${variable}" held ${value} before the step began.`;
+  if (part === 'the learning rate') return `${op} gave ${value}.`;
   return `the update of ${variable ? `"${variable}"` : 'a variable'} by ${op} gave ${value}.`;
 }
 
@@ -92,6 +93,8 @@ function advise(cause: Cause, batch: Diagnosis['batch']): string | undefined {
     const advice = column ? `The input "${column}" holds huge values, so scale it first. ${remedy}` : remedy;
     return `The run blew up: its numbers grew until they overflowed. ${advice}`;
   }
+  if (cause.part === 'the learning rate')
+    return 'A schedule must give a finite rate at every step, and its first step is 0.';
   if (phase === 'update') return "Check the learning rate and the optimizer's epsilon.";
   if (op.endsWith('Softmax')) return 'A whole row is -Infinity. Leave at least one position of each row unmasked.';
   if (phase === 'backward') {

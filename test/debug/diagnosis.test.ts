@@ -62,6 +62,21 @@ describe('the diagnosis locates a planted fault', () => {
     ]);
   });
 
+  test('an overflow in a layer, when the loss of another row overflows too', async () => {
+    const model = compiled([tf.layers.dense({ name: 'wide', units: 1, inputShape: [1], useBias: false })]);
+    model.setWeights([tf.tensor([[1e30]])]);
+    const { diagnosis } = await fitError(model, [[1], [1e10]], [[0], [0]]);
+    expect(diagnosis).toMatchObject({ phase: 'forward', layer: 'wide', rows: [1] });
+  });
+
+  test('a schedule that is infinite at step 0', async () => {
+    const optimizer = optimizers.adam({ learningRate: (step) => step.rsqrt() });
+    const { diagnosis, message } = await fitError(mlp(), X, Y, { optimizer });
+    expect(diagnosis).toMatchObject({ step: 1, phase: 'update', op: 'Rsqrt', layer: undefined });
+    expect(lineAt(diagnosis.source)).toContain('step.rsqrt()');
+    expect(message).toContain('in the learning rate');
+  });
+
   test('the gradient of sqrt at 0, although the loss is finite', async () => {
     const diagnosis = await diagnosisOf((x) => {
       const roots = x.sqrt();

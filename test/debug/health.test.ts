@@ -38,6 +38,26 @@ describe('finds', () => {
     );
   });
 
+  test.each([
+    ['deadUnits', tf.relu, -9],
+    ['saturatedUnits', tf.tanh, 9],
+  ])('%s where the activation is a function outside the layer', async (kind, activate, bias) => {
+    const modelFn = ({ features, labels }) => {
+      const hidden = activate(dense('hidden', 'linear', { biasInitializer: constant(bias) }).apply(features));
+      const loss = tf.losses.meanSquaredError(labels, out().apply(hidden));
+      return { loss, trainOp: optimizers.sgd({ learningRate: 0.001 }).minimize(loss) };
+    };
+    const hook = new HealthHook({ every: { steps: 8 } });
+    await new Estimator({ modelFn }).train(batchesOf(X, Y).repeat(), { steps: 16, hooks: [hook] });
+    expect(hook.findings).toContainEqual(expect.objectContaining({ kind, name: 'hidden' }));
+  });
+
+  test('no dead units in a layer that only reshapes those of another', async () => {
+    const dead = dense('dead', 'relu', { biasInitializer: constant(-9) });
+    const model = compiled([input(), dead, tf.layers.reshape({ targetShape: [2, 8] }), tf.layers.flatten(), out()]);
+    expect(await findingsOf(model)).toEqual(['deadUnits dead']);
+  });
+
   test('a vanishing gradient', async () => {
     const layers = Array.from({ length: 10 }, (_, depth) => dense(`deep_${depth}`, 'sigmoid', seeded(depth + 1)));
     const findings = await findingsOf(compiled([input(), ...layers, out()], tf.train.sgd(0.01)));
