@@ -120,6 +120,7 @@ describe('operations', () => {
         const [a, b] = tf.split(whole(x), 2, 1);
         return tf.concat([tf.floorDiv(a, b), tf.mod(a, b), a.maximum(b), a.minimum(b), a.abs().neg().sign()], 1);
       },
+      'a cast to bool by way of int32': (x) => x.div(4).cast('int32').cast('bool').toFloat(),
       booleans: (x) => {
         const [a, b, c] = tf.split(x.greater(0), 3, 1);
         const parts = [

@@ -199,7 +199,11 @@ const RULES: { [Op in OpName]: Rule<Op> } = {
   less: ordering('Less'),
   lessEqual: ordering('LessOrEqual'),
 
-  cast: ({ onnx }, { dtype }, [x]) => onnx.cast(x, dtype),
+  cast({ onnx }, { dtype, inputs: [from] }, [x]) {
+    if (dtype !== 'bool' || from!.dtype !== 'int32') return onnx.cast(x, dtype);
+    // ONNX Runtime would merge a `Cast` with one from float32 before it, and so make 0.5 true.
+    return onnx.op('Not', [onnx.op('Equal', [x, onnx.scalar('int32', 0)])]);
+  },
   not: direct('Not'),
   and: direct('And'),
   or: direct('Or'),
