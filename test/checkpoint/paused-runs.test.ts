@@ -1,4 +1,4 @@
-import { cpSync } from 'node:fs';
+import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/folders.js';
@@ -8,7 +8,7 @@ import { JOBS, PAUSED_AT } from './paused-runs.js';
 
 // The second fixture also has each run's identity, which a later release must not take for a change by the user.
 const RUNS = ['paused-runs-v1', 'paused-runs-v1-identity'].flatMap((fixture) =>
-  Object.keys(JOBS).map((name) => [name, fixture]),
+  readdirSync(join(projectRoot, 'test/fixtures', fixture)).map((name) => [name, fixture]),
 );
 
 test.each(RUNS)('the paused run of %s in %s ends as an unbroken one does', async (name, fixture) => {

@@ -1,4 +1,4 @@
-// Two jobs that put every kind of built-in state into a checkpoint. test/fixtures/paused-runs-v1 holds each, paused in
+// Jobs that put every kind of built-in state into a checkpoint. test/fixtures/paused-runs-* hold them, paused in
 // mid-run, so they must not change. Run as a script with a folder, this writes such fixtures for a new format version.
 import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -63,6 +63,33 @@ export const JOBS = {
     tf.dispose([x, y]);
     model.dispose();
     return result;
+  },
+
+  /** Its callback changes the step in each way that a checkpoint records. */
+  async edited(modelDir, hooks = []) {
+    const kernelInitializer = tf.initializers.glorotUniform({ seed: 1 });
+    const layers = [
+      tf.layers.dense({ units: 3, inputShape: [2], activation: 'tanh', useBias: false, kernelInitializer }),
+      tf.layers.batchNormalization(),
+      tf.layers.dropout({ rate: 0.5 }),
+      tf.layers.dense({ units: 1, kernelInitializer }),
+    ];
+    const [model, state] = [tf.sequential({ layers }), { share: 0 }];
+    const loss = (labels, outputs) => labels.sub(outputs).square().add(outputs.abs().mul(state.share));
+    model.compile({ optimizer: tf.train.sgd(0.05), loss });
+    const callbacks = {
+      name: 'edits',
+      onEpochEnd(epoch) {
+        state.share += 0.1;
+        if (epoch > 0) return;
+        layers[2].rate = 0.25;
+        model.compile({ optimizer: tf.train.momentum(0.02, 0.9), loss, metrics: [tf.metrics.meanAbsoluteError] });
+      },
+      saveState: () => state,
+      restoreState: (saved) => Object.assign(state, saved),
+    };
+    const { history } = await fit(model, xs, ys, { modelDir, epochs: 4, batchSize: 4, verbose: 0, callbacks, hooks });
+    return [...history.loss, ...model.getWeights().flatMap((weight) => [...weight.dataSync()])];
   },
 };
 
