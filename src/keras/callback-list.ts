@@ -66,7 +66,7 @@ export class CallbackList {
         methods: {
           saveState: () => callback.saveState!(),
           restoreState: async (state) => {
-            const wasStopping = this.#run!.model.stopTraining;
+            const wasStopping = this.#run?.model.stopTraining ?? false;
             await callback.restoreState?.(state);
             this.#noteStop(callback, wasStopping);
           },
@@ -181,6 +181,6 @@ export class CallbackList {
   }
 
   #noteStop(callback: Stateful, wasStopping: boolean): void {
-    if (!wasStopping && this.#run!.model.stopTraining) this.#stopper = callback;
+    if (!wasStopping && this.#run?.model.stopTraining) this.#stopper = callback;
   }
 }

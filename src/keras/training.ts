@@ -1,5 +1,6 @@
 // Describes a call of `fit` or `fitDataset` to the run module.
 import type * as tf from '@tensorflow/tfjs';
+import type { Checkpoint } from '../checkpoint/checkpoint.js';
 import { resolveOutputPath } from '../checkpoint/output-path.js';
 import { digestOfData } from '../data/fingerprint.js';
 import { DEFAULT_ENGINE } from '../engines/create-engine.js';
@@ -14,6 +15,7 @@ import { InvalidArgumentError } from '../runtime/errors.js';
 import { is, type Rules } from '../runtime/options.js';
 import { filterValues } from '../runtime/records.js';
 import type { Evaluation } from '../session/hook.js';
+import type { SavedHooks } from '../session/hook-states.js';
 import type { InputFeed } from '../session/input-feed.js';
 import { isSink, type Sink } from '../sinks/sink.js';
 import { checkCanEvaluateOnDemand, type OnDemandEvaluation } from '../steering/on-demand-evaluation.js';
@@ -166,10 +168,9 @@ async function trainWith(
       labels: { 'the loss': nameOfLoss(model.loss) },
       describe: (signature) => describeTraining(model, graph.traced.trace(signature), args),
       progressOf: (checkpoint) => epochStateOf(checkpoint)?.epoch ?? 0,
-      check(checkpoint) {
-        const saved = epochStateOf(checkpoint);
-        if (saved) callbacks.states.check({ states: saved.callbacks, signatures: saved.signatures });
-      },
+      check: (checkpoint) => callbacks.states.check(callbackStatesOf(checkpoint)),
+      restoreCallbacks: (checkpoint) =>
+        usersCallbacks.states.restore(callbackStatesOf(checkpoint), { isRecovery: true }),
       inspect: () => stateOf(trainer),
       async openWorkspace({ isFresh }) {
         if (isFresh) rawWeights.putBack(workspace);
@@ -208,6 +209,11 @@ async function trainWith(
   if (replayed) history.replayed = replayed;
   else if (backup?.deleteCheckpoint && stopReason.kind !== 'signal') await removeCheckpoints(backup.backupDir);
   return history;
+}
+
+function callbackStatesOf(checkpoint: Checkpoint): SavedHooks {
+  const { callbacks: states = {}, signatures } = epochStateOf(checkpoint) ?? {};
+  return { states, signatures };
 }
 
 function nameOfLoss(loss: unknown): string {

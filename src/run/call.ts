@@ -101,6 +101,8 @@ export interface TrainableModel {
   hasWorkAt?(checkpoint: Checkpoint): boolean;
   /** Throws if the checkpoint cannot be restored, before anything has been changed. */
   check?(checkpoint: Checkpoint): void;
+  /** Gives the user's callbacks the state that they have in the checkpoint, outside any session. */
+  restoreCallbacks?(checkpoint: Checkpoint): Promise<void>;
   /** For a model whose weights the user holds between calls. */
   inspect?(): ModelState;
   /** For any other model that has layers which the user can reach: gives them a finished call's weights. */

@@ -13,6 +13,7 @@ import { toHook } from '../session/hook-list.js';
 import { MonitoredSession, SESSION_RULES, type SessionOptions } from '../session/monitored-session.js';
 import type { StepGraph } from '../session/step-graph.js';
 import { isSink, type Sink } from '../sinks/sink.js';
+import { SteeringHook } from '../steering/steering-hook.js';
 import { DEFAULT_SAVE_SECS, type Saving, savesIn, withDefaultHooks } from './default-hooks.js';
 import { asReplay, isReplayOptions, Replay, type ReplayOptions } from './replay.js';
 import { ReplayRecordHook } from './replay-record.js';
@@ -106,7 +107,11 @@ async function replayIn<Result>(
   const sessionOptions = { ...shared, graph, checkpoint: replay.start, resumeInput: true, maxRecoveries: 0 };
   let session: MonitoredSession | undefined;
   try {
-    const all = replay.hooksAround(own, toHooks(options.replay!.hooks ?? []), () => []);
+    const all = replay.hooksAround(
+      [...own, new SteeringHook({ modelDir })],
+      toHooks(options.replay!.hooks ?? []),
+      () => [],
+    );
     const result = await MonitoredSession.use({ ...sessionOptions, hooks: all }, (opened) => {
       session = opened;
       return body(opened);

@@ -54,6 +54,8 @@ export interface Resumption {
 export interface FrontEndEdits {
   /** Returns undefined if there are none. */
   save(): SavedState;
+  /** For a replay: takes over the edits that an earlier call left on the model, so that `restore` can undo them. */
+  inherit(): void;
   /** Without `resumption`, the run is going back to one of its own checkpoints. */
   restore(saved: SavedState, resumption?: Resumption & { readonly globalStep: number }): void;
 }
@@ -115,7 +117,13 @@ export class StepEditsHook implements Hook {
   /** For a replay: gives the model the edits of any of the run's checkpoints. It may have those of the newest already. */
   goTo(checkpoint: Checkpoint, newest: Checkpoint): void {
     this.#fields.inherit(hookStateOf(newest, NAME, StateSchema)?.fields ?? {});
+    this.frontEnd?.inherit();
     this.#restore(hookStateOf(checkpoint, NAME, StateSchema));
+  }
+
+  /** Whether a value of the user's own had changed the step by the time of the checkpoint. */
+  hasUsersValues(checkpoint: Checkpoint): boolean {
+    return (hookStateOf(checkpoint, NAME, StateSchema)?.changes.length ?? 0) > 0;
   }
 
   /**

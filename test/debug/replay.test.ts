@@ -315,3 +315,50 @@ test('version 1 of the losses is read past a line that was cut off, and a rewind
     [3, 0.5],
   ]);
 });
+
+test.each([
+  ['compiles with another optimizer', (model) => model.compile({ optimizer: tf.train.adam(0.01), loss: model.loss })],
+  ["sets a value of the user's own", (_, state, epoch) => Object.assign(state, { share: epoch })],
+])('the model that trained can replay again and again after a callback that %s', async (name, change) => {
+  const [modelDir, state, first] = [scratchFolder(), { share: 0 }, watch('loss')];
+  const model = mlp();
+  model.compile({ optimizer: tf.train.sgd(0.01), loss: (a, b) => a.sub(b).square().add(b.abs().mul(state.share)) });
+  const callbacks = {
+    onEpochBegin: (epoch) => void ((epoch === 1 || name.includes('own')) && change(model, state, epoch)),
+  };
+  const train = (more) =>
+    fit(model, tf.tensor(X), tf.tensor(Y), { ...IN_ORDER, epochs: 3, modelDir, callbacks, ...more });
+  await train({ hooks: [first] });
+  const [weights, lastStep] = [weightsOf(model), first.seen.size];
+  for (const [from, to] of [
+    [2, 3],
+    [lastStep - 1, lastStep],
+    [1, lastStep],
+  ]) {
+    const again = watch('loss');
+    await train({ replay: { from, to, hooks: [again] } });
+    expect(again.seen).toEqual(first.between(from, to));
+  }
+  expect(weightsOf(model)).toEqual(weights);
+});
+
+test.each([
+  ['callbacks', 'onEpochEnd'],
+  ['hooks', 'afterEvaluation'],
+])("a replay leaves a value that the user's %s save as it was at the newest step", async (kind, event) => {
+  const modelDir = scratchFolder();
+  async function shareAfter(...calls) {
+    const [model, state] = [mlp(), { share: 0 }];
+    model.compile({ optimizer: tf.train.sgd(0.01), loss: (a, b) => a.sub(b).square().add(b.abs().mul(state.share)) });
+    const anneal = {
+      [event]: () => void state.share++,
+      saveState: () => state,
+      restoreState: (saved) => Object.assign(state, saved),
+    };
+    for (const more of calls)
+      await fit(model, X, Y, { ...IN_ORDER, epochs: 3, validationData: [X, Y], modelDir, [kind]: [anneal], ...more });
+    return state.share;
+  }
+  const replay = { from: 1, to: 2 };
+  expect([await shareAfter({}), await shareAfter({ replay }, { replay })]).toEqual([3, 3]);
+});

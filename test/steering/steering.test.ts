@@ -11,9 +11,11 @@ import {
   globalStep,
   loadCheckpoint,
   MonitoredTrainingSession,
+  optimizers,
   readRunLog,
   stopIfNoDecreaseHook,
   UnsupportedVersionError,
+  variable,
 } from 'hookstep';
 import { BackupAndRestore, fit, ReduceLROnPlateau } from 'hookstep/keras';
 import { describe, expect, test, vi } from 'vitest';
@@ -292,6 +294,23 @@ describe('refusals', () => {
       while (!session.shouldStop()) await session.run(graph.outputs.train);
     });
     expect(await held.finished).toMatchObject([{ message: expect.stringContaining('no optimizer') }, { step: 2 }]);
+  });
+
+  test("a manually driven session's replay repeats its commands", async () => {
+    const checkpointDir = scratchFolder();
+    const graph = defineGraph({}, () => {
+      const loss = variable('weight', () => tf.scalar(1)).square();
+      return { loss, train: optimizers.sgd({ learningRate: 0.01 }).minimize(loss) };
+    });
+    const lossesWith = (options) =>
+      MonitoredTrainingSession.use({ graph, checkpointDir, ...options }, async (session) => {
+        const losses = [];
+        while (!session.shouldStop() && losses.length < 6) losses.push((await session.run(graph.outputs)).loss);
+        return losses;
+      });
+    const steered = await lossesWith({ hooks: [rateAt(2, 0.25)] });
+    expect(steered[3] / steered[2]).toBeCloseTo(0.25, 6);
+    expect(await lossesWith({ replay: { from: 1, to: 6 } })).toEqual(steered);
   });
 
   test.each([

@@ -60,25 +60,45 @@ function toNames(scores: unknown): SavedState {
 const fromNames = (names: SavedState): unknown =>
   mapScores(names, (name) => tfjsFunctions().find(([each]) => each === name)?.[1] ?? name);
 
+/** How a model was compiled when a call began. */
+interface Original {
+  readonly args: tf.ModelCompileArgs & { readonly optimizer: tf.Optimizer };
+  readonly compile: Compile;
+}
+
+/** For each compilation that a callback made, how the model was compiled before any callback did so. */
+const originals = new WeakMap<object, Original>();
+
 export class CompileEdits implements FrontEndEdits {
   readonly #trainer: ModelTrainer;
-  readonly #first: tf.ModelCompileArgs & { readonly optimizer: tf.Optimizer };
-  readonly #firstCompile: Compile;
   readonly #settings: FieldWatch;
   /** By the step of each save in this call. A recovery needs the user's functions, which no checkpoint holds. */
   readonly #scoresAt = new Map<number, Scores>();
+  /** Present if an earlier call's callback compiled the model as this call found it. */
+  readonly #earlier: Original | undefined;
+  #first: Original;
   #firstCompilation: unknown;
   /** Set if an earlier call's callback gave the model the optimizer that this call began with. */
   #hasLaterOptimizer = false;
 
   constructor(trainer: ModelTrainer) {
-    const { optimizer } = trainer.model;
-    const { loss, metrics, lossFunctions } = coreOf(trainer.model);
+    const { model } = trainer;
+    const { optimizer } = model;
+    const { loss, metrics, lossFunctions } = coreOf(model);
     this.#trainer = trainer;
-    this.#first = { optimizer, loss, metrics } as tf.ModelCompileArgs & { optimizer: tf.Optimizer };
+    this.#first = {
+      args: { optimizer, loss, metrics } as Original['args'],
+      compile: { trains: trainedWeights(model) },
+    };
+    this.#earlier = originals.get(lossFunctions!);
     this.#firstCompilation = lossFunctions;
-    this.#firstCompile = { trains: this.#describeCompile().trains };
     this.#settings = new FieldWatch(settingFieldsOf(optimizer));
+  }
+
+  inherit(): void {
+    if (!this.#earlier) return;
+    this.#first = this.#earlier;
+    this.#firstCompilation = undefined;
   }
 
   save(): State | undefined {
@@ -89,7 +109,10 @@ export class CompileEdits implements FrontEndEdits {
     const { stepOffset, workspace } = trainer;
     const { globalStep } = workspace;
     const { loss, metrics } = coreOf(trainer.model);
-    if (compile) this.#scoresAt.set(globalStep, { loss, metrics } as Scores);
+    if (compile) {
+      this.#scoresAt.set(globalStep, { loss, metrics } as Scores);
+      this.#noteOriginal();
+    }
     return compile || stepOffset !== 0 || Object.keys(settings).length > 0
       ? { settings, compile, stepOffset, globalStep }
       : undefined;
@@ -115,7 +138,7 @@ export class CompileEdits implements FrontEndEdits {
       this.#settings.restore(settings);
       // An optimizer that the user has edited overrides one that a callback had chosen.
       const kept = compile && resumption?.changes.some(isRateChange) ? { ...compile, optimizer: undefined } : compile;
-      if (kept || this.#isRecompiled) this.#compile(kept ?? this.#firstCompile, this.#scoresAt.get(globalStep));
+      if (kept || this.#isRecompiled) this.#compile(kept ?? this.#first.compile, this.#scoresAt.get(globalStep));
     }
     trainer.stepOffset = stepOffset;
     if (!resumption) trainer.acceptRestoredState();
@@ -123,35 +146,44 @@ export class CompileEdits implements FrontEndEdits {
 
   get #isRecompiled(): boolean {
     const { model } = this.#trainer;
-    return coreOf(model).lossFunctions !== this.#firstCompilation || model.optimizer !== this.#first.optimizer;
+    return coreOf(model).lossFunctions !== this.#firstCompilation || model.optimizer !== this.#first.args.optimizer;
   }
 
   #describeCompile(): Compile {
     const { model } = this.#trainer;
     const { optimizer } = model;
-    const { loss, metrics = [], collectedTrainableWeights } = coreOf(model);
-    const isFirst = optimizer === this.#first.optimizer && !this.#hasLaterOptimizer;
+    const { loss, metrics = [] } = coreOf(model);
+    const isFirst = optimizer === this.#first.args.optimizer && !this.#hasLaterOptimizer;
     return {
       optimizer: isFirst
         ? undefined
         : { className: optimizer.getClassName(), config: optimizer.getConfig() as Record<string, SavedState> },
       loss: toNames(loss),
       metrics: toNames(metrics),
-      trains: weightsOf(model).map(({ weight }) => collectedTrainableWeights.includes(weight!)),
+      trains: trainedWeights(model),
     };
   }
 
-  #compile({ optimizer, loss, metrics, trains }: Compile, functions: Scores = this.#first): void {
+  #compile({ optimizer, loss, metrics, trains }: Compile, functions: Scores = this.#first.args): void {
     const { model } = this.#trainer;
     const config = optimizer?.config as tf.serialization.ConfigDict;
     model.compile({
-      optimizer: optimizer ? optimizerFrom(optimizer.className, config) : this.#first.optimizer,
+      optimizer: optimizer ? optimizerFrom(optimizer.className, config) : this.#first.args.optimizer,
       loss: fromNames(loss) ?? functions.loss,
       metrics: fromNames(metrics) ?? functions.metrics,
     } as tf.ModelCompileArgs);
     coreOf(model).collectedTrainableWeights = weightsOf(model).flatMap(({ weight }, index) =>
       weight && trains[index] ? weight : [],
     );
+    this.#noteOriginal();
     this.#trainer.followRestoredCompile();
   }
+
+  #noteOriginal(): void {
+    originals.set(coreOf(this.#trainer.model).lossFunctions!, this.#earlier ?? this.#first);
+  }
+}
+
+function trainedWeights(model: tf.LayersModel): boolean[] {
+  return weightsOf(model).map(({ weight }) => coreOf(model).collectedTrainableWeights.includes(weight!));
 }
