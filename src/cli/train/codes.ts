@@ -1,9 +1,10 @@
 // Recognizes whole numbers that stand for categories, from the label alone. Neighbouring amounts have similar effects
 // on it, and neighbouring codes have unrelated ones.
+import { meanOf } from '../../runtime/numbers.js';
 
 /** Numbers are treated as codes only if each occurs in this many rows on average. */
 export const FEWEST_ROWS_FOR_CODE = 3;
-/** Pieces already fit fewer values than this one by one. */
+/** With fewer distinct values than this, the piecewise-linear encoding can already fit each one. */
 const FEWEST_CODES = 6;
 /** One sharp step, or one wild label, counts for no more than this many times the noise. */
 const MOST_SURPRISE = 9;
@@ -28,31 +29,27 @@ export function groupsOf(values: Float64Array): number[][] | undefined {
   return common.sort(([a], [b]) => a - b).map(([, rows]) => rows);
 }
 
-function meanOf<Item>(items: readonly Item[], measure: (item: Item) => number): number {
-  return items.reduce((sum, item) => sum + measure(item), 0) / items.length;
-}
-
 /**
  * Whether the mean of `target` jumps about from each group to the next: by more than noise would make it, and by a good
  * part of all that the groups differ by.
  */
 export function isJagged(groups: readonly (readonly number[])[], target: (row: number) => number): boolean {
-  const means = groups.map((rows) => meanOf(rows, target));
+  const means = groups.map((rows) => meanOf(rows.map(target)));
   const variances = groups.map(
-    (rows, index) => (meanOf(rows, (row) => (target(row) - means[index]!) ** 2) * rows.length) / (rows.length - 1),
+    (rows, index) => (meanOf(rows.map((row) => (target(row) - means[index]!) ** 2)) * rows.length) / (rows.length - 1),
   );
   // A small group may be quiet by chance, and quiet groups must not hide the noise of the others.
-  const usual = meanOf(variances, (variance) => variance) + 1e-9;
+  const usual = meanOf(variances) + 1e-9;
   const noises = groups.map(({ length }, index) => Math.max(variances[index]!, usual) / length);
   // A second difference is 0 along a line. Of unrelated values, it has 1 + 4 + 1 times their variance.
   const bends = means.slice(2).map((next, index) => ({
     square: (means[index]! - 2 * means[index + 1]! + next) ** 2 / 6,
     noise: (noises[index]! + 4 * noises[index + 1]! + noises[index + 2]!) / 6,
   }));
-  const surprise = meanOf(bends, ({ square, noise }) => Math.min(square / noise, MOST_SURPRISE));
+  const surprise = meanOf(bends.map(({ square, noise }) => Math.min(square / noise, MOST_SURPRISE)));
   // Under noise alone, a surprise has a mean of 1 and a variance of 2, which the overlap of the bends doubles.
   if (surprise < 1 + SIGNIFICANCE * Math.sqrt(4 / bends.length)) return false;
-  const center = meanOf(means, (mean) => mean);
-  const spread = meanOf(means, (mean) => (mean - center) ** 2) - meanOf(noises, (noise) => noise);
-  return meanOf(bends, ({ square, noise }) => square - noise) > LEAST_ROUGHNESS * spread;
+  const center = meanOf(means);
+  const spread = meanOf(means.map((mean) => (mean - center) ** 2)) - meanOf(noises);
+  return meanOf(bends.map(({ square, noise }) => square - noise)) > LEAST_ROUGHNESS * spread;
 }

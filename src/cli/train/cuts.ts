@@ -110,8 +110,7 @@ class CutSearch {
         if (effect) effect[row]! += SHRINKAGE * (meanAt(level, node) - meanAt(parents, node >> 1));
       }
     }
-    const { counts, sums } = level;
-    for (const [row, node] of nodes.entries()) residuals[row]! -= (SHRINKAGE * sums[node]!) / counts[node]!;
+    for (const [row, node] of nodes.entries()) residuals[row]! -= SHRINKAGE * meanAt(level, node);
     return true;
   }
 

@@ -75,7 +75,7 @@ const ascending = (values: readonly number[]): number[] => [...new Set(values)].
 /** Something about a column that the trees may split. */
 type Aspect = 'value' | Cycle | MonthPart | 'isMissing';
 
-/** An input that no tree needs still shifts the others' cuts, so these stay in the search only if they earn a step. */
+/** A useless input still shifts the others' cuts, so these are dropped unless a cut on them has a large gain. */
 const ON_TRIAL: readonly Aspect[] = ['day', 'daysLeft', 'isMissing'];
 
 /** One column of numbers or dates, while its encoding is being chosen. */

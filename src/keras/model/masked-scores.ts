@@ -27,7 +27,7 @@ function call(score: Score | MetricFunction, labels: tf.Tensor, predictions: tf.
   if (takesWeights(score)) {
     return (score as typeof tf.losses.meanSquaredError)(labels, predictions, weights);
   }
-  // An element that is set to zero is no positive.
+  // Masked elements become 0, so they count as neither true nor predicted positives.
   if (countsPositives(score)) return score(labels.mul(weights), predictions.mul(weights));
   return withDefaultWeights(mask, () => score(labels, predictions));
 }
